@@ -57,6 +57,7 @@ inline constexpr int8_t ACL_CUBE_KEEP_DTYPE = 0;
 inline constexpr int8_t ACL_CUBE_ALLOW_FP32_DOWN_PRECISION = 1;
 inline constexpr int8_t ACL_CUBE_USE_FP16 = 2;
 inline constexpr int8_t ACL_CUBE_USE_HF32 = 3;
+inline constexpr int8_t ACL_CUBE_USE_FP32_ADD = 4;
 
 enum aclDataType : int32_t {
   ACL_DT_UNDEFINED = -1,
@@ -84,6 +85,7 @@ enum aclDataType : int32_t {
 enum aclFormat : int32_t {
   ACL_FORMAT_NCHW = 0,
   ACL_FORMAT_ND = 2,
+  ACL_FORMAT_FRACTAL_NZ = 29,
   ACL_FORMAT_NCDHW = 30,
   ACL_FORMAT_NCL = 47,
 };

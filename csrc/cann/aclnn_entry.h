@@ -6,7 +6,7 @@
 // This is the signature of aclnnAddGetWorkspaceSize without its last two parameters. A `const` on
 // a handle says nothing about direction, so marks carry what CANN's documents say:
 //
-//   OUT    written, not read        OPT    may be null
+//   OUT    written, not read        OPT    may be null           FRACTAL  has the format FRACTAL_NZ
 //   INOUT  read and written         DENSE  must be contiguous
 #pragma once
 
@@ -25,12 +25,14 @@
 #define INOUT
 #define OPT
 #define DENSE
+#define FRACTAL
 #define ACLNN(name, ...) \
   inline constinit ::aclnn::Entry<void(__VA_ARGS__)> name { "aclnn" #name, #__VA_ARGS__ }
 
 namespace aclnn {
 
 inline constexpr size_t kMaxParameters = 64;
+inline constexpr int kMaxRank = 8;
 
 // Any C argument, so that code which handles every operator need not be a template.
 using Word = uint64_t;
@@ -99,6 +101,7 @@ struct Declaration {
   ParameterSet written = {write_only.bits | marked("INOUT").bits};
   ParameterSet optional = marked("OPT");
   ParameterSet dense = marked("DENSE");
+  ParameterSet fractal = marked("FRACTAL");
 
   // The two phases, once the adapter has looked them up.
   std::atomic<void*> plan = nullptr;

@@ -6,6 +6,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "csrc/ops/fractal.h"
 #include "csrc/runtime/errors.h"
 
 namespace npu {
@@ -21,7 +22,18 @@ aclFormat format_for(size_t rank) {
   return rank >= 3 && rank <= 5 ? kFormats[rank - 3] : ACL_FORMAT_ND;
 }
 
+aclTensor* make_fractal_handle(In matrix) {
+  const auto [count, strips, rows, width] = formatted_storage(matrix)->fractal_sizes();
+  const std::array<int64_t, 4> blocks{strips, rows / 16, 16, width};
+  return cann::aclCreateTensor(matrix.sizes().data(), 2, acl_dtype(matrix.scalar_type()),
+                               matrix.strides().data(), 0, ACL_FORMAT_FRACTAL_NZ, blocks.data(),
+                               blocks.size(), const_cast<void*>(matrix.storage().data()));
+}
+
 aclTensor* make_handle(In tensor) {
+  if (is_fractal(tensor)) [[unlikely]] {
+    return make_fractal_handle(tensor);
+  }
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
   const c10::StorageImpl& storage = *impl.unsafe_storage().unsafeGetStorageImpl();
   const IntArrayRef sizes = impl.sizes();

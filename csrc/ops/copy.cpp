@@ -8,20 +8,20 @@
 #include "csrc/cann/aclnn/creation.h"
 #include "csrc/ops/alias.h"
 #include "csrc/ops/fallback.h"
+#include "csrc/ops/fractal.h"
 #include "csrc/runtime/allocator.h"
 #include "csrc/runtime/pinned_memory.h"
 
 namespace npu {
 namespace {
 
-constexpr int64_t kMaxRank = 8;
-
 // Larger pageable uploads wait instead, since pinned memory is never given back by itself.
 constexpr size_t kLargestStagedUpload = 4 << 20;
 
 // Whether copying the bytes copies the tensor.
 bool have_same_bytes(In a, In b) {
-  if (a.dtype() != b.dtype() || a.sizes() != b.sizes()) return false;
+  if (a.dtype() != b.dtype() || a.sizes() != b.sizes() || is_fractal(a) || is_fractal(b))
+    return false;
   if (a.is_conj() != b.is_conj() || a.is_neg() != b.is_neg()) return false;
   return (a.is_contiguous() && b.is_contiguous()) ||
          (a.strides() == b.strides() && a.is_non_overlapping_and_dense());
@@ -44,7 +44,8 @@ Tensor twin_of(In model, c10::Device device, bool pinned = false) {
 // `make` fills a device tensor that is dense.
 template <class Make>
 void fill_through_dense(Out destination, const Make& make) {
-  if (destination.is_non_overlapping_and_dense()) return make(destination);
+  if (destination.is_non_overlapping_and_dense() && !is_fractal(destination))
+    return make(destination);
   const Tensor dense = twin_of(destination, destination.device());
   make(dense);
   copy_on_device(destination, dense);
@@ -108,14 +109,14 @@ Tensor raw_view(In tensor, ScalarType dtype) {
   return alias_of(tensor, tensor.sizes(), tensor.strides(), dtype);
 }
 
-// The bits alone, for a dtype that CANN's copy does not know.
-Tensor as_integers(In tensor) {
-  constexpr std::array kBySize{at::kChar, at::kShort, at::kInt, at::kLong, at::kComplexDouble};
-  return raw_view(tensor, kBySize[std::countr_zero(tensor.itemsize())]);
+void copy_parts(Out destination, In source) {
+  copy_on_device(at::real(destination), source.is_complex() ? at::real(source) : source);
+  if (source.is_complex()) return copy_on_device(at::imag(destination), at::imag(source));
+  at::imag(destination).zero_();
 }
 
 void copy_values(Out destination, In source) {
-  if (destination.dim() > kMaxRank) {
+  if (destination.dim() > aclnn::kMaxRank) {
     const Tensor full = source.expand(destination.sizes());
     if (destination.is_contiguous() && full.is_contiguous())
       return copy_values(destination.view(-1), full.view(-1));
@@ -132,6 +133,7 @@ void copy_values(Out destination, In source) {
       return launch<Launch::kExactly>(aclnn::InplaceCopy, as_integers(destination),
                                       as_integers(source));
     }
+    if (destination.is_complex()) return copy_parts(destination, source);
     const FallbackNotice notice("aten::copy_", refusal.msg());
     upload(destination, source.cpu(), /*non_blocking=*/false);
   }

@@ -8,6 +8,7 @@
 
 #include "csrc/cann/environment.h"
 #include "csrc/ops/fallback_counts.h"
+#include "csrc/ops/substitutes.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/generator.h"
 
@@ -48,15 +49,16 @@ at::Generator host_generator(const c10::IValue& given, DeviceIndex device) {
   return at::detail::createCPUGenerator(mixed ^ mixed >> 32);
 }
 
-class CpuKernel final : public c10::OperatorKernel {
+class FallbackKernel final : public c10::OperatorKernel {
  public:
-  explicit CpuKernel(std::string reason) : reason_(std::move(reason)) {}
+  explicit FallbackKernel(std::string reason) : reason_(std::move(reason)) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/,
                   torch::jit::Stack* stack) const {
     const c10::FunctionSchema& schema = op.schema();
     const size_t count = schema.arguments().size();
     const DeviceIndex device = common_device(schema, torch::jit::last(*stack, count));
+    if (run_substitute(op, *stack)) return;
     const FallbackNotice notice(c10::toString(op.operator_name()), reason_);
     if (const auto position = schema.argumentIndexWithName("generator")) {
       c10::IValue& generator = torch::jit::peek(*stack, *position, count);
@@ -95,12 +97,13 @@ std::map<std::string, int64_t> fallback_counts() {
   return counts;
 }
 
-c10::BoxedKernel cpu_kernel(std::string reason) {
-  return c10::BoxedKernel::makeFromFunctor(std::make_unique<CpuKernel>(std::move(reason)));
+c10::BoxedKernel fallback_kernel(std::string reason) {
+  return c10::BoxedKernel::makeFromFunctor(std::make_unique<FallbackKernel>(std::move(reason)));
 }
 
 TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
-  library.fallback(torch::CppFunction::makeFromBoxedKernel(cpu_kernel("it has no NPU kernel")));
+  library.fallback(
+      torch::CppFunction::makeFromBoxedKernel(fallback_kernel("it has no NPU kernel")));
 }
 
 }  // namespace npu

@@ -4,10 +4,10 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
-#include <deque>
 
 #include "csrc/ops/call.h"
-#include "csrc/ops/copy.h"
+#include "csrc/ops/fractal.h"
+#include "csrc/ops/request.h"
 #include "csrc/runtime/allocator.h"
 #include "csrc/runtime/errors.h"
 
@@ -16,35 +16,17 @@ namespace {
 
 using aclnn::Kind;
 
-struct Request {
-  template <class Visit>
-  void for_each_tensor(const Visit& visit) const {
-    for (size_t position = 0; position < entry.kinds.size(); ++position) {
-      if (entry.kinds[position] > Kind::kTensorList) continue;
-      for (In tensor : arguments[position].items<Tensor>()) visit(position, tensor);
-    }
-  }
-
-  aclnn::Declaration& entry;
-  Planner planner;
-  const Argument* arguments;
-  Launch how;
-  DeviceIndex device = -1;
-};
-
-// The reason for a refusal, or nothing if the call was launched.
-using Outcome = std::optional<std::string>;
-
-void look_up(aclnn::Declaration& entry) {
+Outcome look_up(aclnn::Declaration& entry) {
   const std::string name = entry.name;
   void* run = cann::find_operator(name);
   void* plan = cann::find_operator(name + "GetWorkspaceSize");
   if (run == nullptr || plan == nullptr) {
-    throw Refusal(c10::str("the installed CANN ", cann::version(), " has no ", name,
-                           "; a newer CANN, with the operator package for this chip, may have it"));
+    return c10::str("the installed CANN ", cann::version(), " has no ", name,
+                    "; a newer CANN, with the operator package for this chip, may have it");
   }
   entry.run = run;
   entry.plan.store(plan, std::memory_order_release);
+  return std::nullopt;
 }
 
 // With TASK_QUEUE_ENABLE=2 the first phase runs on the queue's thread, too late to fall back. So a
@@ -90,13 +72,17 @@ void shrink_results(const Request& request, const Call& call) {
   });
 }
 
+}  // namespace
+
 Outcome attempt(const Request& request) {
   const Stream stream = Stream::current(request.device);
   Device& device = stream.device();
   TaskQueue* queue = device.queue();
   const LaunchSettings& settings = launch_settings();
   if (queue != nullptr) queue->throw_if_failed();
-  if (request.entry.plan.load(std::memory_order_acquire) == nullptr) look_up(request.entry);
+  if (request.entry.plan.load(std::memory_order_acquire) == nullptr) [[unlikely]] {
+    if (Outcome missing = look_up(request.entry)) return missing;
+  }
   device.set_deterministic(at::globalContext().deterministicAlgorithms());
 
   Call call(request.entry, request.planner, request.arguments, stream.handle());
@@ -131,113 +117,18 @@ Outcome attempt(const Request& request) {
   return std::nullopt;
 }
 
-// A request in which some tensors are replaced by temporary ones.
-class Substitution {
- public:
-  // `replace` gives an empty tensor to stand in, a complete one for a host scalar, or none.
-  template <class Replace>
-  Substitution(const Request& original, const Replace& replace)
-      : arguments_(original.arguments, original.arguments + original.entry.kinds.size()),
-        request_(original) {
-    request_.arguments = arguments_.data();
-    for (size_t position = 0; position < arguments_.size(); ++position) {
-      if (original.entry.kinds[position] > Kind::kTensorList || arguments_[position].count == 0)
-        continue;
-      auto& list = lists_.emplace_back();
-      for (In tensor : arguments_[position].items<Tensor>()) {
-        const Tensor stand_in = replace(position, tensor);
-        list.push_back(stand_in.defined() ? stand_in : tensor);
-        if (!stand_in.defined() || !is_npu(tensor)) continue;
-        if (!original.entry.write_only.contains(position)) copy_on_device(stand_in, tensor);
-        if (original.entry.written.contains(position)) results_.emplace_back(tensor, stand_in);
-      }
-      arguments_[position] = Argument::of_array(list.data(), list.size());
-    }
-  }
-
-  void replace_dtype_argument(ScalarType from, ScalarType to) {
-    for (size_t i = 0; i < arguments_.size(); ++i) {
-      const bool matches = request_.entry.kinds[i] == Kind::kDataType &&
-                           arguments_[i].word == aclnn::to_word(acl_dtype(from));
-      if (matches) arguments_[i].word = aclnn::to_word(acl_dtype(to));
-    }
-  }
-
-  Outcome run(Outcome (*launcher)(const Request&)) const {
-    Outcome refused = launcher(request_);
-    if (refused) return refused;
-    for (const auto& [result, stand_in] : results_) {
-      if (request_.how == Launch::kResizing) result.resize_(stand_in.sizes());
-      copy_on_device(result, stand_in);
-    }
-    return std::nullopt;
-  }
-
- private:
-  std::vector<Argument> arguments_;
-  Request request_;
-  std::deque<std::vector<Tensor>> lists_;
-  std::vector<std::pair<Tensor, Tensor>> results_;
-};
-
-// The dtypes that hold every value of this one, and round or wrap alike when narrowed again.
-c10::SmallVector<ScalarType, 2> wider_than(ScalarType dtype) {
-  if (dtype == at::kHalf || dtype == at::kBFloat16) return {at::kFloat};
-  if (dtype == at::kComplexHalf) return {at::kComplexFloat};
-  if (!c10::isIntegralType(dtype, /*includeBool=*/true) || c10::elementSize(dtype) == 8) return {};
-  if (c10::elementSize(dtype) == 4) return {at::kLong};
-  return {at::kInt, at::kLong};
-}
-
-// See Note [Refusals].
-Outcome attempt_widening(const Request& request) {
-  Outcome refused = attempt(request);
-  if (!refused) [[likely]] {
-    return refused;
-  }
-  c10::SmallVector<ScalarType, 4> dtypes;
-  request.for_each_tensor([&](size_t /*position*/, In tensor) {
-    if (std::ranges::find(dtypes, tensor.scalar_type()) == dtypes.end())
-      dtypes.push_back(tensor.scalar_type());
-  });
-  TORCH_CHECK(chip().has_bfloat16 || std::ranges::find(dtypes, at::kBFloat16) == dtypes.end(),
-              *refused, ". This chip has no bfloat16: use float16 or float32.");
-  if (request.how == Launch::kExactly) return refused;
-  for (const ScalarType narrow : dtypes) {
-    for (const ScalarType wide : wider_than(narrow)) {
-      Substitution widened(request, [&](size_t /*position*/, In tensor) {
-        return tensor.scalar_type() == narrow ? empty_on(tensor, tensor.sizes(), wide) : Tensor();
-      });
-      widened.replace_dtype_argument(narrow, wide);
-      if (!widened.run(attempt)) return std::nullopt;
-    }
-  }
-  return refused;
-}
-
-Outcome attempt_staged(const Request& request) {
-  const Substitution staged(request, [&](size_t position, In tensor) {
-    if (!is_npu(tensor)) return on_device(value_of(tensor), tensor.scalar_type(), request.device);
-    const bool gather = request.entry.dense.contains(position) && !tensor.is_contiguous();
-    return gather ? empty_on(tensor, tensor.sizes()) : Tensor();
-  });
-  return staged.run(attempt_widening);
-}
-
-}  // namespace
-
-void launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments, Launch how) {
+Outcome try_launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments,
+                   Launch how) {
   Request request{entry, planner, arguments, how};
   std::optional<c10::Device> stray;
+  std::optional<ScalarType> foreign;
   bool has_work = false;
   bool needs_staging = false;
   request.for_each_tensor([&](size_t position, In tensor) {
     const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
     const c10::Device device = impl.device();
     const bool written = entry.written.contains(position);
-    if (acl_dtype(tensor.scalar_type()) == ACL_DT_UNDEFINED) [[unlikely]] {
-      throw Refusal(c10::str("CANN has no dtype ", tensor.scalar_type()));
-    }
+    if (acl_dtype(tensor.scalar_type()) == ACL_DT_UNDEFINED) foreign = tensor.scalar_type();
     if (device.type() != kNpu || (request.device >= 0 && device.index() != request.device))
         [[unlikely]] {
       if (written || !is_host_scalar(tensor)) stray = device;
@@ -245,15 +136,21 @@ void launch(aclnn::Declaration& entry, Planner planner, const Argument* argument
       return;
     }
     request.device = device.index();
-    needs_staging |= entry.dense.contains(position) && !impl.is_contiguous();
+    needs_staging |= request.needs_gathering(position, tensor) || is_fractal(tensor);
     if (!written) return;
     has_work |= impl.numel() > 0;
     impl.unsafe_storage().mutable_data();  // ends the sharing of a lazy clone
   });
   if (stray) throw_mixed_devices({kNpu, request.device}, *stray, entry.name);
-  if (!has_work) return;
-  const Outcome refused = needs_staging ? attempt_staged(request) : attempt_widening(request);
-  if (refused) throw Refusal(*refused);
+  if (foreign) return c10::str("CANN has no dtype ", *foreign);
+  if (!has_work) return std::nullopt;
+  if (needs_staging) return attempt_staged(request);
+  Outcome refused = attempt(request);
+  return refused ? attempt_in_other_dtypes(request, *refused) : std::nullopt;
+}
+
+void launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments, Launch how) {
+  if (const Outcome refused = try_launch(entry, planner, arguments, how)) throw Refusal(*refused);
 }
 
 }  // namespace npu::detail

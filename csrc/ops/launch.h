@@ -3,12 +3,13 @@
 //   launch(aclnn::Add, self, other, alpha, out);
 //
 // The launch finds the device and the stream from the tensors, uploads host scalars by value,
-// skips empty results, stages operands that must be contiguous, and owns every handle.
+// skips empty results, stages operands whose layout the entry cannot read, and owns every handle.
 //
 // Note [Refusals]
 // The installed CANN alone decides what it can do. When a first phase refuses a call, the launch
-// tries again in a wider dtype that holds every value, and otherwise throws Refusal, which sends an
-// ATen operator to the CPU. So an operator must not change its arguments before its last launch.
+// tries again in a wider dtype that holds every value, and otherwise throws Refusal. An operator
+// may catch that and compose its result from others; if it does not, fallback.h takes over. So an
+// operator must not change its arguments before its last launch.
 #pragma once
 
 #include <c10/util/Exception.h>
@@ -26,6 +27,7 @@ struct Refusal : c10::Error {
 enum class Launch : uint8_t {
   kOrdinary,
   kExactly,   // with no second try in a wider dtype
+  kMoving,    // only moves elements, so integers of their size can stand for any dtype
   kResizing,  // waits, and shrinks each result to the shape that the device found
 };
 
@@ -44,6 +46,11 @@ aclnnStatus plan(void* symbol, const aclnn::Word* arguments, uint64_t* workspace
   }(std::index_sequence_for<Parameters...>());
 }
 
+// The reason for a refusal, or nothing if the call was launched.
+using Outcome = std::optional<std::string>;
+
+Outcome try_launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments,
+                   Launch how);
 void launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments, Launch how);
 
 }  // namespace detail
@@ -53,6 +60,14 @@ void launch(aclnn::Entry<void(Parameters...)>& entry,
             std::type_identity_t<Passed<Parameters>>... arguments) {
   const Argument erased[] = {arguments...};
   detail::launch(entry, detail::plan<Parameters...>, erased, kHow);
+}
+
+// The same, but false instead of a Refusal.
+template <Launch kHow = Launch::kOrdinary, class... Parameters>
+[[nodiscard]] bool try_launch(aclnn::Entry<void(Parameters...)>& entry,
+                              std::type_identity_t<Passed<Parameters>>... arguments) {
+  const Argument erased[] = {arguments...};
+  return !detail::try_launch(entry, detail::plan<Parameters...>, erased, kHow);
 }
 
 }  // namespace npu

@@ -42,11 +42,13 @@ struct Kernel {
   Result operator()(Parameters... arguments) const {
     [[maybe_unused]] DeviceCheck check(name);
     (check(std::as_const(arguments)), ...);
+    // The operators that a kernel composes its result from must keep their dtypes.
+    const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastPrivateUse1);
     try {
       return function(arguments...);
     } catch (const Refusal& refusal) {
-      return run_on_cpu<Result(Parameters...)>(name, refusal,
-                                               std::forward<Parameters>(arguments)...);
+      return fall_back<Result(Parameters...)>(name, refusal,
+                                              std::forward<Parameters>(arguments)...);
     }
   }
 
@@ -59,7 +61,8 @@ c10::OperatorName operator_name(std::string_view name);
 
 }  // namespace detail
 
-// The kernel gets tensors of one device, and the operator runs on the CPU if it throws Refusal.
+// The kernel gets tensors of one device, and the operator falls back if it throws Refusal. Its out=
+// and in-place forms need no kernels of their own: see substitutes.h.
 template <class Result, class... Parameters>
 void define(torch::Library& library, const std::string& name, Result (*function)(Parameters...)) {
   library.impl(name.c_str(),

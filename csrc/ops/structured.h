@@ -28,7 +28,7 @@ namespace detail {
 // The results of one call, made or checked as the meta class asks for them.
 class Outputs {
  public:
-  static constexpr size_t kMost = 3;
+  static constexpr size_t kMost = 4;
 
   Outputs() = default;
   Outputs(std::initializer_list<const Tensor*> given, bool resizable) : resizable_(resizable) {
@@ -139,6 +139,15 @@ struct Body {
   auto operator()(Arguments&&... arguments) const
       -> decltype(kFunction(std::forward<Arguments>(arguments)...)) {
     kFunction(std::forward<Arguments>(arguments)...);
+  }
+};
+
+// The body for a meta class of at::native whose implementation only calls other operators.
+struct AsInAten {
+  template <class Meta, class... Arguments>
+  auto operator()(Meta& meta, const Arguments&... arguments) const
+      -> decltype(meta.impl(arguments...)) {
+    meta.impl(arguments...);
   }
 };
 

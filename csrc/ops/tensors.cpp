@@ -1,6 +1,7 @@
 #include "csrc/ops/tensors.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/native/Resize.h>
 #include <ATen/ops/_local_scalar_dense_native.h>
 
 #include "csrc/ops/copy.h"
@@ -52,6 +53,14 @@ c10::MaybeOwned<Tensor> as_dtype(In tensor, ScalarType dtype) {
   Tensor converted = empty_as(tensor, dtype);
   copy_on_device(converted, tensor);
   return c10::MaybeOwned<Tensor>::owned(std::move(converted));
+}
+
+Tensor& deliver(In result, Tensor& out) {
+  TORCH_CHECK(out.dtype() == result.dtype(), "Expected out tensor to have dtype ", result.dtype(),
+              ", but got ", out.dtype(), " instead");
+  at::native::resize_output(out, result.sizes());
+  out.copy_(result);
+  return out;
 }
 
 Scalar value_of(In host_scalar) { return at::native::_local_scalar_dense_cpu(host_scalar); }

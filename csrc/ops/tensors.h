@@ -41,6 +41,10 @@ Tensor empty_as(In model, std::optional<ScalarType> dtype = std::nullopt);
 // Borrows the tensor if it already has the dtype.
 c10::MaybeOwned<Tensor> as_dtype(In tensor, ScalarType dtype);
 
+// Copies a result into the out= tensor of an operator that has no functional form to derive it
+// from.
+Tensor& deliver(In result, Tensor& out);
+
 Scalar value_of(In host_scalar);
 // A 0-d device tensor with the value. Nothing waits, and no host memory is read later.
 Tensor on_device(const Scalar& value, ScalarType dtype, DeviceIndex device);

@@ -1,4 +1,5 @@
 // torch_npu._C: what the Python API needs and torch.accelerator does not offer.
+#include <pybind11/functional.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/Event.h>
 #include <torch/csrc/Exceptions.h>
@@ -6,11 +7,13 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "csrc/cann/installation.h"
-#include "csrc/ops/cube.h"
+#include "csrc/ops/decompositions.h"
 #include "csrc/ops/fallback_counts.h"
+#include "csrc/ops/settings.h"
 #include "csrc/runtime/allocator.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/generator.h"
+#include "csrc/runtime/overflow.h"
 
 namespace npu {
 namespace {
@@ -104,7 +107,18 @@ void bind_operator_settings(py::module_& module) {
   py::class_<CubeSetting>(module, "CubeSetting")
       .def_property(
           "allow_hf32", [](const CubeSetting& setting) { return setting.allow_hf32.load(); },
-          [](CubeSetting& setting, bool allowed) { setting.allow_hf32 = allowed; });
+          [](CubeSetting& setting, bool allowed) { setting.allow_hf32 = allowed; })
+      .def_property(
+          "math_type", [](const CubeSetting& setting) { return setting.chosen_math_type.load(); },
+          [](CubeSetting& setting, int8_t chosen) { setting.chosen_math_type = chosen; });
+  module.def("set_decomposition_source", set_decomposition_source);
+  module.def("uses_compatible_impl", [] { return uses_compatible_impl.load(); });
+  module.def("use_compatible_impl", [](bool wanted) { uses_compatible_impl = wanted; });
+  module.def("allows_private_formats", wrapped([] { return allows_private_formats(); }));
+  module.def("allow_private_formats", allow_private_formats);
+  module.def("saturates", wrapped([] { return chip().saturates; }));
+  module.def("has_overflowed", wrapped([] { return has_overflowed(Stream::current()); }));
+  module.def("clear_overflow", wrapped([] { clear_overflow(Stream::current()); }));
   module.attr("matmul") = py::cast(&matmul_setting, py::return_value_policy::reference);
   module.attr("conv") = py::cast(&convolution_setting, py::return_value_policy::reference);
 }

@@ -44,8 +44,10 @@ Device::Device(DeviceIndex index) : index_(index) {
   bound = nullptr;
   call(cann::aclrtSetDevice, index);
   call(cann::aclrtGetCurrentContext, &context_);
-  // Older chips can only saturate; the others must not, or GradScaler would see no overflow.
-  if (chip().has_bfloat16) call(cann::aclrtSetDeviceSatMode, ACL_RT_OVERFLOW_MODE_INFNAN);
+  if (chip().has_bfloat16) {  // older chips have no choice
+    call(cann::aclrtSetDeviceSatMode,
+         chip().saturates ? ACL_RT_OVERFLOW_MODE_SATURATION : ACL_RT_OVERFLOW_MODE_INFNAN);
+  }
   if (launch_settings().queue_level > 0) queue_ = new TaskQueue([this] { bind(); });
 }
 
@@ -82,6 +84,7 @@ aclrtStream Device::stream_handle(c10::StreamId id) {
     aclrtStream made = nullptr;
     call(cann::aclrtCreateStreamWithConfig, &made, 0,
          ACL_STREAM_FAST_LAUNCH | ACL_STREAM_FAST_SYNC);
+    if (chip().saturates) call(cann::aclrtSetStreamOverflowSwitch, made, 1);
     streams_[id] = made;
   }
   return streams_[id];

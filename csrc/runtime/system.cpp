@@ -60,6 +60,15 @@ void disown_after_fork() {
   Device::forget_all();
 }
 
+bool is_saturation_forced() {
+  if (environment::flag("INF_NAN_MODE_FORCE_DISABLE")) return true;
+  TORCH_CHECK_VALUE(
+      environment::choice("INF_NAN_MODE_ENABLE", {"0", "1"}) != 0,
+      "INF_NAN_MODE_ENABLE=0 asks this chip to saturate, which hides overflows. Unset "
+      "it, or insist with INF_NAN_MODE_FORCE_DISABLE=1.");
+  return false;
+}
+
 }  // namespace
 
 DeviceIndex device_count() {
@@ -106,7 +115,9 @@ const Chip& chip() {
     const bool is_950 = name.starts_with("Ascend950");
     // "Ascend910B" with no digit after it is of the first generation.
     const bool is_a2 = name.starts_with("Ascend910B") && name != "Ascend910B";
-    return Chip{name, is_950 || is_a2 || name.starts_with("Ascend910_93"), is_950};
+    const bool has_both_modes = is_a2 || name.starts_with("Ascend910_93");
+    return Chip{name, is_950 || has_both_modes, is_950,
+                has_both_modes ? is_saturation_forced() : !is_950};
   }());
   return instance;
 }

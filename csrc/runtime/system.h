@@ -23,6 +23,8 @@ struct Chip {
   std::string name;
   bool has_bfloat16;
   bool is_950;
+  // An overflow gives the largest number and sets a flag, and what would be NaN is 0.
+  bool saturates;
 };
 
 const Chip& chip();

@@ -14,6 +14,8 @@ void along_rows(Out out, In operand, const Compute& compute) {
   out.copy_(dense);
 }
 
+constexpr double kFastGeluSlope = 1.702;
+
 }  // namespace
 
 KERNEL(Relu, [](In self, Out out) { at::cpu::clamp_min_out(out, self, 0); });
@@ -90,5 +92,68 @@ KERNEL(GeluBackward,
        [](In grad, In self, Out out) { at::cpu::gelu_backward_out(out, grad, self, "tanh"); });
 
 IN_PLACE(Relu);
+
+KERNEL(Celu, [](In self, const Scalar& alpha, Out out) { store(out, at::celu(self, alpha)); });
+KERNEL(Mish, [](In self, Out out) { at::cpu::mish_out(out, self); });
+KERNEL(MishBackward, [](In grad, In self, Out out) { store(out, at::mish_backward(grad, self)); });
+KERNEL(Hardshrink,
+       [](In self, const Scalar& limit, Out out) { at::cpu::hardshrink_out(out, self, limit); });
+KERNEL(HardshrinkBackward, [](In grad, In self, const Scalar& limit, Out out) {
+  at::cpu::hardshrink_backward_out(out, grad, self, limit);
+});
+KERNEL(Softshrink,
+       [](In self, const Scalar& limit, Out out) { at::cpu::softshrink_out(out, self, limit); });
+KERNEL(SoftshrinkBackward, [](In grad, In self, const Scalar& limit, Out out) {
+  at::cpu::softshrink_backward_out(out, grad, self, limit);
+});
+KERNEL(Hardsigmoid, [](In self, Out out) { store(out, at::hardsigmoid(self.to(at::kFloat))); });
+KERNEL(HardsigmoidBackward,
+       [](In grad, In self, Out out) { at::cpu::hardsigmoid_backward_out(out, grad, self); });
+KERNEL(Hardswish, [](In self, Out out) { at::cpu::hardswish_out(out, self); });
+KERNEL(HardswishBackwardV2,
+       [](In grad, In self, Out out) { store(out, at::hardswish_backward(grad, self)); });
+// This older entry counts -3 and 3 to the curved part.
+KERNEL(HardswishBackward, [](In grad, In self, Out out) {
+  const Tensor x = widened(self);
+  store(out, at::where(x.abs() <= 3, x / 3 + 0.5, (x > 3).to(at::kFloat)) * grad);
+});
+
+KERNEL(FastGelu, [](In self, Out out) {
+  store(out, (widened(self) * kFastGeluSlope).sigmoid_().mul_(self));
+});
+KERNEL(FastGeluBackward, [](In grad, In self, Out out) {
+  store(out, at::silu_backward(widened(grad), widened(self) * kFastGeluSlope));
+});
+
+KERNEL(Glu, [](In self, int64_t dim, Out out) { store(out, at::glu(self, dim)); });
+KERNEL(GluBackward, [](In grad, In self, int64_t dim, Out out) {
+  store(out, at::glu_backward(widened(grad), widened(self), dim));
+});
+
+KERNEL(Prelu,
+       [](In self, In weight, Out out) { store(out, at::prelu(self, weight.reshape({-1}))); });
+KERNEL(PreluBackward, [](In grad, In self, In weight, Out grad_input, Out grad_weight) {
+  at::DimVector sizes(self.dim(), 1);
+  if (self.dim() > 1) sizes[1] = weight.numel();
+  const auto [for_input, for_weight] =
+      at::_prelu_kernel_backward(widened(grad), widened(self), widened(weight).reshape(sizes));
+  store(grad_input, for_input);
+  store(grad_weight, for_weight.sum_to_size(sizes).view(grad_weight.sizes()));
+});
+
+KERNEL(LogSigmoidForward,
+       [](In self, Out out, Out /*buffer*/) { store(out, at::log_sigmoid(self)); });
+KERNEL(LogSigmoidBackward, [](In grad, In self, In /*buffer*/, Out out) {
+  store(out, widened(self).neg().sigmoid_().mul_(grad));
+});
+
+IN_PLACE(Celu);
+IN_PLACE(Elu);
+IN_PLACE(Hardsigmoid);
+IN_PLACE(Hardswish);
+IN_PLACE(Hardtanh);
+IN_PLACE(LeakyRelu);
+IN_PLACE(Mish);
+IN_PLACE(Threshold);
 
 }  // namespace emu

@@ -119,4 +119,72 @@ IN_PLACE(Addcmul);
 IN_PLACE(Addcdiv);
 IN_PLACE(Lerps);
 
+BINARY(Atan2, at::cpu::atan2_out);
+BINARY(ClampMaxTensor, at::cpu::clamp_max_out);
+BINARY(ClampMinTensor, at::cpu::clamp_min_out);
+BINARY(Complex, at::complex_out);
+BINARY(Gcd, at::cpu::gcd_out);
+BINARY(LogAddExp, at::cpu::logaddexp_out);
+BINARY(LogAddExp2, at::cpu::logaddexp2_out);
+BINARY(Polar, at::polar_out);
+BINARY(RightShift, at::cpu::bitwise_right_shift_out);
+BINARY_AND_SCALAR(LeftShift, LeftShifts, at::cpu::bitwise_left_shift_out);
+BINARY_AND_SCALAR(XLogYTensor, XLogYScalarOther, at::cpu::xlogy_out);
+
+KERNEL(XLogYScalarSelf, [](const Scalar& self, In other, Out out) {
+  at::cpu::xlogy_out(out, operand(self), other);
+});
+KERNEL(RemainderScalarTensor, [](const Scalar& self, In other, Out out) {
+  at::cpu::remainder_out(out, operand(self), other);
+});
+KERNEL(AddV3, [](const Scalar& self, In other, const Scalar& alpha, Out out) {
+  at::cpu::add_out(out, operand(self), other, alpha);
+});
+KERNEL(Rsub, [](In self, In other, const Scalar& alpha, Out out) {
+  at::cpu::sub_out(out, other, self, alpha);
+});
+KERNEL(AddRelu, [](In self, In other, const Scalar& alpha, Out out) {
+  at::cpu::add_out(out, self, other, alpha).relu_();
+});
+KERNEL(Equal, [](In self, In other, Out out) { out.fill_(at::equal(self, other)); });
+KERNEL(IsClose, [](In self, In other, double rtol, double atol, bool equal_nan, Out out) {
+  store(out, at::isclose(self, other, rtol, atol, equal_nan));
+});
+
+IN_PLACE(Atan2);
+IN_PLACE(AddRelu);
+IN_PLACE(BitwiseAndScalar);
+IN_PLACE(BitwiseAndTensor);
+IN_PLACE(BitwiseXorScalar);
+IN_PLACE(BitwiseXorTensor);
+IN_PLACE(ClampMax);
+IN_PLACE(ClampMaxTensor);
+IN_PLACE(ClampMinTensor);
+IN_PLACE(DivMod);
+IN_PLACE(DivMods);
+IN_PLACE(EqScalar);
+IN_PLACE(EqTensor);
+IN_PLACE(FloorDivide);
+IN_PLACE(FloorDivides);
+IN_PLACE(FmodScalar);
+IN_PLACE(FmodTensor);
+IN_PLACE(GeScalar);
+IN_PLACE(GeTensor);
+IN_PLACE(GtScalar);
+IN_PLACE(GtTensor);
+IN_PLACE(LeScalar);
+IN_PLACE(LeTensor);
+IN_PLACE(LtScalar);
+IN_PLACE(LtTensor);
+IN_PLACE(NeScalar);
+IN_PLACE(NeTensor);
+IN_PLACE(Lerp);
+IN_PLACE(LogicalAnd);
+IN_PLACE(LogicalOr);
+IN_PLACE(PowTensorScalar);
+IN_PLACE(PowTensorTensor);
+IN_PLACE(RemainderTensorScalar);
+IN_PLACE(RemainderTensorTensor);
+IN_PLACE(XLogYScalarOther);
+
 }  // namespace emu

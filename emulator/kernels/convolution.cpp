@@ -17,14 +17,16 @@ IntArrayRef symmetric(IntArrayRef padding, In input, at::DimVector& storage) {
 
 }  // namespace
 
-KERNEL(Convolution, [](In input, In weight, In bias, IntArrayRef stride, IntArrayRef padding,
-                       IntArrayRef dilation, bool transposed, IntArrayRef output_padding,
-                       int64_t groups, Out out, int8_t math_type) {
-  at::DimVector sides;
-  store(out, at::convolution(cube_operand(input, math_type), cube_operand(weight, math_type),
-                             if_defined(widened(bias)), stride, symmetric(padding, input, sides),
-                             dilation, transposed, output_padding, groups));
-});
+CHECKED_KERNEL(Convolution, (check_cube<0, 10>),
+               [](In input, In weight, In bias, IntArrayRef stride, IntArrayRef padding,
+                  IntArrayRef dilation, bool transposed, IntArrayRef output_padding, int64_t groups,
+                  Out out, int8_t math_type) {
+                 at::DimVector sides;
+                 store(out, at::convolution(
+                                cube_operand(input, math_type), cube_operand(weight, math_type),
+                                if_defined(widened(bias)), stride, symmetric(padding, input, sides),
+                                dilation, transposed, output_padding, groups));
+               });
 
 KERNEL(ConvolutionBackward,
        [](In grad, In input, In weight, IntArrayRef bias_sizes, IntArrayRef stride,
@@ -40,5 +42,25 @@ KERNEL(ConvolutionBackward,
          if (wanted[1]) store(grad_weight, for_weight);
          if (wanted[2]) store(grad_bias, for_bias);
        });
+
+KERNEL(ConvDepthwise2d, [](In input, In weight, IntArrayRef /*window*/, In bias, IntArrayRef stride,
+                           IntArrayRef padding, IntArrayRef dilation, Out out, int8_t math_type) {
+  store(out, at::conv2d(cube_operand(input, math_type), cube_operand(weight, math_type),
+                        if_defined(widened(bias)), stride, padding, dilation, input.size(1)));
+});
+
+KERNEL(ConvTbc, [](In input, In weight, In bias, int64_t padding, Out out, int8_t math_type) {
+  store(out, at::conv_tbc(cube_operand(input, math_type), cube_operand(weight, math_type),
+                          widened(bias), padding));
+});
+KERNEL(ConvTbcBackward, [](In grad, In input, In weight, In bias, int64_t padding, int8_t math_type,
+                           Out grad_input, Out grad_weight, Out grad_bias) {
+  const auto [for_input, for_weight, for_bias] = at::conv_tbc_backward(
+      cube_operand(grad, math_type).contiguous(), cube_operand(input, math_type).contiguous(),
+      cube_operand(weight, math_type), widened(bias), padding);
+  store(grad_input, for_input);
+  store(grad_weight, for_weight);
+  store(grad_bias, for_bias);
+});
 
 }  // namespace emu

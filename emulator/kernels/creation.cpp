@@ -22,4 +22,11 @@ KERNEL(Cast, [](In self, ScalarType dtype, Out out) {
   out.copy_(dtype == out.scalar_type() ? self : self.to(dtype));
 });
 
+KERNEL(Range, [](const Scalar& start, const Scalar& end, const Scalar& step, Out out) {
+  at::cpu::range_out(out, start, end, step);
+});
+KERNEL(LogSpace, [](const Scalar& start, const Scalar& end, int64_t steps, double base, Out out) {
+  at::cpu::logspace_out(out, start, end, steps, base);
+});
+
 }  // namespace emu

@@ -1,7 +1,16 @@
 #include "emulator/kernels/cube.h"
 
+#include "emulator/opapi/handles.h"
+#include "emulator/opapi/validate.h"
+
 namespace emu {
 namespace {
+
+bool lacks_float32() { return operator_settings().chip.family == Family::k310P; }
+
+bool rounds_to_float16(int8_t math_type) {
+  return math_type == ACL_CUBE_USE_FP16 || lacks_float32();
+}
 
 // HF32 is a permission, not an order, so it is honoured only on request.
 bool rounds_to_hf32(int8_t math_type) {
@@ -18,15 +27,28 @@ Tensor round_to_hf32(In tensor) {
 
 }  // namespace
 
+void check_cube(Word operand, Word math_type) {
+  const auto type = aclnn::from_word<int8_t>(math_type);
+  refuse_unless(type >= ACL_CUBE_KEEP_DTYPE && type <= ACL_CUBE_USE_FP32_ADD, "cubeMathType is ",
+                +type);
+  if (!lacks_float32()) return;
+  const bool narrows = type == ACL_CUBE_ALLOW_FP32_DOWN_PRECISION || type == ACL_CUBE_USE_FP16;
+  refuse_unless(
+      type != ACL_CUBE_USE_HF32 &&
+          (narrows || aclnn::from_word<const aclTensor*>(operand)->view.dtype != ACL_FLOAT),
+      operator_settings().chip.name, " multiplies only in float16, which cubeMathType ", +type,
+      " rules out");
+}
+
 bool is_read_exactly(In tensor, int8_t math_type) {
-  return tensor.scalar_type() == at::kFloat && math_type != ACL_CUBE_USE_FP16 &&
+  return tensor.scalar_type() == at::kFloat && !rounds_to_float16(math_type) &&
          !rounds_to_hf32(math_type);
 }
 
 Tensor cube_operand(In tensor, int8_t math_type) {
   if (!tensor.defined() || is_read_exactly(tensor, math_type)) return tensor;
   if (tensor.scalar_type() != at::kFloat) return widened(tensor);
-  return math_type == ACL_CUBE_USE_FP16 ? widened(tensor.to(at::kHalf)) : round_to_hf32(tensor);
+  return rounds_to_float16(math_type) ? widened(tensor.to(at::kHalf)) : round_to_hf32(tensor);
 }
 
 }  // namespace emu

@@ -27,13 +27,15 @@
 #define KERNEL(name, ...) CHECKED_KERNEL(name, nullptr, __VA_ARGS__)
 
 // Defines Inplace<name>: the kernel of <name>, with its first operand as the result.
-#define IN_PLACE(name)                                                \
-  extern constinit const ::emu::Kernel kernel_Inplace##name {         \
-    [](::emu::Value* arguments) {                                     \
-      arguments[::aclnn::Inplace##name.kKinds.size()] = arguments[0]; \
-      kernel_##name.compute(arguments);                               \
-    },                                                                \
-        nullptr                                                       \
+#define IN_PLACE(name)                                                        \
+  extern constinit const ::emu::Kernel kernel_Inplace##name {                 \
+    [](::emu::Value* arguments) {                                             \
+      arguments[::aclnn::Inplace##name.kKinds.size()] = arguments[0];         \
+      kernel_##name.compute(arguments);                                       \
+    },                                                                        \
+        [](const ::emu::Word* arguments) {                                    \
+          if (kernel_##name.check != nullptr) kernel_##name.check(arguments); \
+        }                                                                     \
   }
 
 namespace emu {
@@ -76,6 +78,25 @@ inline void store(In result, In value) {
   TORCH_CHECK(result.sizes() == value.sizes(), "a result has the shape ", result.sizes(),
               " instead of ", value.sizes());
   result.copy_(value);
+}
+
+inline void store(In first, In second, const std::tuple<Tensor, Tensor>& values) {
+  store(first, std::get<0>(values));
+  store(second, std::get<1>(values));
+}
+
+// A reduction of everything may be given a result of any shape with one element.
+inline void store_reduced(In result, In value) {
+  store(result, result.numel() == 1 && value.numel() == 1 ? value.view(result.sizes()) : value);
+}
+
+// For those of ATen's kernels that trust their indices.
+inline Tensor checked_indices(In indices, int64_t limit) {
+  if (indices.numel() == 0) return indices.to(at::kLong);
+  const auto [least, most] = at::aminmax(indices);
+  TORCH_CHECK(least.item<int64_t>() >= 0 && most.item<int64_t>() < limit,
+              "an index is out of range for size ", limit);
+  return indices.to(at::kLong).contiguous();
 }
 
 // Which of a backward operator's three gradients are wanted.

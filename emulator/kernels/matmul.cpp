@@ -93,19 +93,66 @@ void multiply_add(In self, In left, In right, const Scalar& beta, const Scalar& 
   out.copy_(product);
 }
 
+// See Note [Fractal storage].
+Tensor from_fractal(In matrix) {
+  constexpr int64_t kBlock = 16;
+  const bool transposed = !matrix.is_contiguous();
+  const int64_t rows = matrix.size(transposed ? 1 : 0);
+  const int64_t columns = matrix.size(transposed ? 0 : 1);
+  const int64_t strip = (rows + kBlock - 1) / kBlock * kBlock * kBlock;
+  const Tensor plain =
+      matrix.as_strided({rows, (columns + kBlock - 1) / kBlock, kBlock}, {kBlock, strip, 1})
+          .flatten(1)
+          .narrow(1, 0, columns);
+  return transposed ? plain.t() : plain;
+}
+
 }  // namespace
 
-KERNEL(Mm, multiply);
-KERNEL(BatchMatMul, multiply);
-KERNEL(Addmm, multiply_add);
-KERNEL(Baddbmm, multiply_add);
+CHECKED_KERNEL(Mm, (check_cube<0, 3>), multiply);
+CHECKED_KERNEL(BatchMatMul, (check_cube<0, 3>), multiply);
+CHECKED_KERNEL(Addmm, (check_cube<1, 6>), multiply_add);
+CHECKED_KERNEL(Baddbmm, (check_cube<1, 6>), multiply_add);
 
-KERNEL(Matmul, [](In left, In right, Out out, int8_t math_type) {
+CHECKED_KERNEL(Matmul, (check_cube<0, 3>), [](In left, In right, Out out, int8_t math_type) {
   if (left.dim() >= 2 && right.dim() == 2 && out.is_contiguous()) {
     Tensor rows = out.flatten(0, -2);
     return multiply(left.flatten(0, -2), right, rows, math_type);
   }
   store(out, at::matmul(cube_operand(left, math_type), cube_operand(right, math_type)));
 });
+
+CHECKED_KERNEL(MatmulWeightNz, (check_cube<0, 3>),
+               [](In left, In right, Out out, int8_t math_type) {
+                 multiply(left, from_fractal(right), out, math_type);
+               });
+CHECKED_KERNEL(AddmmWeightNz, (check_cube<1, 6>),
+               [](In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out,
+                  int8_t math_type) {
+                 multiply_add(self, left, from_fractal(right), beta, alpha, out, math_type);
+               });
+KERNEL(InplaceAddmm,
+       [](Out self, In left, In right, const Scalar& beta, const Scalar& alpha, int8_t math_type) {
+         multiply_add(self, left, right, beta, alpha, self, math_type);
+       });
+KERNEL(Addbmm, [](In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out,
+                  int8_t math_type) {
+  store(out, at::addbmm(widened(self), cube_operand(left, math_type),
+                        cube_operand(right, math_type), beta, alpha));
+});
+KERNEL(Addmv, [](In self, In matrix, In vector, const Scalar& alpha, const Scalar& beta, Out out,
+                 int8_t math_type) {
+  store(out, at::addmv(widened(self), cube_operand(matrix, math_type),
+                       cube_operand(vector, math_type), beta, alpha));
+});
+KERNEL(Mv, [](In matrix, In vector, Out out, int8_t math_type) {
+  store(out, at::mv(cube_operand(matrix, math_type), cube_operand(vector, math_type)));
+});
+KERNEL(Dot, [](In left, In right, Out out) { store(out, at::dot(widened(left), widened(right))); });
+KERNEL(Addr, [](In self, In column, In row, const std::optional<Scalar>& beta,
+                const std::optional<Scalar>& alpha, Out out) {
+  store(out, at::addr(self, column, row, beta.value_or(1), alpha.value_or(1)));
+});
+IN_PLACE(Addr);
 
 }  // namespace emu

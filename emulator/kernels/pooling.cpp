@@ -28,23 +28,33 @@ Tensor places_in(In mask, In pooled) {
              : mask.view(-1).narrow(0, 0, bytes).view(at::kInt).view(pooled.sizes());
 }
 
+// Each gradient goes to the place of its maximum. Unlike ATen's kernels, this checks the places.
+Tensor route_back(In grad, In self, In places, int64_t axes) {
+  const Tensor wide = widened(grad);
+  Tensor result = wide.new_zeros(self.sizes());
+  result.flatten(-axes).scatter_add_(-1, places.flatten(-axes).to(at::kLong), wide.flatten(-axes));
+  return result;
+}
+
+void unpool(In self, In places, int64_t axes, Out out) {
+  const Tensor result = self.new_zeros(out.sizes());
+  result.flatten(-axes).scatter_(-1, places.flatten(-axes).to(at::kLong), self.flatten(-axes));
+  out.copy_(result);
+}
+
 }  // namespace
 
 CHECKED_KERNEL(MaxPool3dWithArgmax, check_dilation<4>,
                [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
                   IntArrayRef dilation, bool ceil_mode, Out out, Out indices) {
-                 const auto [values, places] = at::max_pool3d_with_indices(
-                     self, window, stride, padding, dilation, ceil_mode);
-                 store(out, values);
-                 store(indices, places);
+                 store(out, indices,
+                       at::max_pool3d_with_indices(self, window, stride, padding, dilation,
+                                                   ceil_mode));
                });
 CHECKED_KERNEL(MaxPool3dWithArgmaxBackward, check_dilation<6>,
-               [](In grad, In self, In indices, IntArrayRef window, IntArrayRef stride,
-                  IntArrayRef padding, IntArrayRef dilation, bool ceil_mode, Out out) {
-                 store(out, at::max_pool3d_with_indices_backward(widened(grad), widened(self),
-                                                                 window, stride, padding, dilation,
-                                                                 ceil_mode, indices.to(at::kLong)));
-               });
+               [](In grad, In self, In indices, IntArrayRef /*window*/, IntArrayRef /*stride*/,
+                  IntArrayRef /*padding*/, IntArrayRef /*dilation*/, bool /*ceil_mode*/,
+                  Out out) { store(out, route_back(grad, self, indices, 3)); });
 
 KERNEL(AvgPool2d,
        [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding, bool ceil_mode,
@@ -81,9 +91,55 @@ CHECKED_KERNEL(MaxPool2dWithMaskBackward, check_dilation<6>,
                  if (!places.defined())
                    places = std::get<1>(at::max_pool2d_with_indices(self, window, stride, padding,
                                                                     dilation, ceil_mode));
-                 store(out, at::max_pool2d_with_indices_backward(widened(grad), widened(self),
-                                                                 window, stride, padding, dilation,
-                                                                 ceil_mode, places.to(at::kLong)));
+                 store(out, route_back(grad, self, places, 2));
                });
+
+CHECKED_KERNEL(MaxPool2dWithIndices, check_dilation<4>,
+               [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+                  IntArrayRef dilation, bool ceil_mode, Out out, Out indices) {
+                 store(out, indices,
+                       at::max_pool2d_with_indices(self, window, stride, padding, dilation,
+                                                   ceil_mode));
+               });
+CHECKED_KERNEL(MaxPool2dWithIndicesBackward, check_dilation<6>,
+               [](In grad, In self, In indices, IntArrayRef /*window*/, IntArrayRef /*stride*/,
+                  IntArrayRef /*padding*/, IntArrayRef /*dilation*/, bool /*ceil_mode*/,
+                  Out out) { store(out, route_back(grad, self, indices, 2)); });
+
+KERNEL(AdaptiveMaxPool2d, [](In self, IntArrayRef size, Out out, Out indices) {
+  store(out, indices, at::adaptive_max_pool2d(self, size));
+});
+KERNEL(AdaptiveMaxPool3d, [](In self, IntArrayRef size, Out out, Out indices) {
+  store(out, indices, at::adaptive_max_pool3d(self, size));
+});
+KERNEL(AdaptiveMaxPool2dBackward, [](In grad, In self, In indices, Out out) {
+  store(out, route_back(grad, self, indices, 2));
+});
+KERNEL(AdaptiveMaxPool3dBackward, [](In grad, In self, In indices, Out out) {
+  store(out, route_back(grad, self, indices, 3));
+});
+
+KERNEL(MaxUnpool2d,
+       [](In self, In indices, IntArrayRef /*size*/, Out out) { unpool(self, indices, 2, out); });
+KERNEL(MaxUnpool3d, [](In self, In indices, IntArrayRef /*size*/, IntArrayRef /*stride*/,
+                       IntArrayRef /*padding*/, Out out) { unpool(self, indices, 3, out); });
+
+KERNEL(AvgPool3d, [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+                     bool ceil_mode, bool count_padding, int64_t fixed_divisor, Out out) {
+  store(out, at::avg_pool3d(widened(self), window, stride, padding, ceil_mode, count_padding,
+                            divisor(fixed_divisor)));
+});
+KERNEL(AvgPool3dBackward,
+       [](In grad, In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+          bool ceil_mode, bool count_padding, int64_t fixed_divisor, Out out) {
+         store(out, at::avg_pool3d_backward(widened(grad), widened(self), window, stride, padding,
+                                            ceil_mode, count_padding, divisor(fixed_divisor)));
+       });
+KERNEL(AdaptiveAvgPool3d, [](In self, IntArrayRef size, Out out) {
+  store(out, at::_adaptive_avg_pool3d(widened(self), size));
+});
+KERNEL(AdaptiveAvgPool3dBackward, [](In grad, In self, Out out) {
+  store(out, at::_adaptive_avg_pool3d_backward(widened(grad), widened(self)));
+});
 
 }  // namespace emu

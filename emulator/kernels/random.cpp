@@ -146,4 +146,32 @@ KERNEL(DropoutDoMask, [](In self, In mask, double drop, Out out) {
   store(out, (widened(self) * kept).mul_(drop < 1 ? 1 / (1 - drop) : 0));
 });
 
+KERNEL(NormalFloatFloat, [](float mean, float spread, int64_t seed, int64_t offset, Out out) {
+  store(out, normal<double>(out.sizes(), seed, offset) * spread + mean);
+});
+KERNEL(NormalFloatTensor, [](float mean, In spread, int64_t seed, int64_t offset, Out out) {
+  store(out, normal<double>(out.sizes(), seed, offset) * spread + mean);
+});
+KERNEL(NormalTensorFloat, [](In mean, float spread, int64_t seed, int64_t offset, Out out) {
+  store(out, normal<double>(out.sizes(), seed, offset) * spread + mean);
+});
+KERNEL(NormalTensorTensor, [](In mean, In spread, int64_t seed, int64_t offset, Out out) {
+  store(out, normal<double>(out.sizes(), seed, offset) * spread + mean);
+});
+KERNEL(SimThreadExponential,
+       [](Out self, int64_t /*count*/, double rate, int64_t seed, int64_t offset) {
+         self.copy_(uniform<double>(self.sizes(), seed, offset).neg_().log1p_().div_(-rate));
+       });
+
+KERNEL(RReluWithNoise, [](In self, Out noise, const Scalar& lower, const Scalar& upper,
+                          bool training, int64_t seed, int64_t offset, Out out) {
+  const double low = lower.toDouble();
+  const double range = upper.toDouble() - low;
+  if (!training) return store(out, at::leaky_relu(self, low + range / 2));
+  store(noise,
+        (uniform<float>(self.sizes(), seed, offset) * range + low).masked_fill_(self > 0, 1));
+  store(out, self * noise);
+});
+IN_PLACE(RReluWithNoise);
+
 }  // namespace emu

@@ -10,11 +10,6 @@ at::OptionalIntArrayRef or_all(IntArrayRef dims) {
   return dims.empty() ? at::OptionalIntArrayRef() : dims;
 }
 
-// A reduction of everything may be given a result of any shape with one element.
-void store_reduced(Out out, In value) {
-  store(out, out.numel() == 1 && value.numel() == 1 ? value.view(out.sizes()) : value);
-}
-
 void store_pair(Out first, Out second, const std::tuple<Tensor, Tensor>& values) {
   store_reduced(first, std::get<0>(values));
   store_reduced(second, std::get<1>(values));
@@ -74,5 +69,42 @@ KERNEL(Min, [](In self, Out out) { store_reduced(out, at::cpu::min(self)); });
 KERNEL(Norm, [](In self, const Scalar& order, IntArrayRef dims, bool keep, Out out) {
   store_reduced(out, at::cpu::linalg_vector_norm(widened(self), order, or_all(dims), keep));
 });
+
+KERNEL(Aminmax, [](In self, IntArrayRef dims, bool keep, Out least, Out most) {
+  store_pair(least, most, {self.amin(dims, keep), self.amax(dims, keep)});
+});
+KERNEL(AminmaxAll,
+       [](In self, Out least, Out most) { store_pair(least, most, at::aminmax(self)); });
+KERNEL(AminmaxDim, [](In self, int64_t dim, bool keep, Out least, Out most) {
+  store_pair(least, most, at::aminmax(self, dim, keep));
+});
+KERNEL(Cummax, [](In self, int64_t dim, Out values, Out indices) {
+  store(values, indices, at::cummax(self, dim));
+});
+KERNEL(Cummin, [](In self, int64_t dim, Out values, Out indices) {
+  store(values, indices, at::cummin(self, dim));
+});
+KERNEL(LogSumExp, [](In self, IntArrayRef dims, bool keep, Out out) {
+  store_reduced(out, at::logsumexp(widened(self), dims, keep));
+});
+KERNEL(Prod, [](In self, ScalarType dtype, Out out) { store_reduced(out, at::prod(self, dtype)); });
+KERNEL(ReduceNansum, [](In self, IntArrayRef dims, bool keep, ScalarType dtype, Out out) {
+  store_reduced(out, at::nansum(self, or_all(dims), keep, dtype));
+});
+KERNEL(Std, [](In self, IntArrayRef dims, int64_t correction, bool keep, Out out) {
+  store_reduced(out, at::std(self, or_all(dims), Scalar(correction), keep));
+});
+KERNEL(VarCorrection, [](In self, IntArrayRef dims, int64_t correction, bool keep, Out out) {
+  store_reduced(out, at::var(self, or_all(dims), Scalar(correction), keep));
+});
+KERNEL(StdMeanCorrection,
+       [](In self, IntArrayRef dims, int64_t correction, bool keep, Out deviation, Out mean) {
+         store_pair(deviation, mean, at::std_mean(self, or_all(dims), Scalar(correction), keep));
+       });
+KERNEL(Trace, [](In self, Out out) { store_reduced(out, self.diagonal().sum()); });
+KERNEL(Renorm, [](In self, const Scalar& order, int64_t dim, const Scalar& most, Out out) {
+  store(out, at::renorm(self, order, dim, most));
+});
+IN_PLACE(Renorm);
 
 }  // namespace emu

@@ -112,6 +112,8 @@ aclTensor* aclCreateTensor(const int64_t* viewDims, uint64_t viewDimsNum, aclDat
   int64_t capacity = 1;
   for (const int64_t size : Sizes(storageDims, storageDimsNum)) capacity *= size;
   view.within_storage &= view.numel == 0 || storageDimsNum == 0 || offset + reach < capacity;
+  // The strides of a fractal matrix only say whether it is transposed.
+  if (format == ACL_FORMAT_FRACTAL_NZ) view.bytes = capacity * element_size(dataType);
   return tensor;
 }
 

@@ -9,11 +9,11 @@
 #include <span>
 #include <string_view>
 
-#include "csrc/cann/acl_types.h"
+#include "csrc/cann/aclnn_entry.h"
 
 namespace emu {
 
-inline constexpr int kMaxRank = 8;
+using aclnn::kMaxRank;
 using Sizes = std::span<const int64_t>;
 
 constexpr size_t element_size(aclDataType dtype) {

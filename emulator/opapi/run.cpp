@@ -104,6 +104,7 @@ class Frame {
     bind(call);
     call.op->kernel.compute(values_.data());
     check_results(call);
+    if (npuEmuSaturates()) saturate_results(call);
   }
 
  private:
@@ -153,6 +154,21 @@ class Frame {
       if (call.found_shapes) return call.found_shapes->sizes.push_back(sizes.vec());
       TORCH_CHECK(std::ranges::equal(sizes, view.sizes()), declared.parameter_name(position),
                   " needs the shape ", sizes);
+    });
+  }
+
+  // A copy within one dtype computes nothing.
+  void saturate_results(const aclOpExecutor& call) const {
+    const aclnn::Declaration& declared = call.op->declaration;
+    const bool copies = std::string_view(declared.name) == "aclnnInplaceCopy";
+    if (copies && tensors_[0].dtype() == tensors_[1].dtype()) return;
+    size_t index = 0;
+    call.for_each_view([&](size_t position, const View& /*view*/) {
+      In result = tensors_[index++];
+      if (!declared.written.contains(position) || !result.is_floating_point()) return;
+      if (result.itemsize() == 1 || result.isfinite().all().item<bool>()) return;
+      result.nan_to_num_();
+      npuEmuNoteOverflow();
     });
   }
 

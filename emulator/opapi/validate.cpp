@@ -116,7 +116,11 @@ class Validator {
              +limits.max_rank);
     }
     if (!view.within_storage) refuse(" ", view, " reaches outside its storage");
-    if (!is_plain(view.format)) refuse(" has format ", +view.format, ", which is not emulated");
+    if (declared_.fractal.contains(position_)) {
+      if (view.format != ACL_FORMAT_FRACTAL_NZ) refuse(" must have the format FRACTAL_NZ");
+    } else if (!is_plain(view.format)) {
+      refuse(" has format ", +view.format, ", which is not emulated");
+    }
     if (op_.tagged_by_rank.contains(position_) && view.format != tag_for_rank(view.rank)) {
       refuse(" has format ", +view.format, ", but its rank calls for ", tag_for_rank(view.rank));
     }

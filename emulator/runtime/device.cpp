@@ -18,7 +18,9 @@ aclrtStream stream_handle(int device, size_t slot) {
 }  // namespace
 
 Device::Device(int index)
-    : index_(index), memory_(settings().visible_devices[index], settings().memory) {}
+    : saturates(settings().chip.family == Family::k310P),
+      index_(index),
+      memory_(settings().visible_devices[index], settings().memory) {}
 
 void Device::retain() {
   const std::lock_guard lock(mutex_);

@@ -45,6 +45,8 @@ class Device {
     return &other == this || (peers_ >> other.index_ & 1) != 0;
   }
 
+  std::atomic<bool> saturates;
+
   static constexpr size_t kMaxStreams = 1984;
   Stream* stream_in_slot(size_t slot) const { return streams_[slot]; }
 

@@ -84,13 +84,6 @@ void aclGetDeviceCapability(uint32_t deviceId, aclDeviceInfo deviceInfo, int64_t
   aclrtGetDeviceInfo(deviceId, kAttributes[deviceInfo], value);
 }
 
-void aclrtSetDeviceSatMode(aclrtFloatOverflowMode mode) {
-  current_device();
-  if (mode != ACL_RT_OVERFLOW_MODE_INFNAN) {
-    fail(ACL_ERROR_API_NOT_SUPPORT, "the emulator computes with inf and NaN and cannot saturate");
-  }
-}
-
 void aclrtCtxSetSysParamOpt(aclSysParamOpt opt, int64_t value) {
   current_device();
   option(opt);

@@ -45,6 +45,10 @@ EMU_EXPORT char* npuEmuTranslate(const void* address, size_t bytes);
 EMU_EXPORT void npuEmuMarkWritten(const void* address, size_t bytes);
 EMU_EXPORT void npuEmuMarkSkipped(const void* address, size_t bytes);
 
+// For the task that this thread is running: whether its results saturate, and that one did.
+EMU_EXPORT bool npuEmuSaturates();
+EMU_EXPORT void npuEmuNoteOverflow();
+
 // Hides an exported function from dlsym if the reported CANN is older than this release.
 EMU_EXPORT void npuEmuWithholdBefore(int major, int minor, const void* function);
 

@@ -10,7 +10,7 @@
 namespace emu {
 namespace {
 
-thread_local Device* device_of_running_task = nullptr;
+thread_local Stream* stream_of_running_task = nullptr;
 
 class SpinGuard {
  public:
@@ -31,7 +31,11 @@ class SpinGuard {
 
 }  // namespace
 
-Device* running_device() { return device_of_running_task; }
+Stream* running_stream() { return stream_of_running_task; }
+
+Device* running_device() {
+  return stream_of_running_task != nullptr ? &stream_of_running_task->device() : nullptr;
+}
 
 Stream::Stream(Device& device, size_t slot) : device_(device) {
   if (const auto seed = settings().jitter_seed) {
@@ -81,13 +85,13 @@ bool Stream::run_tasks(uint64_t last, bool light_only) {
 void Stream::run(Task& task, uint64_t position) {
   if (device_.stopped()) return;
   delay(/*was_idle=*/false);
-  device_of_running_task = &device_;
+  stream_of_running_task = this;
   try {
     task.run();
   } catch (const std::exception& error) {
     note(std::make_shared<Fault>(error.what()), position);
   }
-  device_of_running_task = nullptr;
+  stream_of_running_task = nullptr;
 }
 
 // Work that finds a stream idle always starts late, so that the host and other streams get ahead.

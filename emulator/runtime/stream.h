@@ -48,6 +48,8 @@ class Stream {
 
   std::atomic<bool> open = false;
   std::atomic<bool> stop_on_failure = false;
+  std::atomic<bool> notes_overflows = false;
+  std::atomic<bool> overflowed = false;
 
  private:
   static constexpr uint64_t kCapacity = 2048;
@@ -77,7 +79,8 @@ class Stream {
   uint64_t fault_position_ = 0;
 };
 
-// The device whose task this thread is running, if any.
+// The stream and the device whose task this thread is running, if any.
+Stream* running_stream();
 Device* running_device();
 
 template <class Body>

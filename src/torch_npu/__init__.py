@@ -16,16 +16,22 @@ def __getattr__(name: str) -> Any:
         return version("torch-npu")
     if _OFF:
         raise AttributeError(f"torch_npu.{name} is not available, since TORCH_NPU_RUNTIME=off")
+    if isinstance(getattr(torch.ops.npu, name, None), torch._ops.OpOverloadPacket):
+        return globals().setdefault(name, getattr(torch.ops.npu, name))
     raise AttributeError(f"module 'torch_npu' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    operators = torch._C._dispatch_get_all_op_names()
+    ours = {name[5:].partition(".")[0] for name in operators if name.startswith("npu::")}
+    return sorted(ours.union(globals()))
 
 
 if not _OFF:
     from torch_npu import _registration
     from torch_npu import npu as npu
-
-    npu_fusion_attention = torch.ops.npu.npu_fusion_attention
-    npu_fusion_attention_grad = torch.ops.npu.npu_fusion_attention_grad
-    npu_rms_norm = torch.ops.npu.npu_rms_norm
-    npu_rms_norm_backward = torch.ops.npu.npu_rms_norm_backward
+    from torch_npu import utils as utils
+    from torch_npu._formats import Format as Format
+    from torch_npu._formats import get_npu_format as get_npu_format
 
     _registration.register(npu)

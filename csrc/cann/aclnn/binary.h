@@ -85,5 +85,63 @@ ACLNN(InplaceAddcdiv, INOUT const aclTensor* selfRef, const aclTensor* tensor1,
 ACLNN(InplaceLerps, INOUT aclTensor* selfRef, const aclTensor* end, const aclScalar* weight);
 ACLNN(ClampMin, const aclTensor* self, const aclScalar* clipValueMin, OUT aclTensor* out);
 ACLNN(ClampMax, const aclTensor* self, const aclScalar* clipValueMax, OUT aclTensor* out);
+ACLNN(Atan2, const aclTensor* self, const aclTensor* other, OUT aclTensor* out);
+ACLNN(Gcd, const aclTensor* self, const aclTensor* other, OUT aclTensor* out);
+ACLNN(LeftShift, const aclTensor* self, const aclTensor* shiftBits, OUT aclTensor* out);
+ACLNN(LeftShifts, const aclTensor* self, const aclScalar* shiftBits, OUT aclTensor* out);
+ACLNN(RightShift, const aclTensor* input, const aclTensor* shiftBits, OUT aclTensor* out);
+ACLNN(LogAddExp, const aclTensor* self, const aclTensor* other, OUT aclTensor* out);
+ACLNN(LogAddExp2, const aclTensor* self, const aclTensor* other, OUT aclTensor* out);
+ACLNN(XLogYTensor, const aclTensor* self, const aclTensor* other, OUT aclTensor* out);
+ACLNN(XLogYScalarOther, const aclTensor* self, const aclScalar* other, OUT aclTensor* out);
+ACLNN(XLogYScalarSelf, const aclScalar* self, const aclTensor* other, OUT aclTensor* out);
+ACLNN(Complex, const aclTensor* real, const aclTensor* imag, OUT aclTensor* out);
+ACLNN(Polar, const aclTensor* input, const aclTensor* angle, OUT aclTensor* out);
+ACLNN(AddRelu, const aclTensor* self, const aclTensor* other, aclScalar* alpha, OUT aclTensor* out);
+ACLNN(Rsub, const aclTensor* self, const aclTensor* other, const aclScalar* alpha,
+      OUT aclTensor* out);
+ACLNN(RemainderScalarTensor, const aclScalar* self, const aclTensor* other, OUT aclTensor* out);
+ACLNN(ClampMaxTensor, const aclTensor* self, const aclTensor* max, OUT aclTensor* out);
+ACLNN(ClampMinTensor, const aclTensor* self, const aclTensor* clipValueMin, OUT aclTensor* out);
+ACLNN(IsClose, const aclTensor* self, const aclTensor* other, double rtol, double atol,
+      bool equalNan, OUT aclTensor* out);
+ACLNN(AddV3, const aclScalar* self, const aclTensor* other, const aclScalar* alpha,
+      OUT aclTensor* out);
+ACLNN(Equal, const aclTensor* self, const aclTensor* other, OUT aclTensor* out);
+ACLNN(InplaceAtan2, INOUT aclTensor* selfRef, aclTensor* other);
+ACLNN(InplaceAddRelu, INOUT aclTensor* selfRef, const aclTensor* other, aclScalar* alpha);
+ACLNN(InplaceBitwiseAndScalar, INOUT const aclTensor* selfRef, const aclScalar* other);
+ACLNN(InplaceBitwiseAndTensor, INOUT const aclTensor* selfRef, const aclTensor* other);
+ACLNN(InplaceBitwiseXorScalar, INOUT aclTensor* selfRef, const aclScalar* other);
+ACLNN(InplaceBitwiseXorTensor, INOUT aclTensor* selfRef, const aclTensor* other);
+ACLNN(InplaceClampMax, INOUT const aclTensor* selfRef, const aclScalar* clipValueMax);
+ACLNN(InplaceClampMaxTensor, INOUT aclTensor* selfRef, const aclTensor* max);
+ACLNN(InplaceClampMinTensor, INOUT aclTensor* selfRef, const aclTensor* clipValueMin);
+ACLNN(InplaceDivMod, INOUT aclTensor* selfRef, const aclTensor* other, int mode);
+ACLNN(InplaceDivMods, INOUT aclTensor* selfRef, const aclScalar* other, int mode);
+ACLNN(InplaceEqScalar, INOUT const aclTensor* selfRef, const aclScalar* other);
+ACLNN(InplaceEqTensor, INOUT const aclTensor* selfRef, const aclTensor* other);
+ACLNN(InplaceFloorDivide, INOUT aclTensor* selfRef, const aclTensor* other);
+ACLNN(InplaceFloorDivides, INOUT aclTensor* selfRef, const aclScalar* other);
+ACLNN(InplaceFmodScalar, INOUT aclTensor* selfRef, const aclScalar* other);
+ACLNN(InplaceFmodTensor, INOUT aclTensor* selfRef, const aclTensor* other);
+ACLNN(InplaceGeScalar, INOUT aclTensor* selfRef, const aclScalar* other);
+ACLNN(InplaceGeTensor, INOUT aclTensor* selfRef, const aclTensor* other);
+ACLNN(InplaceGtScalar, INOUT aclTensor* selfRef, const aclScalar* other);
+ACLNN(InplaceGtTensor, INOUT const aclTensor* selfRef, const aclTensor* other);
+ACLNN(InplaceLeScalar, INOUT aclTensor* selfRef, const aclScalar* other);
+ACLNN(InplaceLeTensor, INOUT aclTensor* selfRef, const aclTensor* other);
+ACLNN(InplaceLtScalar, INOUT const aclTensor* selfRef, const aclScalar* other);
+ACLNN(InplaceLtTensor, INOUT const aclTensor* selfRef, const aclTensor* other);
+ACLNN(InplaceNeScalar, INOUT aclTensor* selfRef, const aclScalar* other);
+ACLNN(InplaceNeTensor, INOUT aclTensor* selfRef, const aclTensor* other);
+ACLNN(InplaceLerp, INOUT aclTensor* selfRef, const aclTensor* end, const aclTensor* weight);
+ACLNN(InplaceLogicalAnd, INOUT aclTensor* selfRef, const aclTensor* other);
+ACLNN(InplaceLogicalOr, INOUT aclTensor* selfRef, const aclTensor* other);
+ACLNN(InplacePowTensorScalar, INOUT const aclTensor* self, const aclScalar* exponent);
+ACLNN(InplacePowTensorTensor, INOUT const aclTensor* self, const aclTensor* exponent);
+ACLNN(InplaceRemainderTensorScalar, INOUT aclTensor* selfRef, const aclScalar* other);
+ACLNN(InplaceRemainderTensorTensor, INOUT aclTensor* selfRef, const aclTensor* other);
+ACLNN(InplaceXLogYScalarOther, INOUT aclTensor* selfRef, const aclScalar* other);
 
 }  // namespace aclnn

@@ -14,5 +14,9 @@ ACLNN(Eye, int64_t n, int64_t m, OUT aclTensor* out);
 ACLNN(Cast, const aclTensor* self, aclDataType dtype, OUT aclTensor* out);
 ACLNN(InplaceOne, OUT const aclTensor* selfRef);
 ACLNN(InplaceFillTensor, OUT aclTensor* selfRef, const aclTensor* value);
+ACLNN(Range, const aclScalar* start, const aclScalar* end, const aclScalar* step,
+      OUT aclTensor* out);
+ACLNN(LogSpace, const aclScalar* start, const aclScalar* end, int64_t steps, double base,
+      OUT const aclTensor* result);
 
 }  // namespace aclnn

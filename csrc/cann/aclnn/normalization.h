@@ -35,5 +35,22 @@ ACLNN(RmsNormGrad, const aclTensor* dy, const aclTensor* x, const aclTensor* rst
 ACLNN(FastLayerNorm, const aclTensor* input, const aclIntArray* normalizedShape,
       OPT const aclTensor* weightOptional, OPT const aclTensor* biasOptional, double eps,
       OUT aclTensor* out, OPT OUT aclTensor* meanOutOptional, OPT OUT aclTensor* rstdOutOptional);
+ACLNN(BatchNormStats, const aclTensor* input, double eps, OUT aclTensor* mean,
+      OUT aclTensor* invstd);
+ACLNN(BatchNormElemt, const aclTensor* input, OPT const aclTensor* weight,
+      OPT const aclTensor* bias, aclTensor* mean, aclTensor* invstd, double eps,
+      OUT aclTensor* output);
+ACLNN(BatchNormGatherStatsWithCounts, const aclTensor* input, const aclTensor* mean,
+      const aclTensor* invstd, OPT INOUT aclTensor* runningMean, OPT INOUT aclTensor* runningVar,
+      double momentum, double eps, const aclTensor* counts, OUT aclTensor* meanAll,
+      OUT aclTensor* invstdAll);
+ACLNN(BatchNormReduceBackward, const aclTensor* gradOut, const aclTensor* input,
+      const aclTensor* mean, const aclTensor* invstd, OPT const aclTensor* weight, bool inputG,
+      bool weightG, bool biasG, OPT OUT aclTensor* sumDy, OPT OUT aclTensor* sumDyXmu,
+      OPT OUT aclTensor* gradWeight, OPT OUT aclTensor* gradBias);
+ACLNN(BatchNormElemtBackward, const aclTensor* gradOut, const aclTensor* input,
+      const aclTensor* mean, const aclTensor* invstd, OPT const aclTensor* weight,
+      const aclTensor* sumDy, const aclTensor* sumDyXmu, aclTensor* counter,
+      OUT aclTensor* gradInput);
 
 }  // namespace aclnn

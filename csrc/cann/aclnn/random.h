@@ -20,5 +20,18 @@ ACLNN(Randperm, int64_t n, int64_t seed, int64_t offset, OUT aclTensor* out);
 ACLNN(DropoutGenMaskV2, const aclIntArray* shape, double prob, int64_t seed, int64_t offset,
       aclDataType probDataType, OUT aclTensor* out);
 ACLNN(DropoutDoMask, const aclTensor* self, const aclTensor* mask, double prob, OUT aclTensor* out);
+ACLNN(RReluWithNoise, const aclTensor* self, INOUT const aclTensor* noise, const aclScalar* lower,
+      const aclScalar* upper, bool training, int64_t seed, int64_t offset, OUT aclTensor* out);
+ACLNN(InplaceRReluWithNoise, INOUT const aclTensor* self, INOUT const aclTensor* noise,
+      const aclScalar* lower, const aclScalar* upper, bool training, int64_t seed, int64_t offset);
+ACLNN(SimThreadExponential, INOUT aclTensor* selfRef, int64_t count, double lambda, int64_t seed,
+      int64_t offset);
+ACLNN(NormalFloatFloat, float mean, float std, int64_t seed, int64_t offset, OUT aclTensor* out);
+ACLNN(NormalFloatTensor, float mean, const aclTensor* std, int64_t seed, int64_t offset,
+      OUT aclTensor* out);
+ACLNN(NormalTensorFloat, const aclTensor* mean, float std, int64_t seed, int64_t offset,
+      OUT aclTensor* out);
+ACLNN(NormalTensorTensor, const aclTensor* mean, const aclTensor* std, int64_t seed, int64_t offset,
+      OUT aclTensor* out);
 
 }  // namespace aclnn

@@ -1,5 +1,8 @@
 #include "csrc/cann/aclnn/activation.h"
 
+#include <ATen/ops/glu_backward_jvp_native.h>
+#include <ATen/ops/mish_backward_native.h>
+#include "csrc/ops/dimensions.h"
 #include "csrc/ops/pointwise.h"
 
 #define ACTIVATION(name, ...) \
@@ -45,6 +48,56 @@ void softmax_backward(In grad, In output, int64_t dim, ScalarType /*input_dtype*
   out.copy_(wide);
 }
 
+Tensor shrink_backward(In grad, In self, Number limit) {
+  return at::where(self.abs() <= limit, 0, grad);
+}
+
+void glu(In self, int64_t dim, Out out) { launch(aclnn::Glu, self, wrap(dim, self), out); }
+
+Tensor glu_backward(In grad, In self, int64_t dim) {
+  Tensor out = empty_on(self, self.sizes());
+  launch(aclnn::GluBackward, grad, self, wrap(dim, self), out);
+  return out;
+}
+
+// ATen has shaped the weight to broadcast. CANN takes one slope, or one for each channel.
+void check_slopes(In self, In weight) {
+  TORCH_CHECK(self.dtype() == weight.dtype(), "prelu: Type promoting not supported. Got ",
+              self.scalar_type(), " and ", weight.scalar_type());
+  const bool by_channel =
+      self.dim() > 1 && weight.dim() == self.dim() && weight.size(1) == weight.numel();
+  if (weight.numel() > 1 && !by_channel) throw Refusal("aclnnPrelu takes a slope for each channel");
+}
+
+Tensor prelu(In self, In weight) {
+  check_slopes(self, weight);
+  Tensor out = empty_as(self);
+  launch(aclnn::Prelu, self, flat(weight), out);
+  return out;
+}
+
+std::tuple<Tensor, Tensor> prelu_backward(In grad, In self, In weight) {
+  check_slopes(self, weight);
+  const Tensor grad_input = empty_as(self);
+  const Tensor grad_weight = empty_on(weight, weight.sizes());
+  if (self.numel() == 0) return {grad_input, grad_weight.zero_()};
+  launch(aclnn::PreluBackward, grad, self, flat(weight), grad_input, flat(grad_weight));
+  return {grad_input, grad_weight};
+}
+
+// The mask says what to leave out. Type 1 is a padding mask, [batch, keys].
+Tensor masked_softmax(In self, In mask, std::optional<int64_t> dim, std::optional<int64_t> type) {
+  TORCH_CHECK(mask.scalar_type() == at::kBool, "Mask should be a boolean tensor");
+  const bool of_keys = type == 1 && mask.dim() == 2 && self.dim() == 4;
+  return self.masked_fill(of_keys ? mask.unsqueeze(1).unsqueeze(1) : mask, -INFINITY)
+      .softmax(dim.value_or(-1));
+}
+
+Tensor masked_softmax_backward(In grad, In output, In mask, std::optional<int64_t> dim) {
+  const Tensor kept = output.masked_fill(mask, 0);
+  return kept * (grad - (grad * kept).sum(dim.value_or(-1), /*keepdim=*/true));
+}
+
 }  // namespace
 
 ATEN_KERNELS {
@@ -73,6 +126,33 @@ ATEN_KERNELS {
   define_structured<UnaryMeta<Number, Number>>(library, "hardtanh", Pointwise<aclnn::Hardtanh>());
   define_structured<BinaryMeta<Number, Number>>(library, "hardtanh_backward",
                                                 Pointwise<aclnn::HardtanhBackward>());
+
+  ACTIVATION(glu, Body<glu>);
+  ACTIVATION(hardshrink, Pointwise<aclnn::Hardshrink>);
+  ACTIVATION(hardshrink_backward, PointwiseOrFormula<aclnn::HardshrinkBackward, shrink_backward>);
+  ACTIVATION(hardsigmoid, FloatsOnly<Pointwise<aclnn::Hardsigmoid>>);
+  ACTIVATION(hardsigmoid_backward, Pointwise<aclnn::HardsigmoidBackward>);
+  ACTIVATION(mish, Pointwise<aclnn::Mish>);
+  ACTIVATION(softshrink, Pointwise<aclnn::Softshrink>);
+  ACTIVATION(softshrink_backward, PointwiseOrFormula<aclnn::SoftshrinkBackward, shrink_backward>);
+  define_structured<UnaryMeta<>>(library, "hardswish", Pointwise<aclnn::Hardswish>());
+  define_structured<BinaryMeta<>>(library, "hardswish_backward",
+                                  Pointwise<aclnn::HardswishBackwardV2>());
+  define_structured<BinaryMeta<>>(
+      library, "mish_backward",
+      PointwiseOrFormula<aclnn::MishBackward, at::native::math_mish_backward>());
+  define(library, "glu_backward", glu_backward);
+  define(library, "_prelu_kernel", prelu);
+  define(library, "_prelu_kernel_backward", prelu_backward);
+  define(library, "_masked_softmax", masked_softmax);
+  define(library, "_masked_softmax_backward", masked_softmax_backward);
+  library.impl("glu_backward_jvp", at::native::glu_backward_jvp);
+  define(
+      library, "glu_jvp", +[](In result, In self, In tangent, int64_t dim) {
+        const auto tangents = tangent.chunk(2, dim);
+        const Tensor gate = self.chunk(2, dim)[1].sigmoid();
+        return tangents[0] * gate + result * (1 - gate) * tangents[1];
+      });
 }
 
 }  // namespace npu

@@ -76,7 +76,11 @@ Tensor index(In self, const IndexList& indices) {
   check_on_device(self);
   const Selection selection(self, indices);
   Tensor out = empty_on(self, selection.sizes);
-  launch(aclnn::Index, self, selection.indices, out);
+  if (self.is_complex()) {
+    launch(aclnn::Index, at::view_as_real(self), selection.indices, at::view_as_real(out));
+  } else {
+    launch<Launch::kMoving>(aclnn::Index, self, selection.indices, out);
+  }
   return out;
 }
 
@@ -92,6 +96,11 @@ bool fills_by_mask(In self, const IndexList& indices, In values) {
   return true;
 }
 
+void index_put_parts(Out self, TensorList indices, In values, bool accumulate, bool unsafe) {
+  launch(aclnn::IndexPutImpl, at::view_as_real(self), indices, at::view_as_real(values), accumulate,
+         unsafe);
+}
+
 Tensor& index_put(Tensor& self, const IndexList& indices, In values, bool accumulate, bool unsafe) {
   check_on_device(self);
   if (!accumulate && fills_by_mask(self, indices, values)) return self;
@@ -105,6 +114,10 @@ Tensor& index_put(Tensor& self, const IndexList& indices, In values, bool accumu
               "shape mismatch: value tensor of shape ", values.sizes(),
               " cannot be broadcast to indexing result of shape ", IntArrayRef(selection.sizes));
   if (c10::multiply_integers(selection.sizes) == 0) return self;
+  if (self.is_complex()) {
+    index_put_parts(self, selection.indices, values.to(self.device()), accumulate, unsafe);
+    return self;
+  }
   launch(aclnn::IndexPutImpl, self, selection.indices, values, accumulate, unsafe);
   return self;
 }

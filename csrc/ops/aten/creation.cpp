@@ -63,6 +63,13 @@ Tensor& arange(const Scalar& start, const Scalar& end, const Scalar& step, Tenso
 Tensor& linspace(const Scalar& start, const Scalar& end, int64_t steps, Tensor& out) {
   TORCH_CHECK(steps >= 0, "number of steps must be non-negative");
   at::native::resize_output(out, {steps});
+  if (out.is_complex() && out.scalar_type() != at::kComplexHalf) {
+    Tensor real = at::real(out);
+    Tensor imaginary = at::imag(out);
+    linspace(start.toComplexDouble().real(), end.toComplexDouble().real(), steps, real);
+    linspace(start.toComplexDouble().imag(), end.toComplexDouble().imag(), steps, imaginary);
+    return out;
+  }
   launch(aclnn::Linspace, start, end, steps, out);
   return out;
 }
@@ -71,6 +78,26 @@ Tensor& eye(int64_t rows, int64_t columns, Tensor& out) {
   TORCH_CHECK(rows >= 0, "n must be greater or equal to 0, got ", rows);
   TORCH_CHECK(columns >= 0, "m must be greater or equal to 0, got ", columns);
   out.resize_({rows, columns}).zero_().diagonal().fill_(1);
+  return out;
+}
+
+Tensor& logspace(const Scalar& start, const Scalar& end, int64_t steps, double base, Tensor& out) {
+  TORCH_CHECK(steps >= 0, "number of steps must be non-negative");
+  at::native::resize_output(out, {steps});
+  if (out.is_floating_point() && try_launch(aclnn::LogSpace, start, end, steps, base, out))
+    return out;
+  out.copy_(at::pow(base, at::linspace(start, end, steps,
+                                       out.options().dtype(out.is_complex() ? at::kComplexDouble
+                                                                            : at::kDouble))));
+  return out;
+}
+
+Tensor& inclusive_range(const Scalar& start, const Scalar& end, const Scalar& step, Tensor& out) {
+  at::native::arange_check_bounds(start, end, step);
+  const auto count =
+      static_cast<int64_t>((end.toDouble() - start.toDouble()) / step.toDouble() + 1);
+  at::native::resize_output(out, {count});
+  launch(aclnn::Range, start, end, step, out);
   return out;
 }
 
@@ -86,6 +113,9 @@ ATEN_KERNELS {
   define(
       library, "eye.out",
       +[](int64_t size, Tensor& out) -> Tensor& { return eye(size, size, out); });
+
+  define(library, "logspace.out", logspace);
+  define(library, "range.out", inclusive_range);
 }
 
 }  // namespace npu

@@ -70,17 +70,13 @@ void mark_changed(List tensors) {
   for (In tensor : tensors) tensor.unsafeGetTensorImpl()->bump_version();
 }
 
-template <class... Rest, class Entry>
-void run_in_place(Entry& entry, void (*loop)(List, Rest...), List self,
-                  std::type_identity_t<Rest>... rest) {
+template <class... Rest, class Entry, class Loop>
+void run_in_place(Entry& entry, const Loop& loop, List self, std::type_identity_t<Rest>... rest) {
   if (!suits(self, self) || !(suits(self, rest) && ...)) return loop(self, rest...);
   in_parts(self.size(), kListsIn<Rest...>, [&](size_t start, size_t count) {
     const List some = part(self, start, count);
-    try {
-      launch<Launch::kExactly>(entry, some, part(rest, start, count)..., some);
-    } catch (const Refusal&) {
+    if (!try_launch<Launch::kExactly>(entry, some, part(rest, start, count)..., some))
       loop(some, part(rest, start, count)...);
-    }
   });
   mark_changed(self);
 }
@@ -126,21 +122,22 @@ void add_quotients(List self, List first, List second, Numbers numbers) {
       !self.empty() && suits(self, numbers) &&
       std::ranges::all_of(numbers, [&](Number n) { return n.toDouble() == numbers[0].toDouble(); });
   if (!uniform) return loops::_foreach_addcdiv_(self, first, second, numbers);
-  run_in_place<List, List, Number>(aclnn::ForeachAddcdivScalarV2, loops::_foreach_addcdiv_, self,
-                                   first, second, numbers[0]);
+  void (*loop)(List, List, List, Number) = loops::_foreach_addcdiv_;
+  run_in_place<List, List, Number>(aclnn::ForeachAddcdivScalarV2, loop, self, first, second,
+                                   numbers[0]);
 }
 
-// The order of a norm stays an integer, unlike the numbers that are operands.
-struct Order {
-  Number value;
+// The order of a norm or a mode stays an integer, unlike the numbers that are operands.
+struct Choice {
+  int64_t value;
 };
-bool suits(List /*first*/, Order order) { return order.value.equal(1) || order.value.equal(2); }
-Number part(Order order, size_t /*start*/, size_t /*count*/) { return order.value; }
+bool suits(List /*first*/, Choice /*choice*/) { return true; }
+Scalar part(Choice choice, size_t /*start*/, size_t /*count*/) { return choice.value; }
 
 std::vector<Tensor> norms(List self, Number order, std::optional<ScalarType> dtype) {
-  if (!dtype) {
-    auto results = run<Order>(aclnn::ForeachNorm, [](In tensor) { return empty_on(tensor, {}); },
-                              self, {order});
+  if (!dtype && (order.equal(1) || order.equal(2))) {
+    auto results = run<Choice>(aclnn::ForeachNorm, [](In tensor) { return empty_on(tensor, {}); },
+                               self, {order.toLong()});
     if (results) return std::move(*results);
   }
   return loops::_foreach_norm(self, order, dtype);
@@ -156,6 +153,29 @@ void zero(List self) {
   } catch (const Refusal&) {
     loops::_foreach_zero_(self);
   }
+}
+
+template <int64_t kMode, std::vector<Tensor> (*kLoop)(List), void (*kLoopInPlace)(List)>
+void define_rounding(torch::Library& library, const std::string& name) {
+  library.impl(("_foreach_" + name).c_str(), +[](List self) {
+    auto results = run<Choice>(aclnn::ForeachRoundOffNumberV2, same_shape, self, {kMode});
+    return results ? std::move(*results) : kLoop(self);
+  });
+  library.impl(("_foreach_" + name + "_").c_str(), +[](List self) {
+    run_in_place<Choice>(aclnn::ForeachRoundOffNumberV2,
+                         [](List some, auto /*mode*/) { kLoopInPlace(some); }, self, {kMode});
+  });
+}
+
+void copy(List self, List sources, bool non_blocking) {
+  if (!suits(self, self) || !suits(self, sources))
+    return loops::_foreach_copy_(self, sources, non_blocking);
+  in_parts(self.size(), 2, [&](size_t start, size_t count) {
+    const List some = part(self, start, count);
+    if (!try_launch<Launch::kExactly>(aclnn::ForeachCopy, part(sources, start, count), some))
+      loops::_foreach_copy_(some, part(sources, start, count));
+  });
+  mark_changed(self);
 }
 
 }  // namespace
@@ -180,6 +200,50 @@ ATEN_KERNELS {
   library.impl("_foreach_addcdiv_.ScalarList", add_quotients);
   library.impl("_foreach_norm.Scalar", norms);
   library.impl("_foreach_zero_", zero);
+
+  FOREACH(abs, "", ForeachAbs);
+  FOREACH(acos, "", ForeachAcos);
+  FOREACH(asin, "", ForeachAsin);
+  FOREACH(atan, "", ForeachAtan);
+  FOREACH(cos, "", ForeachCos);
+  FOREACH(cosh, "", ForeachCosh);
+  FOREACH(erf, "", ForeachErf);
+  FOREACH(erfc, "", ForeachErfc);
+  FOREACH(exp, "", ForeachExp);
+  FOREACH(expm1, "", ForeachExpm1);
+  FOREACH(log, "", ForeachLog);
+  FOREACH(log10, "", ForeachLog10);
+  FOREACH(log1p, "", ForeachLog1p);
+  FOREACH(log2, "", ForeachLog2);
+  FOREACH(reciprocal, "", ForeachReciprocal);
+  FOREACH(sigmoid, "", ForeachSigmoid);
+  FOREACH(sign, "", ForeachSign);
+  FOREACH(sin, "", ForeachSin);
+  FOREACH(sinh, "", ForeachSinh);
+  FOREACH(tan, "", ForeachTan);
+  FOREACH(tanh, "", ForeachTanh);
+  FOREACH(sub, ".Scalar", ForeachSubScalarV2, Number);
+  FOREACH(sub, ".ScalarList", ForeachSubScalarList, Numbers);
+  FOREACH(pow, ".Scalar", ForeachPowScalarV2, Number);
+  FOREACH(pow, ".ScalarList", ForeachPowScalarList, Numbers);
+  FOREACH(pow, ".List", ForeachPowList, List);
+  FOREACH(lerp, ".List", ForeachLerpList, List, List);
+  FOREACH(minimum, ".List", ForeachMinimumList, List);
+  FOREACH(clamp_min, ".List", ForeachMaximumList, List);
+  FOREACH(clamp_max, ".List", ForeachMinimumList, List);
+  FOREACH(maximum, ".Scalar", ForeachMaximumScalarV2, Number);
+  FOREACH(maximum, ".ScalarList", ForeachMaximumScalarList, Numbers);
+  FOREACH(clamp_min, ".Scalar", ForeachMaximumScalarV2, Number);
+  FOREACH(clamp_min, ".ScalarList", ForeachMaximumScalarList, Numbers);
+  FOREACH(minimum, ".Scalar", ForeachMinimumScalarV2, Number);
+  FOREACH(minimum, ".ScalarList", ForeachMinimumScalarList, Numbers);
+  FOREACH(clamp_max, ".Scalar", ForeachMinimumScalarV2, Number);
+  FOREACH(clamp_max, ".ScalarList", ForeachMinimumScalarList, Numbers);
+  define_rounding<1, loops::_foreach_round, loops::_foreach_round_>(library, "round");
+  define_rounding<2, loops::_foreach_floor, loops::_foreach_floor_>(library, "floor");
+  define_rounding<3, loops::_foreach_ceil, loops::_foreach_ceil_>(library, "ceil");
+  define_rounding<5, loops::_foreach_trunc, loops::_foreach_trunc_>(library, "trunc");
+  library.impl("_foreach_copy_", copy);
 }
 
 }  // namespace npu

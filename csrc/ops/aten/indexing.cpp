@@ -4,6 +4,8 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 
+#include "csrc/ops/dimensions.h"
+#include "csrc/ops/indices.h"
 #include "csrc/ops/scalars.h"
 #include "csrc/ops/structured.h"
 
@@ -11,13 +13,6 @@ namespace npu {
 namespace {
 
 enum Reduction : uint8_t { kReplace, kAdd, kMultiply };
-
-int64_t wrap(int64_t dim, In self) { return at::maybe_wrap_dim(dim, self.dim()); }
-
-void check_index_dtype(const char* name, In index) {
-  TORCH_CHECK(index.scalar_type() == at::kLong || index.scalar_type() == at::kInt, name,
-              ": Expected dtype int32 or int64 for index, but got ", index.scalar_type());
-}
 
 struct IndexSelectMeta : Shapes {
   void meta(In self, int64_t dim, In index) {
@@ -66,13 +61,20 @@ void scatter_named(In self, int64_t dim, In index, const Source& source, std::st
 }
 
 void index_add(In self, int64_t dim, In index, In source, const Scalar& alpha, Out out) {
+  if (self.is_complex()) {
+    const auto parts = [](In tensor) {
+      return at::view_as_real(tensor.dim() > 0 ? tensor : tensor.unsqueeze(0));
+    };
+    return index_add(parts(self), wrap(dim, self), index, parts(source * alpha), 1, parts(out));
+  }
   out.copy_(self);
   if (index.numel() > 0) launch(aclnn::IndexAdd, out, wrap(dim, self), index, source, alpha, out);
 }
 
 void index_copy(In self, int64_t dim, In index, In source, Out out) {
   out.copy_(self);
-  if (index.numel() > 0) launch(aclnn::InplaceIndexCopy, out, wrap(dim, self), index, source);
+  if (index.numel() > 0)
+    launch<Launch::kMoving>(aclnn::InplaceIndexCopy, out, wrap(dim, self), index, source);
 }
 
 // Composed, since CANN's entry for an index tensor is recent and takes few dtypes.
@@ -94,28 +96,40 @@ Tensor& masked_scatter(Tensor& self, In mask, In source) {
   TORCH_CHECK(mask.scalar_type() == at::kBool,
               "masked_scatter_ only supports boolean masks, but got mask with dtype ",
               mask.dtype());
-  launch(aclnn::InplaceMaskedScatter, self, at::expand_inplace(self, mask), source);
+  launch<Launch::kMoving>(aclnn::InplaceMaskedScatter, self, at::expand_inplace(self, mask),
+                          source);
   return self;
 }
 
-Tensor embedding(In weight, In indices, int64_t /*padding_index*/, bool /*scale_by_frequency*/,
-                 bool /*sparse*/) {
-  TORCH_CHECK(weight.dim() == 2, "'weight' must be 2-D");
-  check_index_dtype("embedding()", indices);
-  at::DimVector sizes(indices.sizes());
-  sizes.push_back(weight.size(1));
-  Tensor out = empty_on(weight, sizes);
-  launch(aclnn::Embedding, weight, indices, out);
+// CANN's documents do not promise that a negative index counts from the end.
+Tensor from_start(In index, In self, const char* name) {
+  TORCH_CHECK(index.scalar_type() == at::kLong, name,
+              "(): Expected a long tensor for index, but got ", index.scalar_type());
+  TORCH_CHECK_INDEX(self.numel() > 0 || index.numel() == 0, name,
+                    "(): tried to index an empty tensor");
+  return at::where((index < 0) & (index >= -self.numel()), index + self.numel(), index);
+}
+
+Tensor take(In self, In index) {
+  Tensor out = empty_on(self, index.sizes());
+  launch(aclnn::Take, self, from_start(index, self, "take"), out);
   return out;
 }
 
-Tensor embedding_backward(In grad, In indices, int64_t rows, int64_t padding_index,
-                          bool scale_by_frequency) {
-  Tensor out = empty_on(grad, {rows, grad.size(-1)});
-  if (indices.numel() == 0) return out.zero_();
-  launch(aclnn::EmbeddingDenseBackward, grad, indices, rows, padding_index, scale_by_frequency,
-         out);
-  return out;
+Tensor& put(Tensor& self, In index, In source, bool accumulate) {
+  const Tensor places = from_start(index, self, "put_");
+  TORCH_CHECK(self.dtype() == source.dtype(),
+              "put_(): self and source expected to have the same dtype, but got self.dtype = ",
+              self.scalar_type(), " and source.dtype = ", source.scalar_type());
+  TORCH_CHECK_INDEX(source.numel() == index.numel(),
+                    "put_(): Expected source and index to have the same number of elements, but "
+                    "got source.numel() = ",
+                    source.numel(), ", index.numel() = ", index.numel());
+  at::assert_no_internal_overlap(self);
+  at::assert_no_overlap(self, index);
+  at::assert_no_overlap(self, source);
+  if (index.numel() > 0) launch(aclnn::InplacePut, self, places, source, accumulate);
+  return self;
 }
 
 }  // namespace
@@ -124,11 +138,11 @@ ATEN_KERNELS {
   namespace meta = at::meta;
   define_structured<IndexSelectMeta>(
       library, "index_select", [](In self, int64_t dim, In index, Out out) {
-        launch(aclnn::IndexSelect, self, wrap(dim, self), index, out);
+        launch<Launch::kMoving>(aclnn::IndexSelect, self, wrap(dim, self), index, out);
       });
   define_structured<meta::structured_gather>(
       library, "gather", [](In self, int64_t dim, In index, bool /*sparse_grad*/, Out out) {
-        launch(aclnn::Gather, self, wrap(dim, self), index, out);
+        launch<Launch::kMoving>(aclnn::Gather, self, wrap(dim, self), index, out);
       });
   define_structured<meta::structured_scatter_src>(library, "scatter.src",
                                                   Body<scatter<Tensor, kReplace>>());
@@ -145,8 +159,9 @@ ATEN_KERNELS {
   define(library, "index_fill_.int_Scalar", index_fill<Scalar>);
   define(library, "index_fill_.int_Tensor", index_fill<Tensor>);
   define(library, "masked_scatter_", masked_scatter);
-  define(library, "embedding", embedding);
-  define(library, "embedding_dense_backward", embedding_backward);
+
+  define(library, "take", take);
+  define(library, "put_", put);
 }
 
 }  // namespace npu

@@ -7,9 +7,10 @@
 
 #include "csrc/cann/aclnn/matmul.h"
 #include "csrc/ops/alias.h"
-#include "csrc/ops/cube.h"
+#include "csrc/ops/fractal.h"
 #include "csrc/ops/plain_tensor.h"
 #include "csrc/ops/registration.h"
+#include "csrc/ops/settings.h"
 
 namespace npu {
 namespace {
@@ -36,6 +37,7 @@ bool suits(In input, In weight, MaybeIn bias) {
            tensor.dtype() == input.dtype() && tensor.device() == input.device();
   };
   if (!matches(input) || !matches(weight) || accumulation_type(input) != at::kFloat) return false;
+  if (uses_compatible_impl || is_fractal(weight)) return false;
   if (weight.dim() != 2 || input.dim() < 2 || input.size(-1) != weight.size(1)) return false;
   if (input.dim() > 2 && !input.is_contiguous()) return false;
   return !is_given(bias) || (matches(*bias) && bias->sizes() == IntArrayRef(weight.size(0)));

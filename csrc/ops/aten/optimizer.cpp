@@ -2,6 +2,7 @@
 #include "csrc/cann/aclnn/optimizer.h"
 
 #include "csrc/ops/registration.h"
+#include "csrc/runtime/overflow.h"
 
 namespace npu {
 namespace {
@@ -70,6 +71,10 @@ void check_and_unscale(List grads, Tensor& found_inf, In inverse_scale) {
               "found_inf must be a 1-element float tensor.");
   TORCH_CHECK(inverse_scale.numel() == 1 && inverse_scale.scalar_type() == at::kFloat,
               "inv_scale must be a 1-element float tensor.");
+  if (chip().saturates) {  // the gradients hold no inf to find
+    const Stream stream = Stream::current(found_inf.device().index());
+    if (has_overflowed(stream)) found_inf.fill_(1);
+  }
   constexpr size_t kTensorsInLaunch = 48;
   for (size_t start = 0; start < grads.size(); start += kTensorsInLaunch) {
     const List some = grads.slice(start, std::min(kTensorsInLaunch, grads.size() - start));
@@ -88,6 +93,7 @@ void check_and_unscale(List grads, Tensor& found_inf, In inverse_scale) {
 // Composed, since no released CANN is known to have an entry for it.
 Tensor& update_scale(Tensor& scale, Tensor& clean_steps, In found_inf, double growth,
                      double backoff, int64_t interval) {
+  if (chip().saturates) clear_overflow(Stream::current(scale.device().index()));
   const Tensor overflowed = (found_inf != 0).view(scale.sizes());
   const Tensor due = (clean_steps.add_(1) == interval).view(scale.sizes());
   const Tensor grown = scale * growth;

@@ -12,11 +12,20 @@ namespace {
 namespace templates = at::native::templates;
 using Generator = std::optional<at::Generator>;
 
+Tensor flat_if_tensor(In tensor) { return tensor.reshape({-1}); }
+template <class Other>
+const Other& flat_if_tensor(const Other& other) {
+  return other;
+}
+
 // Appends the generator's next seed and offset to the arguments.
 template <class Entry, class... Arguments>
 void draw(Entry& entry, Out self, const Generator& generator, const Arguments&... arguments) {
   const auto [seed, offset] = next_random_state(generator, self.device().index());
-  launch(entry, self, arguments..., seed, offset);
+  if (self.dim() <= aclnn::kMaxRank) return launch(entry, self, arguments..., seed, offset);
+  const Tensor line = empty_on(self, self.numel());
+  launch(entry, line, flat_if_tensor(arguments)..., seed, offset);
+  self.copy_(line.view(self.sizes()));
 }
 
 template <class>

@@ -11,9 +11,7 @@ using Dims = at::OptionalIntArrayRef;
 using MaybeType = std::optional<ScalarType>;
 using MaybeScalar = const std::optional<Scalar>&;
 
-int64_t wrap(int64_t dim, In self) { return at::maybe_wrap_dim(dim, self.dim()); }
-
-Tensor flat(In tensor) { return tensor.reshape({-1}); }
+Tensor within_rank(In self) { return self.dim() > aclnn::kMaxRank ? flat(self) : self; }
 
 void sum(In self, Dims dims, bool keep, MaybeType /*dtype*/, Out out) {
   if (self.numel() == 0) return void(out.zero_());
@@ -41,14 +39,18 @@ Tensor overall_extreme(In self) {
               "Expected reduction dim to be specified for input.numel() == 0. "
               "Specify the reduction dim with the 'dim' argument.");
   Tensor out = empty_on(self, {});
-  extreme<kEntry>(self, {}, false, out);
+  extreme<kEntry>(within_rank(self), {}, false, out);
   return out;
 }
 
-template <auto& kEntry>
+template <auto& kEntry, auto kFindPlaces>
 void extreme_with_index(In self, int64_t dim, bool keep, Out values, Out indices) {
-  if (self.dim() == 0) return launch(kEntry, flat(self), 0, false, values, indices);
-  launch(kEntry, self, wrap(dim, self), keep, values, indices);
+  if (self.dim() == 0)
+    return extreme_with_index<kEntry, kFindPlaces>(flat(self), 0, false, values, indices);
+  if (try_launch(kEntry, self, wrap(dim, self), keep, values, indices)) return;
+  const Tensor places = kFindPlaces(self, dim, /*keepdim=*/true);
+  values.copy_(self.gather(dim, places).view(values.sizes()));
+  indices.copy_(places.view(indices.sizes()));
 }
 
 template <auto& kEntry>
@@ -59,7 +61,7 @@ void index_of_extreme(In self, std::optional<int64_t> dim, bool keep, Out out) {
 
 template <auto& kEntry, bool kOfNothing>
 struct Logical {
-  void operator()(In self, Out out) const { (*this)(self, Dims(), false, out); }
+  void operator()(In self, Out out) const { (*this)(within_rank(self), Dims(), false, out); }
   void operator()(In self, int64_t dim, bool keep, Out out) const {
     (*this)(self, Dims(dim), keep, out);
   }
@@ -89,12 +91,21 @@ std::tuple<Tensor, Tensor> variance_and_mean(In self, Dims named, MaybeScalar co
   const auto sizes = reduced_shape(self, dims, keep);
   Tensor variance = empty_on(self, sizes);
   Tensor average = empty_on(self, sizes);
-  if (self.numel() == 0 && !self.is_complex()) return {variance.fill_(NAN), average.fill_(NAN)};
+  if (self.is_complex()) {
+    const auto [of_real, real] = variance_and_mean(at::real(self), named, correction, keep);
+    const auto [of_imag, imag] = variance_and_mean(at::imag(self), named, correction, keep);
+    return {of_real + of_imag, at::complex(real, imag)};
+  }
+  if (self.numel() == 0) return {variance.fill_(NAN), average.fill_(NAN)};
+  const double count = static_cast<double>(self.numel()) / static_cast<double>(variance.numel());
   // CANN takes only a whole correction.
   const bool whole = lost == std::floor(lost);
-  launch(aclnn::VarMean, self, dims, whole ? static_cast<int64_t>(lost) : 0, keep, variance,
-         average);
-  const double count = static_cast<double>(self.numel()) / static_cast<double>(variance.numel());
+  if (!try_launch(aclnn::VarMean, self, dims, whole ? static_cast<int64_t>(lost) : 0, keep,
+                  variance, average)) {
+    const Tensor centre = self.mean(dims, /*keepdim=*/true);
+    return {(self - centre).square_().sum(dims, keep).div_(std::max(count - lost, 0.0)),
+            centre.view(sizes)};
+  }
   if (!whole) variance.mul_(count / std::max(count - lost, 0.0));
   return {variance, average};
 }
@@ -103,7 +114,8 @@ std::tuple<Tensor, Tensor> deviation_and_mean(In self, Dims dims, MaybeScalar co
                                               bool keep) {
   const auto [variance, average] =
       variance_and_mean(*as_dtype(self, accumulation_type(self)), dims, correction, keep);
-  return {variance.sqrt_().to(self.scalar_type()), average.to(self.scalar_type())};
+  return {variance.sqrt_().to(c10::toRealValueType(self.scalar_type())),
+          average.to(self.scalar_type())};
 }
 
 template <auto kWithMean>
@@ -113,6 +125,32 @@ Tensor without_mean(In self, Dims dims, MaybeScalar correction, bool keep) {
 
 // Without a kernel that can stop the device, the host must look.
 void assert_true(In self, std::string_view message) { TORCH_CHECK(self.is_nonzero(), message); }
+
+Tensor sum_of_numbers(In self, Dims named, bool keep, MaybeType dtype) {
+  if (!self.is_floating_point() && !self.is_complex()) return self.sum(named, keep, dtype);
+  const auto dims = reduced_dims(self, named);
+  Tensor out = empty_on(self, reduced_shape(self, dims, keep), dtype);
+  if (self.numel() > 0 && out.is_floating_point() &&
+      try_launch(aclnn::ReduceNansum, self, dims, keep, out.scalar_type(), out))
+    return out;
+  return self.masked_fill(self.isnan(), 0).sum(named, keep, dtype);
+}
+
+void norm(In self, MaybeScalar order, IntArrayRef dims, bool keep, Out out) {
+  const ScalarType dtype =
+      self.is_complex() ? c10::toComplexType(out.scalar_type()) : out.scalar_type();
+  out.copy_(at::linalg_vector_norm(self.to(dtype), order.value_or(2), dims.empty() ? Dims() : dims,
+                                   keep));
+}
+
+void renorm(In self, const Scalar& order, int64_t dim, const Scalar& most, Out out) {
+  launch(aclnn::Renorm, self, order, wrap(dim, self), most, out);
+}
+
+Tensor trace(In self) {
+  TORCH_CHECK(self.dim() == 2, "trace: expected a matrix, but got tensor with dim ", self.dim());
+  return self.diagonal().sum();
+}
 
 }  // namespace
 
@@ -135,10 +173,10 @@ ATEN_KERNELS {
       });
   define(library, "max", overall_extreme<aclnn::Amax>);
   define(library, "min", overall_extreme<aclnn::Amin>);
-  define_structured<meta::structured_max_dim, 2>(library, {"max.dim", "dim_max"},
-                                                 Body<extreme_with_index<aclnn::MaxDim>>());
-  define_structured<meta::structured_min_dim, 2>(library, {"min.dim", "dim_min"},
-                                                 Body<extreme_with_index<aclnn::MinDim>>());
+  define_structured<meta::structured_max_dim, 2>(
+      library, {"max.dim", "dim_max"}, Body<extreme_with_index<aclnn::MaxDim, at::argmax>>());
+  define_structured<meta::structured_min_dim, 2>(
+      library, {"min.dim", "dim_min"}, Body<extreme_with_index<aclnn::MinDim, at::argmin>>());
   define_structured<meta::structured_argmax>(library, "argmax",
                                              Body<index_of_extreme<aclnn::ArgMax>>());
   define_structured<meta::structured_argmin>(library, "argmin",
@@ -161,23 +199,27 @@ ATEN_KERNELS {
         assert_true(self, "Expected Tensor with single nonzero value, but got zero");
       });
 
-  define_structured<meta::structured_cumsum>(
-      library, "cumsum", [](In self, int64_t dim, MaybeType, Out out) {
-        launch(aclnn::Cumsum, as_dtype(self, out.scalar_type()), wrap(dim, self), out.scalar_type(),
-               out);
-      });
-  define_structured<meta::structured_cumprod>(
-      library, "cumprod", [](In self, int64_t dim, MaybeType, Out out) {
-        launch(aclnn::Cumprod, as_dtype(self, out.scalar_type()), Scalar(wrap(dim, self)),
-               out.scalar_type(), out);
-      });
-
   define_structured<meta::structured_linalg_vector_norm>(library, "linalg_vector_norm",
                                                          Body<vector_norm>());
   define(library, "var_mean.correction", variance_and_mean);
   define(library, "std_mean.correction", deviation_and_mean);
   define(library, "var.correction", without_mean<variance_and_mean>);
   define(library, "std.correction", without_mean<deviation_and_mean>);
+
+  define_structured<meta::structured_norm_ScalarOpt_dim>(library, "norm.ScalarOpt_dim",
+                                                         Body<norm>());
+  define_structured<meta::structured_norm_ScalarOpt_dim_dtype>(
+      library, {"norm.ScalarOpt_dim_dtype", "dtype_out"},
+      [](In self, MaybeScalar order, IntArrayRef dims, bool keep, ScalarType, Out out) {
+        norm(self, order, dims, keep, out);
+      });
+  define_structured<meta::structured_renorm>(library, "renorm", Body<renorm>());
+  define(library, "nansum", sum_of_numbers);
+  define(library, "trace", trace);
+  define(library, "_aminmax", +[](In self) { return at::aminmax(self); });
+  define(
+      library, "_aminmax.dim",
+      +[](In self, int64_t dim, bool keep) { return at::aminmax(self, dim, keep); });
 }
 
 }  // namespace npu

@@ -1,137 +1,122 @@
-// Sorting, searching and counting.
+// Sorting and order statistics.
 #include "csrc/cann/aclnn/sorting.h"
-
-#include <ATen/ExpandUtils.h>
-#include <ATen/native/BucketizationUtils.h>
-
+#include <ATen/MemoryOverlap.h>
+#include <ATen/native/ReduceOpsUtils.h>
+#include "csrc/ops/alias.h"
+#include "csrc/ops/dimensions.h"
 #include "csrc/ops/structured.h"
 
 namespace npu {
 namespace {
 
-// A result was allocated at its largest, and should not keep much more than it needs.
-Tensor trimmed(In result) {
-  return result.storage().nbytes() > 2 * result.nbytes() + 4096 ? result.clone() : result;
+using Pair = std::tuple<Tensor, Tensor>;
+
+// CANN sorts no float64, but its bits can be ordered as integers.
+Tensor sort_keys(In self) {
+  const Tensor bits = as_integers((self + 0.0).masked_fill_(self.isnan(), NAN));  // one 0, one NaN
+  return at::where(bits < 0, bits ^ INT64_MAX, bits);
 }
 
-Tensor nonzero(In self) {
-  if (self.dim() == 0) return empty_on(self, {self.is_nonzero() ? 1 : 0, 0}, at::kLong);
-  const Tensor places = empty_on(self, {self.numel(), self.dim()}, at::kLong);
-  launch<Launch::kResizing>(aclnn::Nonzero, self.is_complex() ? self != 0 : self, places);
-  return trimmed(places);
+void sort(In self, std::optional<bool> stable, int64_t dim, bool descending, Out values,
+          Out indices) {
+  if (self.scalar_type() != at::kDouble)
+    return launch(aclnn::Sort, self, stable.value_or(false), wrap(dim, self), descending, values,
+                  indices);
+  indices.copy_(std::get<1>(sort_keys(self).sort(stable, dim, descending)));
+  values.copy_(self.gather(dim, indices));
 }
 
-Tensor masked_select(In self, In mask) {
-  TORCH_CHECK(mask.scalar_type() == at::kBool, "masked_select: expected BoolTensor for mask");
-  const Tensor values =
-      empty_on(self, {c10::multiply_integers(at::infer_size(self.sizes(), mask.sizes()))});
-  launch<Launch::kResizing>(aclnn::MaskedSelect, self, mask, values);
-  return trimmed(values);
+void top(In self, int64_t k, int64_t dim, bool largest, bool sorted, Out values, Out indices) {
+  launch(aclnn::Topk, self, k, wrap(dim, self), largest, sorted, values, indices);
 }
 
-Tensor histc(In self, int64_t bins, const Scalar& low, const Scalar& high) {
-  TORCH_CHECK(bins > 0, "torch.histc: bins must be > 0");
-  TORCH_CHECK(low.toDouble() <= high.toDouble(), "torch.histc: max must be larger than min");
-  Tensor counts = empty_on(self, {bins});
-  if (self.numel() == 0) return counts.zero_();
-  launch(aclnn::Histc, self, bins, Scalar(low.toDouble()), Scalar(high.toDouble()), counts);
-  return counts;
+// One element from each line along `dim`. `native` may launch an entry for it. Otherwise `rank_of`
+// says, from the sorted lines, which element of each it is.
+template <class Native, class Rank>
+Pair statistic(const char* name, In self, int64_t dim, bool keep, const Native& native,
+               const Rank& rank_of) {
+  dim = wrap(dim, self);
+  at::native::zero_numel_check_dims(self, dim, name);
+  if (self.dim() == 0) return {self.clone(), at::zeros_like(self, at::kLong)};
+  const auto sizes = reduced_shape(self, dim, keep);
+  const Tensor values = empty_on(self, sizes);
+  const Tensor indices = empty_on(self, sizes, at::kLong);
+  if (values.numel() == 0 || native(dim, values, indices)) return {values, indices};
+  const auto [sorted, order] = self.movedim(dim, -1).sort(/*stable=*/std::optional(true), -1);
+  const Tensor ranks = rank_of(sorted);
+  return {sorted.gather(-1, ranks).reshape(sizes), order.gather(-1, ranks).reshape(sizes)};
 }
 
-Tensor bincount(In self, MaybeIn weights, int64_t least) {
-  TORCH_CHECK(least >= 0, "minlength should be >= 0");
-  TORCH_CHECK(self.dim() == 1 && c10::isIntegralType(self.scalar_type(), false) &&
-                  (self.numel() == 0 || self.min().item<int64_t>() >= 0),
-              "bincount only supports 1-d non-negative integral inputs.");
-  TORCH_CHECK(!is_given(weights) || weights->sizes() == self.sizes(),
-              "weights should be 1-d and have the same length as input");
-  const int64_t bins = std::max(least, self.numel() > 0 ? self.max().item<int64_t>() + 1 : 0);
-  const Tensor amounts =
-      !is_given(weights)
-          ? at::ones_like(self, at::kLong)
-          : weights->to(weights->scalar_type() == at::kFloat ? at::kFloat : at::kDouble);
-  return amounts.new_zeros({bins}).scatter_add_(0, self.to(at::kLong), amounts);
+Tensor same_rank(In sorted, int64_t rank) {
+  return empty_on(sorted, ending_in(sorted.sizes(), 1), at::kLong).fill_(rank);
 }
 
-Tensor find_places(In sequence, In self, bool as_int32, bool right,
-                   std::optional<std::string_view> side, MaybeIn sorter) {
-  Tensor places = empty_on(self, self.sizes(), as_int32 ? at::kInt : at::kLong);
-  at::native::searchsorted_pre_check(sequence, self, places, as_int32, right, side,
-                                     sorter.value_or(Tensor()));
-  if (sequence.numel() == 0) return places.zero_();
-  const ScalarType dtype = at::result_type(sequence, self);
-  launch(aclnn::SearchSorted, as_dtype(sequence, dtype), as_dtype(self, dtype), as_int32,
-         side ? side == "right" : right, sorter, places);
-  return places;
+std::tuple<Tensor&, Tensor&> deliver_both(const Pair& found, Tensor& values, Tensor& indices) {
+  return {deliver(std::get<0>(found), values), deliver(std::get<1>(found), indices)};
 }
 
-Tensor repeat_indices(In repeats, std::optional<int64_t> total) {
-  TORCH_CHECK(repeats.dim() == 1, "repeat_interleave only accept 1D vector as repeat");
-  TORCH_CHECK(repeats.scalar_type() == at::kLong || repeats.scalar_type() == at::kInt,
-              "repeats has to be Long or Int tensor");
-  if (repeats.numel() == 0) return empty_as(repeats);
-  const Tensor ends = repeats.cumsum(0);
-  if (!total) {
-    TORCH_CHECK(repeats.min().item<int64_t>() >= 0, "repeats can not be negative");
-    total = ends[-1].item<int64_t>();
-  }
-  return at::searchsorted(ends, at::arange(*total, ends.options()),
-                          repeats.scalar_type() == at::kInt, /*right=*/true);
+std::tuple<Tensor&, Tensor&> kth(In self, int64_t k, int64_t dim, bool keep, Tensor& out,
+                                 Tensor& out_indices) {
+  at::native::zero_numel_check_dims(self, wrap(dim, self), "kthvalue()");
+  TORCH_CHECK(k >= 1 && k <= (self.dim() > 0 ? self.size(dim) : 1),
+              "kthvalue(): selected number k out of range for dimension ", dim);
+  at::assert_no_overlap(self, out);
+  const auto native = [&](int64_t axis, Out values, Out indices) {
+    return try_launch(aclnn::Kthvalue, self, k, axis, keep, values, indices);
+  };
+  return deliver_both(statistic("kthvalue()", self, dim, keep, native,
+                                [&](In sorted) { return same_rank(sorted, k - 1); }),
+                      out, out_indices);
 }
 
-void is_in(In elements, In candidates, bool /*assume_unique*/, bool invert, Out out) {
-  // Comparing with a few candidates at a time bounds the memory.
-  const int64_t step =
-      std::max<int64_t>(1, (int64_t{1} << 24) / std::max<int64_t>(elements.numel(), 1));
-  const Tensor column = elements.reshape({-1, 1});
-  Tensor found;
-  for (In some : candidates.reshape({-1}).split(step)) {
-    const Tensor among = (column == some).any(1);
-    found = found.defined() ? found.logical_or_(among) : among;
-  }
-  out.copy_((invert ? found.logical_not_() : found).view(out.sizes()));
+template <auto& kEntry, bool kSkipsNan>
+Pair median(In self, int64_t dim, bool keep) {
+  const auto native = [&](int64_t axis, Out values, Out indices) {
+    return try_launch(kEntry, self, axis, keep, values, indices);
+  };
+  return statistic("median()", self, dim, keep, native, [](In sorted) {
+    const Tensor numbers = (sorted == sorted).sum(-1, /*keepdim=*/true);  // NaN sorts last
+    const Tensor middle = (numbers - 1).clamp_min_(0).floor_divide_(2);
+    return kSkipsNan ? middle : at::where(numbers < sorted.size(-1), numbers, middle);
+  });
+}
+
+template <auto& kEntry, bool kSkipsNan>
+void define_median(torch::Library& library, const std::string& name) {
+  define(
+      library, name + ".dim_values",
+      +[](In self, int64_t dim, bool keep, Tensor& values, Tensor& indices) {
+        return deliver_both(median<kEntry, kSkipsNan>(self, dim, keep), values, indices);
+      });
+  define(
+      library, name, +[](In self) {
+        if (self.numel() == 0)
+          return on_device(NAN, at::kFloat, self.device().index()).to(self.scalar_type());
+        return std::get<0>(median<kEntry, kSkipsNan>(flat(self), 0, false));
+      });
+}
+
+// The last element of the first longest run.
+Pair mode(In self, int64_t dim, bool keep) {
+  return statistic(
+      "mode()", self, dim, keep, [](int64_t, Out, Out) { return false; },
+      [](In sorted) {
+        const Tensor places = counting(sorted.size(-1), sorted);
+        const Tensor starts = std::get<0>(((sorted != sorted.roll(1, -1)) * places).cummax(-1));
+        return (places - starts).argmax(-1, /*keepdim=*/true);
+      });
 }
 
 }  // namespace
 
 ATEN_KERNELS {
-  namespace meta = at::meta;
-  define_structured<meta::structured_sort_stable, 2>(
-      library, {"sort.stable", "values_stable"},
-      [](In self, std::optional<bool> stable, int64_t dim, bool descending, Out values,
-         Out indices) {
-        launch(aclnn::Sort, self, stable.value_or(false), at::maybe_wrap_dim(dim, self.dim()),
-               descending, values, indices);
-      });
-  define_structured<meta::structured_topk, 2>(
-      library, {"topk", "values"},
-      [](In self, int64_t k, int64_t dim, bool largest, bool sorted, Out values, Out indices) {
-        launch(aclnn::Topk, self, k, at::maybe_wrap_dim(dim, self.dim()), largest, sorted, values,
-               indices);
-      });
-
-  define_structured<meta::structured_isin_Tensor_Tensor>(library, "isin.Tensor_Tensor",
-                                                         Body<is_in>());
-  define_structured<meta::structured_isin_Tensor_Scalar>(
-      library, "isin.Tensor_Scalar",
-      [](In elements, const Scalar& candidate, bool, bool invert, Out out) {
-        out.copy_(invert ? elements != candidate : elements == candidate);
-      });
-
-  define(library, "nonzero", nonzero);
-  define(library, "masked_select", masked_select);
-  define(library, "histc", histc);
-  define(library, "bincount", bincount);
-  define(library, "searchsorted.Tensor", find_places);
-  define(
-      library, "searchsorted.Scalar",
-      +[](In sequence, const Scalar& value, bool as_int32, bool right,
-          std::optional<std::string_view> side, MaybeIn sorter) {
-        const Tensor needle =
-            on_device(value, at::result_type(sequence, value), sequence.device().index());
-        return find_places(sequence, needle, as_int32, right, side, sorter);
-      });
-  define(library, "repeat_interleave.Tensor", repeat_indices);
+  define_structured<at::meta::structured_sort_stable, 2>(library, {"sort.stable", "values_stable"},
+                                                         Body<sort>());
+  define_structured<at::meta::structured_topk, 2>(library, {"topk", "values"}, Body<top>());
+  define(library, "kthvalue.values", kth);
+  define_median<aclnn::MedianDim, false>(library, "median");
+  define_median<aclnn::NanMedianDim, true>(library, "nanmedian");
+  define(library, "mode", mode);
 }
 
 }  // namespace npu

@@ -1,5 +1,8 @@
 // Allocation, views and copies: the operators that every device must have.
 #include <ATen/native/Resize.h>
+#include <ATen/native/ResizeCommon.h>
+#include <ATen/native/TensorFactories.h>
+#include <ATen/ops/_lazy_clone_native.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
 #include <ATen/ops/is_set_to_native.h>
@@ -10,6 +13,7 @@
 #include <ATen/ops/view_native.h>
 
 #include "csrc/ops/copy.h"
+#include "csrc/ops/fractal.h"
 #include "csrc/ops/registration.h"
 #include "csrc/runtime/allocator.h"
 
@@ -23,16 +27,30 @@ DeviceIndex index_of(optional<at::Device> device, optional<bool> pinned) {
   return device ? device->index() : DeviceIndex{-1};
 }
 
+bool fills_new_memory() {
+  const at::Context& context = at::globalContext();
+  return context.deterministicAlgorithms() && context.deterministicFillUninitializedMemory();
+}
+
+Tensor filled_if_asked(Tensor fresh) {
+  if (fills_new_memory()) [[unlikely]] {
+    at::native::fill_empty_deterministic_(fresh);
+  }
+  return fresh;
+}
+
 Tensor empty_kernel(IntArrayRef sizes, optional<ScalarType> dtype, optional<at::Layout> /*strided*/,
                     optional<at::Device> device, optional<bool> pinned,
                     optional<at::MemoryFormat> format) {
-  return empty(sizes, c10::dtype_or_default(dtype), index_of(device, pinned), format);
+  return filled_if_asked(
+      empty(sizes, c10::dtype_or_default(dtype), index_of(device, pinned), format));
 }
 
 Tensor empty_strided_kernel(IntArrayRef sizes, IntArrayRef strides, optional<ScalarType> dtype,
                             optional<at::Layout> /*strided*/, optional<at::Device> device,
                             optional<bool> pinned) {
-  return empty_strided(sizes, strides, c10::dtype_or_default(dtype), index_of(device, pinned));
+  return filled_if_asked(
+      empty_strided(sizes, strides, c10::dtype_or_default(dtype), index_of(device, pinned)));
 }
 
 Tensor zero_tensor(IntArrayRef sizes, optional<ScalarType> dtype, optional<at::Layout> /*strided*/,
@@ -56,8 +74,12 @@ void reshape_in_place(In self, IntArrayRef sizes, IntArrayRef strides, int64_t o
 
 In resize(In self, IntArrayRef sizes, optional<at::MemoryFormat> format) {
   TORCH_CHECK(format != at::MemoryFormat::Preserve, "Unsupported memory format ", *format);
-  if (self.sizes() != sizes)
+  if (self.sizes() != sizes) {
+    if (is_fractal(self)) make_plain(self);
+    const auto old_bytes = static_cast<int64_t>(self.storage().nbytes());
     reshape_in_place(self, sizes, c10::contiguous_strides(sizes), self.storage_offset());
+    if (fills_new_memory()) at::native::fill_resize_deterministic_(self, old_bytes);
+  }
   if (format) self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
   return self;
 }
@@ -87,6 +109,7 @@ Tensor copy_and_resize(In source, Out destination) {
 
 Scalar read_item(In self) {
   TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
+  if (is_fractal(self)) return read_item(self.clone());
   const at::TensorBase host = at::detail::empty_cpu({}, self.scalar_type());
   Stream::current(self.device().index())
       .copy_and_wait(host.mutable_data_ptr(), self.const_data_ptr(), self.itemsize(),
@@ -139,6 +162,9 @@ ATEN_KERNELS {
       });
   library.impl("_copy_from_and_resize", copy_and_resize);
   library.impl("_local_scalar_dense", read_item);
+  library.impl(
+      "_lazy_clone",
+      +[](In self) { return is_fractal(self) ? self.clone() : at::native::_lazy_clone(self); });
 }
 
 }  // namespace npu

@@ -30,8 +30,8 @@ struct WhereMeta : at::TensorIteratorBase {
 };
 
 void where(In condition, In self, In other, Out out) {
-  launch(aclnn::SWhere, condition, as_dtype(self, out.scalar_type()),
-         as_dtype(other, out.scalar_type()), out);
+  launch<Launch::kMoving>(aclnn::SWhere, condition, as_dtype(self, out.scalar_type()),
+                          as_dtype(other, out.scalar_type()), out);
 }
 
 void check_mask(In self, In mask) {
@@ -41,22 +41,12 @@ void check_mask(In self, In mask) {
 }
 
 // CANN's masked fill takes fewer dtypes than its select.
-template <class Fill>
-Tensor& fill_or_select(Tensor& self, In mask, const Fill& fill, const auto& value) {
-  check_mask(self, mask);
-  try {
-    fill();
-  } catch (const Refusal&) {
-    where(mask, value(), self, self);
-  }
-  return self;
-}
-
 Tensor& masked_fill_scalar(Tensor& self, In mask, const Scalar& value) {
   const Scalar fitted = fit(value, self.scalar_type());
-  return fill_or_select(
-      self, mask, [&] { launch(aclnn::InplaceMaskedFillScalar, self, mask, fitted); },
-      [&] { return on_device(fitted, self.scalar_type(), self.device().index()); });
+  check_mask(self, mask);
+  if (try_launch(aclnn::InplaceMaskedFillScalar, self, mask, fitted)) return self;
+  return at::where_out(self, mask, on_device(fitted, self.scalar_type(), self.device().index()),
+                       self);
 }
 
 Tensor& masked_fill_tensor(Tensor& self, In mask, In value) {
@@ -64,12 +54,19 @@ Tensor& masked_fill_tensor(Tensor& self, In mask, In value) {
               "masked_fill_ only supports a 0-dimensional value tensor, but got tensor with ",
               value.dim(), " dimension(s).");
   if (value.is_cpu()) return masked_fill_scalar(self, mask, value_of(value));
-  return fill_or_select(
-      self, mask,
-      [&] {
-        launch(aclnn::InplaceMaskedFillTensor, self, mask, as_dtype(value, self.scalar_type()));
-      },
-      [&] { return value; });
+  check_mask(self, mask);
+  const auto fitted = as_dtype(value, self.scalar_type());
+  if (try_launch(aclnn::InplaceMaskedFillTensor, self, mask, fitted)) return self;
+  return at::where_out(self, mask, *fitted, self);
+}
+
+// A bound that the dtype cannot hold is an error of the call, not of the kernel.
+void clamp(Iterator iterator, In self, const std::optional<Scalar>& low,
+           const std::optional<Scalar>& high, Out out) {
+  for (const auto& bound : {low, high}) {
+    if (bound) fit(*bound, iterator.common_dtype());
+  }
+  launch(aclnn::Clamp, promoted(iterator, self), low, high, out);
 }
 
 }  // namespace
@@ -82,7 +79,7 @@ ATEN_KERNELS {
   define_structured<meta::structured_lerp_Scalar>(library, "lerp.Scalar",
                                                   Pointwise<aclnn::Lerps>());
 
-  define_structured<meta::structured_clamp>(library, "clamp", Pointwise<aclnn::Clamp>());
+  define_structured<meta::structured_clamp>(library, "clamp", Body<clamp>());
   define_structured<meta::structured_clamp_Tensor>(library, "clamp.Tensor",
                                                    Pointwise<aclnn::ClampTensor>());
   define_structured<meta::structured_clamp_min_Tensor>(library, "clamp_min.Tensor",
@@ -91,11 +88,11 @@ ATEN_KERNELS {
                                                        Pointwise<aclnn::Minimum>());
   define_structured<meta::structured_clamp_min>(
       library, "clamp_min", [](Iterator iterator, In self, const Scalar& low, Out out) {
-        launch(aclnn::Clamp, promoted(iterator, self), low, std::optional<Scalar>(), out);
+        clamp(iterator, self, low, std::nullopt, out);
       });
   define_structured<meta::structured_clamp_max>(
       library, "clamp_max", [](Iterator iterator, In self, const Scalar& high, Out out) {
-        launch(aclnn::Clamp, promoted(iterator, self), std::optional<Scalar>(), high, out);
+        clamp(iterator, self, std::nullopt, high, out);
       });
 
   define_structured<WhereMeta>(library, "where.self", Body<where>());

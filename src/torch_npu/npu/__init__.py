@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from torch_npu import _C
-from torch_npu._C import conv, matmul
-from torch_npu.npu import amp, memory, random, streams, utils
+from torch_npu import _C, _patches
+from torch_npu.npu import amp, memory, npu_config, random, streams, utils
 from torch_npu.npu._autocast import (
     get_amp_supported_dtype,
     get_autocast_dtype,
@@ -45,6 +44,17 @@ from torch_npu.npu.memory import (
     reset_peak_memory_stats,
     set_per_process_memory_fraction,
 )
+from torch_npu.npu.npu_config import (
+    CubeMathType,
+    are_compatible_impl_enabled,
+    config,
+    conv,
+    is_jit_compile_false,
+    matmul,
+    set_compile_mode,
+    set_option,
+    use_compatible_impl,
+)
 from torch_npu.npu.random import (
     get_rng_state,
     get_rng_state_all,
@@ -69,6 +79,7 @@ from torch_npu.npu.streams import (
 from torch_npu.npu.utils import (
     _exchange_device,
     can_device_access_peer,
+    clear_npu_overflow_flag,
     current_device,
     device,
     device_count,
@@ -76,6 +87,7 @@ from torch_npu.npu.utils import (
     get_device_capability,
     get_device_name,
     get_device_properties,
+    get_npu_overflow_flag,
     get_soc_version,
     is_available,
     is_bf16_supported,
@@ -96,6 +108,7 @@ def is_initialized() -> bool:
 def _lazy_init() -> None:
     """Torch calls this before it first uses the device."""
     _C.initialize()
+    _patches.apply()
     while _deferred_calls:
         _deferred_calls.pop(0)()
 
@@ -111,18 +124,6 @@ def init() -> None:
     """Make the current device's context now, and not on first use."""
     _lazy_init()
     _C.bind_context()
-
-
-def set_compile_mode(jit_compile: bool = False) -> None:
-    """Operators always run CANN's prebuilt kernels, so only False is accepted."""
-    if jit_compile:
-        raise NotImplementedError(
-            "This torch_npu does not compile operators just in time. Pass jit_compile=False."
-        )
-
-
-def is_jit_compile_false() -> bool:
-    return True
 
 
 def cpu_fallback_counts() -> dict[str, int]:

@@ -8,6 +8,10 @@ from functools import cache
 import torch
 
 from torch_npu import _C
+from torch_npu.npu._overflow import clear_npu_overflow_flag as clear_npu_overflow_flag
+from torch_npu.npu._overflow import get_npu_overflow_flag as get_npu_overflow_flag
+from torch_npu.npu._overflow import is_support_inf_nan as is_support_inf_nan
+from torch_npu.npu._overflow import npu_check_overflow as npu_check_overflow
 from torch_npu.npu._utils import DeviceLike, _checked_index, _get_device_index
 
 _SOC_VERSIONS = {
@@ -91,6 +95,24 @@ def get_soc_version() -> int:
         if model in models:
             return first + models.index(model)
     return 260 if model.startswith("950") else -1
+
+
+def get_cann_version(module: str = "CANN") -> str:
+    """The parts of an installation are taken to have its version."""
+    parts = ("CANN", "RUNTIME", "COMPILER", "HCCL", "TOOLKIT", "OPP", "OPP_KERNEL")
+    if module not in parts:
+        raise ValueError(f"module must be one of {', '.join(parts)}, not {module!r}")
+    return _C.cann_version()
+
+
+def _is_gte_cann_version(version: str, module: str = "CANN") -> bool:
+    def order(text: str) -> tuple[int, int, bool, int]:
+        match = re.match(r"(\d+)\.(\d+)\.(RC|T)?(\d+)", text)
+        if not match:
+            raise ValueError(f"{text!r} is not a CANN version, such as 8.5.0 or 8.3.RC1")
+        return int(match[1]), int(match[2]), not match[3], int(match[4])
+
+    return order(get_cann_version(module)) >= order(version)
 
 
 def current_device() -> int:

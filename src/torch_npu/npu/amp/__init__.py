@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from torch_npu.npu import _overflow
+
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
 
 
@@ -29,6 +31,9 @@ class GradScaler(torch.amp.grad_scaler.GradScaler):
     ) -> None:
         super().__init__("npu", init_scale, growth_factor, backoff_factor, growth_interval, enabled)
         self._dynamic = dynamic
+
+    get_npu_overflow_flag = staticmethod(_overflow.get_npu_overflow_flag)
+    clear_npu_overflow_flag = staticmethod(_overflow.clear_npu_overflow_flag)
 
     def update(self, new_scale: float | torch.Tensor | None = None) -> None:
         super().update(self._scale if new_scale is None and not self._dynamic else new_scale)

@@ -1,0 +1,111 @@
+// Casting between CANN's formats. Only FRACTAL_NZ has bytes of its own: see fractal.h.
+#include <c10/util/strides.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "csrc/ops/fractal.h"
+#include "csrc/ops/registration.h"
+#include "csrc/ops/settings.h"
+#include "csrc/runtime/errors.h"
+
+namespace npu {
+namespace {
+
+using MaybeInt = std::optional<int64_t>;
+
+constexpr std::array<int64_t, 3> kBaseFormats{ACL_FORMAT_NCHW, ACL_FORMAT_ND, ACL_FORMAT_NCDHW};
+constexpr std::array<int64_t, 16> kOtherFormats{1,  3,  4,  12, 16, 27, 29, 32,
+                                                33, 35, 47, 50, 51, 52, 53, 54};
+
+aclFormat base_format(In self) {
+  return self.dim() == 4 ? ACL_FORMAT_NCHW : self.dim() == 5 ? ACL_FORMAT_NCDHW : ACL_FORMAT_ND;
+}
+
+int64_t format_of(In self) {
+  TORCH_CHECK(is_npu(self), "Only an NPU tensor has a format, but this one is on ", self.device());
+  const FormattedStorage* storage = formatted_storage(self);
+  return storage != nullptr ? storage->format : base_format(self);
+}
+
+aclFormat granted(In self, int64_t asked) {
+  if (asked == -1) return static_cast<aclFormat>(format_of(self));
+  if (std::ranges::count(kBaseFormats, asked) > 0) return static_cast<aclFormat>(asked);
+  TORCH_CHECK_VALUE(std::ranges::count(kOtherFormats, asked) > 0, "There is no format ", asked,
+                    ". See torch_npu.Format.");
+  const bool possible =
+      asked == ACL_FORMAT_FRACTAL_NZ && self.dim() >= 2 && self.itemsize() <= 4 && self.numel() > 0;
+  if (possible && allows_private_formats()) return ACL_FORMAT_FRACTAL_NZ;
+  static std::array<std::atomic_flag, 2> warned;
+  if (!warned[possible ? 1 : 0].test_and_set()) {
+    warn(possible ? "The tensor gets its base format, since torch.npu.config.allow_internal_format "
+                    "is False."
+                  : c10::str("The tensor gets its base format in place of format ", asked,
+                             ". The only private format is FRACTAL_NZ, for matrices whose elements "
+                             "have up to 4 bytes."));
+  }
+  return base_format(self);
+}
+
+Tensor in_format(In self, aclFormat format) {
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  const c10::Storage storage(c10::make_intrusive<FormattedStorage>(self, format));
+  Tensor alias =
+      empty_on(self, {0}).set_(storage, 0, self.sizes(), c10::contiguous_strides(self.sizes()));
+  if (format == ACL_FORMAT_FRACTAL_NZ) {
+    pack(*storage.unsafeGetStorageImpl(), self.clone(at::MemoryFormat::Contiguous).storage());
+  } else {
+    alias.copy_(self);
+  }
+  return alias;
+}
+
+struct Cast : torch::autograd::Function<Cast> {
+  using Context = torch::autograd::AutogradContext;
+  static Tensor forward(Context* /*context*/, In self, int64_t format) {
+    return in_format(self, static_cast<aclFormat>(format));
+  }
+  static std::vector<Tensor> backward(Context* /*context*/, const std::vector<Tensor>& grads) {
+    return {grads[0], Tensor()};
+  }
+};
+
+Tensor cast(In self, int64_t asked, MaybeInt customize_dtype, MaybeInt input_dtype) {
+  TORCH_CHECK_NOT_IMPLEMENTED(!customize_dtype && !input_dtype,
+                              "npu_format_cast does not support customize_dtype or input_dtype");
+  const int64_t current = format_of(self);
+  const aclFormat format = granted(self, asked);
+  // A part of a fractal tensor is no fractal matrix itself.
+  const bool done =
+      format == current && (!is_fractal(self) || self.sizes() == formatted_storage(self)->sizes);
+  return done ? self : Cast::apply(self, int64_t{format});
+}
+
+Tensor& cast_in_place(Tensor& self, int64_t asked, MaybeInt customize_dtype, MaybeInt input_dtype) {
+  self.set_data(cast(self.detach(), asked, customize_dtype, input_dtype));
+  return self;
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(npu, library) {
+  const auto def = [&](const std::string& head, const char* result, auto function) {
+    library.def(
+        (head + ", *, int? customize_dtype=None, int? input_dtype=None) -> " + result).c_str(),
+        function);
+  };
+  library.def("get_npu_format(Tensor self) -> int", format_of);
+  def("npu_format_cast(Tensor self, int acl_format", "Tensor", cast);
+  def(
+      "npu_format_cast.Tensor(Tensor self, Tensor dst", "Tensor",
+      +[](In self, In model, MaybeInt customize_dtype, MaybeInt input_dtype) {
+        return cast(self, format_of(model), customize_dtype, input_dtype);
+      });
+  def("npu_format_cast_.acl_format(Tensor(a!) self, int acl_format", "Tensor(a!)", cast_in_place);
+  // This form keeps the format of self, and takes the values of src.
+  def(
+      "npu_format_cast_(Tensor(a!) self, Tensor src", "Tensor(a!)",
+      +[](Tensor& self, In source, MaybeInt customize_dtype, MaybeInt input_dtype) -> Tensor& {
+        return self.copy_(cast(source, -1, customize_dtype, input_dtype));
+      });
+}
+
+}  // namespace npu

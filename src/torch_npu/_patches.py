@@ -1,0 +1,39 @@
+"""The few things for which torch has no hook. They are replaced when the device is first used."""
+
+from functools import cache, wraps
+from typing import Any
+
+import torch
+from torch.utils.dlpack import DLDeviceType
+
+from torch_npu._formats import Format, get_npu_format
+
+
+@cache
+def apply() -> None:
+    _teach_dlpack()
+
+
+def _teach_dlpack() -> None:
+    """Torch looks for the name "privateuse1", and orders streams only for CUDA."""
+    find_device, export = torch.Tensor.__dlpack_device__, torch.Tensor.__dlpack__
+
+    @wraps(find_device)
+    def __dlpack_device__(self: torch.Tensor) -> Any:
+        if self.device.type == "npu":
+            return DLDeviceType.kDLExtDev, self.device.index
+        return find_device(self)
+
+    @wraps(export)
+    def __dlpack__(self: torch.Tensor, *, stream: Any = None, **options: Any) -> Any:
+        if self.device.type != "npu":
+            return export(self, stream=stream, **options)
+        if self.layout == torch.strided and get_npu_format(self) == Format.FRACTAL_NZ:
+            raise BufferError("DLPack cannot describe FRACTAL_NZ. Export tensor.clone().")
+        capsule = export(self, **options)
+        if stream not in (None, -1):
+            torch.accelerator.current_stream(self.device).synchronize()
+        return capsule
+
+    torch.Tensor.__dlpack_device__ = __dlpack_device__  # type: ignore[method-assign]
+    torch.Tensor.__dlpack__ = __dlpack__  # type: ignore[method-assign]
