@@ -9,7 +9,7 @@ SOURCES := CMakeLists.txt pyproject.toml \
   $(shell find cmake csrc emulator -name __pycache__ -prune -o -print)
 CXX_FILES := $(shell find csrc emulator tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: build demo test test-cpp bench vendor-check vendor-bench lint format clean
+.PHONY: build demo test test-cpp operators bench vendor-check vendor-bench lint format clean
 
 build: $(VENV)/.built
 
@@ -28,6 +28,9 @@ test-cpp: $(VENV)/.installed
 	  cmake --build $$folder; \
 	  ctest --test-dir $$folder --output-on-failure; \
 	done
+
+operators: build
+	$(BIN)/python tools/operator_table.py
 
 bench: build
 	$(BIN)/python benchmarks/against_cpu.py

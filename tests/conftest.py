@@ -22,7 +22,9 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def _seeded_and_clean():
+def _seeded_and_clean(request, monkeypatch):
+    if request.node.get_closest_marker("falls_back"):
+        monkeypatch.setenv("TORCH_NPU_FALLBACK_CPU_DISABLE", "0")
     torch.manual_seed(0)
     yield
     if torch.npu.is_initialized():

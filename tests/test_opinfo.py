@@ -1,87 +1,162 @@
-"""PyTorch's own operator database, for the operators that must run on the device."""
-
-import itertools
-import warnings
+"""PyTorch's own operator database, sampled. opinfo_known.ini has the exceptions."""
 
 import pytest
 import torch
-from support import assert_matches, check_against_cpu, on_npu
-from torch.testing._internal.common_methods_invocations import op_db
+from opinfo import OPERATORS, first_dtype, has_values, known, on_device, samples
+from support import assert_matches, on_npu, with_gradients
 from torch.testing._internal.common_utils import noncontiguous_like
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
-NATIVE = """
-__getitem__ __rdiv__ __rpow__ __rsub__ abs add addcdiv addcmul addmm addmv all amax amin aminmax any
-argmax argmin baddbmm bincount bitwise_and bitwise_not bitwise_or bitwise_xor bmm cat ceil clamp
-clamp_max clamp_min constant_pad_nd cos count_nonzero cumprod cumsum div.floor_rounding
-div.no_rounding_mode div.trunc_rounding dot eq equal erf erfinv exp exp2 expm1 eye fill flip floor
-floor_divide fmod gather ge gt histc index_add index_copy index_put index_select isfinite
-isin isinf isnan isneginf isposinf le lerp linalg.vector_norm linspace log log10 log1p log2
-log_softmax logical_and logical_not logical_or logical_xor logsumexp lt masked_fill masked_scatter
-masked_select matmul max.reduction_no_dim max.reduction_with_dim maximum mean min.reduction_no_dim
-min.reduction_with_dim minimum mm mul mv nan_to_num native_batch_norm native_layer_norm ne neg
-nn.functional.adaptive_avg_pool2d nn.functional.avg_pool2d nn.functional.batch_norm
-nn.functional.binary_cross_entropy_with_logits nn.functional.conv1d nn.functional.conv2d
-nn.functional.conv3d nn.functional.conv_transpose2d nn.functional.cross_entropy nn.functional.elu
-nn.functional.gelu nn.functional.group_norm nn.functional.hardtanh nn.functional.layer_norm
-nn.functional.leaky_relu nn.functional.linear nn.functional.logsigmoid nn.functional.mse_loss
-nn.functional.nll_loss nn.functional.relu nn.functional.rms_norm nn.functional.silu
-nn.functional.softplus nn.functional.threshold nonzero pow prod reciprocal remainder repeat
-repeat_interleave roll round rsqrt rsub scatter scatter_add searchsorted sigmoid sign sin softmax
-sort sqrt stack std std_mean sub sum tanh topk tril triu trunc var var_mean where
-""".split()  # noqa: SIM905
-OPERATORS = {op.full_name: op for op in op_db}
-SAMPLES = 20
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+TOLERANCE = {torch.float16: 2e-2, torch.bfloat16: 1e-1, torch.float64: 1e-6}
+DTYPES = ["float32", "float16", "bfloat16", "float64", "complex64", "int64", "bool"]
 
 
-def samples(op, dtype, grad):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        every = list(op.sample_inputs("cpu", dtype, requires_grad=grad))
-    return itertools.islice(every, 0, None, max(1, len(every) // SAMPLES))
+def cases(check, applies=lambda op: True):
+    def marks(row):
+        if row is None:
+            return []
+        if row.getboolean("falls back", False):
+            return [pytest.mark.falls_back]
+        return [pytest.mark.xfail(reason=row["reason"], strict=row.getboolean("always", True))]
+
+    return [
+        pytest.param(op, check, id=f"{check}-{name}", marks=marks(known(name, check)))
+        for name, op in OPERATORS.items()
+        if applies(op)
+    ]
 
 
-def on_own_device(op):
-    """Factories take the device as an argument, so the call gets a tensor that carries it."""
-
-    def call(marker, *args, **kwargs):
-        if "device" in kwargs:
-            kwargs["device"] = marker.device
-        return op(*args, **kwargs)
-
-    return call
+def arguments(sample):
+    return (sample.input, *sample.args), sample.kwargs
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("strided", [False, True], ids=["dense", "strided"])
-@pytest.mark.parametrize("name", NATIVE)
-def test_values_and_gradients_are_the_cpus(name, strided):
-    op = OPERATORS[name]
-    dtype = torch.float32 if torch.float32 in op.supported_dtypes("cpu") else torch.int64
-    grad = op.supports_autograd and dtype.is_floating_point
+def spread(values):
+    def apart(tensor):
+        return noncontiguous_like(tensor) if tensor.layout == torch.strided else tensor
 
-    def call(*args, **kwargs):
-        if strided:
-            spread = lambda t: t.new_zeros(*t.shape, 2).select(-1, 1).copy_(t)  # noqa: E731
-            args, kwargs = tree_map_only(torch.Tensor, spread, (args, kwargs))
-        return on_own_device(op)(*args, **kwargs)
-
-    for sample in samples(op, dtype, grad):
-        check_against_cpu(
-            call, torch.zeros(1), sample.input, *sample.args, tolerance=1e-3, **sample.kwargs
-        )
+    return tree_map_only(torch.Tensor, apart, values)
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", [n for n in NATIVE if OPERATORS[n].inplace_variant])
-def test_in_place_forms_write_through_views(name):
-    op = OPERATORS[name]
-    dtype = torch.float32 if torch.float32 in op.supported_dtypes("cpu") else torch.int64
-    for sample in samples(op, dtype, grad=False):
+def assert_same(op, sample, got, want, dtype):
+    if not isinstance(sample.input, torch.Tensor | list) and not sample.kwargs.get("device"):
+        got = on_npu(got)  # nothing told the operator of the device
+    if not has_values(op, sample):
+        got, want = tree_map_only(torch.Tensor, torch.zeros_like, (got, want))
+    assert_matches(got, want, TOLERANCE.get(dtype, 1e-3))
+
+
+def compare(op, dtype, count, arrange=lambda values: values):
+    grad = op.supports_autograd and dtype in (torch.float32, torch.float64)
+    # The gradient of eigenvectors is defined only for some losses.
+    grad = grad and dtype in op.supported_backward_dtypes("cpu") and op.name != "linalg.eig"
+    for sample in samples(op, dtype, count, grad):
+        want = with_gradients(on_device(op, op, "cpu"), *arguments(sample))
+        got = with_gradients(on_device(op, op, "npu"), *arrange(on_npu(arguments(sample))))
+        assert_same(op, sample, got, want, dtype)
+
+
+@pytest.mark.parametrize(
+    ("op", "check"),
+    [case for d in DTYPES for case in cases(d, lambda op, d=d: getattr(torch, d) in op.dtypes)],
+)
+def test_values_and_gradients_are_the_cpus(op, check):
+    compare(op, getattr(torch, check), 12 if check == "float32" else 3)
+
+
+@pytest.mark.parametrize(("op", "check"), cases("strided", lambda op: op.name != "view_as_complex"))
+def test_any_strides_give_the_same(op, check):
+    compare(op, first_dtype(op), 4, spread)
+
+
+@pytest.mark.parametrize(("op", "check"), cases("in-place", lambda op: op.inplace_variant))
+def test_in_place_forms_write_through_views(op, check):
+    for sample in samples(op, first_dtype(op), 4):
         if sample.broadcasts_input or not isinstance(sample.input, torch.Tensor):
             continue
-        first, args, kwargs = on_npu((sample.input, sample.args, sample.kwargs))
-        target = noncontiguous_like(first)
-        want = op.inplace_variant(sample.input.clone(), *sample.args, **sample.kwargs)
-        assert op.inplace_variant(target, *args, **kwargs) is target
-        assert_matches(target, want, 1e-3)
+        try:
+            want = op.inplace_variant(spread(sample.input.clone()), *sample.args, **sample.kwargs)
+        except RuntimeError:
+            continue  # the result has another dtype
+        (first, *rest), named = on_npu(arguments(sample))
+        target = spread(first)
+        assert op.inplace_variant(target, *rest, **named) is target
+        assert_same(op, sample, target, want, torch.float32)
+
+
+@pytest.mark.parametrize(("op", "check"), cases("out", lambda op: op.supports_out))
+def test_out_forms_fill_views_and_resize_empty_tensors(op, check):
+    for sample in samples(op, first_dtype(op), 3):
+        model = on_device(op, op, "cpu")(sample.input, *sample.args, **sample.kwargs)
+        if not all(map(torch.is_tensor, tree_leaves(model))):
+            continue
+        model = model if torch.is_tensor(model) else tuple(model)
+        for room in (torch.ones_like, lambda tensor: tensor.new_empty(0)):
+            on_host, got = spread(tree_map_only(torch.Tensor, room, (model, on_npu(model))))
+            try:
+                on_device(op, op, "cpu")(sample.input, *sample.args, **sample.kwargs, out=on_host)
+            except (RuntimeError, TypeError):
+                continue  # some out= forms do not resize, or take other arguments
+            args, named = on_npu(arguments(sample))
+            on_device(op, op, "npu")(*args, **named, out=got)
+            assert_same(op, sample, got, model, torch.float32)
+
+
+def failure(op, sample, device):
+    try:
+        args, named = arguments(sample) if device == "cpu" else on_npu(arguments(sample))
+        on_device(op, op, device)(*args, **named)
+        torch.npu.synchronize()
+    except Exception as error:
+        return error
+    return None
+
+
+@pytest.mark.parametrize(("op", "check"), cases("errors", lambda op: op.error_inputs_func))
+def test_bad_input_raises_the_cpus_exception(op, check):
+    for bad in op.error_inputs("cpu"):
+        tensors = [t for t in tree_leaves(arguments(bad.sample_input)) if torch.is_tensor(t)]
+        # Moving the tensors would undo an overlap, which test_operator_semantics.py covers.
+        if "memory location" in str(bad.error_regex) or "unsupported operation" in str(
+            bad.error_regex
+        ):
+            continue
+        if any(tensor.is_meta for tensor in tensors) or not failure(op, bad.sample_input, "cpu"):
+            continue
+        error = failure(op, bad.sample_input, "npu")
+        assert isinstance(error, bad.error_type | torch.AcceleratorError), (bad.error_regex, error)
+
+
+@pytest.mark.emulator
+def test_no_operator_downloads_more_than_a_number(run_python, tmp_path, request):
+    """So none of them computes on the host, whatever the count of fallbacks says."""
+    run_python(
+        """
+        import json, os, warnings
+        from opinfo import OPERATORS, first_dtype, known, on_device, samples
+        from support import on_npu, with_gradients
+
+        warnings.simplefilter("ignore")
+        trace, largest, launches = open(os.environ["NPU_EMU_TRACE"], "a+"), {}, 0
+        for name, op in OPERATORS.items():
+            if known(name, "float32") or known(name, "downloads"):
+                continue
+            dtype = first_dtype(op)
+            for sample in samples(op, dtype, 2, op.supports_autograd and dtype == torch.float32):
+                args, named = on_npu(((sample.input, *sample.args), sample.kwargs))
+                trace.truncate(0)
+                with_gradients(on_device(op, op, "npu"), args, named)
+                trace.seek(0)
+                for line in trace:
+                    launches += "GetWorkspaceSize" in line
+                    if line.startswith('{"call":"aclrtMemcpy'):
+                        copy = json.loads(line)["args"]
+                        if copy["kind"] == 2 and copy["count"] > 16:
+                            largest[name] = copy["count"]
+        assert launches > 5000 and not largest, largest
+        """,
+        NPU_EMU_TRACE=tmp_path / "calls.jsonl",
+        TASK_QUEUE_ENABLE=0,
+        PYTHONPATH=request.path.parent,
+    )

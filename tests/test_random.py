@@ -1,6 +1,7 @@
 import math
 
 import pytest
+import scipy.stats
 import torch
 import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
@@ -20,11 +21,20 @@ def empty(dtype=torch.float32):
         (lambda: empty().normal_(2, 3), lambda x: torch.special.ndtr((x - 2) / 3)),
         (lambda: torch.normal(empty().fill_(1), 2.0), lambda x: torch.special.ndtr((x - 1) / 2)),
         (lambda: empty().exponential_(4), lambda x: 1 - (-4 * x).exp()),
+        (lambda: empty().cauchy_(1, 2), scipy.stats.cauchy(1, 2).cdf),
+        (lambda: empty().log_normal_(0, 0.5), scipy.stats.lognorm(0.5).cdf),
+        (lambda: torch._standard_gamma(empty().fill_(0.3)), scipy.stats.gamma(0.3).cdf),
+        (lambda: torch._standard_gamma(empty().fill_(40)), scipy.stats.gamma(40).cdf),
+        (
+            lambda: torch.distributions.Beta(empty().fill_(2), 0.7).sample(),
+            scipy.stats.beta(2, 0.7).cdf,
+        ),
+        (lambda: F.rrelu(empty().fill_(-1), 0.1, 0.3, training=True), lambda x: (x + 0.3) / 0.2),
     ],
 )
 def test_continuous_distributions_pass_kolmogorov_smirnov(draw, cdf):
     ordered = draw().cpu().double().sort().values
-    distance = (cdf(ordered) - torch.arange(COUNT) / COUNT).abs().max()
+    distance = (torch.as_tensor(cdf(ordered)) - torch.arange(COUNT) / COUNT).abs().max()
     assert distance < 2 / math.sqrt(COUNT)
 
 
@@ -43,6 +53,22 @@ def test_discrete_distributions(draw, chances):
     shares = draw().cpu().flatten().round().long().bincount() / COUNT
     assert shares.tolist() == pytest.approx(chances, abs=0.006)
     assert [share == 0 for share in shares] == [chance == 0 for chance in chances]
+
+
+@pytest.mark.parametrize(
+    ("draw", "law"),
+    [
+        (lambda t: t.geometric_(0.3), scipy.stats.geom(0.3)),
+        (lambda t: torch.poisson(t.fill_(0.6)), scipy.stats.poisson(0.6)),
+        (lambda t: torch.poisson(t.fill_(700)), scipy.stats.poisson(700)),
+        (lambda t: torch.binomial(t.fill_(9), t / 30), scipy.stats.binom(9, 0.3)),
+        (lambda t: torch.binomial(t.fill_(5000), t / 6250), scipy.stats.binom(5000, 0.8)),
+    ],
+)
+def test_counting_distributions(draw, law):
+    count = 20_000
+    below = draw(empty()[:count]).cpu().long().bincount().cumsum(0).numpy() / count
+    assert abs(below - law.cdf(range(len(below)))).max() < 2 / math.sqrt(count)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tests.opinfo import known
 from vendor_check.comparison import compare
 from vendor_check.environment import ROOT, run_on_emulator
 
@@ -34,6 +35,17 @@ def run_programs(python: str, folder: Path) -> tuple[Report, set[str]]:
     return report, {record["call"].removeprefix("aclnn") for record in records}
 
 
+def run_opinfo(python: str, folder: Path) -> Report:
+    """Return each entry's error, which may be empty, and the aclnn entries that it launched."""
+    outcomes = folder / "opinfo.json"
+    trace = str(folder / "opinfo.jsonl")
+    run_on_emulator(
+        python, "-m", "vendor_check.opinfo", str(outcomes), NPU_EMU_TRACE=trace, OMP_NUM_THREADS="1"
+    )
+    report: Report = json.loads(outcomes.read_text())
+    return report
+
+
 def read_known_differences() -> set[tuple[str, str]]:
     table = configparser.ConfigParser(interpolation=None)
     table.read(Path(__file__).with_name("differences.ini"))
@@ -50,7 +62,7 @@ def read_known_differences() -> set[tuple[str, str]]:
 
 def disagreements(vendor: Report, ours: Report) -> Iterator[str]:
     unseen = read_known_differences()
-    known = set(unseen)
+    recorded = set(unseen)
     for case in ours:
         errors = [
             (side, report[case].get("error"))
@@ -61,7 +73,7 @@ def disagreements(vendor: Report, ours: Report) -> Iterator[str]:
             continue
         for key, description in sorted(compare(vendor[case]["calls"], ours[case]["calls"]).items()):
             unseen.discard((case, key))
-            if (case, key) not in known:
+            if (case, key) not in recorded:
                 yield f"{case}: {key}: {description}"
     yield from (f"{case}: {key}: in differences.ini, but not seen" for case, key in sorted(unseen))
 
@@ -79,15 +91,32 @@ def entries_of_our_adapter() -> set[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("vendor_python", help="the Python that has the vendor's wheel")
+    parser.add_argument(
+        "--report", type=Path, help="write each OpInfo entry's outcome to this JSON file"
+    )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         vendor, launched = run_programs(args.vendor_python, Path(scratch, "vendor"))
         ours, _ = run_programs(sys.executable, Path(scratch, "ours"))
+        vendor_opinfo = run_opinfo(args.vendor_python, Path(scratch, "vendor"))
+        our_opinfo = run_opinfo(sys.executable, Path(scratch, "ours"))
+    if args.report:
+        args.report.write_text(json.dumps({"vendor": vendor_opinfo, "ours": our_opinfo}, indent=1))
 
     problems = list(disagreements(vendor, ours))
+    for name, outcome in our_opinfo.items():
+        if not vendor_opinfo[name]["error"]:
+            launched.update(vendor_opinfo[name]["entries"])
+            if outcome["error"] and not known(name, "float32"):
+                problems.append(
+                    f"OpInfo {name}: passes only under the vendor's: {outcome['error']}"
+                )
     print(*problems, sep="\n")
     entries = entries_of_our_adapter()
     print(f"{len(ours)} programs ran under both adapters; {len(problems)} things disagree.")
+    for side, report in (("the vendor's", vendor_opinfo), ("ours", our_opinfo)):
+        passed = sum(not outcome["error"] for outcome in report.values())
+        print(f"OpInfo under {side}: {passed} of {len(report)} ({passed / len(report):.1%}).")
     print(
         f"Ours calls {len(entries)} aclnn entries; the vendor's launched {len(entries & launched)}."
     )

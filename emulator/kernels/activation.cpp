@@ -5,9 +5,9 @@
 namespace emu {
 namespace {
 
-// ATen's softmax kernels need operands of one dtype and a contiguous result.
+// ATen's softmax and GELU kernels need operands of one dtype and a contiguous result.
 template <class Compute>
-void along_rows(Out out, In operand, const Compute& compute) {
+void densely(Out out, In operand, const Compute& compute) {
   if (out.is_contiguous() && out.dtype() == operand.dtype()) return compute(out);
   Tensor dense = at::empty(out.sizes(), operand.options());
   compute(dense);
@@ -28,10 +28,12 @@ KERNEL(SigmoidBackward,
 
 KERNEL(GeluV2, [](In self, int64_t approximate, Out out) {
   TORCH_CHECK(approximate == 0 || approximate == 1, "approximate is ", approximate, ", not 0 or 1");
-  at::cpu::gelu_out(out, self, approximate == 1 ? "tanh" : "none");
+  densely(out, self,
+          [&](Out result) { at::cpu::gelu_out(result, self, approximate == 1 ? "tanh" : "none"); });
 });
 KERNEL(GeluBackwardV2, [](In grad, In self, std::string_view approximate, Out out) {
-  at::cpu::gelu_backward_out(out, grad, self, approximate);
+  densely(out, self,
+          [&](Out result) { at::cpu::gelu_backward_out(result, grad, self, approximate); });
 });
 
 KERNEL(Threshold, [](In self, const Scalar& threshold, const Scalar& value, Out out) {
@@ -70,26 +72,26 @@ KERNEL(HardtanhBackward, [](In grad, In self, const Scalar& low, const Scalar& h
 });
 
 KERNEL(Softmax, [](In self, int64_t dim, Out out) {
-  along_rows(out, self, [&](Out dense) { at::cpu::_softmax_out(dense, self, dim, false); });
+  densely(out, self, [&](Out dense) { at::cpu::_softmax_out(dense, self, dim, false); });
 });
 KERNEL(LogSoftmax, [](In self, int64_t dim, Out out) {
-  along_rows(out, self, [&](Out dense) { at::cpu::_log_softmax_out(dense, self, dim, false); });
+  densely(out, self, [&](Out dense) { at::cpu::_log_softmax_out(dense, self, dim, false); });
 });
 KERNEL(SoftmaxBackward, [](In grad, In y, int64_t dim, Out out) {
-  along_rows(out, grad, [&](Out dense) {
+  densely(out, grad, [&](Out dense) {
     at::cpu::_softmax_backward_data_out(dense, grad, y, dim, grad.scalar_type());
   });
 });
 KERNEL(LogSoftmaxBackward, [](In grad, In y, int64_t dim, Out out) {
-  along_rows(out, grad, [&](Out dense) {
+  densely(out, grad, [&](Out dense) {
     at::cpu::_log_softmax_backward_data_out(dense, grad, y, dim, grad.scalar_type());
   });
 });
 
 // The older entries know only the approximation by tanh.
-KERNEL(Gelu, [](In self, Out out) { at::cpu::gelu_out(out, self, "tanh"); });
+KERNEL(Gelu, [](In self, Out out) { store(out, at::gelu(self, "tanh")); });
 KERNEL(GeluBackward,
-       [](In grad, In self, Out out) { at::cpu::gelu_backward_out(out, grad, self, "tanh"); });
+       [](In grad, In self, Out out) { store(out, at::gelu_backward(grad, self, "tanh")); });
 
 IN_PLACE(Relu);
 

@@ -2,7 +2,7 @@
 
 #include <ATen/ScalarOps.h>
 
-#include "emulator/kernels/kernel.h"
+#include "emulator/kernels/scaled_sum.h"
 
 #define BINARY(name, function) \
   KERNEL(name, [](In self, In other, Out out) { function(out, self, other); })
@@ -31,13 +31,13 @@ void divide(In self, In other, int mode, Out out) {
 }  // namespace
 
 KERNEL(Add, [](In self, In other, const Scalar& alpha, Out out) {
-  at::cpu::add_out(out, self, other, alpha);
+  add_scaled(out, self, other, alpha);
 });
 KERNEL(Adds, [](In self, const Scalar& other, const Scalar& alpha, Out out) {
   at::cpu::add_out(out, self, operand(other), alpha);
 });
 KERNEL(Sub, [](In self, In other, const Scalar& alpha, Out out) {
-  at::cpu::sub_out(out, arithmetic(self), arithmetic(other), alpha);
+  subtract_scaled(out, arithmetic(self), arithmetic(other), alpha);
 });
 KERNEL(Subs, [](In self, const Scalar& other, const Scalar& alpha, Out out) {
   at::cpu::sub_out(out, arithmetic(self), operand(other), alpha);

@@ -2,7 +2,7 @@
 
 #include <ATen/ScalarOps.h>
 
-#include "emulator/kernels/kernel.h"
+#include "emulator/kernels/scaled_sum.h"
 
 // `statement` computes `out`, the i-th of `outs`, from the i-th operands.
 #define FOREACH(name, parameters, statement)   \
@@ -49,9 +49,9 @@ FOREACH(ForeachSqrt, (List x, List outs), cpu::sqrt_out(out, x[i]));
 FOREACH(ForeachNeg, (List x, List outs), cpu::neg_out(out, x[i]));
 FOREACH(ForeachZeroInplace, (List outs), cpu::zero_(out));
 FOREACH(ForeachAddListV2, (List x, List y, One alpha, List outs),
-        cpu::add_out(out, x[i], y[i], alpha));
+        add_scaled(out, x[i], y[i], alpha));
 FOREACH(ForeachSubListV2, (List x, List y, One alpha, List outs),
-        cpu::sub_out(out, x[i], y[i], alpha));
+        subtract_scaled(out, x[i], y[i], alpha));
 FOREACH(ForeachMulList, (List x, List y, List outs), cpu::mul_out(out, x[i], y[i]));
 FOREACH(ForeachDivList, (List x, List y, List outs), cpu::div_out(out, x[i], y[i]));
 FOREACH(ForeachMaximumList, (List x, List y, List outs), cpu::maximum_out(out, x[i], y[i]));

@@ -4,6 +4,7 @@
 #include <ATen/native/IndexingUtils.h>
 
 #include "csrc/cann/aclnn/indexing.h"
+#include "csrc/ops/dimensions.h"
 #include "csrc/ops/registration.h"
 
 namespace npu {
@@ -22,7 +23,7 @@ struct Selection {
     while (!indices.empty() && !indices.back().defined()) indices.pop_back();
     TORCH_CHECK_INDEX(!indices.empty(), "at least one index must be provided");
 
-    const at::DimVector picked = broadcast_shape();
+    picked = broadcast_shape();
     const auto is_indexed = [&](int64_t dim) {
       return dim < std::ssize(indices) && indices[dim].defined();
     };
@@ -30,8 +31,10 @@ struct Selection {
     // The picked dimensions stay in place only if the indexed ones are neighbours.
     const bool together = std::all_of(indices.begin() + first, indices.end(),
                                       [](In index) { return index.defined(); });
+    start = together ? first : 0;
     for (int64_t dim = 0; dim < self.dim(); ++dim) {
-      if (dim == (together ? first : 0)) sizes.append(picked);
+      if (is_indexed(dim)) indexed.push_back(dim);
+      if (dim == start) sizes.append(picked);
       if (!is_indexed(dim)) sizes.push_back(self.size(dim));
       TORCH_CHECK_INDEX(
           !is_indexed(dim) || self.size(dim) > 0 || c10::multiply_integers(picked) == 0,
@@ -63,7 +66,40 @@ struct Selection {
   }
 
   std::vector<Tensor> indices;
-  at::DimVector sizes;
+  at::DimVector indexed;  // dimensions of the tensor
+  at::DimVector picked;   // the shape of the indices
+  at::DimVector sizes;    // of the result, in which `picked` begins at `start`
+  int64_t start = 0;
+};
+
+Tensor to_front(In tensor, IntArrayRef dims) {
+  std::vector<int64_t> front(dims.size());
+  std::iota(front.begin(), front.end(), 0);
+  return tensor.movedim(dims, front);
+}
+
+// Beyond CANN's 8 dimensions, the selection is one of rows from a matrix.
+struct Rows {
+  static bool are_needed(In self, const Selection& selection) {
+    return std::max(self.dim(), std::ssize(selection.sizes)) > aclnn::kMaxRank && self.numel() > 0;
+  }
+
+  Rows(In self, const Selection& selection)
+      : source(to_front(self, selection.indexed)), picked_dims(selection.picked.size()) {
+    std::iota(picked_dims.begin(), picked_dims.end(), selection.start);
+    places = self.new_zeros({}, at::kLong);
+    for (const int64_t dim : selection.indexed) {
+      // Indexing a count checks the bounds, and resolves a negative index.
+      places = places * self.size(dim) +
+               counting(self.size(dim), self)
+                   .index({flat(selection.indices[dim].expand(selection.picked))});
+      count *= self.size(dim);
+    }
+  }
+
+  Tensor source, places;
+  at::DimVector picked_dims;
+  int64_t count = 1;
 };
 
 void check_on_device(In self) {
@@ -76,7 +112,11 @@ Tensor index(In self, const IndexList& indices) {
   check_on_device(self);
   const Selection selection(self, indices);
   Tensor out = empty_on(self, selection.sizes);
-  if (self.is_complex()) {
+  if (Rows::are_needed(self, selection)) {
+    const Rows rows(self, selection);
+    const Tensor target = to_front(out, rows.picked_dims);
+    target.copy_(rows.source.reshape({rows.count, -1}).index({rows.places}).view(target.sizes()));
+  } else if (self.is_complex()) {
     launch(aclnn::Index, at::view_as_real(self), selection.indices, at::view_as_real(out));
   } else {
     launch<Launch::kMoving>(aclnn::Index, self, selection.indices, out);
@@ -96,11 +136,6 @@ bool fills_by_mask(In self, const IndexList& indices, In values) {
   return true;
 }
 
-void index_put_parts(Out self, TensorList indices, In values, bool accumulate, bool unsafe) {
-  launch(aclnn::IndexPutImpl, at::view_as_real(self), indices, at::view_as_real(values), accumulate,
-         unsafe);
-}
-
 Tensor& index_put(Tensor& self, const IndexList& indices, In values, bool accumulate, bool unsafe) {
   check_on_device(self);
   if (!accumulate && fills_by_mask(self, indices, values)) return self;
@@ -114,11 +149,19 @@ Tensor& index_put(Tensor& self, const IndexList& indices, In values, bool accumu
               "shape mismatch: value tensor of shape ", values.sizes(),
               " cannot be broadcast to indexing result of shape ", IntArrayRef(selection.sizes));
   if (c10::multiply_integers(selection.sizes) == 0) return self;
-  if (self.is_complex()) {
-    index_put_parts(self, selection.indices, values.to(self.device()), accumulate, unsafe);
-    return self;
+  if (Rows::are_needed(self, selection)) {
+    const Rows rows(self, selection);
+    const Tensor matrix = rows.source.clone(at::MemoryFormat::Contiguous).view({rows.count, -1});
+    const Tensor given =
+        to_front(values.to(self.device()).expand(selection.sizes), rows.picked_dims);
+    matrix.index_put_({rows.places}, given.reshape({-1, matrix.size(1)}), accumulate);
+    rows.source.copy_(matrix.view(rows.source.sizes()));
+  } else if (self.is_complex()) {
+    launch(aclnn::IndexPutImpl, at::view_as_real(self), selection.indices, at::view_as_real(values),
+           accumulate, unsafe);
+  } else {
+    launch(aclnn::IndexPutImpl, self, selection.indices, values, accumulate, unsafe);
   }
-  launch(aclnn::IndexPutImpl, self, selection.indices, values, accumulate, unsafe);
   return self;
 }
 

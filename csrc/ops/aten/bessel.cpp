@@ -26,7 +26,9 @@ Tensor laplace_integral(In w, double order) {
 
 // K(x) exp(x)
 Tensor scaled_k(In x, double order) {
-  return ((pi / 2 / x).sqrt_() * laplace_integral(0.5 / x, order)).masked_fill_(x == 0, INFINITY);
+  return ((pi / 2 / x).sqrt_() * laplace_integral(0.5 / x, order))
+      .masked_fill_(x == 0, INFINITY)
+      .masked_fill_(x < 0, NAN);
 }
 
 // J(x) + i Y(x)

@@ -167,6 +167,12 @@ ATEN_KERNELS {
   define(library, "slow_conv_transpose3d", convolve_transposed);
   define(library, "_conv_depthwise2d", convolve_depthwise);
   define(library, "conv_depthwise3d", convolve_depthwise);
+
+  define(
+      library, "_nnpack_spatial_convolution",
+      +[](In input, In weight, MaybeIn bias, IntArrayRef padding, IntArrayRef stride) {
+        return convolve_any<false>(input, weight, bias, stride, padding, 1, 0, 1);
+      });
 }
 
 }  // namespace npu

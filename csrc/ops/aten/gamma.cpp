@@ -47,7 +47,7 @@ Tensor digamma(In x) {
   const Tensor direct = z.log() - 0.5 / z - bernoulli_series(z, [](int k) { return 2 * k; }) -
                         steps_from(positive).reciprocal_().sum(-1);
   return at::where(x < 0, (direct - pi / half_turns(x).tan()).masked_fill_(is_pole(x), NAN),
-                   direct);
+                   at::where(x == 0, -1 / x, direct));
 }
 
 // By the formula of Euler and Maclaurin. Terms are first added until q is positive.

@@ -133,6 +133,12 @@ ATEN_KERNELS {
   define(library, "im2col", image_to_columns);
   define(library, "col2im", columns_to_image);
   define(library, "unfold_backward", unfold_backward);
+
+  define(
+      library, "narrow_copy.out",
+      +[](In self, int64_t dim, int64_t start, int64_t length, Tensor& out) -> Tensor& {
+        return deliver(self.narrow(dim, start, length), out);
+      });
 }
 
 }  // namespace npu

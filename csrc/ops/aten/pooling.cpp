@@ -46,7 +46,7 @@ void check_real(In self) {
 struct MaxPool3dMeta : Shapes {
   void meta(In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
             IntArrayRef dilation, bool ceil_mode) {
-    TORCH_CHECK(self.dim() == 4 || self.dim() == 5,
+    TORCH_CHECK((self.dim() == 4 || self.dim() == 5) && self.size(-4) > 0,
                 "non-empty 4D or 5D (batch mode) tensor expected for input");
     at::DimVector sizes(self.sizes());
     for (size_t axis = 0; axis < 3; ++axis) {

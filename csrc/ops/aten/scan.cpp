@@ -38,7 +38,9 @@ void running_extreme(In self, Tensor& values, Tensor& indices, int64_t dim) {
 Tensor running_log_sum(In self, int64_t dim) {
   TORCH_CHECK_NOT_IMPLEMENTED(self.is_floating_point() || self.is_complex(),
                               "\"logcumsumexp\" not implemented for ", self.scalar_type());
-  return scan(self.to(accumulation_type(self)), wrap(dim, self), at::logaddexp)
+  // Each round rounds at the size of the largest sum, and the gradient exponentiates that error.
+  return scan(self.to(self.is_complex() ? at::kComplexDouble : at::kDouble), wrap(dim, self),
+              at::logaddexp)
       .to(self.scalar_type());
 }
 

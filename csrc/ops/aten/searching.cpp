@@ -14,13 +14,13 @@ Tensor histc(In self, int64_t bins, const Scalar& low, const Scalar& high) {
   TORCH_CHECK(low.toDouble() <= high.toDouble(), "torch.histc: max must be larger than min");
   Tensor counts = empty_on(self, {bins});
   if (self.numel() == 0) return counts.zero_();
-  if (try_launch(aclnn::Histc, self, bins, Scalar(low.toDouble()), Scalar(high.toDouble()), counts))
-    return counts;
   const bool from_data = low.toDouble() == high.toDouble();
   double first = (from_data ? self.min().item() : low).toDouble();
   double last = (from_data ? self.max().item() : high).toDouble();
   TORCH_CHECK(std::isfinite(last - first), "torch.histc: range of [", first, ", ", last,
               "] is not finite");
+  if (try_launch(aclnn::Histc, self, bins, Scalar(low.toDouble()), Scalar(high.toDouble()), counts))
+    return counts;
   if (first == last) std::tie(first, last) = std::pair(first - 1, last + 1);
   const Tensor inside = flat((self >= first) & (self <= last));
   const Tensor places = ((flat(self) - first) * bins / (last - first)).masked_fill_(~inside, 0);
@@ -35,7 +35,8 @@ Tensor bincount(In self, MaybeIn weights, int64_t least) {
               "bincount only supports 1-d non-negative integral inputs.");
   TORCH_CHECK(!is_given(weights) || weights->sizes() == self.sizes(),
               "weights should be 1-d and have the same length as input");
-  const int64_t bins = std::max(least, self.numel() > 0 ? self.max().item<int64_t>() + 1 : 0);
+  if (self.numel() == 0) return self.new_zeros({least}, at::kLong);
+  const int64_t bins = std::max(least, self.max().item<int64_t>() + 1);
   const Tensor amounts =
       !is_given(weights)
           ? at::ones_like(self, at::kLong)

@@ -117,6 +117,11 @@ ATEN_KERNELS {
   define_median<aclnn::MedianDim, false>(library, "median");
   define_median<aclnn::NanMedianDim, true>(library, "nanmedian");
   define(library, "mode", mode);
+  define(
+      library, "mode.values",
+      +[](In self, int64_t dim, bool keep, Tensor& values, Tensor& indices) {
+        return deliver_both(self.mode(dim, keep), values, indices);
+      });
 }
 
 }  // namespace npu

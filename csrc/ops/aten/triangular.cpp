@@ -6,12 +6,10 @@
 namespace npu {
 namespace {
 
-Tensor solve(In a, In b, bool upper, bool left, bool unit) {
-  at::native::checkInputsSolver(a, b, left, "linalg.solve_triangular");
+Tensor solve(In a, In given, bool upper, bool left, bool unit) {
+  at::native::checkInputsSolver(a, given, left, "linalg.solve_triangular");
   check_factorable(a, "linalg.solve_triangular");
-  TORCH_CHECK(a.dtype() == b.dtype(),
-              "linalg.solve_triangular: Expected A and B to have the same dtype, but found ",
-              a.scalar_type(), " and ", b.scalar_type());
+  const Tensor b = given.to(a.scalar_type());
   return left ? solve_triangle(a, b, upper, unit)
               : solve_triangle(a.mT(), b.mT(), !upper, unit).mT();
 }

@@ -14,6 +14,27 @@ Tensor fast_gelu(In self) {
   return (wide * (wide * 1.702).sigmoid()).to(self.scalar_type());
 }
 
+// The product of the halves, and the activated one.
+Pair gated_gelu(In self, int64_t dim, int64_t approximate, bool activate_left) {
+  TORCH_CHECK(self.size(dim) % 2 == 0, "npu_geglu needs an even size in dimension ", dim,
+              ", but got ", self.sizes());
+  TORCH_CHECK(approximate == 0 || approximate == 1,
+              "approximate must be 0 (none) or 1 (tanh), not ", approximate);
+  const auto halves = self.tensor_split(2, dim);
+  const Tensor gate = at::gelu(halves[activate_left ? 0 : 1], approximate == 1 ? "tanh" : "none");
+  return {halves[activate_left ? 1 : 0] * gate, gate};
+}
+
+// Larger numbers name CANN's packed dtypes, such as int4.
+Tensor convert(In self, int64_t dtype, std::optional<int64_t> input_dtype) {
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      dtype >= 0 && dtype < static_cast<int64_t>(ScalarType::Undefined) &&
+          input_dtype.value_or(static_cast<int64_t>(self.scalar_type())) ==
+              static_cast<int64_t>(self.scalar_type()),
+      "npu_dtype_cast converts only between PyTorch's dtypes, from the tensor's own");
+  return self.to(static_cast<ScalarType>(dtype), /*non_blocking=*/false, /*copy=*/true);
+}
+
 Tensor transpose(In self, IntArrayRef order, bool contiguous) {
   return self.permute(order).clone(contiguous ? at::MemoryFormat::Contiguous
                                               : at::MemoryFormat::Preserve);
@@ -80,6 +101,10 @@ Tensor renorm_gradient(In grad, In self, Number order, int64_t dim, Number most)
 TORCH_LIBRARY_FRAGMENT(npu, library) {
   library.def("fast_gelu(Tensor self) -> Tensor", fast_gelu);
   library.def("npu_fast_gelu(Tensor self) -> Tensor", fast_gelu);
+  library.def(
+      "npu_geglu(Tensor self, int dim=-1, int approximate=1, bool activate_left=False) -> (Tensor, "
+      "Tensor)",
+      gated_gelu);
   library.def("npu_mish(Tensor self) -> Tensor", at::mish);
   library.def("npu_silu(Tensor self) -> Tensor", at::silu);
   library.def("npu_silu_(Tensor(a!) self) -> Tensor(a!)", at::silu_);
@@ -91,6 +116,7 @@ TORCH_LIBRARY_FRAGMENT(npu, library) {
         return sizes.empty() ? product : product.reshape(sizes);
       });
 
+  library.def("npu_dtype_cast(Tensor self, int dtype, int? input_dtype=None) -> Tensor", convert);
   library.def("npu_transpose(Tensor self, int[] perm, bool require_contiguous=True) -> Tensor",
               transpose);
   library.def(

@@ -58,11 +58,11 @@ class TestCase(expecttest.TestCase):
         """Lenient: a share of `prec` of the elements may be wrong by any amount."""
         self._fail_on(MostlyClose(prec, prec16, auto_trans_dtype).faults(x, y), message)
 
-    def assertEqual(  # type: ignore[override]
+    def assertEqual(
         self,
         x: Any,
         y: Any,
-        prec: float | str | None = None,
+        prec: Any = None,
         message: str = "",
         allow_inf: bool = False,
         exact_dtype: bool | None = None,
@@ -84,9 +84,7 @@ class TestCase(expecttest.TestCase):
     ) -> None:
         self.assertEqual(x, y, 10**-places if places else delta, msg, allow_inf)
 
-    def assertNotEqual(  # type: ignore[override]
-        self, x: Any, y: Any, prec: float | str | None = None, message: str = ""
-    ) -> None:
+    def assertNotEqual(self, x: Any, y: Any, prec: Any = None, message: str = "") -> None:
         if isinstance(prec, str):
             prec, message = None, prec
         if all(isinstance(side, torch.Tensor | Number) for side in (x, y)):
