@@ -180,6 +180,11 @@ def test_an_index_out_of_range_is_an_error_and_writes_nothing_else(write, bad):
     assert not memory[:10].any() and not memory[14:].any()
 
 
+@pytest.mark.parametrize("ramp", [torch.linspace, torch.logspace])
+def test_a_ramp_fills_an_out_of_any_shape(ramp):
+    check_against_cpu(lambda t: (ramp(0, 3, 4, out=t[:, 1:]), t), torch.zeros(2, 3))
+
+
 def test_deterministic_mode_fills_new_memory():
     torch.use_deterministic_algorithms(True)
     try:

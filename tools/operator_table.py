@@ -100,8 +100,9 @@ def record_calls() -> Calls:
     recorder = Recorder()
     for op, dtype in itertools.product(itertools.chain(database.op_db, *foreach), DTYPES):
         grad = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
-        made = op.sample_inputs("cpu", dtype, grad) if dtype in op.dtypes else ()
-        for sample in itertools.islice(made, 5):
+        short = {"num_input_tensors": [2]} if op.name.startswith("_foreach") else {}
+        made = op.sample_inputs("cpu", dtype, grad, **short) if dtype in op.dtypes else ()
+        for sample in itertools.islice(made, 4):
             try:
                 with recorder:
                     results = (op.op or op.inplace_variant)(

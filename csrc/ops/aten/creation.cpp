@@ -49,29 +49,31 @@ Tensor& fill_tensor(Tensor& self, In value) {
   return self;
 }
 
+// An out= tensor that has the right number of elements keeps its shape.
+template <class Fill>
+Tensor& fill_as_line(Tensor& out, int64_t count, const Fill& fill) {
+  TORCH_CHECK(count >= 0, "number of steps must be non-negative");
+  if (out.numel() != count) at::native::resize_output(out, {count});
+  const Tensor line = out.dim() == 1 ? out : empty_on(out, {count});
+  fill(line);
+  if (!line.is_same(out)) out.copy_(line.view(out.sizes()));
+  return out;
+}
+
 Tensor& arange(const Scalar& start, const Scalar& end, const Scalar& step, Tensor& out) {
   const int64_t count = out.scalar_type() == at::kLong
                             ? at::native::compute_arange_size<int64_t>(start, end, step)
                             : at::native::compute_arange_size<double>(start, end, step);
-  if (out.numel() != count) at::native::resize_output(out, {count});
-  const Tensor flat = out.dim() == 1 ? out : empty_on(out, {count});
-  launch(aclnn::Arange, start, end, step, flat);
-  if (!flat.is_same(out)) out.copy_(flat.view(out.sizes()));
-  return out;
+  return fill_as_line(out, count, [&](Out line) { launch(aclnn::Arange, start, end, step, line); });
 }
 
 Tensor& linspace(const Scalar& start, const Scalar& end, int64_t steps, Tensor& out) {
-  TORCH_CHECK(steps >= 0, "number of steps must be non-negative");
-  at::native::resize_output(out, {steps});
-  if (out.is_complex() && out.scalar_type() != at::kComplexHalf) {
-    Tensor real = at::real(out);
-    Tensor imaginary = at::imag(out);
-    linspace(start.toComplexDouble().real(), end.toComplexDouble().real(), steps, real);
-    linspace(start.toComplexDouble().imag(), end.toComplexDouble().imag(), steps, imaginary);
-    return out;
-  }
-  launch(aclnn::Linspace, start, end, steps, out);
-  return out;
+  return fill_as_line(out, steps, [&](Out line) {
+    if (!line.is_complex()) return launch(aclnn::Linspace, start, end, steps, line);
+    const auto [first, last] = std::pair(start.toComplexDouble(), end.toComplexDouble());
+    launch(aclnn::Linspace, Scalar(first.real()), Scalar(last.real()), steps, at::real(line));
+    launch(aclnn::Linspace, Scalar(first.imag()), Scalar(last.imag()), steps, at::imag(line));
+  });
 }
 
 Tensor& eye(int64_t rows, int64_t columns, Tensor& out) {
@@ -82,23 +84,19 @@ Tensor& eye(int64_t rows, int64_t columns, Tensor& out) {
 }
 
 Tensor& logspace(const Scalar& start, const Scalar& end, int64_t steps, double base, Tensor& out) {
-  TORCH_CHECK(steps >= 0, "number of steps must be non-negative");
-  at::native::resize_output(out, {steps});
-  if (out.is_floating_point() && try_launch(aclnn::LogSpace, start, end, steps, base, out))
-    return out;
-  out.copy_(at::pow(base, at::linspace(start, end, steps,
-                                       out.options().dtype(out.is_complex() ? at::kComplexDouble
-                                                                            : at::kDouble))));
-  return out;
+  return fill_as_line(out, steps, [&](Out line) {
+    if (line.is_floating_point() && try_launch(aclnn::LogSpace, start, end, steps, base, line))
+      return;
+    const ScalarType precise = line.is_complex() ? at::kComplexDouble : at::kDouble;
+    line.copy_(at::pow(base, at::linspace(start, end, steps, line.options().dtype(precise))));
+  });
 }
 
 Tensor& inclusive_range(const Scalar& start, const Scalar& end, const Scalar& step, Tensor& out) {
   at::native::arange_check_bounds(start, end, step);
   const auto count =
       static_cast<int64_t>((end.toDouble() - start.toDouble()) / step.toDouble() + 1);
-  at::native::resize_output(out, {count});
-  launch(aclnn::Range, start, end, step, out);
-  return out;
+  return fill_as_line(out, count, [&](Out line) { launch(aclnn::Range, start, end, step, line); });
 }
 
 }  // namespace

@@ -59,7 +59,7 @@ Tensor gamma_from_one(In shape, const Generator& generator) {
   const Tensor d = shape - 1.0 / 3;
   const Tensor c = (d * 9).rsqrt_();
   Tensor result = at::full_like(shape, NAN);
-  Tensor missing = shape == shape;
+  Tensor missing = ~shape.isnan();
   for (int round = 0; round < kMostRounds && missing.any().item<bool>(); ++round) {
     const Tensor x = empty_as(shape).normal_(0, 1, generator);
     const Tensor v = (c * x + 1).pow_(3);

@@ -163,7 +163,8 @@ void define_rounding(torch::Library& library, const std::string& name) {
   });
   library.impl(("_foreach_" + name + "_").c_str(), +[](List self) {
     run_in_place<Choice>(aclnn::ForeachRoundOffNumberV2,
-                         [](List some, auto /*mode*/) { kLoopInPlace(some); }, self, {kMode});
+                         [](List some, const auto& /*mode*/) { kLoopInPlace(some); }, self,
+                         {kMode});
   });
 }
 

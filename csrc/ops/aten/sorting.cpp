@@ -75,7 +75,7 @@ Pair median(In self, int64_t dim, bool keep) {
     return try_launch(kEntry, self, axis, keep, values, indices);
   };
   return statistic("median()", self, dim, keep, native, [](In sorted) {
-    const Tensor numbers = (sorted == sorted).sum(-1, /*keepdim=*/true);  // NaN sorts last
+    const Tensor numbers = (~sorted.isnan()).sum(-1, /*keepdim=*/true);  // NaN sorts last
     const Tensor middle = (numbers - 1).clamp_min_(0).floor_divide_(2);
     return kSkipsNan ? middle : at::where(numbers < sorted.size(-1), numbers, middle);
   });
