@@ -74,11 +74,14 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-        name, dtype = base_name(func.name()), DTYPES.get(tensors[0].dtype) if tensors else None
-        telling = (
-            all(t.layout == torch.strided for t in tensors) and dtype and tensors[0].numel() > 1
+        name = base_name(func.name())
+        dtype = DTYPES.get(
+            tensors[0].dtype if tensors else (kwargs or {}).get("dtype", torch.uint8)
         )
-        if name not in self.wanted or (name, dtype) in self.calls or not (dtype and telling):
+        telling = all(t.layout == torch.strided for t in tensors) and all(
+            t.numel() > 1 for t in tensors[:1]
+        )
+        if name not in self.wanted or not dtype or not telling or (name, dtype) in self.calls:
             return func(*args, **kwargs or {})
         copies = tree_map_only(torch.Tensor, lambda t: t.detach().clone(), (args, kwargs or {}))
         result = func(*args, **kwargs or {})
@@ -102,7 +105,7 @@ def record_calls() -> Calls:
         grad = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
         short = {"num_input_tensors": [2]} if op.name.startswith("_foreach") else {}
         made = op.sample_inputs("cpu", dtype, grad, **short) if dtype in op.dtypes else ()
-        for sample in itertools.islice(made, 4):
+        for sample in itertools.islice(made, 0, 14, 2):
             try:
                 with recorder:
                     results = (op.op or op.inplace_variant)(
@@ -120,6 +123,7 @@ def way_of(name: str, overload: str, arguments: Any, trace: Any) -> tuple[str, s
     device = torch.get_device_module("npu")
     try:
         args, kwargs = tree_map_only(torch.Tensor, lambda t: t.to("npu"), arguments)
+        kwargs |= {"device": "npu"} if "device" in kwargs else {}
         trace.truncate(0)
         getattr(getattr(torch.ops.aten, packet), form or "default")(*args, **kwargs)
         device.synchronize()
@@ -130,7 +134,7 @@ def way_of(name: str, overload: str, arguments: Any, trace: Any) -> tuple[str, s
     computing = [entry for entry in launched if entry not in HELPERS] or launched
     own = name.removeprefix("native_").replace("_", "")
     named = [entry for entry in computing if entry.lower().removeprefix("inplace").startswith(own)]
-    if named or len(computing) == 1:
+    if len(named) == 1 or len(computing) == 1:
         return "native", (named or computing)[0]
     return ("composed", "") if computing else None
 

@@ -109,7 +109,7 @@ Tensor bags_backward(In grad, In indices, In bags, In sizes, In winners, int64_t
                      bool scale_by_frequency, int64_t mode, MaybeIn sample_weights,
                      int64_t padding_index) {
   if (mode == kMax) {
-    const Tensor sums = grad.new_zeros({rows, grad.size(1)});
+    Tensor sums = grad.new_zeros({rows, grad.size(1)});
     if (indices.numel() == 0) return sums;
     return sums.scatter_add_(0, winners.to(at::kLong),
                              grad.masked_fill((sizes == 0).unsqueeze(1), 0));
