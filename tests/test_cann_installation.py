@@ -281,7 +281,7 @@ def test_acl_manages_devices():
         context, _ = rt.get_context()
         assert rt.set_device(0) == 0 and rt.set_context(context) == 0 and rt.get_device() == (1, 0)
         assert rt.device_can_access_peer(1, 0) == (1, 0) and rt.device_enable_peer_access(0, 0) == 0
-        assert rt.set_device_sat_mode(1) == 0 and rt.set_device_sat_mode(0) != 0
+        assert rt.set_device_sat_mode(1) == 0 and rt.set_device_sat_mode(7) != 0
         address, _ = rt.malloc_align32(5 << 30, 0)
         assert rt.get_mem_info(1) == (3 << 30, 8 << 30, 0)
         assert rt.malloc(4 << 30, 0) == (0, 207001)

@@ -180,6 +180,16 @@ def test_an_index_out_of_range_is_an_error_and_writes_nothing_else(write, bad):
     assert not memory[:10].any() and not memory[14:].any()
 
 
+@pytest.mark.parametrize("scale", [0.6, 1.7])
+@pytest.mark.parametrize(
+    ("mode", "axes"),
+    [("nearest", 3), ("nearest-exact", 2), ("linear", 1), ("bilinear", 2), ("bicubic", 2)],
+)
+def test_float64_interpolation_has_the_cpus_gradient(mode, axes, scale):
+    x = torch.randn(2, 2, *(7, 4, 5)[:axes], dtype=torch.float64, requires_grad=True)
+    check_against_cpu(F.interpolate, x, scale_factor=scale, mode=mode, tolerance=1e-6)
+
+
 @pytest.mark.parametrize("ramp", [torch.linspace, torch.logspace])
 def test_a_ramp_fills_an_out_of_any_shape(ramp):
     check_against_cpu(lambda t: (ramp(0, 3, 4, out=t[:, 1:]), t), torch.zeros(2, 3))

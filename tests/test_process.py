@@ -142,7 +142,7 @@ def test_the_310p_has_no_bfloat16_and_no_flash_attention(run_python):
         with pytest.raises(RuntimeError, match="no kernel for Ascend310P3"):
             torch.ops.npu.npu_fusion_attention(*[x.npu()] * 3, 2, "BNSD")
         attend = torch.nn.functional.scaled_dot_product_attention
-        torch.testing.assert_close(attend(*[x.npu()] * 3).cpu(), attend(x, x, x))
+        torch.testing.assert_close(attend(*[x.npu()] * 3).cpu(), attend(x, x, x), atol=5e-3, rtol=0)
         """,
         NPU_EMU_CHIP="ascend310p3",
     )

@@ -11,6 +11,12 @@
       library, #name "_backward",                                                               \
       ResampleBackward<aclnn::backward_entry, decltype(forward_##entry)>())
 
+// ATen's antialiased gradient is not the transpose of what it makes of a single line.
+#define UPSAMPLE_ANTIALIASED(name, entry, backward_entry)                                   \
+  define_structured<at::meta::structured_##name>(library, #name, Resample<aclnn::entry>()); \
+  define_structured<at::meta::structured_##name##_backward>(library, #name "_backward",     \
+                                                            Resample<aclnn::backward_entry>())
+
 namespace npu {
 namespace {
 
@@ -100,8 +106,8 @@ ATEN_KERNELS {
   UPSAMPLE(upsample_bilinear2d, UpsampleBilinear2d, UpsampleBilinear2dBackwardV2);
   UPSAMPLE(upsample_trilinear3d, UpsampleTrilinear3d, UpsampleTrilinear3dBackward);
   UPSAMPLE(upsample_bicubic2d, UpsampleBicubic2d, UpsampleBicubic2dBackward);
-  UPSAMPLE(_upsample_bilinear2d_aa, UpsampleBilinear2dAA, UpsampleBilinear2dAABackward);
-  UPSAMPLE(_upsample_bicubic2d_aa, UpsampleBicubic2dAA, UpsampleBicubic2dAAGrad);
+  UPSAMPLE_ANTIALIASED(_upsample_bilinear2d_aa, UpsampleBilinear2dAA, UpsampleBilinear2dAABackward);
+  UPSAMPLE_ANTIALIASED(_upsample_bicubic2d_aa, UpsampleBicubic2dAA, UpsampleBicubic2dAAGrad);
 
   define(library, "grid_sampler_2d", sample<2, aclnn::GridSampler2D>);
   define(library, "grid_sampler_2d_backward", sample_backward<2, aclnn::GridSampler2DBackward>);
