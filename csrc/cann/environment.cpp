@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <cstdlib>
 
 namespace npu::environment {
@@ -24,6 +25,35 @@ std::optional<int> choice(const char* name, std::initializer_list<std::string_vi
   TORCH_CHECK(found != choices.end(), name, "=", text(name), " is not valid. Set it to one of ",
               c10::Join(", ", choices), ", or unset it.");
   return static_cast<int>(found - choices.begin());
+}
+
+std::optional<int64_t> whole_number(std::string_view text) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+std::optional<int64_t> number(const char* name, int64_t least, int64_t most, const char* meaning) {
+  if (text(name).empty()) return std::nullopt;
+  const auto value = whole_number(text(name));
+  TORCH_CHECK(value && *value >= least && *value <= most, name, "=", text(name),
+              " is not valid. Set it to ", meaning, " from ", least, " to ", most,
+              ", or unset it.");
+  return value;
+}
+
+std::vector<std::string> split(std::string_view list, char separator) {
+  std::vector<std::string> items(1);
+  int depth = 0;
+  for (const unsigned char letter : list) {
+    depth += letter == '[' ? 1 : letter == ']' ? -1 : 0;
+    if (letter == separator && depth == 0) {
+      items.emplace_back();
+    } else if (std::isspace(letter) == 0) {
+      items.back() += static_cast<char>(std::tolower(letter));
+    }
+  }
+  return items;
 }
 
 bool flag(const char* name) { return choice(name, {"0", "1"}) == 1; }

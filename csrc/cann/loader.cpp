@@ -161,6 +161,14 @@ bool is_emulated() { return dlsym(runtime().library, "npuEmuSettings") != nullpt
 
 std::string version() { return runtime().version; }
 
+std::string driver_version() {
+  runtime();
+  aclCANNPackageVersion reported{};
+  const bool known =
+      aclsysGetCANNVersion && aclsysGetCANNVersion(ACL_PKG_NAME_DRIVER, &reported) == ACL_SUCCESS;
+  return known ? reported.version : "";
+}
+
 std::string home() { return runtime().installation.home; }
 
 }  // namespace npu::cann

@@ -27,11 +27,13 @@ struct Function<Result(Parameters...)> {
 void load_runtime();
 void load_operators();
 
-// Null if the installation lacks the symbol. The operators must be loaded.
+// Null if the installation lacks the symbol. Loads the operators.
 void* find_operator(const std::string& symbol);
 
 bool is_emulated();
 std::string version();
+// Empty if CANN does not tell.
+std::string driver_version();
 std::string home();
 
 }  // namespace npu::cann

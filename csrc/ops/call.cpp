@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "csrc/ops/fractal.h"
+#include "csrc/runtime/core_limits.h"
 #include "csrc/runtime/errors.h"
 
 namespace npu {
@@ -137,6 +138,7 @@ Call::Call(aclnn::Declaration& entry, detail::Planner planner, const Argument* a
 }
 
 aclnnStatus Call::plan() {
+  use_core_limits_of(stream);
   const aclnnStatus status = planner(entry->plan.load(std::memory_order_relaxed), words.data(),
                                      &workspace_size, &executor);
   if (status != ACL_SUCCESS) executor = nullptr;
@@ -144,6 +146,7 @@ aclnnStatus Call::plan() {
 }
 
 void Call::run() {
+  use_core_limits_of(stream);
   using Runner = aclnnStatus (*)(void*, uint64_t, aclOpExecutor*, aclrtStream);
   const auto runner = reinterpret_cast<Runner>(entry->run.load(std::memory_order_relaxed));
   const aclnnStatus status =

@@ -65,7 +65,10 @@ void move_bytes(Out destination, In source, bool asynchronous) {
   const auto kind = upload ? ACL_MEMCPY_HOST_TO_DEVICE : ACL_MEMCPY_DEVICE_TO_HOST;
   void* to = destination.mutable_data_ptr();
   const void* from = source.const_data_ptr();
-  if (!asynchronous) return stream.copy_and_wait(to, from, destination.nbytes(), kind);
+  if (!asynchronous)
+    return stream.copy_and_wait(
+        to, from, destination.nbytes(), kind,
+        upload ? "A blocking copy to the NPU" : "A blocking copy to the CPU");
   hold_pinned(upload ? from : to, stream);
   stream.copy(to, from, destination.nbytes(), kind);
 }

@@ -44,8 +44,8 @@ DeviceIndex common_device(const c10::FunctionSchema& schema, c10::ArrayRef<c10::
 
 // The numbers must follow the device's generator, so that its seed and saved state reproduce them.
 at::Generator host_generator(const c10::IValue& given, DeviceIndex device) {
-  const auto [seed, offset] = next_random_state(given.toOptional<at::Generator>(), device);
-  const uint64_t mixed = (seed ^ offset * 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
+  const RandomState state = next_random_state(given.toOptional<at::Generator>(), device);
+  const uint64_t mixed = (state.seed ^ state.offset * 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
   return at::detail::createCPUGenerator(mixed ^ mixed >> 32);
 }
 

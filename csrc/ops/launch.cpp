@@ -9,6 +9,7 @@
 #include "csrc/ops/fractal.h"
 #include "csrc/ops/request.h"
 #include "csrc/runtime/allocator.h"
+#include "csrc/runtime/capture.h"
 #include "csrc/runtime/errors.h"
 
 namespace npu::detail {
@@ -77,13 +78,17 @@ void shrink_results(const Request& request, const Call& call) {
 Outcome attempt(const Request& request) {
   const Stream stream = Stream::current(request.device);
   Device& device = stream.device();
-  TaskQueue* queue = device.queue();
+  TaskQueue* queue = stream.queue();
   const LaunchSettings& settings = launch_settings();
   if (queue != nullptr) queue->throw_if_failed();
   if (request.entry.plan.load(std::memory_order_acquire) == nullptr) [[unlikely]] {
     if (Outcome missing = look_up(request.entry)) return missing;
   }
-  device.set_deterministic(at::globalContext().deterministicAlgorithms());
+  device.set_deterministic(
+      at::globalContext().deterministicAlgorithms() ? deterministic_level.load() : 0);
+  if (request.how == Launch::kResizing && stream.feeds_graph()) [[unlikely]] {
+    refuse_during_capture(c10::str(request.entry.name, ", whose result's shape depends on data,"));
+  }
 
   Call call(request.entry, request.planner, request.arguments, stream.handle());
   auto cleanup = c10::make_scope_exit([&] { call.release(); });
@@ -94,7 +99,7 @@ Outcome attempt(const Request& request) {
   };
 
   std::optional<AcceptedCalls> accepted;
-  if (settings.queue_level == 2 && request.how != Launch::kResizing) {
+  if (queue != nullptr && settings.queue_level == 2 && request.how != Launch::kResizing) {
     if (accepted.emplace(request).has_one_like_it()) return hand_over();
   }
   device.bind();
@@ -110,10 +115,16 @@ Outcome attempt(const Request& request) {
   call.workspace = workspace.get();
   if (queue != nullptr && request.how != Launch::kResizing) return hand_over();
 
-  if (queue != nullptr) device.flush();
+  if (request.how != Launch::kResizing) {
+    call.run();
+    stream.block_if_asked();
+    return std::nullopt;
+  }
+  // CANN waits inside such a launch, where nothing could interrupt it.
+  stream.synchronize(request.entry.name);
   call.run();
-  if (settings.blocking || request.how == Launch::kResizing) stream.synchronize();
-  if (request.how == Launch::kResizing) shrink_results(request, call);
+  stream.wait_until_idle(request.entry.name);
+  shrink_results(request, call);
   return std::nullopt;
 }
 

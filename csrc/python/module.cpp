@@ -1,16 +1,14 @@
 // torch_npu._C: what the Python API needs and torch.accelerator does not offer.
-#include <pybind11/functional.h>
-#include <pybind11/stl.h>
-#include <torch/csrc/Event.h>
-#include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/device_lazy_init.h>
-#include <torch/csrc/utils/pybind.h>
+#include <unistd.h>
 
 #include "csrc/cann/installation.h"
 #include "csrc/ops/decompositions.h"
 #include "csrc/ops/fallback_counts.h"
 #include "csrc/ops/settings.h"
-#include "csrc/runtime/allocator.h"
+#include "csrc/python/bindings.h"
+#include "csrc/runtime/affinity.h"
+#include "csrc/runtime/core_limits.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/generator.h"
 #include "csrc/runtime/overflow.h"
@@ -18,61 +16,63 @@
 namespace npu {
 namespace {
 
-namespace py = pybind11;
-
-// Python's integers are wider than DeviceIndex, so they are checked before they are narrowed.
-DeviceIndex checked(int64_t index) {
-  check_device_index(index);
-  return static_cast<DeviceIndex>(index);
-}
-
-// Turns C++ warnings and errors into Python's, and lets other threads run meanwhile.
-template <class Function>
-auto wrapped(Function function) {
-  return torch::wrap_pybind_function_no_gil(std::move(function));
-}
-
-const c10::Event& event_of(py::handle object) {
-  TORCH_CHECK_TYPE(THPEvent_Check(object.ptr()), "Expected an event, but got ",
-                   Py_TYPE(object.ptr())->tp_name);
-  return reinterpret_cast<THPEvent*>(object.ptr())->event;
-}
+// See Note [Waiting]. Some of torch's methods wait with the interpreter's lock held.
+constexpr Interpreter kPython{
+    .release = []() -> void* {
+      const bool holds_lock = Py_IsInitialized() != 0 && _PyThreadState_UncheckedGet() != nullptr &&
+                              _PyThreadState_UncheckedGet() == PyGILState_GetThisThreadState();
+      return holds_lock ? PyEval_SaveThread() : nullptr;
+    },
+    .resume = [](void* released) { PyEval_RestoreThread(static_cast<PyThreadState*>(released)); },
+    .throw_if_interrupted =
+        [] {
+          if (Py_IsInitialized() == 0 || gettid() != getpid()) return;
+          const py::gil_scoped_acquire lock;
+          if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+        }};
 
 void bind_system(py::module_& module) {
   module.def("add_search_roots", cann::add_search_roots);
   module.def("emulator_home", [] { return cann::emulator_home().string(); });
   module.def("is_emulated", wrapped([] { return cann::is_emulated(); }));
   module.def("cann_version", wrapped([] { return cann::version(); }));
+  module.def("driver_version", wrapped([] { return cann::driver_version(); }));
   module.def("cann_home", wrapped([] { return cann::home(); }));
   module.def("device_count", wrapped([] { return int{device_count_or_zero()}; }));
   module.def("check_device_index", wrapped([](int64_t index) { check_device_index(index); }));
   module.def("chip_name", wrapped([] { return chip().name; }));
   module.def("has_bfloat16", wrapped([] { return chip().has_bfloat16; }));
   module.def("device_properties", wrapped([](int64_t index) {
-               const auto [memory, cube_cores, vector_cores, l2_bytes] =
+               const auto [memory, cube_cores, vector_cores, l2_bytes, uuid] =
                    device_properties(checked(index));
-               return std::tuple(memory, cube_cores, vector_cores, l2_bytes);
+               return std::tuple(memory, cube_cores, vector_cores, l2_bytes,
+                                 std::vector<uint8_t>(uuid.begin(), uuid.end()));
              }));
   module.def("task_queue_level", wrapped([] { return launch_settings().queue_level; }));
 
   module.def("initialize", wrapped([] {
                initialize();
+               cann::load_operators();
                torch::utils::register_fork_handler_for_device_init(kNpu);
              }));
   module.def("is_initialized", is_initialized);
   module.def("is_in_bad_fork", is_in_bad_fork);
   module.def("finish_all_work", wrapped([] { finish_all_work(); }));
+  set_interpreter(&kPython);
   Py_AtExit(finalize);
 }
 
 void bind_devices(py::module_& module) {
   module.def("current_device", [] { return int{current_device()}; });
-  module.def("exchange_device", torch::wrap_pybind_function([](int64_t index) {
+  module.def("exchange_device", wrapped_with_gil([](int64_t index) {
                const DeviceIndex previous = current_device();
                set_current_device(checked(index));
                return int{previous};
              }));
-  module.def("bind_context", wrapped([] { Device::get(-1).bind(); }));
+  module.def("bind_context", wrapped([] {
+               Device::get(-1).bind();
+               bind_process_to_cores(current_device());
+             }));
   module.def("synchronize",
              wrapped([](int64_t index) { Device::get(checked(index)).synchronize(); }));
   module.def("can_access_peer", wrapped([](int64_t index, int64_t peer) {
@@ -82,24 +82,31 @@ void bind_devices(py::module_& module) {
                }
                return possible != 0;
              }));
-  module.def("current_stream_id", torch::wrap_pybind_function([](int64_t index) {
-               return current_stream_id(checked(index));
-             }));
-  // torch.Event's own method refuses instances of its subclasses.
-  module.def("elapsed_time", torch::wrap_pybind_function([](py::handle start, py::handle end) {
-               return event_of(start).elapsedTime(event_of(end));
-             }));
-  module.attr("STREAM_POOL_SIZE") = Device::kPoolSize;
-
-  module.def("default_generator", torch::wrap_pybind_function([](int64_t index) {
-               return default_generator(checked(index));
-             }));
+  module.def("default_generator",
+             wrapped_with_gil([](int64_t index) { return default_generator(checked(index)); }));
   module.def("seed_all", seed_all_generators);
-  module.def("memory_fraction",
-             wrapped([](int64_t index) { return memory_fraction(checked(index)); }));
-  module.def("set_memory_fraction", wrapped([](double fraction, int64_t index) {
-               set_memory_fraction(fraction, checked(index));
+
+  module.def("utilization", wrapped([](int64_t index) {
+               Device::get(checked(index)).bind();
+               aclrtUtilizationInfo rates{};
+               call(needed(cann::aclrtGetDeviceUtilizationRate), checked(index), &rates);
+               return std::max(rates.cubeUtilization, rates.vectorUtilization);
              }));
+  module.def("set_operator_timeout", wrapped([](uint64_t milliseconds) {
+               Device::get(-1).bind();
+               uint64_t granted = 0;
+               if (const auto& precise = cann::aclrtSetOpExecuteTimeOutV2)
+                 return call(precise, milliseconds * 1000, &granted);
+               call(needed(cann::aclrtSetOpExecuteTimeOut), (milliseconds + 999) / 1000);
+             }));
+  module.def("device_core_limits",
+             wrapped([](int64_t index) { return core_limits(Device::get(checked(index))); }));
+  module.def("set_device_core_limits", wrapped([](int64_t index, CoreCounts counts) {
+               set_core_limits(Device::get(checked(index)), counts);
+             }));
+  module.def("bind_thread_to_cores",
+             wrapped([](const Cores& cores) { bind_thread_to_cores(cores); }));
+  module.def("bind_thread_to_main_cores", wrapped([] { bind_thread_to_main_cores(); }));
 }
 
 void bind_operator_settings(py::module_& module) {
@@ -112,6 +119,8 @@ void bind_operator_settings(py::module_& module) {
           "math_type", [](const CubeSetting& setting) { return setting.chosen_math_type.load(); },
           [](CubeSetting& setting, int8_t chosen) { setting.chosen_math_type = chosen; });
   module.def("set_decomposition_source", set_decomposition_source);
+  module.def("deterministic_level", [] { return deterministic_level.load(); });
+  module.def("set_deterministic_level", [](int level) { deterministic_level = level; });
   module.def("uses_compatible_impl", [] { return uses_compatible_impl.load(); });
   module.def("use_compatible_impl", [](bool wanted) { uses_compatible_impl = wanted; });
   module.def("allows_private_formats", wrapped([] { return allows_private_formats(); }));
@@ -147,6 +156,8 @@ void rewrite_constructor(const py::type& type, const py::function& rewrite) {
 PYBIND11_MODULE(_C, module) {
   npu::bind_system(module);
   npu::bind_devices(module);
+  npu::bind_streams(module);
+  npu::bind_memory(module);
   npu::bind_operator_settings(module);
   module.def("rewrite_constructor", npu::rewrite_constructor);
 }

@@ -1,24 +1,33 @@
 #include "csrc/runtime/allocator.h"
 
+#include <c10/util/ScopeExit.h>
+
 #include "csrc/runtime/device_cache.h"
 #include "csrc/runtime/errors.h"
+#include "csrc/runtime/ipc.h"
+#include "csrc/runtime/sanitizer.h"
 
 namespace npu {
 namespace {
 
-// Never freed, since tensors may outlive every static destructor.
-auto& caches = *new std::array<DeviceCache, kMaxDevices>;
+std::atomic<const std::function<void(DeviceIndex, size_t)>*> out_of_memory_observer = nullptr;
 
-DeviceCache& checked_cache(DeviceIndex device) {
-  check_device_index(device);
-  return caches[device];
+Block* allocate_block(size_t bytes, Stream stream) {
+  const DeviceIndex device = stream.device().index();
+  try {
+    return device_cache(device).allocate(bytes, stream);
+  } catch (const c10::OutOfMemoryError&) {
+    if (collect_loans() > 0) return allocate_block(bytes, stream);
+    if (const auto* observer = out_of_memory_observer.load())
+      warn_on_failure([&] { (*observer)(device, bytes); });
+    throw;
+  }
 }
-
-DeviceCache& cache_of(const Block* block) { return caches[block->pool->stream().device().index()]; }
 
 void free_block(void* context) {
   if (!is_alive()) return;
   auto* block = static_cast<Block*>(context);
+  sanitizer::freed(block->address);
   warn_on_failure([&] { cache_of(block).free(block); });
 }
 
@@ -36,25 +45,27 @@ class CachingAllocator final : public c10::DeviceAllocator {
 
   bool initialized() override { return is_initialized(); }
 
-  void emptyCache(c10::MempoolId_t /*pool*/) override {
+  void emptyCache(c10::MempoolId_t pool) override {
     if (!is_alive()) return;
-    for (DeviceCache& cache : caches) cache.release_cached();
+    collect_loans();
+    for (DeviceIndex device = 0; device < kMaxDevices; ++device) {
+      if (Device::if_open(device) != nullptr) device_cache(device).release_cached(pool);
+    }
   }
 
   // Memory from elsewhere is not ours to hold back.
   void recordStream(const c10::DataPtr& data, c10::Stream stream) override {
     const Stream user(stream);
-    if (auto* block = data.cast_context<Block>(free_block))
-      cache_of(block).record_stream(block, user);
+    if (Block* block = block_of(data)) cache_of(block).record_stream(block, user);
   }
 
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(DeviceIndex device) override {
-    return checked_cache(device).stats();
+    return device_cache(device).stats();
   }
   void resetAccumulatedStats(DeviceIndex device) override {
-    checked_cache(device).reset_accumulated_stats();
+    device_cache(device).reset_accumulated_stats();
   }
-  void resetPeakStats(DeviceIndex device) override { checked_cache(device).reset_peak_stats(); }
+  void resetPeakStats(DeviceIndex device) override { device_cache(device).reset_peak_stats(); }
 
   std::pair<size_t, size_t> getMemoryInfo(DeviceIndex device) override {
     return Device::get(device).free_and_total_memory();
@@ -71,8 +82,14 @@ c10::DeviceAllocator& allocator() { return instance; }
 c10::DataPtr allocate(size_t bytes, Stream stream) {
   const c10::Device device(kNpu, stream.device().index());
   if (bytes == 0) return {nullptr, device};
-  Block* block = caches[device.index()].allocate(bytes, stream);
+  Block* block = allocate_block(bytes, stream);
   return {block->address, block, free_block, device};
+}
+
+Block* block_of(const c10::DataPtr& data) { return data.cast_context<Block>(free_block); }
+
+void erase_stream(const c10::DataPtr& data, Stream stream) {
+  if (Block* block = block_of(data)) cache_of(block).erase_stream(block, stream);
 }
 
 void resize_storage(const c10::Storage& storage, size_t bytes) {
@@ -88,12 +105,30 @@ void resize_storage(const c10::Storage& storage, size_t bytes) {
   storage.set_nbytes(bytes);
 }
 
-double memory_fraction(DeviceIndex device) { return checked_cache(device).fraction(); }
+void set_out_of_memory_observer(std::function<void(DeviceIndex, size_t)> observer) {
+  out_of_memory_observer = new std::function(std::move(observer));
+}
 
-void set_memory_fraction(double fraction, DeviceIndex device) {
-  TORCH_CHECK_VALUE(fraction >= 0 && fraction <= 1, "Invalid fraction value: ", fraction,
-                    ". Allowed range: 0~1");
-  checked_cache(device).set_fraction(fraction, Device::get(device).free_and_total_memory().second);
+c10::DataPtr allocate_swapped(size_t bytes, Device& device) {
+  constexpr size_t kPage = 4096;
+  const c10::Device place(kNpu, device.index());
+  if (bytes == 0) return {nullptr, place};
+  const auto& register_memory = needed(cann::aclrtHostRegister);
+  const size_t size = (bytes + 32 + kPage - 1) / kPage * kPage;
+  device.bind();
+  void* host = nullptr;
+  call(cann::aclrtMallocHost, &host, size + kPage);
+  auto undo = c10::make_scope_exit([&] { cann::aclrtFreeHost(host); });
+  void* aligned = static_cast<char*>(host) + -reinterpret_cast<uintptr_t>(host) % kPage;
+  void* address = nullptr;
+  call(register_memory, aligned, size, ACL_HOST_REGISTER_MAPPED, &address);
+  undo.release();
+  const auto release = [=] {
+    call(cann::aclrtHostUnregister, aligned);
+    call(cann::aclrtFreeHost, host);
+  };
+  return c10::InefficientStdFunctionContext::makeDataPtr(
+      address, [&device, release](void*) { device.release_when_idle(release); }, place);
 }
 
 }  // namespace npu

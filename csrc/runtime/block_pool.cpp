@@ -2,56 +2,86 @@
 
 namespace npu {
 
-BlockPool::BlockPool(Stream stream, bool small, c10::CachingDeviceAllocator::DeviceStats& stats)
-    : stream_(stream),
-      small_(small),
-      stats_(stats),
-      recent_(small ? kLargestSmall / kAlignment + 1 : 0) {}
+namespace {
 
-size_t BlockPool::segment_size_for(size_t size) const {
-  constexpr size_t kPage = 2 << 20;
-  if (small_) return kPage;
-  return size < 5 * kPage ? 10 * kPage : (size + kPage - 1) / kPage * kPage;
+// Returns the second part.
+Block* split(Block* block, size_t size) {
+  auto* tail = new Block{block->pool, block->segment, block->address + size, block->size - size,
+                         block,       block->next,    block->freed_at};
+  if (block->next != nullptr) block->next->previous = tail;
+  block->next = tail;
+  block->size = size;
+  return tail;
 }
 
-Block* BlockPool::take(size_t size) {
-  if (small_ && recent_[size / kAlignment] != nullptr) {
+}  // namespace
+
+BlockPool::BlockPool(MemoryPool& owner, Stream stream, Kind kind,
+                     c10::CachingDeviceAllocator::DeviceStats& stats)
+    : owner(owner),
+      stream(stream),
+      kind(kind),
+      stats_(stats),
+      recent_(kind.small && kind.splits ? kLargestSmall / kAlignment + 1 : 0) {}
+
+Block* BlockPool::take(size_t size, const AllocatorSettings& settings) {
+  if (!recent_.empty() && recent_[size / kAlignment] != nullptr) {
     Block*& head = recent_[size / kAlignment];
     Block* block = std::exchange(head, head->next_recent);
     --recent_count_;
     count_idle(*block, false);
     return block;
   }
-  Block* block = take_best_fit(size);
-  if (block != nullptr || recent_count_ == 0) return block;
+  Block* block = take_best_fit(size, settings);
+  if (recent_count_ == 0) return block;
+  // An expandable pool has run out when it would have to map a page.
+  if (block != nullptr && block->is_mapped()) return block;
+  if (block != nullptr) merge(block);
   merge_recent();
-  return take_best_fit(size);
+  return take_best_fit(size, settings);
 }
 
-Block* BlockPool::take_best_fit(size_t size) {
+Block* BlockPool::take_best_fit(size_t size, const AllocatorSettings& settings) {
   const auto found = free_.lower_bound(size);
   if (found == free_.end()) return nullptr;
   Block* block = *found;
+  const bool too_large = size < settings.max_split
+                             ? block->size >= settings.max_split
+                             : block->size >= size + settings.max_non_split_rounding;
+  if (too_large && !kind.expandable) return nullptr;
   erase(block);
-  const size_t rest = block->size - size;
-  if (rest <= (small_ ? 0 : kLargestSmall)) return block;
+  return carve(block, size, settings);
+}
 
-  auto* tail = new Block{this, block->address + size, rest, block, block->next};
-  if (block->next != nullptr) block->next->previous = tail;
-  block->next = tail;
-  block->size = size;
-  insert(tail);
+Block* BlockPool::take_from_new(Segment segment, size_t size, const AllocatorSettings& settings) {
+  Segment& added = segments_.emplace_back(std::move(segment));
+  added.first = new Block{this, &added, added.address, added.size};
+  return carve(added.first, size, settings);
+}
+
+Block* BlockPool::carve(Block* block, size_t size, const AllocatorSettings& settings) {
+  if (!kind.splits) return block;
+  if (kind.expandable && size >= 2 * kMiB && settings.base_alignment > 0) {
+    const size_t step = settings.base_alignment;
+    const size_t gap = (step - reinterpret_cast<uintptr_t>(block->address) % step) % step;
+    if (gap > 0 && gap + size <= block->size) insert(std::exchange(block, split(block, gap)));
+  }
+  const size_t rest = block->size - size;
+  const bool worth_it =
+      kind.small || kind.expandable ? rest > 0 : rest > kLargestSmall && size < settings.max_split;
+  if (worth_it) insert(split(block, size));
   return block;
 }
 
 void BlockPool::give_back(Block* block) {
-  if (!small_) return merge(block);
+  if (recent_.empty()) return merge(block);
   block->next_recent = std::exchange(recent_[block->size / kAlignment], block);
   ++recent_count_;
   count_idle(*block, true);
 }
 
 void BlockPool::merge_recent() {
+  if (recent_count_ == 0) return;
   for (Block*& head : recent_) {
     while (head != nullptr) {
       Block* block = std::exchange(head, head->next_recent);
@@ -66,6 +96,7 @@ void BlockPool::merge(Block* block) {
   const auto absorb_next = [](Block* first) {
     const std::unique_ptr<Block> second(first->next);
     first->size += second->size;
+    first->freed_at = std::max(first->freed_at, second->freed_at);
     first->next = second->next;
     if (first->next != nullptr) first->next->previous = first;
   };
@@ -81,27 +112,17 @@ void BlockPool::merge(Block* block) {
   insert(block);
 }
 
-void BlockPool::add_segment(void* address, size_t size) {
-  insert(new Block{this, static_cast<char*>(address), size});
-  increase(stats_.segment, 1);
-  increase(stats_.reserved_bytes, size);
+std::vector<Block*> BlockPool::free_blocks() {
+  merge_recent();
+  return {free_.begin(), free_.end()};
 }
 
-std::vector<void*> BlockPool::remove_free_segments() {
-  merge_recent();
-  std::vector<void*> addresses;
-  for (auto place = free_.begin(); place != free_.end();) {
-    if (!(*place)->is_whole_segment()) {
-      ++place;
-      continue;
-    }
-    const std::unique_ptr<Block> segment(*place);
-    place = free_.erase(place);
-    decrease(stats_.segment, 1);
-    decrease(stats_.reserved_bytes, segment->size);
-    addresses.push_back(segment->address);
-  }
-  return addresses;
+Segment BlockPool::remove_segment(Block* block) {
+  const std::unique_ptr<Block> whole(block);
+  erase(block);
+  Segment segment = std::move(*block->segment);
+  segments_.remove_if([&](const Segment& other) { return &other == block->segment; });
+  return segment;
 }
 
 void BlockPool::insert(Block* block) {
@@ -118,7 +139,7 @@ void BlockPool::erase(Block* block) {
 
 // Free memory that cannot be given back, because its segment is partly in use.
 void BlockPool::count_idle(const Block& block, bool idle) {
-  if (block.is_whole_segment()) return;
+  if (block.is_whole_segment() || kind.expandable) return;
   if (idle) {
     increase(stats_.inactive_split, 1);
     increase(stats_.inactive_split_bytes, block.size);

@@ -3,35 +3,64 @@
 #include <c10/core/CachingDeviceAllocator.h>
 #include <c10/util/SmallVector.h>
 
-#include <array>
+#include <list>
 #include <memory>
 #include <set>
 #include <vector>
 
+#include "csrc/runtime/allocator_settings.h"
 #include "csrc/runtime/stream.h"
+#include "csrc/runtime/virtual_range.h"
 
 namespace npu {
 
 class BlockPool;
+struct Block;
+struct MemoryPool;
 
-// A piece of a segment, which is one allocation from CANN.
+using Traceback = std::shared_ptr<c10::GatheredContext>;
+
+// One allocation from CANN, or one range of addresses in which pages are mapped as blocks need
+// them.
+struct Segment {
+  char* address;
+  size_t size;
+  std::unique_ptr<VirtualRange> range;
+  bool oversize = false;
+  Traceback traceback;
+  std::string export_key;  // once another process may use it
+  Block* first = nullptr;
+};
+
+// A piece of a segment.
 struct Block {
   bool is_whole_segment() const { return previous == nullptr && next == nullptr; }
+  bool is_active() const { return allocated || holds > 0; }
+  bool is_mapped() const {
+    if (!segment->range) return true;
+    const auto pages = segment->range->pages_touching(address, size);
+    return segment->range->mapped_among(pages) == pages.second - pages.first;
+  }
 
   BlockPool* pool;
+  Segment* segment;
   char* address;
   size_t size;
   Block* previous = nullptr;  // the neighbours in the segment
   Block* next = nullptr;
-  bool mergeable = false;
+  uint64_t freed_at = 0;  // see Note [Releasing memory]
   Block* next_recent = nullptr;
+  bool mergeable = false;
 
+  bool allocated = false;
+  bool oversize = false;
+  int holds = 0;  // by streams that have not passed the free, and by other processes
   size_t requested = 0;
   c10::SmallVector<Stream, 1> other_streams;  // from record_stream
-  int pending_events = 0;
+  Traceback traceback;
 };
 
-// The free blocks of one stream and one size class.
+// The blocks of one stream and one kind in a memory pool. It calls nothing in CANN.
 //
 // Note [Block reuse]
 // A freed block is at once reused on its own stream, where later work runs after earlier work. A
@@ -40,29 +69,41 @@ struct Block {
 class BlockPool {
  public:
   static constexpr size_t kAlignment = 512;
-  static constexpr size_t kLargestSmall = 1 << 20;
+  static constexpr size_t kLargestSmall = kMiB;
 
-  BlockPool(Stream stream, bool small, c10::CachingDeviceAllocator::DeviceStats& stats);
+  struct Kind {
+    bool small;
+    bool expandable;
+    bool splits;
+  };
 
-  Stream stream() const { return stream_; }
-  size_t segment_size_for(size_t size) const;
+  BlockPool(MemoryPool& owner, Stream stream, Kind kind,
+            c10::CachingDeviceAllocator::DeviceStats& stats);
 
-  // Null if no free block is large enough. `size` is a multiple of kAlignment.
-  Block* take(size_t size);
+  // Null if no free block fits. `size` is a multiple of kAlignment.
+  Block* take(size_t size, const AllocatorSettings& settings);
+  Block* take_from_new(Segment segment, size_t size, const AllocatorSettings& settings);
   void give_back(Block* block);
-  void add_segment(void* address, size_t size);
-  // Forgets the segments that are wholly free, and returns their addresses.
-  std::vector<void*> remove_free_segments();
+
+  const std::list<Segment>& segments() const { return segments_; }
+  // After merging all that can be.
+  std::vector<Block*> free_blocks();
+  // For a free block that is a whole segment.
+  Segment remove_segment(Block* block);
 
   // Updates the total and this size class's share.
   void increase(c10::CachingAllocator::StatArray& stat, size_t amount) const {
     stat[0].increase(amount);
-    stat[small_ ? 1 : 2].increase(amount);
+    stat[kind.small ? 1 : 2].increase(amount);
   }
   void decrease(c10::CachingAllocator::StatArray& stat, size_t amount) const {
     stat[0].decrease(amount);
-    stat[small_ ? 1 : 2].decrease(amount);
+    stat[kind.small ? 1 : 2].decrease(amount);
   }
+
+  MemoryPool& owner;
+  const Stream stream;
+  const Kind kind;
 
  private:
   struct BySize {
@@ -73,16 +114,16 @@ class BlockPool {
     bool operator()(const Block* block, size_t size) const { return block->size < size; }
   };
 
-  Block* take_best_fit(size_t size);
+  Block* take_best_fit(size_t size, const AllocatorSettings& settings);
+  Block* carve(Block* block, size_t size, const AllocatorSettings& settings);
   void merge_recent();
   void merge(Block* block);
   void insert(Block* block);
   void erase(Block* block);
   void count_idle(const Block& block, bool idle);
 
-  Stream stream_;
-  bool small_;
   c10::CachingDeviceAllocator::DeviceStats& stats_;
+  std::list<Segment> segments_;
   std::set<Block*, BySize> free_;
   std::vector<Block*> recent_;  // a list for each size
   size_t recent_count_ = 0;

@@ -1,6 +1,12 @@
 #include "csrc/runtime/device.h"
 
+#include <algorithm>
+
+#include "csrc/runtime/affinity.h"
+#include "csrc/runtime/capture.h"
 #include "csrc/runtime/errors.h"
+#include "csrc/runtime/event.h"
+#include "csrc/runtime/sanitizer.h"
 
 namespace npu {
 namespace {
@@ -12,6 +18,8 @@ thread_local DeviceIndex current = 0;
 thread_local const Device* bound = nullptr;
 
 }  // namespace
+
+std::atomic<int> deterministic_level = 1;
 
 DeviceIndex current_device() { return current; }
 
@@ -48,25 +56,33 @@ Device::Device(DeviceIndex index) : index_(index) {
     call(cann::aclrtSetDeviceSatMode,
          chip().saturates ? ACL_RT_OVERFLOW_MODE_SATURATION : ACL_RT_OVERFLOW_MODE_INFNAN);
   }
-  if (launch_settings().queue_level > 0) queue_ = new TaskQueue([this] { bind(); });
+  if (std::ranges::all_of(devices, [](const Device* other) { return other == nullptr; }))
+    bind_process_to_cores(index);
 }
 
 void Device::forget_all() {
   for (auto& device : devices) device = nullptr;
 }
 
-void Device::close_all() noexcept {
+bool Device::close_all() noexcept {
+  bool closed = true;
   for (auto& slot : devices) {
     Device* device = slot.exchange(nullptr);
     if (device == nullptr) continue;
+    if (device->wait_was_abandoned || device->is_capturing()) {
+      closed = false;
+      continue;
+    }
     warn_on_failure([&] {
-      device->flush();
-      for (aclrtStream stream : device->streams_) {
-        if (stream != nullptr) call(cann::aclrtDestroyStream, stream);
-      }
+      Wait wait("Closing the NPU", Wait::device_limit(), device->wait_was_abandoned);
+      device->drain_queues(wait);
+      device->for_each_stream([](const StreamState& stream) {
+        if (stream.id < kFirstExternal) call(cann::aclrtDestroyStream, stream.handle);
+      });
       call(cann::aclrtResetDevice, device->index_);
     });
   }
+  return closed;
 }
 
 void Device::bind() const {
@@ -75,34 +91,149 @@ void Device::bind() const {
   bound = this;
 }
 
-aclrtStream Device::stream_handle(c10::StreamId id) {
-  TORCH_CHECK(id >= 0 && id < std::ssize(streams_), "There is no NPU stream with id ", id);
-  if (aclrtStream known = streams_[id].load(std::memory_order_acquire)) return known;
+void Device::make_stream(c10::StreamId id) {
+  TORCH_CHECK(id >= 0 && id < kFirstExternal, "There is no NPU stream with id ", id);
   const std::lock_guard lock(mutex_);
-  if (streams_[id] == nullptr) {
+  if (streams_[id] != nullptr) return;
+  bind();
+  aclrtStream handle = nullptr;
+  call(cann::aclrtCreateStreamWithConfig, &handle, 0,
+       ACL_STREAM_FAST_LAUNCH | ACL_STREAM_FAST_SYNC);
+  if (chip().saturates) call(cann::aclrtSetStreamOverflowSwitch, handle, 1);
+  add_stream(id, handle, id < kFirstUnqueued ? queue_for_new_stream() : nullptr);
+}
+
+void Device::add_stream(c10::StreamId id, aclrtStream handle, TaskQueue* queue) {
+  streams_[id] = new StreamState{*this, id, handle, queue, std::make_shared<Event>(), queue};
+  end_of_streams_ = std::max<c10::StreamId>(end_of_streams_, id + 1);
+}
+
+TaskQueue* Device::queue_for_new_stream() {
+  if (launch_settings().queue_level == 0) return nullptr;
+  if (shared_queue_ != nullptr) return shared_queue_;
+  auto* queue = new TaskQueue([this] {
+    bind_queue_thread_to_cores();
     bind();
-    aclrtStream made = nullptr;
-    call(cann::aclrtCreateStreamWithConfig, &made, 0,
-         ACL_STREAM_FAST_LAUNCH | ACL_STREAM_FAST_SYNC);
-    if (chip().saturates) call(cann::aclrtSetStreamOverflowSwitch, made, 1);
-    streams_[id] = made;
+  });
+  if (!launch_settings().queue_per_stream) shared_queue_ = queue;
+  return queue;
+}
+
+void Device::for_each_stream(const std::function<void(StreamState&)>& visit) const {
+  for (c10::StreamId id = 0; id < end_of_streams_; ++id) {
+    if (StreamState* stream = streams_[id]) visit(*stream);
   }
-  return streams_[id];
 }
 
-c10::StreamId Device::next_pool_stream(bool high_priority) {
-  const int pool = high_priority ? 1 : 0;
-  return 1 + pool * kPoolSize + streams_handed_out_[pool]++ % kPoolSize;
+c10::StreamId Device::next_pool_stream(Pool pool) {
+  const auto index = static_cast<int>(pool);
+  const c10::StreamId size = pool == Pool::kUnqueued ? kFirstExternal - kFirstUnqueued
+                                                     : launch_settings().streams_per_pool;
+  return 1 + index * kPoolSize + streams_handed_out_[index]++ % size;
 }
 
-void Device::flush() {
-  if (queue_ != nullptr) queue_->drain();
+// Its owner launches on it too, so it has no queue.
+c10::StreamId Device::adopt_stream(aclrtStream handle) {
+  const std::lock_guard lock(mutex_);
+  c10::StreamId id = -1;
+  for_each_stream(
+      [&](const StreamState& stream) { id = stream.handle == handle ? stream.id : id; });
+  if (id >= 0) return id;
+  id = std::max<c10::StreamId>(end_of_streams_, kFirstExternal);
+  TORCH_CHECK(id < std::ssize(streams_), "npu:", +index_, " has too many external streams");
+  bind();
+  aclrtStreamStatus status{};
+  call(cann::aclrtStreamQuery, handle, &status);  // refuses what is no stream
+  add_stream(id, handle, nullptr);
+  return id;
+}
+
+void Device::drain_queues(Wait& wait) const {
+  for_each_stream([&](const StreamState& stream) {
+    if (TaskQueue* queue = stream.own_queue) wait.until_issued({queue, queue->last_ticket()});
+  });
   bind();
 }
 
-void Device::synchronize() {
-  flush();
-  call(cann::aclrtSynchronizeDevice);
+void Device::synchronize(std::string_view caller) {
+  announce_synchronization(caller);
+  wait_until_idle(caller);
+  if (!sanitizer::is_on()) return;
+  for_each_stream([](const StreamState& stream) { sanitizer::synchronized(stream.handle); });
+}
+
+void Device::wait_until_idle(std::string_view caller) {
+  wait_until_idle(caller, Wait::device_limit());
+}
+
+void Device::wait_until_idle(std::string_view caller, Wait::Limit limit) {
+  if (is_capturing()) refuse_during_capture(caller);
+  Wait wait(caller, limit, wait_was_abandoned);
+  drain_queues(wait);
+  wait.until_done(
+      [](int32_t patience) {
+        const auto& limited = cann::aclrtSynchronizeDeviceWithTimeout;
+        return limited ? limited(patience) : cann::aclrtSynchronizeDevice();
+      },
+      [this] {
+        bool idle = true;
+        for_each_stream([&](StreamState& stream) {
+          idle = idle && (stream.id >= kFirstExternal || Stream(stream).is_done_in_cann());
+        });
+        return idle;
+      });
+  wait_was_abandoned = false;
+  throw_kept_failure();
+}
+
+void Device::release_when_idle(std::function<void()> action) noexcept {
+  if (!is_alive()) return;
+  if (const std::lock_guard lock(mutex_); is_capturing())
+    return after_capture_.push_back(std::move(action));
+  try {
+    wait_until_idle("Releasing NPU memory");
+  } catch (const std::exception&) {
+    keep_current_exception();
+  }
+  if (!wait_was_abandoned) return warn_on_failure(action);
+  const std::lock_guard lock(mutex_);
+  after_capture_.push_back(std::move(action));  // the device may still use what it holds
+}
+
+void Device::keep_current_exception() noexcept {
+  const std::lock_guard lock(mutex_);
+  if (!has_kept_failure_.exchange(true)) kept_failure_ = std::current_exception();
+}
+
+void Device::throw_kept_failure() {
+  if (!has_kept_failure_.load(std::memory_order_relaxed)) return;
+  const std::lock_guard lock(mutex_);
+  if (has_kept_failure_.exchange(false)) std::rethrow_exception(std::exchange(kept_failure_, {}));
+}
+
+void Device::capture_ended() noexcept {
+  std::unique_lock lock(mutex_);
+  if (--captures_ > 0) return;
+  auto actions = std::exchange(after_capture_, {});
+  lock.unlock();
+  for (auto& action : actions) release_when_idle(std::move(action));
+}
+
+void Device::finish() {
+  if (is_capturing()) return;
+  if (!wait_was_abandoned) return wait_until_idle("Finishing the NPU's work");
+  const auto ends_soon = [this] {
+    try {
+      wait_until_idle("", {500, ""});
+    } catch (const c10::Error&) {
+      if (!wait_was_abandoned) throw;
+    }
+    return !wait_was_abandoned;
+  };
+  // An abort makes room for the tasks in our queues, and those may hang too.
+  for (int tries = 0; tries < 2 && !ends_soon() && cann::aclrtDeviceTaskAbort; ++tries) {
+    if (cann::aclrtDeviceTaskAbort(index_, /*timeout=*/10000) != ACL_SUCCESS) break;
+  }
 }
 
 std::pair<size_t, size_t> Device::free_and_total_memory() const {
@@ -120,16 +251,18 @@ void Device::enable_access_to(const Device& peer) {
   peers_[peer.index_] = true;
 }
 
-void Device::set_deterministic(bool wanted) {
-  if (deterministic_.load(std::memory_order_relaxed) == wanted) return;
-  flush();
-  call(cann::aclrtCtxSetSysParamOpt, ACL_OPT_DETERMINISTIC, wanted ? 1 : 0);
-  deterministic_ = wanted;
+void Device::change_deterministic(int level) {
+  Wait wait("Changing the deterministic mode", Wait::device_limit(), wait_was_abandoned);
+  drain_queues(wait);
+  if ((level >= 2) != (deterministic_ >= 2))
+    call(needed(cann::aclrtSetSysParamOpt), ACL_OPT_STRONG_CONSISTENCY, level >= 2 ? 1 : 0);
+  call(cann::aclrtCtxSetSysParamOpt, ACL_OPT_DETERMINISTIC, level == 2 ? 1 : level);
+  deterministic_ = level;
 }
 
 void finish_all_work() noexcept {
   for (Device* device : devices) {
-    if (device != nullptr) warn_on_failure([&] { device->synchronize(); });
+    if (device != nullptr) warn_on_failure([&] { device->finish(); });
   }
 }
 

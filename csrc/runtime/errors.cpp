@@ -37,6 +37,23 @@ void throw_cann_error(aclError status, std::string_view what_failed) {
   throw c10::AcceleratorError({__func__, __FILE__, __LINE__}, status, message);
 }
 
+void throw_missing_function(const char* name) {
+  TORCH_CHECK_NOT_IMPLEMENTED(false, "The installed CANN ", cann::version(), " has no ", name,
+                              ". This feature needs a newer CANN.");
+}
+
+bool got_memory(aclError status, std::string_view function) {
+  if (status == ACL_SUCCESS) return true;
+  if (status != ACL_ERROR_RT_MEMORY_ALLOCATION) throw_cann_error(status, function);
+  forget_cann_error();
+  return false;
+}
+
+void forget_cann_error() {
+  cann::aclGetRecentErrMsg();
+  if (cann::aclrtGetLastError) cann::aclrtGetLastError(ACL_RT_THREAD_LEVEL);
+}
+
 void warn(const std::string& message) {
   if (environment::text("TORCH_NPU_WARNING_DISABLE") == "1") return;
   c10::warn(

@@ -12,6 +12,8 @@ namespace npu {
 
 // CANN's text about this thread's last failure. Taking it clears it.
 std::string take_cann_message();
+// After a failure that was expected, so that no other library takes it for its own.
+void forget_cann_error();
 
 [[noreturn]] void throw_cann_error(aclError status, std::string_view what_failed);
 
@@ -23,6 +25,18 @@ void call(const cann::Function<aclError(Parameters...)>& function,
     throw_cann_error(status, function.name);
   }
 }
+
+[[noreturn]] void throw_missing_function(const char* name);
+
+// For a function that some releases of CANN lack.
+template <class Signature>
+const cann::Function<Signature>& needed(const cann::Function<Signature>& function) {
+  if (!function) throw_missing_function(function.name);
+  return function;
+}
+
+// False if CANN has no memory left. Other failures are thrown.
+bool got_memory(aclError status, std::string_view function);
 
 // Warns unless TORCH_NPU_WARNING_DISABLE is set.
 void warn(const std::string& message);

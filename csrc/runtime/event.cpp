@@ -1,70 +1,207 @@
 #include "csrc/runtime/event.h"
 
+#include <c10/util/SmallVector.h>
+
+#include <algorithm>
+
+#include "csrc/runtime/capture.h"
 #include "csrc/runtime/errors.h"
+#include "csrc/runtime/sanitizer.h"
 
 namespace npu {
 
-Event::~Event() {
-  if (handle_ == nullptr || !is_alive()) return;
-  warn_on_failure(
-      [&] { open_device().submit([event = handle_] { call(cann::aclrtDestroyEvent, event); }); });
+// Note [Event order]
+// Records and waits may pass through different task queues. CANN must still receive a wait after
+// its record, and before the next record or the event's end.
+struct Event::State {
+  explicit State(Kind kind) : kind(kind) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  ~State() {
+    if (handle == nullptr || !is_alive()) return;
+    if (kind != Kind::kUntraced) sanitizer::destroyed(this);
+    warn_on_failure([this] {
+      const auto destroy = [event = handle] { call(cann::aclrtDestroyEvent, event); };
+      note(record);
+      const auto last = std::ranges::find_if_not(uses, &Submission::is_issued);
+      if (last == uses.end()) {
+        device->bind();
+        return destroy();
+      }
+      for (const Submission use : uses)
+        last->queue->push([use] { use.queue->wait_for(use.ticket); });
+      last->queue->push(destroy);
+    });
+  }
+
+  void create_on(Device& owner) {
+    if (handle != nullptr) return;
+    owner.bind();
+    if (kind == Kind::kExternal) {
+      call(needed(cann::aclrtCreateEventWithFlag), &handle, ACL_EVENT_EXTERNAL);
+    } else {
+      const uint32_t timing = kind == Kind::kTimed ? ACL_EVENT_TIME_LINE : 0;
+      call(cann::aclrtCreateEventExWithFlag, &handle,
+           kind == Kind::kShared ? ACL_EVENT_IPC : ACL_EVENT_SYNC | timing);
+    }
+    device = &owner;
+  }
+
+  void note(Submission use) {
+    if (use.queue == nullptr) return;
+    const auto known = std::ranges::find(uses, use.queue, &Submission::queue);
+    if (known == uses.end()) return uses.push_back(use);
+    known->ticket = std::max(known->ticket, use.ticket);
+  }
+
+  // What the host may wait for. Null if the event was never recorded.
+  std::pair<aclrtEvent, Submission> for_host(std::string_view caller) {
+    const std::lock_guard lock(mutex);
+    TORCH_CHECK(kind != Kind::kExternal, caller, " is not allowed for an ExternalEvent: only a ",
+                "stream can wait for one.");
+    if (was_captured) refuse_during_capture(c10::str(caller, " of an event recorded in a capture"));
+    return {handle, record};
+  }
+
+  const Kind kind;
+  std::mutex mutex;
+  aclrtEvent handle = nullptr;
+  Device* device = nullptr;
+  Submission record;
+  c10::SmallVector<Submission, 1> uses;  // the last in each queue, since the record
+  bool was_captured = false;             // the last record
+  std::weak_ptr<Capture> capture;
+  bool was_reset = true;
+};
+
+Event::Event(Kind kind) : state_(std::make_shared<State>(kind)) {}
+
+Event::Event(Device& device, const aclrtIpcEventHandle& handle) : Event(Kind::kShared) {
+  device.bind();
+  call(needed(cann::aclrtIpcOpenEventHandle), handle, &state_->handle);
+  state_->device = &device;
 }
 
 void Event::record(Stream stream) {
-  Device& device = stream.device();
-  if (handle_ == nullptr) {
-    device.bind();
-    call(cann::aclrtCreateEventExWithFlag, &handle_,
-         ACL_EVENT_SYNC | (timed_ ? ACL_EVENT_TIME_LINE : 0));
-    device_ = device.index();
-  }
-  TORCH_CHECK(device_ == device.index(), "An event of npu:", +device_,
-              " cannot be recorded on a stream of npu:", +device.index(),
+  State& state = *state_;
+  Capture* capture = stream.capture();
+  if (capture != nullptr && state.kind == Kind::kShared)
+    refuse_during_capture("Recording an interprocess event");
+  std::unique_lock lock(state.mutex);
+  state.create_on(stream.device());
+  TORCH_CHECK(state.device == &stream.device(), "An event of npu:", +state.device->index(),
+              " cannot be recorded on a stream of npu:", +stream.device().index(),
               ". Use one event for each device.");
-  ticket_ = device.submit(
-      [event = handle_, on = stream.handle()] { call(cann::aclrtRecordEvent, event, on); });
+  state.note(state.record);
+  for (const Submission use : state.uses) stream.submit_after(use);
+  state.uses.clear();
+  state.record = stream.submit(
+      [event = state.handle, on = stream.handle()] { call(cann::aclrtRecordEvent, event, on); });
+  state.was_reset = false;
+  state.was_captured = capture != nullptr && state.kind != Kind::kExternal;
+  if (capture != nullptr) {
+    state.capture = capture->weak_from_this();
+    capture->keep(state_);
+  }
+  lock.unlock();
+  // Another process cannot wait for our queue.
+  if (state.kind == Kind::kShared) stream.flush();
+  if (state.kind != Kind::kUntraced) sanitizer::recorded(&state, stream.handle());
 }
 
-void Event::wait_until_issued() const {
-  const Device& device = open_device();
-  if (device.queue() != nullptr) device.queue()->wait_for(ticket_);
-  device.bind();
+void Event::block(Stream stream) {
+  State& state = *state_;
+  std::unique_lock lock(state.mutex);
+  if (state.kind == Kind::kExternal) state.create_on(stream.device());
+  if (state.handle == nullptr) return;
+  if (state.was_captured) {
+    const auto capture = state.capture.lock();
+    lock.unlock();
+    TORCH_CHECK(capture, "A stream cannot wait for an event that was last recorded in a capture ",
+                "that has ended. Record it again, or use an ExternalEvent.");
+    capture->join(stream);
+    lock.lock();
+  } else if (stream.capture() != nullptr && state.kind != Kind::kExternal) {
+    refuse_during_capture("Waiting for a stream or an event outside the capture");
+  }
+  if (Capture* capture = stream.capture()) capture->keep(state_);
+  stream.submit_after(state.record);
+  state.note(stream.submit([event = state.handle, on = stream.handle()] {
+    call(cann::aclrtStreamWaitEvent, on, event);
+  }));
+  state.was_reset = false;
+  lock.unlock();
+  if (state.kind == Kind::kExternal) reset(stream);
+  if (state.kind != Kind::kUntraced) sanitizer::awaited(&state, stream.handle());
 }
 
-// The queues of two devices keep no order between them, so there the record must reach CANN before
-// the wait, and the wait before the next record or the event's end.
-void Event::block(Stream stream) const {
-  if (handle_ == nullptr) return;
-  const bool across_devices = stream.device().index() != device_;
-  if (across_devices) wait_until_issued();
-  stream.device().submit(
-      [event = handle_, on = stream.handle()] { call(cann::aclrtStreamWaitEvent, on, event); });
-  if (across_devices) stream.device().flush();
+// A second reset after a wait could swallow the next record.
+void Event::reset(Stream stream) {
+  State& state = *state_;
+  const std::lock_guard lock(state.mutex);
+  if (std::exchange(state.was_reset, true)) return;
+  if (Capture* capture = stream.capture()) capture->keep(state_);
+  state.note(stream.submit([event = state.handle, on = stream.handle()] {
+    call(needed(cann::aclrtResetEvent), event, on);
+  }));
 }
 
 bool Event::is_complete() const {
-  if (handle_ == nullptr) return true;
-  const Device& device = open_device();
-  if (device.queue() != nullptr && !device.queue()->is_done(ticket_)) return false;
-  device.bind();
+  const auto [handle, record] = state_->for_host("query()");
+  if (handle == nullptr) return true;
+  if (!record.is_issued()) return false;
+  state_->device->bind();
   aclrtEventRecordedStatus status{};
-  call(cann::aclrtQueryEventStatus, handle_, &status);
-  return status == ACL_EVENT_RECORDED_STATUS_COMPLETE;
+  call(cann::aclrtQueryEventStatus, handle, &status);
+  if (status != ACL_EVENT_RECORDED_STATUS_COMPLETE) return false;
+  if (state_->kind != Kind::kUntraced) sanitizer::reached(state_.get());
+  return true;
 }
 
 void Event::synchronize() const {
-  if (handle_ == nullptr) return;
-  wait_until_issued();
-  call(cann::aclrtSynchronizeEvent, handle_);
+  const auto [handle, record] = state_->for_host("synchronize()");
+  if (handle == nullptr) return;
+  announce_synchronization("Event.synchronize()");
+  Wait wait("Event.synchronize()", Wait::stream_limit(), state_->device->wait_was_abandoned);
+  wait.until_issued(record);
+  state_->device->bind();
+  wait.until_done(
+      [event = handle](int32_t patience) {
+        const auto& limited = cann::aclrtSynchronizeEventWithTimeout;
+        return limited ? limited(event, patience) : cann::aclrtSynchronizeEvent(event);
+      },
+      [this] { return is_complete(); });
+  state_->device->throw_kept_failure();
+  if (state_->kind != Kind::kUntraced) sanitizer::reached(state_.get());
 }
 
 float Event::milliseconds_until(const Event& end) const {
-  TORCH_CHECK(
-      is_complete() && end.is_complete(),
-      "Both events must be completed before calculating elapsed time. Call synchronize() first.");
+  synchronize();
+  end.synchronize();
   float milliseconds = 0;
-  call(cann::aclrtEventElapsedTime, &milliseconds, handle_, end.handle_);
+  call(cann::aclrtEventElapsedTime, &milliseconds, state_->handle, end.state_->handle);
   return milliseconds;
+}
+
+uint64_t Event::microseconds_since_boot() const {
+  TORCH_CHECK_VALUE(state_->kind == Kind::kTimed,
+                    "The event must be made with enable_timing=True.");
+  synchronize();
+  uint64_t time = 0;
+  call(needed(cann::aclrtEventGetTimestamp), state_->handle, &time);
+  return time;
+}
+
+aclrtIpcEventHandle Event::ipc_handle() const {
+  TORCH_CHECK(state_->kind == Kind::kShared, "The event must be made with interprocess=True.");
+  const auto& get_handle = needed(cann::aclrtIpcGetEventHandle);
+  const std::lock_guard lock(state_->mutex);
+  if (state_->handle == nullptr) state_->create_on(Device::get(-1));
+  state_->device->bind();
+  aclrtIpcEventHandle handle{};
+  call(get_handle, state_->handle, &handle);
+  return handle;
 }
 
 }  // namespace npu

@@ -1,43 +1,40 @@
 #pragma once
 
-#include <utility>
+#include <memory>
 
 #include "csrc/runtime/stream.h"
 
 namespace npu {
 
-// CANN's event is made by the first record, on that stream's device. An event that was never
-// recorded is complete.
+// CANN's event is made on first use, on that stream's device. An event that was never recorded is
+// complete. Copies refer to the same event, and several threads may use it.
 class Event {
  public:
-  explicit Event(bool timed = false) : timed_(timed) {}
-  Event(Event&& other) noexcept { swap(other); }
-  Event& operator=(Event&& other) noexcept {
-    swap(other);
-    return *this;
-  }
-  ~Event();
+  enum class Kind : uint8_t {
+    kPlain,
+    kTimed,
+    kUntraced,  // for allocators, which hold locks: the sanitizer does not see it
+    kShared,    // with other processes
+    kExternal,  // a wait may come before the record that ends it, even from within a graph
+  };
+
+  explicit Event(Kind kind = Kind::kPlain);
+  Event(Device& device, const aclrtIpcEventHandle& handle);
 
   void record(Stream stream);
-  void block(Stream stream) const;
+  void block(Stream stream);
+  // An external event stays set until a wait, or this, resets it.
+  void reset(Stream stream);
   bool is_complete() const;
   void synchronize() const;
+
   float milliseconds_until(const Event& end) const;
+  uint64_t microseconds_since_boot() const;
+  aclrtIpcEventHandle ipc_handle() const;
 
  private:
-  void swap(Event& other) noexcept {
-    std::swap(timed_, other.timed_);
-    std::swap(handle_, other.handle_);
-    std::swap(device_, other.device_);
-    std::swap(ticket_, other.ticket_);
-  }
-  Device& open_device() const { return Device::get(device_); }
-  void wait_until_issued() const;
-
-  bool timed_ = false;
-  aclrtEvent handle_ = nullptr;
-  DeviceIndex device_ = -1;
-  TaskQueue::Ticket ticket_ = 0;  // until this is done, CANN still knows only the previous record
+  struct State;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace npu

@@ -12,6 +12,12 @@ namespace npu {
 struct RandomState {
   int64_t seed;
   int64_t offset;
+  // Note [Random numbers in graphs]
+  // A graph would repeat a seed and an offset that were passed by value. So in a capture they come
+  // from these two int64 on the device, which each replay fills, and `offset` is added to the
+  // second.
+  void* seed_on_device = nullptr;
+  void* offset_on_device = nullptr;
 };
 
 // A negative index means the current device. Neither function loads the runtime.

@@ -1,65 +1,91 @@
 #include "csrc/runtime/pinned_memory.h"
 
-#include <map>
-#include <shared_mutex>
-
+#include "csrc/runtime/allocator_settings.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/event.h"
+#include "csrc/runtime/host_source.h"
 
 namespace npu {
 namespace {
 
-// Torch finds a block only by its start, but a tensor made from NumPy's view of it may begin
-// inside.
-class Ranges {
- public:
-  void add(void* start, size_t bytes) {
-    const std::unique_lock lock(mutex_);
-    sizes_.emplace(static_cast<char*>(start), bytes);
+using HostBlock = at::HostBlock<Stream>;
+
+// An event cannot be recorded or queried during a capture, so it may be recorded later.
+struct Marker {
+  bool is_passed() {
+    if (stream.device().is_capturing() || stream.feeds_graph()) return false;
+    if (!event) event.emplace(Event::Kind::kUntraced).record(stream);
+    return event->is_complete();
   }
 
-  void remove(void* start) {
-    const std::unique_lock lock(mutex_);
-    sizes_.erase(static_cast<char*>(start));
-  }
-
-  void* start_of(const void* address) const {
-    const std::shared_lock lock(mutex_);
-    const auto range = sizes_.lower_bound(static_cast<const char*>(address));
-    return range != sizes_.end() && address < range->first + range->second ? range->first : nullptr;
-  }
-
- private:
-  mutable std::shared_mutex mutex_;
-  std::map<char*, size_t, std::greater<>> sizes_;
+  Stream stream;
+  std::optional<Event> event;
 };
 
-auto& ranges = *new Ranges;
-
-struct PinnedCache final : at::CachingHostAllocatorImpl<Stream, Event> {
+struct PinnedCache final : at::CachingHostAllocatorImpl<Stream, Marker> {
   void copy_data(void* destination, const void* source, size_t bytes) const override {
     std::memcpy(destination, source, bytes);
   }
 
+  void empty_cache() override {
+    if (!is_initialized()) return;
+    CachingHostAllocatorImpl::empty_cache();
+    host_source::trim();
+  }
+
  private:
+  bool pinned_use_background_threads() override {
+    return allocator_settings().pinned_background_thread;
+  }
+  size_t pinned_max_round_threshold() const override {
+    return allocator_settings().pinned_largest_rounded;
+  }
+  // The expandable segment is its own cache.
+  size_t pinned_max_cached_size() const override {
+    const AllocatorSettings& settings = allocator_settings();
+    return settings.pinned_expandable ? 0 : settings.pinned_largest_cached;
+  }
+
+  // Torch's takes any block of the size's class, although one that was not rounded may be too
+  // small.
+  HostBlock* get_free_block(size_t bytes, BlockPool& pool) override {
+    const size_t index = size_index(bytes);
+    const std::lock_guard lock(pool.free_list_[index].mutex_);
+    auto& list = pool.free_list_[index].list_;
+    const auto found = std::find_if(list.rbegin(), list.rend(),
+                                    [&](const HostBlock* block) { return block->size_ >= bytes; });
+    if (found == list.rend()) return nullptr;
+    HostBlock* block = *found;
+    list.erase(std::next(found).base());
+    block->allocated_ = true;
+    stats_.active_bucket_stats[index].increase(1);
+    stats_.active_bytes_bucket_stats[index].increase(block->size_);
+    return block;
+  }
+
   void allocate_host_memory(size_t bytes, void** address) override {
     Device::get(-1).bind();
-    call(cann::aclrtMallocHost, address, bytes);
-    ranges.add(*address, bytes);
+    timed(stats_.host_alloc_time, [&] { *address = host_source::allocate(bytes); });
   }
 
-  void free_block(at::HostBlock<Stream>* block) override {
-    ranges.remove(block->ptr_);
-    call(cann::aclrtFreeHost, block->ptr_);
+  void free_block(HostBlock* block) override {
+    timed(stats_.host_free_time, [&] { host_source::free(block->ptr_); });
   }
 
-  void record_stream(std::optional<std::vector<Event>>& events, Stream stream) override {
-    if (events) events->emplace_back().record(stream);
+  void timed(at::DurationStat& total, const auto& action) {
+    const auto start = std::chrono::steady_clock::now();
+    action();
+    const std::lock_guard lock(stats_.timing_mutex_);
+    total.increase((std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1));
   }
 
-  bool query_event(Event& event) override { return event.is_complete(); }
+  void record_stream(std::optional<std::vector<Marker>>& markers, Stream stream) override {
+    if (markers) markers->emplace_back(Marker{stream}).is_passed();
+  }
+
+  bool query_event(Marker& marker) override { return is_alive() && marker.is_passed(); }
   Stream get_current_stream() const override { return Stream::current(); }
-  bool stream_is_capturing(Stream /*stream*/) const override { return false; }
+  bool stream_is_capturing(Stream stream) const override { return stream.capture() != nullptr; }
 };
 
 void free_pinned(void* context);
@@ -82,10 +108,12 @@ void free_pinned(void* context) {
 
 at::HostAllocator& pinned_allocator() { return instance; }
 
-bool is_pinned(const void* address) { return is_alive() && ranges.start_of(address) != nullptr; }
+bool is_pinned(const void* address) {
+  return is_alive() && host_source::start_of(address) != nullptr;
+}
 
 void hold_pinned(const void* address, c10::Stream stream) {
-  instance.record_event(ranges.start_of(address), nullptr, stream);
+  instance.record_event(host_source::start_of(address), nullptr, stream);
 }
 
 }  // namespace npu

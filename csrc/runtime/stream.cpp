@@ -1,7 +1,9 @@
 #include "csrc/runtime/stream.h"
 
+#include "csrc/runtime/capture.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/event.h"
+#include "csrc/runtime/sanitizer.h"
 
 namespace npu {
 namespace {
@@ -19,47 +21,118 @@ c10::StreamId current_stream_id(DeviceIndex device) { return current_ids[device]
 
 void set_current_stream(c10::Stream stream) {
   check_device_index(checked(stream).device_index());
+  if (stream.id() < 0 || stream.id() >= Device::kFirstExternal) std::ignore = Stream(stream);
   current_ids[stream.device_index()] = stream.id();
 }
 
 Stream::Stream(c10::Stream stream)
-    : Stream(Device::get(checked(stream).device_index()), stream.id()) {}
+    : Stream(Device::get(checked(stream).device_index()).stream(stream.id())) {}
 
 Stream Stream::current(DeviceIndex device) {
   Device& open = Device::get(device);
-  return {open, current_ids[open.index()]};
+  return Stream(open.stream(current_ids[open.index()]));
+}
+
+void Stream::submit_after(Submission other) const {
+  if (other.queue == queue() || other.is_issued()) return;
+  submit([other] { other.queue->wait_for(other.ticket); });
+}
+
+void Stream::flush() const {
+  if (TaskQueue* own = queue()) {
+    Wait("Emptying the task queue", Wait::stream_limit(), device().wait_was_abandoned)
+        .until_issued({own, own->last_ticket()});
+  }
+  device().bind();
 }
 
 bool Stream::is_idle() const {
-  device_->flush();
+  if (feeds_graph()) refuse_during_capture("Stream.query()");
+  // A task in a shared queue may be another stream's, and only a short wait tells.
+  TaskQueue* own = queue();
+  if (own != nullptr && !own->wait_for(own->last_ticket(), std::chrono::milliseconds(100)))
+    return false;
+  if (own != nullptr) own->throw_if_failed();
+  device().bind();
+  if (!is_done_in_cann()) return false;
+  sanitizer::synchronized(handle());
+  return true;
+}
+
+bool Stream::is_done_in_cann() const {
   aclrtStreamStatus status{};
   call(cann::aclrtStreamQuery, handle(), &status);
   return status == ACL_STREAM_STATUS_COMPLETE;
 }
 
-void Stream::synchronize() const {
-  device_->flush();
-  call(cann::aclrtSynchronizeStream, handle());
+void Stream::synchronize(std::string_view caller) const {
+  announce_synchronization(caller);
+  wait_until_idle(caller);
+  sanitizer::synchronized(handle());
 }
 
+void Stream::wait_until_idle(std::string_view caller) const {
+  if (feeds_graph()) refuse_during_capture(caller);
+  Wait wait(caller, Wait::stream_limit(), device().wait_was_abandoned);
+  if (TaskQueue* own = queue()) wait.until_issued({own, own->last_ticket()});
+  device().bind();
+  wait.until_done(
+      [this](int32_t patience) {
+        const auto& limited = cann::aclrtSynchronizeStreamWithTimeout;
+        return limited ? limited(handle(), patience) : cann::aclrtSynchronizeStream(handle());
+      },
+      [this] { return is_done_in_cann(); });
+  device().throw_kept_failure();
+}
+
+void Stream::block_if_asked() const {
+  if (launch_settings().blocking && !feeds_graph()) wait_until_idle("A blocking launch");
+}
+
+// If another thread records the fence in between, this only waits for a little more.
 void Stream::wait_for(Stream other) const {
-  Event event;
-  event.record(other);
-  event.block(*this);
+  other.state_->fence->record(other);
+  other.state_->fence->block(*this);
 }
 
 void Stream::copy(void* destination, const void* source, size_t bytes, aclrtMemcpyKind kind) const {
   if (bytes == 0) return;
-  device_->submit([=, stream = handle()] {
+  submit([=, stream = handle()] {
     call(cann::aclrtMemcpyAsync, destination, bytes, source, bytes, kind, stream);
   });
-  if (launch_settings().blocking) synchronize();
+  block_if_asked();
 }
 
 void Stream::copy_and_wait(void* destination, const void* source, size_t bytes,
-                           aclrtMemcpyKind kind) const {
-  synchronize();
+                           aclrtMemcpyKind kind, std::string_view caller) const {
+  synchronize(caller);
+  Capture::check_unsafe_call(caller);
   call(cann::aclrtMemcpy, destination, bytes, source, bytes, kind);
+}
+
+void Stream::call_on_host(std::function<void()> function) const {
+  using Function = std::function<void()>;
+  const auto& launch = needed(cann::aclrtLaunchHostFunc);
+  function = [&owner = device(), unguarded = std::move(function)] {
+    try {
+      unguarded();
+    } catch (const std::exception&) {
+      owner.keep_current_exception();
+    }
+  };
+  if (Capture* graph = capture()) {
+    const auto kept = std::make_shared<Function>(std::move(function));
+    graph->keep(kept);
+    device().bind();
+    return call(
+        launch, handle(), [](void* stored) { (*static_cast<Function*>(stored))(); }, kept.get());
+  }
+  submit([&launch, stream = handle(), stored = new Function(std::move(function))] {
+    const auto run_once = [](void* owned) {
+      (*std::unique_ptr<Function>(static_cast<Function*>(owned)))();
+    };
+    call(launch, stream, run_once, stored);
+  });
 }
 
 }  // namespace npu

@@ -9,35 +9,64 @@ namespace npu {
 // A stream of an open device. See Note [Stream ids].
 class Stream {
  public:
-  Stream(Device& device, c10::StreamId id) : device_(&device), id_(id) {}
+  explicit Stream(StreamState& state) : state_(&state) {}
   explicit Stream(c10::Stream stream);
 
   static Stream current(DeviceIndex device = -1);
 
   // NOLINTNEXTLINE(google-explicit-constructor): torch's host allocator converts implicitly
   operator c10::Stream() const {
-    return c10::Stream(c10::Stream::UNSAFE, {kNpu, device_->index()}, id_);
+    return c10::Stream(c10::Stream::UNSAFE, {kNpu, device().index()}, id());
   }
   bool operator==(const Stream&) const = default;
 
-  Device& device() const { return *device_; }
-  c10::StreamId id() const { return id_; }
-  aclrtStream handle() const { return device_->stream_handle(id_); }
+  StreamState& state() const { return *state_; }
+  Device& device() const { return state_->device; }
+  c10::StreamId id() const { return state_->id; }
+  aclrtStream handle() const { return state_->handle; }
+  // Null if tasks go straight to CANN.
+  TaskQueue* queue() const { return state_->queue.load(std::memory_order_relaxed); }
+  // Null unless the stream is part of a capture.
+  Capture* capture() const { return state_->capture.load(std::memory_order_acquire); }
+  // Whether its tasks go to a graph, and so do not run now.
+  bool feeds_graph() const { return capture() != nullptr || state_->is_updating; }
+
+  // Runs a task that puts work on the stream: on the queue's thread if there is one, else at once.
+  template <class Task>
+  Submission submit(Task task) const {
+    if (TaskQueue* own = queue()) return {own, own->push(task)};
+    device().bind();
+    task();
+    return {};
+  }
+  // Queues keep no order among themselves. This makes later tasks reach CANN after that one.
+  void submit_after(Submission other) const;
+  // Waits until CANN has received all submitted work, and binds the context.
+  void flush() const;
 
   bool is_idle() const;
-  void synchronize() const;
+  bool is_done_in_cann() const;
+  // `caller` names the user's call in errors. See Note [Waiting].
+  void synchronize(std::string_view caller = "Stream.synchronize()") const;
+  // The same for our own ends: the sanitizer and the sync debug mode do not see it.
+  void wait_until_idle(std::string_view caller) const;
+  // After a launch: honours ASCEND_LAUNCH_BLOCKING.
+  void block_if_asked() const;
   // Holds this stream up until the work now on `other` is done.
   void wait_for(Stream other) const;
 
   // Queues a copy. Host memory must be pinned, and stay so until the copy has run.
   void copy(void* destination, const void* source, size_t bytes, aclrtMemcpyKind kind) const;
   // Waits for the stream, then copies. Host memory may be pageable.
-  void copy_and_wait(void* destination, const void* source, size_t bytes,
-                     aclrtMemcpyKind kind) const;
+  void copy_and_wait(void* destination, const void* source, size_t bytes, aclrtMemcpyKind kind,
+                     std::string_view caller) const;
+
+  // Holds the stream up while a thread of CANN's runs the function. The next wait throws
+  // what it threw.
+  void call_on_host(std::function<void()> function) const;
 
  private:
-  Device* device_;
-  c10::StreamId id_;
+  StreamState* state_;
 };
 
 // These two make no context.

@@ -10,22 +10,30 @@
 
 #include "csrc/cann/environment.h"
 #include "csrc/cann/installation.h"
+#include "csrc/runtime/affinity.h"
 #include "csrc/runtime/device.h"
 #include "csrc/runtime/errors.h"
+#include "csrc/runtime/visible_devices.h"
 
 namespace npu {
 namespace {
 
 enum class State : uint8_t { kFresh, kRunning, kForked, kFinalized };
 std::atomic<State> state = State::kFresh;
+// Once CANN has read ASCEND_RT_VISIBLE_DEVICES, changing it has no effect.
+std::atomic<bool> count_is_fixed = false;
 
 void start_acl() {
   [[maybe_unused]] static const bool started = [] {
     cann::load_runtime();
-    const aclError status = cann::aclInit(nullptr);
+    const std::string configuration = environment::text("TORCH_ACL_INIT_CONFIG_PATH");
+    count_is_fixed = true;
+    const aclError status = cann::aclInit(configuration.empty() ? nullptr : configuration.c_str());
     if (status == ACL_ERROR_REPEAT_INITIALIZE) take_cann_message();  // another library was first
     if (status != ACL_SUCCESS && status != ACL_ERROR_REPEAT_INITIALIZE) {
-      throw_cann_error(status, "aclInit");
+      throw_cann_error(status, configuration.empty()
+                                   ? "aclInit"
+                                   : "aclInit with TORCH_ACL_INIT_CONFIG_PATH=" + configuration);
     }
     return true;
   }();
@@ -69,11 +77,20 @@ bool is_saturation_forced() {
   return false;
 }
 
+int streams_per_pool() {
+  const std::string value = environment::text("STREAMS_PER_DEVICE");
+  if (value == "8") return 8;
+  if (!value.empty() && value != "32")
+    warn("STREAMS_PER_DEVICE=" + value + " is neither 8 nor 32, so the pool has 32 streams.");
+  return 32;
+}
+
 }  // namespace
 
 DeviceIndex device_count() {
   static const auto count = [] {
     cann::load_runtime();
+    count_is_fixed = true;
     uint32_t found = 0;
     call(cann::aclrtGetDeviceCount, &found);
     return static_cast<DeviceIndex>(std::min<uint32_t>(found, kMaxDevices));
@@ -83,7 +100,11 @@ DeviceIndex device_count() {
 
 DeviceIndex device_count_or_zero() noexcept {
   try {
-    return device_count();
+    if (count_is_fixed) return device_count();
+    cann::load_runtime();
+    const auto visible = visible_devices();
+    if (!visible) return device_count();
+    return static_cast<DeviceIndex>(std::min<size_t>(visible->physical_ids.size(), kMaxDevices));
   } catch (const std::exception& error) {
     static std::atomic_flag warned;
     const auto* known = dynamic_cast<const c10::Error*>(&error);
@@ -130,8 +151,13 @@ DeviceProperties device_properties(DeviceIndex index) {
     call(cann::aclGetDeviceCapability, index, which, &value);
     return value;
   };
+  aclrtUuid uuid{};
+  const bool has_uuid =
+      cann::aclrtDeviceGetUuid && cann::aclrtDeviceGetUuid(index, &uuid) == ACL_SUCCESS;
+  if (!has_uuid) forget_cann_error();
   return {total_memory(index), capability(ACL_DEVICE_INFO_AI_CORE_NUM),
-          capability(ACL_DEVICE_INFO_VECTOR_CORE_NUM), capability(ACL_DEVICE_INFO_L2_SIZE)};
+          capability(ACL_DEVICE_INFO_VECTOR_CORE_NUM), capability(ACL_DEVICE_INFO_L2_SIZE),
+          std::string(uuid.bytes, has_uuid ? sizeof(uuid.bytes) : 0)};
 }
 
 const LaunchSettings& launch_settings() {
@@ -140,7 +166,17 @@ const LaunchSettings& launch_settings() {
     // The emulator's streams need cores too, and a queue thread would compete with them.
     const int preferred = cann::is_emulated() && usable_cores() < 4 ? 0 : 1;
     const int level = environment::choice("TASK_QUEUE_ENABLE", {"0", "1", "2"}).value_or(preferred);
-    return LaunchSettings{blocking ? 0 : level, blocking};
+    const auto seconds =
+        environment::number("ACL_DEVICE_SYNC_TIMEOUT", 1, INT32_MAX / 1000, "a number of seconds");
+    return LaunchSettings{
+        .queue_level = blocking ? 0 : level,
+        .blocking = blocking,
+        .queue_per_stream = environment::flag("PER_STREAM_QUEUE"),
+        .streams_per_pool = streams_per_pool(),
+        .stream_timeout_ms =
+            environment::number("ACL_STREAM_TIMEOUT", -1, INT32_MAX, "a number of milliseconds")
+                .value_or(-1),
+        .device_timeout_ms = seconds ? *seconds * 1000 : -1};
   }();
   return instance;
 }
@@ -154,7 +190,7 @@ void initialize() {
     check_device_index(0);
     launch_settings();
     environment::flag("TORCH_NPU_FALLBACK_CPU_DISABLE");
-    cann::load_operators();
+    affinity_config();
     const std::string& name = chip().name;
     if (cann::is_emulated() && cann::runtime_is_automatic()) {
       std::cerr << "torch_npu: running on the built-in emulator as " << name
@@ -175,8 +211,7 @@ bool is_alive() { return state.load(std::memory_order_relaxed) <= State::kRunnin
 void finalize() noexcept {
   if (state != State::kRunning) return;
   state = State::kFinalized;
-  Device::close_all();
-  cann::aclFinalize();
+  if (Device::close_all()) cann::aclFinalize();
 }
 
 }  // namespace npu

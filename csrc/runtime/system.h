@@ -15,7 +15,8 @@ inline constexpr DeviceIndex kMaxDevices = 32;
 
 // Throws, with the reason, if the runtime cannot be loaded.
 DeviceIndex device_count();
-// Warns once instead, and gives 0.
+// Warns once instead, and gives 0. Until CANN has started, this asks only the driver, so that a
+// program may still change ASCEND_RT_VISIBLE_DEVICES.
 DeviceIndex device_count_or_zero() noexcept;
 void check_device_index(int64_t index);
 
@@ -34,13 +35,18 @@ struct DeviceProperties {
   int64_t cube_cores;
   int64_t vector_cores;
   int64_t l2_cache_bytes;
+  std::string uuid;  // 16 bytes, or empty if CANN does not tell
 };
 
 DeviceProperties device_properties(DeviceIndex index);
 
 struct LaunchSettings {
-  int queue_level;  // TASK_QUEUE_ENABLE
-  bool blocking;    // ASCEND_LAUNCH_BLOCKING
+  int queue_level;            // TASK_QUEUE_ENABLE
+  bool blocking;              // ASCEND_LAUNCH_BLOCKING
+  bool queue_per_stream;      // PER_STREAM_QUEUE
+  int streams_per_pool;       // STREAMS_PER_DEVICE
+  int64_t stream_timeout_ms;  // ACL_STREAM_TIMEOUT, or -1
+  int64_t device_timeout_ms;  // ACL_DEVICE_SYNC_TIMEOUT, or -1
 };
 
 const LaunchSettings& launch_settings();

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include <chrono>
+#include <algorithm>
 #include <thread>
 #include <utility>
 
@@ -11,27 +11,27 @@ namespace npu {
 void TaskQueue::Counter::set(uint64_t value) {
   value_.store(value);
   if (value < wanted_.load()) return;
+  const std::lock_guard lock(mutex_);
   wanted_ = UINT64_MAX;
-  ++wake_ups_;
-  wake_ups_.notify_all();
+  reached_.notify_all();
 }
 
 // Yielding keeps a short wait short without taking a core from a thread that has work.
-void TaskQueue::Counter::wait_for(uint64_t target) {
-  if (value() >= target) return;
+bool TaskQueue::Counter::wait_for(uint64_t target, Patience patience) {
+  if (value() >= target) return true;
   using Clock = std::chrono::steady_clock;
   for (const auto end = Clock::now() + std::chrono::microseconds(100); Clock::now() < end;) {
     std::this_thread::yield();
-    if (value() >= target) return;
+    if (value() >= target) return true;
   }
-  for (;;) {
-    const uint32_t seen = wake_ups_;
-    uint64_t lowest = wanted_;
-    while (target < lowest && !wanted_.compare_exchange_weak(lowest, target)) {
-    }
-    if (value_.load() >= target) return;
-    wake_ups_.wait(seen);
-  }
+  std::unique_lock lock(mutex_);
+  const auto is_reached = [&] {
+    wanted_ = std::min(wanted_.load(), target);
+    return value_.load() >= target;
+  };
+  if (patience) return reached_.wait_for(lock, *patience, is_reached);
+  reached_.wait(lock, is_reached);
+  return true;
 }
 
 void TaskQueue::attempt(const auto& action) noexcept {
@@ -69,11 +69,6 @@ TaskQueue::Ticket TaskQueue::push(void (*run)(void*), const void* task, size_t b
   std::memcpy(slot.task.data(), task, bytes);
   pushed_.set(++last_);
   return last_;
-}
-
-void TaskQueue::wait_for(Ticket ticket) {
-  done_.wait_for(ticket);
-  throw_if_failed();
 }
 
 void TaskQueue::throw_failure() {

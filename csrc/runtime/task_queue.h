@@ -2,12 +2,15 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
+#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <exception>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <type_traits>
 
 namespace npu {
@@ -18,6 +21,7 @@ class TaskQueue {
  public:
   // A ticket is a task's place in the queue. Ticket 0 is always done.
   using Ticket = uint64_t;
+  using Patience = std::optional<std::chrono::milliseconds>;
 
   // `prepare` runs first on the new thread. The queue must then live for ever.
   explicit TaskQueue(std::function<void()> prepare);
@@ -30,12 +34,12 @@ class TaskQueue {
   }
 
   bool is_done(Ticket ticket) const { return done_.value() >= ticket; }
-  bool is_idle() const { return is_done(pushed_.value()); }
+  Ticket last_ticket() const { return pushed_.value(); }
 
-  // These wait, then throw the first exception of a task that has not been thrown yet.
-  void wait_for(Ticket ticket);
-  void drain() { wait_for(pushed_.value()); }
+  // False if the patience ran out.
+  bool wait_for(Ticket ticket, Patience patience = {}) { return done_.wait_for(ticket, patience); }
 
+  // Throws the first exception of a task that has not been thrown yet.
   void throw_if_failed() {
     if (failed_.load(std::memory_order_relaxed)) [[unlikely]] {
       throw_failure();
@@ -47,12 +51,13 @@ class TaskQueue {
    public:
     uint64_t value() const { return value_.load(std::memory_order_acquire); }
     void set(uint64_t value);
-    void wait_for(uint64_t target);
+    bool wait_for(uint64_t target, Patience patience = {});
 
    private:
     std::atomic<uint64_t> value_ = 0;
     std::atomic<uint64_t> wanted_ = UINT64_MAX;  // the lowest target of a sleeping thread
-    std::atomic<uint32_t> wake_ups_ = 0;
+    std::mutex mutex_;
+    std::condition_variable reached_;
   };
 
   struct alignas(64) Slot {
@@ -75,6 +80,14 @@ class TaskQueue {
   std::atomic<bool> failed_ = false;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;
+};
+
+// Stands for the moment at which CANN receives a task. With no queue, it already has.
+struct Submission {
+  bool is_issued() const { return queue == nullptr || queue->is_done(ticket); }
+
+  TaskQueue* queue = nullptr;
+  TaskQueue::Ticket ticket = 0;
 };
 
 }  // namespace npu

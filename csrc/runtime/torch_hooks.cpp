@@ -1,15 +1,19 @@
 // The two interfaces through which PyTorch drives a device.
+#include "csrc/runtime/torch_hooks.h"
+
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include "csrc/runtime/allocator.h"
 #include "csrc/runtime/errors.h"
-#include "csrc/runtime/event.h"
 #include "csrc/runtime/generator.h"
 #include "csrc/runtime/pinned_memory.h"
 
 namespace npu {
 namespace {
+
+// A c10::Event gets its content only by being recorded.
+thread_local const Event* event_to_adopt = nullptr;
 
 DeviceIndex checked_index(c10::Device device) {
   const DeviceIndex index = device.has_index() ? device.index() : current_device();
@@ -60,7 +64,9 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   }
   c10::Stream getStreamFromGlobalPool(c10::Device device, bool high_priority) const override {
     Device& open = Device::get(device.index());
-    return Stream(open, open.next_pool_stream(high_priority));
+    return stream_with_id(open.index(),
+                          open.next_pool_stream(high_priority ? Device::Pool::kHighPriority
+                                                              : Device::Pool::kOrdinary));
   }
   c10::Stream getNewStream(c10::Device device, int priority) const override {
     return getStreamFromGlobalPool(device, priority < 0);
@@ -74,11 +80,15 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   // Whoever takes the handle launches past the task queue, so that is emptied first.
   void* getStreamNativeHandle(const c10::Stream stream) const override {
     const Stream ours(stream);
-    ours.device().flush();
+    ours.flush();
     return ours.handle();
   }
 
   bool queryStream(const c10::Stream& stream) const override { return Stream(stream).is_idle(); }
+  bool isStreamCapturing(const c10::Stream& stream) const override {
+    const Device* device = Device::if_open(stream.device_index());
+    return device != nullptr && device->is_capturing() && Stream(stream).capture() != nullptr;
+  }
   void synchronizeStream(const c10::Stream& stream) const override { Stream(stream).synchronize(); }
   void synchronizeDevice(const DeviceIndex index) const override {
     Device::get(index).synchronize();
@@ -90,7 +100,10 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
 
   void record(void** event, const c10::Stream& stream, const DeviceIndex /*device*/,
               const c10::EventFlag flag) const override {
-    if (*event == nullptr) *event = new Event(/*timed=*/flag == c10::EventFlag::BACKEND_DEFAULT);
+    if (event_to_adopt != nullptr)
+      return void(*event = new Event(*std::exchange(event_to_adopt, nullptr)));
+    const bool timed = flag == c10::EventFlag::BACKEND_DEFAULT;
+    if (*event == nullptr) *event = new Event(timed ? Event::Kind::kTimed : Event::Kind::kPlain);
     static_cast<Event*>(*event)->record(Stream(stream));
   }
   void destroyEvent(void* event, const DeviceIndex /*device*/) const noexcept override {
@@ -149,4 +162,17 @@ C10_REGISTER_GUARD_IMPL(PrivateUse1, Guard);
     (at::RegisterPrivateUse1HooksInterface(new Hooks), true);
 
 }  // namespace
+
+void give_content(c10::Event& empty, const Event& content, DeviceIndex device) {
+  TORCH_CHECK(empty.device_type() == kNpu && empty.eventId() == nullptr, "The event is in use");
+  event_to_adopt = &content;
+  empty.record(stream_with_id(device, 0));
+}
+
+Event& content_of(const c10::Event& event) {
+  TORCH_CHECK_VALUE(event.device_type() == kNpu && event.eventId() != nullptr,
+                    "Expected an NPU event that has been recorded.");
+  return *static_cast<Event*>(event.eventId());
+}
+
 }  // namespace npu

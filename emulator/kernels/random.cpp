@@ -65,30 +65,101 @@ Tensor normal(IntArrayRef sizes, uint64_t seed, uint64_t offset) {
       .view(sizes);
 }
 
-}  // namespace
-
-KERNEL(InplaceUniform, [](Out self, double from, double to, uint64_t seed, uint64_t offset) {
+void fill_uniform(Out self, double from, double to, uint64_t seed, uint64_t offset) {
   const Tensor unit = self.scalar_type() == at::kDouble
                           ? uniform<double>(self.sizes(), seed, offset)
                           : uniform<float>(self.sizes(), seed, offset);
   self.copy_(unit.mul_(to - from).add_(from));
   // Rounding must not reach the open end.
   if (self.is_floating_point()) self.masked_fill_(self == to, from);
-});
+}
 
-KERNEL(InplaceNormal, [](Out self, float mean, float spread, int64_t seed, int64_t offset) {
+void fill_normal(Out self, float mean, float spread, int64_t seed, int64_t offset) {
   const Tensor standard = self.scalar_type() == at::kDouble
                               ? normal<double>(self.sizes(), seed, offset)
                               : normal<float>(self.sizes(), seed, offset);
   self.copy_(standard.mul_(spread).add_(mean));
-});
+}
 
-KERNEL(InplaceRandom, [](Out self, int64_t from, int64_t to, int64_t seed, int64_t offset) {
+void fill_integers(Out self, int64_t from, int64_t to, int64_t seed, int64_t offset) {
   TORCH_CHECK(from < to, "from is ", from, ", which is not less than to, ", to);
   const uint64_t range = static_cast<uint64_t>(to) - from;
   self.copy_(sample<int64_t>(self.sizes(), seed, offset, [&](Bits& bits) {
     return static_cast<int64_t>(from + bits.word() % range);
   }));
+}
+
+void choose(In self, int64_t count, bool replacement, int64_t seed, int64_t offset, Out out) {
+  const Tensor weights = self.to(at::kDouble).contiguous();
+  const Tensor totals = weights.sum(-1, /*keepdim=*/true);
+  TORCH_CHECK(
+      weights.ge(0).all().item<bool>() && (totals.isfinite() & totals.gt(0)).all().item<bool>(),
+      "the probabilities contain inf, nan or a negative number, or sum to 0");
+  if (replacement) {
+    const Tensor bounds = weights.cumsum(-1);
+    const Tensor points = uniform<double>(out.sizes(), seed, offset) * bounds.slice(-1, -1);
+    return store(out, at::searchsorted(bounds, points, false, /*right=*/true));
+  }
+  // The first arrivals among exponential clocks that run at these rates.
+  const Tensor times = uniform<double>(self.sizes(), seed, offset).log_().neg_();
+  store(out, std::get<1>((weights / times).topk(count)));
+}
+
+// A bit for each element, lowest first; 1 keeps the element.
+void dropout_mask(IntArrayRef shape, double drop, int64_t seed, int64_t offset, Out out) {
+  const int64_t bytes = (c10::multiply_integers(shape) + 127) / 128 * 16;
+  TORCH_CHECK(out.numel() >= bytes, "out needs ", bytes, " bytes");
+  out.copy_(sample<uint8_t>(out.sizes(), seed, offset, [&](Bits& bits) {
+    unsigned byte = 0;
+    for (int bit = 0; bit < 8; ++bit) byte |= unsigned{bits.unit<float>() >= drop} << bit;
+    return static_cast<uint8_t>(byte);
+  }));
+}
+
+int64_t word_in(In tensor) {
+  TORCH_CHECK(tensor.numel() > 0, "a seed or an offset is empty");
+  return *static_cast<const int64_t*>(tensor.const_data_ptr());
+}
+
+}  // namespace
+
+KERNEL(InplaceUniform, [](Out self, double from, double to, uint64_t seed, uint64_t offset) {
+  fill_uniform(self, from, to, seed, offset);
+});
+KERNEL(InplaceUniformTensor,
+       [](Out self, double from, double to, In seed, In base, uint64_t offset) {
+         fill_uniform(self, from, to, word_in(seed), word_in(base) + offset);
+       });
+
+KERNEL(InplaceNormal, [](Out self, float mean, float spread, int64_t seed, int64_t offset) {
+  fill_normal(self, mean, spread, seed, offset);
+});
+KERNEL(InplaceNormalTensor,
+       [](Out self, float mean, float spread, In seed, In base, int64_t offset) {
+         fill_normal(self, mean, spread, word_in(seed), word_in(base) + offset);
+       });
+
+KERNEL(InplaceRandom, [](Out self, int64_t from, int64_t to, int64_t seed, int64_t offset) {
+  fill_integers(self, from, to, seed, offset);
+});
+KERNEL(InplaceRandomTensor,
+       [](Out self, int64_t from, int64_t to, In seed, In base, int64_t offset) {
+         fill_integers(self, from, to, word_in(seed), word_in(base) + offset);
+       });
+
+KERNEL(Multinomial, [](In self, int64_t count, bool replacement, int64_t seed, int64_t offset,
+                       Out out) { choose(self, count, replacement, seed, offset, out); });
+KERNEL(MultinomialTensor,
+       [](In self, int64_t count, bool replacement, In seed, In base, int64_t offset, Out out) {
+         choose(self, count, replacement, word_in(seed), word_in(base) + offset, out);
+       });
+
+KERNEL(DropoutGenMaskV2,
+       [](IntArrayRef shape, double drop, int64_t seed, int64_t offset, ScalarType /*precision*/,
+          Out out) { dropout_mask(shape, drop, seed, offset, out); });
+KERNEL(DropoutGenMaskV2Tensor, [](IntArrayRef shape, double drop, In seed, In base, int64_t offset,
+                                  ScalarType /*precision*/, Out out) {
+  dropout_mask(shape, drop, word_in(seed), word_in(base) + offset, out);
 });
 
 KERNEL(InplaceBernoulli, [](Out self, const Scalar& probability, int64_t seed, int64_t offset) {
@@ -104,37 +175,8 @@ KERNEL(InplaceBernoulliTensor, [](Out self, In probability, int64_t seed, int64_
   self.copy_(uniform<float>(self.sizes(), seed, offset) < widened(probability));
 });
 
-KERNEL(Multinomial,
-       [](In self, int64_t count, bool replacement, int64_t seed, int64_t offset, Out out) {
-         const Tensor weights = self.to(at::kDouble).contiguous();
-         const Tensor totals = weights.sum(-1, /*keepdim=*/true);
-         TORCH_CHECK(weights.ge(0).all().item<bool>() &&
-                         (totals.isfinite() & totals.gt(0)).all().item<bool>(),
-                     "the probabilities contain inf, nan or a negative number, or sum to 0");
-         if (replacement) {
-           const Tensor bounds = weights.cumsum(-1);
-           const Tensor points = uniform<double>(out.sizes(), seed, offset) * bounds.slice(-1, -1);
-           return store(out, at::searchsorted(bounds, points, false, /*right=*/true));
-         }
-         // The first arrivals among exponential clocks that run at these rates.
-         const Tensor times = uniform<double>(self.sizes(), seed, offset).log_().neg_();
-         store(out, std::get<1>((weights / times).topk(count)));
-       });
-
 KERNEL(Randperm, [](int64_t count, int64_t seed, int64_t offset, Out out) {
   store(out, uniform<double>({count}, seed, offset).argsort());
-});
-
-// A bit for each element, lowest first; 1 keeps the element.
-KERNEL(DropoutGenMaskV2, [](IntArrayRef shape, double drop, int64_t seed, int64_t offset,
-                            ScalarType /*precision*/, Out out) {
-  const int64_t bytes = (c10::multiply_integers(shape) + 127) / 128 * 16;
-  TORCH_CHECK(out.numel() >= bytes, "out needs ", bytes, " bytes");
-  out.copy_(sample<uint8_t>(out.sizes(), seed, offset, [&](Bits& bits) {
-    unsigned byte = 0;
-    for (int bit = 0; bit < 8; ++bit) byte |= unsigned{bits.unit<float>() >= drop} << bit;
-    return static_cast<uint8_t>(byte);
-  }));
 });
 
 KERNEL(DropoutDoMask, [](In self, In mask, double drop, Out out) {

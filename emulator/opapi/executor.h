@@ -24,6 +24,9 @@ struct aclOpExecutor final : emu::Task {
                                const emu::Needs& needs);
   void run() override;
   void release() noexcept override;
+  const char* name() const override { return op->declaration.name; }
+  std::string describe() const override;
+  std::span<char> first_result() const override;
 
   // Calls visit(position, value or count, items) for each argument.
   template <class Visit>
@@ -32,8 +35,6 @@ struct aclOpExecutor final : emu::Task {
   // Calls visit(position, view) for each tensor, those in lists too.
   template <class Visit>
   void for_each_view(const Visit& visit) const;
-
-  std::string describe() const;
 
   emu::Word* stored_arguments() const {
     return std::bit_cast<emu::Word*>(std::bit_cast<uintptr_t>(this) + sizeof(*this));

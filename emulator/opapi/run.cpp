@@ -217,6 +217,16 @@ void run_with_kernels_off(const aclOpExecutor& call) {
 }  // namespace
 }  // namespace emu
 
+std::span<char> aclOpExecutor::first_result() const {
+  std::span<char> element;
+  for_each_view([&](size_t position, const emu::View& view) {
+    if (!element.empty() || !op->declaration.written.contains(position) || view.bytes == 0) return;
+    element = {npuEmuTranslate(view.address, view.bytes),
+               c10::elementSize(emu::scalar_type(view.dtype))};
+  });
+  return element;
+}
+
 void aclOpExecutor::run() {
   try {
     emu::translate(workspace, workspace_size, "the workspace");

@@ -7,6 +7,7 @@
 #include <iterator>
 
 #include "emulator/runtime/call.h"
+#include "emulator/runtime/regions.h"
 
 namespace emu {
 namespace {
@@ -68,13 +69,19 @@ Device& selected_device() {
 }  // namespace
 
 void check_device_index(int64_t index) {
-  const auto count = std::ssize(settings().visible_devices);
+  const auto count = std::ssize(visible_devices());
   if (index < 0 || index >= count) {
     fail(ACL_ERROR_RT_INVALID_DEVICEID, "there is no device ", index, ": the process sees ", count);
   }
 }
 
 Device* existing_device(size_t index) { return devices[index]; }
+
+Device& opened_device(int64_t index) {
+  check_device_index(index);
+  if (Device* device = devices[index]) return *device;
+  fail(ACL_ERROR_RT_CONTEXT_NULL, "device ", index, " needs aclrtSetDevice first");
+}
 
 Device& current_device() {
   if (selected == nullptr && default_device >= 0) selected = &open_device(default_device);
@@ -85,13 +92,13 @@ Device* device_owning(const void* address) {
   for (Device* device : devices) {
     if (device != nullptr && device->memory().owns(address)) return device;
   }
-  return nullptr;
+  return regions::owner(address);
 }
 
 namespace api {
 
 void aclInit(const char* configPath) {
-  settings();
+  visible_devices();
   const int wanted = read_default_device(configPath);
   if (initialized.exchange(true)) fail(ACL_ERROR_REPEAT_INITIALIZE, "aclInit was already called");
   default_device = wanted;

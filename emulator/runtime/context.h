@@ -13,6 +13,9 @@ void check_device_index(int64_t index);
 // Null if no thread has selected the device yet.
 Device* existing_device(size_t index);
 
+// Throws if no thread has.
+Device& opened_device(int64_t index);
+
 // The device of this thread's context. Throws if there is none.
 Device& current_device();
 

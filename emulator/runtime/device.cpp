@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "emulator/runtime/capture.h"
 #include "emulator/runtime/context.h"
 #include "emulator/runtime/error.h"
 
@@ -20,7 +21,7 @@ aclrtStream stream_handle(int device, size_t slot) {
 Device::Device(int index)
     : saturates(settings().chip.family == Family::k310P),
       index_(index),
-      memory_(settings().visible_devices[index], settings().memory) {}
+      memory_(*this, visible_devices()[index], settings().memory) {}
 
 void Device::retain() {
   const std::lock_guard lock(mutex_);
@@ -47,6 +48,8 @@ size_t Device::open_stream() {
     Stream& stream = *streams_[slot];
     if (stream.open) continue;
     stream.stop_on_failure = false;
+    stream.forced_to_end = false;
+    for (auto& limit : stream.core_limits) limit = 0;
     stream.open = true;
     return slot;
   }
@@ -58,15 +61,21 @@ aclrtStream Device::create_stream() {
   return stream_handle(index_, open_stream());
 }
 
-void Device::destroy_stream(aclrtStream handle) {
+void Device::destroy_stream(aclrtStream handle, bool by_force) {
   if (handle == nullptr) fail(ACL_ERROR_INVALID_PARAM, "the default stream cannot be destroyed");
   Stream& doomed = stream(handle);
+  capture::refuse_if_capturing(doomed, "destroyed");
+  doomed.forced_to_end = by_force;
   doomed.wait_for(doomed.end());
   doomed.forget_fault();
   doomed.open = false;
 }
 
 Stream& Device::stream(aclrtStream handle) {
+  if (handle == nullptr && captures > 0) {
+    fail(ACL_ERROR_RT_STREAM_CAPTURE_IMPLICIT,
+         "the default stream cannot be used during a capture");
+  }
   Stream& found = any_stream(handle);
   if (&found.device() != this) {
     fail(ACL_ERROR_RT_STREAM_CONTEXT, "the stream belongs to device ", found.device().index_,
@@ -82,15 +91,37 @@ void Device::wait_until_idle() {
   }
 }
 
+bool Device::is_busy() const {
+  return std::ranges::any_of(streams_, [](const Stream* stream) {
+    return stream != nullptr && !stream->reached(stream->end());
+  });
+}
+
+void Device::abort_tasks() {
+  stop("the device's tasks are being aborted");
+  wait_until_idle();
+  for (Stream* stream : streams_) {
+    if (stream != nullptr) stream->forget_fault();
+  }
+  stopped_ = false;
+}
+
 void Device::synchronize(Clock::time_point deadline) {
+  if (captures > 0) {
+    fail(ACL_ERROR_RT_STREAM_CAPTURED, "a device cannot be synchronized during a capture");
+  }
+  if (running_device() == this) {
+    fail(ACL_ERROR_RT_PARAM_INVALID, "a host function cannot wait for the device that runs it");
+  }
   // A fault is reported only once every stream is done, so that the caller may free memory.
   for (const bool report : {false, true}) {
     for (Stream* stream : streams_) {
       if (stream == nullptr) break;
       if (report) {
         stream->synchronize(stream->end(), deadline);
-      } else {
-        stream->wait_for(stream->end(), deadline);
+      } else if (!stream->wait_for(stream->end(), deadline)) {
+        fail(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT,
+             "the device's work did not end within the time limit");
       }
     }
   }

@@ -25,11 +25,14 @@ class Device {
   bool active() const { return users_ > 0; }
 
   aclrtStream create_stream();
-  void destroy_stream(aclrtStream handle);
+  void destroy_stream(aclrtStream handle, bool by_force);
   // Null is the default stream. Throws for a stream of another device.
   Stream& stream(aclrtStream handle);
   void synchronize(Clock::time_point deadline = kNever);
   void wait_until_idle();
+  bool is_busy() const;
+  // Drops the queued tasks. A kernel on the CPU cannot be interrupted, so that one is waited for.
+  void abort_tasks();
 
   // After a fault on a stream in stop-on-failure mode, the whole context refuses work.
   void stop(const std::string& reason);
@@ -46,6 +49,8 @@ class Device {
   }
 
   std::atomic<bool> saturates;
+  std::atomic<int> captures = 0;
+  CoreLimits core_limits{};
 
   static constexpr size_t kMaxStreams = 1984;
   Stream* stream_in_slot(size_t slot) const { return streams_[slot]; }

@@ -53,8 +53,24 @@ void aclGetCannAttribute(aclCannAttr cannAttr, int32_t* value) {
 
 const char* aclrtGetSocName() { return settings().chip.name; }
 
-void aclrtGetDeviceCount(uint32_t* count) {
-  required(count, "count") = settings().visible_devices.size();
+void aclrtGetDeviceCount(uint32_t* count) { required(count, "count") = visible_devices().size(); }
+
+void drvGetDevNum(uint32_t* num_dev) {
+  required(num_dev, "num_dev") = settings().installed_devices;
+}
+
+void aclrtDeviceGetUuid(int32_t deviceId, aclrtUuid* uuid) {
+  check_device_index(deviceId);
+  auto& out = required(uuid, "uuid") = {"npu-emulator"};
+  out.bytes[sizeof(out.bytes) - 1] = static_cast<char>(visible_devices()[deviceId]);
+}
+
+// A sample of this process's streams, at this moment.
+void aclrtGetDeviceUtilizationRate(int32_t deviceId, aclrtUtilizationInfo* utilizationInfo) {
+  check_device_index(deviceId);
+  const Device* device = existing_device(deviceId);
+  const int32_t rate = device != nullptr && device->is_busy() ? 100 : 0;
+  required(utilizationInfo, "utilizationInfo") = {rate, rate, 0, -1, nullptr};
 }
 
 void aclrtGetDeviceInfo(uint32_t deviceId, aclrtDevAttr attr, int64_t* value) {
@@ -96,8 +112,26 @@ void aclrtGetSysParamOpt(aclSysParamOpt opt, int64_t* value) {
   required(value, "value") = option(opt);
 }
 
-// The limit is in a card's time, which says nothing about how long a CPU may take.
-void aclrtSetOpExecuteTimeOut(uint32_t /*timeout*/) {}
+void aclrtSetOpExecuteTimeOutV2(uint64_t timeout, uint64_t* actualTimeout) {
+  constexpr uint64_t kLongest = uint64_t{1} << 52;
+  const uint64_t limit = timeout == 0 ? kLongest : std::min(timeout, kLongest);
+  required(actualTimeout, "actualTimeout") = limit;
+  operator_time_limit = std::chrono::microseconds(limit);
+}
+
+void aclrtSetOpExecuteTimeOut(uint32_t timeout) {
+  uint64_t actual = 0;
+  aclrtSetOpExecuteTimeOutV2(uint64_t{timeout} * 1000000, &actual);
+}
+
+void aclrtSetOpWaitTimeout(uint32_t timeout) { event_wait_limit = std::chrono::seconds(timeout); }
+
+void aclrtDeviceTaskAbort(int32_t deviceId, uint32_t /*timeout*/) {
+  check_device_index(deviceId);
+  if (settings().chip.family == Family::k310P)
+    fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, settings().chip.name, " cannot abort its tasks");
+  if (Device* device = existing_device(deviceId)) device->abort_tasks();
+}
 
 void aclrtSynchronizeDeviceWithTimeout(int32_t timeout) {
   current_device().synchronize(deadline_after(timeout));

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "emulator/runtime/error.h"
+#include "emulator/runtime/faults.h"
 #include "emulator/runtime/settings.h"
 
 namespace emu {
@@ -37,11 +38,29 @@ int create_file(int physical_id, uint64_t bytes) {
   return file;
 }
 
+// A region has no marks, so its whole pages are given back instead.
+void clear_without_committing(char* start, size_t bytes) {
+  const auto page = static_cast<uint64_t>(getpagesize());
+  const size_t head = std::min<size_t>(-reinterpret_cast<uintptr_t>(start) % page, bytes);
+  size_t middle = (bytes - head) / page * page;
+  if (middle > 0 && madvise(start + head, middle, MADV_REMOVE) != 0) middle = 0;
+  std::memset(start, 0, head);
+  std::memset(start + head + middle, 0, bytes - head - middle);
+}
+
 }  // namespace
 
+uint64_t in_gigabyte_pages(uint64_t bytes) {
+  const Chip& chip = settings().chip;
+  if (chip.family != Family::kA2 && chip.family != Family::kA3)
+    fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, chip.name, " has no pages of 1 GiB");
+  return round_up(std::min(bytes, UINT64_MAX / 2), kGiB);
+}
+
 // The span is larger than the capacity so that gaps between allocations never exhaust it first.
-DeviceMemory::DeviceMemory(int physical_id, uint64_t capacity)
-    : capacity_(capacity),
+DeviceMemory::DeviceMemory(const Device& device, int physical_id, uint64_t capacity)
+    : device_(device),
+      capacity_(capacity),
       span_(round_up(2 * capacity + kGiB, kGranule)),
       file_(create_file(physical_id, span_)),
       addresses_(map<char>(span_, PROT_NONE)),
@@ -55,6 +74,40 @@ DeviceMemory::DeviceMemory(int physical_id, uint64_t capacity)
 
 void* DeviceMemory::allocate(size_t bytes) {
   const std::lock_guard lock(mutex_);
+  const uint64_t offset = take_gap(bytes);
+  allocations_.emplace(offset, bytes);
+  set_end(offset, round_up(bytes, kGranule), offset + bytes);
+  return addresses_ + offset;
+}
+
+void DeviceMemory::free(void* address) {
+  const std::lock_guard lock(mutex_);
+  const auto allocation = allocations_.extract(offset_of(address));
+  if (!allocation) fail(ACL_ERROR_RT_PARAM_INVALID, address, " is not the start of an allocation");
+  set_end(allocation.key(), round_up(allocation.mapped(), kGranule), 0);
+  give_back(allocation.key(), allocation.mapped());
+}
+
+Backing DeviceMemory::allocate_backing(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  return {getpid(), file_, take_gap(bytes), bytes};
+}
+
+void DeviceMemory::free_backing(const Backing& backing) {
+  const std::lock_guard lock(mutex_);
+  give_back(backing.offset, backing.bytes);
+}
+
+Backing DeviceMemory::backing_of(const void* address, size_t bytes) const {
+  if (!owns(address) || translate(address, bytes) == nullptr) {
+    fail(ACL_ERROR_RT_PARAM_INVALID, "the ", bytes, " bytes at ", address,
+         " do not lie within one block from aclrtMalloc");
+  }
+  return {getpid(), file_, offset_of(address), bytes};
+}
+
+uint64_t DeviceMemory::take_gap(size_t bytes) {
+  count_allocation();
   const uint64_t length = round_up(bytes, kGranule);
   const auto gap = std::ranges::find_if(gaps_, [&](const auto& g) { return g.second >= length; });
   if (bytes > capacity_ - used() || gap == gaps_.end()) {
@@ -64,20 +117,13 @@ void* DeviceMemory::allocate(size_t bytes) {
   const auto [offset, gap_length] = *gap;
   gaps_.erase(gap);
   if (gap_length > length) gaps_.emplace(offset + length, gap_length - length);
-  allocations_.emplace(offset, bytes);
   usage_->bytes += bytes;
-  set_end(offset, length, offset + bytes);
-  return addresses_ + offset;
+  return offset;
 }
 
-void DeviceMemory::free(void* address) {
-  const std::lock_guard lock(mutex_);
-  const auto allocation = allocations_.extract(offset_of(address));
-  if (!allocation) fail(ACL_ERROR_RT_PARAM_INVALID, address, " is not the start of an allocation");
-  uint64_t offset = allocation.key();
-  uint64_t length = round_up(allocation.mapped(), kGranule);
-  usage_->bytes -= allocation.mapped();
-  set_end(offset, length, 0);
+void DeviceMemory::give_back(uint64_t offset, size_t bytes) {
+  uint64_t length = round_up(bytes, kGranule);
+  usage_->bytes -= bytes;
   fallocate(file_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
             static_cast<off_t>(length));
 
@@ -98,7 +144,7 @@ void DeviceMemory::set_end(uint64_t offset, uint64_t length, uint64_t end) {
 
 char* DeviceMemory::translate(const void* address, size_t bytes) const {
   const uint64_t offset = offset_of(address);
-  if (offset >= span_) return nullptr;
+  if (offset >= span_) return regions::translate(&device_, address, bytes);
   const uint64_t end = ends_[offset / kGranule].load(std::memory_order_relaxed);
   return offset < end && bytes <= end - offset ? bytes_ + offset : nullptr;
 }
@@ -116,6 +162,7 @@ void DeviceMemory::for_written_pieces(uint64_t offset, size_t bytes, const Visit
 }
 
 void DeviceMemory::mark_written(const void* address, size_t bytes) {
+  if (!owns(address)) return;
   const uint64_t offset = offset_of(address);
   for (uint64_t page = offset / kPage; page * kPage < offset + bytes; ++page) {
     written_[page / 64] |= uint64_t{1} << page % 64;
@@ -123,6 +170,7 @@ void DeviceMemory::mark_written(const void* address, size_t bytes) {
 }
 
 void DeviceMemory::clear(const void* address, size_t bytes) {
+  if (!owns(address)) return clear_without_committing(translate(address, bytes), bytes);
   for_written_pieces(offset_of(address), bytes, [&](uint64_t offset, uint64_t length) {
     std::memset(bytes_ + offset, 0, length);
     if (length == kPage) written_[offset / kPage / 64] &= ~(uint64_t{1} << offset / kPage % 64);
@@ -130,6 +178,7 @@ void DeviceMemory::clear(const void* address, size_t bytes) {
 }
 
 void DeviceMemory::read_sparsely(char* destination, const void* address, size_t bytes) const {
+  if (!owns(address)) return void(std::memmove(destination, translate(address, bytes), bytes));
   std::memset(destination, 0, bytes);
   const uint64_t start = offset_of(address);
   for_written_pieces(start, bytes, [&](uint64_t offset, uint64_t length) {

@@ -6,7 +6,12 @@
 #include <map>
 #include <mutex>
 
+#include "emulator/runtime/regions.h"
+
 namespace emu {
+
+// Rounds up. Throws if the chip has no such pages.
+uint64_t in_gigabyte_pages(uint64_t bytes);
 
 // The memory of one device.
 //
@@ -16,16 +21,23 @@ namespace emu {
 // are committed when they are first touched and given back when their allocation is freed.
 class DeviceMemory {
  public:
-  DeviceMemory(int physical_id, uint64_t capacity);
+  DeviceMemory(const Device& device, int physical_id, uint64_t capacity);
 
   void* allocate(size_t bytes);
   void free(void* address);
+
+  // Memory with no address, for regions.h to map.
+  Backing allocate_backing(size_t bytes);
+  void free_backing(const Backing& backing);
+  // Throws unless the range lies within one allocation.
+  Backing backing_of(const void* address, size_t bytes) const;
 
   uint64_t capacity() const { return capacity_; }
   uint64_t used() const { return usage_->bytes; }
   bool owns(const void* address) const { return offset_of(address) < span_; }
 
-  // Null unless the range lies within one allocation. Takes no lock.
+  // Null unless the range lies within one allocation, which takes no lock, or is mapped to the
+  // device in a region.
   char* translate(const void* address, size_t bytes) const;
 
   // Note [Kernels off]
@@ -50,10 +62,13 @@ class DeviceMemory {
   uint64_t offset_of(const void* address) const {
     return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(addresses_);
   }
+  uint64_t take_gap(size_t bytes);
+  void give_back(uint64_t offset, size_t bytes);
   void set_end(uint64_t offset, uint64_t length, uint64_t end);
   template <class Visit>
   void for_written_pieces(uint64_t offset, size_t bytes, const Visit& visit) const;
 
+  const Device& device_;
   uint64_t capacity_;
   uint64_t span_;
   int file_;

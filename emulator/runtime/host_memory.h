@@ -5,7 +5,8 @@
 
 namespace emu {
 
-// Whether the range lies within one block from aclrtMallocHost.
+// Whether the range lies within one block from aclrtMallocHost, one registered range, or
+// host memory that was mapped with aclrtMapMem.
 bool is_pinned(const void* address, size_t bytes);
 
 }  // namespace emu

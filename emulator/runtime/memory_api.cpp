@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "emulator/runtime/call.h"
+#include "emulator/runtime/capture.h"
 #include "emulator/runtime/context.h"
 #include "emulator/runtime/host_memory.h"
 
@@ -90,8 +91,11 @@ void check_still_pinned(const Range& range) {
   fail(ACL_ERROR_RT_PARAM_INVALID, "pinned memory was freed before queued work on it had run");
 }
 
-void* allocate(size_t size, size_t padding) {
+// Of the page sizes that a policy can choose, only the largest changes what an allocation takes.
+void* allocate(size_t size, size_t padding, aclrtMemMallocPolicy policy) {
   if (size == 0) fail(ACL_ERROR_INVALID_PARAM, "size is 0");
+  if (policy == ACL_MEM_MALLOC_HUGE1G_ONLY)
+    return current_device().memory().allocate(in_gigabyte_pages(size));
   const size_t rounded = (std::min(size, SIZE_MAX / 2) + 31) / 32 * 32;
   return current_device().memory().allocate(rounded + padding);
 }
@@ -100,15 +104,14 @@ void* allocate(size_t size, size_t padding) {
 
 namespace api {
 
-// The policy chooses a page size, which the emulator's memory does not have.
-void aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy /*policy*/) {
+void aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy policy) {
   auto& out = required(devPtr, "devPtr");
-  out = allocate(size, settings().chip.family == Family::k950 ? 0 : 32);
+  out = allocate(size, settings().chip.family == Family::k950 ? 0 : 32, policy);
 }
 
-void aclrtMallocAlign32(void** devPtr, size_t size, aclrtMemMallocPolicy /*policy*/) {
+void aclrtMallocAlign32(void** devPtr, size_t size, aclrtMemMallocPolicy policy) {
   auto& out = required(devPtr, "devPtr");
-  out = allocate(size, 0);
+  out = allocate(size, 0, policy);
 }
 
 void aclrtFree(void* devPtr) {
@@ -128,6 +131,7 @@ void aclrtGetMemInfo(aclrtMemAttr /*attr*/, size_t* free, size_t* total) {
 void aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
                  aclrtMemcpyKind /*kind*/) {
   current_device();
+  capture::refuse_unsafe_call("aclrtMemcpy");
   check_fits(count, destMax);
   if (count == 0) return;
   const Range target(dst, count);
@@ -146,18 +150,24 @@ void aclrtMemcpyAsync(void* dst, size_t destMax, const void* src, size_t count,
   check_direction(target, source, kind);
   check_peers(target, source);
   const bool pageable = target.pageable() || source.pageable();
-  const uint64_t position = queue.submit(count <= kLightBytes, [target, source, pageable] {
-    if (!pageable) {
-      check_still_pinned(target);
-      check_still_pinned(source);
-    }
-    copy(target, source);
-  });
+  if (pageable) {
+    capture::refuse_unsafe_call("aclrtMemcpyAsync with pageable memory");
+    capture::refuse_if_capturing(queue, "given pageable memory to copy");
+  }
+  const uint64_t position =
+      queue.submit("MEMCPY_ASYNC", count <= kLightBytes, [target, source, pageable] {
+        if (!pageable) {
+          check_still_pinned(target);
+          check_still_pinned(source);
+        }
+        copy(target, source);
+      });
   if (pageable) queue.synchronize(position);
 }
 
 void aclrtMemset(void* devPtr, size_t maxCount, int32_t value, size_t count) {
   current_device();
+  capture::refuse_unsafe_call("aclrtMemset");
   check_fits(count, maxCount);
   if (count > 0) fill(Range(devPtr, count), value);
 }
@@ -169,7 +179,7 @@ void aclrtMemsetAsync(void* devPtr, size_t maxCount, int32_t value, size_t count
   if (count == 0) return;
   const Range target(devPtr, count);
   if (target.pageable()) fail(ACL_ERROR_RT_PARAM_INVALID, "a stream cannot fill pageable memory");
-  queue.submit(count <= kLightBytes, [target, value] {
+  queue.submit("MEMSET_ASYNC", count <= kLightBytes, [target, value] {
     check_still_pinned(target);
     fill(target, value);
   });

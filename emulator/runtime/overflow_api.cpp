@@ -35,7 +35,7 @@ void aclrtGetOverflowStatus(void* outputAddr, size_t outputSize, aclrtStream str
   Stream& target = current_device().stream(stream);
   if (outputSize != kBytes)
     fail(ACL_ERROR_INVALID_PARAM, "outputSize is ", outputSize, " instead of ", kBytes);
-  target.submit(/*light=*/true, [&target, outputAddr] {
+  target.submit("GET_OVERFLOW_STATUS", /*light=*/true, [&target, outputAddr] {
     char* status = npuEmuTranslate(outputAddr, kBytes);
     if (status == nullptr) fail(ACL_ERROR_RT_PARAM_INVALID, "outputAddr is not device memory");
     std::memset(status, 0, kBytes);
@@ -45,7 +45,7 @@ void aclrtGetOverflowStatus(void* outputAddr, size_t outputSize, aclrtStream str
 
 void aclrtResetOverflowStatus(aclrtStream stream) {
   Stream& target = current_device().stream(stream);
-  target.submit(/*light=*/true, [&target] { target.overflowed = false; });
+  target.submit("CLEAR_OVERFLOW_STATUS", /*light=*/true, [&target] { target.overflowed = false; });
 }
 
 }  // namespace emu::api

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
+#include <string>
 
 #include "csrc/cann/acl_types.h"
 #include "emulator/runtime/settings.h"
@@ -22,6 +24,11 @@ class Task {
   virtual void run() = 0;
   virtual void release() noexcept { delete this; }
 
+  virtual const char* name() const = 0;
+  virtual std::string describe() const { return name(); }
+  // After run(): the first element of the first result, for NPU_EMU_FAULT to damage.
+  virtual std::span<char> first_result() const { return {}; }
+
   // Short and never blocking, so that a thread which waits for the stream may run it.
   bool light = false;
 
@@ -34,7 +41,7 @@ class Task {
 // Null after a bad setting, which becomes the thread's last error.
 EMU_EXPORT const emu::Settings* npuEmuSettings();
 
-// Queues the task and takes it over, unless the status is a failure.
+// Queues an operator's task and takes it over, unless the status is a failure.
 EMU_EXPORT aclError npuEmuSubmit(aclrtStream stream, emu::Task* task);
 
 // Where the host can reach the range, or null if it does not lie in one allocation of the device

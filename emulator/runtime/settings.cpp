@@ -122,6 +122,27 @@ std::optional<uint64_t> read_jitter_seed() {
   return seed;
 }
 
+std::vector<PlannedFault> read_faults() {
+  constexpr std::array<std::string_view, 4> kKinds{"alloc", "kernel", "hang", "bitflip"};
+  std::vector<PlannedFault> faults;
+  std::istringstream list(lower(variable("NPU_EMU_FAULT")));
+  for (std::string item; std::getline(list, item, ',');) {
+    const size_t colon = item.find(':');
+    const auto* kind = std::ranges::find(kKinds, trimmed(item.substr(0, colon)));
+    std::string count = colon != std::string::npos ? trimmed(item.substr(colon + 1)) : "";
+    const bool lasts = count.ends_with('+');
+    if (lasts) count.pop_back();
+    const uint64_t call = whole_number(count).value_or(0);
+    if (kind == kKinds.end() || call == 0) {
+      reject("NPU_EMU_FAULT",
+             "a list such as kernel:20,alloc:3+ (alloc, kernel, hang or bitflip, then the number "
+             "of the call from 1, then + for all later calls too)");
+    }
+    faults.push_back({static_cast<PlannedFault::Kind>(kind - kKinds.begin()), call, lasts});
+  }
+  return faults;
+}
+
 std::string cann_version() {
   const std::string value = variable("NPU_EMU_CANN");
   std::string version = value.empty() ? "9.1.0" : lower(value);
@@ -147,14 +168,13 @@ int open_trace_file() {
 
 Settings read_settings() {
   const Chip chip = read_chip();
-  const int installed = read_device_count();
   return {.chip = chip,
           .memory = read_memory(chip),
-          .installed_devices = installed,
-          .visible_devices = read_visible_devices(installed),
+          .installed_devices = read_device_count(),
           .kernels = read_switch("NPU_EMU_KERNELS", true),
           .round_to_hf32 = read_switch("NPU_EMU_HF32", false),
           .jitter_seed = read_jitter_seed(),
+          .faults = read_faults(),
           .cann_version = read_cann_version(),
           .trace_file = open_trace_file()};
 }
@@ -176,6 +196,11 @@ std::optional<Release> reported_release() {
 const Settings& settings() {
   static const Settings& instance = *new Settings(read_settings());
   return instance;
+}
+
+const std::vector<int>& visible_devices() {
+  static const auto& ids = *new std::vector(read_visible_devices(settings().installed_devices));
+  return ids;
 }
 
 }  // namespace emu

@@ -30,14 +30,25 @@ struct Chip {
   uint64_t l2_bytes;
 };
 
+// One item of NPU_EMU_FAULT.
+struct PlannedFault {
+  enum Kind : uint8_t { kAllocation, kKernel, kHang, kBitFlip };
+
+  bool strikes(uint64_t call) const { return call == first_call || (lasts && call > first_call); }
+
+  Kind kind;
+  uint64_t first_call;
+  bool lasts;
+};
+
 struct Settings {
   Chip chip;
   uint64_t memory;
   int installed_devices;
-  std::vector<int> visible_devices;  // the physical id of each device that the process sees
   bool kernels;
   bool round_to_hf32;
   std::optional<uint64_t> jitter_seed;
+  std::vector<PlannedFault> faults;
   std::string cann_version;
   int trace_file;  // a descriptor, or -1
 };
@@ -50,5 +61,8 @@ std::optional<Release> reported_release();
 
 // Throws Error for a bad setting, and reads the environment again on the next call.
 const Settings& settings();
+
+// The physical id of each device that the process sees. The first call fixes the answer.
+const std::vector<int>& visible_devices();
 
 }  // namespace emu

@@ -1,16 +1,34 @@
 #include "emulator/runtime/stream.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <thread>
 
+#include "emulator/runtime/capture.h"
 #include "emulator/runtime/device.h"
-#include "emulator/runtime/error.h"
 
 namespace emu {
 namespace {
 
 thread_local Stream* stream_of_running_task = nullptr;
+
+// A stream stands for the card, so it does not inherit the cores of the thread that starts it.
+const cpu_set_t cores_at_load = [] {
+  cpu_set_t cores{};
+  sched_getaffinity(0, sizeof(cores), &cores);
+  return cores;
+}();
+
+Clock::time_point event_deadline() {
+  const auto limit = event_wait_limit.load();
+  return limit.count() > 0 ? Clock::now() + limit : kNever;
+}
+
+[[noreturn]] void fail_to_wait() {
+  throw TimeLimit(ACL_ERROR_RT_WAIT_TIMEOUT, text("a stream waited for an event for more than ",
+                                                  event_wait_limit.load().count(), " s"));
+}
 
 class SpinGuard {
  public:
@@ -37,6 +55,20 @@ Device* running_device() {
   return stream_of_running_task != nullptr ? &stream_of_running_task->device() : nullptr;
 }
 
+bool hold_stream_until(const std::function<bool()>& condition, Clock::time_point deadline) {
+  using std::chrono::microseconds;
+  for (microseconds pause(5); !condition() && !running_stream()->cancelled();) {
+    if (Clock::now() > deadline) return false;
+    std::this_thread::sleep_for(pause);
+    pause = std::min(pause + pause / 4, microseconds(1000));
+  }
+  return true;
+}
+
+void Gate::run() {
+  if (!hold_stream_until(is_open, event_deadline())) fail_to_wait();
+}
+
 Stream::Stream(Device& device, size_t slot) : device_(device) {
   if (const auto seed = settings().jitter_seed) {
     std::seed_seq sequence{*seed, static_cast<uint64_t>(device.index()), uint64_t{slot}};
@@ -44,8 +76,21 @@ Stream::Stream(Device& device, size_t slot) : device_(device) {
   }
 }
 
-uint64_t Stream::submit(Task* task) {
+bool Stream::cancelled() const {
+  return device_.stopped() || forced_to_end.load(std::memory_order_relaxed);
+}
+
+void Stream::submit_gate(std::function<bool()> is_open) {
+  auto gate = std::make_unique<Gate>(std::move(is_open));
+  submit(gate.get());
+  std::ignore = gate.release();
+}
+
+uint64_t Stream::submit(Task* task, bool is_operator) {
   device_.throw_if_stopped();
+  if (diverted.load(std::memory_order_relaxed)) [[unlikely]] {
+    if (capture::take(*this, task, is_operator)) return end();
+  }
   const SpinGuard guard(submitting_);
   if (tail_ == room_until_) [[unlikely]] {
     if (!has_worker_) {
@@ -62,6 +107,7 @@ uint64_t Stream::submit(Task* task) {
 
 void Stream::work() {
   pthread_setname_np(pthread_self(), "npu-emu-stream");
+  sched_setaffinity(0, sizeof(cores_at_load), &cores_at_load);
   for (;;) {
     submitted_.wait_for(finished_.value() + 1);
     const std::lock_guard lock(running_);
@@ -83,13 +129,15 @@ bool Stream::run_tasks(uint64_t last, bool light_only) {
 }
 
 void Stream::run(Task& task, uint64_t position) {
-  if (device_.stopped()) return;
+  if (cancelled()) return;
   delay(/*was_idle=*/false);
   stream_of_running_task = this;
   try {
     task.run();
+  } catch (const TimeLimit& error) {
+    note(std::make_shared<Fault>(error.code, error.what()), position);
   } catch (const std::exception& error) {
-    note(std::make_shared<Fault>(error.what()), position);
+    note(std::make_shared<Fault>(ACL_ERROR_RT_VECTOR_CORE_EXCEPTION, error.what()), position);
   }
   stream_of_running_task = nullptr;
 }
@@ -117,20 +165,24 @@ bool Stream::wait_for(uint64_t position, Clock::time_point deadline) {
 
 void Stream::follow(Stream& other, uint64_t position) {
   if (&other == this) return;
-  submit(/*light=*/false, [this, &other, position] {
-    other.wait_for(position);
+  submit("EVENT_WAIT", /*light=*/false, [this, &other, position] {
+    const auto arrived = [&] { return other.wait_for(position, deadline_after(20)); };
+    if (!hold_stream_until(arrived, event_deadline())) fail_to_wait();
     if (auto fault = other.fault_before(position)) note(std::move(fault), finished_.value() + 1);
   });
 }
 
 void Stream::synchronize(uint64_t position, Clock::time_point deadline) {
+  if (running_stream() == this && !reached(position)) {
+    fail(ACL_ERROR_RT_PARAM_INVALID, "a host function cannot wait for the stream that runs it");
+  }
   if (!wait_for(position, deadline)) {
     fail(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, "the stream's work did not end within the time limit");
   }
   device_.throw_if_stopped();
   const auto fault = fault_before(position);
   if (fault && !fault->reported.exchange(true)) {
-    fail(ACL_ERROR_RT_VECTOR_CORE_EXCEPTION, fault->message);
+    fail(fault->code, fault->message);
   }
 }
 

@@ -2,12 +2,14 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <random>
 #include <string>
 #include <utility>
 
+#include "emulator/runtime/error.h"
 #include "emulator/runtime/progress.h"
 #include "emulator/runtime/services.h"
 
@@ -17,10 +19,38 @@ class Device;
 
 // A fault of a task. Streams that waited for the task share it, and it is reported once.
 struct Fault {
-  explicit Fault(std::string message) : message(std::move(message)) {}
+  Fault(aclError code, std::string message) : code(code), message(std::move(message)) {}
+  aclError code;
   std::string message;
   std::atomic<bool> reported = false;
 };
+
+// What a task throws when it has waited too long. Any other exception counts as a kernel's fault.
+struct TimeLimit : Error {
+  using Error::Error;
+};
+
+// A task that only waits. A graph asks it first, and meanwhile runs its other streams.
+class Gate final : public Task {
+ public:
+  explicit Gate(std::function<bool()> is_open) : is_open(std::move(is_open)) {}
+  const char* name() const override { return "EVENT_WAIT"; }
+  void run() override;
+
+  std::function<bool()> is_open;
+};
+
+// From aclrtSetOpExecuteTimeOut. It is in a card's time, which says nothing about how long a CPU
+// may take, so only a kernel that was made to hang meets it.
+inline std::atomic<std::chrono::microseconds> operator_time_limit{std::chrono::seconds(1091)};
+// From aclrtSetOpWaitTimeout: how long a stream waits for an event. 0 is for ever.
+inline std::atomic<std::chrono::seconds> event_wait_limit{std::chrono::seconds(0)};
+
+// For a running task. False if the deadline came first; true also if the stream was cancelled.
+bool hold_stream_until(const std::function<bool()>& condition, Clock::time_point deadline);
+
+// The most cores of each aclrtDevResLimitType that operators may use. 0 is no limit.
+using CoreLimits = std::array<std::atomic<uint32_t>, 2>;
 
 // A queue of tasks, a thread that runs them, and the first fault among them.
 // Stream objects are reused and never freed, so a position in one stays meaningful for ever.
@@ -31,9 +61,11 @@ class Stream {
   Device& device() const { return device_; }
 
   // Returns the position that the stream has reached when the task is done.
-  uint64_t submit(Task* task);
+  // A stream that is `diverted` hands the task to a graph instead.
+  uint64_t submit(Task* task, bool is_operator = false);
   template <class Body>
-  uint64_t submit(bool light, Body body);
+  uint64_t submit(const char* name, bool light, Body body);
+  void submit_gate(std::function<bool()> is_open);
 
   uint64_t end() const { return submitted_.value(); }
   bool reached(uint64_t position) const { return finished_.value() >= position; }
@@ -46,6 +78,14 @@ class Stream {
   void synchronize(uint64_t position, Clock::time_point deadline = kNever);
   void forget_fault();
 
+  // Whether tasks are to be dropped, and those that wait are to give up.
+  bool cancelled() const;
+  // Null without NPU_EMU_JITTER. For the thread that runs the stream's tasks.
+  std::mt19937_64* jitter() { return jitter_ ? &*jitter_ : nullptr; }
+
+  CoreLimits core_limits{};
+  std::atomic<bool> diverted = false;
+  std::atomic<bool> forced_to_end = false;
   std::atomic<bool> open = false;
   std::atomic<bool> stop_on_failure = false;
   std::atomic<bool> notes_overflows = false;
@@ -84,13 +124,15 @@ Stream* running_stream();
 Device* running_device();
 
 template <class Body>
-uint64_t Stream::submit(bool light, Body body) {
+uint64_t Stream::submit(const char* name, bool light, Body body) {
   struct BodyTask final : Task {
-    explicit BodyTask(Body&& body) : body(std::move(body)) {}
+    BodyTask(const char* label, Body&& body) : label(label), body(std::move(body)) {}
+    const char* name() const override { return label; }
     void run() override { body(); }
+    const char* label;
     Body body;
   };
-  auto task = std::make_unique<BodyTask>(std::move(body));
+  auto task = std::make_unique<BodyTask>(name, std::move(body));
   task->light = light;
   const uint64_t position = submit(task.get());
   std::ignore = task.release();

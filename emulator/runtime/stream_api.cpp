@@ -1,8 +1,14 @@
 #include "emulator/runtime/call.h"
+#include "emulator/runtime/capture.h"
 #include "emulator/runtime/context.h"
+#include "emulator/runtime/faults.h"
 
 aclError npuEmuSubmit(aclrtStream stream, emu::Task* task) {
-  return emu::guarded([&] { emu::current_device().stream(stream).submit(task); });
+  return emu::guarded([&] {
+    emu::Stream& target = emu::current_device().stream(stream);
+    if (!emu::settings().faults.empty()) return emu::submit_counted(target, task);
+    target.submit(task, /*is_operator=*/true);
+  });
 }
 
 namespace emu::api {
@@ -20,10 +26,13 @@ void aclrtCreateStreamWithConfig(aclrtStream* stream, uint32_t /*priority*/, uin
   aclrtCreateStream(stream);
 }
 
-void aclrtDestroyStream(aclrtStream stream) { current_device().destroy_stream(stream); }
+void aclrtDestroyStream(aclrtStream stream) {
+  current_device().destroy_stream(stream, /*by_force=*/false);
+}
 
-// A kernel on the CPU cannot be interrupted, so this waits too.
-void aclrtDestroyStreamForce(aclrtStream stream) { aclrtDestroyStream(stream); }
+void aclrtDestroyStreamForce(aclrtStream stream) {
+  current_device().destroy_stream(stream, /*by_force=*/true);
+}
 
 void aclrtSetStreamFailureMode(aclrtStream stream, uint64_t mode) {
   if (mode > ACL_STOP_ON_FAILURE) fail(ACL_ERROR_INVALID_PARAM, "mode ", mode, " is unknown");
@@ -36,6 +45,7 @@ void aclrtSetStreamFailureMode(aclrtStream stream, uint64_t mode) {
 
 void aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
   const Stream& target = any_stream(stream);
+  capture::refuse_if_capturing(target, "queried");
   required(status, "status") =
       target.reached(target.end()) ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
 }
@@ -44,9 +54,15 @@ void aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t timeout) {
   if (timeout < -1) fail(ACL_ERROR_RT_PARAM_INVALID, "timeout is ", timeout, " ms");
   current_device();
   Stream& target = any_stream(stream);
+  capture::refuse_if_capturing(target, "synchronized");
   target.synchronize(target.end(), deadline_after(timeout));
 }
 
 void aclrtSynchronizeStream(aclrtStream stream) { aclrtSynchronizeStreamWithTimeout(stream, -1); }
+
+void aclrtLaunchHostFunc(aclrtStream stream, aclrtHostFunc fn, void* args) {
+  if (fn == nullptr) fail(ACL_ERROR_INVALID_PARAM, "fn is null");
+  current_device().stream(stream).submit("HOSTFUNC_CALLBACK", /*light=*/false, [=] { fn(args); });
+}
 
 }  // namespace emu::api

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <cstring>
 #include <iomanip>
 #include <span>
 #include <sstream>
@@ -61,8 +62,12 @@ Json json(T* pointer) {
   if (pointer == nullptr) return {"null"};
   if constexpr (std::is_same_v<T, const char>) return json(std::string_view(pointer));
   std::ostringstream out;
-  out << '"' << static_cast<const void*>(pointer) << '"';
+  out << '"' << reinterpret_cast<const void*>(pointer) << '"';
   return {out.str()};
+}
+
+inline Json json(const aclrtIpcEventHandle& handle) {
+  return json(std::string_view(handle.reserved, strnlen(handle.reserved, sizeof(handle.reserved))));
 }
 
 template <class T>

@@ -1,5 +1,6 @@
 """PyTorch on Ascend NPUs: importing this registers the device "npu" and `torch.npu`."""
 
+import importlib
 from typing import Any
 
 import torch
@@ -16,6 +17,8 @@ def __getattr__(name: str) -> Any:
         return version("torch-npu")
     if _OFF:
         raise AttributeError(f"torch_npu.{name} is not available, since TORCH_NPU_RUNTIME=off")
+    if name == "multiprocessing":
+        return importlib.import_module("torch_npu.multiprocessing")
     if isinstance(getattr(torch.ops.npu, name, None), torch._ops.OpOverloadPacket):
         return globals().setdefault(name, getattr(torch.ops.npu, name))
     raise AttributeError(f"module 'torch_npu' has no attribute {name!r}")
@@ -33,5 +36,6 @@ if not _OFF:
     from torch_npu import utils as utils
     from torch_npu._formats import Format as Format
     from torch_npu._formats import get_npu_format as get_npu_format
+    from torch_npu.npu.memory import erase_stream as erase_stream
 
     _registration.register(npu)

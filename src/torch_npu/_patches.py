@@ -1,6 +1,7 @@
 """The few things for which torch has no hook. They are replaced when the device is first used."""
 
-from functools import cache, wraps
+from functools import wraps
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch
@@ -9,9 +10,18 @@ from torch.utils.dlpack import DLDeviceType
 from torch_npu._formats import Format, get_npu_format
 
 
-@cache
 def apply() -> None:
     _teach_dlpack()
+    _teach_multiprocessing()
+
+
+def _teach_multiprocessing() -> None:
+    """Torch shares device memory only for CUDA, and has one reducer for all tensors."""
+    from torch_npu.multiprocessing import reductions
+
+    for kind in (torch.Tensor, torch.nn.Parameter):
+        ForkingPickler.register(kind, reductions.reduce_tensor)
+    torch.multiprocessing.reductions.reduce_tensor = reductions.reduce_tensor
 
 
 def _teach_dlpack() -> None:

@@ -34,4 +34,17 @@ ACLNN(NormalTensorFloat, const aclTensor* mean, float std, int64_t seed, int64_t
 ACLNN(NormalTensorTensor, const aclTensor* mean, const aclTensor* std, int64_t seed, int64_t offset,
       OUT aclTensor* out);
 
+// These read the seed and the offset from the device, and add the last argument to the offset.
+ACLNN(InplaceUniformTensor, OUT const aclTensor* selfRef, double from, double to,
+      const aclTensor* seedTensor, const aclTensor* offsetTensor, uint64_t offset);
+ACLNN(InplaceNormalTensor, OUT const aclTensor* selfRef, float mean, float std,
+      const aclTensor* seedTensor, const aclTensor* offsetTensor, int64_t offset);
+ACLNN(InplaceRandomTensor, OUT const aclTensor* selfRef, int64_t from, int64_t to,
+      const aclTensor* seedTensor, const aclTensor* offsetTensor, int64_t offset);
+ACLNN(MultinomialTensor, const aclTensor* self, int64_t numsamples, bool replacement,
+      const aclTensor* seedTensor, const aclTensor* offsetTensor, int64_t offset,
+      OUT aclTensor* out);
+ACLNN(DropoutGenMaskV2Tensor, const aclIntArray* shape, double prob, const aclTensor* seedTensor,
+      const aclTensor* offsetTensor, int64_t offset, aclDataType probDataType, OUT aclTensor* out);
+
 }  // namespace aclnn

@@ -4,7 +4,7 @@
 #include <ATen/native/DistributionTemplates.h>
 
 #include "csrc/ops/registration.h"
-#include "csrc/runtime/generator.h"
+#include "csrc/ops/seeds.h"
 
 namespace npu {
 namespace {
@@ -12,27 +12,23 @@ namespace {
 namespace templates = at::native::templates;
 using Generator = std::optional<at::Generator>;
 
-Tensor flat_if_tensor(In tensor) { return tensor.reshape({-1}); }
-template <class Other>
-const Other& flat_if_tensor(const Other& other) {
-  return other;
-}
-
 // Appends the generator's next seed and offset to the arguments.
-template <class Entry, class... Arguments>
-void draw(Entry& entry, Out self, const Generator& generator, const Arguments&... arguments) {
-  const auto [seed, offset] = next_random_state(generator, self.device().index());
-  if (self.dim() <= aclnn::kMaxRank) return launch(entry, self, arguments..., seed, offset);
-  const Tensor line = empty_on(self, self.numel());
-  launch(entry, line, flat_if_tensor(arguments)..., seed, offset);
-  self.copy_(line.view(self.sizes()));
+template <class Entry, class GraphEntry, class... Arguments>
+void draw(Entry& entry, GraphEntry& graph_entry, Out self, const Generator& generator,
+          const Arguments&... arguments) {
+  const Tensor target = self.dim() <= aclnn::kMaxRank ? self : empty_on(self, self.numel());
+  with_seed(
+      entry, graph_entry, generator, self.device().index(),
+      [&](auto& chosen, const auto&... seed) { launch(chosen, target, arguments..., seed...); });
+  if (!target.is_same(self)) self.copy_(target.view(self.sizes()));
 }
 
 template <class>
 struct Uniform {
   void operator()(at::TensorIteratorBase& iterator, double from, double to,
                   const Generator& generator) const {
-    draw(aclnn::InplaceUniform, iterator.output(), generator, from, to);
+    draw(aclnn::InplaceUniform, aclnn::InplaceUniformTensor, iterator.output(), generator, from,
+         to);
   }
 };
 
@@ -42,10 +38,10 @@ struct Normal {
   void operator()(Tensor& self, double mean, double deviation, const Generator& generator) const {
     at::assert_no_internal_overlap(self);
     if (self.scalar_type() != at::kDouble) {
-      return draw(aclnn::InplaceNormal, self, generator, static_cast<float>(mean),
-                  static_cast<float>(deviation));
+      return draw(aclnn::InplaceNormal, aclnn::InplaceNormalTensor, self, generator,
+                  static_cast<float>(mean), static_cast<float>(deviation));
     }
-    draw(aclnn::InplaceNormal, self, generator, 0.0F, 1.0F);
+    draw(aclnn::InplaceNormal, aclnn::InplaceNormalTensor, self, generator, 0.0F, 1.0F);
     self.mul_(deviation).add_(mean);
   }
 };
@@ -58,7 +54,7 @@ struct Integers {
                   const Generator& generator) const {
     // CANN's open upper bound cannot lie above the largest int64.
     const uint64_t room = static_cast<uint64_t>(kLargest) - from;
-    draw(aclnn::InplaceRandom, iterator.output(), generator, from,
+    draw(aclnn::InplaceRandom, aclnn::InplaceRandomTensor, iterator.output(), generator, from,
          static_cast<int64_t>(from + std::min(range, room)));
   }
 
@@ -67,13 +63,24 @@ struct Integers {
   }
 };
 
+// CANN's entries cannot read a seed from the device, nor take more than eight dimensions.
 template <class>
 struct Bernoulli {
   void operator()(Tensor& self, double chance, const Generator& generator) const {
-    draw(aclnn::InplaceBernoulli, self, generator, Scalar(chance));
+    sample(aclnn::InplaceBernoulli, self, Scalar(chance), generator);
   }
   void operator()(Tensor& self, In chances, const Generator& generator) const {
-    draw(aclnn::InplaceBernoulliTensor, self, generator, chances.to(self.device()).expand_as(self));
+    sample(aclnn::InplaceBernoulliTensor, self, chances.to(self.device()).expand_as(self),
+           generator);
+  }
+
+  static void sample(auto& entry, Tensor& self, const auto& chance, const Generator& generator) {
+    if (self.dim() > aclnn::kMaxRank || is_capturing(self.device().index())) {
+      self.copy_(empty_on(self, self.sizes(), at::kFloat).uniform_(0, 1, generator) < chance);
+      return;
+    }
+    const RandomState state = next_random_state(generator, self.device().index());
+    launch(entry, self, chance, state.seed, state.offset);
   }
 };
 
@@ -125,8 +132,10 @@ Tensor& multinomial_out(In self, int64_t count, bool replacement, Generator gene
   at::DimVector sizes(self.sizes());
   sizes.back() = count;
   at::native::resize_output(out, sizes);
-  const auto [seed, offset] = next_random_state(generator, self.device().index());
-  launch(aclnn::Multinomial, self, count, replacement, seed, offset, out);
+  with_seed(aclnn::Multinomial, aclnn::MultinomialTensor, generator, self.device().index(),
+            [&](auto& entry, const auto&... seed) {
+              launch(entry, self, count, replacement, seed..., out);
+            });
   return out;
 }
 
@@ -138,8 +147,13 @@ Tensor multinomial(In self, int64_t count, bool replacement, Generator generator
 Tensor& randperm(int64_t count, Generator generator, Tensor& out) {
   TORCH_CHECK(count >= 0, "n must be non-negative, got", count);
   at::native::resize_output(out, {count});
-  const auto [seed, offset] = next_random_state(generator, out.device().index());
-  launch(aclnn::Randperm, count, seed, offset, out);
+  if (is_capturing(out.device().index())) {
+    // Keys of 62 bits, so that ties are too rare to bias the order.
+    return out.copy_(
+        empty_on(out, {count}, at::kLong).random_(0, int64_t{1} << 62, generator).argsort());
+  }
+  const RandomState state = next_random_state(generator, out.device().index());
+  launch(aclnn::Randperm, count, state.seed, state.offset, out);
   return out;
 }
 

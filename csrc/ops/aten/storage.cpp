@@ -113,7 +113,7 @@ Scalar read_item(In self) {
   const at::TensorBase host = at::detail::empty_cpu({}, self.scalar_type());
   Stream::current(self.device().index())
       .copy_and_wait(host.mutable_data_ptr(), self.const_data_ptr(), self.itemsize(),
-                     ACL_MEMCPY_DEVICE_TO_HOST);
+                     ACL_MEMCPY_DEVICE_TO_HOST, "Tensor.item()");
   return value_of(Tensor(host));
 }
 

@@ -84,6 +84,20 @@ Tensor& cast_in_place(Tensor& self, int64_t asked, MaybeInt customize_dtype, May
   return self;
 }
 
+Tensor empty_with_format(IntArrayRef sizes, std::optional<ScalarType> dtype,
+                         std::optional<at::Layout> layout, std::optional<at::Device> device,
+                         std::optional<bool> pinned, int64_t format, MaybeInt alignment_kb) {
+  TORCH_CHECK_NOT_IMPLEMENTED(!alignment_kb,
+                              "empty_with_format does not support base_addr_aligned_kb. ",
+                              "Use the key of that name in PYTORCH_NPU_ALLOC_CONF.");
+  const Tensor plain = at::empty(sizes, dtype, layout, device.value_or(kNpu), pinned, std::nullopt);
+  return cast(plain, format, std::nullopt, std::nullopt);
+}
+
+int64_t storage_size(In self) {
+  return static_cast<int64_t>(self.storage().nbytes() / self.itemsize());
+}
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(npu, library) {
@@ -93,6 +107,12 @@ TORCH_LIBRARY_FRAGMENT(npu, library) {
         function);
   };
   library.def("get_npu_format(Tensor self) -> int", format_of);
+  library.def("get_storage_size(Tensor self) -> int", storage_size);
+  library.def(
+      "empty_with_format(int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? "
+      "device=None, "
+      "bool? pin_memory=None, int acl_format=2, int? base_addr_aligned_kb=None) -> Tensor",
+      empty_with_format);
   def("npu_format_cast(Tensor self, int acl_format", "Tensor", cast);
   def(
       "npu_format_cast.Tensor(Tensor self, Tensor dst", "Tensor",

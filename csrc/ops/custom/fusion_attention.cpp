@@ -8,7 +8,7 @@
 #include "csrc/cann/aclnn/random.h"
 #include "csrc/ops/custom/autograd.h"
 #include "csrc/ops/launch.h"
-#include "csrc/runtime/generator.h"
+#include "csrc/ops/seeds.h"
 
 namespace npu {
 namespace {
@@ -71,14 +71,22 @@ int64_t count_scores(In query, In key, const AttentionOptions& options) {
   return count * options.heads;
 }
 
-// The gradient makes the mask again from the seed, since it takes a bit for every score.
-Tensor dropout_mask(In query, In key, const AttentionOptions& options) {
-  if (!(options.keep_probability > 0 && options.keep_probability < 1)) return {};
+bool drops(const AttentionOptions& options) {
+  return options.keep_probability > 0 && options.keep_probability < 1;
+}
+
+Tensor draw_mask(auto& entry, In query, In key, const AttentionOptions& options,
+                 const auto&... seed) {
   const std::array shape{count_scores(query, key, options)};
   Tensor mask = empty_on(query, {(shape[0] + 127) / 128 * 16}, at::kByte);
-  launch(aclnn::DropoutGenMaskV2, shape, 1 - options.keep_probability, options.seed, options.offset,
-         at::kFloat, mask);
+  launch(entry, shape, 1 - options.keep_probability, seed..., at::kFloat, mask);
   return mask;
+}
+
+// The gradient makes the mask again from the seed, since it takes a bit for every score.
+Tensor dropout_mask(In query, In key, const AttentionOptions& options) {
+  if (!drops(options) || options.kept_dropout_mask.defined()) return options.kept_dropout_mask;
+  return draw_mask(aclnn::DropoutGenMaskV2, query, key, options, options.seed, options.offset);
 }
 
 // The output, and the maximum and the sum of each softmax.
@@ -138,7 +146,8 @@ struct Attention : torch::autograd::Function<Attention> {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     variable_list results = attend(query, key, value, options);
     context->save_for_backward({query, key, value, results[0], results[1], results[2],
-                                std::exchange(options.shift, {}), std::exchange(options.mask, {})});
+                                std::exchange(options.shift, {}), std::exchange(options.mask, {}),
+                                std::exchange(options.kept_dropout_mask, {})});
     context->saved_data["options"] =
         c10::IValue::make_capsule(c10::make_intrusive<SavedOptions>(std::move(options)));
     context->mark_non_differentiable({results[1], results[2]});
@@ -152,6 +161,7 @@ struct Attention : torch::autograd::Function<Attention> {
     auto options = static_cast<SavedOptions&>(*context->saved_data["options"].toCapsule()).options;
     options.shift = saved[6];
     options.mask = saved[7];
+    options.kept_dropout_mask = saved[8];
     variable_list results = attend_backward(saved[0], saved[1], saved[2], grads[0],
                                             TensorList(saved).slice(3, 3), options);
     results = differentiable_only_once(std::move(results), "npu_fusion_attention");
@@ -168,9 +178,14 @@ variable_list attend_with_autograd(In query, In key, In value, AttentionOptions&
       "npu_fusion_attention gives no gradient for pse. Pass pse.detach(), or use "
       "scaled_dot_product_attention.");
   if (options.keep_probability < 1 && options.seed == 0) {
-    const auto [seed, offset] = next_random_state(std::nullopt, query.device().index());
-    options.seed = seed;
-    options.offset = offset;
+    with_seed(aclnn::DropoutGenMaskV2, aclnn::DropoutGenMaskV2Tensor, std::nullopt,
+              query.device().index(), [&](auto& entry, const auto&... seed) {
+                if constexpr (sizeof...(seed) == 2) {
+                  std::tie(options.seed, options.offset) = std::tuple(seed...);
+                } else if (drops(options)) {
+                  options.kept_dropout_mask = draw_mask(entry, query, key, options, seed...);
+                }
+              });
   }
   return Attention::apply(query, key, value, options);
 }
@@ -235,6 +250,10 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> backward_kernel(
     Integers key_ends, int64_t sparse_mode, bool /*parallel*/, bool /*sync*/,
     std::string_view softmax_layout, MaybeIn sink) {
   refuse_unsupported(padding_mask, softmax_layout, sink, std::nullopt);
+  TORCH_CHECK(
+      keep == 1 || seed != 0 || !is_capturing(query.device().index()),
+      "In a graph, npu_fusion_attention draws a dropout mask for each replay and returns no "
+      "seed. Take its gradient with autograd, or pass it a seed.");
   TORCH_CHECK(maxima && sums && out,
               "npu_fusion_attention_grad needs softmax_max, softmax_sum and attention_in");
   const AttentionOptions options{heads,

@@ -26,6 +26,7 @@ struct AttentionOptions {
   int64_t sparse_mode = 0;
   int64_t seed = 0;  // of the dropout; 0 draws one from the device's generator
   int64_t offset = 0;
+  Tensor kept_dropout_mask;  // in a graph, whose seed changes with each replay
 };
 
 // The attention's output, with autograd.

@@ -1,10 +1,22 @@
 """`torch.npu`: what `torch.cuda` is for CUDA."""
 
+import importlib
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
+from torch.backends.cuda import (
+    enable_flash_sdp,
+    enable_math_sdp,
+    enable_mem_efficient_sdp,
+    flash_sdp_enabled,
+    math_sdp_enabled,
+    mem_efficient_sdp_enabled,
+    sdp_kernel,
+)
+
 from torch_npu import _C, _patches
-from torch_npu.npu import amp, memory, npu_config, random, streams, utils
+from torch_npu.npu import _memory_history, amp, memory, npu_config, random, streams, utils
 from torch_npu.npu._autocast import (
     get_amp_supported_dtype,
     get_autocast_dtype,
@@ -12,22 +24,68 @@ from torch_npu.npu._autocast import (
     set_autocast_dtype,
     set_autocast_enabled,
 )
+from torch_npu.npu._limits import (
+    get_device_limit,
+    get_stream_limit,
+    reset_stream_limit,
+    set_device_limit,
+    set_op_timeout_ms,
+    set_stream_limit,
+)
+from torch_npu.npu._npugraph_handlers import NpuGraphOpHandler, register_npu_graph_handler
 from torch_npu.npu._tensor_types import (
+    BFloat16Storage,
     BFloat16Tensor,
+    BoolStorage,
     BoolTensor,
+    ByteStorage,
     ByteTensor,
+    CharStorage,
     CharTensor,
+    DoubleStorage,
     DoubleTensor,
+    FloatStorage,
     FloatTensor,
+    HalfStorage,
     HalfTensor,
+    IntStorage,
     IntTensor,
+    LongStorage,
     LongTensor,
+    ShortStorage,
     ShortTensor,
 )
 from torch_npu.npu._utils import _get_device_index
+from torch_npu.npu.deterministic import (
+    _get_deterministic_level,
+    disable_deterministic_with_backward,
+    enable_deterministic_with_backward,
+    set_deterministic_level,
+)
+from torch_npu.npu.graphs import (
+    NPUGraph,
+    graph,
+    graph_pool_handle,
+    graph_task_group_begin,
+    graph_task_group_end,
+    graph_task_update_begin,
+    graph_task_update_end,
+    make_graphed_callables,
+)
 from torch_npu.npu.memory import (
+    MemPool,
+    NPUPluggableAllocator,
+    caching_allocator_alloc,
+    caching_allocator_delete,
+    change_current_allocator,
     empty_cache,
+    empty_virt_addr_cache,
+    get_allocator_backend,
     get_per_process_memory_fraction,
+    host_empty_cache,
+    host_memory_stats,
+    host_memory_stats_as_nested_dict,
+    ipc_collect,
     max_memory_allocated,
     max_memory_cached,
     max_memory_reserved,
@@ -35,17 +93,22 @@ from torch_npu.npu.memory import (
     memory_allocated,
     memory_cached,
     memory_reserved,
+    memory_snapshot,
     memory_stats,
     memory_stats_as_nested_dict,
     memory_summary,
+    reset_accumulated_host_memory_stats,
     reset_accumulated_memory_stats,
     reset_max_memory_allocated,
     reset_max_memory_cached,
+    reset_peak_host_memory_stats,
     reset_peak_memory_stats,
     set_per_process_memory_fraction,
+    use_mem_pool,
 )
 from torch_npu.npu.npu_config import (
     CubeMathType,
+    aclnn,
     are_compatible_impl_enabled,
     config,
     conv,
@@ -68,18 +131,27 @@ from torch_npu.npu.random import (
 )
 from torch_npu.npu.streams import (
     Event,
+    ExternalEvent,
+    ExternalStream,
     Stream,
     StreamContext,
+    SyncLaunchStream,
+    _launch_host_func,
+    _subscribe_report,
+    _unsubscribe_report,
     current_stream,
     default_stream,
+    get_sync_debug_mode,
     is_current_stream_capturing,
     set_stream,
+    set_sync_debug_mode,
     stream,
 )
 from torch_npu.npu.utils import (
     _exchange_device,
     can_device_access_peer,
     clear_npu_overflow_flag,
+    current_blas_handle,
     current_device,
     device,
     device_count,
@@ -92,8 +164,10 @@ from torch_npu.npu.utils import (
     is_available,
     is_bf16_supported,
     is_emulated,
+    npurt,
     set_device,
     synchronize,
+    utilization,
 )
 
 _is_in_bad_fork = _C.is_in_bad_fork
@@ -105,10 +179,16 @@ def is_initialized() -> bool:
     return _C.is_initialized()
 
 
+@cache
+def _prepare() -> None:
+    _memory_history.watch_for_out_of_memory()
+    _patches.apply()
+
+
 def _lazy_init() -> None:
     """Torch calls this before it first uses the device."""
     _C.initialize()
-    _patches.apply()
+    _prepare()
     while _deferred_calls:
         _deferred_calls.pop(0)()
 
@@ -134,6 +214,8 @@ def cpu_fallback_counts() -> dict[str, int]:
 def __getattr__(name: str) -> Any:
     if name == "_initialized":  # activation checkpointing saves the generator only if this is set
         return is_initialized()
+    if name in ("_gpu_trace", "_memory_viz", "_sanitizer"):
+        return importlib.import_module(f"torch_npu.npu.{name}")
     if name == "default_generators":
         return tuple(map(_C.default_generator, range(device_count())))
     raise AttributeError(f"module 'torch_npu.npu' has no attribute {name!r}")

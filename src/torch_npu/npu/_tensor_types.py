@@ -1,4 +1,4 @@
-"""The legacy tensor types, such as torch.npu.FloatTensor."""
+"""The legacy types, such as torch.npu.FloatTensor and torch.npu.FloatStorage."""
 
 from typing import Any
 
@@ -34,3 +34,21 @@ HalfTensor = _tensor_type("Half", torch.float16)
 IntTensor = _tensor_type("Int", torch.int32)
 LongTensor = _tensor_type("Long", torch.int64)
 ShortTensor = _tensor_type("Short", torch.int16)
+
+
+def _storage_type(kind: str, dtype: torch.dtype) -> type:
+    # Torch reads the device from the last word of the module's name.
+    members = {"__module__": "torch_npu.npu", "dtype": dtype, "_dtype": dtype}
+    return type(torch.FloatStorage)(f"{kind}Storage", (torch.storage._LegacyStorage,), members)
+
+
+BFloat16Storage = _storage_type("BFloat16", torch.bfloat16)
+BoolStorage = _storage_type("Bool", torch.bool)
+ByteStorage = _storage_type("Byte", torch.uint8)
+CharStorage = _storage_type("Char", torch.int8)
+DoubleStorage = _storage_type("Double", torch.float64)
+FloatStorage = _storage_type("Float", torch.float32)
+HalfStorage = _storage_type("Half", torch.float16)
+IntStorage = _storage_type("Int", torch.int32)
+LongStorage = _storage_type("Long", torch.int64)
+ShortStorage = _storage_type("Short", torch.int16)

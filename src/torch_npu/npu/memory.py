@@ -1,18 +1,79 @@
 """Statistics and controls of the caching allocator."""
 
+import sys
 from collections import OrderedDict
 from typing import Any
 
 import torch
 
 from torch_npu import _C
+from torch_npu.npu._memory_history import _dump_snapshot as _dump_snapshot
+from torch_npu.npu._memory_history import _record_memory_history as _record_memory_history
+from torch_npu.npu._memory_history import _snapshot as _snapshot
+from torch_npu.npu._memory_history import memory_snapshot as memory_snapshot
+from torch_npu.npu._memory_pools import MemPool as MemPool
+from torch_npu.npu._memory_pools import NPUPluggableAllocator as NPUPluggableAllocator
+from torch_npu.npu._memory_pools import change_current_allocator as change_current_allocator
+from torch_npu.npu._memory_pools import get_allocator_backend as get_allocator_backend
+from torch_npu.npu._memory_pools import use_mem_pool as use_mem_pool
 from torch_npu.npu._utils import DeviceLike, _checked_index, _get_device_index
+from torch_npu.npu.streams import ExternalStream, StreamContext
+
+_raw_blocks: dict[int, torch.UntypedStorage] = {}
 
 
 def empty_cache() -> None:
     """Give the cached memory that no tensor uses back to the device."""
     if _C.is_initialized():
         torch._C._accelerator_emptyCache()
+
+
+def empty_virt_addr_cache() -> None:
+    """Unmap the unused pages of expandable segments, and keep them for the next mapping."""
+    _C.unmap_cached_pages()
+
+
+def host_empty_cache() -> None:
+    """Give the pinned memory that no tensor uses back to the system."""
+    _C.empty_host_cache()
+
+
+def ipc_collect() -> None:
+    """Take back the memory of tensors that other processes received and no longer hold."""
+    _C.collect_loans()
+
+
+def _set_allocator_settings(env: str) -> None:
+    """Change keys of PYTORCH_NPU_ALLOC_CONF, for the allocations to come."""
+    _C._npu_npuCachingAllocator_set_allocator_settings(env)
+
+
+def caching_allocator_alloc(
+    size: int, device: DeviceLike = None, stream: torch.Stream | int | None = None
+) -> int:
+    """Return the address of `size` bytes for another library, until `caching_allocator_delete`."""
+    index = _checked_index(device)
+    if isinstance(stream, int):
+        stream = ExternalStream(stream, index)
+    if stream is not None and stream.device.index != index:
+        raise ValueError(f"The stream is on {stream.device}, but the memory is for npu:{index}")
+    with StreamContext(stream):
+        storage = torch.empty(size, dtype=torch.uint8, device=f"npu:{index}").untyped_storage()
+    if size > 0:
+        _raw_blocks[storage.data_ptr()] = storage
+    return storage.data_ptr()
+
+
+def caching_allocator_delete(mem_ptr: int) -> None:
+    if mem_ptr and _raw_blocks.pop(mem_ptr, None) is None:
+        raise RuntimeError(f"{mem_ptr:#x} is not from caching_allocator_alloc, or was deleted")
+
+
+def erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:
+    """Undo `record_stream`, once the tensor's own stream has waited for that one."""
+    _C.erase_stream(tensor, stream)
+    if sanitizer := sys.modules.get("torch_npu.npu._sanitizer"):
+        sanitizer.npu_sanitizer.stream_was_erased(tensor, stream)
 
 
 def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
@@ -28,6 +89,27 @@ def memory_stats_as_nested_dict(device: DeviceLike = None) -> dict[str, Any]:
 def memory_stats(device: DeviceLike = None) -> OrderedDict[str, Any]:
     """Return the allocator's statistics, under the keys of `torch.cuda.memory_stats`."""
     return torch.accelerator.memory_stats(_checked_index(device))
+
+
+def host_memory_stats_as_nested_dict() -> dict[str, Any]:
+    return _C.host_memory_stats()
+
+
+def host_memory_stats() -> OrderedDict[str, int]:
+    """Return the pinned allocator's statistics, under the keys of torch.cuda's."""
+    flat = {}
+    for name, value in _C.host_memory_stats().items():
+        parts = value.items() if isinstance(value, dict) else [(None, value)]
+        flat.update({f"{name}.{part}" if part else name: amount for part, amount in parts})
+    return OrderedDict(sorted(flat.items()))
+
+
+def reset_peak_host_memory_stats() -> None:
+    _C.reset_peak_host_memory_stats()
+
+
+def reset_accumulated_host_memory_stats() -> None:
+    _C.reset_accumulated_host_memory_stats()
 
 
 def _total(device: DeviceLike, statistic: str, value: str) -> int:
@@ -75,6 +157,7 @@ def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
     lines = [
         f"NPU memory summary, device {_get_device_index(device)}",
         f"out-of-memory errors: {statistics.get('num_ooms', 0)}",
+        f"allocations that needed a retry: {statistics.get('num_alloc_retries', 0)}",
         " " * 24 + "".join(f"{column:>16}" for column in columns),
     ]
     for name, pools in statistics.items():

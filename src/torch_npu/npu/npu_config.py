@@ -1,9 +1,15 @@
 """What users can choose about how operators run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from enum import IntEnum
 
 from torch_npu import _C
+from torch_npu.npu._limits import get_device_limit as get_device_limit
+from torch_npu.npu._limits import get_stream_limit as get_stream_limit
+from torch_npu.npu._limits import reset_stream_limit as reset_stream_limit
+from torch_npu.npu._limits import set_device_limit as set_device_limit
+from torch_npu.npu._limits import set_stream_limit as set_stream_limit
 
 
 class CubeMathType(IntEnum):
@@ -45,6 +51,24 @@ class _Matmul(_Cube):
         self._setting.math_type = -1 if chosen is None else chosen
 
 
+class _Aclnn(_Cube):
+    """What torch.backends.cudnn is for CUDA."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def version() -> None:
+        """The operator library has no version apart from CANN's."""
+
+    @contextmanager
+    def flags(self, allow_hf32: bool = True) -> Iterator[None]:
+        previous, self.allow_hf32 = self.allow_hf32, allow_hf32
+        try:
+            yield
+        finally:
+            self.allow_hf32 = previous
+
+
 class _Config:
     __slots__ = ()
 
@@ -59,6 +83,7 @@ class _Config:
 
 matmul = _Matmul(_C.matmul)
 conv = _Cube(_C.conv)
+aclnn = _Aclnn(_C.conv)
 config = _Config()
 
 _SWITCHES = {

@@ -4,15 +4,25 @@ import os
 import re
 from dataclasses import dataclass
 from functools import cache
+from uuid import UUID
 
 import torch
 
 from torch_npu import _C
+from torch_npu.npu._limits import set_op_timeout_ms as set_op_timeout_ms
 from torch_npu.npu._overflow import clear_npu_overflow_flag as clear_npu_overflow_flag
 from torch_npu.npu._overflow import get_npu_overflow_flag as get_npu_overflow_flag
 from torch_npu.npu._overflow import is_support_inf_nan as is_support_inf_nan
 from torch_npu.npu._overflow import npu_check_overflow as npu_check_overflow
 from torch_npu.npu._utils import DeviceLike, _checked_index, _get_device_index
+from torch_npu.npu.memory import ipc_collect as ipc_collect
+from torch_npu.npu.streams import StreamContext as StreamContext
+from torch_npu.npu.streams import current_stream as current_stream
+from torch_npu.npu.streams import default_stream as default_stream
+from torch_npu.npu.streams import get_sync_debug_mode as get_sync_debug_mode
+from torch_npu.npu.streams import set_stream as set_stream
+from torch_npu.npu.streams import set_sync_debug_mode as set_sync_debug_mode
+from torch_npu.npu.streams import stream as stream
 
 _SOC_VERSIONS = {
     100: ["910PremiumA", "910ProA", "910A", "910ProB", "910B"],
@@ -30,6 +40,11 @@ class _NPUDeviceProperties:
     cube_core_num: int
     vector_core_num: int
     L2_cache_size: int
+    uuid: UUID | None
+
+    # What CUDA has and an NPU lacks.
+    gcnArchName = is_integrated = is_multi_gpu_board = warp_size = None
+    max_threads_per_multi_processor = regs_per_multiprocessor = None
 
     @property
     def multi_processor_count(self) -> int:
@@ -65,7 +80,9 @@ def is_bf16_supported(including_emulation: bool = False) -> bool:
 
 @cache
 def _properties(index: int) -> _NPUDeviceProperties:
-    return _NPUDeviceProperties(_C.chip_name(), *_C.device_properties(index))
+    memory, cube_cores, vector_cores, l2_bytes, identity = _C.device_properties(index)
+    uuid = UUID(bytes=bytes(identity)) if identity else None
+    return _NPUDeviceProperties(_C.chip_name(), memory, cube_cores, vector_cores, l2_bytes, uuid)
 
 
 def get_device_properties(device_name: DeviceLike = None) -> _NPUDeviceProperties:
@@ -79,7 +96,6 @@ def get_device_name(device_name: DeviceLike = None) -> str:
 
 def get_device_capability(device: DeviceLike = None) -> tuple[int, int] | None:
     """Return TORCH_NPU_DEVICE_CAPABILITY, for code written for CUDA. An NPU has none itself."""
-    _checked_index(device)
     value = os.environ.get("TORCH_NPU_DEVICE_CAPABILITY", "").strip()
     if not value:
         return None
@@ -98,10 +114,12 @@ def get_soc_version() -> int:
 
 
 def get_cann_version(module: str = "CANN") -> str:
-    """The parts of an installation are taken to have its version."""
+    """The parts of an installation, other than the driver, are taken to have its version."""
+    if module == "DRIVER":
+        return _C.driver_version()
     parts = ("CANN", "RUNTIME", "COMPILER", "HCCL", "TOOLKIT", "OPP", "OPP_KERNEL")
     if module not in parts:
-        raise ValueError(f"module must be one of {', '.join(parts)}, not {module!r}")
+        raise ValueError(f"module must be DRIVER or one of {', '.join(parts)}, not {module!r}")
     return _C.cann_version()
 
 
@@ -130,6 +148,20 @@ def set_device(device: DeviceLike) -> None:
 
 def synchronize(device: DeviceLike = None) -> None:
     _C.synchronize(_get_device_index(device))
+
+
+def utilization(device: DeviceLike = None) -> int:
+    """Return how busy the cube or the vector cores are, whichever is more, in percent."""
+    return _C.utilization(_get_device_index(device))
+
+
+def current_blas_handle() -> None:
+    """CANN's operators take no handle."""
+
+
+def npurt() -> object:
+    """Return a few of CANN's functions, as torch.cuda.cudart() does."""
+    return _C._npurt
 
 
 def can_device_access_peer(device_id: DeviceLike, peer_device_id: DeviceLike) -> bool:

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <pybind11/functional.h>
+#include <pybind11/stl.h>
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "csrc/runtime/system.h"
+
+namespace npu {
+
+namespace py = pybind11;
+
+// Python's integers are wider than DeviceIndex, so they are checked before they are narrowed.
+inline DeviceIndex checked(int64_t index) {
+  check_device_index(index);
+  return static_cast<DeviceIndex>(index);
+}
+
+// Turns C++ warnings and errors into Python's, and lets other threads run meanwhile.
+template <class Function>
+auto wrapped(Function function) {
+  return torch::wrap_pybind_function_no_gil(std::move(function));
+}
+
+// The same for a function that needs the interpreter, or is too short to let go of it.
+template <class Function>
+auto wrapped_with_gil(Function function) {
+  return torch::wrap_pybind_function(std::move(function));
+}
+
+void bind_memory(py::module_& module);
+void bind_streams(py::module_& module);
+
+}  // namespace npu

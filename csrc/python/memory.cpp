@@ -1,0 +1,214 @@
+// The allocators: what torch.accelerator does not offer.
+#include <ATen/ops/empty_strided.h>
+#include <torch/csrc/profiler/combined_traceback.h>
+
+#include <bit>
+
+#include "csrc/ops/custom/memory.h"
+#include "csrc/python/bindings.h"
+#include "csrc/runtime/allocator.h"
+#include "csrc/runtime/device_cache.h"
+#include "csrc/runtime/ipc.h"
+#include "csrc/runtime/pinned_memory.h"
+
+namespace npu {
+namespace {
+
+using namespace py::literals;
+
+DeviceCache& cache(int64_t index) { return device_cache(checked(index)); }
+
+template <class Visit>
+void for_each_cache(const Visit& visit) {
+  for (DeviceIndex device = 0; device < device_count(); ++device) visit(device_cache(device));
+}
+
+// Python turns these into lists of frames, all at once.
+py::object frames(const Traceback& traceback) {
+  return traceback ? py::cast(std::static_pointer_cast<torch::CapturedTraceback>(traceback))
+                   : py::none();
+}
+
+py::dict describe(const SegmentInfo& segment) {
+  py::list blocks;
+  size_t address = segment.address;
+  for (const auto& block : segment.blocks) {
+    const char* state = block.allocated ? "active_allocated"
+                        : block.active  ? "active_pending_free"
+                                        : "inactive";
+    blocks.append(py::dict("address"_a = std::exchange(address, address + block.size),
+                           "size"_a = block.size, "requested_size"_a = block.requested_size,
+                           "state"_a = state, "frames"_a = frames(block.context_when_allocated)));
+  }
+  return py::dict("device"_a = int{segment.device}, "address"_a = segment.address,
+                  "total_size"_a = segment.total_size, "allocated_size"_a = segment.allocated_size,
+                  "active_size"_a = segment.active_size,
+                  "requested_size"_a = segment.requested_size,
+                  "stream"_a = std::bit_cast<uintptr_t>(segment.stream),
+                  "segment_type"_a = segment.is_large ? "large" : "small",
+                  "segment_pool_id"_a = segment.owner_private_pool_id,
+                  "is_expandable"_a = segment.is_expandable,
+                  "frames"_a = frames(segment.context_when_allocated), "blocks"_a = blocks);
+}
+
+py::dict describe(const TraceEntry& entry) {
+  constexpr std::array kActions{"alloc",         "free_requested", "free_completed",
+                                "segment_alloc", "segment_free",   "segment_map",
+                                "segment_unmap", "snapshot",       "oom"};
+  py::dict described("action"_a = kActions[entry.action_], "size"_a = entry.size_,
+                     "stream"_a = std::bit_cast<uintptr_t>(entry.stream_),
+                     "time_us"_a = entry.time_.t_, "pool_id"_a = entry.mempool_,
+                     "frames"_a = frames(entry.context_));
+  described[entry.action_ == TraceEntry::OOM ? "device_free" : "addr"] = entry.addr_;
+  return described;
+}
+
+py::dict snapshot(c10::MempoolId_t pool) {
+  py::list segments;
+  py::list traces;
+  for_each_cache([&](DeviceCache& one) {
+    const MemorySnapshot taken = [&] {
+      const py::gil_scoped_release unlocked;
+      return one.snapshot(pool);
+    }();
+    for (const SegmentInfo& segment : taken.segments) segments.append(describe(segment));
+    py::list trace;
+    for (const TraceEntry& entry : taken.trace) trace.append(describe(entry));
+    traces.append(trace);
+  });
+  return py::dict("segments"_a = segments, "device_traces"_a = traces);
+}
+
+template <bool kWithCpp>
+Traceback gather() {
+  return torch::CapturedTraceback::gather(/*python=*/true, /*script=*/true, kWithCpp);
+}
+
+void configure_history(int tracebacks, bool with_cpp, size_t max_entries, bool clear,
+                       const std::vector<std::string>& skipped) {
+  HistoryOptions options{with_cpp ? gather<true> : gather<false>,
+                         static_cast<RecordContext>(tracebacks), max_entries};
+  for (const std::string& action : skipped)
+    options.skipped_actions.set(c10::CachingDeviceAllocator::parseTraceEntryAction(action));
+  for_each_cache([&](DeviceCache& one) { one.configure_history(options, clear); });
+}
+
+py::dict host_stats() {
+  const at::HostStats stats = pinned_allocator().get_stats();
+  const auto amounts = [](const at::Stat& stat) {
+    return py::dict("current"_a = stat.current, "peak"_a = stat.peak,
+                    "allocated"_a = stat.allocated, "freed"_a = stat.freed);
+  };
+  const auto times = [](const at::DurationStat& stat) {
+    return py::dict("total"_a = stat.total, "max"_a = stat.max, "min"_a = stat.min,
+                    "count"_a = stat.count, "avg"_a = stat.count > 0 ? stat.total / stat.count : 0);
+  };
+  return py::dict(
+      "allocations"_a = amounts(stats.allocations),
+      "allocated_bytes"_a = amounts(stats.allocated_bytes),
+      "active_requests"_a = amounts(stats.active_requests),
+      "active_bytes"_a = amounts(stats.active_bytes), "num_host_alloc"_a = stats.num_host_alloc,
+      "num_host_free"_a = stats.num_host_free, "host_alloc_time"_a = times(stats.host_alloc_time),
+      "host_free_time"_a = times(stats.host_free_time));
+}
+
+c10::Storage storage_on(c10::DataPtr data, size_t bytes) {
+  return {c10::Storage::use_byte_size_t(), bytes, std::move(data), &allocator(),
+          /*resizable=*/false};
+}
+
+void bind_pools(py::module_& module) {
+  py::class_<CustomAllocator, std::shared_ptr<CustomAllocator>>(module, "_npu_NPUAllocator")
+      .def(py::init([](uintptr_t allocate, uintptr_t free) {
+        return CustomAllocator{std::bit_cast<decltype(CustomAllocator::allocate)>(allocate),
+                               std::bit_cast<decltype(CustomAllocator::free)>(free)};
+      }));
+  module.def("replace_allocator", wrapped([](const std::shared_ptr<CustomAllocator>& custom) {
+               for_each_cache([](DeviceCache& one) {
+                 TORCH_CHECK(!one.was_used(),
+                             "Can't swap an already initialized allocator. Change it before ",
+                             "the first NPU tensor is made, or use a MemPool.");
+               });
+               for_each_cache([&](DeviceCache& one) { one.replace_allocator(custom); });
+             }));
+  module.def("retain_pool",
+             wrapped([](int64_t index, c10::MempoolId_t id, std::shared_ptr<CustomAllocator> custom,
+                        bool use_on_oom, bool no_split) {
+               cache(index).retain_pool(id, {std::move(custom), use_on_oom, no_split});
+             }));
+  module.def("_npu_releasePool", wrapped([](int64_t index, c10::MempoolId_t id) {
+               if (!is_alive()) return;
+               DeviceCache& owner = cache(index);
+               owner.release_pool(id);
+               Device* device = Device::if_open(checked(index));
+               if (device == nullptr || owner.pool_users(id) > 0) return;
+               device->release_when_idle([&owner, id] { owner.release_cached(id); });
+             }));
+  module.def("pool_users", wrapped([](int64_t index, c10::MempoolId_t id) {
+               return cache(index).pool_users(id);
+             }));
+  module.def("begin_route",
+             wrapped([](int64_t index, c10::MempoolId_t id) { cache(index).begin_route(id); }));
+  module.def("end_route",
+             wrapped([](int64_t index, c10::MempoolId_t id) { cache(index).end_route(id); }));
+}
+
+void bind_sharing(py::module_& module) {
+  module.def("lend", wrapped_with_gil([](const c10::Storage& storage) {
+               const Loan loan = [&] {
+                 const py::gil_scoped_release unlocked;
+                 return lend(storage.data_ptr());
+               }();
+               return py::make_tuple(py::bytes(loan.handle), loan.offset, py::bytes(loan.ledger),
+                                     loan.number);
+             }));
+  module.def("borrow", wrapped([](int64_t index, std::string handle, size_t bytes, size_t offset,
+                                  std::string ledger, uint64_t number) {
+               return storage_on(borrow({std::move(handle), offset, std::move(ledger), number},
+                                        Device::get(checked(index))),
+                                 bytes);
+             }));
+  module.def("collect_loans", wrapped([] { return is_alive() ? collect_loans() : 0; }));
+}
+
+}  // namespace
+
+void bind_memory(py::module_& module) {
+  module.def("memory_fraction", wrapped([](int64_t index) { return cache(index).fraction(); }));
+  module.def("set_memory_fraction",
+             wrapped([](double fraction, int64_t index) { cache(index).set_fraction(fraction); }));
+  module.def("allocator_settings", wrapped([] { return allocator_settings().text; }));
+  module.def("_npu_npuCachingAllocator_set_allocator_settings",
+             wrapped([](const std::string& text) { change_allocator_settings(text); }));
+  module.def(
+      "unmap_cached_pages", wrapped([] {
+        TORCH_CHECK(
+            allocator_settings().expandable,
+            "empty_virt_addr_cache() needs PYTORCH_NPU_ALLOC_CONF=expandable_segments:True.");
+        for_each_cache([](DeviceCache& one) { one.release_cached({}, /*keep_pages=*/true); });
+      }));
+  module.def("erase_stream", wrapped([](const at::Tensor& tensor, c10::Stream stream) {
+               erase_stream(tensor.storage().data_ptr(), Stream(stream));
+             }));
+  module.def("_weak_ref_tensor", wrapped(weak_reference));
+  module.def("_empty_strided_npu",
+             wrapped([](const std::vector<int64_t>& sizes, const std::vector<int64_t>& strides,
+                        at::ScalarType dtype) {
+               return at::empty_strided(sizes, strides, at::TensorOptions(dtype).device(kNpu));
+             }));
+
+  module.def("memory_snapshot", wrapped_with_gil(snapshot));
+  module.def("configure_memory_history", wrapped(configure_history));
+  module.def("set_out_of_memory_observer", set_out_of_memory_observer);
+
+  module.def("host_memory_stats", wrapped_with_gil(host_stats));
+  module.def("reset_peak_host_memory_stats",
+             wrapped([] { pinned_allocator().reset_peak_stats(); }));
+  module.def("reset_accumulated_host_memory_stats",
+             wrapped([] { pinned_allocator().reset_accumulated_stats(); }));
+  module.def("empty_host_cache", wrapped([] { pinned_allocator().empty_cache(); }));
+  bind_pools(module);
+  bind_sharing(module);
+}
+
+}  // namespace npu

@@ -1,0 +1,158 @@
+// Streams, events and graphs.
+#include <torch/csrc/Event.h>
+
+#include <bit>
+
+#include "csrc/python/bindings.h"
+#include "csrc/runtime/core_limits.h"
+#include "csrc/runtime/errors.h"
+#include "csrc/runtime/graph.h"
+#include "csrc/runtime/torch_hooks.h"
+
+namespace npu {
+namespace {
+
+c10::Event& event_of(py::handle object) {
+  TORCH_CHECK_TYPE(THPEvent_Check(object.ptr()), "Expected an event, but got ",
+                   Py_TYPE(object.ptr())->tp_name);
+  return reinterpret_cast<THPEvent*>(object.ptr())->event;
+}
+
+// The runtime may drop it on any thread, and after the interpreter has ended.
+std::function<void()> for_other_threads(py::function function) {
+  const std::shared_ptr<PyObject> held(function.release().ptr(), [](PyObject* object) {
+    if (Py_IsInitialized() == 0) return;
+    const py::gil_scoped_acquire lock;
+    Py_DECREF(object);
+  });
+  return [held] {
+    if (Py_IsInitialized() == 0) return;
+    const py::gil_scoped_acquire lock;
+    py::handle(held.get())();
+  };
+}
+
+void bind_stream_functions(py::module_& module) {
+  module.attr("STREAM_POOL_SIZE") = Device::kPoolSize;
+  module.def("current_stream_id",
+             wrapped_with_gil([](int64_t index) { return current_stream_id(checked(index)); }));
+  module.def("check_stream_id", wrapped_with_gil([](int64_t index, int64_t id) {
+               const DeviceIndex device = checked(index);
+               if (id < 0 || id >= Device::kFirstExternal) Device::get(device).stream(id);
+             }));
+  module.def("next_unqueued_stream", wrapped([](int64_t index) {
+               return Device::get(checked(index)).next_pool_stream(Device::Pool::kUnqueued);
+             }));
+  module.def("adopt_stream", wrapped([](int64_t index, uintptr_t handle) {
+               return Device::get(checked(index)).adopt_stream(std::bit_cast<aclrtStream>(handle));
+             }));
+  module.def("stream_handle", wrapped_with_gil([](c10::Stream stream) {
+               return std::bit_cast<uintptr_t>(Stream(stream).handle());
+             }));
+  module.def("launch_host_function",
+             wrapped_with_gil([](c10::Stream stream, py::function function) {
+               auto call_back = for_other_threads(std::move(function));
+               const py::gil_scoped_release unlocked;
+               Stream(stream).call_on_host(std::move(call_back));
+             }));
+  module.def("stream_core_limits",
+             wrapped([](c10::Stream stream) { return core_limits(Stream(stream)); }));
+  module.def("set_stream_core_limits", wrapped([](c10::Stream stream, CoreCounts counts) {
+               set_core_limits(Stream(stream), counts);
+             }));
+  module.def("reset_stream_core_limits",
+             wrapped([](c10::Stream stream) { reset_core_limits(Stream(stream)); }));
+  module.def("sync_debug_mode", [] { return static_cast<int>(sync_debug_mode.load()); });
+  module.def("set_sync_debug_mode",
+             [](int mode) { sync_debug_mode = static_cast<SyncDebugMode>(mode); });
+}
+
+void bind_events(py::module_& module) {
+  module.def("make_event_shared", wrapped_with_gil([](py::handle event) {
+               give_content(event_of(event), Event(Event::Kind::kShared), current_device());
+             }));
+  module.def("make_event_external", wrapped_with_gil([](py::handle event) {
+               give_content(event_of(event), Event(Event::Kind::kExternal), current_device());
+             }));
+  module.def(
+      "open_event", wrapped_with_gil([](py::handle event, int64_t index, const std::string& bytes) {
+        aclrtIpcEventHandle handle{};
+        TORCH_CHECK_VALUE(bytes.size() == sizeof(handle), "An event's IPC handle has ",
+                          sizeof(handle), " bytes, not ", bytes.size());
+        bytes.copy(handle.reserved, sizeof(handle));
+        give_content(event_of(event), Event(Device::get(checked(index)), handle), checked(index));
+      }));
+  module.def("event_ipc_handle", wrapped_with_gil([](py::handle event) {
+               const aclrtIpcEventHandle handle = content_of(event_of(event)).ipc_handle();
+               return py::bytes(handle.reserved, sizeof(handle));
+             }));
+  module.def("reset_event", wrapped_with_gil([](py::handle event, c10::Stream stream) {
+               content_of(event_of(event)).reset(Stream(stream));
+             }));
+  module.def("event_time", wrapped_with_gil([](py::handle event) {
+               return content_of(event_of(event)).microseconds_since_boot();
+             }));
+  // torch.Event's own method refuses instances of its subclasses.
+  module.def("elapsed_time", wrapped_with_gil([](py::handle start, py::handle end) {
+               for (const py::handle event : {start, end}) {
+                 if (!event_of(event).query()) event_of(event).synchronize();
+               }
+               return event_of(start).elapsedTime(event_of(end));
+             }));
+}
+
+void bind_graphs(py::module_& module) {
+  py::class_<Graph>(module, "Graph")
+      .def(py::init())
+      .def("capture_begin", wrapped([](Graph& graph, c10::MempoolId_t pool, int mode) {
+             graph.capture_begin(pool, static_cast<at::GraphCaptureMode>(mode));
+           }))
+      .def("capture_end", wrapped([](Graph& graph) { graph.capture_end(); }))
+      .def("replay", wrapped([](Graph& graph) { graph.replay(); }))
+      .def("reset", wrapped([](Graph& graph) { graph.reset(); }))
+      .def("pool", wrapped([](const Graph& graph) { return graph.pool(); }))
+      .def("debug_dump",
+           wrapped([](Graph& graph, const std::string& path) { graph.debug_dump(path); }));
+  const py::class_<TaskGroup> task_group(module, "_NPUTaskGroupHandle");
+  module.def("begin_task_group",
+             wrapped([](c10::Stream stream) { begin_task_group(Stream(stream)); }));
+  module.def("end_task_group",
+             wrapped([](c10::Stream stream) { return end_task_group(Stream(stream)); }));
+  module.def("begin_task_update", wrapped([](c10::Stream stream, const TaskGroup& group) {
+               begin_task_update(Stream(stream), group);
+             }));
+  module.def("end_task_update",
+             wrapped([](c10::Stream stream) { end_task_update(Stream(stream)); }));
+}
+
+// As torch.cuda.cudart(): addresses are integers, and failures are CANN's status.
+void bind_plain_calls(py::module_ module) {
+  const auto in_context = [](const auto& function) -> const auto& {
+    Device::get(-1).bind();
+    return needed(function);
+  };
+  module.def("npuHostRegister", wrapped([=](uintptr_t address, size_t bytes, uint32_t flags) {
+               return in_context(cann::aclrtHostRegisterV2)(std::bit_cast<void*>(address), bytes,
+                                                            flags);
+             }));
+  module.def("npuHostUnregister", wrapped([=](uintptr_t address) {
+               return in_context(cann::aclrtHostUnregister)(std::bit_cast<void*>(address));
+             }));
+  module.def("npuStreamCreate", wrapped([=](uintptr_t result) {
+               return in_context(cann::aclrtCreateStream)(std::bit_cast<aclrtStream*>(result));
+             }));
+  module.def("npuStreamDestroy", wrapped([=](uintptr_t handle) {
+               return in_context(cann::aclrtDestroyStream)(std::bit_cast<aclrtStream>(handle));
+             }));
+}
+
+}  // namespace
+
+void bind_streams(py::module_& module) {
+  bind_stream_functions(module);
+  bind_events(module);
+  bind_graphs(module);
+  bind_plain_calls(module.def_submodule("_npurt"));
+}
+
+}  // namespace npu

@@ -1,0 +1,198 @@
+#include "emulator/runtime/event.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+namespace emu {
+namespace {
+
+class OrdinaryEvent final : public Event {
+ public:
+  OrdinaryEvent(Device& device, uint32_t flags, bool resettable)
+      : Event(device), flags_(flags), resettable_(resettable) {}
+
+  void record(Stream& stream) override {
+    Record record{&stream, stream.end(), nullptr, capture::record(stream)};
+    if ((flags_ & ACL_EVENT_TIME_LINE) != 0 && !record.captured) {
+      record.time = std::make_shared<Clock::time_point>();
+      record.position = stream.submit("EVENT_RECORD", /*light=*/true,
+                                      [time = record.time] { *time = Clock::now(); });
+    }
+    const std::lock_guard lock(mutex_);
+    last_ = std::move(record);
+  }
+
+  void block(Stream& stream) override {
+    if ((flags_ & ACL_EVENT_SYNC) == 0)
+      fail(ACL_ERROR_RT_PARAM_INVALID, "a stream can wait only for an event with ACL_EVENT_SYNC");
+    const Record record = last();
+    if (record.captured) return capture::wait(stream, *record.captured);
+    if (record.stream == nullptr) return;
+    if (capture::is_capturing(stream)) {
+      fail(ACL_ERROR_RT_CAPTURE_DEPENDENCY,
+           "a capturing stream cannot wait for an event that was recorded outside its capture");
+    }
+    stream.follow(*record.stream, record.position);
+  }
+
+  bool is_complete() override { return last_outside_capture().is_complete(); }
+
+  bool wait(Clock::time_point deadline) override {
+    const Record record = last_outside_capture();
+    if (record.stream == nullptr) return true;
+    if (running_stream() != record.stream && !record.stream->wait_for(record.position, deadline))
+      return false;
+    record.stream->synchronize(record.position);
+    return true;
+  }
+
+  void reset(Stream& stream) override {
+    if (!resettable_) Event::reset(stream);
+    const std::lock_guard lock(mutex_);
+    last_ = {};
+  }
+
+  Clock::time_point time() override {
+    const Record record = last_outside_capture();
+    if (!record.time) return Event::time();
+    if (!record.is_complete()) fail(ACL_ERROR_RT_EVENT_NOT_COMPLETE, "the event is not complete");
+    return *record.time;
+  }
+
+ private:
+  struct Record {
+    bool is_complete() const { return stream == nullptr || stream->reached(position); }
+
+    Stream* stream = nullptr;
+    uint64_t position = 0;
+    std::shared_ptr<Clock::time_point> time;
+    std::optional<capture::Point> captured;
+  };
+
+  Record last() {
+    const std::lock_guard lock(mutex_);
+    return last_;
+  }
+
+  Record last_outside_capture() {
+    Record record = last();
+    if (record.captured) fail(ACL_ERROR_RT_EVENT_CAPTURED, "the event was recorded in a capture");
+    return record;
+  }
+
+  uint32_t flags_;
+  bool resettable_;
+  std::mutex mutex_;
+  Record last_;
+};
+
+class ExternalEvent final : public Event {
+ public:
+  using Event::Event;
+
+  void record(Stream& stream) override {
+    stream.submit("EVENT_RECORD", /*light=*/true, [set = set_] { *set = true; });
+  }
+  void reset(Stream& stream) override {
+    stream.submit("EVENT_RESET", /*light=*/true, [set = set_] { *set = false; });
+  }
+  void block(Stream& stream) override {
+    stream.submit_gate([set = set_] { return set->load(); });
+  }
+  bool is_complete() override { return *set_; }
+
+ private:
+  std::shared_ptr<std::atomic<bool>> set_ = std::make_shared<std::atomic<bool>>(false);
+};
+
+class SharedEvent final : public Event {
+ public:
+  SharedEvent(Device& device, std::shared_ptr<SharedPage> page)
+      : Event(device), page_(std::move(page)) {}
+
+  void record(Stream& stream) override {
+    capture::refuse_if_capturing(stream, "given an IPC event");
+    Counts& counts = page_->as<Counts>();
+    counts.recorder = getpid();
+    stream.submit("EVENT_RECORD", /*light=*/true, [page = page_, number = ++counts.recorded] {
+      auto& completed = page->as<Counts>().completed;
+      for (uint64_t seen = completed;
+           seen < number && !completed.compare_exchange_weak(seen, number);) {
+      }
+    });
+  }
+
+  void block(Stream& stream) override {
+    capture::refuse_if_capturing(stream, "given an IPC event");
+    stream.submit_gate(last_record());
+  }
+
+  bool is_complete() override { return last_record()(); }
+  const SharedPage& page() override { return *page_; }
+
+ private:
+  struct Counts {
+    std::atomic<uint64_t> recorded;
+    std::atomic<uint64_t> completed;
+    std::atomic<int> recorder;
+  };
+
+  std::function<bool()> last_record() const {
+    const Counts& counts = page_->as<Counts>();
+    return [page = page_, number = counts.recorded.load(), recorder = counts.recorder.load()] {
+      const auto is_done = [&] {
+        return page->as<Counts>().completed >= number || !page->is_live();
+      };
+      if (!is_done() && kill(recorder, 0) != 0 && errno == ESRCH && !is_done()) {
+        fail(ACL_ERROR_RT_IPC_ERROR, "process ", recorder,
+             " ended before its stream reached the IPC event");
+      }
+      return is_done();
+    };
+  }
+
+  std::shared_ptr<SharedPage> page_;
+};
+
+}  // namespace
+
+bool Event::wait(Clock::time_point deadline) {
+  for (; !is_complete(); std::this_thread::sleep_for(std::chrono::microseconds(100))) {
+    if (Clock::now() > deadline) return false;
+  }
+  return true;
+}
+
+void Event::reset(Stream& /*stream*/) {
+  fail(ACL_ERROR_RT_PARAM_INVALID, "only an event from aclrtCreateEventWithFlag, with ",
+       "ACL_EVENT_SYNC or ACL_EVENT_EXTERNAL, can be reset");
+}
+
+Clock::time_point Event::time() {
+  fail(ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID,
+       "the event was not recorded, or was made without ACL_EVENT_TIME_LINE");
+}
+
+const SharedPage& Event::page() {
+  fail(ACL_ERROR_RT_PARAM_INVALID, "the event was made without ACL_EVENT_IPC");
+}
+
+std::shared_ptr<Event> make_ordinary_event(Device& device, uint32_t flags, bool resettable) {
+  if ((flags & ~(ACL_EVENT_SYNC | ACL_EVENT_CAPTURE_STREAM_PROGRESS | ACL_EVENT_TIME_LINE)) != 0)
+    fail(ACL_ERROR_API_NOT_SUPPORT, "this function makes no events with flags ", flags);
+  return std::make_shared<OrdinaryEvent>(device, flags, resettable);
+}
+
+std::shared_ptr<Event> make_external_event(Device& device) {
+  return std::make_shared<ExternalEvent>(device);
+}
+
+std::shared_ptr<Event> make_shared_event(Device& device, std::shared_ptr<SharedPage> page) {
+  const Chip& chip = settings().chip;
+  if (chip.family == Family::k310P || std::string_view(chip.name).starts_with("Ascend950DT"))
+    fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, chip.name, " has no IPC events");
+  return std::make_shared<SharedEvent>(device, std::move(page));
+}
+
+}  // namespace emu

@@ -1,0 +1,15 @@
+// The handles of aclrtMallocPhysical and aclrtMemImportFromShareableHandle.
+#pragma once
+
+#include "csrc/cann/acl_types.h"
+#include "emulator/runtime/regions.h"
+
+namespace emu {
+
+aclrtDrvMemHandle add_physical(std::shared_ptr<const Physical> memory);
+// Throws for a bad handle.
+std::shared_ptr<const Physical> physical(aclrtDrvMemHandle handle);
+// Keeps something alive until the handle is freed.
+void attach_to_physical(aclrtDrvMemHandle handle, std::shared_ptr<void> attachment);
+
+}  // namespace emu

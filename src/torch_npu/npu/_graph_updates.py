@@ -1,0 +1,111 @@
+"""auto_dispatch_capture: each operator with a handler becomes a task group behind an event."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from torch_npu import _C
+from torch_npu.npu._npugraph_handlers.npugraph_handler import (
+    _NPU_GRAPH_OP_HANDLERS,
+    NpuGraphOpHandler,
+)
+from torch_npu.npu.streams import ExternalEvent, Stream, StreamContext, current_stream
+from torch_npu.npu.utils import current_device
+
+
+@dataclass
+class DispatchRecord:
+    op_cache_entry: torch._ops.OpOverload  # type: ignore[type-arg]
+    args: list[Any]
+    kwargs: dict[str, Any]
+    handler: type[NpuGraphOpHandler]
+    handle: _C._NPUTaskGroupHandle
+    event: ExternalEvent
+
+
+@cache
+def _update_stream(index: int) -> Stream:
+    # From the second pool, so that it is seldom the stream on which the graph waits for it.
+    return Stream(index, priority=-1)
+
+
+class UpdatableOperators(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.graph_dispatch_records: list[DispatchRecord] = []
+        self.update_stream = _update_stream(current_device())
+
+    def __enter__(self) -> Any:
+        self.update_stream = _update_stream(current_device())
+        return super().__enter__()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        handlers = _NPU_GRAPH_OP_HANDLERS
+        handler = handlers.get(func.__name__) or handlers.get(func.overloadpacket.__name__)
+        if handler is None:
+            return func(*args, **kwargs)
+        func, args, kwargs = handler.prepare_capture(func, args, kwargs)
+        schema = func._schema
+        if not schema.is_mutable:
+            raise TypeError(
+                f"{func} makes new tensors, which an update could not put into the graph. "
+                f"Let {handler.__name__}.prepare_capture switch to an out= form."
+            )
+        stream, event = current_stream(), ExternalEvent()
+        event.wait(stream)
+        _C.begin_task_group(stream)
+        try:
+            result = func(*args, **kwargs)
+        finally:
+            handle = _C.end_task_group(stream)
+
+        tensors = [argument.name for argument in schema.arguments if "Tensor" in str(argument.type)]
+        # With the defaults filled in, an update can reach any position.
+        kept = [
+            handler.record_wrap_kwarg(
+                argument.name,
+                args[i] if i < len(args) else kwargs.get(argument.name, argument.default_value),
+                tensors,
+            )
+            for i, argument in enumerate(schema.arguments)
+            if not argument.kwarg_only
+        ]
+        keywords = {
+            argument.name: handler.record_wrap_kwarg(
+                argument.name, kwargs.get(argument.name, argument.default_value), tensors
+            )
+            for argument in schema.arguments
+            if argument.kwarg_only
+        }
+        record = DispatchRecord(func, kept, keywords, handler, handle, event)
+        self.graph_dispatch_records.append(record)
+        return handler.postprocess_result(result, kwargs)
+
+    def update(self, updates: Sequence[Mapping[str, Any]]) -> None:
+        records = self.graph_dispatch_records
+        if not records:
+            raise RuntimeError(
+                "The graph has no operator to update. Capture it with auto_dispatch_capture=True, "
+                "and register a handler for the operator."
+            )
+        if len(updates) not in (1, len(records)):
+            raise ValueError(f"The graph takes 1 or {len(records)} updates, not {len(updates)}.")
+        stream = self.update_stream
+        with StreamContext(stream):
+            for i, record in enumerate(records):
+                changes = updates[i % len(updates)]
+                record.handler.update_args(record, changes)
+                record.kwargs.update((key, changes[key]) for key in record.kwargs.keys() & changes)
+                _C.begin_task_update(stream, record.handle)
+                try:
+                    record.op_cache_entry(*record.args, **record.kwargs)
+                finally:
+                    _C.end_task_update(stream)
+            # Only now, so that a failed update lets no replay through with half of its arguments.
+            for record in records:
+                record.event.record(stream)

@@ -1,0 +1,97 @@
+"""Snapshots of the allocator, in the format of PyTorch's memory viewer."""
+
+import os
+import pickle
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from torch_npu import _C
+from torch_npu.npu._utils import DeviceLike
+
+_CONTEXTS = (None, "state", "alloc", "all")
+_ENTRIES_FOR_OOM = 100_000
+
+
+def _record_memory_history(
+    enabled: str | bool | None = "all",
+    context: str | None = "all",
+    stacks: str = "all",
+    max_entries: int = sys.maxsize,
+    device: DeviceLike = None,
+    clear_history: bool = False,
+    skip_actions: Sequence[str] | None = None,
+) -> None:
+    """As torch.cuda's, and like it for all devices whichever is named."""
+    if isinstance(enabled, bool):
+        enabled = "all" if enabled else None
+    for name, value, choices in (
+        ("enabled", enabled, (None, "state", "all")),
+        ("context", context, _CONTEXTS),
+        ("stacks", stacks, ("python", "all")),
+    ):
+        if value not in choices:
+            raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+    _C.configure_memory_history(
+        _CONTEXTS.index(context) if enabled else 0,
+        stacks == "all",
+        max(max_entries, 1) if enabled == "all" else 0,
+        clear_history,
+        list(skip_actions or ()),
+    )
+
+
+def _with_frames(snapshot: dict[str, Any]) -> dict[str, Any]:
+    segments = snapshot["segments"]
+    records = [*segments, *(block for segment in segments for block in segment["blocks"])]
+    records += [entry for trace in snapshot["device_traces"] for entry in trace]
+    traced = [record for record in records if record["frames"] is not None]
+    stacks = torch._C._profiler.symbolize_tracebacks([record["frames"] for record in traced])
+    for record in records:
+        record["frames"] = []
+    for record, frames in zip(traced, stacks, strict=True):
+        record["frames"] = frames
+    return snapshot
+
+
+def _snapshot(device: DeviceLike = None) -> dict[str, Any]:
+    """Return the segments of all devices, and the history that was recorded."""
+    settings = {"PYTORCH_NPU_ALLOC_CONF": _C.allocator_settings()}
+    extras = {"allocator_settings": settings, "external_annotations": []}
+    return _with_frames(_C.memory_snapshot((0, 0))) | extras
+
+
+def memory_snapshot(mempool_id: tuple[int, int] | None = None) -> list[dict[str, Any]]:
+    """Return the segments of all devices, or only those of a pool."""
+    snapshot = _C.memory_snapshot(mempool_id or (0, 0)) | {"device_traces": []}
+    return list(_with_frames(snapshot)["segments"])
+
+
+def _dump_snapshot(filename: str | os.PathLike[str] = "dump_snapshot.pickle") -> None:
+    content = pickle.dumps(_snapshot())  # first, so that a failure leaves an older file whole
+    Path(filename).write_bytes(content)
+
+
+def watch_for_out_of_memory() -> None:
+    """Act on OOM_SNAPSHOT_ENABLE."""
+    level = os.environ.get("OOM_SNAPSHOT_ENABLE", "").strip() or "0"
+    if level not in ("0", "1", "2"):
+        raise ValueError(f"OOM_SNAPSHOT_ENABLE={level} is not valid. Set it to 0, 1 or 2.")
+    if level == "0":
+        return
+    folder = Path(os.environ.get("OOM_SNAPSHOT_PATH", "").strip()).expanduser().resolve()
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise ValueError(f"OOM_SNAPSHOT_PATH: {folder} is not a folder that can be written to.")
+
+    def dump(device: int, size: int) -> None:
+        path = folder / f"oom_snapshot_{os.getpid()}_{time.time_ns() // 1000}.pickle"
+        _dump_snapshot(path)
+        print(f"torch_npu: npu:{device} is out of memory. Snapshot: {path}", file=sys.stderr)
+
+    enabled = "all" if level == "1" else "state"
+    _record_memory_history(enabled, stacks="python", max_entries=_ENTRIES_FOR_OOM)
+    _C.set_out_of_memory_observer(dump)

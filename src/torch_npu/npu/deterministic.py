@@ -1,0 +1,47 @@
+"""Degrees of determinism, and switching it for a part of a model."""
+
+from typing import Any
+
+import torch
+
+from torch_npu import _C
+from torch_npu.npu.utils import _is_gte_cann_version
+
+_FIRST_CANN = {2: "8.5.0", 3: "9.2.0"}
+
+
+def set_deterministic_level(level: int) -> None:
+    """0 is off, 1 repeats results, 2 also sums in one order everywhere, 3 ignores the batch size."""
+    if level not in (0, 1, 2, 3):
+        raise ValueError(f"level must be 0, 1, 2 or 3, not {level!r}")
+    if level in _FIRST_CANN and not _is_gte_cann_version(_FIRST_CANN[level]):
+        raise RuntimeError(f"Deterministic level {level} needs CANN {_FIRST_CANN[level]} or newer.")
+    _C.set_deterministic_level(max(level, 1))
+    torch.use_deterministic_algorithms(level > 0)
+
+
+def _get_deterministic_level() -> int:
+    return _C.deterministic_level() if torch.are_deterministic_algorithms_enabled() else 0
+
+
+class _Switch(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, tensor: torch.Tensor, enabled: bool) -> torch.Tensor:
+        ctx.enabled = enabled
+        torch.use_deterministic_algorithms(enabled)
+        return tensor
+
+    @staticmethod
+    def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor, None]:
+        torch.use_deterministic_algorithms(not ctx.enabled)
+        return grad, None
+
+
+def enable_deterministic_with_backward(tensor: torch.Tensor) -> torch.Tensor:
+    """Turn determinism on from here, and off again when the backward pass comes by."""
+    return _Switch.apply(tensor, True)  # type: ignore[no-any-return]
+
+
+def disable_deterministic_with_backward(tensor: torch.Tensor) -> torch.Tensor:
+    """Turn determinism off from here, and on again when the backward pass comes by."""
+    return _Switch.apply(tensor, False)  # type: ignore[no-any-return]

@@ -1,0 +1,25 @@
+"""Moving a thread, and the threads that it then starts, to other cores. See CPU_AFFINITY_CONF."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from torch_npu import _C
+
+
+def set_thread_affinity(core_range: Sequence[Any] | None = None) -> None:
+    """Take [first, last], a list of those, or by default the cores that are no hot thread's."""
+    if core_range is None:
+        return _C.bind_thread_to_cores([])
+    ranges = [core_range] if all(isinstance(end, int) for end in core_range) else core_range
+    cores: list[int] = []
+    for ends in ranges:
+        if len(ends) != 2 or not 0 <= ends[0] <= ends[1] < (os.cpu_count() or 1):
+            raise ValueError(f"{ends} is not a range [first, last] of the {os.cpu_count()} cores")
+        cores.extend(range(ends[0], ends[1] + 1))
+    _C.bind_thread_to_cores(cores)
+
+
+def reset_thread_affinity() -> None:
+    """Return to the cores of the main thread."""
+    _C.bind_thread_to_main_cores()
