@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(torch_npu LANGUAGES CXX)
 
-option(TORCH_NPU_WITH_TORCH "Off builds only the emulator's runtime and its C++ tests" ON)
+option(TORCH_NPU_WITH_TORCH "Off builds only the two runtimes and their C++ tests" ON)
 set(TORCH_NPU_SANITIZER "" CACHE STRING "A value for -fsanitize=, such as thread")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -51,6 +51,7 @@ if(TORCH_NPU_WITH_TORCH)
   add_subdirectory(csrc)
 else()
   find_package(Python REQUIRED COMPONENTS Interpreter)
+  include(cmake/torch.cmake)
   add_subdirectory(emulator)
   enable_testing()
   add_subdirectory(tests/cpp)

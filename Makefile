@@ -34,6 +34,7 @@ operators: build
 
 bench: build
 	$(BIN)/python benchmarks/against_cpu.py
+	$(BIN)/python benchmarks/runtime.py
 
 vendor-check: build $(VENDOR)/.installed
 	$(BIN)/python -m vendor_check $(VENDOR)/bin/python

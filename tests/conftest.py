@@ -11,7 +11,14 @@ import torch_npu
 os.environ.setdefault("TORCH_NPU_FALLBACK_CPU_DISABLE", "1")
 
 # What a test does not set itself must not leak in from the caller's shell.
-_SETTINGS = ("NPU_EMU_", "TASK_QUEUE_ENABLE", "ASCEND_LAUNCH_BLOCKING", "ASCEND_RT_VISIBLE_DEVICES")
+_SETTINGS = (
+    "NPU_EMU_",
+    "TASK_QUEUE_ENABLE",
+    "ASCEND_LAUNCH_BLOCKING",
+    "ASCEND_RT_VISIBLE_DEVICES",
+    "PYTORCH_NPU_ALLOC_CONF",
+    "PYTORCH_ALLOC_CONF",
+)
 
 
 def pytest_collection_modifyitems(items):

@@ -1,4 +1,7 @@
+import ctypes
+import os
 import threading
+import time
 
 import pytest
 import torch
@@ -133,23 +136,135 @@ def test_a_failure_reaches_whoever_waited_for_it():
         result.cpu()
 
 
+def test_an_external_event_holds_a_stream_until_a_later_record():
+    event, side, x = torch.npu.ExternalEvent(), torch.npu.Stream(), torch.zeros(1, device="npu")
+    for step in (1, 2):
+        side.wait_stream(torch.npu.current_stream())
+        event.wait(side)
+        with torch.npu.stream(side):
+            seen = x.clone()
+        x.fill_(step)
+        torch.npu.current_stream().synchronize()
+        assert not side.query()
+        event.record()
+        side.synchronize()
+        assert seen.item() == step
+
+
+def test_host_functions_run_in_stream_order_and_report_their_errors():
+    stream, host, seen = torch.npu.Stream(), torch.zeros(1).pin_memory(), []
+    with torch.npu.stream(stream):
+        for value in range(3):
+            host.copy_(keep_busy()[0, :1] * 0 + value, non_blocking=True)
+            torch.npu._launch_host_func(stream, lambda tensor: seen.append(tensor.item()), host)
+    torch.npu._launch_host_func(stream, lambda zero: 1 / zero, 0)
+    with pytest.raises(ZeroDivisionError):
+        stream.synchronize()
+    assert seen == [0, 1, 2]
+
+
+def test_another_librarys_stream_can_be_used():
+    handle = ctypes.c_void_p()
+    assert torch.npu.npurt().npuStreamCreate(ctypes.addressof(handle)) == 0
+    stream = torch.npu.ExternalStream(handle.value)
+    assert stream.npu_stream == handle.value and stream == torch.npu.ExternalStream(handle.value)
+    with torch.npu.stream(stream):
+        x = torch.ones(3, device="npu") * 2
+    torch.npu.current_stream().wait_stream(stream)
+    assert x.tolist() == [2] * 3
+    assert torch.npu.npurt().npuStreamDestroy(handle.value) == 0
+    with pytest.raises(RuntimeError, match="no NPU stream with id 9999"):
+        torch.npu.Stream(stream_id=9999, device_index=0, device_type=stream.device_type)
+
+
+def test_the_sync_debug_mode_finds_hidden_waits():
+    x = torch.ones(3, device="npu")
+    torch.npu.set_sync_debug_mode("error")
+    try:
+        (x + 1).to("cpu", non_blocking=True)
+        torch.npu.synchronize()
+        for wait in (x.sum().item, x.cpu, x.nonzero):
+            with pytest.raises(RuntimeError, match="synchronizing NPU operation"):
+                wait()
+        torch.npu.set_sync_debug_mode(1)
+        with pytest.warns(UserWarning, match=r"Tensor.item\(\)"):
+            assert x.sum().item() == 3
+    finally:
+        torch.npu.set_sync_debug_mode(0)
+
+
+def test_events_tell_the_time_without_a_synchronize():
+    start, end = (torch.npu.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    torch.npu._launch_host_func(torch.npu.current_stream(), time.sleep, 0.02)
+    end.record()
+    milliseconds = start.elapsed_time(end)
+    assert milliseconds >= 20
+    assert (end.recorded_time() - start.recorded_time()) / 1000 == pytest.approx(
+        milliseconds, abs=0.01
+    )
+
+
 @pytest.mark.emulator
-def test_jitter_exposes_a_missing_wait(run_python):
+def test_pools_limits_and_copies_between_devices(run_python):
     run_python(
         """
-        def stale_reads(wait):
-            side, value, stale = torch.npu.Stream(), torch.zeros(1, device="npu"), 0
-            for step in range(1, 30):
-                torch.npu.synchronize()
-                with torch.npu.stream(side):
-                    value.fill_(step)
-                if wait:
-                    torch.npu.current_stream().wait_stream(side)
-                stale += value.item() != step
-            return stale
+        import json
 
-        assert stale_reads(wait=False) > 10
-        assert stale_reads(wait=True) == 0
+        def calls(name):
+            return [line["args"] for line in map(json.loads, open("trace")) if line["call"] == name]
+
+        assert len({torch.npu.Stream() for _ in range(20)}) == 8
+        assert len({torch.npu.SyncLaunchStream() for _ in range(20)}) == 4
+
+        x = torch.ones(4, device="npu")
+        for _ in range(50):
+            x = x.to("npu:1").to("npu:0")
+        assert x.tolist() == [1] * 4 and len(calls("aclrtCreateEventExWithFlag")) == 2
+
+        side = torch.npu.Stream()
+        torch.npu.set_device_limit(0, cube_num=10)
+        torch.npu.set_stream_limit(side, vector_num=8)
+        assert torch.npu.get_stream_limit(side) == {"cube_core_num": 10, "vector_core_num": 8}
+        with torch.npu.stream(side):
+            x + 1
+        side.synchronize()
+        assert int(calls("aclrtUseStreamResInCurrentThread")[-1]["stream"], 16) == side.npu_stream
+        with pytest.raises(RuntimeError, match="20 cube cores, not 99"):
+            torch.npu.set_device_limit(0, 99)
+
+        torch.npu.set_deterministic_level(2)
+        x + 1
+        assert calls("aclrtSetSysParamOpt") == [{"opt": 2, "value": 1}]
         """,
-        NPU_EMU_JITTER=7,
+        NPU_EMU_DEVICES=2,
+        NPU_EMU_TRACE="trace",
+        STREAMS_PER_DEVICE=8,
+    )
+
+
+@pytest.mark.emulator
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+@pytest.mark.parametrize("mode", [1, 2])
+def test_threads_are_bound_within_the_cpuset(run_python, mode):
+    run_python(
+        f"""
+        import os, pathlib, torch_npu
+
+        first, second = cores = sorted(os.sched_getaffinity(0))[:2]
+        os.sched_setaffinity(0, cores)
+        torch.npu.set_device({2 - mode})
+        torch.ones(1, device="npu").item()
+        tasks = pathlib.Path("/proc/self/task").iterdir()
+        [queue] = [int(task.name) for task in tasks if "queue" in (task / "comm").read_text()]
+        main = {{second if {mode} == 1 else first}}
+        assert os.sched_getaffinity(0) == main and os.sched_getaffinity(queue) == {{second}}
+        torch_npu.utils.set_thread_affinity()
+        assert os.sched_getaffinity(0) == {{second}}
+        torch_npu.utils.reset_thread_affinity()
+        assert os.sched_getaffinity(0) == main
+        """,
+        CPU_AFFINITY_CONF=mode,
+        NPU_EMU_DEVICES=3 - mode,
+        TASK_QUEUE_ENABLE=1,
     )

@@ -121,6 +121,7 @@ Outcome attempt(const Request& request) {
     return std::nullopt;
   }
   // CANN waits inside such a launch, where nothing could interrupt it.
+  announce_synchronization(request.entry.name);
   stream.synchronize(request.entry.name);
   call.run();
   stream.wait_until_idle(request.entry.name);

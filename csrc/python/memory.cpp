@@ -23,13 +23,34 @@ void for_each_cache(const Visit& visit) {
   for (DeviceIndex device = 0; device < device_count(); ++device) visit(device_cache(device));
 }
 
-// Python turns these into lists of frames, all at once.
-py::object frames(const Traceback& traceback) {
-  return traceback ? py::cast(std::static_pointer_cast<torch::CapturedTraceback>(traceback))
-                   : py::none();
-}
+// Hands out lists, and fills them all at once, since finding the names of frames is slow.
+class Frames {
+ public:
+  py::list of(const Traceback& traceback) {
+    return traceback ? lists_[std::static_pointer_cast<torch::CapturedTraceback>(traceback)]
+                     : py::list();
+  }
 
-py::dict describe(const SegmentInfo& segment) {
+  void fill() {
+    std::vector<torch::CapturedTraceback*> tracebacks;
+    tracebacks.reserve(lists_.size());
+    for (const auto& [traceback, list] : lists_) tracebacks.push_back(traceback.get());
+    const torch::SymbolizedTracebacks named = torch::symbolize(tracebacks);
+    py::list frames;
+    for (const auto& frame : named.all_frames)
+      frames.append(py::dict("name"_a = frame.funcname, "filename"_a = frame.filename,
+                             "line"_a = frame.lineno));
+    auto indices = named.tracebacks.begin();
+    for (auto& [traceback, list] : lists_) {
+      for (const uint64_t index : *indices++) list.append(frames[index]);
+    }
+  }
+
+ private:
+  std::map<std::shared_ptr<torch::CapturedTraceback>, py::list> lists_;
+};
+
+py::dict describe(const SegmentInfo& segment, Frames& frames) {
   py::list blocks;
   size_t address = segment.address;
   for (const auto& block : segment.blocks) {
@@ -38,7 +59,8 @@ py::dict describe(const SegmentInfo& segment) {
                                         : "inactive";
     blocks.append(py::dict("address"_a = std::exchange(address, address + block.size),
                            "size"_a = block.size, "requested_size"_a = block.requested_size,
-                           "state"_a = state, "frames"_a = frames(block.context_when_allocated)));
+                           "state"_a = state,
+                           "frames"_a = frames.of(block.context_when_allocated)));
   }
   return py::dict("device"_a = int{segment.device}, "address"_a = segment.address,
                   "total_size"_a = segment.total_size, "allocated_size"_a = segment.allocated_size,
@@ -48,34 +70,37 @@ py::dict describe(const SegmentInfo& segment) {
                   "segment_type"_a = segment.is_large ? "large" : "small",
                   "segment_pool_id"_a = segment.owner_private_pool_id,
                   "is_expandable"_a = segment.is_expandable,
-                  "frames"_a = frames(segment.context_when_allocated), "blocks"_a = blocks);
+                  "frames"_a = frames.of(segment.context_when_allocated), "blocks"_a = blocks);
 }
 
-py::dict describe(const TraceEntry& entry) {
+py::dict describe(const TraceEntry& entry, Frames& frames) {
   constexpr std::array kActions{"alloc",         "free_requested", "free_completed",
                                 "segment_alloc", "segment_free",   "segment_map",
                                 "segment_unmap", "snapshot",       "oom"};
   py::dict described("action"_a = kActions[entry.action_], "size"_a = entry.size_,
                      "stream"_a = std::bit_cast<uintptr_t>(entry.stream_),
                      "time_us"_a = entry.time_.t_, "pool_id"_a = entry.mempool_,
-                     "frames"_a = frames(entry.context_));
+                     "frames"_a = frames.of(entry.context_));
   described[entry.action_ == TraceEntry::OOM ? "device_free" : "addr"] = entry.addr_;
   return described;
 }
 
-py::dict snapshot(c10::MempoolId_t pool) {
+py::dict snapshot(c10::MempoolId_t pool, bool with_traces) {
   py::list segments;
   py::list traces;
+  Frames frames;
   for_each_cache([&](DeviceCache& one) {
     const MemorySnapshot taken = [&] {
       const py::gil_scoped_release unlocked;
       return one.snapshot(pool);
     }();
-    for (const SegmentInfo& segment : taken.segments) segments.append(describe(segment));
+    for (const SegmentInfo& segment : taken.segments) segments.append(describe(segment, frames));
+    if (!with_traces) return;
     py::list trace;
-    for (const TraceEntry& entry : taken.trace) trace.append(describe(entry));
+    for (const TraceEntry& entry : taken.trace) trace.append(describe(entry, frames));
     traces.append(trace);
   });
+  frames.fill();
   return py::dict("segments"_a = segments, "device_traces"_a = traces);
 }
 
@@ -177,6 +202,9 @@ void bind_memory(py::module_& module) {
   module.def("memory_fraction", wrapped([](int64_t index) { return cache(index).fraction(); }));
   module.def("set_memory_fraction",
              wrapped([](double fraction, int64_t index) { cache(index).set_fraction(fraction); }));
+  module.def("oom_rejections", wrapped_with_gil([](int64_t index) {
+               return cache(index).stats().num_oom_rejections;
+             }));
   module.def("allocator_settings", wrapped([] { return allocator_settings().text; }));
   module.def("_npu_npuCachingAllocator_set_allocator_settings",
              wrapped([](const std::string& text) { change_allocator_settings(text); }));

@@ -7,6 +7,7 @@
 #include "csrc/runtime/core_limits.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/graph.h"
+#include "csrc/runtime/sanitizer.h"
 #include "csrc/runtime/torch_hooks.h"
 
 namespace npu {
@@ -30,6 +31,24 @@ std::function<void()> for_other_threads(py::function function) {
     const py::gil_scoped_acquire lock;
     py::handle(held.get())();
   };
+}
+
+py::object& sanitizer_callback = *new py::object;
+
+void tell_sanitizer(const char* what, const void* first, const void* second) {
+  if (Py_IsInitialized() == 0) return;
+  const py::gil_scoped_acquire lock;
+  const py::error_scope exception_on_its_way;
+  try {
+    py::list handles;
+    for (const void* handle : {first, second}) {
+      if (handle != nullptr) handles.append(std::bit_cast<uintptr_t>(handle));
+    }
+    const py::object callback = sanitizer_callback;
+    if (!callback.is_none()) callback(what, *handles);
+  } catch (py::error_already_set& error) {
+    error.discard_as_unraisable("the NPU sanitizer");
+  }
 }
 
 void bind_stream_functions(py::module_& module) {
@@ -62,6 +81,10 @@ void bind_stream_functions(py::module_& module) {
              }));
   module.def("reset_stream_core_limits",
              wrapped([](c10::Stream stream) { reset_core_limits(Stream(stream)); }));
+  module.def("set_sanitizer_listener", [](py::object callback) {
+    sanitizer::listener = callback.is_none() ? nullptr : tell_sanitizer;
+    sanitizer_callback = std::move(callback);
+  });
   module.def("sync_debug_mode", [] { return static_cast<int>(sync_debug_mode.load()); });
   module.def("set_sync_debug_mode",
              [](int mode) { sync_debug_mode = static_cast<SyncDebugMode>(mode); });

@@ -8,6 +8,7 @@
 #include <list>
 
 #include "csrc/cann/environment.h"
+#include "csrc/runtime/errors.h"
 
 namespace npu {
 namespace {
@@ -181,6 +182,13 @@ AllocatorSettings AllocatorSettings::with(const std::string& changes,
               segment / kMiB, ", which is large_segment_size_mb.");
   TORCH_CHECK(!changed.pinned_expandable || !changed.pinned_registered, "In ", source,
               ", pin_memory_expandable_segments and pinned_mem_register exclude each other.");
+  const bool has_pinned_limits =
+      changed.pinned_largest_cached != SIZE_MAX || changed.pinned_largest_rounded != SIZE_MAX;
+  if (changed.pinned_expandable && has_pinned_limits) {
+    warn(
+        "pinned_max_cached_size_mb and pinned_max_round_threshold_mb have no effect under "
+        "pin_memory_expandable_segments, which rounds nothing and caches by the page.");
+  }
   return changed;
 }
 

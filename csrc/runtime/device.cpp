@@ -156,7 +156,6 @@ void Device::drain_queues(Wait& wait) const {
 }
 
 void Device::synchronize(std::string_view caller) {
-  announce_synchronization(caller);
   wait_until_idle(caller);
   if (!sanitizer::is_on()) return;
   for_each_stream([](const StreamState& stream) { sanitizer::synchronized(stream.handle); });

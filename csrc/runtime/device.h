@@ -92,7 +92,7 @@ class Device {
 
   // `caller` names the user's call in errors. See Note [Waiting].
   void synchronize(std::string_view caller = "torch.npu.synchronize()");
-  // The same for our own ends: the sanitizer and the sync debug mode do not see it.
+  // The same for our own ends: the sanitizer does not see it.
   void wait_until_idle(std::string_view caller);
   // For destructors: runs the action once all work so far is done, or after the capture if one is
   // underway. A failure is kept for the next wait to throw.

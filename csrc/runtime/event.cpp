@@ -162,7 +162,6 @@ bool Event::is_complete() const {
 void Event::synchronize() const {
   const auto [handle, record] = state_->for_host("synchronize()");
   if (handle == nullptr) return;
-  announce_synchronization("Event.synchronize()");
   Wait wait("Event.synchronize()", Wait::stream_limit(), state_->device->wait_was_abandoned);
   wait.until_issued(record);
   state_->device->bind();

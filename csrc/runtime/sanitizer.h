@@ -1,36 +1,31 @@
-// What orders streams, told to torch.npu._sanitizer through torch's trace hooks. They run Python,
-// so no lock of ours may be held.
+// What orders streams, told to torch.npu._sanitizer. That runs Python, so no lock of ours may be
+// held.
+//
+// Torch's GPUTrace is not used: it cannot be turned off, and loses the exception that is on its way
+// when a tensor is freed.
 #pragma once
 
-#include <c10/core/impl/GPUTrace.h>
-
-#include "csrc/runtime/system.h"
+#include <atomic>
 
 namespace npu::sanitizer {
 
-inline bool is_on() { return c10::impl::GPUTrace::get_trace() != nullptr; }
+// `what` is the name of a method of RaceChecker.
+using Listener = void (*)(const char* what, const void* first, const void* second);
+extern std::atomic<Listener> listener;
 
-template <class... Words>
-void tell(void (c10::impl::PyInterpreterVTable::*hook)(c10::DeviceType, Words...) const,
-          const auto*... addresses) {
-  if (const auto* interpreter = c10::impl::GPUTrace::get_trace()) [[unlikely]] {
-    ((**interpreter).*hook)(kNpu, reinterpret_cast<uintptr_t>(addresses)...);
+inline bool is_on() { return listener.load(std::memory_order_relaxed) != nullptr; }
+
+inline void tell(const char* what, const void* first, const void* second = nullptr) {
+  if (const Listener current = listener.load(std::memory_order_relaxed)) [[unlikely]] {
+    current(what, first, second);
   }
 }
 
-using Hooks = c10::impl::PyInterpreterVTable;
-
-inline void synchronized(const void* stream) {
-  tell(&Hooks::trace_gpu_stream_synchronization, stream);
-}
-inline void recorded(const void* event, const void* stream) {
-  tell(&Hooks::trace_gpu_event_record, event, stream);
-}
-inline void awaited(const void* event, const void* stream) {
-  tell(&Hooks::trace_gpu_event_wait, event, stream);
-}
-inline void reached(const void* event) { tell(&Hooks::trace_gpu_event_synchronization, event); }
-inline void destroyed(const void* event) { tell(&Hooks::trace_gpu_event_deletion, event); }
-inline void freed(const void* memory) { tell(&Hooks::trace_gpu_memory_deallocation, memory); }
+inline void synchronized(const void* stream) { tell("synchronized", stream); }
+inline void recorded(const void* event, const void* stream) { tell("recorded", event, stream); }
+inline void awaited(const void* event, const void* stream) { tell("awaited", event, stream); }
+inline void reached(const void* event) { tell("reached", event); }
+inline void destroyed(const void* event) { tell("destroyed", event); }
+inline void freed(const void* memory) { tell("freed", memory); }
 
 }  // namespace npu::sanitizer

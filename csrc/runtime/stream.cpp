@@ -66,7 +66,6 @@ bool Stream::is_done_in_cann() const {
 }
 
 void Stream::synchronize(std::string_view caller) const {
-  announce_synchronization(caller);
   wait_until_idle(caller);
   sanitizer::synchronized(handle());
 }
@@ -105,6 +104,7 @@ void Stream::copy(void* destination, const void* source, size_t bytes, aclrtMemc
 
 void Stream::copy_and_wait(void* destination, const void* source, size_t bytes,
                            aclrtMemcpyKind kind, std::string_view caller) const {
+  announce_synchronization(caller);
   synchronize(caller);
   Capture::check_unsafe_call(caller);
   call(cann::aclrtMemcpy, destination, bytes, source, bytes, kind);

@@ -48,7 +48,7 @@ class Stream {
   bool is_done_in_cann() const;
   // `caller` names the user's call in errors. See Note [Waiting].
   void synchronize(std::string_view caller = "Stream.synchronize()") const;
-  // The same for our own ends: the sanitizer and the sync debug mode do not see it.
+  // The same for our own ends: the sanitizer does not see it.
   void wait_until_idle(std::string_view caller) const;
   // After a launch: honours ASCEND_LAUNCH_BLOCKING.
   void block_if_asked() const;

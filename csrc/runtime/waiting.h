@@ -28,7 +28,7 @@ void set_interpreter(const Interpreter* interpreter);
 enum class SyncDebugMode : uint8_t { kQuiet, kWarn, kError };
 extern std::atomic<SyncDebugMode> sync_debug_mode;
 
-// Warns or throws as that mode says.
+// For a wait that the user did not ask for: warns or throws as that mode says.
 void announce_synchronization(std::string_view caller);
 
 class Wait {

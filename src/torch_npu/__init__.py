@@ -36,6 +36,7 @@ if not _OFF:
     from torch_npu import utils as utils
     from torch_npu._formats import Format as Format
     from torch_npu._formats import get_npu_format as get_npu_format
+    from torch_npu._graph_dumps import save_npugraph_tensor as save_npugraph_tensor
     from torch_npu.npu.memory import erase_stream as erase_stream
 
     _registration.register(npu)

@@ -58,6 +58,16 @@ def _print(input: torch.Tensor, tensor_name: str | None = None) -> None:
     _when_computed([input], show)
 
 
+def save_npugraph_tensor(
+    input: torch.Tensor | _Tensors, save_path: str | None = None, overwrite: bool = False
+) -> None:
+    """Save now, or in a capture at each replay. Names get the device, and a number unless `overwrite`."""
+    # Torch's own choice of the overload prints the tensors, which a capture does not allow.
+    forms = torch.ops.npu.save_npugraph_tensor
+    form = forms.default if isinstance(input, torch.Tensor) else forms.tensor_list
+    form(input, save_path=None if save_path is None else str(save_path), overwrite=overwrite)
+
+
 def register() -> None:
     saving = "*, str? save_path=None, bool overwrite=False) -> ()"
     kernels: dict[str, Callable[..., None]] = {

@@ -17,6 +17,16 @@ def _provide_decomposition(operator: str, kind: str) -> bool:
     return _decompositions.provide(operator, kind)
 
 
+def _add_private_names(npu: ModuleType) -> None:
+    """Those of the vendor's extension module that other libraries call."""
+    vars(_C).update(
+        _npu_getDeviceCount=npu.device_count,
+        _npu_get_soc_version=npu.get_soc_version,
+        _npu_getCurrentRawStream=lambda index: npu.current_stream(index).npu_stream,
+        _npu_getCurrentRawStreamNoWait=lambda index: _C.stream_handle(npu.current_stream(index)),
+    )
+
+
 def register(device_module: ModuleType) -> None:
     transfer = flag("TORCH_TRANSFER_TO_NPU")
     compatible = flag("TORCH_NPU_USE_COMPATIBLE_IMPL")
@@ -28,6 +38,7 @@ def register(device_module: ModuleType) -> None:
     _C.set_decomposition_source(_provide_decomposition)
     _C.use_compatible_impl(compatible)
     _graph_dumps.register()
+    _add_private_names(device_module)
     atexit.register(_C.finish_all_work)
     if transfer:
         from torch_npu.contrib import transfer_to_npu  # noqa: F401

@@ -14,6 +14,20 @@ npu::TaskQueue& queue() {
   return instance;
 }
 
+void drain() {
+  queue().wait_for(queue().last_ticket());
+  queue().throw_if_failed();
+}
+
+TEST(TaskQueue, AWaitCanGiveUp) {
+  std::atomic<bool> go = false;
+  const auto ticket = queue().push([&go] { go.wait(false); });
+  EXPECT_FALSE(queue().wait_for(ticket, std::chrono::milliseconds(2)));
+  go = true;
+  go.notify_one();
+  EXPECT_TRUE(queue().wait_for(ticket));
+}
+
 TEST(TaskQueue, KeepsEachThreadsOrderThroughAFullRing) {
   constexpr int kTasks = 10000;
   std::array<std::vector<int>, 4> seen;
@@ -22,7 +36,7 @@ TEST(TaskQueue, KeepsEachThreadsOrderThroughAFullRing) {
   for (auto& log : seen) {
     threads.emplace_back([&log] {
       for (int i = 0; i < kTasks; ++i) queue().push([&log, i] { log.push_back(i); });
-      queue().drain();
+      drain();
     });
   }
   for (auto& thread : threads) thread.join();
@@ -46,8 +60,8 @@ TEST(TaskQueue, ThrowsTheFirstFailureOnceAndGoesOn) {
   queue().push([] { throw std::range_error("first"); });
   queue().push([] { throw std::logic_error("second"); });
   queue().push([&ran] { ran = true; });
-  EXPECT_THROW(queue().drain(), std::range_error);
-  EXPECT_NO_THROW(queue().drain());
+  EXPECT_THROW(drain(), std::range_error);
+  EXPECT_NO_THROW(drain());
   EXPECT_TRUE(ran);
 }
 

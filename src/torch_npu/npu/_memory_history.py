@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from torch_npu import _C
 from torch_npu.npu._utils import DeviceLike
 
@@ -45,30 +43,16 @@ def _record_memory_history(
     )
 
 
-def _with_frames(snapshot: dict[str, Any]) -> dict[str, Any]:
-    segments = snapshot["segments"]
-    records = [*segments, *(block for segment in segments for block in segment["blocks"])]
-    records += [entry for trace in snapshot["device_traces"] for entry in trace]
-    traced = [record for record in records if record["frames"] is not None]
-    stacks = torch._C._profiler.symbolize_tracebacks([record["frames"] for record in traced])
-    for record in records:
-        record["frames"] = []
-    for record, frames in zip(traced, stacks, strict=True):
-        record["frames"] = frames
-    return snapshot
-
-
 def _snapshot(device: DeviceLike = None) -> dict[str, Any]:
     """Return the segments of all devices, and the history that was recorded."""
     settings = {"PYTORCH_NPU_ALLOC_CONF": _C.allocator_settings()}
     extras = {"allocator_settings": settings, "external_annotations": []}
-    return _with_frames(_C.memory_snapshot((0, 0))) | extras
+    return _C.memory_snapshot((0, 0), True) | extras
 
 
 def memory_snapshot(mempool_id: tuple[int, int] | None = None) -> list[dict[str, Any]]:
     """Return the segments of all devices, or only those of a pool."""
-    snapshot = _C.memory_snapshot(mempool_id or (0, 0)) | {"device_traces": []}
-    return list(_with_frames(snapshot)["segments"])
+    return list(_C.memory_snapshot(mempool_id or (0, 0), False)["segments"])
 
 
 def _dump_snapshot(filename: str | os.PathLike[str] = "dump_snapshot.pickle") -> None:

@@ -11,7 +11,7 @@ from torch.cuda import _sanitizer as cuda_sanitizer
 def current_stack() -> traceback.StackSummary:
     """The caller's frames, without the sanitizer's own."""
     frames = list(traceback.walk_stack(sys._getframe(1)))
-    own = ("torch_npu.npu._", "torch._utils", "torch._compile", "torch._dynamo.eval_frame")
+    own = ("torch_npu.npu._", "torch._compile", "torch._dynamo.eval_frame")
     while frames and frames[0][0].f_globals.get("__name__", "").startswith(own):
         frames.pop(0)
     return traceback.StackSummary.extract(reversed(frames), lookup_lines=False)
@@ -140,6 +140,21 @@ class RaceChecker:
             if stream not in (memory.owner, *memory.recorded)
             and not self._precedes(use, memory.owner)
         ]
+
+    def synchronized(self, stream: int) -> None:
+        self.clocks.all_streams_wait_for_stream(stream)
+
+    def recorded(self, event: int, stream: int) -> None:
+        self.clocks.record_state(event, stream)
+
+    def awaited(self, event: int, stream: int) -> None:
+        self.clocks.stream_wait_for_event(stream, event)
+
+    def reached(self, event: int) -> None:
+        self.clocks.all_streams_wait_for_event(event)
+
+    def destroyed(self, event: int) -> None:
+        self.clocks.delete_event(event)
 
     def freed(self, address: int) -> None:
         if memory := self.memories.pop(address, None):

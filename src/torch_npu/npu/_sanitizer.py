@@ -1,7 +1,7 @@
 """The stream sanitizer: it finds races between streams whether or not they strike in this run."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -11,7 +11,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from torch_npu import _C
-from torch_npu.npu import _gpu_trace
 from torch_npu.npu._race_checker import Access, Footprint, Memory, RaceChecker, current_stack
 from torch_npu.npu.streams import current_stream, default_stream
 
@@ -118,8 +117,15 @@ class NPUSanitizer:
             self.dispatch = NPUSanitizerDispatchMode(self.event_handler)
             self.dispatch.__enter__()
             self.enabled = True
+            _C.set_sanitizer_listener(self._listen)
+
+    def _listen(self, what: str, *handles: int) -> None:
+        if self.event_handler is not None:
+            with _lock:
+                getattr(self.event_handler, what)(*handles)
 
     def disable(self) -> None:
+        _C.set_sanitizer_listener(None)
         if self.dispatch is not None:
             self.dispatch.__exit__(None, None, None)
         self.dispatch, self.event_handler, self.enabled = None, None, False
@@ -138,29 +144,3 @@ def enable_npu_sanitizer() -> None:
     A race raises before the second operator runs. A missing record_stream is written to stderr.
     """
     npu_sanitizer.enable()
-
-
-def _listen(callbacks: Any, handle: Callable[..., None]) -> None:
-    def if_enabled(*handles: int) -> None:
-        if checker := npu_sanitizer.event_handler:
-            with _lock:
-                handle(checker, *handles)
-
-    callbacks.add_callback(if_enabled)
-
-
-torch._C._activate_gpu_trace()
-_listen(_gpu_trace.EventDeletionCallbacks, lambda c, event: c.clocks.delete_event(event))
-_listen(_gpu_trace.EventRecordCallbacks, lambda c, event, on: c.clocks.record_state(event, on))
-_listen(
-    _gpu_trace.EventWaitCallbacks, lambda c, event, on: c.clocks.stream_wait_for_event(on, event)
-)
-_listen(
-    _gpu_trace.EventSynchronizationCallbacks,
-    lambda c, event: c.clocks.all_streams_wait_for_event(event),
-)
-_listen(
-    _gpu_trace.StreamSynchronizationCallbacks,
-    lambda c, on: c.clocks.all_streams_wait_for_stream(on),
-)
-_listen(_gpu_trace.MemoryDeallocationCallbacks, RaceChecker.freed)

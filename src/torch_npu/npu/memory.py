@@ -83,12 +83,23 @@ def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
 
 def memory_stats_as_nested_dict(device: DeviceLike = None) -> dict[str, Any]:
     index = _checked_index(device)
-    return torch._C._accelerator_getDeviceStats(index) if _C.is_initialized() else {}
+    if not _C.is_initialized():
+        return {}
+    rejections = {"num_oom_rejections": _C.oom_rejections(index)}
+    return torch._C._accelerator_getDeviceStats(index) | rejections
+
+
+def _flattened(nested: dict[str, Any], prefix: str = "") -> OrderedDict[str, Any]:
+    flat: OrderedDict[str, Any] = OrderedDict()
+    for name, value in sorted(nested.items()):
+        is_nested = isinstance(value, dict)
+        flat |= _flattened(value, f"{prefix}{name}.") if is_nested else {prefix + name: value}
+    return flat
 
 
 def memory_stats(device: DeviceLike = None) -> OrderedDict[str, Any]:
     """Return the allocator's statistics, under the keys of `torch.cuda.memory_stats`."""
-    return torch.accelerator.memory_stats(_checked_index(device))
+    return _flattened(memory_stats_as_nested_dict(device))
 
 
 def host_memory_stats_as_nested_dict() -> dict[str, Any]:
@@ -97,11 +108,7 @@ def host_memory_stats_as_nested_dict() -> dict[str, Any]:
 
 def host_memory_stats() -> OrderedDict[str, int]:
     """Return the pinned allocator's statistics, under the keys of torch.cuda's."""
-    flat = {}
-    for name, value in _C.host_memory_stats().items():
-        parts = value.items() if isinstance(value, dict) else [(None, value)]
-        flat.update({f"{name}.{part}" if part else name: amount for part, amount in parts})
-    return OrderedDict(sorted(flat.items()))
+    return _flattened(_C.host_memory_stats())
 
 
 def reset_peak_host_memory_stats() -> None:

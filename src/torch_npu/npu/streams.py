@@ -176,7 +176,7 @@ def is_current_stream_capturing() -> bool:
 
 
 def set_sync_debug_mode(debug_mode: int | str) -> None:
-    """Choose whether calls that wait for the device pass (0), warn (1) or raise (2)."""
+    """Choose whether hidden waits, as in `item()`, pass (0), warn (1) or raise (2)."""
     if debug_mode in _SYNC_DEBUG_MODES:
         debug_mode = _SYNC_DEBUG_MODES.index(debug_mode)
     if debug_mode not in (0, 1, 2):

@@ -1,0 +1,97 @@
+"""Failures and hangs reach the caller with their cause, and the process then exits cleanly."""
+
+import pytest
+
+pytestmark = pytest.mark.emulator
+
+QUEUES = [{"TASK_QUEUE_ENABLE": 0}, {"TASK_QUEUE_ENABLE": 1}]
+
+
+def test_a_failed_allocation_a_failed_kernel_and_a_flipped_bit(run_python):
+    done = run_python(
+        r"""
+        x = torch.ones(4, device="npu")
+        big = torch.empty(1 << 22, device="npu")  # fails once, and the allocator tries again
+        assert torch.npu.memory_stats()["num_alloc_retries"] == 1
+        with pytest.raises(torch.OutOfMemoryError, match="NPU out of memory"):
+            torch.empty(1 << 24, device="npu")
+
+        with pytest.raises(torch.AcceleratorError, match=r"aclnnExp.*float32\[4\].*NPU_EMU_FAULT"):
+            x.exp().cpu()
+        assert (x + x).tolist() == [0, 2, 2, 2]
+        assert (x + x).tolist() == [2, 2, 2, 2]
+        """,
+        NPU_EMU_FAULT="alloc:2, Kernel : 2,bitflip:3,alloc:4+",
+    )
+    assert "Warning" not in done.stderr
+
+
+@pytest.mark.parametrize("queue", QUEUES, ids=str)
+def test_waits_for_a_hung_kernel_time_out(run_python, queue):
+    done = run_python(
+        """
+        x = torch.ones(4, device="npu").exp()
+        event = torch.npu.current_stream().record_event()
+        for wait, name in ((x.cpu, "copy to the CPU"), (event.synchronize, "Event.synchronize")):
+            with pytest.raises(torch.AcceleratorError, match=f"{name}.* timed out.*50 ms.*ACL_STREAM_TIMEOUT"):
+                wait()
+        with torch.npu.stream(torch.npu.Stream()):
+            assert torch.ones(2, device="npu").sum().item() == 2
+        torch.npu.synchronize()
+        """,
+        status=1,
+        NPU_EMU_FAULT="hang:2",
+        ACL_STREAM_TIMEOUT=50,
+        ACL_DEVICE_SYNC_TIMEOUT=1,
+        **queue,
+    )
+    assert "ACL_DEVICE_SYNC_TIMEOUT" in done.stderr.splitlines()[-1]
+
+
+def test_the_operator_time_limit_names_the_hung_kernel(run_python):
+    run_python(
+        """
+        torch.npu.set_op_timeout_ms(100)
+        x = torch.ones(4, device="npu")
+        with pytest.raises(torch.AcceleratorError, match="aclnnExp.*time limit of 100 ms"):
+            x.exp().cpu()
+        assert x.sum().item() == 4
+        """,
+        NPU_EMU_FAULT="hang:2",
+    )
+
+
+@pytest.mark.parametrize("queue", QUEUES, ids=str)
+def test_ctrl_c_ends_a_wait(run_python, queue):
+    done = run_python(
+        """
+        import os, signal, threading
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        x, graph = torch.ones(4, device="npu"), torch.npu.NPUGraph()
+        with torch.npu.graph(graph):
+            x.exp_()
+        graph.replay()
+        # With a queue, more than the stream takes, so that the queue's thread is stuck as well.
+        for _ in range(3000 if os.environ["TASK_QUEUE_ENABLE"] == "1" else 3):
+            x.add_(1)
+        stream = torch.npu.current_stream()
+        for wait in (torch.npu.synchronize, stream.synchronize, x.tolist):
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+            with pytest.raises(KeyboardInterrupt):
+                wait()
+        """,
+        NPU_EMU_FAULT="hang:2",
+        **queue,
+    )
+    assert "Warning" not in done.stderr
+
+
+def test_a_bad_fault_is_refused(run_python):
+    run_python(
+        """
+        with pytest.raises(RuntimeError, match="NPU_EMU_FAULT=kernel:0 is not valid.*kernel:20"):
+            torch.ones(1, device="npu")
+        """,
+        NPU_EMU_FAULT="kernel:0",
+    )
