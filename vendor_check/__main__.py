@@ -30,6 +30,14 @@ def run_programs(python: str, folder: Path) -> tuple[Report, set[str]]:
     accuracy = float(re.findall(r"accuracy ([\d.]+)%", output)[-1])
     report["quick start"] = {"calls": []} if accuracy > 95 else {"error": f"accuracy {accuracy}%"}
 
+    for expandable in (False, True):
+        allocator = f"expandable_segments:{expandable}"
+        settings = {"PYTORCH_NPU_ALLOC_CONF": allocator, "NPU_EMU_DEVICES": "2"}
+        output = run_on_emulator(
+            python, "-m", "vendor_check.runtime", NPU_EMU_TRACE=str(trace), **settings
+        )
+        report |= {f"{name}, {allocator}": {"calls": []} for name in output.split()}
+
     with trace.open() as lines:
         records = [record for record in map(json.loads, lines) if record["result"] == 0]
     return report, {record["call"].removeprefix("aclnn") for record in records}

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "csrc/cann/acl_types.h"
+#include "csrc/cann/acl_runtime_types.h"
 
 namespace npu::cann {
 

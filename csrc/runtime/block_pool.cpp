@@ -32,6 +32,13 @@ Block* BlockPool::take(size_t size, const AllocatorSettings& settings) {
     count_idle(*block, false);
     return block;
   }
+  if (last_freed_ != nullptr) {
+    if (last_freed_->size != size) merge_recent();
+    if (Block* last = std::exchange(last_freed_, nullptr)) {
+      count_idle(*last, false);
+      return last;
+    }
+  }
   Block* block = take_best_fit(size, settings);
   if (recent_count_ == 0) return block;
   // An expandable pool has run out when it would have to map a page.
@@ -74,13 +81,22 @@ Block* BlockPool::carve(Block* block, size_t size, const AllocatorSettings& sett
 }
 
 void BlockPool::give_back(Block* block) {
-  if (recent_.empty()) return merge(block);
+  if (!kind.splits) return merge(block);
+  if (!kind.small) {
+    merge_recent();
+    last_freed_ = block;
+    return count_idle(*block, true);
+  }
   block->next_recent = std::exchange(recent_[block->size / kAlignment], block);
   ++recent_count_;
   count_idle(*block, true);
 }
 
 void BlockPool::merge_recent() {
+  if (Block* last = std::exchange(last_freed_, nullptr)) {
+    count_idle(*last, false);
+    merge(last);
+  }
   if (recent_count_ == 0) return;
   for (Block*& head : recent_) {
     while (head != nullptr) {

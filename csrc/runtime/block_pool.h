@@ -65,7 +65,8 @@ struct Block {
 // Note [Block reuse]
 // A freed block is at once reused on its own stream, where later work runs after earlier work. A
 // small one is first kept as it is, since the next request is usually for the same size, and is
-// merged with its neighbours only when the pool runs out.
+// merged with its neighbours only when the pool runs out. A large one is kept so until the next
+// call.
 class BlockPool {
  public:
   static constexpr size_t kAlignment = 512;
@@ -127,6 +128,7 @@ class BlockPool {
   std::set<Block*, BySize> free_;
   std::vector<Block*> recent_;  // a list for each size
   size_t recent_count_ = 0;
+  Block* last_freed_ = nullptr;
 };
 
 }  // namespace npu

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "csrc/cann/acl_types.h"
+#include "csrc/cann/acl_runtime_types.h"
 #include "csrc/runtime/system.h"
 #include "csrc/runtime/waiting.h"
 

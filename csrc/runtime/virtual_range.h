@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "csrc/cann/acl_types.h"
+#include "csrc/cann/acl_runtime_types.h"
 #include "csrc/runtime/system.h"
 
 namespace npu {

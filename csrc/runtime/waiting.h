@@ -11,7 +11,7 @@
 #include <chrono>
 #include <string_view>
 
-#include "csrc/cann/acl_types.h"
+#include "csrc/cann/acl_runtime_types.h"
 #include "csrc/runtime/task_queue.h"
 
 namespace npu {

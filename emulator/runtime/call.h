@@ -5,6 +5,7 @@
 #include <new>
 #include <type_traits>
 
+#include "csrc/cann/acl_runtime_types.h"
 #include "emulator/runtime/error.h"
 #include "emulator/runtime/services.h"
 

@@ -120,6 +120,15 @@ void aclrtFree(void* devPtr) {
   device->memory().free(devPtr);
 }
 
+void aclrtPointerGetAttributes(const void* ptr, aclrtPtrAttributes* attributes) {
+  auto& out = required(attributes, "attributes") = {{0, ACL_MEM_LOCATION_TYPE_UNREGISTERED}};
+  if (const Device* device = device_owning(ptr)) {
+    out = {{static_cast<uint32_t>(device->index()), ACL_MEM_LOCATION_TYPE_DEVICE}, 2 << 20};
+  } else if (is_pinned(ptr, 1)) {
+    out = {{0, ACL_MEM_LOCATION_TYPE_HOST}, 4096};
+  }
+}
+
 // A device has one kind of memory, whichever the attribute names.
 void aclrtGetMemInfo(aclrtMemAttr /*attr*/, size_t* free, size_t* total) {
   const DeviceMemory& memory = current_device().memory();

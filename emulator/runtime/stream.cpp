@@ -69,7 +69,7 @@ void Gate::run() {
   if (!hold_stream_until(is_open, event_deadline())) fail_to_wait();
 }
 
-Stream::Stream(Device& device, size_t slot) : device_(device) {
+Stream::Stream(Device& device, size_t slot) : device_(device), slot_(slot) {
   if (const auto seed = settings().jitter_seed) {
     std::seed_seq sequence{*seed, static_cast<uint64_t>(device.index()), uint64_t{slot}};
     jitter_.emplace(sequence);

@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "csrc/cann/acl_runtime_types.h"
 #include "emulator/runtime/error.h"
 #include "emulator/runtime/progress.h"
 #include "emulator/runtime/services.h"
@@ -59,6 +60,7 @@ class Stream {
   Stream(Device& device, size_t slot);
 
   Device& device() const { return device_; }
+  size_t slot() const { return slot_; }
 
   // Returns the position that the stream has reached when the task is done.
   // A stream that is `diverted` hands the task to a graph instead.
@@ -102,6 +104,7 @@ class Stream {
   std::shared_ptr<Fault> fault_before(uint64_t position);
 
   Device& device_;
+  size_t slot_;
   std::array<Task*, kCapacity> ring_{};
 
   alignas(64) std::atomic_flag submitting_;

@@ -43,6 +43,24 @@ void aclrtSetStreamFailureMode(aclrtStream stream, uint64_t mode) {
   target.stop_on_failure = mode == ACL_STOP_ON_FAILURE;
 }
 
+// The tag and the cache of operator details only serve CANN's own profiler.
+void aclrtSetStreamAttribute(aclrtStream stream, aclrtStreamAttr stmAttrType,
+                             aclrtStreamAttrValue* value) {
+  const aclrtStreamAttrValue given = required(value, "value");
+  any_stream(stream);
+  if (stmAttrType == ACL_STREAM_ATTR_FAILURE_MODE)
+    return aclrtSetStreamFailureMode(stream, given.failureMode);
+  if (stmAttrType == ACL_STREAM_ATTR_FLOAT_OVERFLOW_CHECK)
+    return aclrtSetStreamOverflowSwitch(stream, given.overflowSwitch);
+  if (stmAttrType != ACL_STREAM_ATTR_USER_CUSTOM_TAG &&
+      stmAttrType != ACL_STREAM_ATTR_CACHE_OP_INFO)
+    fail(ACL_ERROR_API_NOT_SUPPORT, "the emulator does not know stream attribute ", stmAttrType);
+}
+
+void aclrtStreamGetId(aclrtStream stream, int32_t* streamId) {
+  required(streamId, "streamId") = static_cast<int32_t>(any_stream(stream).slot());
+}
+
 void aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
   const Stream& target = any_stream(stream);
   capture::refuse_if_capturing(target, "queried");

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "csrc/cann/acl_runtime_types.h"
 #include "emulator/runtime/services.h"
 
 namespace emu {

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "csrc/cann/acl_types.h"
+#include "csrc/cann/acl_runtime_types.h"
 
 extern "C" {
 #define ACL_FUNCTION(library, need, result, name, ...) result name(__VA_ARGS__);
