@@ -36,7 +36,8 @@ def host_seconds(
 
 def report(label: str, ours: float, peer_name: str, peer: float) -> None:
     print(
-        f"{label:42}{ours * 1e6:9.2f} us  {peer_name:16}{peer * 1e6:9.2f} us  ratio {ours / peer:.3f}"
+        f"{label:50}{ours * 1e6:9.2f} us  {peer_name:11}{peer * 1e6:9.2f} us",
+        f" ratio {ours / peer:.3f}",
     )
 
 

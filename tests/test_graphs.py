@@ -78,9 +78,9 @@ def test_a_graph_keeps_its_memory_until_it_is_gone():
     gc.collect()
     torch.npu.empty_cache()
     before, x = torch.npu.memory_reserved(), torch.ones(1 << 22, device="npu")
-    first, sum_of_first = captured(lambda: (x * 2).sum())
+    first, sum_of_first = captured(lambda x=x: (x * 2).sum())
     held = torch.npu.memory_reserved()
-    second, sum_of_second = captured(lambda: (x * 3).sum(), pool=first.pool())
+    second, sum_of_second = captured(lambda x=x: (x * 3).sum(), pool=first.pool())
     assert torch.npu.memory_reserved() == held
     del first
     torch.npu.empty_cache()

@@ -83,7 +83,7 @@ def test_each_way_of_ordering_ends_a_race(sanitizer, order):
     side = torch.npu.Stream()
     with torch.npu.stream(side):
         x = torch.ones(8, device="npu")
-    with pytest.raises(NPUSanitizerErrors, match="aten.add_.Tensor writes `self`"):
+    with pytest.raises(NPUSanitizerErrors, match=r"aten.add_.Tensor writes `self`"):
         x.add_(1)
     order(side)
     assert x.add_(1).tolist() == [2] * 8

@@ -9,9 +9,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parents[1]
 PASSED = ROOT / "build/clang-tidy"
+TORCH_HEADERS = """
+    ATen/CPUFunctions.h ATen/Functions.h ATen/Parallel.h ATen/TensorOperators.h aten_meta_classes.h
+    ATen/core/dispatch/Dispatcher.h c10/core/CachingDeviceAllocator.h torch/library.h
+""".split()  # noqa: SIM905
 
 
 @cache
@@ -25,6 +30,21 @@ def include_flags() -> list[str]:
     database = max(ROOT.glob("build/cp*/compile_commands.json"), key=os.path.getmtime)
     commands = " ".join(entry["command"] for entry in json.loads(database.read_text()))
     return [f"-isystem{folder}" for folder in sorted(set(re.findall(r"-isystem (\S+)", commands)))]
+
+
+def module_flags(folder: Path) -> list[str]:
+    """Torch's headers take most of the time. As a module they are parsed once."""
+    (folder / "torch.h").write_text("".join(f"#include <{name}>\n" for name in TORCH_HEADERS))
+    (folder / "map").write_text('module torch [system] { header "torch.h" export * }')
+    return [
+        *("-fmodules", "-fno-implicit-module-maps", f"-fmodule-map-file={folder}/map"),
+        *(f"-fmodules-cache-path={folder}", "-include", f"{folder}/torch.h"),
+    ]
+
+
+def uses_torch(source: Path) -> bool:
+    texts = (path.read_text() for path in project_files_in(source))
+    return any(re.search("^#include <(ATen|c10|torch)/", text, re.MULTILINE) for text in texts)
 
 
 def passes(source: Path, flags: list[str]) -> bool:
@@ -48,8 +68,10 @@ def main() -> None:
     sources = [
         path for top in ("csrc", "emulator", "tests") for path in (ROOT / top).rglob("*.cpp")
     ]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        failures = sum(not ok for ok in pool.map(lambda path: passes(path, flags), sources))
+    with TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
+        with_torch = flags + module_flags(Path(scratch))
+        chosen = [with_torch if uses_torch(source) else flags for source in sources]
+        failures = sum(not ok for ok in pool.map(passes, sources, chosen))
     print(f"clang-tidy: {len(sources) - failures} of {len(sources)} files are clean")
     sys.exit(failures > 0)
 

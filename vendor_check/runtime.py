@@ -1,4 +1,4 @@
-"""Programs for the runtime, which each adapter must get right on the emulator. Needs two devices."""
+"""Programs for the runtime, which each adapter must get right. Needs two devices."""
 
 from typing import Any
 

@@ -61,7 +61,7 @@ def _print(input: torch.Tensor, tensor_name: str | None = None) -> None:
 def save_npugraph_tensor(
     input: torch.Tensor | _Tensors, save_path: str | None = None, overwrite: bool = False
 ) -> None:
-    """Save now, or in a capture at each replay. Names get the device, and a number unless `overwrite`."""
+    """Save now, or in a capture at each replay. The device and a number join the file's name."""
     # Torch's own choice of the overload prints the tensors, which a capture does not allow.
     forms = torch.ops.npu.save_npugraph_tensor
     form = forms.default if isinstance(input, torch.Tensor) else forms.tensor_list

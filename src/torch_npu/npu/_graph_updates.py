@@ -19,7 +19,7 @@ from torch_npu.npu.utils import current_device
 
 @dataclass
 class DispatchRecord:
-    op_cache_entry: torch._ops.OpOverload  # type: ignore[type-arg]
+    op_cache_entry: torch._ops.OpOverload
     args: list[Any]
     kwargs: dict[str, Any]
     handler: type[NpuGraphOpHandler]

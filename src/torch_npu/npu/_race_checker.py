@@ -19,7 +19,7 @@ def current_stack() -> traceback.StackSummary:
 
 @dataclass(frozen=True)
 class Footprint:
-    """The bytes of a storage that a view may touch: `width` of every `period`, from start to end."""
+    """The bytes that a view may touch: `width` of every `period`, from start to end."""
 
     start: int
     end: int
@@ -33,7 +33,7 @@ class Footprint:
             (s * item, n) for s, n in zip(tensor.stride(), tensor.shape, strict=True) if n > 1
         )
         reaches = [item, *(stride * (size - 1) for stride, size in steps)]
-        start = tensor.storage_offset() * item
+        start = int(tensor.storage_offset()) * item
         return cls(start, start + sum(reaches), steps[-1][0] if steps else 0, sum(reaches[:-1]))
 
     def overlaps(self, other: "Footprint") -> bool:
@@ -71,8 +71,8 @@ class DataRace(cuda_sanitizer.SynchronizationError):
 
     def __str__(self) -> str:
         return (
-            "Two NPU streams use the same memory, and neither waits for the other. Call wait_stream "
-            f"or wait_event before the second use.\nFirst, {self.previous_access}"
+            "Two NPU streams use the same memory, and neither waits for the other. Call "
+            f"wait_stream or wait_event before the second use.\nFirst, {self.previous_access}"
             f"Then {self.current_access}"
         )
 
@@ -90,9 +90,10 @@ class MissingRecordStream(cuda_sanitizer.SynchronizationError):
     def __str__(self) -> str:
         freed = "".join(self.free_stack.format()) if self.free_stack is not None else ""
         return (
-            f"A tensor of stream {self.creation_stream:#x} can be reused while another stream still "
-            "uses it. Call tensor.record_stream(other), or wait for that stream before the tensor is "
-            f"freed.\nFirst, {self.use}" + (f"Then it is freed:\n{freed}" if freed else "")
+            f"A tensor of stream {self.creation_stream:#x} can be reused while another stream "
+            "still uses it. Call tensor.record_stream(other), or wait for that stream before the "
+            f"tensor is freed.\nFirst, {self.use}"
+            + (f"Then it is freed:\n{freed}" if freed else "")
         )
 
 
@@ -164,7 +165,7 @@ class RaceChecker:
                 print(f"NPU sanitizer: {error}", file=sys.stderr)
 
     def flush_record_stream_warnings(self) -> list[MissingRecordStream]:
-        """Return, and forget, the reports so far. Add those that freeing each tensor now would give."""
+        """Take the reports so far, and add those that freeing each tensor now would give."""
         reports, self.record_stream_errors = self.record_stream_errors, []
         return reports + [
             MissingRecordStream(use, memory.owner, None)

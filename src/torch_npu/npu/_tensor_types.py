@@ -39,7 +39,9 @@ ShortTensor = _tensor_type("Short", torch.int16)
 def _storage_type(kind: str, dtype: torch.dtype) -> type:
     # Torch reads the device from the last word of the module's name.
     members = {"__module__": "torch_npu.npu", "dtype": dtype, "_dtype": dtype}
-    return type(torch.FloatStorage)(f"{kind}Storage", (torch.storage._LegacyStorage,), members)
+    return torch.storage._LegacyStorageMeta(
+        f"{kind}Storage", (torch.storage._LegacyStorage,), members
+    )
 
 
 BFloat16Storage = _storage_type("BFloat16", torch.bfloat16)

@@ -11,7 +11,7 @@ _FIRST_CANN = {2: "8.5.0", 3: "9.2.0"}
 
 
 def set_deterministic_level(level: int) -> None:
-    """0 is off, 1 repeats results, 2 also sums in one order everywhere, 3 ignores the batch size."""
+    """0 is off, 1 repeats results, 2 also fixes the order of sums, 3 ignores the batch size."""
     if level not in (0, 1, 2, 3):
         raise ValueError(f"level must be 0, 1, 2 or 3, not {level!r}")
     if level in _FIRST_CANN and not _is_gte_cann_version(_FIRST_CANN[level]):

@@ -144,7 +144,7 @@ def make_graphed_callables(
 ) -> Any:
     """Return the functions or modules with their forward and backward passes replayed as graphs.
 
-    Pass one callable and a tuple of its arguments, or tuples of both in the order in which they run.
+    Pass one callable and a tuple of its arguments, or tuples of both in their running order.
     """
     from torch_npu.npu._graphed_callables import graph_all
 

@@ -91,7 +91,7 @@ class Event(torch.Event):
         return event
 
     @classmethod
-    def from_ipc_handle(cls, device: DeviceLike, handle: bytes) -> "Event":  # type: ignore[override]
+    def from_ipc_handle(cls, device: DeviceLike, handle: bytes) -> "Event":
         event = cls()
         _C.open_event(event, _checked_index(device), handle)
         return event
@@ -131,7 +131,7 @@ class ExternalEvent(Event):
 
 
 def _stream_with_id(index: int, stream_id: int) -> Stream:
-    return torch.Stream.__new__(Stream, **_identity(index, stream_id))  # type: ignore[return-value]
+    return torch.Stream.__new__(Stream, **_identity(index, stream_id))
 
 
 def current_stream(device: DeviceLike = None) -> Stream:
@@ -182,7 +182,7 @@ def set_sync_debug_mode(debug_mode: int | str) -> None:
     if debug_mode not in (0, 1, 2):
         choices = "`default`, `warn`, `error`" if isinstance(debug_mode, str) else "0,1,2"
         raise RuntimeError(f"invalid value of debug_mode, expected one of {choices}")
-    _C.set_sync_debug_mode(operator.index(debug_mode))  # type: ignore[arg-type]
+    _C.set_sync_debug_mode(operator.index(debug_mode))
 
 
 def get_sync_debug_mode() -> int:
