@@ -2,10 +2,11 @@
 set(CANN_HOME torch_npu/emulator)
 set(GENERATED ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-file(GLOB DECLARATIONS CONFIGURE_DEPENDS ../csrc/cann/aclnn/*.h ../csrc/cann/acl_functions.inc
+file(GLOB DECLARATIONS CONFIGURE_DEPENDS ../csrc/cann/aclnn/*.h ../csrc/cann/*_functions.inc
      limits/*.ini *.py)
 add_custom_command(
   OUTPUT ${GENERATED}/runtime_exports.cpp ${GENERATED}/operator_exports.cpp
+         ${GENERATED}/hccl_exports.cpp
   COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generate_exports.py
           ${PROJECT_SOURCE_DIR} ${GENERATED}
   DEPENDS ${DECLARATIONS})
@@ -35,9 +36,10 @@ function(add_alias_library name real)
 endfunction()
 
 file(CONFIGURE OUTPUT ${GENERATED}/empty.cpp CONTENT "")
-foreach(name acl_op_compiler acl_tdt_channel ge_runner graph hccl)
+foreach(name acl_op_compiler acl_tdt_channel ge_runner graph)
   add_alias_library(${name} emulator_runtime)
 endforeach()
+add_alias_library(hcomm emulator_hccl)
 add_alias_library(nnopbase emulator_operators)
 install(DIRECTORY installation/ DESTINATION ${CANN_HOME} USE_SOURCE_PERMISSIONS
         PATTERN __pycache__ EXCLUDE)
@@ -57,5 +59,11 @@ add_cann_library(emulator_operators opapi ${OPAPI_SOURCES} ${GENERATED}/operator
 target_link_libraries(emulator_operators PRIVATE emulator_kernels emulator_runtime)
 target_link_options(emulator_operators PRIVATE -fopenmp)
 optimize_across_files(emulator_runtime emulator_operators)
-set_target_properties(emulator_operators PROPERTIES INSTALL_RPATH
+
+file(GLOB HCCL_SOURCES CONFIGURE_DEPENDS hccl/*.cpp)
+add_cann_library(emulator_hccl hccl ${HCCL_SOURCES} ${GENERATED}/hccl_exports.cpp)
+target_link_libraries(emulator_hccl PRIVATE emulator_runtime torch_libraries)
+target_compile_options(emulator_hccl PRIVATE -fopenmp-simd)
+
+set_target_properties(emulator_operators emulator_hccl PROPERTIES INSTALL_RPATH
                       "$ORIGIN;$ORIGIN/../../../torch/lib")

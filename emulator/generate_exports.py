@@ -35,7 +35,8 @@ def without_comments(path: Path) -> str:
 def read_functions(root: Path, library: str) -> list[tuple[str, Function]]:
     """Return the result type and the signature of each function of the library."""
     pattern = rf"ACL_FUNCTION\({library}, \w+, ([^,]+), (\w+),? ?([^)]*)\)"
-    found = re.findall(pattern, without_comments(root / "csrc/cann/acl_functions.inc"))
+    lists = sorted(root.glob("csrc/cann/*_functions.inc"))
+    found = re.findall(pattern, " ".join(map(without_comments, lists)))
     return [(result, Function(name, parameters)) for result, name, parameters in found]
 
 
@@ -141,6 +142,7 @@ def main(root: Path, output: Path) -> None:
         [],
         [*exports("kRuntime"), at_load(newer_functions("kRuntime"))],
     )
+    write(output / "hccl_exports.cpp", ["emulator/hccl/api.h"], exports("kHccl"))
     write(
         output / "operator_exports.cpp",
         ["emulator/opapi/operator.h", *(str(header.relative_to(root)) for header in headers)],

@@ -38,6 +38,12 @@ def run_programs(python: str, folder: Path) -> tuple[Report, set[str]]:
         )
         report |= {f"{name}, {allocator}": {"calls": []} for name in output.split()}
 
+    launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    output = run_on_emulator(
+        python, *launcher, "--nproc-per-node=2", "-m", "vendor_check.collectives"
+    )
+    report |= {name: {"calls": []} for name in output.split()}
+
     with trace.open() as lines:
         records = [record for record in map(json.loads, lines) if record["result"] == 0]
     return report, {record["call"].removeprefix("aclnn") for record in records}

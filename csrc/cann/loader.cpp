@@ -10,6 +10,7 @@
 #include <sstream>
 #include <utility>
 
+#include "csrc/cann/hccl.h"
 #include "csrc/cann/installation.h"
 
 namespace npu::cann {
@@ -17,13 +18,14 @@ namespace npu::cann {
 #define ACL_FUNCTION(library, need, result, name, ...) \
   constinit Function<result(__VA_ARGS__)> name{#name};
 #include "csrc/cann/acl_functions.inc"
+#include "csrc/cann/hccl_functions.inc"
 #undef ACL_FUNCTION
 
 namespace {
 
 namespace fs = std::filesystem;
 
-enum Library : uint8_t { kRuntime, kOperators };
+enum Library : uint8_t { kRuntime, kOperators, kHccl };
 enum Need : uint8_t { kRequired, kOptional };
 
 constexpr const char* kOldestVersion = "8.1.RC1";
@@ -80,6 +82,7 @@ std::string bind_functions(Library wanted, void* handle) {
   };
 #define ACL_FUNCTION(library, need, result, name, ...) bind(name, library, need);
 #include "csrc/cann/acl_functions.inc"
+#include "csrc/cann/hccl_functions.inc"
 #undef ACL_FUNCTION
   return missing;
 }
@@ -149,6 +152,15 @@ const std::vector<void*>& operator_libraries() {
 void load_runtime() { runtime(); }
 
 void load_operators() { operator_libraries(); }
+
+void load_hccl() {
+  [[maybe_unused]] static const bool loaded = [] {
+    const Installation& installation = runtime().installation;
+    void* library = open_library(installation, installation.home / "lib64/libhccl.so");
+    check_complete(runtime(), bind_functions(kHccl, library));
+    return true;
+  }();
+}
 
 void* find_operator(const std::string& symbol) {
   for (void* library : operator_libraries()) {

@@ -29,6 +29,7 @@ auto wrapped_with_gil(Function function) {
   return torch::wrap_pybind_function(std::move(function));
 }
 
+void bind_distributed(py::module_& parent);
 void bind_memory(py::module_& module);
 void bind_streams(py::module_& module);
 

@@ -159,5 +159,6 @@ PYBIND11_MODULE(_C, module) {
   npu::bind_streams(module);
   npu::bind_memory(module);
   npu::bind_operator_settings(module);
+  npu::bind_distributed(module);
   module.def("rewrite_constructor", npu::rewrite_constructor);
 }

@@ -7,6 +7,7 @@
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/event.h"
 #include "csrc/runtime/sanitizer.h"
+#include "csrc/runtime/stopping.h"
 
 namespace npu {
 namespace {
@@ -205,6 +206,7 @@ void Device::keep_current_exception() noexcept {
 }
 
 void Device::throw_kept_failure() {
+  throw_if_stopped(*this);
   if (!has_kept_failure_.load(std::memory_order_relaxed)) return;
   const std::lock_guard lock(mutex_);
   if (has_kept_failure_.exchange(false)) std::rethrow_exception(std::exchange(kept_failure_, {}));

@@ -56,7 +56,9 @@ void submit_counted(Stream& stream, Task* task) {
   static std::atomic<uint64_t> calls = 0;
   const uint64_t call = ++calls;
   for (const PlannedFault& fault : settings().faults) {
-    if (fault.kind == PlannedFault::kAllocation || !fault.strikes(call)) continue;
+    if (fault.kind == PlannedFault::kAllocation || fault.kind == PlannedFault::kLink ||
+        !fault.strikes(call))
+      continue;
     auto* faulty = new FaultyTask(fault, task);
     try {
       stream.submit(faulty, /*is_operator=*/true);

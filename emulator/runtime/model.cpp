@@ -11,7 +11,11 @@ size_t Model::add_lane() {
 
 void Model::append(size_t lane, std::shared_ptr<Task> task) {
   const auto* gate = dynamic_cast<const Gate*>(task.get());
-  lanes_[lane].steps.push_back({std::move(task), {}, gate});
+  // A collective holds up all lanes, so every rank must run them in the same order.
+  const bool is_collective = std::string_view(task->name()).starts_with("Hccl");
+  lanes_[lane].steps.push_back(
+      {std::move(task), is_collective ? last_collective_ : Counts(), gate});
+  if (is_collective) last_collective_ = progress(lane);
 }
 
 void Model::append_wait(size_t lane, const Counts& after) {

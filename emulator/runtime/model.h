@@ -58,6 +58,7 @@ class Model {
   bool can_step(size_t lane, const Counts& done) const;
 
   Device& device_;
+  Counts last_collective_;
   std::vector<Lane> lanes_;
   std::mutex running_;
   std::mutex tasks_mutex_;  // an update may replace tasks while the graph waits for it

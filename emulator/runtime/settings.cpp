@@ -123,7 +123,7 @@ std::optional<uint64_t> read_jitter_seed() {
 }
 
 std::vector<PlannedFault> read_faults() {
-  constexpr std::array<std::string_view, 4> kKinds{"alloc", "kernel", "hang", "bitflip"};
+  constexpr std::array<std::string_view, 5> kKinds{"alloc", "kernel", "hang", "bitflip", "link"};
   std::vector<PlannedFault> faults;
   std::istringstream list(lower(variable("NPU_EMU_FAULT")));
   for (std::string item; std::getline(list, item, ',');) {
@@ -135,8 +135,8 @@ std::vector<PlannedFault> read_faults() {
     const uint64_t call = whole_number(count).value_or(0);
     if (kind == kKinds.end() || call == 0) {
       reject("NPU_EMU_FAULT",
-             "a list such as kernel:20,alloc:3+ (alloc, kernel, hang or bitflip, then the number "
-             "of the call from 1, then + for all later calls too)");
+             "a list such as kernel:20,alloc:3+ (alloc, kernel, hang, bitflip or link, then the "
+             "number of the call from 1, then + for all later calls too)");
     }
     faults.push_back({static_cast<PlannedFault::Kind>(kind - kKinds.begin()), call, lasts});
   }

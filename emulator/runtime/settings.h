@@ -32,7 +32,7 @@ struct Chip {
 
 // One item of NPU_EMU_FAULT.
 struct PlannedFault {
-  enum Kind : uint8_t { kAllocation, kKernel, kHang, kBitFlip };
+  enum Kind : uint8_t { kAllocation, kKernel, kHang, kBitFlip, kLink };
 
   bool strikes(uint64_t call) const { return call == first_call || (lasts && call > first_call); }
 

@@ -2,6 +2,7 @@
 #include "emulator/runtime/capture.h"
 #include "emulator/runtime/context.h"
 #include "emulator/runtime/faults.h"
+#include "emulator/runtime/running_task.h"
 
 aclError npuEmuSubmit(aclrtStream stream, emu::Task* task) {
   return emu::guarded([&] {
@@ -9,6 +10,12 @@ aclError npuEmuSubmit(aclrtStream stream, emu::Task* task) {
     if (!emu::settings().faults.empty()) return emu::submit_counted(target, task);
     target.submit(task, /*is_operator=*/true);
   });
+}
+
+const void* npuEmuRunningStream() { return emu::running_stream(); }
+
+bool npuEmuIsCancelled(const void* stream) {
+  return static_cast<const emu::Stream*>(stream)->cancelled();
 }
 
 namespace emu::api {

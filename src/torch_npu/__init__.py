@@ -32,6 +32,7 @@ def __dir__() -> list[str]:
 
 if not _OFF:
     from torch_npu import _registration
+    from torch_npu import distributed as distributed
     from torch_npu import npu as npu
     from torch_npu import utils as utils
     from torch_npu._formats import Format as Format

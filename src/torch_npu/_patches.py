@@ -8,11 +8,13 @@ import torch
 from torch.utils.dlpack import DLDeviceType
 
 from torch_npu._formats import Format, get_npu_format
+from torch_npu.distributed import ProcessGroupHCCL
 
 
 def apply() -> None:
     _teach_dlpack()
     _teach_multiprocessing()
+    _teach_process_groups()
 
 
 def _teach_multiprocessing() -> None:
@@ -22,6 +24,19 @@ def _teach_multiprocessing() -> None:
     for kind in (torch.Tensor, torch.nn.Parameter):
         ForkingPickler.register(kind, reductions.reduce_tensor)
     torch.multiprocessing.reductions.reduce_tensor = reductions.reduce_tensor
+
+
+def _teach_process_groups() -> None:
+    """Unless a group names one back end, torch makes Gloo its default, even if it has none."""
+    group_class: Any = torch.distributed.ProcessGroup
+    register = group_class._register_backend
+
+    def _register_backend(self: Any, device: Any, backend_type: Any, backend: Any = None) -> None:
+        register(self, device, backend_type, backend)
+        if isinstance(backend, ProcessGroupHCCL):
+            self._set_default_backend(backend_type)
+
+    group_class._register_backend = _register_backend
 
 
 def _teach_dlpack() -> None:

@@ -9,6 +9,7 @@ import torch
 
 from torch_npu import _C, _graph_dumps
 from torch_npu._settings import flag
+from torch_npu.distributed import distributed_c10d
 
 
 def _provide_decomposition(operator: str, kind: str) -> bool:
@@ -40,6 +41,7 @@ def register(device_module: ModuleType) -> None:
     _graph_dumps.register()
     _add_private_names(device_module)
     atexit.register(_C.finish_all_work)
+    distributed_c10d._register()  # its exit handler must run before that one
     if transfer:
         from torch_npu.contrib import transfer_to_npu  # noqa: F401
     if sanitize:

@@ -4,15 +4,18 @@ Unlike the rest of torch_npu it patches torch, since that is its purpose.
 """
 
 import functools
+import inspect
 import os
 from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.distributed as dist
 import torch.jit._builtins
 import torch.utils._device
+from torch.distributed import device_mesh
 
-from torch_npu import _C, npu
+from torch_npu import _C, distributed, npu
 
 _Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -127,6 +130,37 @@ def _redirect_mixed_precision() -> None:
     torch.amp.grad_scaler.GradScaler.__init__ = scaler_init  # type: ignore[method-assign]
 
 
+def _redirect_distributed() -> None:
+    def to_hccl(value: Any) -> Any:
+        if isinstance(value, str) and "nccl" in value.lower():
+            return value.lower().replace("nccl", "hccl").replace("cuda:", "npu:")
+        return value
+
+    def with_hccl(function: Callable[..., Any]) -> Callable[..., Any]:
+        signature = inspect.signature(function)
+
+        @functools.wraps(function)
+        def redirected(*args: Any, **kwargs: Any) -> Any:
+            call = signature.bind(*args, **kwargs)
+            for name, convert in (("backend", to_hccl), ("device_id", _to_npu)):
+                if name in call.arguments:
+                    call.arguments[name] = convert(call.arguments[name])
+            return function(*call.args, **call.kwargs)
+
+        return redirected
+
+    for module in (dist, dist.distributed_c10d):
+        for name in ("init_process_group", "new_group"):
+            setattr(module, name, with_hccl(getattr(module, name)))
+    vars(dist).update(
+        is_nccl_available=distributed.is_hccl_available,
+        ProcessGroupNCCL=distributed.ProcessGroupHCCL,
+    )
+    _redirect(device_mesh, "init_device_mesh")
+    _redirect(device_mesh.DeviceMesh, "__init__")
+    _redirect(dist, "init_device_mesh")
+
+
 def _load_cuda_storages_on_npu() -> None:
     def restore(storage: Any, location: str) -> Any:
         if location.startswith("cuda"):
@@ -140,4 +174,5 @@ def _load_cuda_storages_on_npu() -> None:
 _redirect_devices()
 _redirect_cuda_module()
 _redirect_mixed_precision()
+_redirect_distributed()
 _load_cuda_storages_on_npu()

@@ -33,6 +33,7 @@ from torch_npu.npu._limits import (
     set_stream_limit,
 )
 from torch_npu.npu._npugraph_handlers import NpuGraphOpHandler, register_npu_graph_handler
+from torch_npu.npu._recovery import restart_device, stop_device
 from torch_npu.npu._tensor_types import (
     BFloat16Storage,
     BFloat16Tensor,

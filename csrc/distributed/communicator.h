@@ -1,0 +1,56 @@
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Store.hpp>
+
+#include "csrc/cann/hccl.h"
+#include "csrc/runtime/stream.h"
+
+namespace npu::hccl {
+
+// HCCL's communicator, and the one stream that all of its operations use.
+class Communicator : public std::enable_shared_from_this<Communicator> {
+ public:
+  struct Plan {
+    int rank;
+    int size;
+    HcclCommConfig config;
+    bool is_high_priority;
+  };
+
+  // Each of these waits for the other ranks.
+  static std::shared_ptr<Communicator> through_store(const Plan& plan, c10d::Store& store,
+                                                     const std::string& key,
+                                                     std::chrono::milliseconds timeout);
+  static std::shared_ptr<Communicator> from_rank_table(const Plan& plan, const std::string& path);
+  std::shared_ptr<Communicator> subgroup(const Plan& plan, std::vector<uint32_t> members,
+                                         uint64_t id);
+
+  Communicator(HcclComm handle, Stream stream) : handle_(handle), stream_(stream) {}
+
+  Stream stream() const { return stream_; }
+  HcclComm handle() const { return handle_; }
+  std::string name();
+
+  // Queues a call whose last two parameters are the communicator and the stream.
+  template <class Signature, class... Arguments>
+  void submit(const cann::Function<Signature>& function, Arguments... arguments) {
+    submit(function.name, [=](HcclComm handle, aclrtStream stream) {
+      return function(arguments..., handle, stream);
+    });
+  }
+  void submit(const char* name, std::function<HcclResult(HcclComm, aclrtStream)> call);
+
+  // Empty while HCCL knows of no failure.
+  std::string failure();
+  // Does not wait for the work. Gives what HCCL says about work that this cut short.
+  std::string destroy();
+
+  std::atomic<uint64_t> operations = 0;
+
+ private:
+  std::timed_mutex mutex_;  // held during calls, so that none meets a destroyed handle
+  std::atomic<HcclComm> handle_;
+  Stream stream_;
+};
+
+}  // namespace npu::hccl

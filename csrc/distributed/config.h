@@ -1,0 +1,17 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <variant>
+
+#include "csrc/cann/hccl_types.h"
+
+namespace npu::hccl {
+
+// Options.hccl_config.
+using Config = std::map<std::string, std::variant<int64_t, uint64_t, std::string>>;
+
+// Throws for an unknown key, a bad value, or a key that the installed HCCL does not know.
+HcclCommConfig to_hccl(const Config& config);
+
+}  // namespace npu::hccl

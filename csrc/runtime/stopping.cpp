@@ -1,0 +1,48 @@
+#include "csrc/runtime/stopping.h"
+
+#include "csrc/runtime/errors.h"
+
+namespace npu {
+namespace {
+
+std::array<std::atomic<bool>, kMaxDevices> stopped;
+
+}  // namespace
+
+void mark_stopped(const Device& device) {
+  needed(cann::aclrtDeviceTaskAbort);
+  stopped[device.index()] = true;
+}
+
+void throw_if_stopped(const Device& device) {
+  TORCH_CHECK(!stopped[device.index()].load(std::memory_order_relaxed),
+              "FORCE STOP: the work of npu:", +device.index(),
+              " was aborted by stop_device(). Call restart_device() to use it again.");
+}
+
+void abort_tasks(Device& device) {
+  device.bind();
+  call(needed(cann::aclrtDeviceTaskAbort), device.index(), /*timeout=*/0);
+}
+
+void restart(Device& device) {
+  if (!stopped[device.index()]) return;
+  abort_tasks(device);  // those that were launched meanwhile
+  stopped[device.index()] = false;
+  forget_faults(device);
+}
+
+// Each wait reports one failure, of a queue, a stream or the device.
+void forget_faults(Device& device) {
+  int tries = 2;
+  device.for_each_stream([&](const StreamState&) { tries += 2; });
+  for (;;) {
+    try {
+      return device.wait_until_idle("Recovering the NPU");
+    } catch (const c10::Error&) {
+      if (--tries == 0 || device.wait_was_abandoned) throw;
+    }
+  }
+}
+
+}  // namespace npu

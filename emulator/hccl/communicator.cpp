@@ -1,0 +1,193 @@
+#include "emulator/hccl/communicator.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+
+#include "emulator/hccl/api.h"
+#include "emulator/hccl/rank_table.h"
+#include "emulator/hccl/rendezvous.h"
+
+extern "C" {
+#define ACL_FUNCTION(library, need, result, name, ...) result name(__VA_ARGS__);
+#include "csrc/cann/acl_functions.inc"
+#undef ACL_FUNCTION
+}
+
+namespace emu::hccl {
+namespace {
+
+std::mutex registry_mutex;
+auto& registry = *new std::map<HcclComm, std::shared_ptr<Communicator>>;
+
+// Older releases have a shorter structure, and say so in its first field.
+HcclCommConfig read_config(const HcclCommConfig* given) {
+  HcclCommConfig config;
+  if (required(given, "config").magicWord != HCCL_COMM_CONFIG_MAGIC_WORD)
+    fail(HCCL_E_PARA, "the config did not go through HcclCommConfigInit");
+  std::memcpy(static_cast<void*>(&config), given, std::min(given->size, sizeof(config)));
+  return config;
+}
+
+int32_t current_device() {
+  int32_t device = 0;
+  if (::aclrtGetDevice(&device) != ACL_SUCCESS)
+    fail(HCCL_E_RUNTIME, "the thread has no device: call aclrtSetDevice first");
+  return device;
+}
+
+// Several launchers on one machine stand for several hosts.
+std::string identify_device(const std::string& host) {
+  aclrtUuid uuid{};
+  ::aclrtDeviceGetUuid(current_device(), &uuid);
+  return text(host, '/', variable("GROUP_RANK"), '/',
+              std::hash<std::string_view>()({uuid.bytes, sizeof(uuid.bytes)}));
+}
+
+// `find_ranks` takes this rank's address and a deadline, and gives every rank's address.
+HcclComm create(const HcclCommConfig& config, uint32_t rank, uint32_t size, const std::string& host,
+                const std::string& token, const auto& find_ranks) {
+  if (rank >= size) fail(HCCL_E_PARA, "there is no rank ", rank, " among ", size);
+  auto made = std::make_shared<Communicator>();
+  made->device = current_device();
+  made->name.assign(config.hcclCommName,
+                    strnlen(config.hcclCommName, sizeof(config.hcclCommName) - 1));
+  if (made->name.empty()) made->name = text(std::hex, std::hash<std::string>()(token));
+  made->limit = std::chrono::seconds(config.hcclExecTimeOut >= 0
+                                         ? config.hcclExecTimeOut
+                                         : number_in_variable("HCCL_EXEC_TIMEOUT", 0, 1836));
+  const uint64_t megabytes =
+      config.hcclBufferSize != kHcclNotSet
+          ? config.hcclBufferSize
+          : number_in_variable("HCCL_BUFFSIZE", 1, HCCL_COMM_DEFAULT_BUFFSIZE);
+  if (megabytes == 0) fail(HCCL_E_PARA, "hcclBufferSize must be at least 1");
+  if (::aclrtMalloc(&made->buffer, 2 * megabytes * kMiB, ACL_MEM_MALLOC_HUGE_FIRST) !=
+      ACL_SUCCESS) {
+    fail(HCCL_E_OOM, "the device has no room for the communicator's 2 x ", megabytes,
+         " MiB. Free memory, or lower HCCL_BUFFSIZE");
+  }
+  auto free_buffer = c10::make_scope_exit([&] { ::aclrtFree(made->buffer); });
+
+  const Deadline deadline = connect_deadline();
+  const Socket listener = Socket::listen({host});
+  const std::vector<Address> addresses = find_ranks(listener.address(), deadline);
+  const Deadline later = connect_deadline();
+  made->links =
+      Links::connect(rank, connect_all(listener, rank, addresses, token, later), host, later);
+  free_buffer.release();
+  const std::lock_guard lock(registry_mutex);
+  registry[made.get()] = made;
+  return made.get();
+}
+
+HcclComm create(const HcclCommConfig& config, uint32_t rank, uint32_t size, const std::string& host,
+                const Root& root) {
+  return create(config, rank, size, host, root.token, [&](const Address& own, Deadline deadline) {
+    return meet(root, rank, size, own, identify_device(host), deadline);
+  });
+}
+
+}  // namespace
+
+std::shared_ptr<Communicator> Communicator::of(HcclComm handle) {
+  const std::lock_guard lock(registry_mutex);
+  const auto found = registry.find(handle);
+  if (found == registry.end())
+    fail(HCCL_E_PTR, handle, " is no communicator, or one that was destroyed");
+  return found->second;
+}
+
+}  // namespace emu::hccl
+
+namespace emu::api {
+
+using namespace hccl;
+
+void HcclGetRootInfo(HcclRootInfo* rootInfo) {
+  auto& out = required(rootInfo, "rootInfo");
+  hccl::current_device();
+  out = Root::start({own_host()}, new_token()).info();
+}
+
+void HcclCommInitRootInfoConfig(uint32_t nRanks, const HcclRootInfo* rootInfo, uint32_t rank,
+                                const HcclCommConfig* config, HcclComm* comm) {
+  auto& out = required(comm, "comm");
+  const Root root = Root::from_info(required(rootInfo, "rootInfo"));
+  out = create(read_config(config), rank, nRanks, own_host(), root);
+}
+
+void HcclCommInitRootInfo(uint32_t nRanks, const HcclRootInfo* rootInfo, uint32_t rank,
+                          HcclComm* comm) {
+  const HcclCommConfig defaults;
+  HcclCommInitRootInfoConfig(nRanks, rootInfo, rank, &defaults, comm);
+}
+
+void HcclCommInitClusterInfoConfig(const char* clusterInfo, uint32_t rank, HcclCommConfig* config,
+                                   HcclComm* comm) {
+  auto& out = required(comm, "comm");
+  const RankTable table = RankTable::read(&required(clusterInfo, "clusterInfo"));
+  const Root root{table.root, "rank-table"};
+  if (rank == 0) Root::start(root.address, root.token);
+  out = create(read_config(config), rank, table.size, own_host(table.spans_hosts, table.root.host),
+               root);
+}
+
+void HcclCreateSubCommConfig(HcclComm* comm, uint32_t rankNum, uint32_t* rankIds,
+                             uint64_t subCommId, uint32_t subCommRankId, HcclCommConfig* config,
+                             HcclComm* subComm) {
+  auto& out = required(subComm, "subComm");
+  const auto parent = Communicator::of(required(comm, "comm"));
+  Links& links = *parent->links;
+  const std::span members(&required(rankIds, "rankIds"), rankNum);
+  if (subCommRankId >= rankNum || members[subCommRankId] != links.rank() ||
+      std::ranges::max(members) >= links.size()) {
+    fail(HCCL_E_PARA, "rankIds must be ranks of comm, with the caller's at subCommRankId");
+  }
+  std::unique_lock lock(registry_mutex);
+  const std::string token = text(subCommId, '-', parent->subcommunicators[subCommId]++);
+  lock.unlock();
+  const auto find_ranks = [&](const Address& own, Deadline deadline) {
+    const auto key = [&](uint32_t rank) { return text("group ", token, ", rank ", rank); };
+    links.pin(key(links.rank()), text(own.host, ' ', own.port));
+    std::vector<Address> addresses(rankNum);
+    for (size_t i = 0; i < rankNum; ++i) {
+      std::istringstream(links.read(key(members[i]), deadline)) >> addresses[i].host >>
+          addresses[i].port;
+    }
+    return addresses;
+  };
+  out = create(read_config(config), subCommRankId, rankNum, links.host(), token, find_ranks);
+}
+
+// What was cut short becomes the thread's last message.
+void HcclCommDestroy(HcclComm comm) {
+  const auto communicator = Communicator::of(comm);
+  {
+    const std::lock_guard lock(registry_mutex);
+    if (registry.erase(comm) == 0) return;
+  }
+  const auto failure = communicator->links->close();
+  ::aclrtFree(communicator->buffer);
+  npuEmuSetLastError(ACL_SUCCESS, failure ? failure->message.c_str() : "");
+}
+
+uint32_t HcclGetCommConfigCapability() { return HCCL_COMM_CONFIG_RESERVED; }
+
+void HcclGetCommName(HcclComm comm, char* commName) {
+  const std::string name = Communicator::of(comm)->name;
+  std::memcpy(&required(commName, "commName"), name.c_str(), name.size() + 1);
+}
+
+void HcclGetCommAsyncError(HcclComm comm, HcclResult* asyncError) {
+  const auto failure = Communicator::of(comm)->links->failure();
+  required(asyncError, "asyncError") = failure ? failure->code : HCCL_SUCCESS;
+  if (failure) npuEmuSetLastError(ACL_SUCCESS, failure->message.c_str());
+}
+
+// Reductions always go in the order of the ranks, which satisfies every level.
+void HcclSetConfig(HcclConfig config, HcclConfigValue configValue) {
+  if (config != HCCL_DETERMINISTIC || configValue.value < 0 || configValue.value > 2)
+    fail(HCCL_E_PARA, "the only setting is HCCL_DETERMINISTIC, with 0, 1 or 2");
+}
+
+}  // namespace emu::api

@@ -1,0 +1,242 @@
+#include "emulator/hccl/links.h"
+
+#include <poll.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <set>
+#include <thread>
+
+#include "emulator/hccl/rendezvous.h"
+#include "emulator/runtime/running_task.h"
+#include "emulator/runtime/stream.h"
+
+namespace emu::hccl {
+
+std::shared_ptr<Links> Links::connect(uint32_t rank, std::vector<Socket> sockets,
+                                      const std::string& host, Deadline deadline) {
+  auto links = std::make_shared<Links>(rank, std::move(sockets), host);
+  std::thread([links] { links->watch(); }).detach();
+  try {
+    links->pin(text("job rank/", rank), variable("RANK"));
+    for (uint32_t peer = 0; peer < links->size(); ++peer)
+      links->peers_[peer].job_rank = links->read(text("job rank/", peer), deadline);
+    if (links->size() > 1)
+      links->wire_ = Wire::connect(*links, rank, links->size(), host, deadline);
+  } catch (const std::exception& error) {
+    links->close();
+    fail(HCCL_E_TCP_CONNECT, error.what());
+  }
+  return links;
+}
+
+Links::Links(uint32_t rank, std::vector<Socket> sockets, std::string host)
+    : rank_(rank), host_(std::move(host)), peers_(sockets.size()) {
+  for (size_t peer = 0; peer < sockets.size(); ++peer)
+    peers_[peer].socket = std::move(sockets[peer]);
+  peers_[rank].has_left = true;
+}
+
+std::string Links::name(uint32_t rank) const {
+  const std::string& in_job = peers_[rank].job_rank;
+  return in_job.empty() || in_job == text(rank) ? text(rank)
+                                                : text(rank, " (rank ", in_job, " of the job)");
+}
+
+void Links::send(Mailbox to, const std::string& message) {
+  if (to.peer != rank_) peers_[to.peer].socket.send(static_cast<char>(to.channel) + message);
+}
+
+void Links::post(Mailbox to, const std::string& message) {
+  const std::lock_guard lock(mutex_);
+  send(to, message);
+}
+
+void Links::pin(const std::string& key, const std::string& value) {
+  const std::lock_guard lock(mutex_);
+  board_[key] = value;
+  const std::string message = key + '\0' + value;
+  for (uint32_t peer = 0; peer < size(); ++peer) send({peer, Channel::kBoard}, message);
+}
+
+std::string Links::read(const std::string& key, Deadline deadline) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_until(lock, deadline, [&] { return board_.contains(key) || failure_; });
+  if (board_.contains(key)) return board_[key];
+  if (failure_) fail(failure_->code, failure_->message);
+  fail(HCCL_E_TIMEOUT, "a rank did not join within HCCL_CONNECT_TIMEOUT (", key, ")");
+}
+
+std::optional<Failure> Links::failure() {
+  const std::lock_guard lock(mutex_);
+  return failure_;
+}
+
+std::optional<Failure> Links::close() {
+  const std::lock_guard lock(mutex_);
+  if (!exchanges_.empty()) give_up(*exchanges_.front(), HCCL_E_REMOTE, "was aborted");
+  is_closed_ = true;
+  for (const Peer& peer : peers_) peer.socket.stop_sending();
+  return failure_;
+}
+
+void Links::note(Failure failure) {
+  if (failure_) return;
+  failure_ = std::move(failure);
+  for (const Exchange* exchange : exchanges_) {
+    for (const auto& [peer, transfer] : exchange->transfers_) transfer->cancel();
+  }
+  changed_.notify_all();
+}
+
+void Links::give_up(HcclResult code, const std::string& message) {
+  if (failure_) return;
+  for (uint32_t peer = 0; peer < size(); ++peer) send({peer, Channel::kFailure}, message);
+  note({code, message});
+}
+
+void Links::give_up(const Exchange& exchange, HcclResult code, const std::string& how) {
+  std::vector<std::string> names;
+  for (const uint32_t peer : std::set(exchange.awaited_.begin(), exchange.awaited_.end()))
+    names.push_back(name(peer));
+  give_up(code, text(exchange.description_, " ", how, " on rank ", name(rank_),
+                     names.empty() ? "" : ", which was waiting for " + name_ranks(names)));
+}
+
+void Links::receive_from(Peer& peer) {
+  while (auto message = peer.socket.receive(/*deadline=*/{})) {
+    if (message->empty()) continue;
+    const auto channel = static_cast<Channel>(message->front());
+    message->erase(0, 1);
+    if (channel == Channel::kFailure) {
+      note({HCCL_E_REMOTE, *message});
+    } else if (channel == Channel::kBoard) {
+      const size_t end_of_key = message->find('\0');
+      board_[message->substr(0, end_of_key)] = message->substr(end_of_key + 1);
+    } else if (static_cast<size_t>(channel) < peer.inboxes.size()) {
+      peer.inboxes[static_cast<size_t>(channel)].push_back(std::move(*message));
+    }
+  }
+  peer.has_left = peer.socket.has_ended();
+}
+
+void Links::watch() {
+  pthread_setname_np(pthread_self(), "npu-emu-hccl");
+  std::vector<pollfd> watched;
+  watched.reserve(size());
+  for (const Peer& peer : peers_) watched.push_back({peer.socket.descriptor(), POLLIN, 0});
+  for (;; changed_.notify_all()) {
+    poll(watched.data(), watched.size(), /*timeout=*/100);
+    const std::lock_guard lock(mutex_);
+    for (size_t peer = 0; peer < size(); ++peer) {
+      if (watched[peer].revents != 0) receive_from(peers_[peer]);
+      if (peers_[peer].has_left) watched[peer].fd = -1;
+    }
+    for (const Exchange* exchange : exchanges_) {
+      const auto limit = exchange->limit_;
+      if (npuEmuIsCancelled(exchange->stream_)) give_up(*exchange, HCCL_E_REMOTE, "was aborted");
+      if (limit.count() > 0 && Clock::now() - exchange->began_ > limit) {
+        give_up(*exchange, HCCL_E_TIMEOUT,
+                text("timed out after ", limit.count(), " s (HCCL_EXEC_TIMEOUT)"));
+      }
+    }
+    if (is_closed_ && (failure_ || std::ranges::all_of(peers_, &Peer::has_left))) return;
+  }
+}
+
+Exchange::Exchange(Links& links, std::string description, std::chrono::seconds limit)
+    : links_(links),
+      description_(std::move(description)),
+      limit_(limit),
+      stream_(npuEmuRunningStream()) {
+  const std::lock_guard lock(links_.mutex_);
+  if (links_.is_closed_)
+    links_.note({HCCL_E_PTR, description_ + " cannot run: its communicator was destroyed"});
+  throw_if_failed();
+  links_.exchanges_.push_back(this);
+}
+
+Exchange::~Exchange() {
+  const std::lock_guard lock(links_.mutex_);
+  links_.exchanges_.remove(this);
+}
+
+void Exchange::throw_if_failed() const {
+  const auto& failure = links_.failure_;
+  if (!failure) return;
+  throw TimeLimit(
+      failure->code == HCCL_E_TIMEOUT ? ACL_ERROR_RT_WAIT_TIMEOUT : ACL_ERROR_RT_INTERNAL_ERROR,
+      failure->message);
+}
+
+void Exchange::give_up(HcclResult code, const std::string& why) {
+  const std::lock_guard lock(links_.mutex_);
+  links_.give_up(code,
+                 text(description_, " failed on rank ", links_.name(links_.rank_), ": ", why));
+  throw_if_failed();
+  std::terminate();
+}
+
+void Exchange::lose(uint32_t peer) {
+  {
+    // If the peer left because of a failure, its word on that is the better one.
+    std::unique_lock lock(links_.mutex_);
+    links_.changed_.wait_for(lock, std::chrono::seconds(1),
+                             [&] { return links_.failure_ || links_.peers_[peer].has_left; });
+  }
+  give_up(HCCL_E_REMOTE, text("rank ", links_.name(peer), " has exited or left the communicator"));
+}
+
+std::pair<size_t, std::string> Exchange::take(const std::vector<Mailbox>& boxes) {
+  std::unique_lock lock(links_.mutex_);
+  awaited_.clear();
+  for (const Mailbox& box : boxes) awaited_.push_back(box.peer);
+  for (;; links_.changed_.wait(lock)) {
+    throw_if_failed();
+    for (size_t i = 0; i < boxes.size(); ++i) {
+      auto& inbox = links_.peers_[boxes[i].peer].inboxes[static_cast<size_t>(boxes[i].channel)];
+      if (inbox.empty()) continue;
+      std::string message = std::move(inbox.front());
+      inbox.pop_front();
+      return {i, std::move(message)};
+    }
+    const auto gone =
+        std::ranges::find_if(awaited_, [&](auto peer) { return links_.peers_[peer].has_left; });
+    if (gone == awaited_.end()) continue;
+    lock.unlock();
+    lose(*gone);
+  }
+}
+
+void Exchange::start(bool sends, uint32_t peer, int lane, std::span<char> bytes) {
+  if (bytes.empty()) return;
+  std::unique_ptr<Transfer> transfer;
+  try {
+    transfer = links_.wire_->start(sends, peer, lane, bytes);
+  } catch (const std::exception&) {
+    lose(peer);
+  }
+  const std::lock_guard lock(links_.mutex_);
+  transfers_.emplace_back(peer, std::move(transfer));
+  throw_if_failed();
+}
+
+void Exchange::finish() {
+  for (const auto& [peer, transfer] : transfers_) {
+    std::unique_lock lock(links_.mutex_);
+    awaited_ = {peer};
+    lock.unlock();
+    bool arrived = false;
+    try {
+      arrived = transfer->wait();
+    } catch (const std::exception&) {
+      lose(peer);
+    }
+    if (!arrived) give_up(HCCL_E_REMOTE, "it was cancelled");
+  }
+  const std::lock_guard lock(links_.mutex_);
+  transfers_.clear();
+  awaited_.clear();
+}
+
+}  // namespace emu::hccl

@@ -1,0 +1,38 @@
+// How ranks find each other: each tells a root where it listens, and learns where the others do.
+#pragma once
+
+#include <vector>
+
+#include "csrc/cann/hccl_types.h"
+#include "emulator/hccl/network.h"
+
+namespace emu::hccl {
+
+// HCCL_CONNECT_TIMEOUT from now.
+Deadline connect_deadline();
+
+struct Root {
+  // Starts a thread that serves one communicator.
+  static Root start(const Address& address, const std::string& token);
+  static Root from_info(const HcclRootInfo& info);
+  HcclRootInfo info() const;
+
+  Address address;
+  std::string token;  // keeps other jobs' ranks out
+};
+
+std::string new_token();
+
+// Gives every rank's address. No two ranks may have the same `device`.
+std::vector<Address> meet(const Root& root, uint32_t rank, uint32_t size, const Address& own,
+                          const std::string& device, Deadline deadline);
+
+// Gives a connection to each other rank.
+std::vector<Socket> connect_all(const Socket& listener, uint32_t rank,
+                                const std::vector<Address>& addresses, const std::string& token,
+                                Deadline deadline);
+
+// As in "rank 1" and "ranks 1, 3".
+std::string name_ranks(const std::vector<std::string>& ranks);
+
+}  // namespace emu::hccl

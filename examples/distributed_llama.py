@@ -1,0 +1,156 @@
+"""Train a small Llama on several NPUs, and print a loss that is the same for any number of them.
+
+    torchrun --nproc-per-node 2 examples/distributed_llama.py --parallel fsdp --checkpoints runs
+
+With --checkpoints it saves after each step, and resumes from the last one saved, on any number of
+ranks. Run without torchrun, it trains in one process.
+"""
+
+import argparse
+import os
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
+import torch.nn.functional as F
+from torch import nn
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.pipelining import PipelineStage, ScheduleGPipe
+from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
+
+WORDS, WIDTH, HEAD, LAYERS, LENGTH, BATCH = 64, 64, 16, 4, 16, 8
+
+
+def rotate(x):
+    speeds = 10000 ** -(torch.arange(0, HEAD, 2, device=x.device) / HEAD)
+    angles = torch.outer(torch.arange(x.size(-2), device=x.device), speeds)
+    a, b = x.chunk(2, dim=-1)
+    return torch.cat([a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()], -1)
+
+
+class Layer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.attention_norm, self.mlp_norm = nn.RMSNorm(WIDTH), nn.RMSNorm(WIDTH)
+        self.q, self.k, self.v, self.out = (nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(4))
+        self.gate, self.up = (nn.Linear(WIDTH, 2 * WIDTH, bias=False) for _ in range(2))
+        self.down = nn.Linear(2 * WIDTH, WIDTH, bias=False)
+
+    def forward(self, x):
+        h = self.attention_norm(x)
+        q, k, v = (f(h).unflatten(-1, (-1, HEAD)).transpose(1, 2) for f in (self.q, self.k, self.v))
+        mixed = F.scaled_dot_product_attention(rotate(q), rotate(k), v, is_causal=True)
+        x = x + self.out(mixed.transpose(1, 2).flatten(2))
+        h = self.mlp_norm(x)
+        return x + self.down(F.silu(self.gate(h)) * self.up(h))
+
+
+def llama():
+    torch.manual_seed(0)
+    embedding, layers = nn.Embedding(WORDS, WIDTH), [Layer() for _ in range(LAYERS)]
+    return nn.Sequential(embedding, *layers, nn.RMSNorm(WIDTH), nn.Linear(WIDTH, WORDS, bias=False))
+
+
+def batch(step):
+    """Rows that count upwards, and the next word of each position."""
+    starts = torch.randint(WORDS, (BATCH, 1), generator=torch.Generator().manual_seed(step))
+    words = (starts + torch.arange(LENGTH + 1)) % WORDS
+    return words[:, :-1].contiguous(), words[:, 1:].contiguous()
+
+
+def loss_of(logits, targets):
+    return F.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+
+def parallelize(model, kind):
+    """Return this rank's model, and a function that gives a batch's loss and gradients."""
+    rank, ranks = dist.get_rank(), dist.get_world_size()
+    layers = list(model)[1:-2]
+    if kind == "pipeline":
+        cuts = [0, *(1 + LAYERS * stage // ranks for stage in range(1, ranks)), len(model)]
+        model = model[cuts[rank] : cuts[rank + 1]]
+        stage = PipelineStage(model, rank, ranks, torch.device("npu", torch.npu.current_device()))
+        schedule = ScheduleGPipe(stage, n_microbatches=4, loss_fn=loss_of)
+
+        def through_stages(words, targets):
+            losses = []
+            schedule.step(*([words] if rank == 0 else []), target=targets, losses=losses)
+            loss = torch.stack(losses).mean().detach() if losses else torch.zeros((), device="npu")
+            dist.broadcast(loss, src=ranks - 1)
+            return loss
+
+        return model, through_stages
+
+    mesh = dist.init_device_mesh("npu", (ranks,))
+    if kind == "ddp":
+        model = nn.parallel.DistributedDataParallel(model)
+    elif kind == "fsdp":
+        for module in (*layers, model):
+            fully_shard(module, mesh=mesh)
+    else:
+        for layer in layers:
+            plan = {name: ColwiseParallel() for name in ("q", "k", "v", "gate", "up")}
+            plan |= {name: RowwiseParallel() for name in ("out", "down")}
+            parallelize_module(layer, mesh, plan)
+
+    def on_every_rank(words, targets):
+        if kind != "tensor":
+            words, targets = words.chunk(ranks)[rank], targets.chunk(ranks)[rank]
+        loss = loss_of(model(words), targets)
+        loss.backward()
+        dist.all_reduce(loss := loss.detach(), dist.ReduceOp.AVG)
+        return loss
+
+    return model, on_every_rank
+
+
+def saved_steps(folder):
+    """A checkpoint's metadata is written last, so one that was cut short has none."""
+    return [int(path.parent.name) for path in folder.glob("*/.metadata")]
+
+
+def train(kind, steps, checkpoints=None):
+    """Yield each step's number and loss."""
+    model, backward = parallelize(llama().npu(), kind)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3, foreach=False)
+
+    def state():
+        return dict(zip(("model", "optimizer"), get_state_dict(model, optimizer), strict=True))
+
+    first = max(saved_steps(checkpoints), default=0) if checkpoints else 0
+    if first:
+        dcp.load(loaded := state(), checkpoint_id=checkpoints / str(first))
+        set_state_dict(
+            model, optimizer, model_state_dict=loaded["model"], optim_state_dict=loaded["optimizer"]
+        )
+    for step in range(first + 1, steps + 1):
+        loss = backward(*(part.npu() for part in batch(step)))
+        optimizer.step()
+        optimizer.zero_grad()
+        if checkpoints:
+            dcp.save(state(), checkpoint_id=checkpoints / str(step))
+        yield step, loss.item()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parallel", choices=["ddp", "fsdp", "tensor", "pipeline"], default="ddp")
+    parser.add_argument("--steps", type=int, default=10)
+    parser.add_argument("--checkpoints", type=Path)
+    parser.add_argument("--timeout", type=int, default=300, help="seconds that a rank may lag")
+    args = parser.parse_args()
+
+    torch.npu.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    alone = {} if "RANK" in os.environ else {"store": dist.HashStore(), "rank": 0, "world_size": 1}
+    dist.init_process_group("hccl", timeout=timedelta(seconds=args.timeout), **alone)
+    for step, loss in train(args.parallel, args.steps, args.checkpoints):
+        if dist.get_rank() == 0:
+            print(f"step {step} loss {loss:.5f}", flush=True)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

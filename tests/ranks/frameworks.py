@@ -1,0 +1,66 @@
+"""transformers' Llama follows the CPU's losses under accelerate, and DeepSpeed if that is installed."""
+
+import os
+
+import pytest
+import torch
+import torch.distributed as dist
+from transformers import LlamaConfig, LlamaForCausalLM
+
+STEPS = 3
+WORDS = torch.randint(64, (STEPS, 4, 16), generator=torch.Generator().manual_seed(0))
+
+
+def llama():
+    torch.manual_seed(0)
+    sizes = {"vocab_size": 64, "hidden_size": 64, "intermediate_size": 128}
+    model = LlamaForCausalLM(LlamaConfig(num_hidden_layers=2, num_attention_heads=4, **sizes))
+    return model, torch.optim.AdamW(model.parameters(), lr=3e-3)
+
+
+def check_losses(model, learn):
+    reference, optimizer = llama()
+    for words in WORDS:
+        own = words.chunk(dist.get_world_size())[dist.get_rank()].npu()
+        learn(loss := model(own, labels=own).loss)
+        dist.all_reduce(loss := loss.detach(), dist.ReduceOp.AVG)
+        (want := reference(words, labels=words).loss).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        assert loss.item() == pytest.approx(want.item(), abs=1e-4)
+
+
+def test_accelerate():
+    from accelerate import Accelerator
+
+    accelerator = Accelerator()
+    assert accelerator.device == torch.device("npu", int(os.environ["LOCAL_RANK"]))
+    model, optimizer = accelerator.prepare(*llama())
+
+    def learn(loss):
+        accelerator.backward(loss)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    check_losses(model, learn)
+
+
+@pytest.mark.parametrize("stage", [2, 3])
+def test_deepspeed(stage):
+    if "ASCEND_HOME_PATH" not in os.environ:
+        pytest.skip("DeepSpeed needs set_env.sh")
+    deepspeed = pytest.importorskip("deepspeed")
+    model, optimizer = llama()
+    buckets = {"reduce_bucket_size": 50_000, "allgather_bucket_size": 50_000}
+    config = {
+        "train_batch_size": 4,
+        "gradient_clipping": 0,
+        "zero_optimization": {"stage": stage, **buckets},
+    }
+    engine, *_ = deepspeed.initialize(model=model, optimizer=optimizer, config=config)
+
+    def learn(loss):
+        engine.backward(loss)
+        engine.step()
+
+    check_losses(engine, learn)
