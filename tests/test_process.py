@@ -213,3 +213,10 @@ def test_exit_with_work_queued_is_clean_and_reports_unseen_failures(run_python, 
         TASK_QUEUE_ENABLE=level,
     )
     assert "index 999 is out of bounds" in done.stderr
+
+
+@pytest.mark.emulator
+def test_a_malformed_configuration_is_refused(run_python, tmp_path):
+    (tmp_path / "acl.json").write_text('{"dump": {}')
+    done = run_python("torch.npu.init()", status=1, TORCH_ACL_INIT_CONFIG_PATH="acl.json")
+    assert "acl.json is not a JSON object" in done.stderr

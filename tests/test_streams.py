@@ -268,3 +268,15 @@ def test_threads_are_bound_within_the_cpuset(run_python, mode):
         NPU_EMU_DEVICES=3 - mode,
         TASK_QUEUE_ENABLE=1,
     )
+
+
+def test_dynamo_is_told_of_the_device(run_python):
+    run_python("""
+        import torch_npu._inductor
+        from torch._dynamo.device_interface import get_interface_for_device
+        interface, side = get_interface_for_device(torch.device("npu:0")), torch.npu.Stream()
+        with interface.stream(side):
+            assert interface.get_raw_stream(0) == side.npu_stream
+        interface._set_stream_by_id(side.stream_id, side.device_index, side.device_type)
+        assert torch.npu.current_stream() == side
+    """)

@@ -38,6 +38,12 @@ def test_values_and_gradients(name):
     assert name in dir(torch_npu)
 
 
+def test_a_slice_into_a_given_tensor():
+    x, out = torch.randn(3, 4), torch.empty(0, device="npu")
+    assert torch_npu.npu_slice(x.npu(), [1, 2], [2, -1], out=out) is out
+    assert_matches(out, x[1:, 2:])
+
+
 def test_products_and_one_hot():
     x, weight, bias = torch.randn(3, 4), torch.randn(5, 4), torch.randn(5)
     assert_matches(torch_npu.npu_linear(x.npu(), weight.npu(), bias.npu()), x @ weight.T + bias)

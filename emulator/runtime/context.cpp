@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <iterator>
@@ -55,6 +56,11 @@ int read_default_device(const char* path) {
   std::ifstream file(path);
   if (!file) fail(ACL_ERROR_INVALID_FILE, "cannot read the configuration file ", path);
   const std::string json(std::istreambuf_iterator<char>(file), {});
+  const size_t first = json.find_first_not_of(" \t\r\n");
+  if (first == std::string::npos || json[first] != '{' ||
+      std::ranges::count(json, '{') != std::ranges::count(json, '}')) {
+    fail(ACL_ERROR_INVALID_FILE, "the configuration file ", path, " is not a JSON object");
+  }
   const size_t digits = json.find_first_of("0123456789", json.find("\"default_device\""));
   return digits != std::string::npos ? std::stoi(json.substr(digits)) : -1;
 }

@@ -1,5 +1,7 @@
 // The vendor's names for what ATen can say in a line or two. As composites they need no derivative
 // and no meta kernel of their own.
+#include <ATen/native/Resize.h>
+
 #include "csrc/ops/dimensions.h"
 #include "csrc/ops/registration.h"
 
@@ -128,6 +130,13 @@ TORCH_LIBRARY_FRAGMENT(npu, library) {
         return self.expand(sizes).clone(at::MemoryFormat::Contiguous);
       });
   library.def("npu_slice(Tensor self, int[] offsets, int[] size) -> Tensor", cut_out);
+  library.def(
+      "npu_slice.out(Tensor self, int[] offsets, int[] size, *, Tensor(a!) out) -> Tensor(a!)",
+      +[](In self, IntArrayRef offsets, IntArrayRef sizes, Tensor& out) -> Tensor& {
+        const Tensor part = cut_out(self, offsets, sizes);
+        at::native::resize_output(out, part.sizes());
+        return out.copy_(part);
+      });
   library.def("npu_pad(Tensor input, int[] paddings) -> Tensor", pad_with_zeros);
   library.def(
       "npu_one_hot(Tensor self, int num_classes=-1, int depth=1, Scalar on_value=1, Scalar "
