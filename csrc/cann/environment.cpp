@@ -47,7 +47,7 @@ std::vector<std::string> split(std::string_view list, char separator) {
   int depth = 0;
   for (const unsigned char letter : list) {
     depth += letter == '[' ? 1 : letter == ']' ? -1 : 0;
-    if (letter == separator && depth == 0) {
+    if (letter == static_cast<unsigned char>(separator) && depth == 0) {
       items.emplace_back();
     } else if (std::isspace(letter) == 0) {
       items.back() += static_cast<char>(std::tolower(letter));

@@ -232,14 +232,14 @@ Result ProcessGroupHCCL::alltoall(Tensors& outputs, Tensors& inputs,
   TORCH_CHECK_VALUE(!inputs.empty(), "all_to_all needs a tensor for each rank.");
   check_list("all_to_all", inputs, inputs[0], size_);
   check_list("all_to_all", outputs, inputs[0], size_);
-  return run({OpType::ALLTOALL, "all_to_all", inputs, outputs, options.timeout},
-             [&](const Ranks& ranks) {
-               const auto received = counts_of(outputs);
-               const auto total = std::reduce(received.begin(), received.end(), int64_t{0});
-               const Tensor all = empty_on(inputs[0], {total});
-               ranks.all_to_all(all, joined(inputs), received, counts_of(inputs));
-               copy_pieces(all, outputs);
-             });
+  return run(
+      {OpType::ALLTOALL, "all_to_all", inputs, outputs, options.timeout}, [&](const Ranks& ranks) {
+        const auto received = counts_of(outputs);
+        const auto total = static_cast<int64_t>(std::reduce(received.begin(), received.end()));
+        const Tensor all = empty_on(inputs[0], {total});
+        ranks.all_to_all(all, joined(inputs), received, counts_of(inputs));
+        copy_pieces(all, outputs);
+      });
 }
 
 Result ProcessGroupHCCL::barrier(const c10d::BarrierOptions& options) {

@@ -147,7 +147,7 @@ std::string Monitor::compare_ranks() const {
     }
     std::string report;
     for (const auto& [last, names] : ranks_at)
-      report += " Rank " + names + " last began " + last + ".";
+      report += c10::str(" Rank ", names, " last began ", last, ".");
     return report;
   });
   auto answer = ask.get_future();
