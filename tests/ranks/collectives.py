@@ -234,6 +234,22 @@ def test_functional_collectives_and_dtensor():
     exactly(moved.redistribute(mesh, [Replicate()]).to_local() + 0, a @ b)
 
 
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_rms_norm_of_a_sharded_tensor(dim):
+    mesh = dist.init_device_mesh("npu", (SIZE,))
+    x, gamma = (
+        torch.randn(SIZE + 1, SIZE, 12, requires_grad=True),
+        torch.randn(12, requires_grad=True),
+    )
+    (want := nn.functional.rms_norm(x, [12], gamma, 1e-6)).sin().sum().backward()
+    parts = distribute_tensor(x, mesh, [Shard(dim)]), distribute_tensor(gamma, mesh, [Replicate()])
+    got = torch_npu.npu_rms_norm(*parts)[0]
+    got.sin().sum().backward()
+    assert dim == 2 or got.placements == (Shard(dim),)
+    results = got, *(part.grad for part in parts)
+    assert_matches([result.full_tensor() for result in results], [want, x.grad, gamma.grad])
+
+
 @pytest.mark.parametrize("wrapper", [nn.parallel.DistributedDataParallel, FullyShardedDataParallel])
 def test_synchronized_batch_norm_trains_as_on_one_batch(wrapper):
     reference = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(36, 2))

@@ -2,6 +2,7 @@
 
 import atexit
 import copy
+import importlib
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -30,6 +31,7 @@ def _create_backend(group: Any, given: Any) -> Any:
     options.group_name = group.group_id
     options.global_ranks_in_group = group.global_ranks_in_group
     torch.get_device_module("npu")._lazy_init()
+    importlib.import_module("torch_npu.distributed.tensor")  # too slow for every import of ours
     return ProcessGroupHCCL(group.store, group.group_rank, group.group_size, options)
 
 
