@@ -27,8 +27,9 @@ WORDS, WIDTH, HEAD, LAYERS, LENGTH, BATCH = 64, 64, 16, 4, 16, 8
 def rotate(x):
     speeds = 10000 ** -(torch.arange(0, HEAD, 2, device=x.device) / HEAD)
     angles = torch.outer(torch.arange(x.size(-2), device=x.device), speeds)
+    cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
     a, b = x.chunk(2, dim=-1)
-    return torch.cat([a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()], -1)
+    return torch.cat([a * cos - b * sin, b * cos + a * sin], dim=-1)
 
 
 class Layer(nn.Module):
