@@ -54,6 +54,8 @@ def task_update() -> None:
             torch.add(x, x, alpha=alpha, out=out)
             npu.graph_task_update_end(updater)
             event.record(updater)
+        # The vendor's wheel leaves a wait out of the graph if its event was never recorded.
+        npu.current_stream().wait_stream(updater)
         graph.replay()
         assert out.tolist() == [1 + alpha] * 4
 
