@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from limit_rules import compile_rules
 from operator_limits import FAMILIES, Limits, read_limits
 
 ARRAY_LENGTHS = {
@@ -90,12 +91,18 @@ def export_operator(operator: Function, limits: Limits) -> str:
 
     chips = sum(1 << FAMILIES.index(family) for family in limits.chips)
     shapes = limits.shapes.title().replace(" ", "")
+    try:
+        statements = " ".join(compile_rules(operator.parameters, limits))
+    except (KeyError, SyntaxError) as error:
+        sys.exit(f"the rules of {name} have a fault: {error!r}")
+    rules = f"[](const Word* words) {{ Rules r(aclnn::{name}, words); {statements} }}"
     return f"""
 namespace emu {{
 extern const Kernel kernel_{name};
 constexpr ParameterLimits limits_{name}[] = {{{", ".join(map(parameter_limits, names))}}};
 constexpr Operator operator_{name}{{aclnn::{name}, kernel_{name}, limits_{name}, {chips},
-    Shapes::k{shapes}, {parameter_set(limits.same_dtype)}, {parameter_set(limits.tagged)}}};
+    Shapes::k{shapes}, {parameter_set(limits.same_dtype)}, {parameter_set(limits.tagged)},
+    {rules if statements else "nullptr"}}};
 }}
 EMU_EXPORT aclnnStatus aclnn{name}GetWorkspaceSize({operator.parameters},
     uint64_t* workspaceSize, aclOpExecutor** executor) {{
@@ -145,7 +152,7 @@ def main(root: Path, output: Path) -> None:
     write(output / "hccl_exports.cpp", ["emulator/hccl/api.h"], exports("kHccl"))
     write(
         output / "operator_exports.cpp",
-        ["emulator/opapi/operator.h", *(str(header.relative_to(root)) for header in headers)],
+        ["emulator/opapi/rules.h", *(str(header.relative_to(root)) for header in headers)],
         exports("kOperators")
         + [export_operator(op, limits[op.name]) for op in operators]
         + [at_load(newer_functions("kOperators") + newer_operators)],

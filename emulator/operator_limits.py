@@ -10,12 +10,17 @@ DTYPES = {
     "f32": 0, "f16": 1, "i8": 2, "i32": 3, "u8": 4, "i16": 6, "u16": 7, "u32": 8, "i64": 9,
     "u64": 10, "f64": 11, "bool": 12, "c64": 16, "c128": 17, "bf16": 27, "c32": 33,
     "f8e5m2": 35, "f8e4m3": 36, "f8e8m0": 37,
+    "i4": 29, "hif8": 34, "f4e2m1": 40, "f4e1m2": 41,
 }  # fmt: skip
+ONLY_WHERE_NAMED = {"i4", "hif8", "f4e2m1", "f4e1m2"}
 GROUPS = {
     "floats": ["f32", "f16", "bf16"],
     "ints": ["i8", "i16", "i32", "i64", "u8"],
     "uints": ["u16", "u32", "u64"],
     "complex": ["c64", "c128"],
+    "halves": ["f16", "bf16"],
+    "fp8": ["f8e5m2", "f8e4m3"],
+    "fp4": ["f4e2m1", "f4e1m2"],
 }
 
 
@@ -28,12 +33,15 @@ class Limits:
     since: str = ""
     same_dtype: list[str] = field(default_factory=list)
     tagged: list[str] = field(default_factory=list)
+    patterns: dict[str, str] = field(default_factory=dict)
+    rules: list[str] = field(default_factory=list)
+    not_emulated: list[str] = field(default_factory=list)
 
     def parameters(self) -> set[str]:
         return {name for name, _ in self.dtypes}.union(self.ranks, self.same_dtype, self.tagged)
 
     def accepted(self, parameter: str, family: str) -> set[str]:
-        on_a2 = self.dtypes.get((parameter, "A2"), set(DTYPES))
+        on_a2 = self.dtypes.get((parameter, "A2"), set(DTYPES) - ONLY_WHERE_NAMED)
         return self.dtypes.get((parameter, family), on_a2 - {"bf16"} if family == "310P" else on_a2)
 
     def dtype_mask(self, parameter: str, family: str) -> int:
@@ -51,6 +59,12 @@ class Limits:
             self.same_dtype = words
         elif key == "format by rank":
             self.tagged = words
+        elif key == "not emulated":
+            self.not_emulated += words
+        elif key == "rules":
+            self.rules += value.strip().splitlines()
+        elif key.startswith("shape of "):
+            self.patterns |= dict.fromkeys(key.split()[2:], value)
         elif key.startswith("rank of "):
             bounds = [int(bound) for bound in value.split("-")]
             self.ranks |= dict.fromkeys(key.split()[2:], (bounds[0], bounds[-1]))
@@ -66,10 +80,12 @@ class _Tables(configparser.ConfigParser):
 
 
 def read_limits(*files: Path) -> dict[str, Limits]:
-    tables = _Tables()
+    tables = _Tables(interpolation=None)
     tables.read(files)
-    limits = {name: Limits() for name in tables.sections()}
-    for name, operator in limits.items():
-        for key, value in tables[name].items():
-            operator.add(key, value)
+    limits: dict[str, Limits] = {}
+    for section in tables.sections():
+        for name in section.split():
+            operator = limits.setdefault(name, Limits())
+            for key, value in tables[section].items():
+                operator.add(key, value)
     return limits

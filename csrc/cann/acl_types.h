@@ -86,11 +86,26 @@ enum aclDataType : int32_t {
   ACL_COMPLEX64 = 16,
   ACL_COMPLEX128 = 17,
   ACL_BF16 = 27,
+  ACL_INT4 = 29,
   ACL_COMPLEX32 = 33,
+  ACL_HIFLOAT8 = 34,
   ACL_FLOAT8_E5M2 = 35,
   ACL_FLOAT8_E4M3FN = 36,
   ACL_FLOAT8_E8M0 = 37,
+  ACL_FLOAT4_E2M1 = 40,
+  ACL_FLOAT4_E1M2 = 41,
 };
+
+// Sizes, strides and offsets count such elements, two of which share a byte, the first one low.
+constexpr bool is_half_byte(aclDataType dtype) {
+  return dtype == ACL_INT4 || dtype == ACL_FLOAT4_E2M1 || dtype == ACL_FLOAT4_E1M2;
+}
+
+// The dimension along which they pair up: the last, unless the tensor is transposed.
+constexpr size_t packed_dimension(const auto& strides) {
+  const size_t last = strides.size() - 1;
+  return last > 0 && strides[last] != 1 && strides[last - 1] == 1 ? last - 1 : last;
+}
 
 enum aclFormat : int32_t {
   ACL_FORMAT_NCHW = 0,

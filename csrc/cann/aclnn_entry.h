@@ -87,6 +87,15 @@ consteval Kind kind_of() {
   return Kind::kInt64;
 }
 
+inline int64_t integer_from_word(Kind kind, Word word) {
+  if (kind == Kind::kBool || kind == Kind::kInt8) return from_word<int8_t>(word);
+  return kind == Kind::kInt64 ? from_word<int64_t>(word) : from_word<int32_t>(word);
+}
+
+inline double real_from_word(Kind kind, Word word) {
+  return kind == Kind::kFloat ? from_word<float>(word) : from_word<double>(word);
+}
+
 // A set of an operator's parameters, by position.
 struct ParameterSet {
   uint64_t bits = 0;

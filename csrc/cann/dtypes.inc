@@ -18,3 +18,8 @@ ACL_DTYPE(ACL_COMPLEX128, ComplexDouble, 16, "complex128")
 ACL_DTYPE(ACL_FLOAT8_E5M2, Float8_e5m2, 1, "float8_e5m2")
 ACL_DTYPE(ACL_FLOAT8_E4M3FN, Float8_e4m3fn, 1, "float8_e4m3fn")
 ACL_DTYPE(ACL_FLOAT8_E8M0, Float8_e8m0fnu, 1, "float8_e8m0fnu")
+// PyTorch cannot compute with these. Its dtypes only label the bytes on their way to a kernel.
+ACL_DTYPE(ACL_HIFLOAT8, Bits8, 1, "hifloat8")
+ACL_DTYPE(ACL_INT4, Bits4x2, 1, "int4")
+ACL_DTYPE(ACL_FLOAT4_E2M1, Bits2x4, 1, "float4_e2m1")
+ACL_DTYPE(ACL_FLOAT4_E1M2, Bits1x8, 1, "float4_e1m2")

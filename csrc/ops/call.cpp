@@ -23,26 +23,42 @@ aclFormat format_for(size_t rank) {
   return rank >= 3 && rank <= 5 ? kFormats[rank - 3] : ACL_FORMAT_ND;
 }
 
-aclTensor* make_fractal_handle(In matrix) {
-  const auto [count, strips, rows, width] = formatted_storage(matrix)->fractal_sizes();
-  const std::array<int64_t, 4> blocks{strips, rows / 16, 16, width};
-  return cann::aclCreateTensor(matrix.sizes().data(), 2, acl_dtype(matrix.scalar_type()),
-                               matrix.strides().data(), 0, ACL_FORMAT_FRACTAL_NZ, blocks.data(),
-                               blocks.size(), const_cast<void*>(matrix.storage().data()));
+aclTensor* make_unusual_handle(In tensor) {
+  const aclDataType dtype = acl_dtype(tensor.scalar_type());
+  at::DimVector sizes(tensor.sizes());
+  at::DimVector strides(tensor.strides());
+  at::DimVector capacity{static_cast<int64_t>(tensor.storage().nbytes())};
+  int64_t offset = tensor.storage_offset();
+  if (is_fractal(tensor)) {
+    const FormattedStorage& storage = *formatted_storage(tensor);
+    const auto [count, strips, rows, width] = storage.fractal_sizes();
+    capacity.assign(storage.sizes.begin(), storage.sizes.end() - 2);
+    capacity.append({strips, rows / 16, 16, width});
+  }
+  if (is_half_byte(dtype)) {
+    const size_t packed = packed_dimension(strides);
+    for (size_t dim = 0; dim < sizes.size(); ++dim) (dim == packed ? sizes : strides)[dim] *= 2;
+    offset *= 2;
+    capacity.back() *= 2;
+  }
+  return cann::aclCreateTensor(sizes.data(), sizes.size(), dtype, strides.data(), offset,
+                               is_fractal(tensor) ? ACL_FORMAT_FRACTAL_NZ : ACL_FORMAT_ND,
+                               capacity.data(), capacity.size(),
+                               const_cast<void*>(tensor.storage().data()));
 }
 
 aclTensor* make_handle(In tensor) {
-  if (is_fractal(tensor)) [[unlikely]] {
-    return make_fractal_handle(tensor);
+  const aclDataType dtype = acl_dtype(tensor.scalar_type());
+  if (is_fractal(tensor) || (is_half_byte(dtype) && tensor.dim() > 0)) [[unlikely]] {
+    return make_unusual_handle(tensor);
   }
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
   const c10::StorageImpl& storage = *impl.unsafe_storage().unsafeGetStorageImpl();
   const IntArrayRef sizes = impl.sizes();
   const auto capacity =
       static_cast<int64_t>(storage.nbytes() >> std::countr_zero(impl.dtype().itemsize()));
-  return cann::aclCreateTensor(sizes.data(), sizes.size(), acl_dtype(tensor.scalar_type()),
-                               impl.strides().data(), impl.storage_offset(),
-                               format_for(sizes.size()), &capacity, 1,
+  return cann::aclCreateTensor(sizes.data(), sizes.size(), dtype, impl.strides().data(),
+                               impl.storage_offset(), format_for(sizes.size()), &capacity, 1,
                                const_cast<void*>(storage.data()));
 }
 

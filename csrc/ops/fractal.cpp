@@ -58,10 +58,12 @@ std::array<int64_t, 4> FormattedStorage::fractal_sizes() const {
           width};
 }
 
-bool is_whole_fractal_matrix(In tensor) {
-  if (!is_fractal(tensor) || tensor.dim() != 2) return false;
+bool is_whole_fractal_matrix(In tensor) { return tensor.dim() == 2 && is_whole_fractal(tensor); }
+
+bool is_whole_fractal(In tensor) {
+  if (!is_fractal(tensor) || tensor.dim() < 2) return false;
   const FormattedStorage& storage = *formatted_storage(tensor);
-  const Tensor upright = tensor.is_contiguous() ? tensor : tensor.t();
+  const Tensor upright = tensor.is_contiguous() ? tensor : tensor.mT();
   return upright.is_contiguous() && upright.sizes() == storage.sizes &&
          tensor.storage_offset() == 0 && tensor.scalar_type() == storage.dtype;
 }
@@ -80,6 +82,14 @@ void pack(const c10::StorageImpl& fractal, const c10::Storage& plain) {
   steps.padded.zero_();
   copy_on_device(steps.content, steps.in(plain));
   copy_on_device(steps.packed, steps.padded);
+}
+
+Tensor to_fractal(In tensor) {
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  const c10::Storage storage(c10::make_intrusive<FormattedStorage>(tensor, ACL_FORMAT_FRACTAL_NZ));
+  pack(*storage.unsafeGetStorageImpl(), tensor.clone(at::MemoryFormat::Contiguous).storage());
+  return tensor_over(storage, tensor.sizes(), c10::contiguous_strides(tensor.sizes()), 0,
+                     tensor.scalar_type());
 }
 
 void make_plain(In fractal) {

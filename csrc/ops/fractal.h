@@ -34,11 +34,15 @@ inline bool is_fractal(In tensor) {
   return storage && !storage.resizable() && formatted_storage(tensor) != nullptr;
 }
 
-// All of a fractal matrix, transposed or not.
+// All of a fractal tensor, with its matrices transposed or not.
+bool is_whole_fractal(In tensor);
 bool is_whole_fractal_matrix(In tensor);
 
 c10::Storage unpack(const c10::StorageImpl& fractal);
 void pack(const c10::StorageImpl& fractal, const c10::Storage& plain);
+
+// A fractal copy, whatever torch.npu.config allows, for the entries that read nothing else.
+Tensor to_fractal(In tensor);
 
 // For good, and for every tensor that shares the storage.
 void make_plain(In fractal);

@@ -50,6 +50,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
 #include "csrc/cann/dtypes.inc"
 #undef ACL_DTYPE
     auto& types = capability.capability_data.supported_scalar_types;
+    types.has_Bits8 = types.has_Bits4x2 = types.has_Bits2x4 = types.has_Bits1x8 = 0;
     types.has_BFloat16 = chip().has_bfloat16;
     types.has_Float8_e5m2 = types.has_Float8_e4m3fn = types.has_Float8_e8m0fnu = chip().is_950;
     return capability;

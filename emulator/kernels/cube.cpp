@@ -1,5 +1,6 @@
 #include "emulator/kernels/cube.h"
 
+#include "emulator/kernels/narrow_numbers.h"
 #include "emulator/opapi/handles.h"
 #include "emulator/opapi/validate.h"
 
@@ -49,6 +50,40 @@ Tensor cube_operand(In tensor, int8_t math_type) {
   if (!tensor.defined() || is_read_exactly(tensor, math_type)) return tensor;
   if (tensor.scalar_type() != at::kFloat) return widened(tensor);
   return rounds_to_float16(math_type) ? widened(tensor.to(at::kHalf)) : round_to_hf32(tensor);
+}
+
+Tensor cube_product(In left, In right) {
+  const auto is_integer = [](In tensor) {
+    return tensor.scalar_type() == at::kChar || tensor.scalar_type() == kInt4;
+  };
+  const Tensor wide_left = decoded(left);
+  const Tensor wide_right = decoded(right);
+  if (!is_integer(left) || !is_integer(right)) return wide_left.matmul(wide_right);
+  constexpr int64_t kExactTerms = 1024;  // their sum fits the 24 bits of a float32
+  Tensor sum;
+  for (int64_t start = 0; start == 0 || start < wide_left.size(-1); start += kExactTerms) {
+    const Tensor part = wide_left.slice(-1, start, start + kExactTerms)
+                            .matmul(wide_right.slice(-2, start, start + kExactTerms))
+                            .to(at::kInt);
+    sum = sum.defined() ? sum.add_(part) : part;
+  }
+  return sum;
+}
+
+Tensor from_fractal(In tensor) {
+  if (tensor.numel() == 0) return tensor;
+  if (!tensor.is_contiguous() && tensor.mT().is_contiguous()) return from_fractal(tensor.mT()).mT();
+  const int64_t width = tensor.itemsize() == 1 ? 32 : 16;
+  const int64_t rows = tensor.size(-2);
+  const int64_t strips = (tensor.size(-1) + width - 1) / width;
+  const int64_t strip = (rows + 15) / 16 * 16 * width;
+  const int64_t count = tensor.numel() / rows / tensor.size(-1);
+  const Tensor bytes = tensor.itemsize() == 1 ? tensor.view(at::kByte) : tensor;
+  return bytes.as_strided({count, rows, strips, width}, {strips * strip, width, strip, 1})
+      .flatten(2)
+      .narrow(2, 0, tensor.size(-1))
+      .reshape(tensor.sizes())
+      .view(tensor.scalar_type());
 }
 
 }  // namespace emu

@@ -93,20 +93,6 @@ void multiply_add(In self, In left, In right, const Scalar& beta, const Scalar& 
   out.copy_(product);
 }
 
-// See Note [Fractal storage].
-Tensor from_fractal(In matrix) {
-  constexpr int64_t kBlock = 16;
-  const bool transposed = !matrix.is_contiguous();
-  const int64_t rows = matrix.size(transposed ? 1 : 0);
-  const int64_t columns = matrix.size(transposed ? 0 : 1);
-  const int64_t strip = (rows + kBlock - 1) / kBlock * kBlock * kBlock;
-  const Tensor plain =
-      matrix.as_strided({rows, (columns + kBlock - 1) / kBlock, kBlock}, {kBlock, strip, 1})
-          .flatten(1)
-          .narrow(1, 0, columns);
-  return transposed ? plain.t() : plain;
-}
-
 }  // namespace
 
 CHECKED_KERNEL(Mm, (check_cube<0, 3>), multiply);

@@ -27,12 +27,6 @@ Tensor parameter_or_ones(In tensor, IntArrayRef sizes) {
 // Before the 950, batch norm's saveInvstd holds the variance, despite its name.
 bool saves_variance() { return operator_settings().chip.family != Family::k950; }
 
-at::DimVector dimensions(int64_t first, int64_t last) {
-  at::DimVector dims;
-  for (int64_t dim = first; dim < last; ++dim) dims.push_back(dim);
-  return dims;
-}
-
 }  // namespace
 
 KERNEL(BatchNorm, [](In input, In weight, In bias, Out running_mean, Out running_var, bool training,
@@ -104,14 +98,6 @@ KERNEL(GroupNormBackward, [](In grad, In input, In mean, In rstd, In weight, int
                                      parameter_or_ones(weight, channels), batch, channels, area,
                                      groups, gradient_mask(wanted)),
       grad_input, grad_weight, grad_bias);
-});
-
-KERNEL(RmsNorm, [](In input, In gamma, double epsilon, Out out, Out rstd_out) {
-  const Tensor x = widened(input);
-  const auto inner = dimensions(x.dim() - gamma.dim(), x.dim());
-  const Tensor rstd = x.square().mean(inner, /*keepdim=*/true).add_(epsilon).rsqrt_();
-  store(out, (x * rstd).mul_(widened(gamma)));
-  store(rstd_out, rstd);
 });
 
 KERNEL(RmsNormGrad, [](In grad, In input, In rstd, In gamma, Out grad_input, Out grad_gamma) {

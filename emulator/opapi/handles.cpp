@@ -114,6 +114,10 @@ aclTensor* aclCreateTensor(const int64_t* viewDims, uint64_t viewDimsNum, aclDat
   view.within_storage &= view.numel == 0 || storageDimsNum == 0 || offset + reach < capacity;
   // The strides of a fractal matrix only say whether it is transposed.
   if (format == ACL_FORMAT_FRACTAL_NZ) view.bytes = capacity * element_size(dataType);
+  if (is_half_byte(dataType)) [[unlikely]] {
+    view.address = static_cast<char*>(tensorData) + offset / 2;
+    view.bytes = (view.bytes + 1) / 2;
+  }
   return tensor;
 }
 

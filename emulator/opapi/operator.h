@@ -42,6 +42,7 @@ struct Operator {
   Shapes shapes;
   aclnn::ParameterSet same_dtype;
   aclnn::ParameterSet tagged_by_rank;
+  void (*rules)(const Word* arguments);  // may be null
 };
 
 aclnnStatus plan(const Operator& op, const Word* arguments, uint64_t* workspace_size,

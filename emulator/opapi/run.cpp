@@ -32,7 +32,17 @@ class OperandImpl final : public c10::TensorImpl {
     data_type_ = caffe2::TypeMeta::fromScalarType(scalar_type(view.dtype));
     const c10::IntArrayRef sizes(view.sizes().data(), view.rank);
     const c10::IntArrayRef strides(view.strides().data(), view.rank);
+    if (is_half_byte(view.dtype) && view.rank > 0) [[unlikely]] {
+      return lay_out_pairs(at::DimVector(sizes), at::DimVector(strides));
+    }
     if (sizes == sizes_default() && strides == strides_default()) return;
+    set_sizes_and_strides(sizes, strides);
+  }
+
+ private:
+  void lay_out_pairs(at::DimVector sizes, at::DimVector strides) {
+    const size_t packed = packed_dimension(strides);
+    for (size_t dim = 0; dim < sizes.size(); ++dim) (dim == packed ? sizes : strides)[dim] /= 2;
     set_sizes_and_strides(sizes, strides);
   }
 };
@@ -150,7 +160,7 @@ class Frame {
     size_t index = 0;
     call.for_each_view([&](size_t position, const View& view) {
       const at::IntArrayRef sizes = tensors_[index++].sizes();
-      if (!declared.written.contains(position)) return;
+      if (!declared.written.contains(position) || is_half_byte(view.dtype)) return;
       if (call.found_shapes) return call.found_shapes->sizes.push_back(sizes.vec());
       TORCH_CHECK(std::ranges::equal(sizes, view.sizes()), declared.parameter_name(position),
                   " needs the shape ", sizes);

@@ -86,7 +86,7 @@ Json describe(Kind kind, aclnn::Word word) {
     case Kind::kBoolArray:
       return describe(from_word<const aclBoolArray*>(word));
     case Kind::kText:
-      return json(from_word<const char*>(word));
+      return word != 0 ? json(from_word<const char*>(word)) : Json{"null"};
     case Kind::kDataType:
       return json(dtype_name(from_word<aclDataType>(word)));
     case Kind::kBool:

@@ -42,6 +42,7 @@ class Validator {
     }
     for (position_ = 0; position_ < declared_.kinds.size(); ++position_) check_argument();
     check_shapes();
+    if (op_.rules != nullptr) op_.rules(arguments_);
     if (op_.kernel.check != nullptr) op_.kernel.check(arguments_);
     return needs_;
   }
@@ -98,6 +99,7 @@ class Validator {
           needs_.words += array->items.size() / 8 + 1;
         break;
       case Kind::kText:
+        if (arguments_[position_] == 0 && declared_.optional.contains(position_)) break;
         if (arguments_[position_] == 0) refuse(" is null");
         needs_.words += std::strlen(from_word<const char*>(arguments_[position_])) / 8 + 1;
         break;
@@ -117,7 +119,8 @@ class Validator {
     }
     if (!view.within_storage) refuse(" ", view, " reaches outside its storage");
     if (declared_.fractal.contains(position_)) {
-      if (view.format != ACL_FORMAT_FRACTAL_NZ) refuse(" must have the format FRACTAL_NZ");
+      if (view.format != ACL_FORMAT_FRACTAL_NZ && view.numel > 0)
+        refuse(" must have the format FRACTAL_NZ");
     } else if (!is_plain(view.format)) {
       refuse(" has format ", +view.format, ", which is not emulated");
     }
@@ -128,10 +131,21 @@ class Validator {
     const bool placeholder = view.numel == 0 && (declared_.optional.contains(position_) ||
                                                  declared_.kinds[position_] == Kind::kTensorList);
     if (!placeholder || element_size(view.dtype) == 0) check_dtype(view.dtype, limits);
+    if (is_half_byte(view.dtype)) check_pairs(view);
     if (view.contiguous) return;
     if (declared_.dense.contains(position_)) refuse(" ", view, " must be contiguous");
     // The card gathers such an operand in the workspace, except that its cube unit can transpose.
     if (op_.shapes != Shapes::kMatmul) needs_.workspace += view.numel * element_size(view.dtype);
+  }
+
+  void check_pairs(const View& view) const {
+    bool paired = view.rank > 0;
+    for (size_t dim = 0; paired && dim < view.rank; ++dim) {
+      const bool packed = dim == packed_dimension(view.strides());
+      paired = packed ? view.sizes()[dim] % 2 == 0 && view.strides()[dim] == 1
+                      : view.sizes()[dim] == 1 || view.strides()[dim] % 2 == 0;
+    }
+    if (!paired && view.numel > 0) refuse(" ", view, " does not fill whole bytes");
   }
 
   void check_dtype(aclDataType dtype, const ParameterLimits& limits) {

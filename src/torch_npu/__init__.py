@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from torch_npu._dtypes import DTYPES
 from torch_npu_autoload import runtime_setting
 
 _OFF = runtime_setting() == "off"
@@ -19,15 +20,18 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"torch_npu.{name} is not available, since TORCH_NPU_RUNTIME=off")
     if name == "multiprocessing":
         return importlib.import_module("torch_npu.multiprocessing")
-    if isinstance(getattr(torch.ops.npu, name, None), torch._ops.OpOverloadPacket):
-        return globals().setdefault(name, getattr(torch.ops.npu, name))
+    if name in DTYPES:
+        return DTYPES[name]
+    for namespace in (torch.ops.npu, torch.ops.atb):
+        if isinstance(getattr(namespace, name, None), torch._ops.OpOverloadPacket):
+            return globals().setdefault(name, getattr(namespace, name))
     raise AttributeError(f"module 'torch_npu' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
     operators = torch._C._dispatch_get_all_op_names()
-    ours = {name[5:].partition(".")[0] for name in operators if name.startswith("npu::")}
-    return sorted(ours.union(globals()))
+    ours = {name[5:].partition(".")[0] for name in operators if name[:5] in ("npu::", "atb::")}
+    return sorted(ours.union(globals(), DTYPES))
 
 
 if not _OFF:

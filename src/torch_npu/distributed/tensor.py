@@ -1,32 +1,91 @@
-"""How DTensor may shard the torch_npu operators that are not composed of ATen's."""
+"""Lets DTensor run the torch_npu operators, as `_sharding/` says that each may be split."""
 
+import math
+from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch.distributed.tensor import Partial, Placement, Replicate, Shard
-from torch.distributed.tensor.experimental import register_sharding
+from torch._ops import OpOverload
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
+from torch.utils._pytree import tree_leaves, tree_map_only
 
-from torch_npu import _meta_kernels  # noqa: F401  DTensor takes shapes from them
-
-# The placements of the results and of the tensor arguments, for each way to run an operator.
-_Ways = list[tuple[list[Placement], list[Placement]]]
-_WHOLE = Replicate()
+from torch_npu.distributed._sharding import SUM, Way, primitive_operators, ways_to_split
 
 
-def _by_rows(values: Any, gamma: Any) -> list[Placement]:
-    return [_WHOLE, *(Shard(dim) for dim in range(values.ndim - gamma.ndim))]
+def _wanted(way: Way, name: str, tensor: torch.Tensor) -> Placement:
+    dim = way.dim_of(name, tensor)
+    return Replicate() if dim is None else Shard(dim)
 
 
-def _rms_norm(values: Any, gamma: Any, epsilon: float = 1e-6) -> _Ways:
-    return [([rows, rows], [rows, _WHOLE]) for rows in _by_rows(values, gamma)]
-
-
-def _rms_norm_backward(grad: Any, values: Any, gamma: Any, rstd: Any) -> _Ways:
-    return [
-        ([rows, _WHOLE if rows == _WHOLE else Partial()], [rows, rows, _WHOLE, rows])
-        for rows in _by_rows(values, gamma)
+def _choose(op: OpOverload, named: dict[str, Any], mesh: Any) -> list[Way]:
+    """For each dimension of the mesh, the way that divides evenly and moves the fewest bytes."""
+    tensors = [
+        (name, leaf)
+        for name, value in named.items()
+        for leaf in tree_leaves(value)
+        if isinstance(leaf, torch.Tensor)
     ]
+    written = {argument.name for argument in op._schema.arguments if argument.is_write}
+
+    def cost(way: Way, axis: int) -> float:
+        moved = 0.0
+        for name, tensor in tensors:
+            now = tensor.placements[axis] if isinstance(tensor, DTensor) else Replicate()
+            if now != _wanted(way, name, tensor):
+                moved += math.inf if name in written else (now != Replicate()) * tensor.nbytes
+        return moved
+
+    chosen: list[Way] = []
+    ways = list(ways_to_split(op, SimpleNamespace(**named)))
+    for axis in range(mesh.ndim):
+        parts = mesh.size(axis) * math.prod(
+            mesh.shape[i] for i in range(axis) if chosen[i].arguments
+        )
+        even = [way for way in ways if way.divides(named, parts)]
+        costs = [(cost(way, axis), way) for way in (Way({}), *even)]
+        least, best = min(costs, key=lambda pair: pair[0])
+        if least == math.inf:
+            raise RuntimeError(f"{op} cannot write to {', '.join(written)} as it is now sharded")
+        chosen.append(best)
+    return chosen
 
 
-register_sharding(torch.ops.npu.npu_rms_norm.default)(_rms_norm)
-register_sharding(torch.ops.npu.npu_rms_norm_backward.default)(_rms_norm_backward)
+def _run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    schema = op._schema.arguments
+    named = {argument.name: argument.default_value for argument in schema}
+    named |= dict(zip(named, args, strict=False)) | kwargs
+    mesh = next(leaf for leaf in tree_leaves(named) if isinstance(leaf, DTensor)).device_mesh
+    ways = _choose(op, named, mesh)
+
+    def local(name: str, value: Any) -> Any:
+        def part(tensor: torch.Tensor) -> torch.Tensor:
+            placements = [_wanted(way, name, tensor) for way in ways]
+            if not isinstance(tensor, DTensor):
+                if not any(placement.is_shard() for placement in placements):
+                    return tensor
+                tensor = DTensor.from_local(tensor, mesh)
+            return tensor.redistribute(mesh, placements)._local_tensor
+
+        parts = math.prod(mesh.size(axis) for axis, way in enumerate(ways) if name in way.divided)
+        return value // parts if parts > 1 else tree_map_only(torch.Tensor, part, value)
+
+    def spread(index: int, result: Any) -> Any:
+        def whole(tensor: torch.Tensor) -> DTensor:
+            dims = [way.dim_of_result(index, tensor) for way in ways]
+            placements = [
+                Replicate() if dim is None else Partial() if dim == SUM else Shard(dim)
+                for dim in dims
+            ]
+            return DTensor.from_local(tensor, mesh, placements)
+
+        return tree_map_only(torch.Tensor, whole, result)
+
+    with torch.no_grad():
+        results = op(**{name: local(name, value) for name, value in named.items()})
+        if isinstance(results, tuple):
+            return tuple(spread(index, result) for index, result in enumerate(results))
+        return spread(0, results)
+
+
+# register_sharding can neither move keyword arguments nor divide a count of heads.
+DTensor._op_dispatcher._custom_op_handlers.update(dict.fromkeys(primitive_operators(), _run))

@@ -1,0 +1,93 @@
+#include "emulator/kernels/rows.h"
+
+#include "emulator/kernels/vectorized.h"
+
+namespace emu {
+namespace {
+
+// These conversions have no branches, unlike c10's, so they become vector code.
+
+VECTORIZED void from_bfloat16(const uint16_t* source, float* target, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) target[i] = std::bit_cast<float>(uint32_t{source[i]} << 16);
+}
+
+VECTORIZED void to_bfloat16(const float* source, uint16_t* target, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    const auto bits = std::bit_cast<uint32_t>(source[i]);
+    const uint32_t rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    target[i] = (bits & 0x7fffffff) > 0x7f800000 ? 0x7fc0 : rounded;
+  }
+}
+
+// Moves the bits into place, and lets a product mend the exponent's bias and the subnormals.
+VECTORIZED void from_float16(const uint16_t* source, float* target, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    const uint32_t half = source[i];
+    const uint32_t shifted = (half & 0x7fff) << 13;
+    const float tiny = std::bit_cast<float>(shifted + (113U << 23)) - 0x1p-14F;
+    const uint32_t usual = shifted + (shifted >= 0x0f800000 ? 224U << 23 : 112U << 23);
+    const uint32_t bits = shifted < 0x00800000 ? std::bit_cast<uint32_t>(tiny) : usual;
+    target[i] = std::bit_cast<float>(bits | (half & 0x8000) << 16);
+  }
+}
+
+VECTORIZED void to_float16(const float* source, uint16_t* target, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    const auto bits = std::bit_cast<uint32_t>(source[i]);
+    const uint32_t size = bits & 0x7fffffff;
+    // Adding 0.5 rounds to a multiple of 2^-24, the step of the subnormals.
+    const uint32_t tiny = std::bit_cast<uint32_t>(std::bit_cast<float>(size) + 0.5F) - 0x3f000000;
+    const uint32_t usual = (size - (112U << 23) + 0xfff + (size >> 13 & 1)) >> 13;
+    const uint32_t huge = size > 0x7f800000 ? 0x7e00 : 0x7c00;
+    const uint32_t half = size >= 0x47800000 ? huge : size < 0x38800000 ? tiny : usual;
+    target[i] = half | (bits >> 16 & 0x8000);
+  }
+}
+
+int64_t offset_of_row(In tensor, int64_t row) {
+  const IntArrayRef sizes = tensor.sizes();
+  const IntArrayRef strides = tensor.strides();
+  int64_t offset = 0;
+  for (size_t dim = sizes.size() - 1; dim-- > 0; row /= sizes[dim]) {
+    offset += row % sizes[dim] * strides[dim];
+  }
+  return offset;
+}
+
+}  // namespace
+
+RowReader::RowReader(In tensor) : tensor_(tensor.stride(-1) == 1 ? tensor : tensor.contiguous()) {}
+
+const float* RowReader::read(int64_t row, float* buffer) const {
+  const int64_t offset = offset_of_row(tensor_, row);
+  if (tensor_.scalar_type() == at::kFloat) return tensor_.const_data_ptr<float>() + offset;
+  const auto* source = static_cast<const uint16_t*>(tensor_.const_data_ptr()) + offset;
+  (tensor_.scalar_type() == at::kHalf ? from_float16 : from_bfloat16)(source, buffer,
+                                                                      tensor_.size(-1));
+  return buffer;
+}
+
+RowWriter::RowWriter(In result)
+    : result_(result),
+      dense_(result.is_contiguous() ? result : at::empty(result.sizes(), result.options())) {}
+
+float* RowWriter::place(int64_t row, float* buffer) const {
+  if (dense_.scalar_type() != at::kFloat) return buffer;
+  return dense_.data_ptr<float>() + row * dense_.size(-1);
+}
+
+void RowWriter::write(int64_t row, const float* values) const {
+  if (dense_.scalar_type() == at::kFloat) return;
+  auto* target = static_cast<uint16_t*>(dense_.data_ptr()) + row * dense_.size(-1);
+  (dense_.scalar_type() == at::kHalf ? to_float16 : to_bfloat16)(values, target, dense_.size(-1));
+}
+
+void RowWriter::finish() const {
+  if (!dense_.is_same(result_)) result_.copy_(dense_);
+}
+
+}  // namespace emu

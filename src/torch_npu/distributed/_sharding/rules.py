@@ -1,0 +1,80 @@
+"""How a sharding rule is written."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch.utils._pytree import tree_leaves
+
+SUM = 1000  # in place of a result's dimension: the ranks' results add up to the whole
+
+
+@dataclass
+class Way:
+    """The dimension along which each tensor is split. The others, and size 1, stay whole."""
+
+    arguments: dict[str, int]
+    results: tuple[int | None, ...] = ()
+    divided: tuple[str, ...] = ()  # integer arguments, such as a count of heads
+
+    def dim_of(self, name: str, tensor: torch.Tensor) -> int | None:
+        dim = self.arguments.get(name)
+        if dim is None or not -tensor.ndim <= dim < tensor.ndim or tensor.shape[dim] <= 1:
+            return None
+        return dim % tensor.ndim
+
+    def dim_of_result(self, index: int, tensor: torch.Tensor) -> int | None:
+        dim = self.results[index] if index < len(self.results) and tensor.numel() > 0 else None
+        return dim if dim in (None, SUM) else dim % tensor.ndim
+
+    def divides(self, named: dict[str, Any], parts: int) -> bool:
+        sizes = [
+            tensor.shape[dim]
+            for name in self.arguments
+            for tensor in tree_leaves(named.get(name))
+            if tensor is not None and (dim := self.dim_of(name, tensor)) is not None
+        ]
+        counts = [named[name] for name in self.divided if name in named]
+        return bool(sizes) and all(size % parts == 0 for size in sizes + counts)
+
+
+# Takes the arguments of a call as attributes.
+Rule = Callable[[Any], Iterable[Way]]
+_RULES: dict[str, Rule] = {}
+
+
+def rule(*operators: str) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        _RULES.update(dict.fromkeys(operators, function))
+        return function
+
+    return register
+
+
+def along(names: str, dim: int, *results: int | None) -> Way:
+    return Way(dict.fromkeys(names.split(), dim), results)
+
+
+def by_rows(operators: str, names: str, results: int = 1, inner: int = 1) -> None:
+    """These tensors and the results share all but the last `inner` dimensions of the first."""
+
+    @rule(*operators.split())
+    def split(a: Any) -> Iterator[Way]:
+        for dim in range(getattr(a, names.split()[0]).ndim - inner):
+            yield along(names, dim, *[dim] * results)
+
+
+def ways_to_split(op: OpOverload, arguments: Any) -> Iterable[Way]:
+    found = _RULES.get(op.name().partition("::")[2])
+    return found(arguments) if found else ()
+
+
+def primitive_operators() -> Iterator[OpOverload]:
+    for qualified in torch._C._dispatch_get_all_op_names():
+        namespace, _, name = qualified.partition("::")
+        has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+        if namespace in ("npu", "atb") and has_kernel(qualified, "Meta"):
+            name, _, overload = name.partition(".")
+            yield getattr(getattr(getattr(torch.ops, namespace), name), overload or "default")
