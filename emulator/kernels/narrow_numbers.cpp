@@ -4,6 +4,9 @@
 
 #include <cmath>
 
+#include "emulator/kernels/rows.h"
+#include "emulator/kernels/vectorized.h"
+
 namespace emu {
 namespace {
 
@@ -49,10 +52,22 @@ float value_of(ScalarType dtype, int code) {
 
 int count_codes(ScalarType dtype) { return is_paired(dtype) ? 16 : 256; }
 
+enum class Rounding : uint8_t { kEven, kAway, kFloor, kCeil, kTrunc, kHybrid };
+
+Rounding rounding_for(ScalarType dtype, std::string_view name) {
+  constexpr std::array kNames{"rint", "round", "floor", "ceil", "trunc", "hybrid"};
+  const auto* found = std::ranges::find(kNames, name);
+  TORCH_CHECK(found != kNames.end() && (name != "hybrid" || dtype == kHiFloat8),
+              "this result cannot be rounded as '", name, "'");
+  // The card cannot round HiFloat8's ties to even.
+  if (dtype == kHiFloat8 && name == "rint") return Rounding::kAway;
+  return static_cast<Rounding>(found - kNames.begin());
+}
+
 // Finds the code of a float by a search among the format's finite values.
 class Encoder {
  public:
-  Encoder(ScalarType dtype, std::string_view rounding) : rounding_(rounding) {
+  Encoder(ScalarType dtype, std::string_view rounding) : rounding_(rounding_for(dtype, rounding)) {
     for (int code = 0; code < count_codes(dtype); ++code) {
       const float value = value_of(dtype, code);
       if (std::isnan(value) && (nan_ == 0 || code == 0x7f)) nan_ = code;
@@ -79,14 +94,23 @@ class Encoder {
   using Step = std::pair<float, uint8_t>;
 
   bool goes_down(float value, const Step& below, const Step& above) const {
-    if (rounding_ == "floor" || rounding_ == "ceil") return rounding_ == "floor";
-    if (rounding_ == "trunc") return value > 0;
+    if (rounding_ == Rounding::kFloor) return true;
+    if (rounding_ == Rounding::kCeil) return false;
+    if (rounding_ == Rounding::kTrunc) return value > 0;
+    if (rounding_ == Rounding::kHybrid && (std::abs(value) < 0x1p-3F || std::abs(value) >= 16)) {
+      // Stochastic where the steps are coarse. The value's own lowest bits are the random number.
+      const float inner = value > 0 ? below.first : above.first;
+      const float share = std::abs(value - inner) / (above.first - below.first);
+      const auto threshold = static_cast<float>(std::bit_cast<uint32_t>(value) & 0x3fff);
+      const bool grows = std::abs(value) >= 0x1p-23F && share * 0x4000 >= threshold;
+      return grows == (value < 0);
+    }
     const double excess = 2.0 * value - below.first - above.first;
     if (excess != 0) return excess < 0;
-    return rounding_ == "rint" ? below.second % 2 == 0 : value < 0;
+    return rounding_ == Rounding::kEven ? below.second % 2 == 0 : value < 0;
   }
 
-  std::string_view rounding_;
+  Rounding rounding_;
   std::vector<Step> ladder_;
   uint8_t nan_ = 0;
   uint8_t negative_zero_ = 0;
@@ -104,12 +128,58 @@ Tensor float_codes(In values, ScalarType dtype, std::string_view rounding) {
   return codes;
 }
 
-Tensor rounded(In values, std::string_view rounding) {
-  if (rounding == "floor") return values.floor();
-  if (rounding == "ceil") return values.ceil();
-  if (rounding == "trunc") return values.trunc();
-  if (rounding == "rint") return values.round();
+Tensor rounded(In values, Rounding rounding) {
+  if (rounding == Rounding::kFloor) return values.floor();
+  if (rounding == Rounding::kCeil) return values.ceil();
+  if (rounding == Rounding::kTrunc) return values.trunc();
+  if (rounding == Rounding::kEven) return values.round();
   return at::where(values.frac().abs() == 0.5, values.trunc() + values.sign(), values.round());
+}
+
+Tensor integer_codes(In values, ScalarType dtype, std::string_view rounding) {
+  const Tensor whole = rounded(values, rounding_for(dtype, rounding));
+  if (dtype == at::kByte) return whole.nan_to_num_().clamp_(0, UINT8_MAX);
+  if (dtype == at::kInt) return whole.to(at::kDouble).nan_to_num_().clamp_(INT32_MIN, INT32_MAX);
+  if (dtype != at::kChar && dtype != kInt4) return whole;
+  const float most = largest_of(dtype);
+  return whole.nan_to_num_().clamp_(-most - 1, most).to(at::kChar);
+}
+
+// Returns the scale.
+VECTORIZED float quantize_row_to_int8(const float* values, int8_t* codes, int64_t count) {
+  constexpr float kRounder = 12582912.0F;  // adding 1.5 * 2^23 leaves an integer in the low bits
+  // Magnitudes are ordered as their bits are, with NaN on top.
+  int32_t top = 0;
+#pragma omp simd reduction(max : top)
+  for (int64_t i = 0; i < count; ++i) {
+    const int32_t magnitude = std::bit_cast<int32_t>(values[i]) & INT32_MAX;
+    top = magnitude > top ? magnitude : top;
+  }
+  const float scale = std::bit_cast<float>(top) / INT8_MAX;
+  if (!std::isfinite(scale) || scale == 0) {
+    std::fill_n(codes, count, 0);
+    return scale;
+  }
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    const int32_t code =
+        std::bit_cast<int32_t>(values[i] / scale + kRounder) - std::bit_cast<int32_t>(kRounder);
+    codes[i] = static_cast<int8_t>(code > INT8_MAX ? INT8_MAX : code < INT8_MIN ? INT8_MIN : code);
+  }
+  return scale;
+}
+
+Tensor quantize_rows_to_int8(In result, In values) {
+  at::DimVector shape(values.sizes());
+  const int64_t width = std::exchange(shape.back(), 1);
+  Tensor scales = at::empty(shape, at::kFloat);
+  const RowReader reader(values);
+  auto* codes = result.data_ptr<int8_t>();
+  auto* found = scales.data_ptr<float>();
+  for_each_row<1>(scales.numel(), width, [&](int64_t row, const auto& buffers) {
+    found[row] = quantize_row_to_int8(reader.read(row, buffers[0]), codes + row * width, width);
+  });
+  return scales;
 }
 
 // With the pairs along the last dimension.
@@ -139,11 +209,8 @@ void encode(In result, In values, std::string_view rounding) {
   Tensor codes = values;
   if (is_narrow_float(dtype)) {
     codes = float_codes(values, dtype, rounding);
-  } else if (values.is_floating_point() && (dtype == at::kChar || dtype == kInt4)) {
-    const float most = largest_of(dtype);
-    codes = rounded(values, rounding).nan_to_num_().clamp_(-most - 1, most).to(at::kChar);
   } else if (values.is_floating_point() && !result.is_floating_point()) {
-    codes = rounded(values, rounding);
+    codes = integer_codes(values, dtype, rounding);
   }
   if (is_paired(dtype)) {
     const Tensor pairs = codes.to(at::kByte).bitwise_and(15).reshape({-1, 2});
@@ -154,13 +221,20 @@ void encode(In result, In values, std::string_view rounding) {
 }
 
 float largest_of(ScalarType dtype) {
-  if (is_narrow_float(dtype)) return Encoder(dtype, "").largest();
+  if (is_narrow_float(dtype)) return Encoder(dtype, "rint").largest();
   return dtype == kInt4 ? 7 : 127;
 }
 
 Tensor quantize_rows(In result, In values) {
-  Tensor scales = values.abs().amax(-1, /*keepdim=*/true) / largest_of(result.scalar_type());
-  encode(result, values / scales.masked_fill(scales == 0, 1));
+  const ScalarType dtype = values.scalar_type();
+  if (result.scalar_type() == at::kChar && result.is_contiguous() && values.dim() > 0 &&
+      result.numel() == values.numel() &&
+      (dtype == at::kFloat || dtype == at::kHalf || dtype == at::kBFloat16)) {
+    return quantize_rows_to_int8(result, values);
+  }
+  const Tensor wide = widened(values);
+  Tensor scales = wide.abs().amax(-1, /*keepdim=*/true) / largest_of(result.scalar_type());
+  encode(result, wide / scales.masked_fill(scales == 0, 1));
   return scales;
 }
 
