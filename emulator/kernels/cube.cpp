@@ -1,6 +1,9 @@
 #include "emulator/kernels/cube.h"
 
+#include <ATen/Parallel.h>
+
 #include "emulator/kernels/narrow_numbers.h"
+#include "emulator/kernels/vectorized.h"
 #include "emulator/opapi/handles.h"
 #include "emulator/opapi/validate.h"
 
@@ -24,6 +27,90 @@ Tensor round_to_hf32(In tensor) {
   constexpr int32_t kDropped = 1 << 12;
   const Tensor rounded = (tensor.view(at::kInt) + kDropped / 2).bitwise_and_(-kDropped);
   return at::where(tensor.isfinite(), rounded.view(at::kFloat), tensor);
+}
+
+// Rows of int8, widened to int16, times a matrix of int8. Only the weight may have gaps.
+struct IntegerProduct {
+  const int16_t* left;
+  const int8_t* right;
+  int32_t* sums;
+  int64_t rows, depth, columns;
+  int64_t stride;  // between the weight's columns if it is transposed, or else its rows
+};
+
+VECTORIZED void sum_down_columns(const IntegerProduct& p, int64_t first, int64_t last) {
+  const int64_t depth = p.depth;
+  for (int64_t column = first; column < last; ++column) {
+    const int8_t* weights = p.right + column * p.stride;
+    for (int64_t row = 0; row < p.rows; ++row) {
+      const int16_t* x = p.left + row * depth;
+      int32_t sum = 0;
+      for (int64_t k = 0; k < depth; ++k) sum += x[k] * int16_t{weights[k]};
+      p.sums[row * p.columns + column] = sum;
+    }
+  }
+}
+
+// Takes several of the weight's rows at once, to load and store the sums less often.
+template <int64_t kCount>
+[[gnu::always_inline]] inline void add_weight_rows(const IntegerProduct& p, int64_t k,
+                                                   int64_t first, int64_t last) {
+  const int64_t stride = p.stride;
+  const int8_t* weights = p.right + k * stride;
+  for (int64_t row = 0; row < p.rows; ++row) {
+    const int16_t* x = p.left + row * p.depth + k;
+    int32_t* sums = p.sums + row * p.columns;
+#pragma omp simd
+    for (int64_t column = first; column < last; ++column) {
+      int32_t sum = sums[column];
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kCount; ++i)
+        sum += static_cast<int16_t>(x[i] * weights[i * stride + column]);
+      sums[column] = sum;
+    }
+  }
+}
+
+VECTORIZED void sum_along_rows(const IntegerProduct& p, int64_t first, int64_t last) {
+  constexpr int64_t kTogether = 8;
+  int64_t k = 0;
+  for (; k + kTogether <= p.depth; k += kTogether) add_weight_rows<kTogether>(p, k, first, last);
+  for (; k < p.depth; ++k) add_weight_rows<1>(p, k, first, last);
+}
+
+// With few rows, converting the weight to float32 would cost more than the product.
+bool is_narrow_int8_product(In left, In right) {
+  constexpr int64_t kFewRows = 32;
+  constexpr int64_t kDepthThatOverflows = 1 << 17;
+  return left.scalar_type() == at::kChar && right.scalar_type() == at::kChar && right.dim() == 2 &&
+         left.size(-1) == right.size(0) && right.numel() > 0 &&
+         right.size(0) < kDepthThatOverflows && left.numel() <= kFewRows * right.size(0) &&
+         (right.stride(0) == 1 || right.stride(1) == 1);
+}
+
+Tensor narrow_int8_product(In left, In right) {
+  constexpr int64_t kPanel = 64;  // columns, a whole number of vectors
+  constexpr int64_t kTermsForThread = 1 << 17;
+  const int64_t depth = right.size(0);
+  const int64_t columns = right.size(1);
+  const bool transposed = right.stride(0) == 1;
+  const Tensor wide = left.to(at::kShort).contiguous();
+  at::DimVector shape(left.sizes());
+  shape.back() = columns;
+  Tensor sums = at::zeros(shape, at::kInt);
+  const IntegerProduct product{.left = wide.const_data_ptr<int16_t>(),
+                               .right = right.const_data_ptr<int8_t>(),
+                               .sums = sums.data_ptr<int32_t>(),
+                               .rows = left.numel() / depth,
+                               .depth = depth,
+                               .columns = columns,
+                               .stride = right.stride(transposed ? 1 : 0)};
+  const int64_t grain = kTermsForThread / (left.numel() * kPanel + 1) + 1;
+  at::parallel_for(0, (columns + kPanel - 1) / kPanel, grain, [&](int64_t first, int64_t last) {
+    (transposed ? sum_down_columns : sum_along_rows)(product, first * kPanel,
+                                                     std::min(last * kPanel, columns));
+  });
+  return sums;
 }
 
 }  // namespace
@@ -53,6 +140,7 @@ Tensor cube_operand(In tensor, int8_t math_type) {
 }
 
 Tensor cube_product(In left, In right) {
+  if (is_narrow_int8_product(left, right)) return narrow_int8_product(left, right);
   const auto is_integer = [](In tensor) {
     return tensor.scalar_type() == at::kChar || tensor.scalar_type() == kInt4;
   };

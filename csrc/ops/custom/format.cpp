@@ -2,6 +2,8 @@
 #include <c10/util/strides.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "csrc/ops/arguments.h"
+#include "csrc/ops/custom/labels.h"
 #include "csrc/ops/fractal.h"
 #include "csrc/ops/registration.h"
 #include "csrc/ops/settings.h"
@@ -68,11 +70,32 @@ struct Cast : torch::autograd::Function<Cast> {
   }
 };
 
+int64_t bits_in(int64_t code, const char* name) {
+  const std::optional<ScalarType> label = label_of_code(code);
+  TORCH_CHECK_VALUE(label, name, " is ", code, ", which is no dtype that CANN has");
+  return is_half_byte(acl_dtype(*label)) ? 4 : 8 * static_cast<int64_t>(c10::elementSize(*label));
+}
+
+// These ask for strips as wide as 32 bytes of customize_dtype, counted in numbers of input_dtype.
+// Here the width follows from the tensor's dtype. That changes no value, as a launch unpacks a
+// weight for an entry that would read it in other strips.
+void note_strip_width(In self, aclFormat format, MaybeInt customize_dtype, MaybeInt input_dtype) {
+  const int64_t bits = input_dtype ? bits_in(*input_dtype, "input_dtype") : 8 * self.element_size();
+  if (!customize_dtype) return;
+  const int64_t asked = 32 * bits / bits_in(*customize_dtype, "customize_dtype");
+  const int64_t bytes = self.element_size() == 4 ? 64 : 32;
+  static std::atomic_flag warned;
+  if (format == ACL_FORMAT_FRACTAL_NZ && asked != bytes && !warned.test_and_set()) {
+    warn(c10::str("The tensor gets strips of ", bytes, " bytes in place of the ", asked,
+                  " that customize_dtype asks for. Operators give the same results, but may "
+                  "have to unpack it first."));
+  }
+}
+
 Tensor cast(In self, int64_t asked, MaybeInt customize_dtype, MaybeInt input_dtype) {
-  TORCH_CHECK_NOT_IMPLEMENTED(!customize_dtype && !input_dtype,
-                              "npu_format_cast does not support customize_dtype or input_dtype");
   const int64_t current = format_of(self);
   const aclFormat format = granted(self, asked);
+  note_strip_width(self, format, customize_dtype, input_dtype);
   // A part of a fractal tensor is no fractal matrix itself.
   const bool done =
       format == current && (!is_fractal(self) || self.sizes() == formatted_storage(self)->sizes);

@@ -1,0 +1,81 @@
+"""Quantized products with a weight in each of the layouts that it may have."""
+
+import pytest
+import torch
+
+import torch_npu
+
+FRACTAL = torch_npu.Format.FRACTAL_NZ
+
+
+@pytest.fixture(autouse=True)
+def _private_formats(monkeypatch):
+    monkeypatch.setattr(torch.npu.config, "allow_internal_format", True)
+    torch.manual_seed(0)
+
+
+def sums(x, weight):
+    scale = torch.ones(1, device="npu")
+    return torch_npu.npu_quant_matmul(x.npu(), weight, scale, output_dtype=torch.int32).cpu()
+
+
+LAYOUTS = {
+    "plain": lambda w: w.npu(),
+    "transposed": lambda w: w.t().contiguous().npu().t(),
+    "with gaps": lambda w: w.repeat(1, 2).npu()[:, w.shape[1] :],
+    "every other": lambda w: w.repeat_interleave(2, 1).npu()[:, ::2],
+    "fractal": lambda w: torch_npu.npu_format_cast(w.npu(), FRACTAL),
+    "transposed fractal": lambda w: torch_npu.npu_format_cast(w.t().npu(), FRACTAL).t(),
+    "part of a fractal": lambda w: torch_npu.npu_format_cast(w.repeat(2, 1).npu(), FRACTAL)[
+        len(w) :
+    ],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 3, 1), (1, 1203, 333), (5, 1203, 70), (33, 1203, 9)])
+def test_int8_sums_are_exact(layout, m, k, n):
+    x, weight = (torch.randint(-128, 128, shape, dtype=torch.int8) for shape in ((m, k), (k, n)))
+    x[0, 1:] = weight[:, 0] = -128  # a sum that float32 cannot hold
+    assert torch.equal(sums(x, LAYOUTS[layout](weight)), x.int() @ weight.int())
+
+
+@pytest.mark.emulator
+def test_a_whole_fractal_weight_is_read_as_it_lies(run_python):
+    run_python(
+        """
+        import torch_npu
+
+        torch.npu.config.allow_internal_format = True
+        x, weight = (torch.randint(-9, 9, (2, 40, 40), device="npu").char() for _ in range(2))
+        scale = torch.rand(40, device="npu") / 10
+        for product in (
+            lambda w: torch_npu.npu_quant_matmul(x, w(weight), scale),
+            lambda w: torch_npu.npu_quant_matmul_gelu(x, w(weight), scale, scale),
+            lambda w: torch_npu.npu_transpose_batchmatmul(x.half(), w(weight.half())),
+        ):
+            assert product(lambda w: torch_npu.npu_format_cast(w, 29)).equal(product(lambda w: w))
+        calls = open("calls.jsonl").read()
+        for entry in ("QuantMatmul", "FusedQuantMatmul", "TransposeBatchMatMul"):
+            assert f'"aclnn{entry}WeightNz"' in calls
+        """,
+        NPU_EMU_TRACE="calls.jsonl",
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*strips of 64 bytes")
+@pytest.mark.parametrize("packs_first", [False, True])
+def test_int4_weights_may_be_cast_before_or_after_packing(packs_first):
+    x, weight = torch.randint(-4, 4, (3, 48)).half(), torch.randint(-8, 8, (48, 24)).int()
+    steps = [
+        lambda w: torch_npu.npu_format_cast(w, FRACTAL, customize_dtype=torch.int32),
+        torch_npu.npu_convert_weight_to_int4pack,
+    ]
+    held = steps[not packs_first](steps[packs_first](weight.npu()))
+    got = torch_npu.npu_weight_quant_batchmatmul(x.npu(), held, torch.ones(1).half().npu())
+    assert torch.equal(got.cpu().float(), x.float() @ weight.float())
+
+
+def test_a_cast_refuses_an_unknown_dtype():
+    with pytest.raises(ValueError, match="input_dtype is 999"):
+        torch_npu.npu_format_cast(torch.ones(2, 2, device="npu"), FRACTAL, input_dtype=999)
