@@ -1,6 +1,6 @@
 #include "csrc/cann/aclnn/creation.h"
 
-#include "emulator/kernels/kernel.h"
+#include "emulator/kernels/narrow_numbers.h"
 
 namespace emu {
 
@@ -19,7 +19,17 @@ KERNEL(Eye, [](int64_t rows, int64_t columns, Out out) { at::cpu::eye_out(out, r
 KERNEL(InplaceOne, [](Out self) { at::cpu::fill_(self, 1); });
 KERNEL(InplaceFillTensor, [](Out self, In value) { self.copy_(value.view(IntArrayRef())); });
 KERNEL(Cast, [](In self, ScalarType dtype, Out out) {
-  out.copy_(dtype == out.scalar_type() ? self : self.to(dtype));
+  if (dtype == kInt4) return encode(out, self);
+  const Tensor values = c10::isBitsType(self.scalar_type()) ? decoded(self) : self;
+  if (!c10::isBitsType(dtype)) {
+    out.copy_(dtype == out.scalar_type() ? values : values.to(dtype));
+    return;
+  }
+  const Tensor wide = decoded(values);
+  encode(out, wide);
+  if (dtype != kHiFloat8) return;
+  // Unlike quantization, a cast overflows, from halfway to the step after 32768.
+  out.view(at::kByte).masked_fill_(wide >= 40960, 0x6f).masked_fill_(wide <= -40960, 0xef);
 });
 
 KERNEL(Range, [](const Scalar& start, const Scalar& end, const Scalar& step, Out out) {

@@ -183,11 +183,46 @@ GROUPED = {"x": randn(6, 16), "scale": uniform(2, 9, 3, 16), "group_index": ends
 
 
 @case("npu_group_quant", **GROUPED, dst_dtype=torch.quint4x2)
+@case("npu_group_quant", **GROUPED, dst_dtype=torch.qint8)
 @case("npu_group_quant", **GROUPED, offset=uniform(5, 9, 1))
 def group_quant(x, scale, group_index, offset=0, dst_dtype=torch.int8):
     return saturated(by_group(x, scale, group_index) + offset, dst_dtype)
 
 
+E2M1, E1M2 = torch_npu.float4_e2m1fn_x2, torch_npu.float4_e1m2fn_x2
+HIFLOAT8 = torch_npu.hifloat8
+EVERY_BYTE = torch.arange(256, dtype=torch.uint8).view(4, 64)
+
+
+@case("npu_dtype_cast", ON_950, self=EVERY_BYTE, dtype=torch.float8_e4m3fn, input_dtype=E1M2)
+@case("_npu_narrow_cast", ON_950, self=EVERY_BYTE, dtype=torch.half, input_dtype=E2M1)
+@case("npu_dtype_cast", ON_950, self=EVERY_BYTE, dtype=torch.float32, input_dtype=HIFLOAT8)
+@case("npu_dtype_cast", ON_950, self=EVERY_BYTE.t(), dtype=torch.bfloat16, input_dtype=E2M1)
+def cast_from_narrow(self, dtype, input_dtype):
+    return decode(self, CODINGS[input_dtype])
+
+
+@case("npu_dtype_cast", ON_950, self=randn(4, 16) * 3, dtype=E2M1)
+@case("npu_dtype_cast", ON_950, self=bfloat(16, 4).t(), dtype=E1M2)
+def cast_to_narrow(self, dtype):
+    return saturated(self, dtype)
+
+
+@case("npu_dtype_cast", ON_950, self=decode(EVERY_BYTE, "hifloat8").float(), dtype=HIFLOAT8)
+def cast_gives_every_hifloat8(**_):
+    return EVERY_BYTE
+
+
+@case(
+    "npu_dtype_cast", ON_950, self=integers(-8, 8, 4, 16, dtype=torch.int32), dtype=torch_npu.int4
+)
+def cast_to_int4(self, dtype):
+    return encode(self, "int4").view(torch.uint8)
+
+
+refuses("npu_dtype_cast", "out is hifloat8", self=randn(8), dtype=HIFLOAT8)
+refuses("npu_dtype_cast", "self.dtype == i32", ON_950, self=randn(8), dtype=torch_npu.int4)
+refuses("npu_dtype_cast", "not that of input_dtype", self=randn(8), dtype=6, input_dtype=HIFLOAT8)
 refuses("npu_dynamic_quant", "needs 2 to 8 dimensions", input=randn(8))
 refuses("npu_dynamic_quant", "x is float32", input=randn(2, 8, dtype=torch.float32))
 refuses("npu_dynamic_quant", "packed by 8", input=randn(2, 4), dst_type=torch.quint4x2)

@@ -1,6 +1,7 @@
 // Quantization by token, channel or tensor, with scales that are given or found, and its inverse.
 #include "csrc/cann/aclnn/quantizers.h"
 
+#include "csrc/cann/aclnn/creation.h"
 #include "csrc/ops/custom/operator.h"
 
 namespace npu {
@@ -17,12 +18,20 @@ struct Quantized {
   aclDataType dtype;
 };
 
+// torch.qint8 and its kin stand for the integers that they hold.
+ScalarType quantized_dtype(Arguments& a, std::string_view name) {
+  for (const ScalarType dtype : {at::kQInt8, at::kQUInt8, at::kQInt32}) {
+    if (a.integer(name, -1) == static_cast<int64_t>(dtype)) return c10::toUnderlying(dtype);
+  }
+  return a.dtype(name, at::kChar);
+}
+
 template <bool kSymmetric>
 Results dynamic_quant(Arguments& a) {
   a.check_rank("input", 2, 8);
   In x = a.tensor("input");
   const int64_t mode = a.choice("quant_mode", {"pertoken", "perchannel", "pertensor"});
-  const Quantized y(a, x, a.dtype("dst_type", at::kChar));
+  const Quantized y(a, x, quantized_dtype(a, "dst_type"));
   const Tensor scale = a.result(mode == 2 ? Shape{1} : without_dim(x, -1 - mode), at::kFloat);
   const Tensor offset = kSymmetric ? Tensor() : a.result_like(scale);
   const auto run = [&](auto& entry, const auto&... options) {
@@ -42,13 +51,8 @@ Results dynamic_quant(Arguments& a) {
 
 Results quantize(Arguments& a) {
   In x = a.tensor("self");
-  const int64_t code = a.integer("dtype");
   const int64_t axis = std::clamp<int64_t>(a.integer("axis"), INT32_MIN, INT32_MAX);
-  const auto named = std::array{at::kQInt8, at::kQUInt8, at::kQInt32};
-  const auto* found =
-      std::ranges::find(named, code, [](ScalarType dtype) { return static_cast<int64_t>(dtype); });
-  const ScalarType label =
-      found != named.end() ? c10::toUnderlying(*found) : a.dtype("dtype", at::kChar);
+  const ScalarType label = quantized_dtype(a, "dtype");
   if (a.flag("div_mode")) {
     a.check(elements_in_holder(label) == 1, "results of 4 bits need div_mode=False");
     const Tensor y = a.quantized_result(x.sym_sizes(), label);
@@ -80,10 +84,24 @@ Results anti_quant(Arguments& a) {
 }
 
 Results group_quant(Arguments& a) {
-  const Quantized y(a, a.tensor("x"), a.dtype("dst_dtype", at::kChar));
+  const Quantized y(a, a.tensor("x"), quantized_dtype(a, "dst_dtype"));
   a.launch(aclnn::GroupQuant, a.tensor("x"), a.tensor("scale"), a.tensor("group_index"),
            a.tensor("offset"), y.dtype, y.passed);
   return {y.held};
+}
+
+// The part of npu_dtype_cast that involves dtypes which PyTorch lacks. Here even int4 is in bytes.
+Results narrow_cast(Arguments& a) {
+  In x = a.tensor("self");
+  const ScalarType from = a.dtype("input_dtype", label_of(x));
+  const ScalarType to = a.dtype("dtype", from);
+  a.check(x.itemsize() == c10::elementSize(from), "self is ", x.scalar_type(),
+          ", whose size is not that of input_dtype");
+  Shape shape = shape_of(x);
+  if (elements_in_holder(from) > 1 && !shape.empty()) shape.back() *= 2;
+  const Tensor y = a.quantized_result(shape, to == kInt4 ? kFloat4E2M1 : to);
+  a.launch(aclnn::Cast, a.is_meta() ? x : labelled(x.contiguous(), from), to, labelled(y, to));
+  return {y};
 }
 
 }  // namespace
@@ -111,6 +129,9 @@ NPU_OPERATORS {
       npu_group_quant(Tensor x, Tensor scale, Tensor group_index, *, Tensor? offset=None,
           ScalarType? dst_dtype=None) -> Tensor)",
                   group_quant);
+  define_operator(library,
+                  "_npu_narrow_cast(Tensor self, int dtype, int? input_dtype=None) -> Tensor",
+                  narrow_cast);
 }
 
 }  // namespace npu

@@ -1,7 +1,9 @@
 // The vendor's names for what ATen can say in a line or two. As composites they need no derivative
 // and no meta kernel of their own.
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/native/Resize.h>
 
+#include "csrc/ops/custom/labels.h"
 #include "csrc/ops/dimensions.h"
 #include "csrc/ops/registration.h"
 
@@ -29,12 +31,20 @@ Pair gated_gelu(In self, int64_t dim, int64_t approximate, bool activate_left) {
 
 // Larger numbers name CANN's packed dtypes, such as int4.
 Tensor convert(In self, int64_t dtype, std::optional<int64_t> input_dtype) {
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      dtype >= 0 && dtype < static_cast<int64_t>(ScalarType::Undefined) &&
-          input_dtype.value_or(static_cast<int64_t>(self.scalar_type())) ==
-              static_cast<int64_t>(self.scalar_type()),
-      "npu_dtype_cast converts only between PyTorch's dtypes, from the tensor's own");
-  return self.to(static_cast<ScalarType>(dtype), /*non_blocking=*/false, /*copy=*/true);
+  const auto label = [](int64_t code) {
+    if (const std::optional<ScalarType> known = label_of_code(code)) return *known;
+    TORCH_CHECK(code >= 0 && code < static_cast<int64_t>(ScalarType::Undefined),
+                "npu_dtype_cast: ", code, " is no dtype");
+    return static_cast<ScalarType>(code);
+  };
+  const ScalarType from = input_dtype ? label(*input_dtype) : label_of(self);
+  if (from == self.scalar_type() && !c10::isBitsType(label(dtype))) {
+    return self.to(label(dtype), /*non_blocking=*/false, /*copy=*/true);
+  }
+  static const auto narrow_cast = c10::Dispatcher::singleton()
+                                      .findSchemaOrThrow("npu::_npu_narrow_cast", "")
+                                      .typed<decltype(convert)>();
+  return narrow_cast.call(self, dtype, input_dtype);
 }
 
 Tensor transpose(In self, IntArrayRef order, bool contiguous) {

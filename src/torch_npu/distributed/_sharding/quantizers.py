@@ -1,7 +1,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from torch_npu.distributed._sharding.rules import Way, along, rule
+from torch_npu.distributed._sharding.rules import Way, along, by_rows, rule
+
+by_rows("_npu_narrow_cast", "self")
 
 
 @rule("npu_dynamic_quant", "npu_dynamic_quant_asymmetric")
