@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from functorch.compile import aot_function, nop
 from support import TOLERANCE, assert_matches, check_against_cpu, on_npu, with_gradients
 
 import torch_npu
@@ -153,6 +154,63 @@ def test_dropout_uses_one_mask_forward_and_backward():
     )
 
 
+def test_a_generated_mask_is_the_one_that_its_seed_draws():
+    qkv = on_npu(operands())
+    mask = torch_npu._npu_dropout_gen_mask(qkv[0].detach(), [2, 4, 9, 13], 0.25, 5, 8)
+    assert torch.equal(
+        fused(*qkv, 4, "BNSD", keep_prob=0.75, dropout_mask=mask),
+        fused(*qkv, 4, "BNSD", keep_prob=0.75, seed=5, offset=8),
+    )
+
+
+def dropped(operator, query, value):
+    """The output is linear in the values, so two results agree if both passes drop alike."""
+    out = operator(query, query, value, 4, "BNSD", keep_prob=0.5)[0]
+    (gradient,) = torch.autograd.grad(out.sum(), value)
+    return out.sum().detach(), (gradient * value).sum().detach()
+
+
+def dropout_operands():
+    return on_npu([torch.randn(2, 4, 9, 16), torch.randn(2, 4, 9, 16).requires_grad_()])
+
+
+@pytest.mark.parametrize("name", ["npu_fusion_attention", "npu_fusion_attention_v3"])
+def test_each_replay_drops_anew_and_alike_in_both_passes(name):
+    tensors, graph, totals = dropout_operands(), torch.npu.NPUGraph(), set()
+    with torch.npu.graph(graph):
+        forward, backward = dropped(getattr(torch_npu, name), *tensors)
+    for _ in range(3):
+        graph.replay()
+        assert forward.item() == pytest.approx(backward.item(), abs=1e-3)
+        totals.add(forward.item())
+    assert len(totals) == 3
+
+
+def test_version_3_returns_its_seed_on_the_host():
+    qkv = on_npu(operands())
+    out, *_, seed, offset = torch_npu.npu_fusion_attention_v3(*qkv, 4, "BNSD", keep_prob=0.5)
+    assert seed.is_cpu and offset.is_cpu
+    size = [2, 4, 9, 13]
+    mask = torch_npu._npu_dropout_gen_mask(out.detach(), size, 0.5, seed.item(), offset.item())
+    assert torch.equal(out, fused(*qkv, 4, "BNSD", keep_prob=0.5, dropout_mask=mask))
+
+
+def test_traced_dropout_is_right_or_an_error():
+    def traced(operator):
+        return aot_function(lambda *args, **kwargs: operator(*args, **kwargs)[:1], nop)
+
+    forward, backward = dropped(traced(torch_npu.npu_fusion_attention_v3), *dropout_operands())
+    assert forward.item() == pytest.approx(backward.item(), abs=1e-3)
+    with pytest.raises(RuntimeError, match="use npu_fusion_attention_v3"):
+        dropped(traced(torch_npu.npu_fusion_attention), *dropout_operands())
+
+
+def test_pse_has_no_gradient():
+    shift = torch.zeros(2, 4, 9, 13, device="npu", requires_grad=True)
+    with pytest.raises(RuntimeError, match="no gradient for pse"):
+        fused(*on_npu(operands()), 4, "BNSD", shift).sum().backward()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -162,7 +220,7 @@ def test_dropout_uses_one_mask_forward_and_backward():
         ({"atten_mask": (1, 13)}, "attenMask"),
         ({"atten_mask": (9, 13), "sparse_mode": 2}, "compressed mask"),
         ({"actual_seq_qlen": [9], "actual_seq_kvlen": [13]}, "go with the layout TND"),
-        ({"sink": (4,)}, "does not support the argument sink"),
+        ({"padding_mask": (9, 13)}, "does not support the argument padding_mask"),
     ],
 )
 @pytest.mark.emulator
@@ -178,7 +236,7 @@ def test_bad_arguments_are_named(options, message):
 def test_a_second_derivative_is_an_error_and_not_zero():
     qkv = on_npu(operands())
     (gradient,) = torch.autograd.grad(fused(*qkv, 4, "BNSD").sum(), qkv[0], create_graph=True)
-    with pytest.raises(RuntimeError, match="second derivative"):
+    with pytest.raises(RuntimeError, match="derivative for npu::npu_fusion_attention_grad is not"):
         gradient.sum().backward()
 
 
@@ -186,7 +244,7 @@ def sdpa_by_flash(*args, **kwargs):
     out = F.scaled_dot_product_attention(*args, **kwargs)
     if out.is_npu:
         nodes = [out.grad_fn, *(node for node, _ in out.grad_fn.next_functions if node)]
-        assert any("Attention" in node.name() for node in nodes)
+        assert any("TorchNpuOperator" in node.name() for node in nodes)
     return out
 
 

@@ -6,12 +6,15 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/scaled_dot_product_attention_compositeimplicitautograd_dispatch.h>
 
-#include "csrc/ops/custom/fusion_attention.h"
+#include "csrc/ops/custom/named_arguments.h"
 #include "csrc/ops/plain_tensor.h"
 #include "csrc/ops/registration.h"
 
 namespace npu {
 namespace {
+
+constexpr int64_t kCompressedSize = 2048;  // of the causal mask that stands for any larger one
+constexpr int64_t kAllTokens = 2147483647;
 
 // Anything else, bad arguments too, is left to the composite.
 bool suits_flash(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
@@ -48,14 +51,15 @@ Tensor exclusions(In kept, In query, In key) {
       .logical_not();
 }
 
-void make_causal(AttentionOptions& options, In query, In key) {
-  constexpr int64_t kCompressedSize = 2048;
-  const bool compressed = query.size(2) * key.size(2) >= kCompressedSize * kCompressedSize;
+bool is_compressed(In query, In key) {
+  return query.size(2) * key.size(2) >= kCompressedSize * kCompressedSize;
+}
+
+Tensor later_keys(In query, In key) {
+  const bool compressed = is_compressed(query, key);
   const std::array sizes{compressed ? kCompressedSize : query.size(2),
                          compressed ? kCompressedSize : key.size(2)};
-  options.mask = empty_on(query, sizes, at::kBool).fill_(true).triu_(1);
-  options.sparse_mode = compressed ? 2 : 0;
-  options.tokens_after = 0;
+  return empty_on(query, sizes, at::kBool).fill_(true).triu_(1);
 }
 
 bool is_sequence_major(In tensor) {
@@ -64,23 +68,30 @@ bool is_sequence_major(In tensor) {
 
 Tensor flash(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
              std::optional<double> scale) {
-  AttentionOptions options{.heads = query.size(1),
-                           .layout = "BNSD",
-                           .scale = scale.value_or(1 / std::sqrt(query.size(3))),
-                           .keep_probability = 1 - dropout};
-  if (causal) make_causal(options, query, key);
-  if (is_given(mask)) {
-    options.mask = exclusions(*mask, query, key);
-    options.precision = 2;  // a query that sees no key gives zeros
-  }
+  const Tensor excluded = causal           ? later_keys(query, key)
+                          : is_given(mask) ? exclusions(*mask, query, key)
+                                           : Tensor();
   // Models usually pass transposed views, which CANN would first have to copy.
-  if (!is_sequence_major(query) || !is_sequence_major(key) || !is_sequence_major(value)) {
-    return fusion_attention(query, key, value, options);
-  }
-  options.layout = "BSND";
-  return fusion_attention(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2),
-                          options)
-      .transpose(1, 2);
+  const bool swapped =
+      is_sequence_major(query) && is_sequence_major(key) && is_sequence_major(value);
+  const auto arranged = [&](In tensor) { return swapped ? tensor.transpose(1, 2) : tensor; };
+  static const c10::FunctionSchema kNoArguments("aten::scaled_dot_product_attention", "", {}, {});
+  const Results results =
+      Arguments(kNoArguments, {})
+          .call("npu_fusion_attention",
+                {{"query", arranged(query)},
+                 {"key", arranged(key)},
+                 {"value", arranged(value)},
+                 {"head_num", query.size(1)},
+                 {"input_layout", swapped ? "BSND" : "BNSD"},
+                 {"atten_mask", excluded},
+                 {"scale", scale.value_or(1 / std::sqrt(query.size(3)))},
+                 {"keep_prob", 1 - dropout},
+                 {"next_tockens", causal ? 0 : kAllTokens},
+                 {"inner_precise",
+                  is_given(mask) ? 2 : 0},  // 2: a query that sees no key gives zeros
+                 {"sparse_mode", causal && is_compressed(query, key) ? 2 : 0}});
+  return arranged(results[0].toTensor());
 }
 
 Tensor attention(In query, In key, In value, MaybeIn mask, double dropout, bool causal,

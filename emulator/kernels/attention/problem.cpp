@@ -1,6 +1,7 @@
 #include "emulator/kernels/attention/problem.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "emulator/kernels/vectorized.h"
 
@@ -37,40 +38,48 @@ Tensor matrix_for(In tensor, const Tile& tile) {
 
 }  // namespace
 
+std::vector<int64_t> lengths_between(std::span<const int64_t> ends) {
+  std::vector<int64_t> lengths;
+  int64_t start = 0;
+  for (const int64_t end : ends) start += lengths.emplace_back(std::max(end, start) - start);
+  return lengths;
+}
+
 Problem::Problem(Arguments arguments)
     : arguments_(std::move(arguments)), packed_(arguments_.layout == "TND") {
   Arguments& a = arguments_;
-  for (Tensor* optional : {&a.shift, &a.drop_mask, &a.mask}) {
-    if (optional->defined() && optional->numel() == 0) optional->reset();
+  for (Tensor* optional : {&a.shift, &a.sink, &a.drop_mask, &a.mask, &a.block_mask}) {
     if (optional->defined()) *optional = optional->contiguous();
   }
-  const size_t head_dim = a.layout.find('N');
-  key_heads_ = head_dim != std::string_view::npos ? a.key.size(static_cast<int64_t>(head_dim))
-                                                  : a.key.size(2) / (a.query.size(2) / a.heads);
-
-  int64_t scores = 0;
-  const auto add = [&](int64_t index, int64_t first_query, int64_t queries, int64_t first_key,
-                       int64_t keys) {
-    if (queries > 0) sequences_.push_back({index, first_query, queries, first_key, keys, scores});
-    scores += a.heads * queries * keys;
+  const auto size = [&](In tensor, char letter) {
+    return tensor.size(static_cast<int64_t>(a.layout.find(letter)));
   };
-  if (packed_) {
-    int64_t query_end = 0;
-    int64_t key_end = 0;
-    for (size_t i = 0; i < a.query_ends.size() && a.query_ends[i] >= query_end; ++i) {
-      add(static_cast<int64_t>(i), query_end, a.query_ends[i] - query_end, key_end,
-          a.key_ends[i] - key_end);
-      query_end = a.query_ends[i];
-      key_end = a.key_ends[i];
-    }
-  } else {
-    const auto length_dim = static_cast<int64_t>(a.layout.find('S'));
-    for (int64_t i = 0; i < a.query.size(static_cast<int64_t>(a.layout.find('B'))); ++i) {
-      add(i, 0, a.query.size(length_dim), 0, a.key.size(length_dim));
-    }
+  key_heads_ = a.layout.ends_with('H') ? size(a.key, 'H') / (size(a.query, 'H') / a.heads)
+                                       : size(a.key, 'N');
+  padded_queries_ = size(a.query, packed_ ? 'T' : 'S');
+  const int64_t padded_keys = size(a.key, packed_ ? 'T' : 'S');
+  const int64_t batch = packed_ ? 1 : size(a.query, 'B');
+  if (a.query_lengths.empty()) {
+    a.query_lengths.assign(batch, padded_queries_);
+    a.key_lengths.assign(batch, padded_keys);
   }
-  TORCH_CHECK(!drops() || (a.drop_mask.defined() && a.drop_mask.numel() * 8 >= scores),
-              "dropMask needs a bit for each of the ", scores, " scores");
+
+  int64_t queries_before = 0;
+  int64_t keys_before = 0;
+  int64_t unseen_keys = batch * padded_keys;
+  for (int64_t i = 0; i < std::ssize(a.query_lengths); ++i) {
+    const int64_t queries = a.query_lengths[i];
+    const int64_t keys = a.key_lengths[i];
+    if (queries > 0) {
+      sequences_.push_back(
+          {i, packed_ ? queries_before : 0, queries, packed_ ? keys_before : 0, keys, scores_});
+      unseen_keys -= keys;
+    }
+    queries_before += queries;
+    keys_before += keys;
+    scores_ += a.heads * queries * keys;
+  }
+  has_padding_ = queries_before < batch * padded_queries_ || unseen_keys > 0;
   for (Sequence& sequence : sequences_) {
     set_band(sequence, &sequence == &sequences_.front(), &sequence == &sequences_.back());
   }
@@ -113,15 +122,22 @@ Tensor Problem::of_key(In tensor, const Sequence& sequence, int64_t key_head) co
       .narrow(0, sequence.first_key, sequence.keys);
 }
 
-int64_t Problem::statistics_offset(const Sequence& sequence, int64_t head) const {
-  const int64_t queries_before = packed_ ? sequence.first_query : sequence.index * sequence.queries;
-  return (queries_before * heads() + head * sequence.queries) * 8;
+float Problem::sink(int64_t head) const {
+  return arguments_.sink.defined() ? arguments_.sink.const_data_ptr<float>()[head] : -INFINITY;
+}
+
+int64_t Problem::softmax_index(const Tile& tile, int64_t row) const {
+  const Sequence& sequence = tile.sequence;
+  const int64_t query = tile.first_row + row;
+  if (!packed_) return (sequence.index * heads() + tile.head) * padded_queries_ + query;
+  if (arguments_.statistics_by_token) return (sequence.first_query + query) * heads() + tile.head;
+  return sequence.first_query * heads() + tile.head * sequence.queries + query;
 }
 
 bool Problem::zeroes_blind_rows(const Sequence& sequence) const {
   const bool band_shows_them = (sequence.highest < 0 && sequence.prefix == 0) ||
                                sequence.queries - 1 + sequence.lowest >= sequence.keys;
-  return arguments_.precision == 2 || band_shows_them;
+  return arguments_.zeroes_blind_rows || band_shows_them;
 }
 
 Tile Problem::tile(const Sequence& sequence, int64_t head, int64_t first_row, int64_t rows) const {
@@ -134,15 +150,49 @@ Tile Problem::tile(const Sequence& sequence, int64_t head, int64_t first_row, in
 void Problem::score(const Tile& tile, In query, In key, Out scores) const {
   const Tensor keys = key.narrow(0, tile.first_column, tile.columns).t();
   const bool shifted = arguments_.shift.defined();
-  if (shifted) add_shift(tile, scores);
+  if (shifted) write_shift(tile, scores);
   at::cpu::addmm_(scores, query, keys, shifted ? arguments_.scale : 0, arguments_.scale);
   if (arguments_.mask.defined()) exclude(tile, scores);
+  if (arguments_.block_mask.defined()) exclude_blocks(tile, scores);
 }
 
-void Problem::add_shift(const Tile& tile, Out scores) const {
-  Tensor matrix = matrix_for(arguments_.shift, tile);
+void Problem::write_shift(const Tile& tile, Out scores) const {
+  const Sequence& sequence = tile.sequence;
+  In shift = arguments_.shift;
+  Tensor matrix;
+  if (packed_ && shift.size(0) == shift.numel()) {
+    // One sequence follows another, as [heads, queries, keys] or as [heads, 1, keys].
+    const bool full = shift.numel() == scores_;
+    const int64_t rows = full ? sequence.queries : 1;
+    const int64_t first = full ? sequence.first_score : sequence.first_key * heads();
+    matrix = shift.flatten()
+                 .narrow(0, first + tile.head * rows * sequence.keys, rows * sequence.keys)
+                 .view({rows, sequence.keys});
+  } else {
+    matrix = matrix_for(shift, tile);
+    if (matrix.size(0) == kAlibiRows && (packed_ || sequence.queries > kAlibiRows)) {
+      return write_alibi(tile, matrix, scores);
+    }
+  }
   if (matrix.size(0) > 1) matrix = matrix.narrow(0, tile.first_row, tile.rows);
   scores.copy_(matrix.narrow(1, tile.first_column, tile.columns));
+}
+
+// ALiBi depends only on how far a key lies behind its query, and the last row has every distance.
+void Problem::write_alibi(const Tile& tile, In last_rows, Out scores) const {
+  const int64_t length = last_rows.size(1);
+  const int64_t end = tile.first_row + tile.rows;
+  const Tensor by_distance = at::constant_pad_nd(last_rows[kAlibiRows - 1], {0, tile.rows});
+  const Tensor bottom_up =
+      by_distance.narrow(0, length - end + tile.first_column, tile.rows + tile.columns - 1)
+          .unfold(0, tile.columns, 1);
+  scores.copy_(bottom_up.flip(0));
+
+  const int64_t stored = std::min(tile.rows, end - (length - kAlibiRows));
+  if (packed_ || stored <= 0) return;
+  scores.narrow(0, tile.rows - stored, stored)
+      .copy_(last_rows.narrow(0, end - stored - (length - kAlibiRows), stored)
+                 .narrow(1, tile.first_column, tile.columns));
 }
 
 void Problem::exclude(const Tile& tile, Out scores) const {
@@ -161,6 +211,22 @@ void Problem::exclude(const Tile& tile, Out scores) const {
     if (!mask.defined()) continue;
     const auto* bytes = static_cast<const uint8_t*>(mask.const_data_ptr());
     exclude_where(line, bytes + query * mask.stride(0) + tile.first_column, tile.columns);
+  }
+}
+
+void Problem::exclude_blocks(const Tile& tile, Out scores) const {
+  const Tensor mask = matrix_for(arguments_.block_mask, tile);
+  const auto [height, width] = arguments_.block_shape;
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    float* line = scores.data_ptr<float>() + row * tile.columns;
+    const uint8_t* included = static_cast<const uint8_t*>(mask.const_data_ptr()) +
+                              (tile.first_row + row) / height * mask.size(1);
+    for (int64_t column = 0; column < tile.columns;) {
+      const int64_t key = tile.first_column + column;
+      const int64_t run = std::min(width - key % width, tile.columns - column);
+      if (included[key / width] == 0) std::fill_n(line + column, run, kExcluded);
+      column += run;
+    }
   }
 }
 
