@@ -33,7 +33,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("m", "k", "n"), [(1, 3, 1), (1, 1203, 333), (5, 1203, 70), (33, 1203, 9)])
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 3, 1), (1, 1203, 333), (5, 1203, 70), (65, 1203, 9)])
 def test_int8_sums_are_exact(layout, m, k, n):
     x, weight = (torch.randint(-128, 128, shape, dtype=torch.int8) for shape in ((m, k), (k, n)))
     x[0, 1:] = weight[:, 0] = -128  # a sum that float32 cannot hold
@@ -59,6 +59,46 @@ def test_a_whole_fractal_weight_is_read_as_it_lies(run_python):
         for entry in ("QuantMatmul", "FusedQuantMatmul", "TransposeBatchMatMul"):
             assert f'"aclnn{entry}WeightNz"' in calls
         """,
+        NPU_EMU_TRACE="calls.jsonl",
+    )
+
+
+@pytest.mark.emulator
+def test_fractal_weights_of_narrow_floats(run_python):
+    run_python(
+        """
+        import torch_npu
+
+        fp8, fp4, e8m0 = torch.float8_e4m3fn, torch_npu.float4_e2m1fn_x2, torch.float8_e8m0fnu
+        x, weight = torch.randn(2, 2, 64).to(fp8).npu(), torch.randn(2, 64, 40).to(fp8).npu()
+        halves = torch.randn(3, 64).half().npu()
+        codes = torch.randint(0, 256, (40, 32), dtype=torch.uint8).npu()
+        rows, columns = (
+            torch.randint(125, 129, shape, dtype=torch.uint8).view(e8m0).npu()
+            for shape in ((2, 2, 1, 2), (2, 1, 40, 2))
+        )
+        for product in (
+            lambda w: torch_npu.npu_quant_matmul(
+                x, w(weight), columns, pertoken_scale=rows, output_dtype=torch.half
+            ),
+            lambda w: torch_npu.npu_quant_matmul(
+                x[0], w(codes, customize_dtype=fp8, input_dtype=fp4).t(), columns[0],
+                pertoken_scale=rows[0], x2_dtype=fp4, output_dtype=torch.half
+            ),
+            lambda w: torch_npu.npu_transpose_quant_batchmatmul(
+                x, w(weight), torch.half, x1_scale=rows, x2_scale=columns
+            ),
+            lambda w: torch_npu.npu_weight_quant_batchmatmul(
+                halves[:2], w(weight[0].view(torch.int8)), halves[2, :40]
+            ),
+        ):
+            cast = product(lambda w, **dtypes: torch_npu.npu_format_cast(w, 29, **dtypes))
+            assert cast.equal(product(lambda w, **dtypes: w))
+        calls = open("calls.jsonl").read()
+        for entry in ("QuantMatmulWeight", "TransposeQuantBatchMatMulWeight", "WeightQuantBatchMatmul"):
+            assert f'"aclnn{entry}Nz"' in calls
+        """,
+        NPU_EMU_CHIP="Ascend950DT",
         NPU_EMU_TRACE="calls.jsonl",
     )
 

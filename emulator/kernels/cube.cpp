@@ -38,15 +38,26 @@ struct IntegerProduct {
   int64_t stride;  // between the weight's columns if it is transposed, or else its rows
 };
 
+// Compilers use the dot product instructions for a loop of fixed length, but not under `omp simd`.
+template <int64_t kRun>
+[[gnu::always_inline]] inline int32_t sum_runs(const int16_t* x, const int8_t* weights, int64_t& k,
+                                               int64_t depth) {
+  int32_t sum = 0;
+  for (; k + kRun <= depth; k += kRun) {
+    for (int64_t i = 0; i < kRun; ++i) sum += x[k + i] * int16_t{weights[k + i]};
+  }
+  return sum;
+}
+
 VECTORIZED void sum_down_columns(const IntegerProduct& p, int64_t first, int64_t last) {
-  const int64_t depth = p.depth;
   for (int64_t column = first; column < last; ++column) {
     const int8_t* weights = p.right + column * p.stride;
     for (int64_t row = 0; row < p.rows; ++row) {
-      const int16_t* x = p.left + row * depth;
-      int32_t sum = 0;
-      for (int64_t k = 0; k < depth; ++k) sum += x[k] * int16_t{weights[k]};
-      p.sums[row * p.columns + column] = sum;
+      const int16_t* x = p.left + row * p.depth;
+      int64_t k = 0;
+      int32_t sum = sum_runs<512>(x, weights, k, p.depth);
+      sum += sum_runs<64>(x, weights, k, p.depth);
+      p.sums[row * p.columns + column] = sum + sum_runs<1>(x, weights, k, p.depth);
     }
   }
 }
@@ -80,7 +91,7 @@ VECTORIZED void sum_along_rows(const IntegerProduct& p, int64_t first, int64_t l
 
 // With few rows, converting the weight to float32 would cost more than the product.
 bool is_narrow_int8_product(In left, In right) {
-  constexpr int64_t kFewRows = 32;
+  constexpr int64_t kFewRows = 64;
   constexpr int64_t kDepthThatOverflows = 1 << 17;
   return left.scalar_type() == at::kChar && right.scalar_type() == at::kChar && right.dim() == 2 &&
          left.size(-1) == right.size(0) && right.numel() > 0 &&
@@ -147,6 +158,8 @@ Tensor cube_product(In left, In right) {
   const Tensor wide_left = decoded(left);
   const Tensor wide_right = decoded(right);
   if (!is_integer(left) || !is_integer(right)) return wide_left.matmul(wide_right);
+  TORCH_CHECK(wide_left.size(-1) == wide_right.size(-2), "a matrix of ", wide_left.sizes(),
+              " cannot be multiplied by one of ", wide_right.sizes());
   constexpr int64_t kExactTerms = 1024;  // their sum fits the 24 bits of a float32
   Tensor sum;
   for (int64_t start = 0; start == 0 || start < wide_left.size(-1); start += kExactTerms) {

@@ -115,7 +115,10 @@ product = partial(case, "npu_quant_matmul")
     bias=randn(2, 1, 6, dtype=BFLOAT),
     **TO_BFLOAT,
 )
-@product(IN_HALF, **W8A8 | {"x1": int8(40, 70)}, pertoken_scale=scales(40), **TO_HALF)
+@product(
+    IN_HALF, **W8A8 | {"x1": int8(66, 70)}, pertoken_scale=scales(66), bias=scales(130), **TO_HALF
+)
+@product(Options(tolerance=4e-3), **W8A8, pertoken_scale=scales(4), **TO_HALF)
 @product(**W8A8, bias=int32(130), output_dtype=torch.int32)
 @product(**W8A8 | {"scale": packed(scales(130) / 9, uniform(-50, 50, 130))})
 @product(VENDOR, **W8A8 | {"scale": scales(1) / 9}, offset=uniform(-50, 50, 130), bias=int32(130))
