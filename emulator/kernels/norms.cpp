@@ -93,12 +93,17 @@ void add_rms_norm_quant(Operands& o) {
 
 void add_rms_norm_dynamic_quant(Operands& o) {
   const Tensor y = normalized_with_beta(o);
-  // outputMask only says which results have room.
+  // outputMask only says which results have more than one element.
   for (const char* number : {"1", "2"}) {
-    const Tensor result = int4_if_packed(o.tensor(c10::str("y", number)));
-    if (!result.defined()) continue;
-    const Tensor smoothed = y * or_else(o.numbers(c10::str("smoothScale", number)), 1);
-    o.store(c10::str("scale", number), quantize_rows(result, smoothed));
+    const Tensor result = o.tensor(c10::str("y", number));
+    Tensor scales = at::zeros({}, at::kFloat);
+    if (result.defined() && result.dim() > 0) {
+      const Tensor smoothed = y * or_else(o.numbers(c10::str("smoothScale", number)), 1);
+      scales = quantize_rows(int4_if_packed(result), smoothed);
+    } else if (result.defined()) {
+      result.zero_();
+    }
+    o.store(c10::str("scale", number), scales);
   }
 }
 

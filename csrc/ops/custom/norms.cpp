@@ -88,14 +88,16 @@ Results add_rms_norm_dynamic_quant(Arguments& a) {
   std::array<Tensor, 2> y;
   std::array<Tensor, 2> scale;
   for (const size_t i : {0, 1}) {
-    y[i] = wanted[i] ? a.quantized_result(x.sym_sizes(), label) : a.no_result(holder_of(label));
-    scale[i] = wanted[i] ? a.result(without_dim(x, -1), at::kFloat) : a.no_result();
+    // As in the vendor's package, an unwanted result has one element.
+    y[i] = wanted[i] ? a.quantized_result(x.sym_sizes(), label) : a.result({}, holder_of(label));
+    scale[i] = a.result(wanted[i] ? without_dim(x, -1) : Shape(), at::kFloat);
   }
+  const auto operand = [&](size_t i) { return wanted[i] ? labelled(y[i], label) : y[i]; };
   const Tensor sum = a.result_like(x);
   a.launch(aclnn::AddRmsNormDynamicQuantV2, x, a.tensor("x2"), a.tensor("gamma"),
            a.tensor("smooth_scale1"), a.tensor("smooth_scale2"), a.tensor("beta"),
-           a.real("epsilon"), c10::ArrayRef<bool>(wanted.data(), masked ? 2 : 0),
-           labelled(y[0], label), labelled(y[1], label), sum, scale[0], scale[1]);
+           a.real("epsilon"), c10::ArrayRef<bool>(wanted.data(), masked ? 2 : 0), operand(0),
+           operand(1), sum, scale[0], scale[1]);
   return {y[0], y[1], sum, scale[0], scale[1]};
 }
 

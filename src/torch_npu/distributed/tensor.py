@@ -88,4 +88,5 @@ def _run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 # register_sharding can neither move keyword arguments nor divide a count of heads.
-DTensor._op_dispatcher._custom_op_handlers.update(dict.fromkeys(primitive_operators(), _run))
+_handlers: dict[OpOverload, Any] = DTensor._op_dispatcher._custom_op_handlers
+_handlers.update(dict.fromkeys(primitive_operators(), _run))

@@ -27,7 +27,9 @@ class Way:
 
     def dim_of_result(self, index: int, tensor: torch.Tensor) -> int | None:
         dim = self.results[index] if index < len(self.results) and tensor.numel() > 0 else None
-        return dim if dim in (None, SUM) else dim % tensor.ndim
+        if dim is None or dim == SUM:
+            return dim
+        return dim % tensor.ndim if tensor.ndim else None
 
     def divides(self, named: dict[str, Any], parts: int) -> bool:
         sizes = [
