@@ -18,8 +18,8 @@ def __getattr__(name: str) -> Any:
         return version("torch-npu")
     if _OFF:
         raise AttributeError(f"torch_npu.{name} is not available, since TORCH_NPU_RUNTIME=off")
-    if name == "multiprocessing":
-        return importlib.import_module("torch_npu.multiprocessing")
+    if name in ("contrib", "multiprocessing", "optim"):
+        return importlib.import_module(f"torch_npu.{name}")
     if name in DTYPES:
         return DTYPES[name]
     for namespace in (torch.ops.npu, torch.ops.atb):
@@ -39,6 +39,7 @@ if not _OFF:
     from torch_npu import distributed as distributed
     from torch_npu import npu as npu
     from torch_npu import utils as utils
+    from torch_npu._adam import npu_apply_adam_w as npu_apply_adam_w
     from torch_npu._formats import Format as Format
     from torch_npu._formats import get_npu_format as get_npu_format
     from torch_npu._graph_dumps import save_npugraph_tensor as save_npugraph_tensor

@@ -7,6 +7,7 @@ from torch_npu.utils.combine_tensors import (
     is_combined_tensor_valid,
     npu_combine_tensors,
 )
+from torch_npu.utils.serialization import save_async
 
 __all__ = [
     "get_cann_version",
@@ -14,5 +15,6 @@ __all__ = [
     "is_combined_tensor_valid",
     "npu_combine_tensors",
     "reset_thread_affinity",
+    "save_async",
     "set_thread_affinity",
 ]
