@@ -181,7 +181,7 @@ BAND = {"atten_mask": CAUSAL, "pre_tockens": 2, "next_tockens": 1}
 @first(VENDOR, **operands(make=half), scale=0.25)
 def fusion_attention(**arguments):
     *results, scores = flash(**arguments)
-    return *results, torch.empty(0), 0, 0, scores
+    return *results, torch.empty(0), None, None, scores
 
 
 def alibi(rows, length):
