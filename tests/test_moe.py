@@ -1,0 +1,36 @@
+"""What the cases of tests/fused cannot say about the MoE operators."""
+
+import pytest
+import torch
+
+import torch_npu
+
+
+def test_unpermute_without_probs_does_not_hold_the_rows():
+    rows = torch.randn(6, 4, device="npu", requires_grad=True)
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t.dtype), lambda _: None):
+        torch_npu.npu_moe_token_unpermute(rows, torch.randperm(6).int().npu())
+    assert saved == [torch.int32]
+
+
+@pytest.mark.parametrize("used", [0, 1])
+def test_permute_with_routing_map_differentiates_either_result_alone(used):
+    chosen = torch.tensor([[1, 0, 1], [0, 1, 1]], dtype=torch.bool)
+    tokens, probs = (torch.randn(2, n, device="npu", requires_grad=True) for n in (4, 3))
+    results = torch_npu.npu_moe_token_permute_with_routing_map(
+        tokens, chosen.npu(), probs=probs, num_out_tokens=4
+    )
+    results[used].sum().backward()
+    assert torch.equal(tokens.grad.cpu(), torch.full((2, 4), 2.0 * (1 - used)))
+    assert torch.equal(probs.grad.cpu(), chosen.float() * used)
+
+
+@pytest.mark.emulator
+def test_an_index_beyond_the_rows_is_a_fault(run_python):
+    run_python("""
+        import torch_npu
+        rows, indices = torch.ones(2, 4).npu(), torch.tensor([0, 7]).int().npu()
+        with pytest.raises(RuntimeError, match="index 1 is 7"):
+            torch_npu.npu_moe_token_unpermute(rows, indices).cpu()
+    """)
