@@ -1,6 +1,7 @@
 """auto_dispatch_capture: each operator with a handler becomes a task group behind an event."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -104,8 +105,12 @@ class UpdatableOperators(TorchDispatchMode):
                 _C.begin_task_update(stream, record.handle)
                 try:
                     record.op_cache_entry(*record.args, **record.kwargs)
-                finally:
-                    _C.end_task_update(stream)
+                except BaseException:
+                    # CANN refuses the incomplete update too, which must not hide the cause.
+                    with suppress(RuntimeError):
+                        _C.end_task_update(stream)
+                    raise
+                _C.end_task_update(stream)
             # Only now, so that a failed update lets no replay through with half of its arguments.
             for record in records:
                 record.event.record(stream)

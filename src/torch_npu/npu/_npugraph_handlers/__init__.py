@@ -1,3 +1,4 @@
+from torch_npu.npu._npugraph_handlers import attention as attention
 from torch_npu.npu._npugraph_handlers.npugraph_handler import (
     NpuGraphOpHandler,
     register_npu_graph_handler,

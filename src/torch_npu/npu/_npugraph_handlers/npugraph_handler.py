@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_map
 
 from torch_npu import _C
 
-_UpdateSpec = tuple[str, int | str, str]
+UpdateSpec = tuple[str, int | str, str]
 
 
 class NpuGraphOpHandler:
@@ -19,10 +19,10 @@ class NpuGraphOpHandler:
     ("kwarg", name, key). Keyword arguments also follow a key of their own name.
     """
 
-    UPDATE_SPECS: ClassVar[Mapping[str, list[_UpdateSpec]]] = {}
+    UPDATE_SPECS: ClassVar[Mapping[str, list[UpdateSpec]]] = {}
 
     @classmethod
-    def get_update_specs(cls, op_name: str) -> list[_UpdateSpec]:
+    def get_update_specs(cls, op_name: str) -> list[UpdateSpec]:
         return cls.UPDATE_SPECS.get(op_name, [])
 
     @classmethod
@@ -36,10 +36,16 @@ class NpuGraphOpHandler:
 
     @classmethod
     def update_args(cls, dispatch_record: Any, update_input: Mapping[str, Any]) -> None:
+        declared = dispatch_record.op_cache_entry._schema.arguments
         for kind, place, key in cls.get_update_specs(dispatch_record.op_cache_entry.__name__):
-            if key in update_input:
-                arguments = dispatch_record.args if kind == "arg" else dispatch_record.kwargs
-                arguments[place] = update_input[key]
+            if key not in update_input:
+                continue
+            if kind != "arg":
+                dispatch_record.kwargs[place] = update_input[key]
+            elif (argument := declared[place]).kwarg_only:
+                dispatch_record.kwargs[argument.name] = update_input[key]
+            else:
+                dispatch_record.args[place] = update_input[key]
 
     @classmethod
     def record_wrap_kwarg(cls, key: str, value: Any, tensor_param_names: list[str]) -> Any:
