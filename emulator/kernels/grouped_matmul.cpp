@@ -42,6 +42,16 @@ Tensor int8_by_int4(const Factors& f, In weight) {
   return sum.mul_(f.x_scale);
 }
 
+// In x's dtype. In float16 the card rounds the sum as well as the product.
+Tensor widened_weight(const Factors& f, In weight) {
+  const ScalarType dtype = f.x.scalar_type();
+  if (dtype != at::kHalf || !f.antiquant_offset.defined()) {
+    return antiquantized(weight, f.antiquant_scale, f.antiquant_offset).to(dtype);
+  }
+  const Tensor shifted = antiquantized(weight, at::ones({1}), f.antiquant_offset).to(dtype);
+  return antiquantized(shifted, f.antiquant_scale, {}).to(dtype);
+}
+
 // A float32 weight beside a narrower x holds eight float4.
 Tensor unpacked(In weight, In x) {
   if (weight.scalar_type() != at::kFloat || x.scalar_type() == at::kFloat) {
@@ -310,8 +320,7 @@ Tensor product_of(const Factors& f) {
   const bool early_bias = f.bias.defined() && f.bias.scalar_type() == at::kInt;
   Tensor sum;
   if (f.antiquant_scale.defined()) {
-    sum = cube_product(
-        x, antiquantized(weight, f.antiquant_scale, f.antiquant_offset).to(x.scalar_type()));
+    sum = cube_product(x, widened_weight(f, weight));
   } else if (f.scale.defined() && f.scale.dim() > 1) {
     sum = dequantized(x, f.x_scale, -1, f.block).matmul(dequantized(weight, f.scale, -2, f.block));
   } else {
