@@ -45,7 +45,8 @@ def _attention(a: Any) -> Iterator[Way]:
 
     # Lengths are lists on the host, which stay whole.
     same_lengths = all(len(value) <= 1 for name, value in given.items() if "actual_seq" in name)
-    if layout[0] == "B" and same_lengths and given.get("sparse_mode") != 9:
+    spare_rows = paged and a.block_table.shape[0] != a.query.shape[0]
+    if layout[0] == "B" and same_lengths and not spare_rows and given.get("sparse_mode") != 9:
         names = [*_OF_QUERIES, "pse_shift", *(["block_table"] if paged else _OF_KEYS)]
         mask = given.get("atten_mask")
         if mask is not None and mask.ndim == 2 and a.query.shape[layout.find("S")] == 1:
