@@ -2,6 +2,7 @@
 #include "csrc/distributed/process_group.h"
 
 #include <c10/core/StreamGuard.h>
+#include <torch/library.h>
 
 #include <numeric>
 
@@ -16,6 +17,9 @@ namespace {
 // With a rank table, other groups are made from the communicator of the whole job.
 std::mutex job_mutex;
 std::weak_ptr<Communicator> job_communicator;
+
+std::mutex names_mutex;
+auto& groups_by_name = *new std::map<std::pair<std::string, DeviceIndex>, ProcessGroupHCCL*>;
 
 at::Device common_device(const std::string& name, TensorList inputs, TensorList outputs) {
   TORCH_CHECK_VALUE(!inputs.empty() || !outputs.empty(), name, " needs a tensor.");
@@ -44,6 +48,20 @@ uint64_t number_for(std::string_view name) {
   return number >> 1;
 }
 
+// The numbers of rows go by rank.
+Tensor all_to_all(In rows, const std::string& communicator, std::vector<int64_t> sent,
+                  std::vector<int64_t> received) {
+  ProcessGroupHCCL& group = ProcessGroupHCCL::named(communicator, rows.device());
+  TORCH_CHECK(std::ssize(sent) == group.getSize(), "The world size is given as ", sent.size(),
+              ", but the communicator '", communicator, "' has ", group.getSize(), " ranks.");
+  at::DimVector sizes(rows.sizes());
+  sizes.front() = std::reduce(received.begin(), received.end());
+  Tensor input = rows;
+  Tensor output = rows.new_empty(sizes);
+  group.alltoall_base(output, input, received, sent, {})->wait();
+  return output;
+}
+
 }  // namespace
 
 ProcessGroupHCCL::ProcessGroupHCCL(c10::intrusive_ptr<c10d::Store> store, int rank, int size,
@@ -66,6 +84,10 @@ ProcessGroupHCCL::ProcessGroupHCCL(c10::intrusive_ptr<c10d::Store> store, int ra
 
 // Work that is still underway keeps its communicator, since waiting here could hang an exit.
 ProcessGroupHCCL::~ProcessGroupHCCL() {
+  {
+    const std::lock_guard lock(names_mutex);
+    std::erase_if(groups_by_name, [this](const auto& entry) { return entry.second == this; });
+  }
   if (!is_alive()) return;
   warn_on_failure([this] {
     if (monitor_->error() != c10d::ErrorType::SUCCESS || !monitor_->patrol())
@@ -157,6 +179,10 @@ std::shared_ptr<Communicator> ProcessGroupHCCL::communicator(at::Device device, 
   auto made = connect(peer);
   monitor()->adopt(made);
   device_ = device;
+  if (peer == kWholeGroup) {
+    const std::lock_guard lock(names_mutex);
+    groups_by_name[{made->name(), device.index()}] = this;
+  }
   return communicators_[peer] = made;
 }
 
@@ -175,6 +201,14 @@ std::string ProcessGroupHCCL::communicator_name(bool connects) {
   const std::lock_guard lock(mutex_);
   if (!connects && !communicators_.contains(kWholeGroup)) return "";
   return communicator(usual_device(), kWholeGroup)->name();
+}
+
+ProcessGroupHCCL& ProcessGroupHCCL::named(const std::string& name, at::Device device) {
+  const std::lock_guard lock(names_mutex);
+  const auto found = groups_by_name.find({name, device.index()});
+  TORCH_CHECK(found != groups_by_name.end(), "There is no communicator named '", name, "' on ",
+              device, ". A process group's get_hccl_comm_name() gives its name.");
+  return *found->second;
 }
 
 auto ProcessGroupHCCL::run(Call call, c10::function_ref<void(const Ranks&)> body) -> Result {
@@ -271,5 +305,11 @@ void stop_device(DeviceIndex index) {
 }
 
 void restart_device(DeviceIndex index) { restart(Device::get(index)); }
+
+// For composed operators, which know a group only by the name of its communicator.
+TORCH_LIBRARY_FRAGMENT(npu, library) {
+  library.def("_all_to_all(Tensor rows, str hcom, int[] sent, int[] received) -> Tensor",
+              torch::dispatch(c10::DispatchKey::PrivateUse1, &all_to_all));
+}
 
 }  // namespace npu::hccl

@@ -48,6 +48,8 @@ class C10_EXPORT ProcessGroupHCCL final : public c10d::Backend {
   // Null and empty if there is no communicator and `connects` is false.
   HcclComm handle(bool connects);
   std::string communicator_name(bool connects);
+  // The group whose communicator on the device has this name. The user keeps it alive.
+  static ProcessGroupHCCL& named(const std::string& name, at::Device device);
 
   c10d::ErrorType getError() override;
   void waitForPendingWorks() override;

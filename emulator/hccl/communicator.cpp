@@ -7,6 +7,7 @@
 #include "emulator/hccl/api.h"
 #include "emulator/hccl/rank_table.h"
 #include "emulator/hccl/rendezvous.h"
+#include "emulator/runtime/running_task.h"
 
 extern "C" {
 #define ACL_FUNCTION(library, need, result, name, ...) result name(__VA_ARGS__);
@@ -67,13 +68,18 @@ HcclComm create(const HcclCommConfig& config, uint32_t rank, uint32_t size, cons
          " MiB. Free memory, or lower HCCL_BUFFSIZE");
   }
   auto free_buffer = c10::make_scope_exit([&] { ::aclrtFree(made->buffer); });
+  made->buffer_bytes = megabytes * kMiB;
+  made->window = std::make_shared<Window>(made->buffer, made->buffer_bytes);
+  const auto answer = [window = made->window](std::string_view request) {
+    return window->answer(request);
+  };
 
   const Deadline deadline = connect_deadline();
   const Socket listener = Socket::listen({host});
   const std::vector<Address> addresses = find_ranks(listener.address(), deadline);
   const Deadline later = connect_deadline();
-  made->links =
-      Links::connect(rank, connect_all(listener, rank, addresses, token, later), host, later);
+  made->links = Links::connect(rank, connect_all(listener, rank, addresses, token, later), host,
+                               answer, later);
   free_buffer.release();
   const std::lock_guard lock(registry_mutex);
   registry[made.get()] = made;
@@ -95,6 +101,20 @@ std::shared_ptr<Communicator> Communicator::of(HcclComm handle) {
   if (found == registry.end())
     fail(HCCL_E_PTR, handle, " is no communicator, or one that was destroyed");
   return found->second;
+}
+
+std::shared_ptr<Communicator> Communicator::named(std::string_view name) {
+  const bool in_task = npuEmuRunningStream() != nullptr;
+  int32_t device = -1;
+  if (!in_task) ::aclrtGetDevice(&device);
+  const std::lock_guard lock(registry_mutex);
+  for (const auto& [handle, communicator] : registry) {
+    if (communicator->name != name) continue;
+    if (in_task ? npuEmuTranslate(communicator->buffer, 1) != nullptr
+                : communicator->device == device)
+      return communicator;
+  }
+  return nullptr;
 }
 
 }  // namespace emu::hccl

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "emulator/hccl/links.h"
+#include "emulator/hccl/window.h"
 
 namespace emu::hccl {
 
@@ -8,12 +8,18 @@ namespace emu::hccl {
 struct Communicator {
   // Throws for a handle that is not of a living communicator.
   static std::shared_ptr<Communicator> of(HcclComm handle);
+  // On the device of the running task, or else of the thread. Null if there is none.
+  static std::shared_ptr<Communicator> named(std::string_view name);
 
   std::shared_ptr<Links> links;
   std::string name;
   std::chrono::seconds limit;
   int32_t device = 0;
-  void* buffer = nullptr;  // only takes up device memory, as on a card
+  void* buffer = nullptr;     // collectives do not use it
+  uint64_t buffer_bytes = 0;  // as the setting has it: half of the allocation
+  std::shared_ptr<Window> window;
+
+  std::mutex running_kernel;  // see Note [Kernels that communicate]
 
   std::mutex running;  // for collectives, which use these two
   uint64_t collectives = 0;

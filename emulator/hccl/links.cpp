@@ -14,8 +14,8 @@
 namespace emu::hccl {
 
 std::shared_ptr<Links> Links::connect(uint32_t rank, std::vector<Socket> sockets,
-                                      const std::string& host, Deadline deadline) {
-  auto links = std::make_shared<Links>(rank, std::move(sockets), host);
+                                      const std::string& host, Answerer answer, Deadline deadline) {
+  auto links = std::make_shared<Links>(rank, std::move(sockets), host, std::move(answer));
   std::thread([links] { links->watch(); }).detach();
   try {
     links->pin(text("job rank/", rank), variable("RANK"));
@@ -30,8 +30,8 @@ std::shared_ptr<Links> Links::connect(uint32_t rank, std::vector<Socket> sockets
   return links;
 }
 
-Links::Links(uint32_t rank, std::vector<Socket> sockets, std::string host)
-    : rank_(rank), host_(std::move(host)), peers_(sockets.size()) {
+Links::Links(uint32_t rank, std::vector<Socket> sockets, std::string host, Answerer answer)
+    : rank_(rank), host_(std::move(host)), answer_(std::move(answer)), peers_(sockets.size()) {
   for (size_t peer = 0; peer < sockets.size(); ++peer)
     peers_[peer].socket = std::move(sockets[peer]);
   peers_[rank].has_left = true;
@@ -103,13 +103,16 @@ void Links::give_up(const Exchange& exchange, HcclResult code, const std::string
                      names.empty() ? "" : ", which was waiting for " + name_ranks(names)));
 }
 
-void Links::receive_from(Peer& peer) {
+void Links::receive_from(uint32_t rank) {
+  Peer& peer = peers_[rank];
   while (auto message = peer.socket.receive(/*deadline=*/{})) {
     if (message->empty()) continue;
     const auto channel = static_cast<Channel>(message->front());
     message->erase(0, 1);
     if (channel == Channel::kFailure) {
       note({HCCL_E_REMOTE, *message});
+    } else if (channel == Channel::kRequest) {
+      if (!is_closed_) send({rank, Channel::kAnswer}, answer_(*message));
     } else if (channel == Channel::kBoard) {
       const size_t end_of_key = message->find('\0');
       board_[message->substr(0, end_of_key)] = message->substr(end_of_key + 1);
@@ -128,8 +131,8 @@ void Links::watch() {
   for (;; changed_.notify_all()) {
     poll(watched.data(), watched.size(), /*timeout=*/100);
     const std::lock_guard lock(mutex_);
-    for (size_t peer = 0; peer < size(); ++peer) {
-      if (watched[peer].revents != 0) receive_from(peers_[peer]);
+    for (uint32_t peer = 0; peer < size(); ++peer) {
+      if (watched[peer].revents != 0) receive_from(peer);
       if (peers_[peer].has_left) watched[peer].fd = -1;
     }
     for (const Exchange* exchange : exchanges_) {
@@ -234,6 +237,10 @@ void Exchange::finish() {
     }
     if (!arrived) give_up(HCCL_E_REMOTE, "it was cancelled");
   }
+  forget_transfers();
+}
+
+void Exchange::forget_transfers() {
   const std::lock_guard lock(links_.mutex_);
   transfers_.clear();
   awaited_.clear();

@@ -20,8 +20,22 @@
 
 namespace emu::hccl {
 
-// Collectives, and the two halves of point-to-point transfers, each keep their own order.
-enum class Channel : char { kCollective, kSend, kReceive, kBoard, kFailure };
+// Each keeps its own order. Messages wait in an inbox, except those from kRequest on.
+enum class Channel : char {
+  kCollective,
+  kSend,
+  kReceive,
+  kKernel,
+  kAnswer,
+  kRequest,
+  kBoard,
+  kFailure
+};
+
+// The same for the bytes.
+inline constexpr int kCollectiveLane = 0;
+inline constexpr int kPairLane = 1;
+inline constexpr int kKernelLane = 2;
 
 struct Mailbox {
   uint32_t peer;
@@ -37,9 +51,12 @@ class Exchange;
 
 class Links final : public Board {
  public:
+  using Answerer = std::function<std::string(std::string_view request)>;
+
   static std::shared_ptr<Links> connect(uint32_t rank, std::vector<Socket> sockets,
-                                        const std::string& host, Deadline deadline);
-  Links(uint32_t rank, std::vector<Socket> sockets, std::string host);
+                                        const std::string& host, Answerer answer,
+                                        Deadline deadline);
+  Links(uint32_t rank, std::vector<Socket> sockets, std::string host, Answerer answer);
 
   uint32_t rank() const { return rank_; }
   uint32_t size() const { return peers_.size(); }
@@ -61,13 +78,13 @@ class Links final : public Board {
 
   struct Peer {
     Socket socket;
-    std::array<std::deque<std::string>, 3> inboxes;
+    std::array<std::deque<std::string>, static_cast<size_t>(Channel::kRequest)> inboxes;
     bool has_left = false;
     std::string job_rank;
   };
 
   void watch();
-  void receive_from(Peer& peer);
+  void receive_from(uint32_t rank);
   // The caller holds mutex_.
   void send(Mailbox to, const std::string& message);
   void give_up(HcclResult code, const std::string& message);
@@ -76,6 +93,7 @@ class Links final : public Board {
 
   const uint32_t rank_;
   const std::string host_;
+  const Answerer answer_;
   std::vector<Peer> peers_;
   std::unique_ptr<Wire> wire_;
 
@@ -103,6 +121,7 @@ class Exchange {
   void start(bool sends, uint32_t peer, int lane, std::span<char> bytes);
   // Waits for all that were started.
   void finish();
+  void forget_transfers();
 
   [[noreturn]] void give_up(HcclResult code, const std::string& why);
 

@@ -10,8 +10,6 @@ extern "C" aclError aclrtGetDevice(int32_t* deviceId);
 namespace emu::hccl {
 namespace {
 
-constexpr int kCollectiveLane = 0;
-constexpr int kPairLane = 1;
 // A reduction takes this much from each rank at a time, which is still in the cache when it is
 // added.
 constexpr size_t kChunkBytes = 4 * kMiB;
@@ -33,15 +31,6 @@ std::span<char> bytes_of(Exchange& exchange, Piece piece, HcclDataType type, boo
 
 void copy(std::span<char> from, std::span<char> to) {
   if (!to.empty() && from.data() != to.data()) std::memmove(to.data(), from.data(), to.size());
-}
-
-void count_operation(Exchange& exchange) {
-  static std::atomic<uint64_t> calls = 0;
-  const uint64_t call = ++calls;
-  for (const PlannedFault& fault : npuEmuSettings()->faults) {
-    if (fault.kind == PlannedFault::kLink && fault.strikes(call))
-      exchange.give_up(HCCL_E_NETWORK, "its link is lost: NPU_EMU_FAULT asked for that");
-  }
 }
 
 class CollectiveTask final : public Task {
@@ -251,6 +240,15 @@ void enqueue(const Communicator& communicator, Task* task, aclrtStream stream) {
 }
 
 }  // namespace
+
+void count_operation(Exchange& exchange) {
+  static std::atomic<uint64_t> calls = 0;
+  const uint64_t call = ++calls;
+  for (const PlannedFault& fault : npuEmuSettings()->faults) {
+    if (fault.kind == PlannedFault::kLink && fault.strikes(call))
+      exchange.give_up(HCCL_E_NETWORK, "its link is lost: NPU_EMU_FAULT asked for that");
+  }
+}
 
 void submit(const std::shared_ptr<Communicator>& communicator, Collective collective,
             aclrtStream stream) {

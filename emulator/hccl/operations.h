@@ -24,6 +24,9 @@ struct Collective {
   std::vector<Piece> shared;
 };
 
+// Gives up if this is the operation at which NPU_EMU_FAULT cuts the link.
+void count_operation(Exchange& exchange);
+
 void submit(const std::shared_ptr<Communicator>& communicator, Collective collective,
             aclrtStream stream);
 

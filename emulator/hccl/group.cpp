@@ -1,0 +1,99 @@
+#include "emulator/hccl/group.h"
+
+#include <c10/util/Exception.h>
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+
+#include "emulator/hccl/api.h"
+#include "emulator/hccl/operations.h"
+
+namespace emu::hccl {
+namespace {
+
+class KernelSession final : public Session {
+ public:
+  KernelSession(Exchange& exchange, Window& window) : exchange_(exchange), window_(window) {}
+
+  void swap(const std::string& terms, const std::vector<std::span<char>>& sent,
+            const Room& room) override {
+    Links& links = exchange_.links();
+    for (uint32_t peer = 0; peer < links.size(); ++peer)
+      links.post({peer, Channel::kKernel}, text(sent[peer].size(), ' ', terms));
+    std::vector<std::span<char>> received;
+    for (uint32_t peer = 0; peer < links.size(); ++peer) {
+      const size_t bytes = peer == links.rank() ? sent[peer].size() : agree(peer, terms);
+      received.emplace_back(room(peer, bytes), bytes);
+    }
+    // After a failure the caller frees the bytes, which Gloo must no longer touch.
+    const auto forget = c10::make_scope_exit([&] { exchange_.forget_transfers(); });
+    for (uint32_t peer = 0; peer < links.size(); ++peer) {
+      if (peer == links.rank()) {
+        std::copy(sent[peer].begin(), sent[peer].end(), received[peer].begin());
+        continue;
+      }
+      exchange_.start(/*sends=*/false, peer, kKernelLane, received[peer]);
+      exchange_.start(/*sends=*/true, peer, kKernelLane, sent[peer]);
+    }
+    exchange_.finish();
+  }
+
+  void read(uint32_t peer, uint64_t offset, std::span<char> bytes) override {
+    window_.access(exchange_, peer, offset, bytes, /*writes=*/false);
+  }
+
+  void write(uint32_t peer, uint64_t offset, std::span<char> bytes) override {
+    window_.access(exchange_, peer, offset, bytes, /*writes=*/true);
+  }
+
+ private:
+  // Gives the number of bytes that the peer sends.
+  size_t agree(uint32_t peer, const std::string& terms) {
+    const std::string message = exchange_.take({{peer, Channel::kKernel}}).second;
+    if (const std::string theirs = message.substr(message.find(' ') + 1); theirs != terms) {
+      exchange_.give_up(HCCL_E_PARA, text("it began ", terms, ", but rank ",
+                                          exchange_.links().name(peer), " began ", theirs));
+    }
+    return std::stoull(message);
+  }
+
+  Exchange& exchange_;
+  Window& window_;
+};
+
+class NamedGroup final : public Group {
+ public:
+  explicit NamedGroup(std::shared_ptr<Communicator> communicator)
+      : communicator_(std::move(communicator)) {}
+
+  uint32_t rank() const override { return communicator_->links->rank(); }
+  uint32_t size() const override { return communicator_->links->size(); }
+  uint64_t buffer_bytes() const override { return communicator_->buffer_bytes; }
+
+  void run(const char* name, const std::function<void(Session&)>& kernel) override {
+    Communicator& communicator = *communicator_;
+    const std::lock_guard lock(communicator.running_kernel);
+    Exchange exchange(*communicator.links, text(name, " of communicator ", communicator.name),
+                      communicator.limit);
+    count_operation(exchange);
+    KernelSession session(exchange, *communicator.window);
+    try {
+      kernel(session);
+    } catch (const c10::Error& error) {
+      exchange.give_up(HCCL_E_PARA, error.what_without_backtrace());
+    } catch (const std::exception& error) {
+      exchange.give_up(HCCL_E_PARA, error.what());
+    }
+  }
+
+ private:
+  std::shared_ptr<Communicator> communicator_;
+};
+
+}  // namespace
+}  // namespace emu::hccl
+
+void npuEmuFindGroup(const char* name, std::unique_ptr<emu::hccl::Group>* found) {
+  if (auto communicator = emu::hccl::Communicator::named(name))
+    *found = std::make_unique<emu::hccl::NamedGroup>(std::move(communicator));
+}
