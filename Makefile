@@ -35,6 +35,7 @@ operators: build
 bench: build
 	$(BIN)/python benchmarks/against_cpu.py
 	$(BIN)/python benchmarks/runtime.py
+	$(BIN)/python benchmarks/fused.py
 	$(BIN)/torchrun --standalone --local-addr=127.0.0.1 --nproc-per-node=2 benchmarks/collectives.py
 
 vendor-check: build $(VENDOR)/.installed

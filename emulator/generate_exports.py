@@ -89,6 +89,14 @@ def export_operator(operator: Function, limits: Limits) -> str:
         low, high = limits.ranks.get(parameter, (0, 8))
         return f"{{{{{masks}}}, {low}, {high}}}"
 
+    def first_phase(phase: str) -> str:
+        return f"""
+EMU_EXPORT aclnnStatus aclnn{name}{phase}({operator.parameters},
+    uint64_t* workspaceSize, aclOpExecutor** executor) {{
+  const aclnn::Word words[] = {{{", ".join(f"aclnn::to_word({n})" for n in names)}}};
+  return emu::plan(emu::operator_{name}, words, workspaceSize, executor);
+}}"""
+
     chips = sum(1 << FAMILIES.index(family) for family in limits.chips)
     shapes = limits.shapes.title().replace(" ", "")
     try:
@@ -102,13 +110,9 @@ extern const Kernel kernel_{name};
 constexpr ParameterLimits limits_{name}[] = {{{", ".join(map(parameter_limits, names))}}};
 constexpr Operator operator_{name}{{aclnn::{name}, kernel_{name}, limits_{name}, {chips},
     Shapes::k{shapes}, {parameter_set(limits.same_dtype)}, {parameter_set(limits.tagged)},
-    {rules if statements else "nullptr"}}};
+    {str("char* group" in operator.parameters).lower()}, {rules if statements else "nullptr"}}};
 }}
-EMU_EXPORT aclnnStatus aclnn{name}GetWorkspaceSize({operator.parameters},
-    uint64_t* workspaceSize, aclOpExecutor** executor) {{
-  const aclnn::Word words[] = {{{", ".join(f"aclnn::to_word({n})" for n in names)}}};
-  return emu::plan(emu::operator_{name}, words, workspaceSize, executor);
-}}
+{"".join(map(first_phase, limits.first_phases))}
 EMU_EXPORT aclnnStatus aclnn{name}(void* workspace, uint64_t workspaceSize,
     aclOpExecutor* executor, aclrtStream stream) {{
   return emu::launch(emu::operator_{name}, workspace, workspaceSize, executor, stream);
@@ -141,7 +145,7 @@ def main(root: Path, output: Path) -> None:
     newer_operators = [
         withhold(f"aclnn{name}{phase}", limits[name])
         for name in limits
-        for phase in ("", "GetWorkspaceSize")
+        for phase in ("", *limits[name].first_phases)
     ]
     output.mkdir(parents=True, exist_ok=True)
     write(

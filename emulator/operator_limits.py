@@ -31,6 +31,7 @@ class Limits:
     chips: list[str] = field(default_factory=lambda: FAMILIES)
     shapes: str = "any"
     since: str = ""
+    first_phases: list[str] = field(default_factory=lambda: ["GetWorkspaceSize"])
     same_dtype: list[str] = field(default_factory=list)
     tagged: list[str] = field(default_factory=list)
     patterns: dict[str, str] = field(default_factory=dict)
@@ -53,6 +54,8 @@ class Limits:
             self.chips = words
         elif key == "since":
             self.since = value
+        elif key == "also planned by":
+            self.first_phases += words
         elif key == "shapes":
             self.shapes = value
         elif key == "same dtype":

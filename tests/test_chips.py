@@ -120,3 +120,15 @@ def test_the_compatible_implementation_has_pytorchs_graph(run_python):
         """,
         TORCH_NPU_USE_COMPATIBLE_IMPL=1,
     )
+
+
+@pytest.mark.emulator
+def test_the_950_converts_fp8_on_the_device(run_python):
+    run_python(
+        """
+        x = torch.randn(5, 7)
+        narrow = x.npu().to(torch.float8_e4m3fn)
+        assert narrow.t().half().cpu().equal(x.to(torch.float8_e4m3fn).t().half())
+        """,
+        NPU_EMU_CHIP="Ascend950DT",
+    )

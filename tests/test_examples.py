@@ -23,3 +23,9 @@ def test_fine_tuning_resumes_and_learns(run_python):
     output = run_example(run_python, "finetune_llm.py", "--steps", "8")
     for line in ("Training on npu", "Resuming from step 4", "Port Amber", "gives the CPU's tokens"):
         assert line in output
+
+
+def test_the_server_answers(run_python):
+    output = run_example(run_python, "serve_llm.py")
+    for answer in ("Paris", "Jupiter", "Shakespeare"):
+        assert answer in output

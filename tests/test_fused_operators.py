@@ -13,6 +13,7 @@ from fused import load_cases
 from fused.harness import assert_close, check
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+import torch_npu
 from torch_npu.distributed._sharding import SUM, ways_to_split
 
 FAMILIES = os.environ.get("FUSED_FAMILIES")
@@ -30,10 +31,16 @@ def with_defaults(op, given):
     return {argument.name: argument.default_value for argument in op._schema.arguments} | given
 
 
+def primitive_of(case):
+    """The operator that DTensor sees."""
+    writing = getattr(torch.ops.npu, f"_{case.name.replace('.', '_').rstrip('_')}_writing", None)
+    return writing.default if writing else case.operator
+
+
 def splits(case):
     named = with_defaults(case.operator, case.arguments)
-    ways = ways_to_split(case.operator, SimpleNamespace(**named))
-    return [way for way in ways if way.divides(named, 2) and not case.options.random]
+    ways = ways_to_split(primitive_of(case), SimpleNamespace(**named))
+    return [way for way in ways if way.fits(named, (), 2) and not case.options.random]
 
 
 def first_of_each_operator():
@@ -81,7 +88,7 @@ def test_halves_give_the_whole(case):
             named[name] = (
                 value // 2 if name in way.divided else tree_map_only(torch.Tensor, part, value)
             )
-        return case.operator(**named), named
+        return primitive_of(case)(**named), named
 
     def compare(whole, parts, dim_of, what):
         for want, *halves in zip(*map(tree_leaves, (whole, *parts)), strict=True):
@@ -94,7 +101,7 @@ def test_halves_give_the_whole(case):
             assert_close(got, want, case.tolerance, what)
 
     named = case.on_device()
-    whole = case.operator(**named)
+    whole = primitive_of(case)(**named)
     for way in splits(case):
         results, arguments = zip(half(way, 0), half(way, 1), strict=True)
         by_index = [r if isinstance(r, tuple) else (r,) for r in (whole, *results)]
@@ -103,6 +110,12 @@ def test_halves_give_the_whole(case):
         for name in named:
             parts = [given[name] for given in arguments]
             compare(named[name], parts, partial(way.dim_of, name), f"{way}, {name}")
+
+
+def test_the_names_of_the_vendors_wheel_are_accepted():
+    x = torch.randn(2, 8, device="npu", requires_grad=True)
+    assert torch_npu.npu_swiglu(input=x).equal(torch_npu.npu_swiglu(x))
+    assert torch_npu.npu_swiglu(input=x).requires_grad
 
 
 @pytest.mark.emulator

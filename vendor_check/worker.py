@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from tests.fused import harness, load_cases
 from vendor_check.models import MODELS, check_model
 from vendor_check.operators import Case, all_cases
 
@@ -60,6 +61,12 @@ def check_case(case: Case) -> Calls:
     return calls
 
 
+def check_fused(case: Any) -> Calls:
+    start = trace_size()
+    harness.check(case)
+    return planned_calls(start, trace_size())
+
+
 def outcome(check: Callable[[], Calls | None]) -> dict[str, Any]:
     try:
         return {"calls": check() or []}
@@ -70,6 +77,8 @@ def outcome(check: Callable[[], Calls | None]) -> dict[str, Any]:
 def main() -> None:
     warnings.simplefilter("ignore")
     report = {name: outcome(partial(check_case, case)) for name, case in all_cases().items()}
+    fused = [case for case in load_cases()[0] if case.options.vendor]
+    report |= {case.label: outcome(partial(check_fused, case)) for case in fused}
     report |= {name: outcome(partial(check_model, name)) for name in MODELS}
     Path(sys.argv[1]).write_text(json.dumps(report))
 

@@ -101,6 +101,7 @@ ACL_FUNCTION(kRuntime, kRequired, aclError, aclrtMemcpy, void* dst, size_t destM
 ACL_FUNCTION(kRuntime, kRequired, aclError, aclrtMemcpyAsync, void* dst, size_t destMax, const void* src, size_t count, aclrtMemcpyKind kind, aclrtStream stream)
 ACL_FUNCTION(kRuntime, kOptional, aclError, aclrtMemset, void* devPtr, size_t maxCount, int32_t value, size_t count)
 ACL_FUNCTION(kRuntime, kOptional, aclError, aclrtMemsetAsync, void* devPtr, size_t maxCount, int32_t value, size_t count, aclrtStream stream)
+ACL_FUNCTION(kRuntime, kOptional, aclError, aclrtCmoAsync, void* src, size_t size, aclrtCmoType cmoType, aclrtStream stream)
 
 ACL_FUNCTION(kRuntime, kOptional, aclError, aclrtReserveMemAddress, void** virPtr, size_t size, size_t alignment, void* expectPtr, uint64_t flags)
 ACL_FUNCTION(kRuntime, kOptional, aclError, aclrtReleaseMemAddress, void* virPtr)

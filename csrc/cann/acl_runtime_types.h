@@ -116,6 +116,10 @@ enum aclrtMemcpyKind : int32_t {
   ACL_MEMCPY_DEFAULT = 4,
 };
 
+enum aclrtCmoType : int32_t {
+  ACL_RT_CMO_TYPE_PREFETCH = 0,
+};
+
 enum aclrtStreamAttr : int32_t {
   ACL_STREAM_ATTR_FAILURE_MODE = 1,
   ACL_STREAM_ATTR_FLOAT_OVERFLOW_CHECK = 2,

@@ -58,6 +58,14 @@ std::vector<uint64_t> counts_of_rows(In tensor, std::vector<int64_t> rows, int r
   return counts;
 }
 
+// The vendor's reduce_scatter takes a list of any length as one run of elements.
+Tensor cut_to(In elements, int64_t count) {
+  if (elements.numel() == count) return elements;
+  TORCH_WARN("reduce_scatter needs ", count, " elements but has ", elements.numel(), ", so it ",
+             elements.numel() < count ? "pads them with zeros." : "leaves the last ones out.");
+  return at::constant_pad_nd(elements.flatten(), {0, count - elements.numel()});
+}
+
 }  // namespace
 
 using Result = ProcessGroupHCCL::Result;
@@ -174,6 +182,12 @@ Result ProcessGroupHCCL::reduce_scatter(Tensors& outputs, Lists& inputs,
                                         const c10d::ReduceScatterOptions& options) {
   Out output = only(outputs, "reduce_scatter");
   const Tensors& list = only(inputs, "reduce_scatter");
+  if (!list.empty() && are_even(list) &&
+      (std::ssize(list) != size_ || list[0].numel() != output.numel())) {
+    for (In piece : list) check_dtype("reduce_scatter", piece, output);
+    return reduce_scatter_each("reduce_scatter", outputs,
+                               {cut_to(joined(list), size_ * output.numel())}, options);
+  }
   check_list("reduce_scatter", list, output, size_);
   check_count("reduce_scatter", list[rank_], output, 1);
   check_reduction(options.reduceOp, output);

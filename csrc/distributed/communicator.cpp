@@ -92,6 +92,16 @@ std::string Communicator::name() {
   return text.data();
 }
 
+void Communicator::open_window(const at::Tensor& memory, std::vector<uint32_t> peers) {
+  const std::lock_guard lock(mutex_);
+  TORCH_CHECK(!window_.defined(), "The process group already has a window.");
+  stream_.device().bind();
+  call_hccl(cann::HcclCommRegister, handle_, memory.data_ptr(), memory.nbytes(), &window_handle_,
+            0);
+  window_ = memory;
+  call_hccl(cann::HcclCommExchangeMem, handle_, window_handle_, peers.data(), peers.size());
+}
+
 void Communicator::submit(const char* name, std::function<HcclResult(HcclComm, aclrtStream)> call) {
   // The queue takes only tasks that can be copied as bytes.
   auto* job = new std::function([self = shared_from_this(), name, call = std::move(call)] {
@@ -120,6 +130,7 @@ std::string Communicator::destroy() {
   HcclComm handle = handle_.exchange(nullptr);
   if (!lock || handle == nullptr || !is_alive()) return "";
   stream_.device().bind();
+  if (window_.defined()) cann::HcclCommDeregister(handle, window_handle_);
   cann::HcclCommDestroy(handle);
   const char* message = cann::aclGetRecentErrMsg();
   return message != nullptr ? message : "";

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ATen/core/Tensor.h>
+
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
 #include "csrc/cann/hccl.h"
@@ -31,6 +33,10 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   HcclComm handle() const { return handle_; }
   std::string name();
 
+  // Lets the peers' kernels reach this memory. Waits until they have opened theirs.
+  void open_window(const at::Tensor& memory, std::vector<uint32_t> peers);
+  const at::Tensor& window() const { return window_; }
+
   // Queues a call whose last two parameters are the communicator and the stream.
   template <class Signature, class... Arguments>
   void submit(const cann::Function<Signature>& function, Arguments... arguments) {
@@ -51,6 +57,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   std::timed_mutex mutex_;  // held during calls, so that none meets a destroyed handle
   std::atomic<HcclComm> handle_;
   Stream stream_;
+  at::Tensor window_;
+  void* window_handle_ = nullptr;
 };
 
 }  // namespace npu::hccl

@@ -211,6 +211,24 @@ ProcessGroupHCCL& ProcessGroupHCCL::named(const std::string& name, at::Device de
   return *found->second;
 }
 
+void ProcessGroupHCCL::open_window(int64_t bytes, const std::vector<uint32_t>& peers) {
+  TORCH_CHECK_VALUE(bytes > 0, "A window needs at least one byte.");
+  for (const uint32_t peer : peers) check_rank(peer, "peer");
+  const std::lock_guard lock(mutex_);
+  const at::Device device = usual_device();
+  const Tensor memory = empty({bytes}, at::kChar, device.index()).zero_();
+  Stream::current(device.index()).synchronize("Opening a window");
+  communicator(device, kWholeGroup)->open_window(memory, peers);
+}
+
+at::Tensor ProcessGroupHCCL::window() {
+  const std::lock_guard lock(mutex_);
+  const auto found = communicators_.find(kWholeGroup);
+  TORCH_CHECK(found != communicators_.end() && found->second->window().defined(),
+              "The process group has no window. Call _window_register_and_exchange() first.");
+  return found->second->window();
+}
+
 auto ProcessGroupHCCL::run(Call call, c10::function_ref<void(const Ranks&)> body) -> Result {
   const at::Device device = common_device(call.name, call.inputs, call.outputs);
   const std::lock_guard lock(mutex_);

@@ -50,6 +50,9 @@ class C10_EXPORT ProcessGroupHCCL final : public c10d::Backend {
   std::string communicator_name(bool connects);
   // The group whose communicator on the device has this name. The user keeps it alive.
   static ProcessGroupHCCL& named(const std::string& name, at::Device device);
+  // The memory into which other ranks' npu_attention_to_ffn writes.
+  void open_window(int64_t bytes, const std::vector<uint32_t>& peers);
+  at::Tensor window();
 
   c10d::ErrorType getError() override;
   void waitForPendingWorks() override;

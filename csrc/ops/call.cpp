@@ -153,10 +153,9 @@ Call::Call(aclnn::Declaration& entry, detail::Planner planner, const Argument* a
   }
 }
 
-aclnnStatus Call::plan() {
+aclnnStatus Call::plan(void* first_phase) {
   use_core_limits_of(stream);
-  const aclnnStatus status = planner(entry->plan.load(std::memory_order_relaxed), words.data(),
-                                     &workspace_size, &executor);
+  const aclnnStatus status = planner(first_phase, words.data(), &workspace_size, &executor);
   if (status != ACL_SUCCESS) executor = nullptr;
   return status;
 }
@@ -173,7 +172,7 @@ void Call::run() {
 void Call::operator()() {
   const auto cleanup = c10::make_scope_exit([this] { release(); });
   if (executor == nullptr) {
-    if (const aclnnStatus status = plan(); status != ACL_SUCCESS)
+    if (const aclnnStatus status = plan(entry->plan.load()); status != ACL_SUCCESS)
       throw_cann_error(status, describe());
     if (workspace_size > 0) workspace = queue_workspace(stream, workspace_size);
   }

@@ -15,7 +15,7 @@ struct Call {
   Call(aclnn::Declaration& entry, detail::Planner planner, const Argument* arguments,
        aclrtStream stream);
 
-  aclnnStatus plan();
+  aclnnStatus plan(void* first_phase);
   void run();
   // As a task: the first phase if it has not run, the second, and release().
   void operator()();

@@ -137,6 +137,10 @@ void copy_values(Out destination, In source) {
                                       as_integers(source));
     }
     if (destination.is_complex()) return copy_parts(destination, source);
+    // The 950 converts FP8 only with this entry.
+    const Tensor full = source.expand(destination.sizes());
+    if (try_launch<Launch::kExactly>(aclnn::Cast, full, destination.scalar_type(), destination))
+      return;
     const FallbackNotice notice("aten::copy_", refusal.msg());
     upload(destination, source.cpu(), /*non_blocking=*/false);
   }

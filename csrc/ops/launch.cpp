@@ -66,6 +66,14 @@ bool is_refusal(aclnnStatus status) {
          status == ACLNN_ERR_INNER_FIND_KERNEL_ERROR || status == ACLNN_ERR_INNER_NULLPTR;
 }
 
+void* first_phase(const Request& request) {
+  void* largest = nullptr;
+  if (request.workspace != nullptr && request.workspace->only_measure) [[unlikely]] {
+    largest = cann::find_operator(c10::str(request.entry.name, "GetMaxWorkspaceSize"));
+  }
+  return largest != nullptr ? largest : request.entry.plan.load(std::memory_order_relaxed);
+}
+
 void shrink_results(const Request& request, const Call& call) {
   request.for_each_tensor([&](size_t position, In tensor) {
     if (!request.entry.written.contains(position)) return;
@@ -99,11 +107,13 @@ Outcome attempt(const Request& request) {
   };
 
   std::optional<AcceptedCalls> accepted;
-  if (queue != nullptr && settings.queue_level == 2 && request.how != Launch::kResizing) {
+  if (queue != nullptr && settings.queue_level == 2 && request.how != Launch::kResizing &&
+      request.workspace == nullptr) {
     if (accepted.emplace(request).has_one_like_it()) return hand_over();
   }
   device.bind();
-  if (const aclnnStatus status = call.plan(); status != ACL_SUCCESS) [[unlikely]] {
+  if (const aclnnStatus status = call.plan(first_phase(request)); status != ACL_SUCCESS)
+      [[unlikely]] {
     if (!is_refusal(status)) throw_cann_error(status, call.describe());
     const std::string reason = take_cann_message();
     return c10::str("CANN refuses ", call.describe(), ": ", reason);
@@ -111,8 +121,17 @@ Outcome attempt(const Request& request) {
   if (accepted) accepted->remember();
 
   c10::DataPtr workspace;
-  if (call.workspace_size > 0) workspace = allocate(call.workspace_size, stream);
-  call.workspace = workspace.get();
+  if (Workspace* held = request.workspace) [[unlikely]] {
+    held->needed = call.workspace_size;
+    if (held->only_measure) return std::nullopt;
+    TORCH_CHECK(held->needed <= held->memory.size(),
+                "The workspace is too small: ", request.entry.name, " needs ",
+                held->needed - held->memory.size(), " more bytes");
+    if (held->needed > 0) call.workspace = held->memory.data();
+  } else if (call.workspace_size > 0) {
+    workspace = allocate(call.workspace_size, stream);
+    call.workspace = workspace.get();
+  }
   if (queue != nullptr && request.how != Launch::kResizing) return hand_over();
 
   if (request.how != Launch::kResizing) {
@@ -130,11 +149,11 @@ Outcome attempt(const Request& request) {
 }
 
 Outcome try_launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments,
-                   Launch how) {
-  Request request{entry, planner, arguments, how};
+                   Launch how, Workspace* workspace) {
+  Request request{entry, planner, arguments, how, workspace};
   std::optional<c10::Device> stray;
   std::optional<ScalarType> foreign;
-  bool has_work = false;
+  bool has_work = how == Launch::kAlways;
   bool needs_staging = false;
   request.for_each_tensor([&](size_t position, In tensor) {
     const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
@@ -156,13 +175,17 @@ Outcome try_launch(aclnn::Declaration& entry, Planner planner, const Argument* a
   if (stray) throw_mixed_devices({kNpu, request.device}, *stray, entry.name);
   if (foreign) return c10::str("CANN has no dtype ", *foreign);
   if (!has_work) return std::nullopt;
+  if (needs_staging && workspace != nullptr)
+    return "With a workspace, all tensors must be on the NPU, in plain formats";
   if (needs_staging) return attempt_staged(request);
   Outcome refused = attempt(request);
   return refused ? attempt_in_other_dtypes(request, *refused) : std::nullopt;
 }
 
-void launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments, Launch how) {
-  if (const Outcome refused = try_launch(entry, planner, arguments, how)) throw Refusal(*refused);
+void launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments, Launch how,
+            Workspace* workspace) {
+  if (const Outcome refused = try_launch(entry, planner, arguments, how, workspace))
+    throw Refusal(*refused);
 }
 
 }  // namespace npu::detail

@@ -27,8 +27,17 @@ struct Refusal : c10::Error {
 enum class Launch : uint8_t {
   kOrdinary,
   kExactly,   // with no second try in a wider dtype
+  kAlways,    // exactly, and even with no result to fill, since other ranks wait for it
   kMoving,    // only moves elements, so integers of their size can stand for any dtype
   kResizing,  // waits, and shrinks each result to the shape that the device found
+};
+
+// Scratch memory that the caller holds, in place of the allocator's. Nothing is then staged, since
+// a stand-in would not live as long.
+struct Workspace {
+  std::span<char> memory;
+  bool only_measure = false;  // launches nothing
+  uint64_t needed = 0;        // for any lengths, where the entry can tell
 };
 
 namespace detail {
@@ -50,8 +59,9 @@ aclnnStatus plan(void* symbol, const aclnn::Word* arguments, uint64_t* workspace
 using Outcome = std::optional<std::string>;
 
 Outcome try_launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments,
-                   Launch how);
-void launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments, Launch how);
+                   Launch how, Workspace* workspace = nullptr);
+void launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments, Launch how,
+            Workspace* workspace = nullptr);
 
 }  // namespace detail
 

@@ -24,6 +24,7 @@ struct Request {
   Planner planner;
   const Argument* arguments;
   Launch how;
+  Workspace* workspace;
   DeviceIndex device = -1;
 };
 

@@ -119,7 +119,7 @@ Outcome attempt_in_other_dtypes(const Request& request, const std::string& reaso
   });
   TORCH_CHECK(chip().has_bfloat16 || std::ranges::find(dtypes, at::kBFloat16) == dtypes.end(),
               reason, ". This chip has no bfloat16: use float16 or float32.");
-  if (request.how == Launch::kExactly) return reason;
+  if (request.how == Launch::kExactly || request.how == Launch::kAlways) return reason;
   if (request.how == Launch::kMoving && !attempt_as_integers(request)) return std::nullopt;
   for (const ScalarType narrow : dtypes) {
     for (const ScalarType wide : wider_than(narrow)) {

@@ -49,6 +49,11 @@ void bind_distributed(py::module_& parent) {
              return self.communicator_name(connects);
            }),
            py::arg("rankid"), py::arg("init_comm") = true)
+      .def("_window_register_and_exchange",
+           wrapped([](Group& self, int64_t bytes, const std::vector<uint32_t>& peers) {
+             self.open_window(bytes, peers);
+           }))
+      .def("_get_window_mem", wrapped([](Group& self) { return self.window(); }))
       .def("get_error", &Group::getError)
       .def("_set_default_timeout", &Group::setTimeout)
       .def("_reset", wrapped([](Group& self) { self.reset(); }))

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "csrc/cann/installation.h"
+#include "csrc/ops/custom/synonyms.h"
 #include "csrc/ops/decompositions.h"
 #include "csrc/ops/fallback_counts.h"
 #include "csrc/ops/settings.h"
@@ -154,6 +155,7 @@ void rewrite_constructor(const py::type& type, const py::function& rewrite) {
 }  // namespace npu
 
 PYBIND11_MODULE(_C, module) {
+  npu::accept_input_for_self();
   npu::bind_system(module);
   npu::bind_devices(module);
   npu::bind_streams(module);

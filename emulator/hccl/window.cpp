@@ -115,26 +115,25 @@ std::string Window::answer(std::string_view message) {
 
 }  // namespace emu::hccl
 
-using emu::hccl::Communicator;
+namespace emu::api {
 
-EMU_EXPORT HcclResult HcclCommRegister(HcclComm comm, void* addr, uint64_t size, void** handle,
-                                       uint32_t flag) {
-  return emu::guarded([&] {
-    auto& out = emu::required(handle, "handle");
-    if (flag != 0) emu::fail(HCCL_E_PARA, "flag must be 0");
-    out = Communicator::of(comm)->window->open(addr, size);
-  });
+using hccl::Communicator;
+
+void HcclCommRegister(HcclComm comm, void* addr, uint64_t size, void** handle, uint32_t flag) {
+  auto& out = required(handle, "handle");
+  if (flag != 0) fail(HCCL_E_PARA, "flag must be 0");
+  out = Communicator::of(comm)->window->open(addr, size);
 }
 
-EMU_EXPORT HcclResult HcclCommDeregister(HcclComm comm, void* handle) {
-  return emu::guarded([&] { Communicator::of(comm)->window->close(handle); });
+void HcclCommDeregister(HcclComm comm, void* handle) {
+  Communicator::of(comm)->window->close(handle);
 }
 
-EMU_EXPORT HcclResult HcclCommExchangeMem(HcclComm comm, void* windowHandle, uint32_t* peerRanks,
-                                          uint32_t peerRankNum) {
-  return emu::guarded([&] {
-    const auto communicator = Communicator::of(comm);
-    communicator->window->meet(windowHandle, *communicator->links,
-                               {&emu::required(peerRanks, "peerRanks"), peerRankNum});
-  });
+void HcclCommExchangeMem(HcclComm comm, void* windowHandle, uint32_t* peerRanks,
+                         uint32_t peerRankNum) {
+  const auto communicator = Communicator::of(comm);
+  communicator->window->meet(windowHandle, *communicator->links,
+                             {&required(peerRanks, "peerRanks"), peerRankNum});
 }
+
+}  // namespace emu::api

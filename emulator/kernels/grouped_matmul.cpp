@@ -9,11 +9,8 @@
 #include "emulator/opapi/validate.h"
 
 // A NAMED_KERNEL whose lists are checked. `results` is the position of its results.
-#define LISTS_KERNEL(name, results)                                                 \
-  extern constinit const Kernel kernel_##name {                                     \
-    [](Value* values) { Operands::run(aclnn::name, values, grouped_matmul); },      \
-        [](const Word* arguments) { check_lists(aclnn::name, arguments, results); } \
-  }
+#define LISTS_KERNEL(name, results) \
+  CHECKED_NAMED_KERNEL(name, check_lists(aclnn::name, arguments, results), grouped_matmul)
 
 namespace emu {
 namespace {

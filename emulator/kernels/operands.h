@@ -9,10 +9,14 @@
 
 #include "emulator/kernels/kernel.h"
 
-#define NAMED_KERNEL(name, ...)                                                               \
+#define NAMED_KERNEL(name, ...) \
+  CHECKED_NAMED_KERNEL(name, static_cast<void>(arguments), __VA_ARGS__)
+
+// `check` is a statement of the first phase, in which `arguments` are the C arguments.
+#define CHECKED_NAMED_KERNEL(name, check, ...)                                                \
   extern constinit const ::emu::Kernel kernel_##name {                                        \
     [](::emu::Value* values) { ::emu::Operands::run(::aclnn::name, values, (__VA_ARGS__)); }, \
-        nullptr                                                                               \
+        [](const ::emu::Word* arguments) { check; }                                           \
   }
 
 namespace emu {

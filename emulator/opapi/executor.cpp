@@ -153,7 +153,7 @@ aclOpExecutor* aclOpExecutor::create(const emu::Operator& op, const emu::Word* a
   const bool pooled = bytes <= emu::kPooledBytes;
   auto* executor = new (pooled ? emu::Pool::take() : operator new(bytes)) aclOpExecutor;
   executor->pooled = pooled;
-  executor->light = needs.elements < emu::kLightElements;
+  executor->light = needs.elements < emu::kLightElements && !op.waits_for_peers;
   executor->tensors = needs.tensors;
   executor->op = &op;
   executor->workspace_size = needs.workspace;

@@ -42,6 +42,7 @@ struct Operator {
   Shapes shapes;
   aclnn::ParameterSet same_dtype;
   aclnn::ParameterSet tagged_by_rank;
+  bool waits_for_peers;
   void (*rules)(const Word* arguments);  // may be null
 };
 

@@ -194,6 +194,16 @@ void aclrtMemsetAsync(void* devPtr, size_t maxCount, int32_t value, size_t count
   });
 }
 
+// There is no cache to fill.
+void aclrtCmoAsync(void* src, size_t size, aclrtCmoType cmoType, aclrtStream stream) {
+  Stream& queue = current_device().stream(stream);
+  if (cmoType != ACL_RT_CMO_TYPE_PREFETCH)
+    fail(ACL_ERROR_RT_PARAM_INVALID, "only prefetching is emulated");
+  if (Range(src, size).device == nullptr)
+    fail(ACL_ERROR_RT_PARAM_INVALID, "src is not device memory");
+  queue.submit("CMO_ASYNC", /*light=*/true, [] {});
+}
+
 }  // namespace api
 }  // namespace emu
 

@@ -39,7 +39,6 @@ if not _OFF:
     from torch_npu import distributed as distributed
     from torch_npu import npu as npu
     from torch_npu import utils as utils
-    from torch_npu._adam import npu_apply_adam_w as npu_apply_adam_w
     from torch_npu._formats import Format as Format
     from torch_npu._formats import get_npu_format as get_npu_format
     from torch_npu._graph_dumps import save_npugraph_tensor as save_npugraph_tensor

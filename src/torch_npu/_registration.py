@@ -7,7 +7,7 @@ from types import ModuleType
 
 import torch
 
-from torch_npu import _C, _graph_dumps
+from torch_npu import _C, _graph_dumps, _out_lists
 from torch_npu._settings import flag
 from torch_npu.distributed import distributed_c10d
 
@@ -22,6 +22,7 @@ def _add_private_names(npu: ModuleType) -> None:
     """Those of the vendor's extension module that other libraries call."""
     vars(_C).update(
         _npu_getDeviceCount=npu.device_count,
+        _npu_getOption=npu.npu_config._option,
         _npu_get_soc_version=npu.get_soc_version,
         _npu_getCurrentRawStream=lambda index: npu.current_stream(index).npu_stream,
         _npu_getCurrentRawStreamNoWait=lambda index: _C.stream_handle(npu.current_stream(index)),
@@ -39,6 +40,7 @@ def register(device_module: ModuleType) -> None:
     _C.set_decomposition_source(_provide_decomposition)
     _C.use_compatible_impl(compatible)
     _graph_dumps.register()
+    _out_lists.register()
     _add_private_names(device_module)
     atexit.register(_C.finish_all_work)
     distributed_c10d._register()  # its exit handler must run before that one

@@ -3,6 +3,7 @@
 import copy
 import functools
 import pickle
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -293,3 +294,31 @@ def test_the_flight_recorder_lists_operations():
         "hccl:all_reduce_barrier",
     ]
     assert entries[-2]["input_sizes"] == [[2, 3]] and entries[-1]["state"] == "completed"
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_attention_of_sharded_tensors(dim):
+    mesh = dist.init_device_mesh("npu", (SIZE,))
+    operands = [torch.randn(SIZE, 2 * SIZE, 5, 16, requires_grad=True) for _ in range(3)]
+    later = torch.ones(5, 5, dtype=torch.bool).triu(1)
+    want = nn.functional.scaled_dot_product_attention(*operands, ~later, scale=0.5)
+    want.sin().sum().backward()
+    parts = [distribute_tensor(operand, mesh, [Shard(dim)]) for operand in operands]
+    got = torch_npu.npu_fusion_attention(
+        *parts, 2 * SIZE, "BNSD", atten_mask=later.npu(), scale=0.5
+    )[0]
+    got.sin().sum().backward()
+    assert got.placements == (Shard(dim),)
+    results = got, *(part.grad for part in parts)
+    assert_matches(
+        [result.full_tensor() for result in results], [want, *(x.grad for x in operands)]
+    )
+
+
+@pytest.mark.parametrize("surplus", [-1, 0, 3])
+def test_reduce_scatter_of_a_list_that_does_not_match_the_ranks(surplus):
+    count = 4 * SIZE + surplus
+    part = torch.empty(4, device="npu")
+    with pytest.warns(UserWarning, match=f"has {count}") if surplus else nullcontext():
+        dist.reduce_scatter(part, [values(RANK, count).npu()])
+    exactly(part, torch.cat([total(count), torch.zeros(1)]).split(4)[RANK])

@@ -1,6 +1,5 @@
 """Tokens that travel to their experts' ranks and back, against formulas in float64."""
 
-import ctypes
 import time
 from types import SimpleNamespace
 
@@ -272,13 +271,8 @@ def test_a_fault_on_one_rank_reaches_the_other():
 
 
 def open_window(backend, size):
-    window = torch.zeros(size, dtype=torch.int8, device="npu")
-    torch.npu.synchronize()
-    hccl, handle = ctypes.CDLL("libhccl.so"), ctypes.c_void_p()
-    comm, address = map(ctypes.c_void_p, (backend.get_hccl_comm(RANK), window.data_ptr()))
-    assert hccl.HcclCommRegister(comm, address, ctypes.c_uint64(size), ctypes.byref(handle), 0) == 0
-    assert hccl.HcclCommExchangeMem(comm, handle, ctypes.byref(ctypes.c_uint32(1 - RANK)), 1) == 0
-    return window
+    backend._window_register_and_exchange(size, [1 - RANK])
+    return backend._get_window_mem()
 
 
 def to_ffn(backend, x, ids, quantized=False, **named):

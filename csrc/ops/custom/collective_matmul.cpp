@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "csrc/ops/custom/collective_launch.h"
+#include "csrc/ops/custom/communicating.h"
 #include "csrc/ops/custom/operator.h"
 #include "csrc/runtime/system.h"
 

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "csrc/cann/aclnn/collective_matmul.h"
-#include "csrc/ops/custom/collective_launch.h"
+#include "csrc/ops/custom/communicating.h"
 #include "csrc/ops/custom/operator.h"
 
 namespace npu {
@@ -45,10 +45,10 @@ Results experts_with_all_to_all(Arguments& a) {
                      mm_x.scalar_type())
           : Tensor();
   const auto run = [&](auto& entry, const auto&... rest) {
-    launch_always(a, x, entry, x, a.tensor("gmm_weight"), a.tensor("send_counts_tensor"),
-                  a.tensor("recv_counts_tensor"), mm_x, a.tensor("mm_weight"), a.text("hcom"),
-                  a.integer("ep_world_size"), a.integers("send_counts"), a.integers("recv_counts"),
-                  transposed, mm_transposed, rest...);
+    a.launch<Launch::kAlways>(entry, x, a.tensor("gmm_weight"), a.tensor("send_counts_tensor"),
+                              a.tensor("recv_counts_tensor"), mm_x, a.tensor("mm_weight"),
+                              a.text("hcom"), a.integer("ep_world_size"), a.integers("send_counts"),
+                              a.integers("recv_counts"), transposed, mm_transposed, rest...);
   };
   if (!a.has("permute_out_flag")) {
     run(aclnn::GroupedMatMulAlltoAllv, y, mm_y);

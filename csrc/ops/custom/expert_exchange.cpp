@@ -1,7 +1,7 @@
 // Sending tokens to the ranks that hold their experts, and combining what comes back.
 #include "csrc/cann/aclnn/expert_exchange.h"
 
-#include "csrc/ops/custom/collective_launch.h"
+#include "csrc/ops/custom/communicating.h"
 #include "csrc/ops/custom/operator.h"
 #include "csrc/runtime/system.h"
 
@@ -27,11 +27,11 @@ template <class Entry, class Tensors, class... Rest>
 void launch_among_ranks(Arguments& a, Entry& entry, const Tensors& tensors, const Rest&... rest) {
   std::apply(
       [&](const auto&... first) {
-        launch_always(a, a.tensor("expert_ids"), entry, first..., a.text("group_ep"),
-                      a.integer("ep_world_size"), a.integer("ep_rank_id"),
-                      a.integer("moe_expert_num"), a.text("group_tp"), a.integer("tp_world_size"),
-                      a.integer("tp_rank_id"), a.integer("expert_shard_type"),
-                      a.integer("shared_expert_num"), a.integer("shared_expert_rank_num"), rest...);
+        a.launch<Launch::kAlways>(
+            entry, first..., a.text("group_ep"), a.integer("ep_world_size"),
+            a.integer("ep_rank_id"), a.integer("moe_expert_num"), a.text("group_tp"),
+            a.integer("tp_world_size"), a.integer("tp_rank_id"), a.integer("expert_shard_type"),
+            a.integer("shared_expert_num"), a.integer("shared_expert_rank_num"), rest...);
       },
       tensors);
 }
@@ -194,13 +194,13 @@ Results combine_add_rms_norm(Arguments& a) {
 // It writes into the windows of the other ranks, which do not call it.
 Results attention_to_ffn(Arguments& a) {
   In x = a.tensor("x");
-  launch_always(a, x, aclnn::AttentionToFFN, x, a.tensor("session_id"), a.tensor("micro_batch_id"),
-                a.tensor("layer_id"), a.tensor("expert_ids"), a.tensor("expert_rank_table"),
-                a.tensor("scales"), a.tensor("active_mask"), a.text("group"),
-                a.integer("world_size"), a.integers("ffn_token_info_table_shape"),
-                a.integers("ffn_token_data_shape"), a.integers("attn_token_info_table_shape"),
-                a.integer("moe_expert_num"), a.integer("quant_mode"), a.integer("sync_flag"),
-                a.integer("ffn_start_rank_id"));
+  a.launch<Launch::kAlways>(
+      aclnn::AttentionToFFN, x, a.tensor("session_id"), a.tensor("micro_batch_id"),
+      a.tensor("layer_id"), a.tensor("expert_ids"), a.tensor("expert_rank_table"),
+      a.tensor("scales"), a.tensor("active_mask"), a.text("group"), a.integer("world_size"),
+      a.integers("ffn_token_info_table_shape"), a.integers("ffn_token_data_shape"),
+      a.integers("attn_token_info_table_shape"), a.integer("moe_expert_num"),
+      a.integer("quant_mode"), a.integer("sync_flag"), a.integer("ffn_start_rank_id"));
   return {};
 }
 

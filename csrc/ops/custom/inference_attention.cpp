@@ -102,8 +102,9 @@ Results write_fused_attention(Arguments& a) {
 
 // See Note [Operators that write].
 Results fused_attention_out(Arguments& a) {
-  a.call(c10::str('_', a.operator_name(), "_out_writing"));
-  return a["out"].toListRef().vec();
+  const c10::List<Tensor> out{a.tensor("attention_out"), a.tensor("softmax_lse")};
+  a.call(c10::str('_', a.operator_name(), "_out_writing"), {{"out", out}});
+  return {out.get(0), out.get(1)};
 }
 
 Results max_workspace(Arguments& a) {
@@ -157,9 +158,11 @@ void define_fused_attention(torch::Library& library, std::string_view name,
   define_operator(library,
                   schema("_", "_out_writing", ", Tensor? workspace=None, Tensor(a!)[] out) -> ()"),
                   write_fused_attention);
-  define_composite(
-      library, schema("", ".out", ", Tensor? workspace=None, Tensor[] out) -> (Tensor, Tensor)"),
-      fused_attention_out);
+  define_composite(library,
+                   schema("", ".out",
+                          ", Tensor? workspace=None, Tensor(a!) attention_out, Tensor(b!) "
+                          "softmax_lse) -> (Tensor(a!), Tensor(b!))"),
+                   fused_attention_out);
 }
 
 constexpr std::string_view kFirstArguments = R"(

@@ -8,6 +8,7 @@ namespace {
 
 ScalarType label_of(ScalarType dtype) {
   if (dtype == at::kQUInt4x2 || dtype == ScalarType::Int4) return kInt4;
+  if (c10::isQIntType(dtype)) return c10::toUnderlying(dtype);
   return dtype == ScalarType::Float4_e2m1fn_x2 ? kFloat4E2M1 : dtype;
 }
 

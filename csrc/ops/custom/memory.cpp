@@ -1,11 +1,13 @@
-// Tensors whose memory is not a block of their own.
+// Operators on a tensor's memory, not on its values.
 #include "csrc/ops/custom/memory.h"
 
 #include <ATen/native/TensorFactories.h>
 
+#include "csrc/ops/custom/operator.h"
 #include "csrc/ops/fractal.h"
 #include "csrc/ops/registration.h"
 #include "csrc/runtime/allocator.h"
+#include "csrc/runtime/errors.h"
 
 namespace npu {
 namespace {
@@ -45,6 +47,28 @@ int64_t change_data_ptr(In destination, In source, int64_t index) {
   return 0;
 }
 
+// Into the L2 cache.
+Results prefetch(Arguments& a) {
+  In weight = a.tensor("self");
+  const int64_t offset = a.integer("offset");
+  const int64_t most = a.integer("max_size");
+  a.accept({"dependency"});  // the stream keeps the order
+  a.check(most > 0 && offset >= 0, "max_size must be positive, and offset not negative");
+  if (a.is_meta()) return {};
+  const auto bytes = static_cast<int64_t>(
+      is_fractal(weight)
+          ? weight.storage().nbytes()
+          : at::detail::computeStorageNbytes(weight.sizes(), weight.strides(), weight.itemsize()));
+  a.check(offset < bytes, "offset ", offset, " lies beyond the tensor's ", bytes, " bytes");
+  const Stream stream = Stream::current(weight.device().index());
+  const void* start = is_fractal(weight) ? weight.storage().data() : weight.const_data_ptr();
+  stream.submit([=, handle = stream.handle()] {
+    call(cann::aclrtCmoAsync, static_cast<char*>(const_cast<void*>(start)) + offset,
+         static_cast<size_t>(std::min(most, bytes - offset)), ACL_RT_CMO_TYPE_PREFETCH, handle);
+  });
+  return {};
+}
+
 }  // namespace
 
 Tensor weak_reference(In tensor) {
@@ -67,6 +91,9 @@ TORCH_LIBRARY_FRAGMENT(npu, library) {
       "empty_with_swapped_memory(int[] size, *, ScalarType? dtype=None, Device? device=None) -> "
       "Tensor",
       empty_with_swapped_memory);
+  define_operator(library, R"(
+      npu_prefetch(Tensor self, Tensor? dependency, int max_size, int offset=0) -> ())",
+                  prefetch);
   library.def("npu_change_data_ptr(Tensor dst, Tensor src, int index) -> int", change_data_ptr);
 }
 

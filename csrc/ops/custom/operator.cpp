@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "csrc/ops/custom/derivative.h"
+#include "csrc/ops/custom/synonyms.h"
 
 namespace npu {
 namespace {
@@ -43,6 +44,15 @@ struct BoxedKernel final : c10::OperatorKernel {
   Function function;
 };
 
+struct Synonym final : c10::OperatorKernel {
+  explicit Synonym(c10::OperatorHandle target) : target(std::move(target)) {}
+  void operator()(const c10::OperatorHandle& /*op*/, c10::DispatchKeySet /*keys*/,
+                  torch::jit::Stack* stack) const {
+    target.callBoxed(stack);
+  }
+  c10::OperatorHandle target;
+};
+
 // Autograd cannot follow a write, so it must at least notice one.
 void before_writing(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                     torch::jit::Stack* stack) {
@@ -58,11 +68,20 @@ void before_writing(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
   op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
 }
 
+// A compiler must neither merge nor repeat such calls.
+bool is_random(std::string_view schema) {
+  return std::ranges::any_of(
+      std::array{"Generator?", "float keep_prob", "Tensor self, float p)", "_gen_mask"},
+      [&](const char* sign) { return schema.find(sign) != std::string_view::npos; });
+}
+
 // Returns the operator's name.
 std::string declare(torch::Library& library, std::string_view schema, const Function& function,
                     std::initializer_list<c10::DispatchKey> keys) {
   const std::string line = c10::Join(" ", words_in(schema));
-  library.def(line.c_str());
+  std::vector<at::Tag> tags{at::Tag::pt2_compliant_tag};
+  if (is_random(line)) tags.push_back(at::Tag::nondeterministic_seeded);
+  library.def(line.c_str(), std::as_const(tags));
   std::string name = line.substr(0, line.find('('));
   for (const c10::DispatchKey key : keys) {
     library.impl(name.c_str(), key,
@@ -136,6 +155,29 @@ void define_operator(torch::Library& library, std::string_view schema, OperatorF
 
 void define_composite(torch::Library& library, std::string_view schema, OperatorFunction function) {
   declare(library, schema, function, {c10::DispatchKey::CompositeImplicitAutograd});
+}
+
+void accept_input_for_self() {
+  static auto& library =
+      *new torch::Library(torch::Library::FRAGMENT, "npu", std::nullopt, __FILE__, __LINE__);
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    if (!name.name.starts_with("npu::") || name.name.ends_with("_writing")) continue;
+    const std::optional<c10::OperatorHandle> op = dispatcher.findSchema(name);
+    const std::optional<int> self = op ? op->schema().argumentIndexWithName("self") : std::nullopt;
+    if (!self) continue;
+    std::vector<c10::Argument> arguments = op->schema().arguments();
+    const c10::Argument old = arguments[*self];
+    arguments[*self] = {
+        "input", old.type(), {},
+        {},      false,      old.alias_info() ? std::optional(*old.alias_info()) : std::nullopt};
+    const std::string overload =
+        name.overload_name + (name.overload_name.empty() ? "" : "_") + "input";
+    library.def(c10::FunctionSchema(name.name, overload, arguments, op->schema().returns()));
+    library.impl(c10::str(name.name, '.', overload).c_str(),
+                 c10::DispatchKey::CompositeImplicitAutograd,
+                 torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Synonym>(*op)));
+  }
 }
 
 }  // namespace npu

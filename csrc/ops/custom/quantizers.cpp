@@ -18,20 +18,12 @@ struct Quantized {
   aclDataType dtype;
 };
 
-// torch.qint8 and its kin stand for the integers that they hold.
-ScalarType quantized_dtype(Arguments& a, std::string_view name) {
-  for (const ScalarType dtype : {at::kQInt8, at::kQUInt8, at::kQInt32}) {
-    if (a.integer(name, -1) == static_cast<int64_t>(dtype)) return c10::toUnderlying(dtype);
-  }
-  return a.dtype(name, at::kChar);
-}
-
 template <bool kSymmetric>
 Results dynamic_quant(Arguments& a) {
   a.check_rank("input", 2, 8);
   In x = a.tensor("input");
   const int64_t mode = a.choice("quant_mode", {"pertoken", "perchannel", "pertensor"});
-  const Quantized y(a, x, quantized_dtype(a, "dst_type"));
+  const Quantized y(a, x, a.dtype("dst_type", at::kChar));
   const Tensor scale = a.result(mode == 2 ? Shape{1} : without_dim(x, -1 - mode), at::kFloat);
   const Tensor offset = kSymmetric ? Tensor() : a.result_like(scale);
   const auto run = [&](auto& entry, const auto&... options) {
@@ -52,7 +44,7 @@ Results dynamic_quant(Arguments& a) {
 Results quantize(Arguments& a) {
   In x = a.tensor("self");
   const int64_t axis = std::clamp<int64_t>(a.integer("axis"), INT32_MIN, INT32_MAX);
-  const ScalarType label = quantized_dtype(a, "dtype");
+  const ScalarType label = a.dtype("dtype", at::kChar);
   if (a.flag("div_mode")) {
     a.check(elements_in_holder(label) == 1, "results of 4 bits need div_mode=False");
     const Tensor y = a.quantized_result(x.sym_sizes(), label);
@@ -84,7 +76,7 @@ Results anti_quant(Arguments& a) {
 }
 
 Results group_quant(Arguments& a) {
-  const Quantized y(a, a.tensor("x"), quantized_dtype(a, "dst_dtype"));
+  const Quantized y(a, a.tensor("x"), a.dtype("dst_dtype", at::kChar));
   a.launch(aclnn::GroupQuant, a.tensor("x"), a.tensor("scale"), a.tensor("group_index"),
            a.tensor("offset"), y.dtype, y.passed);
   return {y.held};

@@ -344,16 +344,13 @@ class Attention {
   Grid lse_grid_, mask_grid_;
 };
 
-template <auto& kEntry>
-constexpr Kernel kKernel{
-    [](Value* values) { Operands::run(kEntry, values, [](Operands& o) { Attention(o).run(); }); },
-    [](const Word* arguments) { check_limits(kEntry, arguments); }};
+void attend(Operands& o) { Attention(o).run(); }
 
 }  // namespace
 }  // namespace inference
 
 #define ATTENTION(name) \
-  extern constinit const Kernel kernel_##name = inference::kKernel<aclnn::name>
+  CHECKED_NAMED_KERNEL(name, inference::check_limits(aclnn::name, arguments), inference::attend)
 
 ATTENTION(FusedInferAttentionScoreV3);
 ATTENTION(FusedInferAttentionScoreV4);
@@ -362,18 +359,3 @@ ATTENTION(PromptFlashAttentionV3);
 ATTENTION(IncreFlashAttentionV4);
 
 }  // namespace emu
-
-// A graph asks for a workspace that does for any lengths. Here none depends on them, so the loader
-// gives it the ordinary first phase, which has the same signature.
-#define WITH_MAX_WORKSPACE(name)                                                                 \
-  extern "C" {                                                                                   \
-  void aclnn##name##GetWorkspaceSize();                                                          \
-  [[maybe_unused]] static auto first_phase_of_##name() { return aclnn##name##GetWorkspaceSize; } \
-  }                                                                                              \
-  EMU_EXPORT void aclnn##name##GetMaxWorkspaceSize()                                             \
-      __attribute__((ifunc("first_phase_"                                                        \
-                           "of_" #name)))
-
-WITH_MAX_WORKSPACE(FusedInferAttentionScoreV3);
-WITH_MAX_WORKSPACE(FusedInferAttentionScoreV4);
-WITH_MAX_WORKSPACE(FusedInferAttentionScoreV5);

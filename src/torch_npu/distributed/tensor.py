@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from torch_npu.distributed._sharding import SUM, Way, primitive_operators, ways_to_split
 
@@ -17,8 +17,18 @@ def _wanted(way: Way, name: str, tensor: torch.Tensor) -> Placement:
     return Replicate() if dim is None else Shard(dim)
 
 
-def _choose(op: OpOverload, named: dict[str, Any], mesh: Any) -> list[Way]:
-    """For each dimension of the mesh, the way that divides evenly and moves the fewest bytes."""
+def _as_tuple(results: Any) -> tuple[Any, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def _on_meta(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.is_cpu:
+        return tensor
+    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
+
+
+def _choose(op: OpOverload, named: dict[str, Any], wholes: Any, mesh: Any) -> list[Way]:
+    """For each dimension of the mesh, the way that fits and moves the fewest bytes."""
     tensors = [
         (name, leaf)
         for name, value in named.items()
@@ -41,8 +51,8 @@ def _choose(op: OpOverload, named: dict[str, Any], mesh: Any) -> list[Way]:
         parts = mesh.size(axis) * math.prod(
             mesh.shape[i] for i in range(axis) if chosen[i].arguments
         )
-        even = [way for way in ways if way.divides(named, parts)]
-        costs = [(cost(way, axis), way) for way in (Way({}), *even)]
+        fitting = [way for way in ways if way.fits(named, wholes, parts)]
+        costs = [(cost(way, axis), way) for way in (Way({}), *fitting)]
         least, best = min(costs, key=lambda pair: pair[0])
         if least == math.inf:
             raise RuntimeError(f"{op} cannot write to {', '.join(written)} as it is now sharded")
@@ -55,7 +65,8 @@ def _run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     named = {argument.name: argument.default_value for argument in schema}
     named |= dict(zip(named, args, strict=False)) | kwargs
     mesh = next(leaf for leaf in tree_leaves(named) if isinstance(leaf, DTensor)).device_mesh
-    ways = _choose(op, named, mesh)
+    wholes = _as_tuple(op(**tree_map_only(torch.Tensor, _on_meta, named)))
+    ways = _choose(op, named, wholes, mesh)
 
     def local(name: str, value: Any) -> Any:
         def part(tensor: torch.Tensor) -> torch.Tensor:
@@ -70,15 +81,21 @@ def _run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return value // parts if parts > 1 else tree_map_only(torch.Tensor, part, value)
 
     def spread(index: int, result: Any) -> Any:
-        def whole(tensor: torch.Tensor) -> DTensor:
-            dims = [way.dim_of_result(index, tensor) for way in ways]
+        def join(tensor: Any, whole: Any) -> Any:
+            if not isinstance(tensor, torch.Tensor) or tensor.is_cpu:
+                return tensor
+            dims = [way.dim_of_result(index, whole) for way in ways]
             placements = [
                 Replicate() if dim is None else Partial() if dim == SUM else Shard(dim)
                 for dim in dims
             ]
-            return DTensor.from_local(tensor, mesh, placements)
+            if not any(placement.is_shard() for placement in placements):
+                whole = tensor  # whose size may be known only to the device, as a workspace's is
+            return DTensor.from_local(
+                tensor, mesh, placements, shape=whole.shape, stride=whole.stride()
+            )
 
-        return tree_map_only(torch.Tensor, whole, result)
+        return tree_map(join, result, wholes[index])
 
     with torch.no_grad():
         results = op(**{name: local(name, value) for name, value in named.items()})

@@ -107,6 +107,12 @@ def set_option(option: Mapping[str, str]) -> None:
         setattr(*_SWITCHES[name], value == "enable")
 
 
+def _option(name: str) -> bytes | None:
+    if name not in _SWITCHES:
+        return None
+    return b"enable" if getattr(*_SWITCHES[name]) else b"disable"
+
+
 def use_compatible_impl(is_enable: bool) -> None:
     """Results follow PyTorch either way. With True, `linear` has PyTorch's autograd graph too."""
     _C.use_compatible_impl(is_enable)

@@ -26,20 +26,35 @@ class Way:
         return dim % tensor.ndim
 
     def dim_of_result(self, index: int, tensor: torch.Tensor) -> int | None:
-        dim = self.results[index] if index < len(self.results) and tensor.numel() > 0 else None
-        if dim is None or dim == SUM:
-            return dim
-        return dim % tensor.ndim if tensor.ndim else None
+        """A placeholder for an unwanted result stays whole."""
+        dim = self.results[index] if index < len(self.results) else None
+        if dim == SUM:
+            return SUM if tensor.numel() > 0 else None
+        if dim is None or not -tensor.ndim <= dim < tensor.ndim or tensor.shape[dim] == 0:
+            return None
+        return dim % tensor.ndim
 
-    def divides(self, named: dict[str, Any], parts: int) -> bool:
+    def fits(self, named: dict[str, Any], results: tuple[Any, ...], parts: int) -> bool:
+        """All sizes and counts divide evenly, or there is one size, which then may not."""
         sizes = [
             tensor.shape[dim]
             for name in self.arguments
             for tensor in tree_leaves(named.get(name))
             if tensor is not None and (dim := self.dim_of(name, tensor)) is not None
         ]
+        if not sizes:
+            return False
+        sizes += [
+            tensor.shape[dim]
+            for index, result in enumerate(results)
+            for tensor in tree_leaves(result)
+            if isinstance(tensor, torch.Tensor)
+            and (dim := self.dim_of_result(index, tensor)) not in (None, SUM)
+        ]
         counts = [named[name] for name in self.divided if name in named]
-        return bool(sizes) and all(size % parts == 0 for size in sizes + counts)
+        return all(size % parts == 0 for size in sizes + counts) or (
+            not counts and len(set(sizes)) == 1
+        )
 
 
 # Takes the arguments of a call as attributes.

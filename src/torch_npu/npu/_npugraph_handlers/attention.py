@@ -45,7 +45,9 @@ class _WritingAttention(NpuGraphOpHandler):
         stem = "_" + func.overloadpacket.__name__.removeprefix("_").removesuffix("_out_writing")
         named = _by_name(func, args, kwargs)
         kwargs = dict(kwargs)
-        if "out" not in kwargs:
+        if "attention_out" in kwargs:
+            kwargs["out"] = [kwargs.pop("attention_out"), kwargs.pop("softmax_lse")]
+        elif "out" not in kwargs:
             make_results = getattr(torch.ops.npu, f"{stem}_infer_output")
             kwargs["out"] = list(_call_with_its_arguments(make_results, named))
         if kwargs.get("workspace") is None:

@@ -1,0 +1,31 @@
+"""Lets an `out` form with several results take them as out=[...], as in the vendor's wheel."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+_OPERATORS = (
+    "npu_apply_adam_w",
+    "npu_fused_infer_attention_score",
+    "npu_fused_infer_attention_score_v2",
+    "npu_fusion_attention_grad_v3",
+    "npu_fusion_attention_v3",
+)
+
+
+def _spreading(call: Callable[..., Any], names: list[str]) -> Callable[..., Any]:
+    def spread(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        if out is not None and len(out) != len(names):
+            raise RuntimeError(f"out needs {len(names)} tensors: {', '.join(names)}")
+        return call(*args, **kwargs, **dict(zip(names, out or (), strict=False)))
+
+    return spread
+
+
+def register() -> None:
+    for name in _OPERATORS:
+        packet = getattr(torch.ops.npu, name)
+        results = [argument.name for argument in packet.out._schema.arguments if argument.is_out]
+        for operator in (packet, packet.out):
+            operator._op = _spreading(operator._op, results)
