@@ -316,4 +316,4 @@ rejects("argument quant_scale_p", STEP | {"quant_scale_p": uniform(1, 2, 1)}, op
 rejects("one token, not 5", PROMPT, operator="npu_incre_flash_attention")
 rejects("950 lacks it", PROMPT, ON_950, "npu_prompt_flash_attention")
 refuses(f"{FIRST}.out", "attentionOut has the shape", **PROMPT, out=[randn(2, 4, 4, 32), randn(1)])
-refuses(f"{FIRST}.out", "two tensors", **PROMPT, out=[randn(2, 4, 5, 32)])
+refuses(f"{FIRST}.out", "needs 2 tensors", **PROMPT, out=[randn(2, 4, 5, 32)])

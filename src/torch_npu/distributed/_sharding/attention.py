@@ -11,9 +11,9 @@ class _ByHeads(Way):
 
     key_heads: int = 1
 
-    def divides(self, named: dict[str, Any], parts: int) -> bool:
+    def fits(self, named: dict[str, Any], results: tuple[Any, ...], parts: int) -> bool:
         whole_heads = self.key_heads == 1 or self.key_heads % parts == 0
-        return whole_heads and super().divides(named, parts)
+        return whole_heads and super().fits(named, results, parts)
 
 
 def _full_masks(a: Any) -> str:
