@@ -23,6 +23,7 @@ ARRAY_LENGTHS = {
 class Function:
     name: str
     parameters: str
+    prefix: str = ""
 
     @property
     def names(self) -> list[str]:
@@ -42,8 +43,9 @@ def read_functions(root: Path, library: str) -> list[tuple[str, Function]]:
 
 
 def read_operators(header: Path) -> list[Function]:
-    found = re.findall(r"ACLNN\( ?(\w+), ([^)]*)\)", without_comments(header))
-    return [Function(name, parameters) for name, parameters in found]
+    found = re.findall(r"(ACLNN|NPU_EMU)\( ?(\w+), ([^)]*)\)", without_comments(header))
+    prefixes = {"ACLNN": "aclnn", "NPU_EMU": "npuEmu"}
+    return [Function(name, parameters, prefixes[macro]) for macro, name, parameters in found]
 
 
 def traced(function: Function, name: str) -> str:
@@ -91,7 +93,7 @@ def export_operator(operator: Function, limits: Limits) -> str:
 
     def first_phase(phase: str) -> str:
         return f"""
-EMU_EXPORT aclnnStatus aclnn{name}{phase}({operator.parameters},
+EMU_EXPORT aclnnStatus {operator.prefix}{name}{phase}({operator.parameters},
     uint64_t* workspaceSize, aclOpExecutor** executor) {{
   const aclnn::Word words[] = {{{", ".join(f"aclnn::to_word({n})" for n in names)}}};
   return emu::plan(emu::operator_{name}, words, workspaceSize, executor);
@@ -113,7 +115,7 @@ constexpr Operator operator_{name}{{aclnn::{name}, kernel_{name}, limits_{name},
     {str("char* group" in operator.parameters).lower()}, {rules if statements else "nullptr"}}};
 }}
 {"".join(map(first_phase, limits.first_phases))}
-EMU_EXPORT aclnnStatus aclnn{name}(void* workspace, uint64_t workspaceSize,
+EMU_EXPORT aclnnStatus {operator.prefix}{name}(void* workspace, uint64_t workspaceSize,
     aclOpExecutor* executor, aclrtStream stream) {{
   return emu::launch(emu::operator_{name}, workspace, workspaceSize, executor, stream);
 }}"""

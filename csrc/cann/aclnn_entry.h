@@ -28,6 +28,9 @@
 #define FRACTAL
 #define ACLNN(name, ...) \
   inline constinit ::aclnn::Entry<void(__VA_ARGS__)> name { "aclnn" #name, #__VA_ARGS__ }
+// An entry of the same form that only the emulator has.
+#define NPU_EMU(name, ...) \
+  inline constinit ::aclnn::Entry<void(__VA_ARGS__)> name { "npuEmu" #name, #__VA_ARGS__ }
 
 namespace aclnn {
 

@@ -171,6 +171,8 @@ void* find_operator(const std::string& symbol) {
 
 bool is_emulated() { return dlsym(runtime().library, "npuEmuSettings") != nullptr; }
 
+bool runs_generated_kernels() { return find_operator("npuEmuRunBytecode") != nullptr; }
+
 std::string version() { return runtime().version; }
 
 std::string driver_version() {

@@ -31,6 +31,8 @@ void load_operators();
 void* find_operator(const std::string& symbol);
 
 bool is_emulated();
+// Whether the entries of aclnn/generated.h are there.
+bool runs_generated_kernels();
 std::string version();
 // Empty if CANN does not tell.
 std::string driver_version();

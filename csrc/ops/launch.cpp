@@ -178,6 +178,7 @@ Outcome try_launch(aclnn::Declaration& entry, Planner planner, const Argument* a
   if (needs_staging && workspace != nullptr)
     return "With a workspace, all tensors must be on the NPU, in plain formats";
   if (needs_staging) return attempt_staged(request);
+  if (fuse_lazily(request)) return std::nullopt;
   Outcome refused = attempt(request);
   return refused ? attempt_in_other_dtypes(request, *refused) : std::nullopt;
 }

@@ -28,6 +28,9 @@ struct Request {
   DeviceIndex device = -1;
 };
 
+// Whether lazy fusion took the call over.
+bool fuse_lazily(const Request& request);
+
 // With the tensors as they are.
 Outcome attempt(const Request& request);
 

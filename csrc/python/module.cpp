@@ -162,5 +162,6 @@ PYBIND11_MODULE(_C, module) {
   npu::bind_memory(module);
   npu::bind_operator_settings(module);
   npu::bind_distributed(module);
+  npu::bind_generated_kernels(module);
   module.def("rewrite_constructor", npu::rewrite_constructor);
 }

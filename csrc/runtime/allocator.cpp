@@ -28,6 +28,9 @@ void free_block(void* context) {
   if (!is_alive()) return;
   auto* block = static_cast<Block*>(context);
   sanitizer::freed(block->address);
+  if (HeldWork* work = held_work.load(std::memory_order_acquire)) [[unlikely]] {
+    work->forget(block->address, block->size);
+  }
   warn_on_failure([&] { cache_of(block).free(block); });
 }
 

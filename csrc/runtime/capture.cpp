@@ -21,7 +21,7 @@ void check_not_feeding_graph(Stream stream) {
 void bind_for_task_group(Stream stream) {
   TORCH_CHECK(stream.capture() != nullptr,
               "A task group needs a stream that is capturing a graph.");
-  stream.device().bind();
+  stream.flush();
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ aclmdlRI Capture::end() {
     }
     origin_.device().capture_ended();
   });
-  origin_.device().bind();
+  origin_.flush();
   aclmdlRI model = nullptr;
   const aclError status = cann::aclmdlRICaptureEnd(origin_.handle(), &model);
   if (status == ACL_ERROR_RT_STREAM_UNJOINED) {
@@ -157,6 +157,7 @@ void begin_task_update(Stream stream, const TaskGroup& group) {
 }
 
 void end_task_update(Stream stream) {
+  launch_held_work();
   TORCH_CHECK(stream.state().is_updating.exchange(false), "The stream is not updating a graph.");
   stream.state().queue = stream.state().own_queue;
   stream.device().bind();

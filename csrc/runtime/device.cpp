@@ -150,6 +150,7 @@ c10::StreamId Device::adopt_stream(aclrtStream handle) {
 }
 
 void Device::drain_queues(Wait& wait) const {
+  launch_held_work();
   for_each_stream([&](const StreamState& stream) {
     if (TaskQueue* queue = stream.own_queue) wait.until_issued({queue, queue->last_ticket()});
   });

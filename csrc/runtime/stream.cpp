@@ -123,7 +123,7 @@ void Stream::call_on_host(std::function<void()> function) const {
   if (Capture* graph = capture()) {
     const auto kept = std::make_shared<Function>(std::move(function));
     graph->keep(kept);
-    device().bind();
+    flush();
     return call(
         launch, handle(), [](void* stored) { (*static_cast<Function*>(stored))(); }, kept.get());
   }

@@ -3,6 +3,7 @@
 #include <c10/core/Stream.h>
 
 #include "csrc/runtime/device.h"
+#include "csrc/runtime/held_work.h"
 
 namespace npu {
 
@@ -24,8 +25,11 @@ class Stream {
   Device& device() const { return state_->device; }
   c10::StreamId id() const { return state_->id; }
   aclrtStream handle() const { return state_->handle; }
-  // Null if tasks go straight to CANN.
-  TaskQueue* queue() const { return state_->queue.load(std::memory_order_relaxed); }
+  // Null if tasks go straight to CANN. Every use of the stream asks this, so see Note [Held work].
+  TaskQueue* queue() const {
+    launch_held_work();
+    return state_->queue.load(std::memory_order_relaxed);
+  }
   // Null unless the stream is part of a capture.
   Capture* capture() const { return state_->capture.load(std::memory_order_acquire); }
   // Whether its tasks go to a graph, and so do not run now.

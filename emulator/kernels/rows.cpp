@@ -60,14 +60,22 @@ int64_t offset_of_row(In tensor, int64_t row) {
 
 }  // namespace
 
+void widen_halves(ScalarType dtype, const void* source, float* target, int64_t count) {
+  const auto* halves = static_cast<const uint16_t*>(source);
+  (dtype == at::kHalf ? from_float16 : from_bfloat16)(halves, target, count);
+}
+
+void narrow_to_halves(ScalarType dtype, const float* source, void* target, int64_t count) {
+  (dtype == at::kHalf ? to_float16 : to_bfloat16)(source, static_cast<uint16_t*>(target), count);
+}
+
 RowReader::RowReader(In tensor) : tensor_(tensor.stride(-1) == 1 ? tensor : tensor.contiguous()) {}
 
 const float* RowReader::read(int64_t row, float* buffer) const {
   const int64_t offset = offset_of_row(tensor_, row);
   if (tensor_.scalar_type() == at::kFloat) return tensor_.const_data_ptr<float>() + offset;
   const auto* source = static_cast<const uint16_t*>(tensor_.const_data_ptr()) + offset;
-  (tensor_.scalar_type() == at::kHalf ? from_float16 : from_bfloat16)(source, buffer,
-                                                                      tensor_.size(-1));
+  widen_halves(tensor_.scalar_type(), source, buffer, tensor_.size(-1));
   return buffer;
 }
 
@@ -83,7 +91,7 @@ float* RowWriter::place(int64_t row, float* buffer) const {
 void RowWriter::write(int64_t row, const float* values) const {
   if (dense_.scalar_type() == at::kFloat) return;
   auto* target = static_cast<uint16_t*>(dense_.data_ptr()) + row * dense_.size(-1);
-  (dense_.scalar_type() == at::kHalf ? to_float16 : to_bfloat16)(values, target, dense_.size(-1));
+  narrow_to_halves(dense_.scalar_type(), values, target, dense_.size(-1));
 }
 
 void RowWriter::finish() const {

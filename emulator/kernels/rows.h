@@ -7,6 +7,10 @@
 
 namespace emu {
 
+// `dtype` is float16 or bfloat16.
+void widen_halves(ScalarType dtype, const void* source, float* target, int64_t count);
+void narrow_to_halves(ScalarType dtype, const float* source, void* target, int64_t count);
+
 // The rows of a tensor of floats. It is gathered first unless each row is dense.
 class RowReader {
  public:

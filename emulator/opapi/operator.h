@@ -32,7 +32,7 @@ struct ParameterLimits {
   uint8_t max_rank;
 };
 
-enum class Shapes : uint8_t { kAny, kSame, kBroadcast, kMatmul, kFromDevice };
+enum class Shapes : uint8_t { kAny, kSame, kBroadcast, kMatmul, kStrided, kFromDevice };
 
 struct Operator {
   const aclnn::Declaration& declaration;

@@ -135,7 +135,8 @@ class Validator {
     if (view.contiguous) return;
     if (declared_.dense.contains(position_)) refuse(" ", view, " must be contiguous");
     // The card gathers such an operand in the workspace, except that its cube unit can transpose.
-    if (op_.shapes != Shapes::kMatmul) needs_.workspace += view.numel * element_size(view.dtype);
+    if (op_.shapes != Shapes::kMatmul && op_.shapes != Shapes::kStrided)
+      needs_.workspace += view.numel * element_size(view.dtype);
   }
 
   void check_pairs(const View& view) const {

@@ -5,6 +5,8 @@
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/scaled_dot_product_attention_compositeimplicitautograd_dispatch.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
+#include <c10/util/ScopeExit.h>
 
 #include "csrc/ops/custom/named_arguments.h"
 #include "csrc/ops/plain_tensor.h"
@@ -16,54 +18,65 @@ namespace {
 constexpr int64_t kCompressedSize = 2048;  // of the causal mask that stands for any larger one
 constexpr int64_t kAllTokens = 2147483647;
 
+// Tensors of a compiler, whose sizes may be symbols.
+bool is_traced(In tensor) {
+  return c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FAKE) &&
+         is_npu(tensor) && !tensor.is_nested() && !tensor._fw_grad(0).defined() &&
+         !tensor.key_set().has_any(c10::functorch_transforms_ks);
+}
+
 // Anything else, bad arguments too, is left to the composite.
 bool suits_flash(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
                  bool grouped) {
   const at::Context& context = at::globalContext();
   if (!context.userEnabledFlashSDP() && !context.userEnabledMemEfficientSDP()) return false;
+  // A compiler would take the seed that the operator returns for a constant.
+  const auto is_fit = [&](In tensor) {
+    return (is_plain(tensor) || (dropout == 0 && is_traced(tensor))) &&
+           tensor.device() == query.device();
+  };
   for (const Tensor* tensor : {&query, &key, &value}) {
-    if (!is_plain(*tensor)) return false;
-    if (tensor->dim() != 4 || tensor->numel() == 0 || tensor->size(0) != query.size(0))
-      return false;
-    if (tensor->device() != query.device() || tensor->dtype() != query.dtype()) return false;
+    if (!is_fit(*tensor) || tensor->dtype() != query.dtype() || tensor->dim() != 4) return false;
+    if (tensor->sym_numel() == 0 || tensor->sym_size(0) != query.sym_size(0)) return false;
   }
-  const int64_t heads = query.size(1);
-  const bool shapes_fit = (grouped ? heads % key.size(1) == 0 : heads == key.size(1)) &&
-                          heads <= 256 && key.size(1) == value.size(1) &&
-                          key.size(2) == value.size(2) && query.size(3) == key.size(3) &&
-                          key.size(3) >= value.size(3) && key.size(3) <= 768;
+  const c10::SymIntArrayRef q = query.sym_sizes();
+  const c10::SymIntArrayRef k = key.sym_sizes();
+  const c10::SymIntArrayRef v = value.sym_sizes();
+  const bool shapes_fit = (grouped ? q[1] % k[1] == 0 : q[1] == k[1]) && q[1] <= 256 &&
+                          k[1] == v[1] && k[2] == v[2] && q[3] == k[3] && k[3] >= v[3] &&
+                          k[3] <= 768;
   if (!shapes_fit || accumulation_type(query) != at::kFloat || !(dropout >= 0 && dropout < 1))
     return false;
   return !is_given(mask) ||
-         (!causal && is_plain(*mask) && mask->scalar_type() == at::kBool &&
-          mask->device() == query.device() && mask->dim() >= 2 &&
-          at::is_expandable_to(mask->sizes(), {query.size(0), heads, query.size(2), key.size(2)}));
+         (!causal && is_fit(*mask) && mask->scalar_type() == at::kBool && mask->dim() >= 2 &&
+          at::is_expandable_to(mask->sym_sizes(), Shape{q[0], q[1], q[2], k[2]}));
 }
 
 // CANN's mask says what to leave out, and may be broadcast over the heads, or over them and the
 // batch.
 Tensor exclusions(In kept, In query, In key) {
-  const bool by_head = kept.dim() >= 3 && kept.size(-3) > 1;
-  const bool by_batch = by_head || (kept.dim() == 4 && kept.size(0) > 1);
+  const bool by_head = kept.dim() >= 3 && kept.sym_size(-3) > 1;
+  const bool by_batch = by_head || (kept.dim() == 4 && kept.sym_size(0) > 1);
+  const SymInt one = 1;
   return kept
-      .expand(
-          {by_batch ? query.size(0) : 1, by_head ? query.size(1) : 1, query.size(2), key.size(2)})
+      .expand_symint({by_batch ? query.sym_size(0) : one, by_head ? query.sym_size(1) : one,
+                      query.sym_size(2), key.sym_size(2)})
       .logical_not();
 }
 
 bool is_compressed(In query, In key) {
-  return query.size(2) * key.size(2) >= kCompressedSize * kCompressedSize;
+  const auto scores = (query.sym_size(2) * key.sym_size(2)).maybe_as_int();
+  return !scores || *scores >= kCompressedSize * kCompressedSize;
 }
 
 Tensor later_keys(In query, In key) {
-  const bool compressed = is_compressed(query, key);
-  const std::array sizes{compressed ? kCompressedSize : query.size(2),
-                         compressed ? kCompressedSize : key.size(2)};
-  return empty_on(query, sizes, at::kBool).fill_(true).triu_(1);
+  const Shape sizes = is_compressed(query, key) ? Shape(2, kCompressedSize)
+                                                : Shape{query.sym_size(2), key.sym_size(2)};
+  return at::empty_symint(sizes, query.options().dtype(at::kBool)).fill_(true).triu_(1);
 }
 
 bool is_sequence_major(In tensor) {
-  return tensor.stride(1) == tensor.size(3) && tensor.size(1) > 1;
+  return tensor.sym_stride(1) == tensor.sym_size(3) && tensor.sym_size(1) > 1;
 }
 
 Tensor flash(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
@@ -82,10 +95,11 @@ Tensor flash(In query, In key, In value, MaybeIn mask, double dropout, bool caus
                 {{"query", arranged(query)},
                  {"key", arranged(key)},
                  {"value", arranged(value)},
-                 {"head_num", query.size(1)},
+                 {"head_num", query.sym_size(1).guard_int(__FILE__, __LINE__)},
                  {"input_layout", swapped ? "BSND" : "BNSD"},
                  {"atten_mask", excluded},
-                 {"scale", scale.value_or(1 / std::sqrt(query.size(3)))},
+                 {"scale",
+                  scale ? *scale : 1 / std::sqrt(query.sym_size(3).guard_int(__FILE__, __LINE__))},
                  {"keep_prob", 1 - dropout},
                  {"next_tockens", causal ? 0 : kAllTokens},
                  {"inner_precise",
@@ -94,9 +108,26 @@ Tensor flash(In query, In key, In value, MaybeIn mask, double dropout, bool caus
   return arranged(results[0].toTensor());
 }
 
+// A trace meets no refusal, so a small real call must tell.
+bool has_flash(In query) {
+  using Modes = c10::impl::TorchDispatchModeTLS;
+  const auto restore =
+      c10::make_scope_exit([modes = Modes::get_state()] { Modes::set_state(modes); });
+  Modes::set_state({});
+  const c10::impl::ForceDispatchKeyGuard untraced(c10::default_included_set,
+                                                  c10::default_excluded_set);
+  const Tensor x = empty({1, 1, 16, 16}, query.scalar_type(), query.device().index());
+  try {
+    return flash(x, x, x, std::nullopt, 0, false, 1).defined();
+  } catch (const Refusal&) {
+    return false;
+  }
+}
+
 Tensor attention(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
                  std::optional<double> scale, bool grouped) {
-  if (suits_flash(query, key, value, mask, dropout, causal, grouped)) {
+  if (suits_flash(query, key, value, mask, dropout, causal, grouped) &&
+      (!is_traced(query) || has_flash(query))) {
     try {
       return flash(query, key, value, mask, dropout, causal, scale);
     } catch (const Refusal&) {  // NOLINT(bugprone-empty-catch): not every chip has flash attention

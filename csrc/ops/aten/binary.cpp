@@ -1,5 +1,6 @@
 #include "csrc/cann/aclnn/binary.h"
 
+#include <ATen/ExpandUtils.h>
 #include <ATen/ScalarOps.h>
 
 #include "csrc/ops/alias.h"
@@ -182,8 +183,13 @@ ATEN_KERNELS {
   });
   define_structured<ComplexMeta>(library, "polar", Body<polar>());
   define(
-      library, "_add_relu.Tensor",
-      +[](In self, In other, const Scalar& alpha) { return self.add(other, alpha).relu_(); });
+      library, "_add_relu.Tensor", +[](In self, In other, const Scalar& alpha) {
+        if (is_npu(self) && self.dtype() == other.dtype()) {
+          Tensor sum = empty_on(self, at::infer_size(self.sizes(), other.sizes()));
+          if (try_launch(aclnn::AddRelu, self, other, alpha, sum)) return sum;
+        }
+        return self.add(other, alpha).relu_();
+      });
 }
 
 }  // namespace npu

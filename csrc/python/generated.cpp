@@ -1,0 +1,41 @@
+#include "csrc/ops/generated/generated.h"
+
+#include <torch/csrc/autograd/python_variable.h>
+
+#include "csrc/python/bindings.h"
+#include "csrc/runtime/held_work.h"
+
+namespace npu {
+namespace {
+
+// `roles` has a letter for each argument: read, written, integer or double.
+void launch_with_roles(int64_t function, std::string_view roles, const py::args& arguments) {
+  TORCH_CHECK(arguments.size() == roles.size(), "The kernel takes ", roles.size(), " arguments");
+  std::vector<at::Tensor> inputs;
+  std::vector<at::Tensor> results;
+  std::vector<int64_t> numbers;
+  for (size_t i = 0; i < roles.size(); ++i) {
+    if (roles[i] == 'i') {
+      numbers.push_back(arguments[i].cast<int64_t>());
+    } else if (roles[i] == 'd') {
+      numbers.push_back(std::bit_cast<int64_t>(arguments[i].cast<double>()));
+    } else {
+      (roles[i] == 'r' ? inputs : results).push_back(arguments[i].cast<at::Tensor>());
+    }
+  }
+  const py::gil_scoped_release others_may_run;
+  launch_compiled(function, inputs, numbers, results);
+}
+
+}  // namespace
+
+void bind_generated_kernels(py::module_& module) {
+  module.def("offers_generated_kernels", wrapped([] { return offers_generated_kernels(); }));
+  module.def("launch_compiled", wrapped_with_gil(&launch_with_roles));
+  module.def("ask_for_lazy_fusion", wrapped([](bool wanted) {
+               launch_held_work();
+               return ask_for_lazy_fusion(wanted);
+             }));
+}
+
+}  // namespace npu
