@@ -36,6 +36,7 @@ bench: build
 	$(BIN)/python benchmarks/against_cpu.py
 	$(BIN)/python benchmarks/runtime.py
 	$(BIN)/python benchmarks/fused.py
+	$(BIN)/python benchmarks/compiled.py
 	$(BIN)/torchrun --standalone --local-addr=127.0.0.1 --nproc-per-node=2 benchmarks/collectives.py
 
 vendor-check: build $(VENDOR)/.installed
@@ -48,13 +49,13 @@ lint: build $(VENV)/.linters
 	ruff check .
 	ruff format --check .
 	mypy
-	clang-format --dry-run --Werror $(CXX_FILES)
+	@clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/python tools/clang_tidy.py
 
 format: $(VENV)/.linters
 	ruff check --fix-only .
 	ruff format .
-	clang-format -i $(CXX_FILES)
+	@clang-format -i $(CXX_FILES)
 
 clean:
 	rm -rf build $(VENV) $(VENDOR)

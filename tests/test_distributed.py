@@ -44,6 +44,10 @@ def test_training_on_four_ranks_and_on_two(tmp_path):
         launch(ranks, "training", CHECKPOINTS=tmp_path)
 
 
+def test_compiled_models():
+    launch(2, "compiled")
+
+
 def test_operators_that_communicate():
     # The only chip that has them all for two ranks.
     launch(2, "fused_matmul", "tests/ranks/fused_experts.py", NPU_EMU_CHIP="Ascend950DT")

@@ -18,7 +18,7 @@ def __getattr__(name: str) -> Any:
         return version("torch-npu")
     if _OFF:
         raise AttributeError(f"torch_npu.{name} is not available, since TORCH_NPU_RUNTIME=off")
-    if name in ("contrib", "multiprocessing", "optim"):
+    if name in ("contrib", "dynamo", "multiprocessing", "optim"):
         return importlib.import_module(f"torch_npu.{name}")
     if name in DTYPES:
         return DTYPES[name]

@@ -7,7 +7,7 @@ from types import ModuleType
 
 import torch
 
-from torch_npu import _C, _graph_dumps, _out_lists
+from torch_npu import _C, _compiler, _graph_dumps, _out_lists
 from torch_npu._settings import flag
 from torch_npu.distributed import distributed_c10d
 
@@ -41,6 +41,7 @@ def register(device_module: ModuleType) -> None:
     _C.use_compatible_impl(compatible)
     _graph_dumps.register()
     _out_lists.register()
+    _compiler.register()
     _add_private_names(device_module)
     atexit.register(_C.finish_all_work)
     distributed_c10d._register()  # its exit handler must run before that one

@@ -1,5 +1,3 @@
-"""Importing this makes the device known to Dynamo and Inductor. It adds no code generator."""
+"""Inductor on the NPU, with kernels from its own C++ generator where the runtime can run those."""
 
-from torch_npu.utils._dynamo import _dynamo_register_interface_for_device
-
-_dynamo_register_interface_for_device()
+import torch._dynamo  # noqa: F401  (which registers the device)

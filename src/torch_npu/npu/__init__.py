@@ -215,7 +215,7 @@ def cpu_fallback_counts() -> dict[str, int]:
 def __getattr__(name: str) -> Any:
     if name == "_initialized":  # activation checkpointing saves the generator only if this is set
         return is_initialized()
-    if name in ("_memory_viz", "_sanitizer"):
+    if name in ("_memory_viz", "_sanitizer", "npugraph_ex"):
         return importlib.import_module(f"torch_npu.npu.{name}")
     if name == "default_generators":
         return tuple(map(_C.default_generator, range(device_count())))

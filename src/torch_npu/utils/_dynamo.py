@@ -1,10 +1,25 @@
 """What Dynamo and Inductor need to know of the device. Importing this imports Dynamo."""
 
+from contextlib import nullcontext
 from typing import Any
 
+import torch
+from torch._dynamo.decorators import assume_constant_result, substitute_in_graph
 from torch._dynamo.device_interface import DeviceInterface, register_interface_for_device
+from torch._dynamo.variables.user_defined import UserDefinedClassVariable
+from torch._higher_order_ops.flex_attention import flex_attention
 
-from torch_npu import _C, npu
+from torch_npu import npu
+
+_MOST_DEVICES = 32  # counting them would load CANN
+_CONSTANTS = (
+    "device_count",
+    "get_device_name",
+    "get_soc_version",
+    "is_available",
+    "is_bf16_supported",
+    "is_emulated",
+)
 
 
 def _raw_stream(index: int) -> int:
@@ -47,5 +62,55 @@ NpuInterface = type(
 
 
 def _dynamo_register_interface_for_device() -> None:
-    for name in ("npu", *(f"npu:{index}" for index in range(_C.device_count()))):
+    for name in ("npu", *(f"npu:{index}" for index in range(_MOST_DEVICES))):
         register_interface_for_device(name, NpuInterface)
+
+
+def _as_device(device: Any) -> Any:
+    return f"npu:{device}" if isinstance(device, int) else device
+
+
+def _current_stream(device: Any = None) -> Any:
+    if device is None:
+        return torch.accelerator.current_stream()
+    return torch.accelerator.current_stream(_as_device(device))
+
+
+def _stream(stream: Any) -> Any:
+    return nullcontext() if stream is None else stream
+
+
+def _synchronize(device: Any = None) -> None:
+    torch.accelerator.synchronize(_as_device("npu" if device is None else device))
+
+
+def _current_device() -> int:
+    return torch.accelerator.current_device_index()
+
+
+def _let_autocast_pass() -> None:
+    """Operators such as torch.cond know only of the autocast of torch's own devices."""
+    key = torch._C.DispatchKey.AutocastPrivateUse1  # type: ignore[attr-defined]
+    torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(key)
+    for operator in torch._ops._higher_order_ops.values():
+        operator.fallthrough(key)
+
+    @flex_attention.py_impl(key)
+    def cast_operands(*args: Any, **kwargs: Any) -> Any:
+        dtype = torch.get_autocast_dtype("npu")
+        with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(key)):
+            return flex_attention(*(x.to(dtype) for x in args[:3]), *args[3:], **kwargs)
+
+
+def register() -> None:
+    _let_autocast_pass()
+    _dynamo_register_interface_for_device()
+    # Dynamo knows these by their names in torch.accelerator.
+    for traceable in (_current_stream, _stream, _synchronize, _current_device):
+        original = getattr(npu, traceable.__name__[1:])
+        substitute_in_graph(original, skip_signature_check=True)(traceable)
+    for name in _CONSTANTS:
+        assume_constant_result(getattr(npu, name))
+    UserDefinedClassVariable._in_graph_classes().update({npu.Stream, npu.Event})
+    # Its only effect is on other ranks.
+    torch.fx.node.has_side_effect(torch.ops.npu.npu_attention_to_ffn.default)

@@ -1,0 +1,104 @@
+"""The portable back ends of torch.compile."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.schemas import SerializableAOTDispatchCompiler
+from torch._inductor.custom_graph_pass import get_hash_for_files
+from torch._inductor.runtime.cache_dir_utils import temporary_cache_dir
+from torch.fx import GraphModule
+
+from torch_npu import _C
+from torch_npu._compiler import program, scopes
+from torch_npu._compiler.options import Options, parse
+
+CACHE_FORMAT = "torch_npu-program-1"
+Compiled = Callable[..., Any]
+
+
+@cache
+def fingerprint() -> str:
+    """Of all that decides what a graph is compiled to, besides the graph and torch."""
+    package = Path(__file__).parents[1]
+    sources = sorted([*package.glob("_compiler/*.py"), *package.glob("_inductor/*.py")])
+    library = Path(_C.__file__).with_name("lib").joinpath("libtorch_npu.so").stat()
+    device = f"{library.st_size} {library.st_mtime} {_C.chip_name()} {_C.cann_version()}"
+    return get_hash_for_files(tuple(map(str, sources)), device).hex()
+
+
+def static_inputs() -> set[int]:
+    """The parameters and buffers among the inputs of the forward graph that is being compiled."""
+    context = torch._guards.TracingContext.try_get()
+    return set(context.fw_metadata.static_input_indices if context and context.fw_metadata else ())
+
+
+def compile_traced(
+    module: GraphModule, inputs: Sequence[Any], options: Options, is_backward: bool = False
+) -> program.Program:
+    """For a graph that AOTAutograd has made."""
+    return program.Program(module, inputs, options, set() if is_backward else static_inputs())
+
+
+def compile_graph(
+    module: GraphModule,
+    inputs: Sequence[Any],
+    options: Options,
+    decompositions: Mapping[Any, Any] | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+) -> Compiled:
+    """For a graph that Dynamo has made."""
+
+    def compiler(is_backward: bool) -> SerializableAOTDispatchCompiler:
+        function = partial(compile_traced, options=options, is_backward=is_backward)
+        return SerializableAOTDispatchCompiler(program.Program, function)
+
+    # Only index_put can be put back in place, as a static cache of keys needs.
+    table = torch._decomp.get_decompositions([torch.ops.aten.index_copy.default])
+    backend = aot_autograd(
+        fw_compiler=compiler(is_backward=False),
+        bw_compiler=compiler(is_backward=True),
+        decompositions={**table, **(decompositions or {})},
+        keep_inference_input_mutations=True,
+    )
+    is_cached = options.outlive_the_process and not (
+        decompositions or program.users_patterns.patterns
+    )
+    ranges = [scopes.scopes_of(node) for node in module.graph.nodes]
+    tag = f"{torch.compiler.config.cache_key_tag} {CACHE_FORMAT} {fingerprint()} {options} {ranges}"
+    settings: Any = torch._functorch.config
+    with ExitStack() as stack:
+        stack.enter_context(torch.compiler.config.patch(cache_key_tag=tag))  # type: ignore[attr-defined]
+        stack.enter_context(
+            settings.patch(
+                enable_autograd_cache=settings.enable_autograd_cache and is_cached,
+                bundled_autograd_cache=True,
+                force_non_lazy_backward_lowering=True,
+            )
+        )
+        if cache_dir is not None:
+            stack.enter_context(temporary_cache_dir(os.path.abspath(cache_dir)))
+        return backend(module, inputs)
+
+
+def npugraphs(module: GraphModule, inputs: Sequence[Any], **settings: Any) -> Compiled:
+    _refuse_mode(settings.get("mode"))
+    given = {"pattern_fusion_pass": False, **settings.get("options", {})}
+    if not given.pop("triton.cudagraphs", True):
+        given["force_eager"] = True
+    return compile_graph(module, inputs, parse(given))
+
+
+def npugraph_ex(module: GraphModule, inputs: Sequence[Any], **settings: Any) -> Compiled:
+    _refuse_mode(settings.get("mode"))
+    return compile_graph(module, inputs, parse(settings.get("options")))
+
+
+def _refuse_mode(mode: str | None) -> None:
+    if mode not in (None, "reduce-overhead"):
+        raise NotImplementedError(f"mode={mode!r} is for the default back end, Inductor")

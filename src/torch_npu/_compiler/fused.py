@@ -1,0 +1,58 @@
+"""What the rewrites call: a fused operator, or its formula where the installed CANN refuses it."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_npu = torch.ops.npu
+_SIGNS_OF_REFUSAL = ("CANN refuses", "the installed CANN")
+
+
+def _trying(fused: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def decorate(formula: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(formula)
+        def run(*args: Any) -> Any:
+            try:
+                return fused(*args)
+            except RuntimeError as error:
+                if not any(sign in str(error) for sign in _SIGNS_OF_REFUSAL):
+                    raise
+            return formula(*args)
+
+        return run
+
+    return decorate
+
+
+@_trying(lambda *args: _npu.npu_rms_norm.default(*args)[0])
+def rms_norm(x: Tensor, gamma: Tensor, epsilon: float) -> Tensor:
+    wide = x.float()
+    return gamma * (wide * (wide.square().mean(-1, keepdim=True) + epsilon).rsqrt()).to(x.dtype)
+
+
+@_trying(lambda *args: _npu.npu_add_rms_norm.default(*args)[::2])
+def add_rms_norm(x: Tensor, y: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    total = x + y
+    return rms_norm(total, gamma, epsilon), total
+
+
+@_trying(_npu.npu_swiglu.default)
+def swiglu(x: Tensor, dim: int) -> Tensor:
+    gate, linear = x.chunk(2, dim)
+    return F.silu(gate) * linear
+
+
+def _rotate_in_order(x: Tensor, cos: Tensor, sin: Tensor, order: list[int]) -> Any:
+    """`order` lists the dimensions as the formula's result has them in memory."""
+    operands = [t[(None,) * (x.ndim - t.ndim)].permute(order) for t in (x, cos, sin)]
+    return _npu.npu_rotary_mul.default(*operands).permute([order.index(d) for d in range(x.ndim)])
+
+
+@_trying(_rotate_in_order)
+def rotary(x: Tensor, cos: Tensor, sin: Tensor, order: list[int]) -> Tensor:
+    first, second = x.chunk(2, -1)
+    return x * cos + torch.cat([-second, first], -1) * sin

@@ -1,0 +1,114 @@
+"""A graph of ATen's, ready to run, in a form that torch's cache of compiled graphs can store."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch._inductor.fx_passes import post_grad
+from torch._inductor.fx_passes.reinplace import reinplace_inplaceable_ops
+from torch._inductor.fx_utils import FakeTensorUpdater
+from torch._inductor.output_code import OutputCode
+from torch._inductor.pattern_matcher import PatternMatcherPass
+from torch._inductor.virtualized import V
+from torch.fx import GraphModule
+from torch.fx.graph_module import _format_import_block, _forward_from_src
+from torch.package import sys_importer
+
+from torch_npu._compiler import rewrites, scopes
+from torch_npu._compiler.dumps import DumpingInterpreter
+from torch_npu._compiler.options import Options
+from torch_npu._compiler.replay import Function, Replayer
+from torch_npu._compiler.traits import traits_of
+
+users_patterns = PatternMatcherPass()
+
+
+@dataclass
+class _Source:
+    """A graph as Python. A pickled GraphModule would have to be traced again."""
+
+    text: str
+    attributes: dict[str, Any]
+
+    @staticmethod
+    def of(module: GraphModule) -> "_Source":
+        code = module.graph.python_code("self")
+        names = {node.target.partition(".")[0] for node in module.graph.find_nodes(op="get_attr")}
+        attributes = {name: getattr(module, name) for name in names}
+        return _Source(_format_import_block(code.globals, sys_importer) + code.src, attributes)
+
+    def load(self) -> Callable[..., Any]:
+        forward = _forward_from_src(self.text, {})
+        return forward.__get__(SimpleNamespace(**self.attributes))  # type: ignore[no-any-return]
+
+
+def _optimize(module: GraphModule, inputs: Sequence[Any], options: Options) -> None:
+    graph = module.graph
+    updater = FakeTensorUpdater(module)
+    if options.post_grad_custom_pre_pass:
+        options.post_grad_custom_pre_pass(module, inputs, options)
+    if options.pattern_fusion_pass:
+        users_patterns.apply(graph)
+    updater.incremental_update()
+    if options.remove_noop_ops:
+        post_grad.remove_noop_ops(graph)
+    if options.pattern_fusion_pass:
+        rewrites.fuse(graph)
+    if options.post_grad_custom_post_pass:
+        options.post_grad_custom_post_pass(module, inputs, options)
+    # From here on the graph is no longer functional.
+    if options.inplace_pass and options.input_inplace_pass:
+        reinplace_inplaceable_ops(FakeTensorUpdater(module), graph)
+    post_grad.decompose_auto_functionalized(graph)
+
+
+class Program(OutputCode):
+    def __init__(
+        self, module: GraphModule, inputs: Sequence[Any], options: Options, static: set[int]
+    ) -> None:
+        super().__init__()
+        values = [node.meta.get("val") for node in module.graph.nodes]
+        mode = torch._guards.detect_fake_mode(values)
+        if mode is not None and not (options.dump and options.data_dump_stage == "original"):
+            with V.set_fake_mode(mode), mode, enable_python_dispatcher():
+                _optimize(module, inputs, options)
+        self._boxed_call = True  # on the object, where wrappers look for it
+        self.options = options
+        self.traits = traits_of(module, static)
+        self.has_scopes = scopes.insert_switches(module)
+        self.dumper = options.dump and DumpingInterpreter(module, options.dump)
+        if not self.dumper:
+            module.graph.set_codegen(torch.fx.graph._BoxedCodeGen())
+        self.source = _Source.of(module)
+
+    @cached_property
+    def _run(self) -> Function:
+        bare: Function = self.dumper or self.source.load()
+
+        def in_scopes(inputs: list[Any]) -> Any:
+            with scopes.lazy_fusion(self.options.lazy_fusion or None):
+                try:
+                    return bare(inputs)
+                finally:
+                    scopes.switch({})
+
+        function = in_scopes if self.has_scopes or self.options.lazy_fusion else bare
+        if self.options.force_eager or self.dumper:
+            return function
+        return Replayer(function, self.traits, self.options)
+
+    def __call__(self, inputs: Any) -> Any:
+        return self._run(inputs)
+
+    def prepare_for_serialization(self) -> None:
+        vars(self).pop("_run", None)
+
+    def post_compile(self, *args: Any, **kwargs: Any) -> None:
+        """Loading waits for the first call."""
+
+    def set_triton_bundle(self, triton_bundle: Any) -> None:
+        """There are no Triton kernels."""

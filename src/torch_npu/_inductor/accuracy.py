@@ -1,0 +1,94 @@
+"""INDUCTOR_ASCEND_CHECK_ACCURACY: comparing what each kernel wrote with eager mode.
+
+The graph runs a second time, operator by operator. Where a kernel wrote a node's value, the two are
+compared, and the run goes on with the kernel's. So each kernel is judged on its own inputs.
+"""
+
+import os
+import re
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._inductor.virtualized import V
+from torch.fx import GraphModule, Interpreter, Node
+
+from torch_npu import npu
+from torch_npu._settings import flag
+
+_RELATIVE = {torch.float16: 1e-3, torch.bfloat16: 1.6e-2}
+_TOLERANCES = "INDUCTOR_ASCEND_CHECK_ACCURACY_RTOL_ATOL"
+_run = threading.local()
+
+
+def is_checking() -> bool:
+    return flag("INDUCTOR_ASCEND_CHECK_ACCURACY")
+
+
+def _given_tolerances() -> dict[str, float]:
+    text = os.environ.get(_TOLERANCES, "").replace(" ", "").lower()
+    found = [
+        re.fullmatch(r"([ar]tol)=([\d.]+(?:e-?\d+)?)", part) for part in text.split(",") if part
+    ]
+    if not all(found):
+        raise ValueError(f"{_TOLERANCES}={text} is not valid. Set it like rtol=1e-6,atol=1e-7.")
+    return {match[1]: float(match[2]) for match in found if match}
+
+
+def write_probes(nodes: list[Any]) -> None:
+    """After the call of a kernel, in the generated module."""
+    code = V.graph.wrapper_code
+    for node in nodes:
+        name, origin = node.node.get_name(), node.node.get_origin_node()
+        if origin is not None and name in code.allocated and name not in V.graph.removed_buffers:
+            kernel = list(code.src_to_kernel.values())[-1]
+            code.writeline(f"npu_probe({kernel!r}, {origin.name!r}, {name})")
+
+
+def probe(kernel: str, node: str, value: torch.Tensor) -> None:
+    _run.written[node] = kernel, value.clone()
+
+
+class _Checker(Interpreter):
+    def run_node(self, n: Node) -> Any:
+        wanted = super().run_node(n)
+        kernel, found = _run.written.pop(n.name, ("", None))
+        if found is None or not isinstance(wanted, torch.Tensor) or found.shape != wanted.shape:
+            return wanted
+        limits: Any = {
+            "rtol": _RELATIVE.get(wanted.dtype, 1.3e-6),
+            "atol": 1e-5,
+        } | _given_tolerances()
+        try:
+            torch.testing.assert_close(
+                found.cpu(), wanted.cpu(), equal_nan=True, check_dtype=False, **limits
+            )
+        except AssertionError as error:
+            details = " ".join(str(error).split()[3:])
+            warnings.warn(
+                f"CHECK ACCURACY FAILED! Kernel: {kernel}, node: {n.name}. {details}", stacklevel=1
+            )
+        return torch.empty_like(wanted).copy_(found)
+
+
+def checked(
+    function: Callable[[list[Any]], Any], module: GraphModule
+) -> Callable[[list[Any]], Any]:
+    def copy(value: Any) -> Any:
+        return (
+            torch._prims_common.clone_preserve_strides(value) if torch.is_tensor(value) else value
+        )
+
+    def run(inputs: list[Any]) -> Any:
+        with torch.no_grad():
+            copies, random_state = list(map(copy, inputs)), npu.get_rng_state()
+            _run.written = {}
+            results = function(inputs)
+            with torch.random.fork_rng([npu.current_device()], device_type="npu"):
+                npu.set_rng_state(random_state)
+                _Checker(module).run(*copies)
+        return results
+
+    return run

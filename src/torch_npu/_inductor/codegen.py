@@ -1,0 +1,120 @@
+"""Inductor's scheduler and wrapper for the CPU, with each kernel launched on the NPU's stream."""
+
+from typing import Any
+
+import torch
+from torch._inductor import config
+from torch._inductor.codegen import common, cpp, wrapper
+from torch._inductor.codegen.cpu_device_op_overrides import CpuDeviceOpOverrides
+from torch._inductor.custom_graph_pass import CustomGraphModulePass
+from torch._inductor.virtualized import V
+
+from torch_npu import _C
+from torch_npu._compiler.backends import fingerprint
+from torch_npu._inductor import accuracy
+
+_MARK = "// for the NPU\n"  # also keeps a kernel apart from the CPU's with the same text
+
+
+class Scheduling(cpp.CppScheduling):
+    def define_kernel(self, src_code: str, nodes: Any, kernel_args: Any = None) -> Any:
+        return super().define_kernel(_MARK + src_code, nodes, kernel_args)
+
+    def codegen_node(self, node: Any) -> None:
+        super().codegen_node(node)
+        # A kernel otherwise takes in the nodes after it.
+        if accuracy.is_checking() or self.scheduler._has_multi_stream_nodes():  # type: ignore[union-attr]
+            self.flush()
+
+    def flush(self) -> None:
+        nodes = self.kernel_group.scheduled_nodes
+        super().flush()
+        if accuracy.is_checking():
+            accuracy.write_probes(nodes)
+
+
+def _stream_at(number: int) -> str:
+    """Outside every stream's block, the current stream is the caller's."""
+    index = V.graph.scheduler.stream_idx_to_user_obj_idx.get(number)
+    return "torch.npu.current_stream()" if index is None else f"npu_user_object({index})"
+
+
+class _Wrapping:
+    """For a graph and for its subgraphs."""
+
+    def define_kernel(self, kernel_name: str, kernel_body: str, *args: Any, **kwargs: Any) -> None:
+        if _MARK in kernel_body:
+            kernel_body = kernel_body.replace(
+                "async_compile.cpp_pybinding(", "compile_npu_kernel(", 1
+            )
+        super().define_kernel(kernel_name, kernel_body, *args, **kwargs)  # type: ignore[misc]
+
+    def _generate_kernel_call_helper(self, name: str, arguments: Any, **settings: Any) -> None:
+        # Its call looks like that of a kernel for the CPU.
+        settings["device"] = torch.device("cpu")
+        super()._generate_kernel_call_helper(name, arguments, **settings)  # type: ignore[misc]
+
+    def make_allocation(self, name: str, device: torch.device, *args: Any, **kwargs: Any) -> str:
+        line: str = super().make_allocation(name, device, *args, **kwargs)  # type: ignore[misc]
+        return line.replace("device='npu'", f"device=npu_devices[{device.index}]")
+
+    def codegen_cuda_stream_enter(self: Any, stream_idx: int) -> Any:
+        self.writeline(f"{wrapper.get_stream_name(stream_idx)} = {_stream_at(stream_idx)}")
+        return super().codegen_cuda_stream_enter(stream_idx)  # type: ignore[misc]
+
+
+class Wrapper(_Wrapping, wrapper.PythonWrapperCodegen):  # type: ignore[misc]
+    @staticmethod
+    def create(is_subgraph: bool, *args: Any, **kwargs: Any) -> Any:
+        return _SubgraphWrapper(*args, **kwargs) if is_subgraph else Wrapper()
+
+    def write_header(self) -> None:
+        super().write_header()
+        self.header.splice(
+            f"""
+            from torch._dynamo.graph_bytecode_inputs import get_external_object_by_index as npu_user_object
+            from torch_npu._inductor.accuracy import probe as npu_probe
+            from torch_npu._inductor.kernels import compile_kernel as compile_npu_kernel
+            npu_devices = [torch.device("npu", index) for index in range({_C.device_count()})]
+            """,  # noqa: E501
+            strip=True,
+        )
+
+
+class _SubgraphWrapper(_Wrapping, wrapper.SubgraphPythonWrapperCodegen):  # type: ignore[misc]
+    pass
+
+
+class _DeviceOperations(CpuDeviceOpOverrides):
+    def synchronize(self) -> str:
+        return "torch.npu.synchronize()"
+
+
+def is_listed(operator: Any, names: str) -> bool:
+    """A name without an overload, such as aten.add, stands for all of them."""
+    if not isinstance(operator, torch._ops.OpOverload):
+        return False
+    return not {str(operator), str(operator.overloadpacket)}.isdisjoint(names.split(","))
+
+
+def _is_flat_index(node: torch.fx.Node) -> bool:
+    """Off the CPU, Inductor would count in the order of memory."""
+    is_index = node.target in (torch.ops.aten.argmax.default, torch.ops.aten.argmin.default)
+    return is_index and (*node.args, None)[1] is None
+
+
+class _LeaveToEager(CustomGraphModulePass):
+    def __call__(self, gm: torch.fx.GraphModule) -> None:
+        for node in gm.graph.nodes:
+            if _is_flat_index(node) or is_listed(node.target, config.npu_fallback_list):  # type: ignore[attr-defined]
+                node.meta["should_fallback"] = True
+
+    def uuid(self) -> str:
+        return fingerprint()
+
+
+def register() -> None:
+    common.register_backend_for_device(
+        "npu", Scheduling, Wrapper, device_custom_pass=_LeaveToEager()
+    )
+    common.register_device_op_overrides("npu", _DeviceOperations())

@@ -1,0 +1,157 @@
+"""Choosing how torch.compile's default back end compiles a graph that uses the NPU."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache, reduce
+from typing import Any
+
+import torch
+from torch._dynamo.exc import TensorifyScalarRestartAnalysis
+from torch._higher_order_ops.flex_attention import flex_attention, sdpa_dense
+from torch._inductor import compile_fx as inductor
+from torch._inductor.decomposition import select_decomp_table
+from torch._inductor.utils import BoxedBool
+from torch.fx import GraphModule
+
+from torch_npu import _C
+from torch_npu._compiler import backends, scopes
+from torch_npu._compiler.options import Options
+from torch_npu._compiler.replay import Replayer
+from torch_npu._compiler.traits import traits_of
+from torch_npu._inductor import accuracy, codegen
+
+config: Any = torch._inductor.config
+_GENERATORS = ("default", "dvm", "mlir", "ascendc")
+# Inductor takes any device but the CPU for one with Triton.
+_AS_FOR_THE_CPU = {
+    "cuda_backend": "cpp",
+    "loop_index_inversion_in_fusion": False,
+    "loop_ordering_after_fusion": False,
+    "loop_reindexing_after_fusion": False,
+    "benchmark_fusion": False,
+    "combo_kernels": False,
+}
+
+codegen.register()
+
+
+@cache
+def _say_once(message: str) -> None:
+    warnings.warn(message, stacklevel=1)
+
+
+def _generator() -> str:
+    """Return "default", "dvm", or "none"."""
+    given = config.npu_backend or os.environ.get("TORCHINDUCTOR_NPU_BACKEND", "")
+    name = given.strip().lower() or "default"
+    if name not in _GENERATORS:
+        raise ValueError(
+            f"npu_backend and TORCHINDUCTOR_NPU_BACKEND take {', '.join(_GENERATORS)}, "
+            f"not {given!r}"
+        )
+    if not _C.offers_generated_kernels():
+        _say_once(
+            "This device runs no generated kernels. torch.compile calls aclnn operators instead, "
+            "and fused ones where it can."
+        )
+        return "none"
+    if name in ("mlir", "ascendc"):
+        _say_once(
+            f"The generator {name!r} is not available. Inductor's C++ generator runs instead."
+        )
+    return "dvm" if name == "dvm" else "default"
+
+
+def _fallback_list() -> str:
+    given = config.npu_fallback_list or os.environ.get("NPU_INDUCTOR_FALLBACK_LIST", "")
+    names = [name.strip() for name in given.split(",") if name.strip()]
+    if "allfallback" in map(str.lower, names):
+        return "allfallback"
+    for name in names:
+        found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), torch.ops)  # type: ignore[arg-type,return-value]
+        if not isinstance(found, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+            raise ValueError(
+                f"NPU_INDUCTOR_FALLBACK_LIST names {name!r}, but no operator has that name"
+            )
+    return ",".join(names)
+
+
+def _make_sizes_dynamic(inputs: Sequence[Any]) -> None:
+    """Have Dynamo trace again, unless it has already. The vendor pads to fixed sizes instead."""
+    static = [
+        x
+        for x in inputs
+        if type(x) is torch.Tensor and x.ndim and not hasattr(x, "_dynamo_weak_dynamic_indices")
+    ]
+    for tensor in static:
+        torch._dynamo.maybe_mark_dynamic(tensor, list(range(tensor.ndim)))
+    if static:
+        raise TensorifyScalarRestartAnalysis  # the one restart that a back end may ask for
+
+
+def _spell_out_flex_attention(module: GraphModule) -> None:
+    """Inductor has templates for it only on other devices, but can fuse its formula."""
+    for part in module.modules():
+        if isinstance(part, GraphModule):
+            for node in part.graph.find_nodes(op="call_function", target=flex_attention):
+                node.target = sdpa_dense
+                part.recompile()
+
+
+def _inner_compiler(inner: Callable[..., Any], replays: bool) -> Callable[..., Any]:
+    def compile_one(module: GraphModule, inputs: Sequence[Any], **settings: Any) -> Any:
+        static = () if settings.get("is_backward") else settings.get("static_input_idxs", ())
+        traits = traits_of(module, set(static)) if replays else None
+        compiled = inner(module, inputs, **settings | {"cudagraphs": BoxedBool(False)})
+        if not hasattr(compiled, "current_callable"):  # the graph has no operator
+            return compiled
+        if accuracy.is_checking():
+            compiled.current_callable = accuracy.checked(compiled.current_callable, module)
+        elif traits:
+            written = traits.written | frozenset(compiled.mutated_input_idxs)
+            traits = replace(traits, written=written)
+            compiled.current_callable = Replayer(compiled.current_callable, traits, Options())
+        return compiled
+
+    return compile_one
+
+
+def compile_for_npu(
+    compile_fx: Callable[..., Any], module: GraphModule, inputs: Sequence[Any], **settings: Any
+) -> Any:
+    if config.cpp_wrapper or config.fx_wrapper:
+        raise NotImplementedError("cpp_wrapper, fx_wrapper and AOTInductor do not support the NPU")
+    if config.enable_shape_handling:
+        _make_sizes_dynamic(inputs)
+    generator, listed, replays = _generator(), _fallback_list(), config.triton.cudagraphs
+    has_scopes = any(map(scopes.scopes_of, module.graph.nodes))
+    if has_scopes:
+        _say_once("Inductor cannot keep to a scope of torchair's. That graph runs aclnn operators.")
+    if generator != "default" or listed == "allfallback" or has_scopes:
+        fuses = listed != "allfallback"
+        options = Options(
+            force_eager=not replays,
+            pattern_fusion_pass=fuses,
+            lazy_fusion=fuses and generator == "dvm",
+        )
+        return backends.compile_graph(module, inputs, options)
+
+    _spell_out_flex_attention(module)
+    patches = {**_AS_FOR_THE_CPU, "triton.cudagraphs": False, "npu_fallback_list": listed}
+    if accuracy.is_checking():
+        patches |= {"fx_graph_cache": False, "fallback_random": True, "inplace_buffers": False}
+    if listed:
+        table = settings.get("decompositions") or select_decomp_table()
+        settings["decompositions"] = {
+            k: v for k, v in table.items() if not codegen.is_listed(k, listed)
+        }
+    inner = _inner_compiler(settings.get("inner_compile", inductor.compile_fx_inner), replays)
+    settings["inner_compile"] = config.patch(patches)(inner)  # a backward pass is compiled later
+    with ExitStack() as stack:
+        stack.enter_context(config.patch(patches))
+        if replays:  # a hit in this cache would skip the inner compiler
+            stack.enter_context(torch._functorch.config.patch(enable_autograd_cache=False))
+        return compile_fx(module, inputs, **settings)

@@ -1,0 +1,5 @@
+"""The vendor's package carries torchair here."""
+
+import torchair
+
+__all__ = ["torchair"]

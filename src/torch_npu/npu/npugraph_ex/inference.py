@@ -1,0 +1,45 @@
+"""Compiling with a cache in a folder of the caller's choice."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from torch_npu._compiler.backends import compile_graph
+from torch_npu._compiler.options import Options, parse
+
+__all__ = ["cache_compile"]
+
+
+def _compile_with_cache(
+    func: Callable[..., Any],
+    options: Options,
+    dynamic: bool,
+    cache_dir: str | os.PathLike[str] | None,
+    ranks: Mapping[str, int | None],
+    decompositions: Mapping[Any, Any] | None = None,
+) -> Callable[..., Any]:
+    parts = [f"{name}{rank}" for name, rank in ranks.items() if rank is not None]
+    folder = Path(cache_dir or os.environ.get("TORCHAIR_CACHE_HOME") or ".torchair_cache", *parts)
+    backend = partial(
+        compile_graph, options=options, decompositions=decompositions, cache_dir=folder
+    )
+    return torch.compile(func, backend=backend, dynamic=dynamic, fullgraph=True)
+
+
+def cache_compile(
+    func: Callable[..., Any],
+    *,
+    dynamic: bool = True,
+    cache_dir: str | os.PathLike[str] | None = None,
+    global_rank: int | None = None,
+    tp_rank: int | None = None,
+    pp_rank: int | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """Each rank that is given names a folder of its own. Ranks may also share one."""
+    ranks = {"global_rank": global_rank, "tp_rank": tp_rank, "pp_rank": pp_rank}
+    return _compile_with_cache(func, parse(options), dynamic, cache_dir, ranks)

@@ -1,0 +1,50 @@
+"""TorchAir's interface on torch_npu's portable compiler. This is not Huawei's graph engine."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from torch.fx import GraphModule
+
+from torch_npu._compiler import backends
+from torch_npu.npu.npugraph_ex import register_replacement
+from torchair import inference, scope
+from torchair.configs.compiler_config import CompilerConfig
+
+__all__ = [
+    "CompilerConfig",
+    "get_compiler",
+    "get_npu_backend",
+    "inference",
+    "register_replacement",
+    "scope",
+]
+
+_Compiler = Callable[[GraphModule, Sequence[Any]], Callable[..., Any]]
+
+
+def get_npu_backend(
+    *,
+    compiler_config: CompilerConfig | None = None,
+    custom_decompositions: Mapping[Any, Any] | None = None,
+) -> _Compiler:
+    """Return a back end for torch.compile. It reads the configuration when it compiles."""
+    config = compiler_config or CompilerConfig()
+
+    def npu_backend(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        return backends.compile_graph(module, inputs, config._options(), custom_decompositions)
+
+    return npu_backend
+
+
+def get_compiler(compiler_config: CompilerConfig | None = None) -> _Compiler:
+    """Return a compiler for the graphs that AOTAutograd makes."""
+    config = compiler_config or CompilerConfig()
+
+    def npu_compiler(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        return backends.compile_traced(module, inputs, config._options())
+
+    return npu_compiler
+
+
+def __getattr__(name: str) -> Any:
+    raise AttributeError(f"torchair.{name} is not offered: this is not Huawei's graph engine")
