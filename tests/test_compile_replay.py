@@ -74,12 +74,12 @@ def test_inputs_that_move_and_are_written(seed, graphs):
 
 
 def test_broadcast_and_strided_inputs_and_host_scalars():
-    function = replayed(lambda x, y, scale: (x + y) * scale)
+    function = replayed(lambda x, y, scale: (x + y) * scale + scale.to(x.device))
     kept = []
     for step in range(6):
         x, y, scale = torch.randn(4), torch.randn(3, 9), torch.tensor(step // 3 + 2.0)
         kept.append((x.npu().expand(3, 4), y.npu()[:, 1::2]))
-        assert_matches(function(*kept[-1], scale), (x + y[:, 1::2]) * scale)
+        assert_matches(function(*kept[-1], scale), (x + y[:, 1::2]) * scale + scale)
 
 
 def test_two_forward_passes_before_their_backward_passes():

@@ -56,3 +56,8 @@ def _rotate_in_order(x: Tensor, cos: Tensor, sin: Tensor, order: list[int]) -> A
 def rotary(x: Tensor, cos: Tensor, sin: Tensor, order: list[int]) -> Tensor:
     first, second = x.chunk(2, -1)
     return x * cos + torch.cat([-second, first], -1) * sin
+
+
+def uploaded(scalar: Tensor, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Unlike a copy, this does not wait, and so can be captured."""
+    return torch.full((), scalar.to(dtype).item(), dtype=dtype, device=device)

@@ -56,6 +56,7 @@ def _optimize(module: GraphModule, inputs: Sequence[Any], options: Options) -> N
     updater.incremental_update()
     if options.remove_noop_ops:
         post_grad.remove_noop_ops(graph)
+    rewrites.pass_scalars_by_value(graph)
     if options.pattern_fusion_pass:
         rewrites.fuse(graph)
     if options.post_grad_custom_post_pass:

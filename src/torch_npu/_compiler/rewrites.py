@@ -172,6 +172,14 @@ def _is_worth_it(node: Node, inner: list[Node]) -> bool:
     )
 
 
+def pass_scalars_by_value(graph: Graph) -> None:
+    for node in graph.find_nodes(op="call_function", target=aten._to_copy.default):
+        source, copy = _value(node.args[0]), _value(node)
+        if source.is_cpu and source.ndim == 0 and copy.device.type == "npu":
+            node.target, node.kwargs = fused.uploaded, {}
+            node.args = (node.args[0], copy.dtype, copy.device)
+
+
 def fuse(graph: Graph) -> None:
     for node in list(graph.nodes):
         for find in (_rms_norm, _swiglu, _rotary, _product_with_bias, _bias_with_relu):
