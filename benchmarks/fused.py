@@ -56,12 +56,12 @@ WORKLOADS = {
 
 # The growth of the process's peak, in bytes, which on the emulator includes the device's memory.
 PEAK = """
-import resource, sys, torch
+import re, sys, torch
 def attend(tokens):
     x = torch.randn(1, 1, tokens, 64, device="npu", requires_grad=True)
     torch.nn.functional.scaled_dot_product_attention(x, x, x).sum().backward()
     torch.npu.synchronize()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return int(re.search(r"VmHWM:(.*)kB", open("/proc/self/status").read())[1]) * 1024
 before = attend(128)
 print(attend(int(sys.argv[1])) - before)
 """

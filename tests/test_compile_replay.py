@@ -101,6 +101,23 @@ def test_layers_that_share_their_code_keep_their_weights(graphs):
     assert graphs["replay"] == 6
 
 
+def test_running_statistics():
+    reference = torch.nn.BatchNorm1d(3)
+    norm = copy.deepcopy(reference).npu()
+    compiled = replayed(norm)
+    for x in torch.randn(4, 5, 3):
+        assert_matches(compiled(x.npu()), reference(x))
+    assert_matches(list(norm.buffers()), list(reference.buffers()))
+
+
+def test_in_and_out_of_inference_mode():
+    function = replayed(lambda x: x.mul_(2) + 1)
+    for mode in (True, False):
+        with torch.inference_mode(mode):
+            inputs = [torch.ones(1, device="npu") for _ in range(3)]
+            assert [(function(x).item(), x.item()) for x in inputs] == [(3, 2)] * 3
+
+
 def test_each_replay_draws_new_numbers():
     function, x = replayed(lambda x: torch.dropout(x, 0.5, True)), torch.ones(256, device="npu")
     assert len({tuple(function(x).tolist()) for _ in range(5)}) == 5
@@ -121,7 +138,11 @@ def test_within_a_capture_of_the_users():
 @pytest.mark.filterwarnings("ignore:.*CPU")
 @pytest.mark.parametrize(
     ("function", "reason"),
-    [(lambda x: x.cpu() + 1, "result on the CPU"), (torch.linalg.eigvals, "not allowed while")],
+    [
+        (lambda x: x.cpu() + 1, "result on the CPU"),
+        (torch.linalg.eigvals, "not allowed while"),
+        (lambda x: torch.complex(x, x).conj(), "conjugate"),
+    ],
 )
 def test_what_cannot_be_captured_says_why_and_runs(function, reason):
     compiled, x = replayed(lambda x: function(x)), torch.randn(3, 3)

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 import transformers as hf
 from compiling import fresh_compiler, graphs, llama  # noqa: F401
 from support import assert_matches, on_npu
+from torch._dynamo.backends.common import aot_autograd
 from transformers.models.llama.modeling_llama import rotate_half
 
 import torch_npu
@@ -173,22 +174,31 @@ def test_dumps_of_a_range(layers, dumped, tmp_path):
     numpy.testing.assert_allclose(numpy.load(files[-1]), (x + 3).sin(), atol=1e-6)
 
 
-def test_limits_on_cores_hold_within_their_scope():
+@pytest.mark.parametrize("compiler", [torchair.get_compiler(), torch.npu.npugraph_ex.compile_fx])
+@pytest.mark.filterwarnings("ignore:Your compiler for AOTAutograd")
+def test_a_back_end_of_the_users(compiler, graphs):
+    function = torch.compile(lambda x: x + 1, backend=aot_autograd(fw_compiler=compiler))
+    assert [function(torch.ones(1, device="npu")).item() for _ in range(3)] == [2] * 3
+    assert graphs["replay"] == 2
+
+
+def test_settings_hold_within_their_scope():
     seen = []
 
     @torch.library.custom_op("tests::note_limit", mutates_args=())
     def note_limit(x: torch.Tensor) -> torch.Tensor:
         seen.append(torch.npu.get_stream_limit(torch.npu.current_stream())["cube_core_num"])
+        seen.append(torch.are_deterministic_algorithms_enabled())
         return x.clone()
 
     def limited(x):
-        with torchair.scope.limit_core_num(2, 4):
+        with torchair.scope.limit_core_num(2, 4), torch.npu.npugraph_ex.scope.deterministic(1):
             x = note_limit(x)
         return note_limit(x)
 
     note_limit.register_fake(torch.empty_like)
     with_torchair(limited, None)(torch.ones(1, device="npu"))
-    assert seen == [2, torch.npu.get_device_properties().cube_core_num]
+    assert seen == [2, True, torch.npu.get_device_properties().cube_core_num, False]
 
 
 @pytest.mark.emulator

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch._dynamo.testing
 from compiling import fresh_compiler  # noqa: F401
 from fused import load_cases
 from fused.harness import as_results, assert_close
@@ -57,7 +58,7 @@ def test_a_cuda_script(first, run_python):
             torch.cuda.current_stream().wait_stream(side)
             return y + torch.zeros(2).cuda().half() + torch.zeros(2).to("cuda", y.dtype) + x.is_cuda
         y = torch.compile(forked, backend="aot_eager", fullgraph=True)(torch.ones(2, 2).cuda(), torch.cuda.Stream())
-        assert y.is_npu and y.dtype == torch.float16 and y.tolist() == [[3, 3], [3, 3]]
+        assert y.is_npu and y.dtype == torch.float16 and y.tolist() == [[3, 3], [3, 3]], y
     """)
 
 
@@ -104,6 +105,18 @@ def test_an_operator_makes_no_graph_break(name):
         if not case.options.random and torch.is_tensor(eager) and eager.itemsize > 1:
             assert ours.shape == eager.shape and ours.dtype == eager.dtype
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == 1
+
+
+def test_attention_is_traced_as_flash_for_any_length():
+    def attend(x):
+        return torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True)
+
+    backend = torch._dynamo.testing.AotEagerAndRecordGraphs()
+    compiled = torch.compile(attend, backend=backend, dynamic=True)
+    for x in (torch.randn(2, 3, 5, 16), torch.randn(4, 3, 9, 16)):
+        assert_matches(compiled(x.npu()), attend(x))
+    (graph,) = backend.fw_graphs
+    assert "npu_fusion_attention" in graph.code
 
 
 def test_export(tmp_path):

@@ -63,7 +63,7 @@ def check_case(case: Case) -> Calls:
 
 def check_fused(case: Any) -> Calls:
     start = trace_size()
-    harness.check(case)
+    harness.check(case, as_the_vendors=True)
     return planned_calls(start, trace_size())
 
 

@@ -19,18 +19,40 @@ VECTORIZED void swiglu_row(const float* gate, const float* linear, float* result
   }
 }
 
+// In short pieces, so that the processor fetches the next ones while it computes.
+void swiglu_of_halves(ScalarType dtype, const uint16_t* gate, uint16_t* result, int64_t width) {
+  constexpr int64_t kPiece = 128;
+  constexpr int64_t kLine = 32;
+  constexpr int64_t kAhead = 4096;
+  alignas(64) std::array<std::array<float, kPiece>, 3> wide;
+  for (int64_t start = 0; start < width; start += kPiece) {
+    for (int64_t i = start + kAhead; i < start + kAhead + kPiece; i += kLine) {
+      __builtin_prefetch(gate + i);
+      __builtin_prefetch(gate + width + i);
+      __builtin_prefetch(result + i, /*rw=*/1);
+    }
+    const int64_t count = std::min(kPiece, width - start);
+    widen_halves(dtype, gate + start, wide[0].data(), count);
+    widen_halves(dtype, gate + width + start, wide[1].data(), count);
+    swiglu_row(wide[0].data(), wide[1].data(), wide[2].data(), count);
+    narrow_to_halves(dtype, wide[2].data(), result + start, count);
+  }
+}
+
 void swiglu(In x, int64_t dim, Out out) {
   TORCH_CHECK(x.chunk(2, dim)[0].sizes() == out.sizes(), "out must be half of x");
   if (out.numel() == 0) return;
   const Tensor dense = out.contiguous();
-  const RowReader pairs(x.flatten(dim));
-  const RowWriter results(dense.flatten(dim));
+  const Tensor pairs = x.contiguous();
   const int64_t width = dense.flatten(dim).size(-1);
-  for_each_row<2>(out.numel() / width, 2 * width, [&](int64_t row, const auto& buffers) {
-    const float* values = pairs.read(row, buffers[0]);
-    float* result = results.place(row, buffers[1]);
-    swiglu_row(values, values + width, result, width);
-    results.write(row, result);
+  for_each_row<0>(out.numel() / width, 2 * width, [&](int64_t row, const auto& /*buffers*/) {
+    if (x.scalar_type() == at::kFloat) {
+      const float* gate = pairs.const_data_ptr<float>() + 2 * row * width;
+      return swiglu_row(gate, gate + width, dense.data_ptr<float>() + row * width, width);
+    }
+    swiglu_of_halves(x.scalar_type(),
+                     static_cast<const uint16_t*>(pairs.data_ptr()) + 2 * row * width,
+                     static_cast<uint16_t*>(dense.data_ptr()) + row * width, width);
   });
   if (!dense.is_same(out)) out.copy_(dense);
 }

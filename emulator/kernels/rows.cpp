@@ -2,6 +2,10 @@
 
 #include "emulator/kernels/vectorized.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 namespace emu {
 namespace {
 
@@ -48,6 +52,27 @@ VECTORIZED void to_float16(const float* source, uint16_t* target, int64_t count)
   }
 }
 
+// The processor's own conversions, for as many elements as they return.
+#ifdef __x86_64__
+[[gnu::target("avx,f16c")]] int64_t from_float16_natively(const uint16_t* source, float* target,
+                                                          int64_t count) {
+  for (int64_t i = 0; i + 8 <= count; i += 8) {
+    const __m128i halves = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source + i));
+    _mm256_storeu_ps(target + i, _mm256_cvtph_ps(halves));
+  }
+  return count / 8 * 8;
+}
+
+[[gnu::target("avx,f16c")]] int64_t to_float16_natively(const float* source, uint16_t* target,
+                                                        int64_t count) {
+  for (int64_t i = 0; i + 8 <= count; i += 8) {
+    const __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps(source + i), _MM_FROUND_TO_NEAREST_INT);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(target + i), halves);
+  }
+  return count / 8 * 8;
+}
+#endif
+
 int64_t offset_of_row(In tensor, int64_t row) {
   const IntArrayRef sizes = tensor.sizes();
   const IntArrayRef strides = tensor.strides();
@@ -62,11 +87,22 @@ int64_t offset_of_row(In tensor, int64_t row) {
 
 void widen_halves(ScalarType dtype, const void* source, float* target, int64_t count) {
   const auto* halves = static_cast<const uint16_t*>(source);
-  (dtype == at::kHalf ? from_float16 : from_bfloat16)(halves, target, count);
+  if (dtype == at::kBFloat16) return from_bfloat16(halves, target, count);
+  int64_t done = 0;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) done = from_float16_natively(halves, target, count);
+#endif
+  from_float16(halves + done, target + done, count - done);
 }
 
 void narrow_to_halves(ScalarType dtype, const float* source, void* target, int64_t count) {
-  (dtype == at::kHalf ? to_float16 : to_bfloat16)(source, static_cast<uint16_t*>(target), count);
+  auto* halves = static_cast<uint16_t*>(target);
+  if (dtype == at::kBFloat16) return to_bfloat16(source, halves, count);
+  int64_t done = 0;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) done = to_float16_natively(source, halves, count);
+#endif
+  to_float16(source + done, halves + done, count - done);
 }
 
 RowReader::RowReader(In tensor) : tensor_(tensor.stride(-1) == 1 ? tensor : tensor.contiguous()) {}

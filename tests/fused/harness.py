@@ -140,10 +140,15 @@ def as_results(returned):
     return [] if returned is None else tree_leaves(returned)
 
 
-def check(case):
-    """The results, the arguments afterwards, and the gradients are those of the formula."""
+def check(case, as_the_vendors=False):
+    """The results, the arguments afterwards, and the gradients are those of the formula.
+
+    The vendor's wheel has no name `self`, and claims gradients for results that have none.
+    """
     ours, theirs = case.on_device(), case.in_float64()
-    got, want = as_results(case.operator(**ours)), as_results(case.formula(**theirs))
+    named = dict(ours)
+    first = [named.pop("self")] if as_the_vendors and "self" in named else []
+    got, want = as_results(case.operator(*first, **named)), as_results(case.formula(**theirs))
     for index, pair in enumerate(zip(got, want, strict=True)):
         assert_close(*pair, case.tolerance, f"result {index}")
     for name in ours:
@@ -154,13 +159,19 @@ def check(case):
     if not names:
         return
     roots = [(a, b) for a, b in zip(got, want, strict=True) if getattr(a, "requires_grad", False)]
-    roots = [(a, b) for a, b in roots if b is not None]
+    roots = [(a, b) for a, b in roots if b is not None][: 1 if as_the_vendors else None]
     seeds = [randn(*root.shape, dtype=root.dtype) for root, _ in roots]
     found = torch.autograd.grad(
-        [a for a, _ in roots], [ours[n] for n in names], [s.npu() for s in seeds]
+        [a for a, _ in roots],
+        [ours[n] for n in names],
+        [s.npu() for s in seeds],
+        materialize_grads=as_the_vendors,
     )
     wanted = torch.autograd.grad(
-        [b for _, b in roots], [theirs[n] for n in names], [s.double() for s in seeds]
+        [b for _, b in roots],
+        [theirs[n] for n in names],
+        [s.double() for s in seeds],
+        materialize_grads=as_the_vendors,
     )
     for name, *pair in zip(names, found, wanted, strict=True):
         assert_close(*pair, 2 * case.tolerance, f"the gradient of {name}")

@@ -30,7 +30,7 @@ bool suits_flash(In query, In key, In value, MaybeIn mask, double dropout, bool 
                  bool grouped) {
   const at::Context& context = at::globalContext();
   if (!context.userEnabledFlashSDP() && !context.userEnabledMemEfficientSDP()) return false;
-  // A compiler would take the seed that the operator returns for a constant.
+  // With dropout the seed is returned on the CPU, which a graph could not replay.
   const auto is_fit = [&](In tensor) {
     return (is_plain(tensor) || (dropout == 0 && is_traced(tensor))) &&
            tensor.device() == query.device();
@@ -89,9 +89,10 @@ Tensor flash(In query, In key, In value, MaybeIn mask, double dropout, bool caus
       is_sequence_major(query) && is_sequence_major(key) && is_sequence_major(value);
   const auto arranged = [&](In tensor) { return swapped ? tensor.transpose(1, 2) : tensor; };
   static const c10::FunctionSchema kNoArguments("aten::scaled_dot_product_attention", "", {}, {});
+  // The first version returns a count of scores, which would fix the sizes of a trace.
   const Results results =
       Arguments(kNoArguments, {})
-          .call("npu_fusion_attention",
+          .call(is_traced(query) ? "npu_fusion_attention_v3" : "npu_fusion_attention",
                 {{"query", arranged(query)},
                  {"key", arranged(key)},
                  {"value", arranged(value)},

@@ -106,9 +106,12 @@ Results grouped_matmul(Arguments& a) {
   if (a.is_meta()) return {y};
 
   lay_out(x, weights, group_type);
+  const auto if_any = [](const Tensors& list) {
+    return list.empty() ? std::nullopt : c10::OptionalArrayRef<Tensor>(list);
+  };
   const auto run = [&](const auto& launcher, auto& entry, const auto&... tuning) {
-    return launcher(entry, x, weights, a.tensors("bias"), scales, a.tensors("offset"),
-                    antiquant_scales, a.tensors("antiquant_offset"), x_scales,
+    return launcher(entry, x, weights, a.tensors("bias"), if_any(scales), a.tensors("offset"),
+                    if_any(antiquant_scales), a.tensors("antiquant_offset"), if_any(x_scales),
                     a.tensor("group_list"), std::nullopt, std::nullopt, std::nullopt,
                     a.integer("split_item"), group_type, a.integer("group_list_type"),
                     a.integer("act_type"), tuning..., y, std::nullopt, std::nullopt);

@@ -42,6 +42,10 @@ def _obstacle_in(node: Node) -> str:
         return "it uses streams of its own"
     if any(tensor.layout != torch.strided for tensor in _tensors(node)):
         return "it has sparse tensors"
+    if "format_cast" in str(node.target):
+        return "it changes a tensor's format"
+    if node.op == "output" and any(tensor.is_conj() or tensor.is_neg() for tensor in sources):
+        return "a result is a conjugate or negative view"
     if node.op == "placeholder" and not isinstance(
         value, torch.Tensor | torch.SymInt | int | float
     ):

@@ -16,6 +16,7 @@ import torch.utils._device
 from torch.distributed import device_mesh
 
 from torch_npu import _C, distributed, npu
+from torch_npu._import_hooks import when_imported
 
 _Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -161,6 +162,17 @@ def _redirect_distributed() -> None:
     _redirect(dist, "init_device_mesh")
 
 
+def _redirect_dynamo() -> None:
+    """It answers is_cuda by itself."""
+    from torch._dynamo.variables.constant import ConstantVariable
+    from torch._dynamo.variables.tensor import TensorVariable
+
+    def is_cuda(self: Any, tx: Any) -> Any:
+        return self.device and ConstantVariable.create(self.device.type == "npu")
+
+    TensorVariable.method_attr_is_cuda = is_cuda  # type: ignore[method-assign]
+
+
 def _load_cuda_storages_on_npu() -> None:
     def restore(storage: Any, location: str) -> Any:
         if location.startswith("cuda"):
@@ -176,3 +188,4 @@ _redirect_cuda_module()
 _redirect_mixed_precision()
 _redirect_distributed()
 _load_cuda_storages_on_npu()
+when_imported("torch._dynamo.variables", _redirect_dynamo)
