@@ -19,10 +19,11 @@ def seconds(work, samples=9):
     times = []
     for _ in range(3 + samples):
         start = time.perf_counter()
-        work()
+        result = work()  # lazy fusion would skip one that is dropped
         if hasattr(torch, "npu"):
             torch.npu.synchronize()
         times.append(time.perf_counter() - start)
+        del result
     return statistics.median(times[3:])
 
 
