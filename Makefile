@@ -6,8 +6,8 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
 SOURCES := CMakeLists.txt pyproject.toml \
-  $(shell find cmake csrc emulator -name __pycache__ -prune -o -print)
-CXX_FILES := $(shell find csrc emulator tests -name '*.cpp' -o -name '*.h')
+  $(shell find cmake csrc emulator include -name __pycache__ -prune -o -print)
+CXX_FILES := $(shell find csrc emulator examples include tests -name '*.cpp' -o -name '*.h')
 
 .PHONY: build demo test test-cpp operators bench vendor-check vendor-bench lint format clean
 

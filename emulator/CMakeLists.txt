@@ -44,6 +44,14 @@ add_alias_library(nnopbase emulator_operators)
 install(DIRECTORY installation/ DESTINATION ${CANN_HOME} USE_SOURCE_PERMISSIONS
         PATTERN __pycache__ EXCLUDE)
 
+# What the headers of installation/include need.
+foreach(header csrc/cann/acl_types.h csrc/cann/acl_runtime_types.h csrc/cann/acl_functions.inc
+        csrc/cann/aclnn_entry.h csrc/cann/dtypes.inc emulator/kernels/kernel.h
+        emulator/opapi/custom.h emulator/opapi/operator.h emulator/runtime/settings.h)
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${PROJECT_SOURCE_DIR}/${header} DESTINATION ${CANN_HOME}/include/${folder})
+endforeach()
+
 file(GLOB_RECURSE KERNEL_SOURCES CONFIGURE_DEPENDS kernels/*.cpp)
 add_library(emulator_kernels OBJECT ${KERNEL_SOURCES} opapi/run.cpp)
 set_target_properties(emulator_kernels PROPERTIES CXX_VISIBILITY_PRESET hidden)

@@ -38,6 +38,17 @@ CUDA_SCRIPT = """
     for scaler in (torch.amp.GradScaler(), torch.amp.GradScaler("cuda"), torch.cuda.amp.GradScaler()):
         assert scaler.scale(implicit)[0].item() == 65536
 
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        doubled = implicit * 2
+    graph.replay()
+    assert doubled.tolist() == [2, 2]
+
+    kinds = torch.profiler.ProfilerActivity
+    with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA]) as profile:
+        implicit.neg().cpu()
+    assert any("Neg" in event.name and event.device_type.name == "NPU" for event in profile.events())
+
     saved = io.BytesIO()
     torch.save(host, saved)
     assert torch.load(io.BytesIO(saved.getvalue()), map_location="cuda:0").is_npu

@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parents[1]
+FOLDERS = (ROOT, ROOT / "include", ROOT / "emulator/installation/include")
 PASSED = ROOT / "build/clang-tidy"
 TORCH_HEADERS = """
     ATen/CPUFunctions.h ATen/Functions.h ATen/Parallel.h ATen/TensorOperators.h aten_meta_classes.h
@@ -21,8 +22,9 @@ TORCH_HEADERS = """
 
 @cache
 def project_files_in(source: Path) -> frozenset[Path]:
-    included = re.findall(r'^#include "(.+?)"', source.read_text(), re.MULTILINE)
-    return frozenset({source}).union(*(project_files_in(ROOT / name) for name in included))
+    names = re.findall(r'^#include ["<](.+?)[">]', source.read_text(), re.MULTILINE)
+    included = [folder / name for name in names for folder in FOLDERS if (folder / name).is_file()]
+    return frozenset({source}).union(*map(project_files_in, included))
 
 
 def include_flags() -> list[str]:
@@ -53,7 +55,7 @@ def passes(source: Path, flags: list[str]) -> bool:
     stamp = PASSED / hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
     if stamp.exists():
         return True
-    command = ["clang-tidy", "--quiet", str(source), "--", "-std=c++20", f"-I{ROOT}", *flags]
+    command = ["clang-tidy", "--quiet", str(source), "--", "-std=c++20", *flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -64,9 +66,11 @@ def passes(source: Path, flags: list[str]) -> bool:
 
 def main() -> None:
     PASSED.mkdir(parents=True, exist_ok=True)
-    flags = include_flags()
+    flags = [f"-I{folder}" for folder in FOLDERS] + include_flags()
     sources = [
-        path for top in ("csrc", "emulator", "tests") for path in (ROOT / top).rglob("*.cpp")
+        path
+        for top in ("csrc", "emulator", "examples", "tests")
+        for path in (ROOT / top).rglob("*.cpp")
     ]
     with TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
         with_torch = flags + module_flags(Path(scratch))

@@ -181,3 +181,6 @@ struct aclrtUtilizationInfo {
 struct aclrtUuid {
   char bytes[16];
 };
+
+struct aclrtExceptionInfo;
+using aclrtExceptionInfoCallback = void (*)(aclrtExceptionInfo* info);

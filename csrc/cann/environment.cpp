@@ -6,15 +6,16 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
-#include <cstdlib>
+
+#include "csrc/cann/log.h"
+#include "csrc/cann/variable.h"
 
 namespace npu::environment {
 
 std::string text(const char* name) {
-  const char* found = std::getenv(name);
-  std::string value = found != nullptr ? found : "";
-  value.erase(value.find_last_not_of(" \t\r\n") + 1);
-  return value.erase(0, value.find_first_not_of(" \t\r\n"));
+  std::string value = variable(name);
+  log::write(log::kEnv, value.empty() ? log::kDebug : log::kInfo, name, "=", value);
+  return value;
 }
 
 std::optional<int> choice(const char* name, std::initializer_list<std::string_view> choices) {

@@ -10,8 +10,10 @@
 #include <sstream>
 #include <utility>
 
+#include "csrc/cann/environment.h"
 #include "csrc/cann/hccl.h"
 #include "csrc/cann/installation.h"
+#include "csrc/cann/log.h"
 
 namespace npu::cann {
 
@@ -63,6 +65,9 @@ void* open_library(const Installation& installation, const fs::path& path) {
                 missing.starts_with("libascend_hal") || missing.starts_with("libdrv")
                     ? "That library belongs to the Ascend driver: install it, or in a container "
                       "mount /usr/local/Ascend/driver."
+                : path.filename() == "libcust_opapi.so"
+                    ? "Build that custom operator package again, or take it out of "
+                      "ASCEND_CUSTOM_OPP_PATH or opp/vendors/config.ini."
                     : "Reinstall CANN's toolkit and its operator package for this chip, and source "
                       "its set_env.sh.");
     open_library(installation, *folder / missing);
@@ -93,6 +98,7 @@ void check_complete(const Runtime& runtime, const std::string& missing) {
 }
 
 Runtime open_runtime() {
+  log::configure();
   Installation installation = find_installation();
   const fs::path home = installation.home;
   void* library = open_library(installation, home / "lib64/libascendcl.so");
@@ -116,12 +122,34 @@ Runtime open_runtime() {
               home.string(), " is too old. Install ", kOldestVersion,
               " or newer, and source its set_env.sh.");
   check_complete(runtime, missing);
+  log::write(log::kAcl, log::kInfo, "loaded CANN ", runtime.version, " from ", home.string());
   return runtime;
 }
 
 const Runtime& runtime() {
   static const Runtime& instance = *new Runtime(open_runtime());
   return instance;
+}
+
+// Those of ASCEND_CUSTOM_OPP_PATH, then those that were installed into CANN.
+std::vector<fs::path> custom_operator_libraries(const fs::path& home) {
+  std::vector<fs::path> paths;
+  const auto add_each = [&](const std::string& list, char separator, const fs::path& parent) {
+    std::istringstream items(list);
+    for (std::string item; std::getline(items >> std::ws, item, separator);) {
+      item.erase(item.find_last_not_of(" \t\r") + 1);
+      const fs::path path = parent / item / "op_api/lib/libcust_opapi.so";
+      std::error_code unreadable;
+      if (!item.empty() && fs::exists(path, unreadable)) paths.push_back(fs::absolute(path));
+    }
+  };
+  add_each(environment::text("ASCEND_CUSTOM_OPP_PATH"), ':', "");
+  std::ifstream lines(home / "opp/vendors/config.ini");
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("load_priority"))
+      add_each(line.substr(line.find('=') + 1), ',', home / "opp/vendors");
+  }
+  return paths;
 }
 
 // Since 8.5 the operators may be split among several libopapi_*.so.
@@ -139,6 +167,9 @@ std::vector<void*> open_operators() {
   libraries.reserve(paths.size());
   for (const fs::path& path : paths) libraries.push_back(open_library(installation, path));
   check_complete(runtime(), bind_functions(kOperators, libraries.back()));
+  auto place = libraries.begin();  // a custom operator may replace one of CANN's
+  for (const fs::path& path : custom_operator_libraries(installation.home))
+    place = libraries.insert(place, open_library(installation, path)) + 1;
   return libraries;
 }
 

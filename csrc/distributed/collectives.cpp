@@ -3,6 +3,7 @@
 
 #include "csrc/distributed/buffers.h"
 #include "csrc/distributed/process_group.h"
+#include "csrc/runtime/errors.h"
 
 namespace npu::hccl {
 namespace {
@@ -61,8 +62,8 @@ std::vector<uint64_t> counts_of_rows(In tensor, std::vector<int64_t> rows, int r
 // The vendor's reduce_scatter takes a list of any length as one run of elements.
 Tensor cut_to(In elements, int64_t count) {
   if (elements.numel() == count) return elements;
-  TORCH_WARN("reduce_scatter needs ", count, " elements but has ", elements.numel(), ", so it ",
-             elements.numel() < count ? "pads them with zeros." : "leaves the last ones out.");
+  warn(c10::str("reduce_scatter needs ", count, " elements but has ", elements.numel(), ", so it ",
+                elements.numel() < count ? "pads them with zeros." : "leaves the last ones out."));
   return at::constant_pad_nd(elements.flatten(), {0, count - elements.numel()});
 }
 

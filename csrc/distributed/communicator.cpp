@@ -9,7 +9,8 @@ namespace {
 
 void check(HcclResult result, const char* function) {
   TORCH_CHECK_WITH(DistBackendError, result == HCCL_SUCCESS, function,
-                   " failed: ", take_cann_message(), " (HCCL error ", result, ").");
+                   " failed: ", take_cann_message(), " (HCCL error ", result, ").",
+                   error_code(Cause::kHccl, Module::kDistributed));
 }
 
 template <class... Parameters>

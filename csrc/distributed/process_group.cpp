@@ -8,6 +8,7 @@
 
 #include "csrc/distributed/buffers.h"
 #include "csrc/distributed/work.h"
+#include "csrc/runtime/activity.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/stopping.h"
 
@@ -239,8 +240,9 @@ auto ProcessGroupHCCL::run(Call call, c10::function_ref<void(const Ranks&)> body
       call.name, getGroupUid(), getGroupDesc(), collectives_, transfers_, is_transfer,
       operands(call.inputs), operands(call.outputs),
       call.timeout == c10d::kUnsetTimeout ? options_->timeout : call.timeout);
+  const std::string title = "hccl:" + call.name;
   auto work =
-      c10::make_intrusive<Work>(call.type, ("hccl:" + call.name).c_str(), rank_, monitor(),
+      c10::make_intrusive<Work>(call.type, title.c_str(), rank_, monitor(),
                                 Operation{std::move(record), used, ++used->operations, Event()},
                                 std::move(call.inputs), std::move(call.outputs));
 
@@ -249,8 +251,15 @@ auto ProcessGroupHCCL::run(Call call, c10::function_ref<void(const Ranks&)> body
   // Staging is no business of autograd, autocast or a mode that sees the user's operators.
   const c10::impl::ExcludeDispatchKeyGuard plain(c10::autograd_dispatch_keyset |
                                                  c10::autocast_dispatch_keyset | c10::python_ks);
+  Activity activity(Activity::kCollective, title, used->stream());
+  if (activity) {
+    activity.add("Process Group Name", getGroupUid());
+    activity.add("Group size", std::to_string(size_));
+    activity.add("Seq", std::to_string(is_transfer ? transfers_ : collectives_));
+  }
   body(call.peer == kWholeGroup ? Ranks{*used, rank_, size_}
                                 : Ranks{*used, rank_ < call.peer ? 0 : 1, 2});
+  activity.end();
   work->mark_end();
   return work;
 }
@@ -303,6 +312,7 @@ void ProcessGroupHCCL::shutdown() {
 void ProcessGroupHCCL::abort() { monitor()->close("The process group was aborted."); }
 
 void ProcessGroupHCCL::reset() {
+  log::write(log::kRecovery, log::kInfo, "resetting process group ", getGroupUid());
   abort();
   const std::scoped_lock lock(mutex_, monitor_mutex_);
   // The streams still hold the faults of the operations that were cut short.

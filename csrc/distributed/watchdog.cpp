@@ -185,7 +185,8 @@ c10d::ErrorType Monitor::error() {
 
 void Monitor::throw_if_failed() {
   const std::lock_guard lock(mutex_);
-  TORCH_CHECK_WITH(DistBackendError, failure_.empty(), failure_);
+  TORCH_CHECK_WITH(DistBackendError, failure_.empty(), failure_,
+                   error_code(Cause::kHccl, Module::kDistributed));
 }
 
 void poll_until(std::string_view caller, Device& device, c10::function_ref<bool()> is_done) {

@@ -11,6 +11,7 @@
 #include "csrc/ops/substitutes.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/generator.h"
+#include "csrc/runtime/watchers.h"
 
 namespace npu {
 namespace {
@@ -78,7 +79,10 @@ FallbackNotice::FallbackNotice(std::string name, std::string reason)
   TORCH_CHECK_NOT_IMPLEMENTED(
       !environment::flag("TORCH_NPU_FALLBACK_CPU_DISABLE"), "The operator '", name_,
       "' cannot run on the NPU: ", reason_,
-      ". Unset TORCH_NPU_FALLBACK_CPU_DISABLE to let it fall back to the CPU.");
+      ". Unset TORCH_NPU_FALLBACK_CPU_DISABLE to let it fall back to the CPU.",
+      error_code(Cause::kNotSupported, Module::kOperators));
+  log::write(log::kOpPlugin, log::kInfo, name_, " runs on the CPU: ", reason_);
+  notice("fallback", name_, reason_);
 }
 
 FallbackNotice::~FallbackNotice() {

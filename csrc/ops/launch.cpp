@@ -11,6 +11,7 @@
 #include "csrc/runtime/allocator.h"
 #include "csrc/runtime/capture.h"
 #include "csrc/runtime/errors.h"
+#include "csrc/runtime/watchers.h"
 
 namespace npu::detail {
 namespace {
@@ -23,7 +24,8 @@ Outcome look_up(aclnn::Declaration& entry) {
   void* plan = cann::find_operator(name + "GetWorkspaceSize");
   if (run == nullptr || plan == nullptr) {
     return c10::str("the installed CANN ", cann::version(), " has no ", name,
-                    "; a newer CANN, with the operator package for this chip, may have it");
+                    "; a newer CANN, with the operator package for this chip, may have it, "
+                    "and custom operators are sought in ASCEND_CUSTOM_OPP_PATH");
   }
   entry.run = run;
   entry.plan.store(plan, std::memory_order_release);
@@ -84,6 +86,10 @@ void shrink_results(const Request& request, const Call& call) {
 }  // namespace
 
 Outcome attempt(const Request& request) {
+  return is_watched() ? attempt_watched(request) : attempt_unwatched(request);
+}
+
+Outcome attempt_unwatched(const Request& request) {
   const Stream stream = Stream::current(request.device);
   Device& device = stream.device();
   TaskQueue* queue = stream.queue();

@@ -33,6 +33,8 @@ bool fuse_lazily(const Request& request);
 
 // With the tensors as they are.
 Outcome attempt(const Request& request);
+Outcome attempt_unwatched(const Request& request);
+Outcome attempt_watched(const Request& request);
 
 // After a refusal. See Note [Refusals].
 Outcome attempt_in_other_dtypes(const Request& request, const std::string& reason);

@@ -7,6 +7,7 @@
 #include "csrc/ops/copy.h"
 #include "csrc/ops/fractal.h"
 #include "csrc/ops/request.h"
+#include "csrc/runtime/watchers.h"
 
 namespace npu::detail {
 namespace {
@@ -123,9 +124,12 @@ Outcome attempt_in_other_dtypes(const Request& request, const std::string& reaso
   if (request.how == Launch::kMoving && !attempt_as_integers(request)) return std::nullopt;
   for (const ScalarType narrow : dtypes) {
     for (const ScalarType wide : wider_than(narrow)) {
-      if (!attempt_widened(request, narrow, wide)) return std::nullopt;
+      if (attempt_widened(request, narrow, wide)) continue;
+      notice("widened", c10::getDtypeNames(narrow).first, reason);
+      return std::nullopt;
     }
   }
+  notice("refused", request.entry.name, reason);
   return reason;
 }
 

@@ -32,6 +32,8 @@ auto wrapped_with_gil(Function function) {
 void bind_distributed(py::module_& parent);
 void bind_generated_kernels(py::module_& module);
 void bind_memory(py::module_& module);
+void bind_observer(py::module_& module);
 void bind_streams(py::module_& module);
+void bind_tools(py::module_& module);
 
 }  // namespace npu

@@ -163,5 +163,7 @@ PYBIND11_MODULE(_C, module) {
   npu::bind_operator_settings(module);
   npu::bind_distributed(module);
   npu::bind_generated_kernels(module);
+  npu::bind_observer(module);
+  npu::bind_tools(module);
   module.def("rewrite_constructor", npu::rewrite_constructor);
 }

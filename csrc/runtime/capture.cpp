@@ -53,6 +53,7 @@ void Capture::begin() {
   check_not_feeding_graph(origin_);
   origin_.flush();
   call(needed(cann::aclmdlRICaptureBegin), origin_.handle(), mode_);
+  log::write(log::kAclGraph, log::kInfo, "capturing stream ", origin_.id());
   origin_.device().capture_began();
   streams_.push_back(origin_);
   origin_.state().queue = nullptr;
@@ -106,6 +107,7 @@ aclmdlRI Capture::end() {
         "the other stream's last work.");
   }
   if (status != ACL_SUCCESS) throw_cann_error(status, "The capture");
+  log::write(log::kAclGraph, log::kInfo, "captured graph ", model);
   return model;
 }
 

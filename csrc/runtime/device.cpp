@@ -8,6 +8,7 @@
 #include "csrc/runtime/event.h"
 #include "csrc/runtime/sanitizer.h"
 #include "csrc/runtime/stopping.h"
+#include "csrc/runtime/watchers.h"
 
 namespace npu {
 namespace {
@@ -158,6 +159,7 @@ void Device::drain_queues(Wait& wait) const {
 }
 
 void Device::synchronize(std::string_view caller) {
+  notice("sync", caller);
   wait_until_idle(caller);
   if (!sanitizer::is_on()) return;
   for_each_stream([](const StreamState& stream) { sanitizer::synchronized(stream.handle); });

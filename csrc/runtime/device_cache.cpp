@@ -331,6 +331,8 @@ void DeviceCache::replace_allocator(std::shared_ptr<const CustomAllocator> alloc
 }
 
 void DeviceCache::report_to_profiler(const Block& block, int64_t sign) const {
+  log::write(log::kMemory, log::kDebug, sign > 0 ? "allocated " : "freed ", block.size,
+             " bytes at ", static_cast<const void*>(block.address));
   c10::reportMemoryUsageToProfiler(block.address, sign * static_cast<int64_t>(block.size),
                                    stats_.allocated_bytes[0].current,
                                    stats_.reserved_bytes[0].current, {kNpu, device_->index()});
@@ -338,6 +340,8 @@ void DeviceCache::report_to_profiler(const Block& block, int64_t sign) const {
 
 void DeviceCache::throw_out_of_memory(const Request& request) {
   ++stats_.num_ooms;
+  log::write(log::kMemory, log::kError, "npu:", +device_->index(), " has no room for ",
+             request.size, " bytes");
   const auto [free, total] = device_->free_and_total_memory();
   const int64_t allocated = stats_.allocated_bytes[0].current;
   const int64_t unused = stats_.reserved_bytes[0].current - allocated;
@@ -365,7 +369,8 @@ void DeviceCache::throw_out_of_memory(const Request& request) {
       fragmented ? "PYTORCH_NPU_ALLOC_CONF=expandable_segments:True avoids such fragmentation. "
                  : "",
       "Reduce the batch size or free tensors that are no longer needed",
-      cann::is_emulated() ? ", or emulate a larger device with NPU_EMU_MEMORY." : ".");
+      cann::is_emulated() ? ", or emulate a larger device with NPU_EMU_MEMORY." : ".",
+      error_code(Cause::kMemory));
 }
 
 c10::CachingDeviceAllocator::DeviceStats DeviceCache::stats() {

@@ -7,8 +7,31 @@
 #include <string_view>
 
 #include "csrc/cann/loader.h"
+#include "csrc/cann/log.h"
 
 namespace npu {
+
+// The vendor's ERRnnnnn codes, which people search for and supervisors read from logs.
+enum class Module : uint8_t { kFramework, kOperators, kDistributed, kGraph, kProfiler };
+enum class Cause : uint16_t {
+  kParameter = 1,
+  kType,
+  kValue,
+  kPointer,
+  kInternal,
+  kMemory,
+  kNotSupported,
+  kNotFound,
+  kUnavailable,
+  kSystemCall,
+  kTimeout,
+  kPermission,
+  kAcl = 100,
+  kHccl = 200,
+};
+
+// The line that ends an error's message. Empty with TORCH_NPU_COMPACT_ERROR_OUTPUT.
+std::string error_code(Cause cause, Module module = Module::kFramework);
 
 // CANN's text about this thread's last failure. Taking it clears it.
 std::string take_cann_message();
@@ -21,6 +44,7 @@ template <class... Parameters>
 void call(const cann::Function<aclError(Parameters...)>& function,
           std::type_identity_t<Parameters>... arguments) {
   const aclError status = function(arguments...);
+  log::write(log::kAcl, log::kDebug, function.name, " returned ", status);
   if (status != ACL_SUCCESS) [[unlikely]] {
     throw_cann_error(status, function.name);
   }
@@ -38,7 +62,8 @@ const cann::Function<Signature>& needed(const cann::Function<Signature>& functio
 // False if CANN has no memory left. Other failures are thrown.
 bool got_memory(aclError status, std::string_view function);
 
-// Warns unless TORCH_NPU_WARNING_DISABLE is set.
+// False if TORCH_NPU_WARNING_DISABLE, or its older name, is set.
+bool wants_warnings();
 void warn(const std::string& message);
 
 // For destructors and exit handlers, which must not throw.

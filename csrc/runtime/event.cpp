@@ -7,6 +7,7 @@
 #include "csrc/runtime/capture.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/sanitizer.h"
+#include "csrc/runtime/watchers.h"
 
 namespace npu {
 
@@ -162,6 +163,7 @@ bool Event::is_complete() const {
 void Event::synchronize() const {
   const auto [handle, record] = state_->for_host("synchronize()");
   if (handle == nullptr) return;
+  if (state_->kind != Kind::kUntraced) notice("sync", "Event.synchronize()");
   Wait wait("Event.synchronize()", Wait::stream_limit(), state_->device->wait_was_abandoned);
   wait.until_issued(record);
   state_->device->bind();

@@ -2,9 +2,11 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include "csrc/runtime/activity.h"
 #include "csrc/runtime/allocator.h"
 #include "csrc/runtime/device_cache.h"
 #include "csrc/runtime/errors.h"
+#include "csrc/runtime/fault_sites.h"
 #include "csrc/runtime/pinned_memory.h"
 
 namespace npu {
@@ -60,8 +62,11 @@ void Graph::replay() {
   if (stream.feeds_graph()) refuse_during_capture("NPUGraph.replay()");
   if (TaskQueue* queue = stream.queue()) queue->throw_if_failed();
   capture_->before_replay(stream);
+  log::write(log::kAclGraph, log::kDebug, "replaying graph ", model_, " on stream ", stream.id());
+  const Activity activity(Activity::kKernel, "NPUGraph.replay", stream);
   stream.submit(
       [model = model_, on = stream.handle()] { call(cann::aclmdlRIExecuteAsync, model, on); });
+  if (is_watched(kFaultSites)) note_launch(stream, "NPUGraph.replay");
   // Not blocked even if asked: the graph may wait for an update that the caller has yet to send.
 }
 

@@ -154,6 +154,7 @@ Loan lend(const c10::DataPtr& data) {
               "This tensor cannot be sent to another process, because its memory ",
               "is not this process's allocator's: it may itself have been received. Send a clone.");
   Stream::current(data.device().index()).synchronize("Sending a tensor to another process");
+  log::write(log::kShmem, log::kInfo, "lending ", block->size, " bytes to another process");
   collect_loans();
   const std::lock_guard lock(ledger.mutex);
   open_ledger();
@@ -168,6 +169,8 @@ Loan lend(const c10::DataPtr& data) {
 
 c10::DataPtr borrow(const Loan& loan, Device& device) {
   auto memory = import_memory(loan, device);
+  log::write(log::kShmem, log::kInfo,
+             "borrowing another process's memory on npu:", +device.index());
   char* address = memory.get() + loan.offset;
   // The import must be closed before the owner hears of it.
   auto release = [memory = std::move(memory), ledger = loan.ledger,

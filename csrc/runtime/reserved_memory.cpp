@@ -165,6 +165,9 @@ void ReservedMemory::count(const BlockPool& pool, size_t bytes, bool added) {
   if (pool.owner.is_private())
     (pool.*update)(stats_.reserved_bytes_by_private_pools[pool.owner.id], bytes);
   ++(added ? stats_.num_device_alloc : stats_.num_device_free);
+  log::write(log::kMemory, log::kInfo, added ? "reserved " : "released ", bytes,
+             " bytes of npu:", +pool.stream.device().index(), ", which makes ",
+             stats_.reserved_bytes[0].current);
 }
 
 }  // namespace npu

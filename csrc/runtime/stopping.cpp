@@ -12,6 +12,7 @@ std::array<std::atomic<bool>, kMaxDevices> stopped;
 void mark_stopped(const Device& device) {
   needed(cann::aclrtDeviceTaskAbort);
   stopped[device.index()] = true;
+  log::write(log::kRecovery, log::kInfo, "stopped npu:", +device.index());
 }
 
 void throw_if_stopped(const Device& device) {
@@ -30,6 +31,7 @@ void restart(Device& device) {
   abort_tasks(device);  // those that were launched meanwhile
   stopped[device.index()] = false;
   forget_faults(device);
+  log::write(log::kRecovery, log::kInfo, "restarted npu:", +device.index());
 }
 
 // Each wait reports one failure, of a queue, a stream or the device.

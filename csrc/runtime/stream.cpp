@@ -1,5 +1,6 @@
 #include "csrc/runtime/stream.h"
 
+#include "csrc/runtime/activity.h"
 #include "csrc/runtime/capture.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/event.h"
@@ -13,6 +14,11 @@ thread_local std::array<c10::StreamId, kMaxDevices> current_ids{};
 c10::Stream checked(c10::Stream stream) {
   TORCH_CHECK(stream.device_type() == kNpu, "Expected an NPU stream, but got ", stream);
   return stream;
+}
+
+const char* name_of(aclrtMemcpyKind kind) {
+  if (kind == ACL_MEMCPY_HOST_TO_DEVICE) return "Memcpy HtoD";
+  return kind == ACL_MEMCPY_DEVICE_TO_HOST ? "Memcpy DtoH" : "Memcpy DtoD";
 }
 
 }  // namespace
@@ -66,6 +72,7 @@ bool Stream::is_done_in_cann() const {
 }
 
 void Stream::synchronize(std::string_view caller) const {
+  notice("sync", caller);
   wait_until_idle(caller);
   sanitizer::synchronized(handle());
 }
@@ -96,6 +103,8 @@ void Stream::wait_for(Stream other) const {
 
 void Stream::copy(void* destination, const void* source, size_t bytes, aclrtMemcpyKind kind) const {
   if (bytes == 0) return;
+  Activity activity(Activity::kCopy, name_of(kind), *this);
+  if (activity) activity.add("bytes", std::to_string(bytes));
   submit([=, stream = handle()] {
     call(cann::aclrtMemcpyAsync, destination, bytes, source, bytes, kind, stream);
   });
@@ -107,6 +116,8 @@ void Stream::copy_and_wait(void* destination, const void* source, size_t bytes,
   announce_synchronization(caller);
   synchronize(caller);
   Capture::check_unsafe_call(caller);
+  Activity activity(Activity::kCopy, name_of(kind), *this);
+  if (activity) activity.add("bytes", std::to_string(bytes));
   call(cann::aclrtMemcpy, destination, bytes, source, bytes, kind);
 }
 

@@ -14,6 +14,7 @@
 #include "csrc/runtime/device.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/visible_devices.h"
+#include "csrc/runtime/watchers.h"
 
 namespace npu {
 namespace {
@@ -124,7 +125,8 @@ void check_device_index(int64_t index) {
               count == 1 ? " NPU" : " NPUs",
               visible.empty() ? "" : " (ASCEND_RT_VISIBLE_DEVICES=" + visible + ")",
               ". Use an index below torch.npu.device_count()",
-              cann::is_emulated() ? ", or emulate more devices with NPU_EMU_DEVICES." : ".");
+              cann::is_emulated() ? ", or emulate more devices with NPU_EMU_DEVICES." : ".",
+              error_code(Cause::kValue));
 }
 
 const Chip& chip() {
@@ -190,6 +192,10 @@ void initialize() {
     check_device_index(0);
     launch_settings();
     environment::flag("TORCH_NPU_FALLBACK_CPU_DISABLE");
+    environment::flag("TORCH_NPU_COMPACT_ERROR_OUTPUT");
+    set_watcher(
+        kLog, std::ranges::any_of(std::array{log::kDispatch, log::kDispatchTime, log::kOpPlugin},
+                                  [](log::Topic topic) { return log::is_on(topic, log::kInfo); }));
     affinity_config();
     const std::string& name = chip().name;
     if (cann::is_emulated() && cann::runtime_is_automatic()) {

@@ -65,7 +65,8 @@ void Wait::check() {
                                 c10::str(caller_, " timed out: the NPU's work did not end within ",
                                          limit_.milliseconds, " ms (", limit_.setting,
                                          "). An operator may have hung, or a stream may be waiting "
-                                         "for an event or a rank that never arrives."));
+                                         "for an event or a rank that never arrives.",
+                                         error_code(Cause::kTimeout)));
   }
   give_up.release();
 }

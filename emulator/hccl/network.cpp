@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "csrc/cann/hccl_types.h"
+#include "csrc/cann/variable.h"
 #include "emulator/runtime/error.h"
 
 namespace emu::hccl {
@@ -104,8 +105,7 @@ int new_descriptor() {
 }  // namespace
 
 std::string variable(const char* name) {
-  const char* found = std::getenv(name);
-  std::string value = found != nullptr ? found : "";
+  std::string value = npu::variable(name);
   std::erase(value, ' ');
   return value;
 }

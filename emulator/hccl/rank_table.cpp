@@ -64,9 +64,12 @@ RankTable RankTable::read(const std::string& path) {
     return result;
   };
 
+  // A table that works here must work with HCCL, which may not skip one.
+  if (file.peek() >= 0xef) reject("starts with a byte-order mark. Save it as UTF-8 without one");
   const auto objects = read_objects(file);
   if (!objects) reject("is not a JSON object");
-  if (objects->front()["status"] != "completed") reject("does not have the status \"completed\"");
+  if (objects->front()["status"] != "completed")
+    reject("does not have the \"status\" \"completed\", in lower case");
   std::map<uint32_t, const Object*> devices;
   for (const Object& object : *objects) {
     if (object["rank_id"].empty() || object.outer == nullptr) continue;

@@ -10,10 +10,14 @@
 #include <cstring>
 #include <numeric>
 
+#include "csrc/cann/variable.h"
 #include "emulator/runtime/error.h"
 
 namespace emu {
 namespace {
+
+using npu::trimmed;
+using npu::variable;
 
 constexpr Chip kChips[] = {
 #define CHIP(name, family, ...) {name, Family::family, __VA_ARGS__},
@@ -24,18 +28,6 @@ constexpr Chip kChips[] = {
 std::string lower(std::string value) {
   std::ranges::transform(value, value.begin(), [](unsigned char c) { return std::tolower(c); });
   return value;
-}
-
-std::string trimmed(const std::string& value) {
-  const size_t first = value.find_first_not_of(" \t\r\n");
-  if (first == std::string::npos) return "";
-  return value.substr(first, value.find_last_not_of(" \t\r\n") - first + 1);
-}
-
-// An unset variable and an empty one mean the same.
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? trimmed(value) : "";
 }
 
 [[noreturn]] void reject(const char* name, const std::string& expected) {

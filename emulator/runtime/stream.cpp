@@ -7,6 +7,7 @@
 
 #include "emulator/runtime/capture.h"
 #include "emulator/runtime/device.h"
+#include "emulator/runtime/exceptions.h"
 
 namespace emu {
 namespace {
@@ -102,6 +103,7 @@ uint64_t Stream::submit(Task* task, bool is_operator) {
   }
   ring_[tail_ % kCapacity] = task;
   submitted_.advance_to(++tail_);
+  last_task_of_thread = tail_;
   return tail_;
 }
 
@@ -135,8 +137,10 @@ void Stream::run(Task& task, uint64_t position) {
   try {
     task.run();
   } catch (const TimeLimit& error) {
+    report_exception(*this, position);
     note(std::make_shared<Fault>(error.code, error.what()), position);
   } catch (const std::exception& error) {
+    report_exception(*this, position);
     note(std::make_shared<Fault>(ACL_ERROR_RT_VECTOR_CORE_EXCEPTION, error.what()), position);
   }
   stream_of_running_task = nullptr;

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from torch_npu import _extension
 from torch_npu._dtypes import DTYPES
 from torch_npu_autoload import runtime_setting
 
@@ -18,8 +19,10 @@ def __getattr__(name: str) -> Any:
         return version("torch-npu")
     if _OFF:
         raise AttributeError(f"torch_npu.{name} is not available, since TORCH_NPU_RUNTIME=off")
-    if name in ("contrib", "dynamo", "multiprocessing", "optim"):
+    if name in ("asd", "contrib", "dynamo", "multiprocessing", "optim", "profiler"):
         return importlib.import_module(f"torch_npu.{name}")
+    if name == "matmul_checksum":
+        return importlib.import_module("torch_npu.asd").matmul_checksum
     if name in DTYPES:
         return DTYPES[name]
     for namespace in (torch.ops.npu, torch.ops.atb):
@@ -31,10 +34,12 @@ def __getattr__(name: str) -> Any:
 def __dir__() -> list[str]:
     operators = torch._C._dispatch_get_all_op_names()
     ours = {name[5:].partition(".")[0] for name in operators if name[:5] in ("npu::", "atb::")}
-    return sorted(ours.union(globals(), DTYPES))
+    return sorted(ours.union(globals(), DTYPES, ["matmul_checksum"]))
 
 
 if not _OFF:
+    _extension.load()
+
     from torch_npu import _registration
     from torch_npu import distributed as distributed
     from torch_npu import npu as npu

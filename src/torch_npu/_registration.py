@@ -1,13 +1,14 @@
 """Everything that importing torch_npu does to torch, all of it through torch's own hooks."""
 
 import atexit
+import os
 import site
 import sys
 from types import ModuleType
 
 import torch
 
-from torch_npu import _C, _compiler, _graph_dumps, _out_lists
+from torch_npu import _C, _compiler, _graph_dumps, _out_lists, _sites
 from torch_npu._settings import flag
 from torch_npu.distributed import distributed_c10d
 
@@ -33,6 +34,7 @@ def register(device_module: ModuleType) -> None:
     transfer = flag("TORCH_TRANSFER_TO_NPU")
     compatible = flag("TORCH_NPU_USE_COMPATIBLE_IMPL")
     sanitize = flag("TORCH_NPU_SANITIZER")
+    track = flag("TORCH_NPU_TRACK_LAUNCHES")
     torch.utils.rename_privateuse1_backend("npu")
     torch._register_device_module("npu", device_module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
@@ -49,3 +51,9 @@ def register(device_module: ModuleType) -> None:
         from torch_npu.contrib import transfer_to_npu  # noqa: F401
     if sanitize:
         device_module._sanitizer.enable_npu_sanitizer()
+    if track:
+        device_module._lazy_call(_sites.track_launches)
+    if folder := os.environ.get("_TORCH_NPU_CHECK_RECORDS"):  # set by `torch-npu check`
+        from torch_npu import _check
+
+        _check.start(folder)

@@ -1,10 +1,21 @@
 """Settings from the environment that Python reads."""
 
-import os
+import warnings
+
+from torch_npu import _C
+from torch_npu_autoload import setting as text
+
+__all__ = ["flag", "text", "warn"]
 
 
 def flag(name: str) -> bool:
-    value = os.environ.get(name, "").strip() or "0"
+    value = text(name) or "0"
     if value not in ("0", "1"):
         raise ValueError(f"{name}={value} is not valid. Set it to 0 or 1.")
     return value == "1"
+
+
+def warn(message: str, stacklevel: int = 1) -> None:
+    """Warn, unless TORCH_NPU_WARNING_DISABLE is set."""
+    if _C.wants_warnings():
+        warnings.warn(message, stacklevel=stacklevel + 1)

@@ -5,9 +5,17 @@ import sys
 import warnings
 from glob import glob
 
+# Files from Windows and text from web pages add the last two: a byte-order mark, a no-break space.
+BLANKS = " \t\r\n\ufeff\xa0"
+
+
+def setting(name: str) -> str:
+    """Return a variable's value without the blanks around it, and "" if it is unset."""
+    return os.environ.get(name, "").strip(BLANKS)
+
 
 def runtime_setting() -> str:
-    return os.environ.get("TORCH_NPU_RUNTIME", "").strip().lower() or "auto"
+    return setting("TORCH_NPU_RUNTIME").lower() or "auto"
 
 
 def _has_working_gpu() -> bool:
@@ -28,9 +36,13 @@ def _is_wanted() -> bool:
 
 
 def autoload() -> None:
-    if "torch_npu" in sys.modules or not _is_wanted():
-        return
+    """Whatever is wrong with torch_npu, torch itself stays usable."""
     try:
-        import torch_npu  # noqa: F401
-    except ImportError as error:
-        warnings.warn(f"torch_npu was not loaded: {error}", stacklevel=1)
+        if "torch_npu" not in sys.modules and _is_wanted():
+            import torch_npu  # noqa: F401
+    except Exception as error:
+        message = f"torch_npu was not loaded: {error}"
+        try:
+            warnings.warn(message, stacklevel=1)
+        except UserWarning:  # warnings are errors
+            print(message, file=sys.stderr)

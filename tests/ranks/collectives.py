@@ -2,8 +2,8 @@
 
 import copy
 import functools
+import json
 import pickle
-from contextlib import nullcontext
 
 import pytest
 import torch
@@ -316,9 +316,23 @@ def test_attention_of_sharded_tensors(dim):
 
 
 @pytest.mark.parametrize("surplus", [-1, 0, 3])
-def test_reduce_scatter_of_a_list_that_does_not_match_the_ranks(surplus):
+def test_reduce_scatter_of_a_list_that_does_not_match_the_ranks(surplus, capfd):
     count = 4 * SIZE + surplus
     part = torch.empty(4, device="npu")
-    with pytest.warns(UserWarning, match=f"has {count}") if surplus else nullcontext():
-        dist.reduce_scatter(part, [values(RANK, count).npu()])
+    dist.reduce_scatter(part, [values(RANK, count).npu()])
+    assert (f"has {count}" in capfd.readouterr().err) == bool(surplus)  # c10d warns on stderr
     exactly(part, torch.cat([total(count), torch.zeros(1)]).split(4)[RANK])
+
+
+def test_a_trace_links_a_collective_to_its_call(tmp_path):
+    tensor = torch.ones(4, device="npu")
+    with torch_npu.profiler.profile() as recorder:
+        dist.all_reduce(tensor)
+    recorder.export_chrome_trace(str(tmp_path / f"{RANK}.json"))
+    events = json.loads((tmp_path / f"{RANK}.json").read_text())
+    (collective,) = [event for event in events if event.get("cat") == "kernel"]
+    assert (collective["name"], collective["args"]["Group size"]) == ("hccl:all_reduce", str(SIZE))
+    links = [
+        event["ph"] for event in events if event.get("id") == collective["args"]["correlation"]
+    ]
+    assert sorted(links) == ["f", "s"]

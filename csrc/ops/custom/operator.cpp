@@ -8,6 +8,7 @@
 
 #include "csrc/ops/custom/derivative.h"
 #include "csrc/ops/custom/synonyms.h"
+#include "csrc/runtime/errors.h"
 
 namespace npu {
 namespace {
@@ -34,11 +35,24 @@ struct BoxedKernel final : c10::OperatorKernel {
     const c10::ArrayRef<IValue> values = torch::jit::last(stack, schema.arguments().size());
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastPrivateUse1);
     Arguments arguments(schema, values);
-    Results results = function(arguments);
-    arguments.refuse_unread();
+    Results results = run(arguments);
     TORCH_INTERNAL_ASSERT(results.size() == schema.returns().size(), schema.name());
     torch::jit::drop(stack, values.size());
     std::ranges::move(results, std::back_inserter(*stack));
+  }
+
+  Results run(Arguments& arguments) const {
+    try {
+      Results results = function(arguments);
+      arguments.refuse_unread();
+      return results;
+    } catch (const c10::Error& error) {
+      if (error.msg().find("\n[ERROR] ") != std::string::npos) throw;
+      if (typeid(error) == typeid(Refusal)) throw Refusal(error.msg() + error_code(Cause::kAcl));
+      TORCH_CHECK(typeid(error) != typeid(c10::Error), error.msg(),
+                  error_code(Cause::kParameter, Module::kOperators));
+      throw;
+    }
   }
 
   Function function;

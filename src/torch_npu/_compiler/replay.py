@@ -6,7 +6,6 @@ valid for as long as its owner keeps it.
 """
 
 import threading
-import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_npu import _C, npu
+from torch_npu import _C, _settings, npu
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.traits import Traits
 
@@ -210,4 +209,4 @@ class Replayer:
 
 
 def _warn(where: str) -> None:
-    warnings.warn(f"A compiled function is not replayed {where}", stacklevel=1)
+    _settings.warn(f"A compiled function is not replayed {where}")

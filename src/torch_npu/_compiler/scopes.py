@@ -1,7 +1,6 @@
 """Settings for a range of a graph's operators. Tracing leaves them in the nodes' annotations."""
 
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
-from torch_npu import _C, npu
+from torch_npu import _C, _settings, npu
 
 
 @contextmanager
@@ -87,9 +86,8 @@ def insert_switches(module: GraphModule) -> bool:
         if node.op != "call_function" or wanted == current:
             continue
         if wanted.get("npu_super_kernel") and not _C.offers_generated_kernels():
-            warnings.warn(
-                "This device runs no generated kernels. A super kernel's operators run one by one.",
-                stacklevel=1,
+            _settings.warn(
+                "This device runs no generated kernels. A super kernel's operators run one by one."
             )
         with module.graph.inserting_before(node):
             module.graph.call_function(switch, (wanted,))

@@ -4,7 +4,6 @@ The graph runs a second time, operator by operator. Where a kernel wrote a node'
 compared, and the run goes on with the kernel's. So each kernel is judged on its own inputs.
 """
 
-import os
 import re
 import threading
 import warnings
@@ -15,8 +14,7 @@ import torch
 from torch._inductor.virtualized import V
 from torch.fx import GraphModule, Interpreter, Node
 
-from torch_npu import npu
-from torch_npu._settings import flag
+from torch_npu import _settings, npu
 
 _RELATIVE = {torch.float16: 1e-3, torch.bfloat16: 1.6e-2}
 _TOLERANCES = "INDUCTOR_ASCEND_CHECK_ACCURACY_RTOL_ATOL"
@@ -24,11 +22,11 @@ _run = threading.local()
 
 
 def is_checking() -> bool:
-    return flag("INDUCTOR_ASCEND_CHECK_ACCURACY")
+    return _settings.flag("INDUCTOR_ASCEND_CHECK_ACCURACY")
 
 
 def _given_tolerances() -> dict[str, float]:
-    text = os.environ.get(_TOLERANCES, "").replace(" ", "").lower()
+    text = _settings.text(_TOLERANCES).replace(" ", "").lower()
     found = [
         re.fullmatch(r"([ar]tol)=([\d.]+(?:e-?\d+)?)", part) for part in text.split(",") if part
     ]

@@ -1,7 +1,5 @@
 """Choosing how torch.compile's default back end compiles a graph that uses the NPU."""
 
-import os
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -16,7 +14,7 @@ from torch._inductor.decomposition import select_decomp_table
 from torch._inductor.utils import BoxedBool
 from torch.fx import GraphModule
 
-from torch_npu import _C
+from torch_npu import _C, _settings
 from torch_npu._compiler import backends, scopes
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.replay import Replayer
@@ -40,12 +38,12 @@ codegen.register()
 
 @cache
 def _say_once(message: str) -> None:
-    warnings.warn(message, stacklevel=1)
+    _settings.warn(message)
 
 
 def _generator() -> str:
     """Return "default", "dvm", or "none"."""
-    given = config.npu_backend or os.environ.get("TORCHINDUCTOR_NPU_BACKEND", "")
+    given = config.npu_backend or _settings.text("TORCHINDUCTOR_NPU_BACKEND")
     name = given.strip().lower() or "default"
     if name not in _GENERATORS:
         raise ValueError(
@@ -66,7 +64,7 @@ def _generator() -> str:
 
 
 def _fallback_list() -> str:
-    given = config.npu_fallback_list or os.environ.get("NPU_INDUCTOR_FALLBACK_LIST", "")
+    given = config.npu_fallback_list or _settings.text("NPU_INDUCTOR_FALLBACK_LIST")
     names = [name.strip() for name in given.split(",") if name.strip()]
     if "allfallback" in map(str.lower, names):
         return "allfallback"

@@ -96,9 +96,11 @@ def _redirect_cuda_module() -> None:
         value = getattr(npu, name)
         if callable(value) and value not in (Any, Callable):
             setattr(torch.cuda, name, value)
-            for module in (torch.cuda.memory, torch.cuda.random):
+            for module in (torch.cuda.graphs, torch.cuda.memory, torch.cuda.random):
                 if name in vars(module):
                     setattr(module, name, value)
+    for module in (torch.cuda, torch.cuda.graphs):
+        vars(module).update(CUDAGraph=npu.NPUGraph)
     torch.cuda.default_generators = npu.default_generators
     npu.Stream.cuda_stream = npu.Stream.npu_stream  # type: ignore[attr-defined]
     # Scripts compare this with 8 to learn whether bfloat16 and flash attention are there.
@@ -162,6 +164,31 @@ def _redirect_distributed() -> None:
     _redirect(dist, "init_device_mesh")
 
 
+def _redirect_profiler() -> None:
+    """Torch compares activities with CUDA's by that name, so the name must keep its meaning."""
+    kinds = torch.profiler.ProfilerActivity
+
+    def to_npu(activity: Any) -> Any:
+        if isinstance(activity, dict):  # from an activity to its kinds of events
+            return {to_npu(key): value for key, value in activity.items()}
+        return kinds.PrivateUse1 if activity == kinds.CUDA else activity
+
+    profile: Any = torch.profiler.profile
+    make, toggle = profile.__init__, profile.toggle_collection_dynamic
+
+    @functools.wraps(make)
+    def __init__(self: Any, *, activities: Any = None, **options: Any) -> None:
+        if activities is not None:
+            activities = list(map(to_npu, activities))
+        make(self, activities=activities, **options)
+
+    @functools.wraps(toggle)
+    def toggle_collection_dynamic(self: Any, enable: bool, activities: Any) -> None:
+        toggle(self, enable, list(map(to_npu, activities)))
+
+    profile.__init__, profile.toggle_collection_dynamic = __init__, toggle_collection_dynamic
+
+
 def _redirect_dynamo() -> None:
     """It answers is_cuda by itself."""
     from torch._dynamo.variables.constant import ConstantVariable
@@ -187,5 +214,6 @@ _redirect_devices()
 _redirect_cuda_module()
 _redirect_mixed_precision()
 _redirect_distributed()
+_redirect_profiler()
 _load_cuda_storages_on_npu()
 when_imported("torch._dynamo.variables", _redirect_dynamo)

@@ -15,7 +15,7 @@ from torch.backends.cuda import (
     sdp_kernel,
 )
 
-from torch_npu import _C, _patches
+from torch_npu import _C, _patches, _settings
 from torch_npu.npu import _memory_history, amp, memory, npu_config, random, streams, utils
 from torch_npu.npu._autocast import (
     get_amp_supported_dtype,
@@ -23,6 +23,17 @@ from torch_npu.npu._autocast import (
     is_autocast_enabled,
     set_autocast_dtype,
     set_autocast_enabled,
+)
+from torch_npu.npu._hardware import (
+    check_uce_in_memory,
+    finalize_dump,
+    init_dump,
+    obfuscation_calculate,
+    obfuscation_finalize,
+    obfuscation_initialize,
+    set_aoe,
+    set_dump,
+    stress_detect,
 )
 from torch_npu.npu._limits import (
     get_device_limit,
@@ -107,15 +118,18 @@ from torch_npu.npu.memory import (
     set_per_process_memory_fraction,
     use_mem_pool,
 )
+from torch_npu.npu.mstx import mstx
 from torch_npu.npu.npu_config import (
     CubeMathType,
     aclnn,
     are_compatible_impl_enabled,
     config,
     conv,
+    get_mm_bmm_format_nd,
     is_jit_compile_false,
     matmul,
     set_compile_mode,
+    set_mm_bmm_format_nd,
     set_option,
     use_compatible_impl,
 )
@@ -183,6 +197,10 @@ def is_initialized() -> bool:
 @cache
 def _prepare() -> None:
     _memory_history.watch_for_out_of_memory()
+    if _settings.text("NPU_ASD_CONFIG") or _settings.text("NPU_ASD_ENABLE"):
+        importlib.import_module("torch_npu.asd.gradients").start()
+    if folder := _settings.text("PROF_CONFIG_PATH"):
+        importlib.import_module("torch_npu.profiler.dynamic_profile").follow_optimizer(folder)
     _patches.apply()
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from torch_npu import _C
+from torch_npu import _C, _settings
 from torch_npu.npu._utils import DeviceLike
 
 _CONTEXTS = (None, "state", "alloc", "all")
@@ -62,12 +62,12 @@ def _dump_snapshot(filename: str | os.PathLike[str] = "dump_snapshot.pickle") ->
 
 def watch_for_out_of_memory() -> None:
     """Act on OOM_SNAPSHOT_ENABLE."""
-    level = os.environ.get("OOM_SNAPSHOT_ENABLE", "").strip() or "0"
+    level = _settings.text("OOM_SNAPSHOT_ENABLE") or "0"
     if level not in ("0", "1", "2"):
         raise ValueError(f"OOM_SNAPSHOT_ENABLE={level} is not valid. Set it to 0, 1 or 2.")
     if level == "0":
         return
-    folder = Path(os.environ.get("OOM_SNAPSHOT_PATH", "").strip()).expanduser().resolve()
+    folder = Path(_settings.text("OOM_SNAPSHOT_PATH")).expanduser().resolve()
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise ValueError(f"OOM_SNAPSHOT_PATH: {folder} is not a folder that can be written to.")
 

@@ -1,11 +1,10 @@
 """Overflows: an inf or a NaN on most chips, and a flag on one that saturates."""
 
 import math
-import warnings
 
 import torch
 
-from torch_npu import _C
+from torch_npu import _C, _settings
 
 
 def is_support_inf_nan() -> bool:
@@ -24,7 +23,7 @@ def get_npu_overflow_flag() -> bool:
 
 def clear_npu_overflow_flag() -> None:
     if is_support_inf_nan():
-        warnings.warn(
+        _settings.warn(
             "There is no overflow flag to clear: this chip has inf and NaN.", stacklevel=2
         )
     else:

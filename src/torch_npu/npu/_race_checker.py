@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -28,12 +29,16 @@ class Footprint:
 
     @classmethod
     def of(cls, tensor: torch.Tensor) -> "Footprint":
-        item = tensor.element_size()
-        steps = sorted(
-            (s * item, n) for s, n in zip(tensor.stride(), tensor.shape, strict=True) if n > 1
-        )
+        offset = int(tensor.storage_offset())
+        return cls.of_layout(tensor.element_size(), tensor.shape, tensor.stride(), offset)
+
+    @classmethod
+    def of_layout(
+        cls, item: int, sizes: Sequence[int], strides: Sequence[int], offset: int
+    ) -> "Footprint":
+        steps = sorted((s * item, n) for s, n in zip(strides, sizes, strict=True) if n > 1)
         reaches = [item, *(stride * (size - 1) for stride, size in steps)]
-        start = int(tensor.storage_offset()) * item
+        start = offset * item
         return cls(start, start + sum(reaches), steps[-1][0] if steps else 0, sum(reaches[:-1]))
 
     def overlaps(self, other: "Footprint") -> bool:

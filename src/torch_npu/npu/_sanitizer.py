@@ -31,7 +31,7 @@ def _with_memory(value: Any) -> Iterator[torch.Tensor]:
 
 
 @cache
-def _uses_only_shapes(func: Any) -> bool:
+def uses_only_shapes(func: Any) -> bool:
     name = func.overloadpacket.__name__
     return (
         name.startswith(("new_", "empty", "sym_", "is_"))
@@ -67,7 +67,7 @@ class NPUSanitizerDispatchMode(TorchDispatchMode):
         inputs = [
             (tensor, f"`{argument.name}`", argument.is_write)
             for argument, value in zip_arguments(func._schema, args, kwargs)
-            if (argument.alias_info is None or argument.is_write) and not _uses_only_shapes(func)
+            if (argument.alias_info is None or argument.is_write) and not uses_only_shapes(func)
             for tensor in _with_memory(value)
         ]
         self._check(func, number, inputs)

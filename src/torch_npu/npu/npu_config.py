@@ -132,3 +132,16 @@ def set_compile_mode(jit_compile: bool = False) -> None:
 
 def is_jit_compile_false() -> bool:
     return True
+
+
+def set_mm_bmm_format_nd(is_nd: bool = True) -> None:
+    """Matrix products always give plain (ND) results, so only True is accepted."""
+    if not is_nd:
+        raise NotImplementedError(
+            "Matrix products never choose a private format themselves. Pass True, and cast a "
+            "weight with torch_npu.npu_format_cast."
+        )
+
+
+def get_mm_bmm_format_nd() -> bool:
+    return True

@@ -1,7 +1,6 @@
 """Test inputs, and the rules by which a test is skipped."""
 
 import itertools
-import os
 import unittest
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import numpy as np
 import torch
 
 import torch_npu
+from torch_npu import _settings
 
 _Test = Callable[..., Any]
 _Pair = tuple[torch.Tensor, torch.Tensor]
@@ -37,7 +37,7 @@ def is_iterable(obj: Any) -> bool:
 
 
 def get_npu_device() -> str:
-    return "npu:" + os.environ.get("SET_NPU_DEVICE", "0")
+    return "npu:" + (_settings.text("SET_NPU_DEVICE") or "0")
 
 
 def set_npu_device() -> str:

@@ -1,5 +1,8 @@
 """Helpers that are not about one device."""
 
+import importlib
+from typing import Any
+
 from torch_npu.npu.utils import get_cann_version
 from torch_npu.utils.affinity import reset_thread_affinity, set_thread_affinity
 from torch_npu.utils.combine_tensors import (
@@ -18,3 +21,18 @@ __all__ = [
     "save_async",
     "set_thread_affinity",
 ]
+
+# Most programs need none of these, and some are slow to import.
+_HOMES = {
+    "FlopsCounter": "torch_npu.utils.flops_count",
+    "cmake_prefix_path": "torch_npu.utils.cpp_extension",
+    "register_asd_hook": "torch_npu.asd",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("collect_env", "cpp_extension", "flops_count"):
+        return importlib.import_module(f"torch_npu.utils.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'torch_npu.utils' has no attribute {name!r}")

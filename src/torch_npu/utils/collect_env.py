@@ -1,29 +1,17 @@
-"""What a bug report needs to say about the installation. Run it with `python -m`."""
+"""The vendor's module for bug reports. Running it runs `torch-npu doctor`."""
 
-from torch.utils import collect_env
+from torch_npu import _C
+from torch_npu_tools import doctor
 
-import torch_npu
-from torch_npu import npu
+__all__ = ["get_cann_version", "main"]
 
 
 def get_cann_version() -> str:
-    return npu.utils.get_cann_version() if npu.is_available() else "not known"
-
-
-def get_torch_npu_version() -> str:
-    return str(torch_npu.__version__)
-
-
-def get_pretty_env_info() -> str:
-    lines = [f"torch_npu version: {get_torch_npu_version()}", f"CANN version: {get_cann_version()}"]
-    if npu.is_available():
-        place = "the emulator" if npu.is_emulated() else "a card"
-        lines.append(f"NPUs: {npu.device_count()} x {npu.get_device_name()}, on {place}")
-    return "\n".join([*lines, "", collect_env.get_pretty_env_info()])
+    return _C.cann_version()
 
 
 def main() -> None:
-    print(get_pretty_env_info())
+    doctor.run(as_json=False)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,156 @@
+// Showing operators to Python without changing how they run, which a dispatch mode would.
+#include <ATen/record_function.h>
+
+#include <bit>
+
+#include "csrc/ops/flops.h"
+#include "csrc/python/bindings.h"
+#include "csrc/runtime/device_cache.h"
+#include "csrc/runtime/fault_sites.h"
+#include "csrc/runtime/watchers.h"
+
+namespace npu {
+namespace {
+
+py::object& observer = *new py::object;
+py::object& site_finder = *new py::object;
+
+// Callbacks also run while an exception is on its way.
+void in_python(c10::function_ref<void()> action) {
+  if (Py_IsInitialized() == 0) return;
+  const py::gil_scoped_acquire lock;
+  const py::error_scope pending;
+  const at::DisableRecordFunctionGuard unobserved;
+  try {
+    action();
+  } catch (py::error_already_set& error) {
+    if (error.matches(PyExc_KeyboardInterrupt)) return PyErr_SetInterrupt();
+    error.discard_as_unraisable("torch_npu's observer");
+  }
+}
+
+void for_each_tensor(c10::ArrayRef<const c10::IValue> values,
+                     c10::function_ref<void(size_t, const at::Tensor&)> visit) {
+  for (size_t position = 0; position < values.size(); ++position) {
+    const c10::IValue& value = values[position];
+    for (const c10::IValue& item : value.isList() ? value.toListRef() : c10::ArrayRef(value)) {
+      if (item.isTensor() && item.toTensor().defined()) visit(position, item.toTensor());
+    }
+  }
+}
+
+// A subclass, fake or wrapped tensor leads to other operators, if to any.
+bool is_wrapper(const at::Tensor& tensor) {
+  using c10::DispatchKey;
+  return tensor.key_set().has_any(c10::python_ks | c10::functorch_transforms_ks |
+                                  c10::DispatchKeySet(DispatchKey::Functionalize));
+}
+
+bool works_on_npu(c10::ArrayRef<const c10::IValue> values) {
+  bool found = std::ranges::any_of(values, [](const c10::IValue& value) {
+    return value.isDevice() && value.toDevice().type() == kNpu;
+  });
+  bool is_wrapped = false;
+  for_each_tensor(values, [&](size_t /*position*/, const at::Tensor& tensor) {
+    found |= tensor.is_privateuseone();
+    is_wrapped |= is_wrapper(tensor);
+  });
+  return found && !is_wrapped;
+}
+
+// As the fields of Operand in torch_npu/_check/operators.py.
+py::list described(c10::ArrayRef<const c10::IValue> values) {
+  py::list operands;
+  for_each_tensor(values, [&](size_t position, const at::Tensor& tensor) {
+    if (!tensor.is_privateuseone() || !tensor.has_storage() || is_wrapper(tensor)) return;
+    const DeviceIndex device = tensor.device().index();
+    operands.append(py::make_tuple(position, c10::getDtypeNames(tensor.scalar_type()).first,
+                                   tensor.itemsize(), tensor.sizes().vec(), tensor.strides().vec(),
+                                   tensor.storage_offset(),
+                                   std::bit_cast<uintptr_t>(tensor.storage().data()), +device,
+                                   std::bit_cast<uintptr_t>(Stream::current(device).handle())));
+  });
+  return operands;
+}
+
+struct Observed final : at::ObserverContext {
+  Launches before = launches_of_thread();
+};
+
+// Set within an operator whose parts the observer does not want to see.
+thread_local const at::ObserverContext* hiding = nullptr;
+
+std::unique_ptr<at::ObserverContext> operator_begins(const at::RecordFunction& call) {
+  const auto name = call.operator_name();
+  if (hiding != nullptr || !name || !works_on_npu(call.inputs())) return nullptr;
+  auto context = std::make_unique<Observed>();
+  uintptr_t stream = 0;
+  if (name->name == "aten::record_stream")
+    stream = std::bit_cast<uintptr_t>(Stream(call.inputs()[1].toStream()).handle());
+  in_python([&] {
+    const py::object hides =
+        observer.attr("begin")(name->name, name->overload_name, described(call.inputs()), stream);
+    if (hides.cast<bool>()) hiding = context.get();
+  });
+  return context;
+}
+
+void operator_ends(const at::RecordFunction& call, at::ObserverContext* context) {
+  if (context == nullptr) return;
+  if (hiding == context) hiding = nullptr;
+  const Launches& before = static_cast<Observed*>(context)->before;
+  const Launches now = launches_of_thread();
+  const c10::ArrayRef<const c10::IValue> results(call.outputs().data(), call.outputs().size());
+  in_python([&] {
+    observer.attr("end")(described(results), now.count - before.count, now.flops - before.flops);
+  });
+}
+
+void observe(const py::object& chosen) {
+  observer = chosen;
+  set_watcher(kChecker, true);
+  notice_listener = [](const char* kind, std::string_view name, std::string_view detail) {
+    in_python([&] { observer.attr("notice")(kind, name, detail); });
+  };
+  at::addGlobalCallback(at::RecordFunctionCallback(operator_begins, operator_ends)
+                            .needsInputs(true)
+                            .needsOutputs(true)
+                            .scopes({at::RecordScope::FUNCTION}));
+}
+
+// A launch may hold locks, so the line is found when its outermost operator begins.
+void find_launch_sites(const py::object& finder) {
+  static thread_local bool is_within = false;
+  track_launches();
+  site_finder = finder;
+  const auto begins = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
+    if (is_within || !works_on_npu(call.inputs())) return nullptr;
+    in_python([] { set_launch_site(site_finder().cast<std::string>()); });
+    is_within = true;
+    return std::make_unique<Observed>();
+  };
+  const auto ends = [](const at::RecordFunction& /*call*/, at::ObserverContext* context) {
+    if (context == nullptr) return;
+    is_within = false;
+    set_launch_site("");
+  };
+  at::addGlobalCallback(at::RecordFunctionCallback(begins, ends)
+                            .needsInputs(true)
+                            .scopes({at::RecordScope::FUNCTION}));
+}
+
+}  // namespace
+
+void bind_observer(py::module_& module) {
+  module.def("observe", observe);
+  module.def("find_launch_sites",
+             wrapped_with_gil([](const py::object& finder) { find_launch_sites(finder); }));
+  module.def("set_launch_site", set_launch_site);
+  module.def("memory_use", [](DeviceIndex device) {
+    const auto stats = device_cache(device).stats();
+    return std::tuple(stats.allocated_bytes[0].current, stats.allocated_bytes[0].peak,
+                      stats.reserved_bytes[0].current);
+  });
+}
+
+}  // namespace npu

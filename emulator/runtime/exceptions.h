@@ -1,0 +1,14 @@
+// Telling a program which task failed. A task's id is its position in its stream.
+#pragma once
+
+#include <cstdint>
+
+namespace emu {
+
+class Stream;
+
+inline thread_local uint32_t last_task_of_thread = 0;
+
+void report_exception(const Stream& stream, uint64_t position);
+
+}  // namespace emu

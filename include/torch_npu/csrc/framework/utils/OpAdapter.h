@@ -1,0 +1,4 @@
+#pragma once
+
+#include <torch_npu/csrc/framework/OpCommand.h>
+#include <torch_npu/csrc/framework/utils/OpPreparation.h>

@@ -1,0 +1,374 @@
+"""Torch's profilers, with the vendor's arguments and results."""
+
+import gc
+import json
+import os
+import tempfile
+import threading
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.profiler import profiler as torch_profiler
+from torch.profiler._memory_profiler import MemoryProfileTimeline
+
+from torch_npu import _C, npu
+from torch_npu.profiler import _memory_timeline, _results
+from torch_npu.profiler._results import analyse
+from torch_npu.profiler._trace import Settings, Trace
+from torch_npu.profiler.experimental_config import ProfilerLevel, _ExperimentalConfig
+from torch_npu.profiler.profiler_interface import (
+    ProfilerActivity,
+    TorchActivity,
+    supported_activities,
+)
+from torch_npu.profiler.scheduler import ProfilerAction
+
+__all__ = ["analyse", "profile", "supported_activities", "tensorboard_trace_handler"]
+
+_NOTED_VARIABLES = ("ASCEND_GLOBAL_LOG_LEVEL", "HCCL_RDMA_TC", "HCCL_RDMA_SL", "ACLNN_CACHE_LIMIT")
+
+_this_thread = threading.local()
+
+
+def _rank() -> int | None:
+    if torch.distributed.is_initialized():
+        return torch.distributed.get_rank()
+    rank = os.environ.get("RANK", "").strip()
+    return int(rank) if rank.isdecimal() else None
+
+
+def _new_settings(**chosen: Any) -> Settings:
+    return Settings("emulator" if npu.is_emulated() else "card", _rank(), pid=os.getpid(), **chosen)
+
+
+def _default_folder() -> Path | None:
+    work_path = os.environ.get("ASCEND_WORK_PATH", "").strip()
+    return Path(work_path, "profiling_data") if work_path else None
+
+
+def _prepared(output_path: str) -> Path:
+    Path(output_path).parent.mkdir(parents=True, exist_ok=True)
+    return Path(output_path)
+
+
+class _Recorder(torch_profiler._KinetoProfile):
+    """What the profilers with and without a schedule share."""
+
+    _preparing: "_Recorder | None" = None  # Kineto has one session, which warming up takes too
+
+    def __init__(
+        self,
+        activities: Iterable[TorchActivity] | None,
+        experimental_config: _ExperimentalConfig | None,
+        **options: Any,
+    ) -> None:
+        wanted = set(activities or ()) or supported_activities()
+        if others := wanted - supported_activities():
+            raise ValueError(f"The activities are ProfilerActivity.CPU and NPU, not {others}.")
+        config = experimental_config or _ExperimentalConfig()
+        if not isinstance(config, _ExperimentalConfig):
+            raise TypeError("experimental_config must be a torch_npu.profiler._ExperimentalConfig.")
+        if config.not_collected:
+            warnings.warn(
+                f"The profile will lack {', '.join(config.not_collected)}: this torch_npu times "
+                "work with events, and reads no hardware counters or data of CANN's profiler.",
+                stacklevel=3,
+            )
+        self._config = config
+        has_level = config.profiler_level != ProfilerLevel.Level_none
+        self._chosen = {
+            "host": ProfilerActivity.CPU in wanted,
+            "device": ProfilerActivity.NPU in wanted and has_level,
+            "frames": "all" if options["with_stack"] else "modules",
+            "profile_memory": bool(options["profile_memory"]),
+            "mstx": config.tx_enabled,
+            "mstx_domain_include": config.mstx_domain_include,
+            "mstx_domain_exclude": config.mstx_domain_exclude,
+            "export_type": config.export_type,
+            "not_collected": config.not_collected,
+        }
+        if config.tx_enabled:
+            wanted.add(ProfilerActivity.NPU)
+        elif not has_level and ProfilerActivity.CPU in wanted:
+            wanted.discard(ProfilerActivity.NPU)
+        # Outside TorchScript, torch learns of modules only from the Python stack.
+        options["with_stack"] = options["with_stack"] or options["with_modules"]
+        self._metadata: dict[str, Any] = {}
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._is_recording = False
+        self._collection_start = 0
+        super().__init__(activities=wanted, **options)
+
+    def prepare_trace(self) -> None:
+        if _Recorder._preparing is not None or torch.autograd._profiler_enabled():
+            raise RuntimeError("Another profiler is running. Stop it before starting this one.")
+        self.profiler = self._scratch = None  # or torch warns that each cycle stands alone
+        super().prepare_trace()
+        _Recorder._preparing = self
+
+    def start_trace(self) -> None:
+        self._settings = _new_settings(**self._chosen)
+        super().start_trace()
+        self._thread_state = _C.ProfilerState()
+        self._is_recording = True
+        if self._config.with_gc:
+            gc.callbacks.append(self._note_collection)
+
+    def stop_trace(self) -> None:
+        if not self._is_recording:
+            raise RuntimeError("The profiler is not recording. Call start() first.")
+        self._is_recording = False
+        _Recorder._preparing = None
+        del self._thread_state
+        if self._config.with_gc:
+            gc.callbacks.remove(self._note_collection)
+        try:
+            super().stop_trace()
+        except Exception:
+            # Torch synchronizes first, and a failure of the device would leave it recording.
+            if torch.autograd._profiler_enabled():
+                super().stop_trace()
+            raise
+
+    def add_metadata(self, key: str, value: str) -> None:
+        if not isinstance(value, str):
+            raise TypeError(f"Metadata {key!r} must be text. add_metadata_json takes JSON.")
+        self._metadata[str(key)] = value
+
+    def add_metadata_json(self, key: str, value: str) -> None:
+        try:
+            self._metadata[str(key)] = json.loads(value)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"Metadata {key!r} is not JSON: {error}") from None
+
+    def export_chrome_trace(self, output_path: str, use_python_export: bool = True) -> None:
+        """Torch's handlers pass the last argument. Python writes this file in any case."""
+        self._trace().write_timeline(_prepared(output_path))
+
+    def export_stacks(self, output_path: str, metric: str = "self_cpu_time_total") -> None:
+        """The input of flamegraph.pl, in microseconds."""
+        if metric not in ("self_cpu_time_total", "self_npu_time_total"):
+            raise ValueError(
+                f"metric is self_cpu_time_total or self_npu_time_total, not {metric!r}."
+            )
+        if not self.with_stack:
+            raise ValueError("export_stacks needs with_stack=True or with_modules=True.")
+        totals: Counter[str] = Counter()
+        for op in self._trace().of("operator"):
+            names = [*reversed(op.stack), op.name]
+            if metric == "self_npu_time_total":
+                names.insert(0, f"timed_on_{self._settings.timed_on}")
+            line = ";".join("_".join(name.replace(";", ",").split()) for name in names)
+            totals[line] += op.host_self if metric == "self_cpu_time_total" else op.device_self
+        lines = [f"{line} {ns // 1000}\n" for line, ns in totals.items() if ns >= 1000]
+        _prepared(output_path).write_text("".join(lines), encoding="utf-8")
+
+    def export_memory_timeline(self, output_path: str, device: str | None = None) -> None:
+        self._check_finished()
+        device, path = device or f"npu:{npu.current_device()}", _prepared(output_path)
+        if path.suffix == ".html":
+            times, sizes = MemoryProfileTimeline(self._memory_profile())._coalesce_timeline(device)
+            title = device + (" (emulated)" if npu.is_emulated() else "")
+            _memory_timeline.write_page(path, times, sizes, title)
+            return
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)  # it recommends torch.cuda
+            super().export_memory_timeline(str(path), device)
+
+    def _note_collection(self, phase: str, _: dict[str, int]) -> None:
+        now = time.time_ns()
+        if phase == "start":
+            self._collection_start = now
+        elif now - self._collection_start >= (self._config.gc_detect_threshold or 0) * 1e6:
+            span = threading.get_native_id(), self._collection_start, now
+            self._settings.collections.append(span)
+
+    def _check_finished(self) -> None:
+        if self.profiler is None or self.profiler.kineto_results is None:
+            raise RuntimeError(
+                "There is no finished recording. Export after stop(), or in on_trace_ready if "
+                "there is a schedule."
+            )
+
+    def _kineto_file(self) -> Path:
+        """Kineto writes a recording only once, so the file is kept."""
+        self._check_finished()
+        if self._scratch is None:
+            self._scratch = tempfile.TemporaryDirectory(prefix="torch_npu_profile_")
+            super().export_chrome_trace(f"{self._scratch.name}/kineto.json")
+        return Path(self._scratch.name, "kineto.json")
+
+    def _trace(self) -> Trace:
+        return Trace(self._kineto_file(), self._settings)
+
+    def _save(self, parent: Path, worker: str | None = None) -> Path:
+        variables = {name: os.environ.get(name, "") for name in _NOTED_VARIABLES}
+        assert self.profiler is not None
+        metadata = {"ENV_VARIABLES": variables, "trace_id": self.profiler.trace_id} | self._metadata
+        return _results.save(self._kineto_file(), self._settings, metadata, parent, worker)
+
+
+class _KinetoProfile(_Recorder):
+    def __init__(
+        self,
+        *,
+        activities: Iterable[TorchActivity] | None = None,
+        record_shapes: bool = False,
+        profile_memory: bool = False,
+        with_stack: bool = False,
+        with_flops: bool = False,
+        with_modules: bool = False,
+        experimental_config: _ExperimentalConfig | None = None,
+        custom_trace_id_callback: Callable[[], str] | None = None,
+    ) -> None:
+        super().__init__(
+            activities,
+            experimental_config,
+            record_shapes=record_shapes,
+            profile_memory=profile_memory,
+            with_stack=with_stack,
+            with_flops=with_flops,
+            with_modules=with_modules,
+            custom_trace_id_callback=custom_trace_id_callback,
+        )
+
+    def stop(self) -> None:
+        super().stop()
+        if folder := _default_folder():
+            self._save(folder)
+
+
+class profile(_Recorder, torch_profiler.profile):
+    def __init__(
+        self,
+        *,
+        activities: Iterable[TorchActivity] | None = None,
+        schedule: Callable[[int], ProfilerAction] | None = None,
+        on_trace_ready: Callable[..., Any] | None = None,
+        record_shapes: bool = False,
+        profile_memory: bool = False,
+        with_stack: bool = False,
+        with_flops: bool = False,
+        with_modules: bool = False,
+        experimental_config: _ExperimentalConfig | None = None,
+        execution_trace_observer: torch_profiler._ITraceObserver | None = None,
+        custom_trace_id_callback: Callable[[], str] | None = None,
+        use_cuda: bool | None = None,
+    ) -> None:
+        if use_cuda is not None:
+            warnings.warn("use_cuda has no effect on an NPU. Use activities.", stacklevel=2)
+        self._is_started = False
+        self._step_start = 0
+        super().__init__(
+            activities,
+            experimental_config,
+            schedule=schedule,
+            on_trace_ready=on_trace_ready,
+            record_shapes=record_shapes,
+            profile_memory=profile_memory,
+            with_stack=with_stack,
+            with_flops=with_flops,
+            with_modules=with_modules,
+            execution_trace_observer=execution_trace_observer,
+            custom_trace_id_callback=custom_trace_id_callback,
+        )
+
+    def start(self) -> None:
+        if self._is_started:
+            raise RuntimeError("This profiler has already been started.")
+        super().start()
+        self._is_started = True
+        self._step_start = time.time_ns()
+
+    def step(self) -> None:
+        if not self._is_started:
+            warnings.warn("step() is not counted while the profiler is stopped.", stacklevel=2)
+            return
+        self._end_step()
+        super().step()
+        self._step_start = time.time_ns()
+
+    def stop(self) -> None:
+        if self._is_started:
+            self._is_started = False
+            self._end_step()
+            super().stop()
+
+    @classmethod
+    def enable_profiler_in_child_thread(
+        cls,
+        record_shapes: bool = False,
+        profile_memory: bool = False,
+        with_stack: bool = False,
+        with_flops: bool = False,
+        with_modules: bool = False,
+    ) -> None:
+        """Record this thread's operators too, with the settings of the running profiler."""
+        running = _Recorder._preparing
+        if running is None or not running._is_recording:
+            warnings.warn("No profiler is recording, so this thread joins none.", stacklevel=2)
+            return
+        asked = {
+            "record_shapes": record_shapes,
+            "profile_memory": profile_memory,
+            "with_stack": with_stack,
+            "with_flops": with_flops,
+            "with_modules": with_modules,
+        }
+        if lacking := [name for name, on in asked.items() if on and not getattr(running, name)]:
+            warnings.warn(
+                f"A thread shares the running profiler's settings: give it {', '.join(lacking)}.",
+                stacklevel=2,
+            )
+        if not torch.autograd._profiler_enabled():
+            _this_thread.state_before = _C.ProfilerState()
+            running._thread_state.apply()
+
+    @classmethod
+    def disable_profiler_in_child_thread(cls) -> None:
+        if state := vars(_this_thread).pop("state_before", None):
+            state.apply()
+
+    def _end_step(self) -> None:
+        if self._is_recording:
+            self._settings.steps.append((self.step_num, self._step_start, time.time_ns()))
+
+    def _trace_ready(self) -> None:
+        if self.on_trace_ready:
+            self.on_trace_ready(self)
+        elif folder := _default_folder():
+            self._save(folder)
+
+
+def tensorboard_trace_handler(
+    dir_name: str | None = None,
+    worker_name: str | None = None,
+    analyse_flag: bool = True,
+    async_mode: bool = False,
+) -> Callable[[torch_profiler._KinetoProfile], None]:
+    """An on_trace_ready that writes a WORKER_TIME_ascend_pt folder for each recording."""
+    parent = Path(dir_name or _default_folder() or ".").absolute()
+    if worker_name and os.sep in worker_name:
+        raise ValueError(
+            f"worker_name is part of a folder's name, so it cannot be {worker_name!r}."
+        )
+    parent.mkdir(parents=True, exist_ok=True)  # so that a bad path shows before the recording
+
+    def save(profiler: torch_profiler._KinetoProfile) -> None:
+        if isinstance(profiler, _Recorder):
+            folder = profiler._save(parent, worker_name)
+        else:
+            with tempfile.TemporaryDirectory() as scratch:
+                recording = Path(scratch, "kineto.json")
+                profiler.export_chrome_trace(str(recording))
+                settings = _new_settings(profile_memory=profiler.profile_memory)
+                folder = _results.save(recording, settings, {}, parent, worker_name)
+        if analyse_flag:
+            (_results.analyse_in_background if async_mode else _results.analyse_folder)(folder)
+
+    return save

@@ -1,0 +1,115 @@
+"""`torch-npu check`: runs a script under torch_npu._check, and reports what that recorded."""
+
+import argparse
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from torch_npu_tools.check import page, report, summary
+
+_USAGE_ERROR = 2
+_ASK_CHIP = """
+import torch, torch_npu
+chip = torch.npu.get_device_properties(0)
+print(chip.name, chip.total_memory, torch.npu.device_count())
+"""
+
+
+class _CannotCheck(Exception):
+    pass
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--chip", help="such as Ascend950DT (default: NPU_EMU_CHIP, else Ascend910B3)")
+    add("--devices", type=int, help="how many to emulate")
+    add("--sizes-only", action="store_true", help="compute nothing, and lift the memory limit")
+    add(
+        "--transfer",
+        action=argparse.BooleanOptionalAction,
+        help='make "cuda" mean "npu" (default: if the script does not mention the NPU)',
+    )
+    add(
+        "--allow",
+        action="append",
+        default=[],
+        choices=report.ALLOWABLE,
+        help="report this kind of problem, but do not fail for it",
+    )
+    add("--output", type=Path, default=Path("npu-check"), metavar="DIR", help="for the reports")
+    add("-m", dest="module", action="store_true", help="SCRIPT is a module, as for python -m")
+    add("script", metavar="SCRIPT")
+    add("arguments", nargs=argparse.REMAINDER, metavar="ARGS")
+
+
+def _mentions_npu(words: list[str]) -> bool:
+    scripts = [Path(word) for word in words if word.endswith(".py") or word is words[0]]
+    pattern = re.compile(rb"""torch_npu|\.npu\b|["']npu["':]""")
+    return any(pattern.search(path.read_bytes()) for path in scripts if os.path.isfile(path))
+
+
+def _ask_chip(environment: dict[str, str]) -> dict[str, Any]:
+    command = [sys.executable, "-c", _ASK_CHIP]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        lines = [line for line in done.stderr.splitlines() if not line.startswith("[ERROR] ")]
+        raise _CannotCheck(lines[-1] if lines else "torch_npu crashed. Run `torch-npu doctor`.")
+    name, capacity, devices = done.stdout.split()[-3:]
+    return {"chip": name, "capacity": int(capacity), "devices": int(devices)}
+
+
+def _run_script(command: list[str], environment: dict[str, str]) -> tuple[int, list[Any]]:
+    # A process that the script leaves behind may still be writing.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        environment = environment | {"_TORCH_NPU_CHECK_RECORDS": folder}
+        script = subprocess.Popen([sys.executable, *command], env=environment)
+        # Ctrl-C reaches the script too. What it did until then is still reported.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, lambda *_: script.send_signal(signal.SIGINT))
+        status = script.wait()
+        paths = sorted(Path(folder).glob("*.json"))
+        return status, [json.loads(path.read_text()) for path in paths]
+
+
+def _check(options: argparse.Namespace) -> int:
+    if not options.module and not os.path.exists(options.script):
+        raise _CannotCheck(f"there is no script {options.script}")
+    environment = os.environ | {"TORCH_NPU_RUNTIME": "emulator"}
+    environment |= {"TORCH_DEVICE_BACKEND_AUTOLOAD": "1", "TORCH_NPU_FALLBACK_CPU_DISABLE": "0"}
+    for name, value in (("NPU_EMU_CHIP", options.chip), ("NPU_EMU_DEVICES", options.devices)):
+        if value is not None:
+            environment[name] = str(value)
+    setup = _ask_chip(environment)
+    options.output.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=options.output).close()  # fail now, not after the run
+
+    words = [options.script, *options.arguments]
+    transfer = not _mentions_npu(words) if options.transfer is None else options.transfer
+    if transfer or options.transfer is not None:
+        environment["TORCH_TRANSFER_TO_NPU"] = str(int(transfer))
+    if options.sizes_only:
+        environment |= {"NPU_EMU_KERNELS": "off", "NPU_EMU_MEMORY": "1T"}
+    environment.setdefault("TORCH_NPU_TRACK_LAUNCHES", "1")
+    command = ["-m", *words] if options.module else words
+    status, records = _run_script(command, environment)
+
+    setup |= {"command": command, "transfer": transfer, "sizes_only": options.sizes_only}
+    result = report.combine(setup, status, records, options.allow)
+    (options.output / "report.json").write_text(json.dumps(result, indent=1) + "\n")
+    (options.output / "report.html").write_text(page.render(result), encoding="utf-8")
+    print(summary.render(result, options.output))
+    return int(result["exit_status"])
+
+
+def run(options: argparse.Namespace) -> int:
+    try:
+        return _check(options)
+    except (_CannotCheck, OSError) as error:
+        print(f"torch-npu check: {error}", file=sys.stderr)
+        return _USAGE_ERROR

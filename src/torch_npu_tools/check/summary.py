@@ -1,0 +1,55 @@
+"""The report in a few lines, for a terminal."""
+
+import os
+from pathlib import Path
+
+from torch_npu_tools.check.report import KINDS, Row, size
+
+_MOST_OF_A_KIND = 5
+_LONGEST_DETAIL = 240
+
+
+def printable(text: str) -> str:
+    """Names come from the script, and may hold control characters or bytes that are not UTF-8."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
+
+
+def location(row: Row) -> str:
+    if not row["file"]:
+        return "(no line)"
+    return f"{row['file'].removeprefix(os.path.join(os.getcwd(), ''))}:{row['line']}"
+
+
+def verdict(report: Row) -> str:
+    count = len(report["findings"])
+    problems = f"{count or 'No'} problem{'' if count == 1 else 's'}"
+    return f"{problems} on an emulated {report['chip']}"
+
+
+def peak(use: Row, capacity: int) -> str:
+    used = use["peak_allocated"]
+    return (
+        f"npu:{use['device']} peaks at {size(used)} of {size(capacity)} ({used / capacity:.0%}), "
+        f"at {location(use['peak_at'])}. The allocator reserves {size(use['peak_reserved'])}."
+    )
+
+
+def notes(report: Row) -> list[str]:
+    needs = "It ran as a CUDA script: on a card, set TORCH_TRANSFER_TO_NPU=1."
+    return [*report["unknown"], *([needs] if report["transfer"] else [])]
+
+
+def render(report: Row, folder: Path) -> str:
+    lines = ["", verdict(report)]
+    for kind, (title, advice) in KINDS.items():
+        rows = [row for row in report["findings"] if row["kind"] == kind]
+        if rows:
+            lines += ["", f"{title}{' (allowed)' if rows[0]['allowed'] else ''}. {advice}"]
+        for row in rows[:_MOST_OF_A_KIND]:
+            text = f"{location(row)}: {row['name']}: {row['detail'][:_LONGEST_DETAIL]}"
+            lines.append(f"  {printable(text)}")
+        if len(rows) > _MOST_OF_A_KIND:
+            lines.append(f"  and {len(rows) - _MOST_OF_A_KIND} more")
+    lines += ["", *(printable(peak(use, report["capacity"])) for use in report["memory"])]
+    lines += [*notes(report), printable(f"Full report: {folder / 'report.html'} and report.json")]
+    return "\n".join(lines)

@@ -1,0 +1,195 @@
+"""`torch-npu check` on scripts whose problems are planted, and marked by a comment."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+pytestmark = pytest.mark.emulator
+
+FAULTY = """
+import torch
+from torch import nn
+
+model = nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.Linear(32, 16)).cuda()
+optimizer = torch.optim.AdamW(model.parameters())
+side = torch.cuda.Stream()
+for step in range(4):
+    torch.cuda.nvtx.range_push("<img src=x onerror=document.write(6*7)>")  # cuda
+    x = torch.randn(16, 16).to("cuda")
+    loss = model(x).square().mean()
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    print(loss.item())  # sync
+wide = x.double()  # float64
+torch.linalg.eigvals(x)  # fallback
+torch.lgamma(x)  # vendor
+torch.bmm(x[None].int(), x[None].int())  # dtype
+torch.inner(x, x)  # unsupported
+y = x + 1
+with torch.cuda.stream(side):
+    z = y * 2  # race
+torch.cuda.synchronize()
+"""
+
+CORRECTED = """
+import torch
+from torch import nn
+
+model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(288, 4)).cuda()
+optimizer = torch.optim.AdamW(model.parameters())
+side = torch.cuda.Stream()
+total = torch.zeros((), device="cuda")
+for step in range(8):
+    x, labels = torch.randn(4, 3, 8, 8).to("cuda"), torch.arange(4).cuda()
+    with torch.autocast("cuda", torch.bfloat16):
+        loss = nn.functional.cross_entropy(model(x), labels)
+    loss.backward()
+    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    optimizer.step()
+    optimizer.zero_grad()
+    total += loss.detach()
+    if step % 4 == 3:
+        print(total.item())
+y = x + 1
+side.wait_stream(torch.cuda.current_stream())
+with torch.cuda.stream(side):
+    z = y * 2
+y.record_stream(side)
+del y
+torch.cuda.current_stream().wait_stream(side)
+print(z)
+torch.save(model.state_dict(), "weights.pt")
+"""
+
+SIZED = """
+import sys, torch, torch_npu
+from torch import nn
+
+width = int(sys.argv[1])
+with torch.device("npu"):
+    model = nn.Sequential(nn.Embedding(99, width), nn.RMSNorm(width), nn.Linear(width, width), nn.SiLU())
+    tokens = torch.randint(99, (8, 64))
+optimizer = torch.optim.AdamW(model.parameters())
+model(tokens).mean().backward()
+optimizer.step()  # memory
+print("allocator:", torch.npu.max_memory_allocated())
+"""
+
+
+def check(folder, script, *options, name="train.py", arguments=(), status):
+    (folder / name).write_text(textwrap.dedent(script))
+    command = [sys.executable, "-c", "from torch_npu_tools.cli import main; main()", "check"]
+    done = subprocess.run(
+        [*command, *options, name, *arguments],
+        cwd=folder,
+        env={k: v for k, v in os.environ.items() if not k.startswith("NPU_EMU_")},
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    report = folder / "npu-check/report.json"
+    return done, json.loads(report.read_text()) if report.exists() else None
+
+
+def planted(script):
+    marks = (re.search(r"  # (\w+)$", line) for line in textwrap.dedent(script).splitlines())
+    return {(mark[1], number) for number, mark in enumerate(marks, 1) if mark}
+
+
+def found(report):
+    return {(finding["kind"], finding["line"]) for finding in report["findings"]}
+
+
+@pytest.fixture(scope="module")
+def faulty(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("faulty")
+    return folder, *check(folder, FAULTY, "--chip", "ascend950dt", name="<b>&amp;.py", status=1)
+
+
+def test_each_planted_problem_is_found_at_its_line(faulty):
+    folder, done, report = faulty
+    assert found(report) == planted(FAULTY)
+    assert {finding["file"] for finding in report["findings"]} == {str(folder / "<b>&amp;.py")}
+    assert all(f"<b>&amp;.py:{line}: " in done.stdout for _, line in planted(FAULTY))
+    assert (report["version"], report["steps"], report["capacity"]) == (1, 4, 144 << 30)
+    linear = next(row for row in report["operators"] if row["name"] == "aten::linear")
+    assert (linear["calls"], linear["flops"]) == (8, 8 * 2 * 16 * 16 * 32)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_a_browser_shows_the_scripts_names_as_text(faulty):
+    folder, _, report = faulty
+    command = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={folder}/browser"]
+    command += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    page = (folder / "npu-check/report.html").as_uri()
+    dom = subprocess.check_output([*command, "--dump-dom", page], text=True, timeout=120)
+    tags, text = set(re.findall(r"<(\w+)", dom)), html.unescape(re.sub("<[^>]*>", "", dom))
+    assert {"svg", "path", "table"} <= tags
+    assert tags.isdisjoint({"img", "script", "link"})
+    for finding in report["findings"]:
+        assert f"<b>&amp;.py:{finding['line']}" in text
+        assert " ".join(finding["source"].split()) in text
+
+
+def test_the_corrected_script_has_no_problem(tmp_path):
+    done, report = check(tmp_path, CORRECTED, status=0)
+    assert report["findings"] == []
+    assert "No problems" in done.stdout
+
+
+def test_sizing_gives_the_real_peak_and_the_excess_of_a_model_that_is_too_large(tmp_path):
+    done, real = check(tmp_path, SIZED, arguments=["256"], status=0)
+    _, sized = check(tmp_path, SIZED, "--sizes-only", arguments=["256"], status=0)
+    peak = int(re.search(r"allocator: (\d+)", done.stdout)[1])
+    assert real["memory"][0]["peak_allocated"] == max(real["memory"][0]["allocated"]) == peak
+    assert sized["memory"][0]["peak_allocated"] == pytest.approx(peak, rel=0.02)
+
+    options = ["--sizes-only", "--allow", "memory"]
+    done, large = check(tmp_path, SIZED, *options, arguments=["131072"], status=0)
+    (use,) = large["memory"]
+    assert use["excess"] == use["peak_allocated"] - (64 << 30)
+    assert use["peak_allocated"] > 4 * 4 * 131072**2  # weights, gradients and two moments
+    assert found(large) == planted(SIZED)
+    assert "Values read as zero" in done.stdout
+
+
+def test_an_npu_script_with_children_a_backward_pass_and_an_error(tmp_path):
+    script = """
+    import multiprocessing, torch, torch_npu
+
+    def child():
+        x = torch.ones(4, device="npu:1", requires_grad=True)
+        for _ in range(3):
+            x.sum().item()  # sync
+        y = x.double()  # float64
+        torch.cuda.empty_cache()  # cuda
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    x = torch.rand(4, device="npu", requires_grad=True)
+    y = x.mvlgamma(1)  # vendor
+    y.sum().backward()
+    x.cuda()  # cuda
+    """
+    _, report = check(tmp_path, script, "--devices", "2", status=3)
+    assert found(report) == planted(script)
+    assert "aten::digamma_" in {finding["name"] for finding in report["findings"]}
+    assert [use["device"] for use in report["memory"]] == [0, 1]
+
+
+def test_a_run_that_proves_nothing_does_not_pass(tmp_path):
+    done, report = check(tmp_path, "", "--chip", "A100", status=2)
+    assert "NPU_EMU_CHIP" in done.stderr
+    assert report is None
+    done, _ = check(tmp_path, "print(1)", status=3)
+    assert "used the NPU" in done.stdout
