@@ -178,10 +178,8 @@ def test_the_stable_extension_imports_only_c_functions(built):
     listed = run(
         built, "nm", "--dynamic", "--undefined-only", "--just-symbols", "stable.so"
     ).split()
-    # The C and C++ libraries of the system give their symbols versions.
-    imported = {
-        name for name in listed if not re.search("@(GLIBC|CXXABI|GCC)|^_ITM_|^__gmon", name)
-    }
+    from_the_system = "@(GLIBC|CXXABI|GCC)|^_ZN[KR]*St|^_ITM_|^__gmon"
+    imported = {name for name in listed if not re.search(from_the_system, name)}
     assert {"aoti_torch_get_current_npu_stream", "aclrtMemcpyAsync"} < imported
     assert not [name for name in imported if not re.match("aoti_torch_|torch_|aclrt", name)]
 

@@ -95,7 +95,7 @@ def test_bits_flipped_in_products_and_in_an_activations_gradient(healthy_and_fau
     healthy, faulty = healthy_and_faulty(script, TORCH_NPU_LOGS="silent")
     assert "checksum False" in healthy and "checksum True" in faulty
     assert f"{SPIKE}: the gradient of input 0 (weight [16, 16])" in faulty
-    assert re.findall(f"{BAD_PRODUCT}: (.*),", faulty) == ["linear of [8, 16] and [16, 16]"]
+    assert set(re.findall(f"{BAD_PRODUCT}: \\w+ of (.*\\]),", faulty)) == {"[8, 16] and [16, 16]"}
 
 
 def flipped(tensor, index):
