@@ -178,7 +178,9 @@ def test_an_npu_script_with_children_a_backward_pass_and_an_error(tmp_path):
     process.join()
     x = torch.rand(4, device="npu", requires_grad=True)
     y = x.mvlgamma(1)  # vendor
-    y.sum().backward()
+    scaler = torch.amp.GradScaler("npu")
+    scaler.scale(y.sum()).backward()
+    scaler.unscale_(torch.optim.SGD([x]))
     x.cuda()  # cuda
     """
     _, report = check(tmp_path, script, "--devices", "2", status=3)

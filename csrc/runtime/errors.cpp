@@ -96,9 +96,7 @@ bool wants_warnings() {
 }
 
 void warn(const std::string& message) {
-  if (!wants_warnings()) return;
-  c10::warn(
-      c10::Warning(c10::UserWarning(), {__func__, __FILE__, __LINE__}, message, /*verbatim=*/true));
+  if (wants_warnings()) TORCH_WARN(message);
 }
 
 }  // namespace npu

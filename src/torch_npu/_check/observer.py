@@ -16,12 +16,13 @@ from torch_npu._check.waits import Waits
 from torch_npu._sites import SiteFinder, user_frame
 
 _DOUBLES = ("float64", "complex128")
+# Printing and loss scaling widen a tensor briefly, and the script cannot change that.
+_WIDENING_MODULES = ("torch._tensor_str", "torch.amp.grad_scaler")
 
 
-def _is_printing() -> bool:
-    """Torch widens a tensor to choose the format of its numbers."""
+def _torch_is_widening() -> bool:
     return any(
-        f.f_globals.get("__name__") == "torch._tensor_str"
+        f.f_globals.get("__name__") in _WIDENING_MODULES
         for f, _ in traceback.walk_stack(sys._getframe())
     )
 
@@ -71,7 +72,7 @@ class Observer:
                 self.findings.add("unsupported", call.site, api, detail)
         if not any(operand.dtype in _DOUBLES for operand in call.operands):
             for dtype in {result.dtype for result in results}.intersection(_DOUBLES):
-                if _is_printing():
+                if _torch_is_widening():
                     continue
                 self.findings.add("float64", call.site, call.name, f"It makes a {dtype} tensor.")
         for device in {operand.device for operand in (*call.operands, *results)}:
