@@ -178,7 +178,7 @@ def test_the_stable_extension_imports_only_c_functions(built):
     listed = run(
         built, "nm", "--dynamic", "--undefined-only", "--just-symbols", "stable.so"
     ).split()
-    from_the_system = "@(GLIBC|CXXABI|GCC)|^_ZN[KR]*St|^_ITM_|^__gmon"
+    from_the_system = "@(GLIBC|CXXABI|GCC)|^_ZN[KRO]*St|^_ITM_|^__gmon"
     imported = {name for name in listed if not re.search(from_the_system, name)}
     assert {"aoti_torch_get_current_npu_stream", "aclrtMemcpyAsync"} < imported
     assert not [name for name in imported if not re.match("aoti_torch_|torch_|aclrt", name)]

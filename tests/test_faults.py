@@ -45,7 +45,7 @@ def test_waits_for_a_hung_kernel_time_out(run_python, queue):
         ACL_DEVICE_SYNC_TIMEOUT=1,
         **queue,
     )
-    assert "ACL_DEVICE_SYNC_TIMEOUT" in done.stderr.splitlines()[-1]
+    assert "ACL_DEVICE_SYNC_TIMEOUT" in done.stderr.splitlines()[-2]
 
 
 def test_the_operator_time_limit_names_the_hung_kernel(run_python):

@@ -28,7 +28,13 @@ def over(cases):
 
 
 def with_defaults(op, given):
-    return {argument.name: argument.default_value for argument in op._schema.arguments} | given
+    """The schema's arguments, so with the results of out=[...] under their own names."""
+    named = {argument.name: argument.default_value for argument in op._schema.arguments}
+    results = [argument.name for argument in op._schema.arguments if argument.is_out]
+    if "out" in given and "out" not in named:
+        given = dict(given)
+        given.update(zip(results, given.pop("out"), strict=True))
+    return named | given
 
 
 def primitive_of(case):

@@ -158,7 +158,7 @@ def test_out_of_memory_writes_a_snapshot(run_python, tmp_path):
         OOM_SNAPSHOT_PATH=tmp_path,
     )
     [path] = tmp_path.glob("oom_snapshot_*.pickle")
-    assert str(path) in done.stderr and "OutOfMemoryError" in done.stderr.splitlines()[-1]
+    assert str(path) in done.stderr and "OutOfMemoryError" in done.stderr.splitlines()[-2]
     snapshot = pickle.loads(path.read_bytes())
     assert snapshot["device_traces"][0][-1]["action"] == "oom"
     assert snapshot["segments"][0]["blocks"][0]["frames"][0]["filename"].endswith("script.py")

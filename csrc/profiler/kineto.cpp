@@ -98,7 +98,7 @@ class Session final : public libkineto::IActivityProfilerSession {
     host.flow.start = 1;
     if (!record.stream) return;
     GenericTraceActivity& device = make(type_on_device(record.kind), record.on_device);
-    device.device = record.stream->device().index();
+    device.device = +record.stream->device().index();
     device.resource = static_cast<int32_t>(record.stream->id());
     device.addMetadata("device", device.device);
     device.addMetadata("stream", device.resource);

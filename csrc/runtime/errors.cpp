@@ -96,7 +96,8 @@ bool wants_warnings() {
 }
 
 void warn(const std::string& message) {
-  if (wants_warnings()) TORCH_WARN(message);
+  if (!wants_warnings()) return;
+  TORCH_WARN(message);
 }
 
 }  // namespace npu

@@ -137,7 +137,7 @@ Tensor rounded(In values, Rounding rounding) {
 }
 
 Tensor integer_codes(In values, ScalarType dtype, std::string_view rounding) {
-  const Tensor whole = rounded(values, rounding_for(dtype, rounding));
+  Tensor whole = rounded(values, rounding_for(dtype, rounding));
   if (dtype == at::kByte) return whole.nan_to_num_().clamp_(0, UINT8_MAX);
   if (dtype == at::kInt) return whole.to(at::kDouble).nan_to_num_().clamp_(INT32_MIN, INT32_MAX);
   if (dtype != at::kChar && dtype != kInt4) return whole;

@@ -98,6 +98,7 @@ class Peers {
   // Sends each rank its part, and gives the part from each.
   std::vector<Tensor> swap(const std::string& terms, std::vector<Tensor> parts) const {
     std::vector<std::span<char>> sent;
+    sent.reserve(parts.size());
     for (Tensor& part : parts) sent.push_back(bytes_of(part = part.contiguous()));
     In model = parts.front();
     const IntArrayRef row = model.sizes().slice(1);

@@ -137,7 +137,7 @@ void transpose_matmul(Operands& o) {
 
 void transpose_quant_matmul(Operands& o) {
   const auto in_order = [&](std::string_view name, std::string_view order) {
-    const Tensor tensor = o.tensor(name);
+    Tensor tensor = o.tensor(name);
     std::vector<int64_t> dims = o.integers(order);
     if (!tensor.defined() || tensor.dim() == 1) return tensor;
     if (tensor.dim() == 4) dims.push_back(3);  // the pairs of MX scales

@@ -34,7 +34,7 @@ class Picks {
 
   // [queries, keys]
   Tensor keys() const {
-    const Tensor blocks = indices_.flatten(0, -2);
+    Tensor blocks = indices_.flatten(0, -2);
     if (block_ == 1) return blocks;
     return (blocks.unsqueeze(2) * block_ + count_to(block_, blocks)).flatten(1);
   }

@@ -105,6 +105,7 @@ class Program final : public HeldWork, CodeWriter {
     set_current_stream(*stream_);
     std::vector<Tensor> inputs;
     std::vector<Tensor> results;
+    inputs.reserve(inputs_.size());
     for (const Known& input : inputs_) inputs.push_back(input.view.as_tensor(sizes_, device));
     for (const auto& [view, value] : results_) {
       append({Op::kStore, {value}, static_cast<uint32_t>(results.size())});

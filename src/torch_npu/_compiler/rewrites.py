@@ -73,8 +73,11 @@ def _half(node: Any) -> tuple[Node, int, int] | None:
 
 
 def _rms_norm(node: Node) -> Iterator[Found]:
-    for gamma, normal in _operands(node, aten.mul.Tensor):
-        inner: list[Node] = []
+    # Torch's own formula narrows after the scaling, and that of transformers before it.
+    narrowing: list[Node] = []
+    scaled = _uncast(node, narrowing)
+    for gamma, normal in _operands(scaled, aten.mul.Tensor):
+        inner = [*narrowing, scaled][1:]
         product = _uncast(normal, inner)
         for wide, root in _operands(product, aten.mul.Tensor):
             if not _is(root, aten.rsqrt.default):

@@ -12,7 +12,7 @@ TORCH_NPU_API void device_synchronize();
 
 // These two return CANN's status for success, and throw otherwise.
 inline int GetDevice(int32_t* device) {
-  *device = current_device();
+  *device = +current_device();
   return 0;
 }
 

@@ -25,8 +25,10 @@ struct OptionalNPUGuard : c10::OptionalDeviceGuard {
 
 struct NPUStreamGuard : c10::StreamGuard {
   using StreamGuard::StreamGuard;
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the vendor's return types
   NPUStream original_stream() const { return NPUStream(StreamGuard::original_stream()); }
   NPUStream current_stream() const { return NPUStream(StreamGuard::current_stream()); }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 };
 
 using OptionalNPUStreamGuard = c10::OptionalStreamGuard;
