@@ -1,14 +1,10 @@
 // The device's activities in torch.profiler.
-#define USE_KINETO
-#define FMT_HEADER_ONLY
-#include <libkineto.h>
-#include <output_base.h>
-#include <torch/csrc/profiler/standalone/privateuse1_profiler.h>
 #include <unistd.h>
 
 #include <map>
 
 #include "csrc/cann/loader.h"
+#include "csrc/compat/kineto.h"
 #include "csrc/runtime/activity.h"
 
 namespace npu {

@@ -59,8 +59,7 @@ py::dict describe(const SegmentInfo& segment, Frames& frames) {
                                         : "inactive";
     blocks.append(py::dict("address"_a = std::exchange(address, address + block.size),
                            "size"_a = block.size, "requested_size"_a = block.requested_size,
-                           "state"_a = state,
-                           "frames"_a = frames.of(block.context_when_allocated)));
+                           "state"_a = state, "frames"_a = frames.of(block.traceback)));
   }
   return py::dict("device"_a = int{segment.device}, "address"_a = segment.address,
                   "total_size"_a = segment.total_size, "allocated_size"_a = segment.allocated_size,
@@ -68,20 +67,16 @@ py::dict describe(const SegmentInfo& segment, Frames& frames) {
                   "requested_size"_a = segment.requested_size,
                   "stream"_a = std::bit_cast<uintptr_t>(segment.stream),
                   "segment_type"_a = segment.is_large ? "large" : "small",
-                  "segment_pool_id"_a = segment.owner_private_pool_id,
-                  "is_expandable"_a = segment.is_expandable,
-                  "frames"_a = frames.of(segment.context_when_allocated), "blocks"_a = blocks);
+                  "segment_pool_id"_a = segment.pool, "is_expandable"_a = segment.is_expandable,
+                  "frames"_a = frames.of(segment.traceback), "blocks"_a = blocks);
 }
 
 py::dict describe(const TraceEntry& entry, Frames& frames) {
-  constexpr std::array kActions{"alloc",         "free_requested", "free_completed",
-                                "segment_alloc", "segment_free",   "segment_map",
-                                "segment_unmap", "snapshot",       "oom"};
-  py::dict described("action"_a = kActions[entry.action_], "size"_a = entry.size_,
-                     "stream"_a = std::bit_cast<uintptr_t>(entry.stream_),
-                     "time_us"_a = entry.time_.t_, "pool_id"_a = entry.mempool_,
-                     "frames"_a = frames.of(entry.context_));
-  described[entry.action_ == TraceEntry::OOM ? "device_free" : "addr"] = entry.addr_;
+  py::dict described("action"_a = TraceEntry::kNames[entry.action], "size"_a = entry.size,
+                     "stream"_a = std::bit_cast<uintptr_t>(entry.stream),
+                     "time_us"_a = entry.microseconds, "pool_id"_a = entry.pool,
+                     "frames"_a = frames.of(entry.traceback));
+  described[entry.action == TraceEntry::kOutOfMemory ? "device_free" : "addr"] = entry.address;
   return described;
 }
 
@@ -112,9 +107,13 @@ Traceback gather() {
 void configure_history(int tracebacks, bool with_cpp, size_t max_entries, bool clear,
                        const std::vector<std::string>& skipped) {
   HistoryOptions options{with_cpp ? gather<true> : gather<false>,
-                         static_cast<RecordContext>(tracebacks), max_entries};
-  for (const std::string& action : skipped)
-    options.skipped_actions.set(c10::CachingDeviceAllocator::parseTraceEntryAction(action));
+                         static_cast<Tracebacks>(tracebacks), max_entries};
+  for (const std::string& action : skipped) {
+    const auto found = std::ranges::find(TraceEntry::kNames, action);
+    TORCH_CHECK(found != TraceEntry::kNames.end(), "skip_actions has the unknown action '", action,
+                "'. The actions are ", c10::Join(", ", TraceEntry::kNames), ".");
+    options.skipped_actions.set(found - TraceEntry::kNames.begin());
+  }
   for_each_cache([&](DeviceCache& one) { one.configure_history(options, clear); });
 }
 

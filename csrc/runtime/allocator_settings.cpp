@@ -1,13 +1,13 @@
 #include "csrc/runtime/allocator_settings.h"
 
-#include <c10/core/AllocatorConfig.h>
-
 #include <atomic>
 #include <bit>
 #include <charconv>
 #include <list>
 
 #include "csrc/cann/environment.h"
+#include "csrc/compat/device_allocator.h"
+#include "csrc/compat/host_cache.h"
 #include "csrc/runtime/errors.h"
 
 namespace npu {
@@ -145,7 +145,7 @@ std::atomic<const Settings*> current = nullptr;
 // Lets torch.accelerator's settings reach us. A build with a GPU's allocator keeps its own hook.
 [[maybe_unused]] const bool hooked = [] {
   using Config = c10::CachingAllocator::AcceleratorAllocatorConfig;
-  if (Config::getConfigParserHook()) return false;
+  if (compat::has_settings_hook()) return false;
   std::unordered_set<std::string> keys;
   for (const auto& [key, reader] : readers()) {
     if (!Config::getKeys().contains(key)) keys.insert(key);
@@ -184,6 +184,10 @@ AllocatorSettings AllocatorSettings::with(const std::string& changes,
               ", pin_memory_expandable_segments and pinned_mem_register exclude each other.");
   const bool has_pinned_limits =
       changed.pinned_largest_cached != SIZE_MAX || changed.pinned_largest_rounded != SIZE_MAX;
+  TORCH_CHECK(compat::kLimitsPinnedBlocks || !(has_pinned_limits || changed.pinned_expandable),
+              "In ", source,
+              ", pin_memory_expandable_segments, pinned_max_cached_size_mb and "
+              "pinned_max_round_threshold_mb need torch 2.13 or newer.");
   if (changed.pinned_expandable && has_pinned_limits) {
     warn(
         "pinned_max_cached_size_mb and pinned_max_round_threshold_mb have no effect under "

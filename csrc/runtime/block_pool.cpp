@@ -16,8 +16,7 @@ Block* split(Block* block, size_t size) {
 
 }  // namespace
 
-BlockPool::BlockPool(MemoryPool& owner, Stream stream, Kind kind,
-                     c10::CachingDeviceAllocator::DeviceStats& stats)
+BlockPool::BlockPool(MemoryPool& owner, Stream stream, Kind kind, compat::DeviceStats& stats)
     : owner(owner),
       stream(stream),
       kind(kind),

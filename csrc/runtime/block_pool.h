@@ -1,6 +1,5 @@
 #pragma once
 
-#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/util/SmallVector.h>
 
 #include <list>
@@ -8,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "csrc/compat/device_allocator.h"
 #include "csrc/runtime/allocator_settings.h"
 #include "csrc/runtime/stream.h"
 #include "csrc/runtime/virtual_range.h"
@@ -78,8 +78,7 @@ class BlockPool {
     bool splits;
   };
 
-  BlockPool(MemoryPool& owner, Stream stream, Kind kind,
-            c10::CachingDeviceAllocator::DeviceStats& stats);
+  BlockPool(MemoryPool& owner, Stream stream, Kind kind, compat::DeviceStats& stats);
 
   // Null if no free block fits. `size` is a multiple of kAlignment.
   Block* take(size_t size, const AllocatorSettings& settings);
@@ -123,7 +122,7 @@ class BlockPool {
   void erase(Block* block);
   void count_idle(const Block& block, bool idle);
 
-  c10::CachingDeviceAllocator::DeviceStats& stats_;
+  compat::DeviceStats& stats_;
   std::list<Segment> segments_;
   std::set<Block*, BySize> free_;
   std::vector<Block*> recent_;  // a list for each size

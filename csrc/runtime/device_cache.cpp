@@ -44,7 +44,7 @@ DeviceCache& cache_of(const Block* block) { return caches[block->pool->stream.de
 Block* DeviceCache::allocate(size_t bytes, Stream stream) {
   const AllocatorSettings& settings = allocator_settings();
   const size_t size = block_size_for(bytes, settings);
-  Traceback traceback = history_.traceback(RecordContext::STATE);
+  Traceback traceback = history_.traceback(Tracebacks::kState);
   Lock lock(mutex_);
   if (pending_.size() > (settings.lazy_reclaim ? kLazyEvents : 0)) retire_completed();
   const Request request{block_pool_in(pool_for(stream, settings), size, stream, settings), size,
@@ -62,7 +62,7 @@ Block* DeviceCache::allocate(size_t bytes, Stream stream) {
   pool.increase(stats_.active, 1);
   pool.increase(stats_.active_bytes, block->size);
   pool.increase(stats_.requested_bytes, bytes);
-  history_.add(TraceEntry::ALLOC, pool, block->address, bytes, traceback);
+  history_.add(TraceEntry::kAllocate, pool, block->address, bytes, traceback);
   block->traceback = std::move(traceback);
   report_to_profiler(*block, 1);
   return block;
@@ -172,7 +172,7 @@ void DeviceCache::collect_garbage(const Request& request, Lock& lock) {
 }
 
 void DeviceCache::free(Block* block) {
-  const Traceback traceback = history_.traceback(RecordContext::ALL);
+  const Traceback traceback = history_.traceback(Tracebacks::kAll);
   const std::lock_guard lock(mutex_);
   const BlockPool& pool = *block->pool;
   block->allocated = false;
@@ -180,7 +180,7 @@ void DeviceCache::free(Block* block) {
   if (block->oversize) stats_.oversize_allocations.decrease(1);
   pool.decrease(stats_.allocation, 1);
   pool.decrease(stats_.allocated_bytes, block->size);
-  history_.add(TraceEntry::FREE_REQUESTED, pool, block->address, block->requested,
+  history_.add(TraceEntry::kFreeRequested, pool, block->address, block->requested,
                traceback ? traceback : block->traceback);
   report_to_profiler(*block, -1);
 
@@ -229,7 +229,7 @@ void DeviceCache::retire(Block* block) {
   pool.decrease(stats_.active, 1);
   pool.decrease(stats_.active_bytes, block->size);
   pool.decrease(stats_.requested_bytes, block->requested);
-  history_.add(TraceEntry::FREE_COMPLETED, pool, block->address, block->requested,
+  history_.add(TraceEntry::kFreeCompleted, pool, block->address, block->requested,
                block->traceback);
   block->traceback = nullptr;
   pool.give_back(block);
@@ -345,7 +345,7 @@ void DeviceCache::throw_out_of_memory(const Request& request) {
   const auto [free, total] = device_->free_and_total_memory();
   const int64_t allocated = stats_.allocated_bytes[0].current;
   const int64_t unused = stats_.reserved_bytes[0].current - allocated;
-  history_.add(TraceEntry::OOM, request.pool, std::bit_cast<void*>(free), request.size,
+  history_.add(TraceEntry::kOutOfMemory, request.pool, std::bit_cast<void*>(free), request.size,
                request.traceback);
   c10::reportOutOfMemoryToProfiler(static_cast<int64_t>(request.size), allocated,
                                    allocated + unused, {kNpu, device_->index()});
@@ -373,7 +373,7 @@ void DeviceCache::throw_out_of_memory(const Request& request) {
       error_code(Cause::kMemory));
 }
 
-c10::CachingDeviceAllocator::DeviceStats DeviceCache::stats() {
+compat::DeviceStats DeviceCache::stats() {
   const size_t max_split = allocator_settings().max_split;
   const std::lock_guard lock(mutex_);
   auto copy = stats_;

@@ -39,7 +39,7 @@ class DeviceCache {
   bool was_used();
   void replace_allocator(std::shared_ptr<const CustomAllocator> allocator);
 
-  c10::CachingDeviceAllocator::DeviceStats stats();
+  compat::DeviceStats stats();
   void reset_peak_stats();
   void reset_accumulated_stats();
   double fraction();
@@ -76,7 +76,7 @@ class DeviceCache {
   std::mutex mutex_;
   Device* device_ = nullptr;  // from the first allocation on
   uint64_t frees_ = 0;
-  c10::CachingDeviceAllocator::DeviceStats stats_;
+  compat::DeviceStats stats_;
   MemoryHistory history_;
   ReservedMemory reserved_{stats_, history_};
   PendingFrees pending_;

@@ -36,7 +36,7 @@ void Graph::capture_begin(c10::MempoolId_t pool, at::GraphCaptureMode mode) {
   auto undo = c10::make_scope_exit([&] { cache.release_pool(capture->pool()); });
   capture->begin();
   undo.release();
-  pinned_allocator().begin_allocate_to_pool(host_pool_, [own = capture.get()](c10::Stream user) {
+  begin_pinned_pool(host_pool_, [own = capture.get()](c10::Stream user) {
     return Stream(user).capture() == own;
   });
   capture_ = std::move(capture);
@@ -45,7 +45,7 @@ void Graph::capture_begin(c10::MempoolId_t pool, at::GraphCaptureMode mode) {
 void Graph::capture_end() {
   TORCH_CHECK(capture_ && model_ == nullptr, "capture_end() needs a capture_begin() first.");
   capture_->check_thread();
-  pinned_allocator().end_allocate_to_pool(host_pool_);
+  end_pinned_pool(host_pool_);
   auto discard = c10::make_scope_exit([this] { reset(); });
   model_ = capture_->end();
   discard.release();
@@ -77,7 +77,7 @@ void Graph::reset() {
   device.release_when_idle([&device, capture = std::exchange(capture_, {}), host_pool = host_pool_,
                             model = std::exchange(model_, nullptr)] {
     device_cache(device.index()).release_pool(capture->pool());
-    pinned_allocator().release_pool(host_pool);
+    release_pinned_pool(host_pool);
     if (model != nullptr) call(cann::aclmdlRIDestroy, model);
   });
 }

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <ATen/core/GraphImplInterface.h>
-
+#include "csrc/compat/graph_interface.h"
 #include "csrc/runtime/capture.h"
 
 namespace npu {

@@ -7,15 +7,14 @@ namespace {
 
 SegmentInfo describe(const BlockPool& pool, const Segment& segment, const char* start,
                      const char* end) {
-  SegmentInfo info;
-  info.device = pool.stream.device().index();
-  info.address = reinterpret_cast<uintptr_t>(start);
-  info.total_size = end - start;
-  info.stream = pool.stream.handle();
-  info.is_large = !pool.kind.small;
-  info.is_expandable = pool.kind.expandable;
-  info.owner_private_pool_id = pool.owner.id;
-  info.context_when_allocated = segment.traceback;
+  SegmentInfo info{.device = pool.stream.device().index(),
+                   .address = reinterpret_cast<uintptr_t>(start),
+                   .total_size = static_cast<size_t>(end - start),
+                   .stream = pool.stream.handle(),
+                   .is_large = !pool.kind.small,
+                   .is_expandable = pool.kind.expandable,
+                   .pool = pool.owner.id,
+                   .traceback = segment.traceback};
   for (const Block* block = segment.first; block != nullptr; block = block->next) {
     const ptrdiff_t size = std::min<const char*>(end, block->address + block->size) -
                            std::max<const char*>(start, block->address);
@@ -26,7 +25,7 @@ SegmentInfo describe(const BlockPool& pool, const Segment& segment, const char* 
     described.active = block->is_active();
     if (!described.active) continue;
     described.requested_size = block->requested;
-    described.context_when_allocated = block->traceback;
+    described.traceback = block->traceback;
     info.requested_size += block->requested;
     info.active_size += size;
     info.allocated_size += block->allocated ? size : 0;
@@ -48,11 +47,10 @@ void MemoryHistory::append(TraceEntry::Action action, const BlockPool& pool, con
                            size_t bytes, const Traceback& traceback) {
   if (options_.skipped_actions[action]) return;
   if (entries_.size() == options_.max_entries) entries_.pop_front();
-  entries_.emplace_back(action, pool.stream.device().index(), reinterpret_cast<uintptr_t>(address),
-                        bytes, pool.stream.handle(), pool.owner.id, 0,
-                        options_.tracebacks >= RecordContext::ALLOC ? traceback : nullptr);
-  entries_.back().time_.t_ =
-      std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  entries_.push_back({action, reinterpret_cast<uintptr_t>(address), bytes, pool.stream.handle(),
+                      pool.owner.id, now / std::chrono::microseconds(1),
+                      options_.tracebacks >= Tracebacks::kAllocations ? traceback : nullptr});
 }
 
 void describe_segments(BlockPool& pool, std::vector<SegmentInfo>& segments) {

@@ -1,6 +1,7 @@
 // What an allocator did, and from where, for PyTorch's memory viewer.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <bitset>
 #include <deque>
@@ -9,15 +10,63 @@
 
 namespace npu {
 
-using c10::CachingDeviceAllocator::RecordContext;
-using c10::CachingDeviceAllocator::SegmentInfo;
-using c10::CachingDeviceAllocator::TraceEntry;
+// Which get a traceback: none, blocks in use, also past allocations, also frees.
+enum class Tracebacks : uint8_t { kNone, kState, kAllocations, kAll };
+
+struct TraceEntry {
+  enum Action : uint8_t {
+    kAllocate,
+    kFreeRequested,
+    kFreeCompleted,
+    kSegmentAllocate,
+    kSegmentFree,
+    kSegmentMap,
+    kSegmentUnmap,
+    kSnapshot,
+    kOutOfMemory
+  };
+  static constexpr std::array<std::string_view, 9> kNames{
+      "alloc",         "free_requested", "free_completed",
+      "segment_alloc", "segment_free",   "segment_map",
+      "segment_unmap", "snapshot",       "oom"};
+
+  Action action;
+  uintptr_t address;  // for kOutOfMemory, the device's free bytes
+  size_t size;
+  void* stream;
+  c10::MempoolId_t pool;
+  int64_t microseconds;
+  Traceback traceback;
+};
+
+struct BlockInfo {
+  size_t size = 0;
+  size_t requested_size = 0;
+  bool allocated = false;
+  bool active = false;
+  Traceback traceback;
+};
+
+struct SegmentInfo {
+  DeviceIndex device;
+  uintptr_t address;
+  size_t total_size;
+  void* stream;
+  bool is_large;
+  bool is_expandable;
+  c10::MempoolId_t pool;
+  Traceback traceback;
+  size_t requested_size = 0;
+  size_t allocated_size = 0;
+  size_t active_size = 0;
+  std::vector<BlockInfo> blocks;
+};
 
 struct HistoryOptions {
   Traceback (*gather)() = nullptr;
-  RecordContext tracebacks = RecordContext::NEVER;
+  Tracebacks tracebacks = Tracebacks::kNone;
   size_t max_entries = 0;  // with 0, only blocks in use keep their tracebacks
-  std::bitset<16> skipped_actions;
+  std::bitset<TraceEntry::kNames.size()> skipped_actions;
 };
 
 struct MemorySnapshot {
@@ -31,7 +80,7 @@ class MemoryHistory {
   void configure(const HistoryOptions& options, bool clear);
 
   // Without the lock, since it may take the interpreter's.
-  Traceback traceback(RecordContext level) const {
+  Traceback traceback(Tracebacks level) const {
     return level_.load(std::memory_order_relaxed) >= level ? gather_.load()() : nullptr;
   }
 
@@ -49,7 +98,7 @@ class MemoryHistory {
               const Traceback& traceback);
 
   HistoryOptions options_;
-  std::atomic<RecordContext> level_ = RecordContext::NEVER;
+  std::atomic<Tracebacks> level_ = Tracebacks::kNone;
   std::atomic<Traceback (*)()> gather_ = nullptr;
   std::deque<TraceEntry> entries_;
 };

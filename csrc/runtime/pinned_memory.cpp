@@ -1,5 +1,6 @@
 #include "csrc/runtime/pinned_memory.h"
 
+#include "csrc/compat/host_cache.h"
 #include "csrc/runtime/allocator_settings.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/event.h"
@@ -22,7 +23,7 @@ struct Marker {
   std::optional<Event> event;
 };
 
-struct PinnedCache final : at::CachingHostAllocatorImpl<Stream, Marker> {
+struct PinnedCache final : compat::HostCache<Stream, Marker> {
   void copy_data(void* destination, const void* source, size_t bytes) const override {
     std::memcpy(destination, source, bytes);
   }
@@ -44,23 +45,6 @@ struct PinnedCache final : at::CachingHostAllocatorImpl<Stream, Marker> {
   size_t pinned_max_cached_size() const override {
     const AllocatorSettings& settings = allocator_settings();
     return settings.pinned_expandable ? 0 : settings.pinned_largest_cached;
-  }
-
-  // Torch's takes any block of the size's class, although one that was not rounded may be too
-  // small.
-  HostBlock* get_free_block(size_t bytes, BlockPool& pool) override {
-    const size_t index = size_index(bytes);
-    const std::lock_guard lock(pool.free_list_[index].mutex_);
-    auto& list = pool.free_list_[index].list_;
-    const auto found = std::find_if(list.rbegin(), list.rend(),
-                                    [&](const HostBlock* block) { return block->size_ >= bytes; });
-    if (found == list.rend()) return nullptr;
-    HostBlock* block = *found;
-    list.erase(std::next(found).base());
-    block->allocated_ = true;
-    stats_.active_bucket_stats[index].increase(1);
-    stats_.active_bytes_bucket_stats[index].increase(block->size_);
-    return block;
   }
 
   void allocate_host_memory(size_t bytes, void** address) override {
@@ -115,5 +99,13 @@ bool is_pinned(const void* address) {
 void hold_pinned(const void* address, c10::Stream stream) {
   instance.record_event(host_source::start_of(address), nullptr, stream);
 }
+
+void begin_pinned_pool(c10::MempoolId_t pool, std::function<bool(c10::Stream)> is_captured) {
+  instance.impl_->begin_allocate_to_pool(pool, std::move(is_captured));
+}
+
+void end_pinned_pool(c10::MempoolId_t pool) { instance.impl_->end_allocate_to_pool(pool); }
+
+void release_pinned_pool(c10::MempoolId_t pool) { instance.impl_->release_pool(pool); }
 
 }  // namespace npu

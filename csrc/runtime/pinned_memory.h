@@ -13,4 +13,9 @@ bool is_pinned(const void* address);
 // Keeps the block that holds the address from reuse until the stream's work so far is done.
 void hold_pinned(const void* address, c10::Stream stream);
 
+// What captured streams allocate between the first two calls is not reused until the third.
+void begin_pinned_pool(c10::MempoolId_t pool, std::function<bool(c10::Stream)> is_captured);
+void end_pinned_pool(c10::MempoolId_t pool);
+void release_pinned_pool(c10::MempoolId_t pool);
+
 }  // namespace npu

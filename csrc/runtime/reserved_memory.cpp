@@ -67,7 +67,7 @@ Block* ReservedMemory::take_from_new_segment(const Request& request, Lock& lock)
     segment = {static_cast<char*>(address), bytes, nullptr, bytes >= request.settings.max_split};
     if (segment.oversize) stats_.oversize_segments.increase(1);
     count(pool, bytes, /*added=*/true);
-    history_.add(TraceEntry::SEGMENT_ALLOC, pool, address, bytes, request.traceback);
+    history_.add(TraceEntry::kSegmentAllocate, pool, address, bytes, request.traceback);
   }
   pool.increase(stats_.segment, 1);
   segment.traceback = request.traceback;
@@ -114,7 +114,7 @@ bool ReservedMemory::map_pages(const Block& block, const Request& request) {
     if (!memory) return false;
     range.map(page, std::move(memory));
     count(*block.pool, bytes, /*added=*/true);
-    history_.add(TraceEntry::SEGMENT_MAP, *block.pool, range.address_of(page), bytes,
+    history_.add(TraceEntry::kSegmentMap, *block.pool, range.address_of(page), bytes,
                  request.traceback);
   }
   return true;
@@ -137,7 +137,7 @@ void ReservedMemory::release(Block* block, bool keep_pages) {
 
   if (segment.oversize) stats_.oversize_segments.decrease(1);
   count(pool, segment.size, /*added=*/false);
-  history_.add(TraceEntry::SEGMENT_FREE, pool, segment.address, segment.size, segment.traceback);
+  history_.add(TraceEntry::kSegmentFree, pool, segment.address, segment.size, segment.traceback);
   if (!segment.export_key.empty()) call(cann::aclrtIpcMemClose, segment.export_key.c_str());
   if (const auto& custom = pool.owner.options.allocator) {
     custom->free(segment.address, segment.size, pool.stream.device().index(), pool.stream.handle());
@@ -154,7 +154,7 @@ void ReservedMemory::unmap_pages(const Block& block, bool keep_pages) {
     auto memory = range.unmap(page);
     if (keep_pages) spare_pages_.emplace(range.page_bytes(), std::move(memory));
     count(*block.pool, range.page_bytes(), /*added=*/false);
-    history_.add(TraceEntry::SEGMENT_UNMAP, *block.pool, range.address_of(page),
+    history_.add(TraceEntry::kSegmentUnmap, *block.pool, range.address_of(page),
                  range.page_bytes());
   }
 }

@@ -22,7 +22,7 @@ class ReservedMemory {
     bool exactly = false;  // with no room to spare in a new segment
   };
 
-  ReservedMemory(c10::CachingDeviceAllocator::DeviceStats& stats, MemoryHistory& history)
+  ReservedMemory(compat::DeviceStats& stats, MemoryHistory& history)
       : stats_(stats), history_(history) {}
 
   // A block of a new segment, or null if there is no memory. May release the lock meanwhile.
@@ -51,7 +51,7 @@ class ReservedMemory {
   void unmap_pages(const Block& block, bool keep_pages);
   void count(const BlockPool& pool, size_t bytes, bool added);
 
-  c10::CachingDeviceAllocator::DeviceStats& stats_;
+  compat::DeviceStats& stats_;
   MemoryHistory& history_;
   size_t total_bytes_ = 0;
   std::multimap<size_t, std::shared_ptr<PhysicalPage>> spare_pages_;  // by size

@@ -2,8 +2,8 @@
 #include "csrc/runtime/torch_hooks.h"
 
 #include <ATen/detail/PrivateUse1HooksInterface.h>
-#include <c10/core/impl/DeviceGuardImplInterface.h>
 
+#include "csrc/compat/device_guard.h"
 #include "csrc/runtime/allocator.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/generator.h"
@@ -25,7 +25,7 @@ c10::Stream stream_with_id(DeviceIndex device, c10::StreamId id) {
   return c10::Stream(c10::Stream::UNSAFE, {kNpu, device}, id);
 }
 
-struct Guard final : c10::impl::DeviceGuardImplInterface {
+struct Guard final : compat::DeviceGuardInterface {
   c10::DeviceType type() const override { return kNpu; }
   DeviceIndex deviceCount() const noexcept override { return device_count_or_zero(); }
   c10::Device getDevice() const override { return {kNpu, current_device()}; }

@@ -10,7 +10,7 @@ Tensor by_channel(In tensor) {
   return widened(tensor).reshape({tensor.size(0), tensor.size(1), -1});
 }
 Tensor column(In vector) { return widened(vector).reshape({-1, 1}); }
-Tensor total(In tensor) { return tensor.sum({0, 2}); }
+Tensor total(In tensor) { return tensor.sum(at::IntArrayRef{0, 2}); }
 
 Tensor gain(In invstd, In weight) {
   return weight.defined() ? column(invstd) * column(weight) : column(invstd);
@@ -19,7 +19,7 @@ Tensor gain(In invstd, In weight) {
 }  // namespace
 
 KERNEL(BatchNormStats, [](In input, double eps, Out mean, Out invstd) {
-  const auto [variance, average] = at::var_mean(by_channel(input), {0, 2}, Scalar(0));
+  const auto [variance, average] = at::var_mean(by_channel(input), at::IntArrayRef{0, 2}, Scalar(0));
   store(mean, invstd, {average, (variance + eps).rsqrt_()});
 });
 

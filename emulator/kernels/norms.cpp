@@ -141,8 +141,8 @@ void group_norm_gradient(Operands& o) {
   o.store("dx",
           (weighted - weighted.mean({2, 3}, true) - unit * (weighted * unit).mean({2, 3}, true)) *
               rstd);
-  o.store("dgamma", (grad * unit).sum({0, 3}));
-  o.store("dbeta", grad.sum({0, 3}));
+  o.store("dgamma", (grad * unit).sum(at::IntArrayRef{0, 3}));
+  o.store("dbeta", grad.sum(at::IntArrayRef{0, 3}));
 }
 
 }  // namespace

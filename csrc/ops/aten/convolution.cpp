@@ -109,7 +109,7 @@ Gradients convolve_backward(In grad, In input, In weight, IntArrayRef stride, In
     if (wanted[1])
       grad_weight.copy_(
           taps.to_weight(transposed ? grad : input, transposed ? input : grad, weight.sizes()));
-    if (wanted[2]) grad_bias.copy_(grad.flatten(2).sum({0, 2}));
+    if (wanted[2]) grad_bias.copy_(grad.flatten(2).sum(at::IntArrayRef{0, 2}));
   }
   return {grad_input, grad_weight, grad_bias};
 }

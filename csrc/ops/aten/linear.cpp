@@ -6,6 +6,7 @@
 #include <torch/csrc/autograd/generated/Functions.h>
 
 #include "csrc/cann/aclnn/matmul.h"
+#include "csrc/compat/autograd_node.h"
 #include "csrc/ops/alias.h"
 #include "csrc/ops/fractal.h"
 #include "csrc/ops/plain_tensor.h"
@@ -66,7 +67,7 @@ Tensor apply_linear(In input, In weight, MaybeIn bias) {
     try {
       Tensor out = project(input, weight, bias);
       if (!tracked) return out;
-      const auto node = c10::make_intrusive<autograd::generated::LinearBackward0>();
+      const auto node = compat::make_node<autograd::generated::LinearBackward0>();
       node->set_next_edges(autograd::collect_next_edges(input, weight, bias));
       node->input_ = autograd::SavedVariable(input, /*is_output=*/false);
       node->weight_ = autograd::SavedVariable(weight, /*is_output=*/false);

@@ -94,7 +94,7 @@ Results masked_convolution_backward(Arguments& a) {
   grad_weight.zero_();
   layer.for_each_tap([&](int64_t tap, const auto& read, const auto& written) {
     read(sum).addcmul_(written(grad), weight[tap]);
-    grad_weight[tap].copy_((written(grad) * read(layer.input)).sum({0, 1}));
+    grad_weight[tap].copy_((written(grad) * read(layer.input)).sum(at::IntArrayRef{0, 1}));
   });
   return {grad_input.copy_(sum), grad_weight};
 }

@@ -6,19 +6,18 @@ from typing import Any
 
 import torch
 
+from torch_npu._compat import config_entry
+
 
 def add_inductor_options() -> None:
     """torch.compile refuses an option that Inductor's own configuration lacks."""
-    from torch.utils._config_module import _Config, _ConfigEntry
-
     defaults = {
         "npu_backend": "",  # as TORCHINDUCTOR_NPU_BACKEND says
         "npu_fallback_list": "",  # as NPU_INDUCTOR_FALLBACK_LIST says
         "enable_shape_handling": False,
     }
     for name, default in defaults.items():
-        entry = _ConfigEntry(_Config(default=default), name)
-        sys.modules["torch._inductor.config"]._config[name] = entry
+        sys.modules["torch._inductor.config"]._config[name] = config_entry(name, default)
 
 
 def route_inductor() -> None:

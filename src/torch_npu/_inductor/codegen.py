@@ -9,6 +9,7 @@ from torch._inductor.codegen.cpu_device_op_overrides import CpuDeviceOpOverrides
 from torch._inductor.custom_graph_pass import CustomGraphModulePass
 from torch._inductor.virtualized import V
 
+from torch_npu._compat import schedules_on_streams
 from torch_npu import _C
 from torch_npu._compiler.backends import fingerprint
 from torch_npu._inductor import accuracy
@@ -23,7 +24,7 @@ class Scheduling(cpp.CppScheduling):
     def codegen_node(self, node: Any) -> None:
         super().codegen_node(node)
         # A kernel otherwise takes in the nodes after it.
-        if accuracy.is_checking() or self.scheduler._has_multi_stream_nodes():  # type: ignore[union-attr]
+        if accuracy.is_checking() or schedules_on_streams(self.scheduler):
             self.flush()
 
     def flush(self) -> None:

@@ -1,0 +1,35 @@
+// What torch.accelerator.Graph asks of a back end. Older releases have no such class, so there
+// these declarations serve NPUGraph alone.
+#pragma once
+
+#if __has_include(<ATen/core/GraphImplInterface.h>)
+#include <ATen/core/GraphImplInterface.h>
+#else
+#include <c10/core/Allocator.h>
+
+#include <string>
+
+namespace at {
+
+enum class GraphCaptureMode : int8_t { Default, Global, ThreadLocal, Relaxed };
+
+struct GraphImplArgs {
+  bool keep_graph = false;
+};
+
+struct GraphImplInterface {
+  virtual ~GraphImplInterface() = default;
+  virtual void capture_begin(c10::MempoolId_t pool, GraphCaptureMode mode) = 0;
+  virtual void capture_end() = 0;
+  virtual void instantiate() = 0;
+  virtual void enable_debug_mode() = 0;
+  virtual void replay() = 0;
+  virtual void reset() = 0;
+  virtual c10::MempoolId_t pool() const = 0;
+  virtual void debug_dump(const std::string& path) = 0;
+};
+
+}  // namespace at
+
+#define REGISTER_GRAPH_IMPL(key, impl)
+#endif

@@ -1,0 +1,17 @@
+"""What differs between releases of torch."""
+
+import inspect
+from typing import Any
+
+
+def config_entry(name: str, default: object) -> Any:
+    from torch.utils._config_module import _Config, _ConfigEntry
+
+    entry: Any = _ConfigEntry
+    is_named = "name" in inspect.signature(entry).parameters
+    return entry(_Config(default=default), *([name] if is_named else []))
+
+
+def schedules_on_streams(scheduler: Any) -> bool:
+    """Older releases of Inductor know only one stream."""
+    return hasattr(scheduler, "_has_multi_stream_nodes") and scheduler._has_multi_stream_nodes()

@@ -1,0 +1,111 @@
+"""Build torch_npu for other releases of torch and Python, and run a smoke test under each.
+
+    python tools/matrix.py [2.10 ...] [path/to/python ...]
+
+A release gets an environment of conda-forge's, made with micromamba. A path is an interpreter that
+has its torch already; torch_npu and the test tools are installed into it.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+FOLDER = ROOT / "build/matrix"
+PYTHON_FOR_TORCH = {"2.10": "3.10", "2.12": "3.12", "2.14": "3.13"}
+TOOLS = (
+    "scikit-build-core>=1.2",
+    "cmake",
+    "ninja",
+    "expecttest",
+    "numpy",
+    "pytest",
+    "pytest-timeout",
+)
+SMOKE_TESTS = """
+    attention compile_replay copies graphs inductor lazy_fusion memory memory_tools profiler random
+    streams training transfer_to_npu
+""".split()  # noqa: SIM905
+USE_STABLE_EXTENSION = """
+import sys, torch
+x = torch.arange(6.0).view(2, 3)
+on_device = x.npu()
+torch.ops.load_library(sys.argv[1])
+assert torch.equal(torch.ops.stable_example.roll(on_device, 2).cpu(), x.roll(2))
+"""
+
+
+def run(*command: str | Path, folder: Path = ROOT) -> bool:
+    path = os.pathsep.join([str(Path(command[0]).parent), os.environ["PATH"]])
+    return subprocess.run(command, cwd=folder, env=os.environ | {"PATH": path}).returncode == 0
+
+
+def build_stable_extension() -> Path:
+    """One binary, from this interpreter's torch, has to serve all the others."""
+    folder = shutil.copytree(
+        ROOT / "examples/extensions", FOLDER / "extensions", dirs_exist_ok=True
+    )
+    if not run(sys.executable, "setup.py", "--quiet", "build_ext", "--inplace", folder=folder):
+        sys.exit("The example extensions do not build.")
+    return folder / "stable.so"
+
+
+def interpreter(choice: str) -> Path:
+    if choice not in PYTHON_FOR_TORCH:
+        if not Path(choice).is_file():
+            sys.exit(
+                f"{choice} is neither an interpreter nor one of {', '.join(PYTHON_FOR_TORCH)}."
+            )
+        return Path(choice).absolute()
+    prefix = FOLDER / choice
+    if not (prefix / "bin/python").exists():
+        micromamba = shutil.which("micromamba") or sys.exit(
+            "Install micromamba, or name an interpreter."
+        )
+        packages = (
+            f"python={PYTHON_FOR_TORCH[choice]}",
+            f"pytorch-cpu={choice}",
+            "pybind11",
+            "pip",
+        )
+        if not run(
+            micromamba, "create", "--yes", "--quiet", "-p", prefix, "-c", "conda-forge", *packages
+        ):
+            sys.exit(f"The environment for torch {choice} could not be made.")
+    return prefix / "bin/python"
+
+
+def outcome(python: Path, stable_extension: Path) -> str:
+    install = (python, "-m", "pip", "install", "--quiet")
+    # Not optimizing halves the time, and changes nothing that depends on torch's release.
+    options = (f"-Cbuild-dir={python.parents[1]}/torch_npu_build", "-Ccmake.build-type=None")
+    steps = {
+        "installing the tools": (*install, *TOOLS),
+        "the build": (*install, "--no-build-isolation", "--no-deps", *options, ROOT),
+        "the Stable ABI extension": (python, "-c", USE_STABLE_EXTENSION, stable_extension),
+        "the tests": (
+            python,
+            "-m",
+            "pytest",
+            "-q",
+            *(f"tests/test_{name}.py" for name in SMOKE_TESTS),
+        ),
+    }
+    return next(
+        (f"failed in {step}" for step, command in steps.items() if not run(*command)), "passed"
+    )
+
+
+def main() -> None:
+    pythons = {choice: interpreter(choice) for choice in sys.argv[1:] or PYTHON_FOR_TORCH}
+    stable_extension = build_stable_extension()
+    outcomes = {choice: outcome(python, stable_extension) for choice, python in pythons.items()}
+    for choice, result in outcomes.items():
+        print(f"{choice}: {result}")
+    sys.exit(set(outcomes.values()) != {"passed"})
+
+
+if __name__ == "__main__":
+    main()
