@@ -9,7 +9,7 @@ SOURCES := CMakeLists.txt pyproject.toml \
   $(shell find cmake csrc emulator include -name __pycache__ -prune -o -print)
 CXX_FILES := $(shell find csrc emulator examples include tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: build demo test test-cpp operators bench vendor-check vendor-bench lint format clean
+.PHONY: build demo test test-cpp matrix operators settings constraints bench vendor-check vendor-bench lint format clean
 
 build: $(VENV)/.built
 
@@ -29,8 +29,21 @@ test-cpp: $(VENV)/.installed
 	  ctest --test-dir $$folder --output-on-failure; \
 	done
 
+# TORCH names some of the releases, or interpreters that have a torch.
+matrix: build
+	$(BIN)/python tools/matrix.py $(TORCH)
+
 operators: build
 	$(BIN)/python tools/operator_table.py
+
+settings:
+	$(PYTHON) tools/settings_table.py
+
+# Torch pins its own GPU libraries. Python 3.10 is too old for many of these releases.
+constraints: $(VENV)/.linters
+	echo '# The versions that `make` installs. `make constraints` writes this file.' > constraints.txt
+	$(BIN)/python -m pip list --format=freeze | grep -vE '^(pip=|torch.npu|nvidia|cuda|triton)' | \
+	  sed 's/+.*//; s/$$/ ; python_version >= "3.11"/' >> constraints.txt
 
 bench: build
 	$(BIN)/python benchmarks/against_cpu.py
@@ -62,11 +75,11 @@ clean:
 
 $(VENV)/.installed: requirements-dev.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -r $<
+	$(BIN)/python -m pip install --quiet -r $< -c constraints.txt
 	touch $@
 
 $(VENV)/.linters: requirements-lint.txt $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet -r $<
+	$(BIN)/python -m pip install --quiet -r $< -c constraints.txt
 	touch $@
 
 $(VENV)/.built: $(VENV)/.installed $(SOURCES)

@@ -2,28 +2,15 @@
 
 import gc
 import pickle
-import subprocess
 import threading
 
 import pytest
 import torch
+from custom_allocator import build_allocator
 from support import keep_busy
 from torch.cuda import _memory_viz
 
 import torch_npu
-
-ALLOCATOR = """
-#include <stddef.h>
-int aclrtMalloc(void**, size_t, int);
-int aclrtFree(void*);
-int live;
-void* take(size_t size, int device, void* stream) {
-  void* address = NULL;
-  live += aclrtMalloc(&address, size, 0) == 0;
-  return address;
-}
-void give(void* address, size_t size, int device, void* stream) { live -= aclrtFree(address) == 0; }
-"""
 
 
 def block(size):
@@ -60,15 +47,13 @@ def test_a_pool_may_refuse_to_split_and_lend_to_others(request):
 
 
 def test_a_custom_allocator_serves_a_pool_or_every_tensor(run_python, tmp_path):
-    folder = f"{torch_npu._C.cann_home()}/lib64"
-    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "custom.so"]
-    subprocess.run([*command, f"-L{folder}", "-lascendcl"], input=ALLOCATOR, text=True, check=True)
+    build_allocator(tmp_path)
     run_python(
         """
         import ctypes
 
-        custom = torch.npu.NPUPluggableAllocator("./custom.so", "take", "give")
-        live = ctypes.c_int.in_dll(ctypes.CDLL("./custom.so"), "live")
+        custom = torch.npu.NPUPluggableAllocator("./allocator.so", "my_malloc", "my_free")
+        live = ctypes.c_int.in_dll(ctypes.CDLL("./allocator.so"), "live")
         torch.npu.change_current_allocator(custom)
         x = torch.zeros(100, device="npu")
         assert live.value == 1 and torch.npu.get_allocator_backend() == "pluggable"
