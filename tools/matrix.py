@@ -23,6 +23,7 @@ TOOLS = (
     "numpy",
     "pytest",
     "pytest-timeout",
+    "transformers>=5",
 )
 SMOKE_TESTS = """
     attention compile_replay copies graphs inductor lazy_fusion memory memory_tools profiler random
@@ -81,7 +82,7 @@ def outcome(python: Path, stable_extension: Path) -> str:
     install = (python, "-m", "pip", "install", "--quiet")
     # Not optimizing halves the time, and changes nothing that depends on torch's release.
     options = (f"-Cbuild-dir={python.parents[1]}/torch_npu_build", "-Ccmake.build-type=None")
-    steps = {
+    steps: dict[str, tuple[str | Path, ...]] = {
         "installing the tools": (*install, *TOOLS),
         "the build": (*install, "--no-build-isolation", "--no-deps", *options, ROOT),
         "the Stable ABI extension": (python, "-c", USE_STABLE_EXTENSION, stable_extension),

@@ -19,7 +19,8 @@ Tensor gain(In invstd, In weight) {
 }  // namespace
 
 KERNEL(BatchNormStats, [](In input, double eps, Out mean, Out invstd) {
-  const auto [variance, average] = at::var_mean(by_channel(input), at::IntArrayRef{0, 2}, Scalar(0));
+  const auto [variance, average] =
+      at::var_mean(by_channel(input), at::IntArrayRef{0, 2}, Scalar(0));
   store(mean, invstd, {average, (variance + eps).rsqrt_()});
 });
 

@@ -9,8 +9,8 @@ from torch._inductor.codegen.cpu_device_op_overrides import CpuDeviceOpOverrides
 from torch._inductor.custom_graph_pass import CustomGraphModulePass
 from torch._inductor.virtualized import V
 
-from torch_npu._compat import schedules_on_streams
 from torch_npu import _C
+from torch_npu._compat import schedules_on_streams
 from torch_npu._compiler.backends import fingerprint
 from torch_npu._inductor import accuracy
 
