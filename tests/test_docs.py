@@ -50,7 +50,8 @@ def test_the_python_samples_run(page, run_python, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_links_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose):
         target = page.parent / name if name else page
         assert target.exists()
         if anchor:
