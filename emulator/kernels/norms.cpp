@@ -77,7 +77,7 @@ Tensor normalized_with_beta(Operands& o) {
   rms_norm(x, o.tensor("x2"), gamma.dim() == 2 ? gamma.squeeze(0) : gamma, o.real("epsilon"), y,
            o.has("x2") ? o.tensor("xOut") : Tensor());
   o.store("rmsNorm", y);
-  return y.add_(or_else(o.numbers("beta"), 0));
+  return y.add_(or_else(o.numbers("beta"), 0).squeeze(0));  // [1, H] suits an x of [H] too
 }
 
 void add_rms_norm_quant(Operands& o) {

@@ -139,11 +139,15 @@ SCALED = {
 }
 
 
+ONE_ROW = {"x": SCALED["x"][0], "gamma": SCALED["gamma"][None], "beta": SCALED["beta"][None]}
+
+
 @case("npu_rms_norm_quant", ON_950, **SCALED, dst_dtype=torch_npu.hifloat8)
 @case("npu_rms_norm_quant", **SCALED, dst_dtype=torch.quint4x2)
 @case("npu_rms_norm_quant", **SCALED, epsilon=0.1)
+@case("npu_rms_norm_quant", **SCALED | ONE_ROW)
 def rms_norm_quant(x, gamma, beta, scale, offset, epsilon=1e-6, dst_dtype=None):
-    y = (normalized(x, gamma, epsilon)[0] + beta) * scale + offset
+    y = (normalized(x, gamma.flatten(), epsilon)[0] + beta.flatten()) * scale + offset
     if dst_dtype == torch.quint4x2:
         return Coded(y.clamp(-8, 7), "int4")
     return Coded(y, "hifloat8") if dst_dtype else y.clamp(-128, 127)
