@@ -23,6 +23,7 @@ TOOLS = (
     "numpy",
     "pytest",
     "pytest-timeout",
+    "scipy",
     "transformers>=5",
 )
 SMOKE_TESTS = """
