@@ -53,18 +53,22 @@ struct FromDispatcher {
   static T convert(T value) { return value; }
 };
 
-template <class Reference, class T>
-struct OptionalFromDispatcher {
-  using Type = const std::optional<T>&;
-  static Reference convert(Type value) { return value ? Reference(*value) : Reference(); }
+template <>
+struct FromDispatcher<at::OptionalScalarRef> {
+  using Type = const std::optional<Scalar>&;
+  static at::OptionalScalarRef convert(Type value) {
+    return value ? at::OptionalScalarRef(*value) : at::OptionalScalarRef();
+  }
 };
 
 template <>
-struct FromDispatcher<at::OptionalScalarRef>
-    : OptionalFromDispatcher<at::OptionalScalarRef, Scalar> {};
-template <>
-struct FromDispatcher<at::OptionalTensorRef>
-    : OptionalFromDispatcher<at::OptionalTensorRef, Tensor> {};
+struct FromDispatcher<at::OptionalTensorRef> {
+  using Type = const std::optional<Tensor>&;
+  // Autograd passes an undefined tensor for one that was left out.
+  static at::OptionalTensorRef convert(Type value) {
+    return value && value->defined() ? at::OptionalTensorRef(*value) : at::OptionalTensorRef();
+  }
+};
 
 template <class Meta, class Compute, class Indices, class... Parameters>
 struct Forms;
