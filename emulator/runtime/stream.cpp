@@ -95,7 +95,10 @@ uint64_t Stream::submit(Task* task, bool is_operator) {
   const SpinGuard guard(submitting_);
   if (tail_ == room_until_) [[unlikely]] {
     if (!has_worker_) {
-      std::thread([this] { work(); }).detach();
+      std::thread worker([this] { work(); });
+      // Named from here, or it would pass for its parent until it first runs.
+      pthread_setname_np(worker.native_handle(), "npu-emu-stream");
+      worker.detach();
       has_worker_ = true;
     }
     if (tail_ > kCapacity / 2) finished_.wait_for(tail_ - kCapacity / 2);
@@ -108,7 +111,6 @@ uint64_t Stream::submit(Task* task, bool is_operator) {
 }
 
 void Stream::work() {
-  pthread_setname_np(pthread_self(), "npu-emu-stream");
   sched_setaffinity(0, sizeof(cores_at_load), &cores_at_load);
   for (;;) {
     submitted_.wait_for(finished_.value() + 1);
