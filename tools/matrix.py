@@ -14,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "build/matrix"
-PYTHON_FOR_TORCH = {"2.10": "3.10", "2.12": "3.12", "2.14": "3.13"}
+PYTHON_FOR_TORCH = {"2.10": "3.10", "2.12": "3.11", "2.14": "3.13"}
 TOOLS = (
     "scikit-build-core>=1.2",
     "cmake",

@@ -18,11 +18,7 @@ void check_status(int status, const char* what) {
 
 NPUStream::NPUStream(c10::Stream stream) : stream_(npu::Stream(stream)) {}
 
-aclrtStream NPUStream::stream(bool /*need_empty*/) const {
-  const npu::Stream ours(stream_);
-  ours.flush();
-  return ours.handle();
-}
+aclrtStream NPUStream::stream(bool /*need_empty*/) const { return npu::native_handle(stream_); }
 
 NPUStream getCurrentNPUStream(c10::DeviceIndex device) {
   return NPUStream(npu::Stream::current(device));

@@ -68,6 +68,12 @@ void bind_stream_functions(py::module_& module) {
   module.def("stream_handle", wrapped_with_gil([](c10::Stream stream) {
                return std::bit_cast<uintptr_t>(Stream(stream).handle());
              }));
+  // Older releases of torch.Stream lack these two.
+  module.def("stream_native_handle", wrapped([](c10::Stream stream) {
+               return std::bit_cast<uintptr_t>(native_handle(stream));
+             }));
+  module.def("stream_is_capturing",
+             wrapped_with_gil([](c10::Stream stream) { return is_capturing(stream); }));
   module.def("launch_host_function",
              wrapped_with_gil([](c10::Stream stream, py::function function) {
                auto call_back = for_other_threads(std::move(function));

@@ -23,6 +23,17 @@ const char* name_of(aclrtMemcpyKind kind) {
 
 }  // namespace
 
+aclrtStream native_handle(c10::Stream stream) {
+  const Stream ours(stream);
+  ours.flush();
+  return ours.handle();
+}
+
+bool is_capturing(c10::Stream stream) {
+  const Device* device = Device::if_open(stream.device_index());
+  return device != nullptr && device->is_capturing() && Stream(stream).capture() != nullptr;
+}
+
 c10::StreamId current_stream_id(DeviceIndex device) { return current_ids[device]; }
 
 void set_current_stream(c10::Stream stream) {

@@ -73,7 +73,11 @@ class Stream {
   StreamState* state_;
 };
 
-// These two make no context.
+// Whoever takes the handle launches past the task queue, so that is emptied first.
+aclrtStream native_handle(c10::Stream stream);
+
+// These three make no context.
+bool is_capturing(c10::Stream stream);
 c10::StreamId current_stream_id(DeviceIndex device);
 void set_current_stream(c10::Stream stream);
 

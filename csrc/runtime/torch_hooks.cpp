@@ -78,18 +78,10 @@ struct Guard final : compat::DeviceGuardInterface {
     return previous;
   }
 
-  // Whoever takes the handle launches past the task queue, so that is emptied first.
-  void* getStreamNativeHandle(const c10::Stream stream) const override {
-    const Stream ours(stream);
-    ours.flush();
-    return ours.handle();
-  }
+  void* getStreamNativeHandle(c10::Stream stream) const override { return native_handle(stream); }
 
   bool queryStream(const c10::Stream& stream) const override { return Stream(stream).is_idle(); }
-  bool isStreamCapturing(const c10::Stream& stream) const override {
-    const Device* device = Device::if_open(stream.device_index());
-    return device != nullptr && device->is_capturing() && Stream(stream).capture() != nullptr;
-  }
+  bool isStreamCapturing(const c10::Stream& stream) const override { return is_capturing(stream); }
   void synchronizeStream(const c10::Stream& stream) const override { Stream(stream).synchronize(); }
   void synchronizeDevice(const DeviceIndex index) const override {
     Device::get(index).synchronize();

@@ -15,3 +15,15 @@ def config_entry(name: str, default: object) -> Any:
 def schedules_on_streams(scheduler: Any) -> bool:
     """Older releases of Inductor know only one stream."""
     return hasattr(scheduler, "_has_multi_stream_nodes") and scheduler._has_multi_stream_nodes()
+
+
+def known_settings(config: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    """Leave out those that turn off a feature which this release lacks."""
+    return {name: value for name, value in settings.items() if hasattr(config, name)}
+
+
+def fake_tensor_updater(module: Any) -> Any:
+    from torch._inductor.fx_utils import FakeTensorUpdater
+
+    updater: Any = FakeTensorUpdater
+    return updater(module.graph if "graph" in inspect.signature(updater).parameters else module)

@@ -10,7 +10,6 @@ import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._inductor.fx_passes import post_grad
 from torch._inductor.fx_passes.reinplace import reinplace_inplaceable_ops
-from torch._inductor.fx_utils import FakeTensorUpdater
 from torch._inductor.output_code import OutputCode
 from torch._inductor.pattern_matcher import PatternMatcherPass
 from torch._inductor.virtualized import V
@@ -18,6 +17,7 @@ from torch.fx import GraphModule
 from torch.fx.graph_module import _format_import_block, _forward_from_src
 from torch.package import sys_importer
 
+from torch_npu._compat import fake_tensor_updater
 from torch_npu._compiler import rewrites, scopes
 from torch_npu._compiler.dumps import DumpingInterpreter
 from torch_npu._compiler.options import Options
@@ -48,7 +48,7 @@ class _Source:
 
 def _optimize(module: GraphModule, inputs: Sequence[Any], options: Options) -> None:
     graph = module.graph
-    updater = FakeTensorUpdater(module)
+    updater = fake_tensor_updater(module)
     if options.post_grad_custom_pre_pass:
         options.post_grad_custom_pre_pass(module, inputs, options)
     if options.pattern_fusion_pass:
@@ -63,7 +63,7 @@ def _optimize(module: GraphModule, inputs: Sequence[Any], options: Options) -> N
         options.post_grad_custom_post_pass(module, inputs, options)
     # From here on the graph is no longer functional.
     if options.inplace_pass and options.input_inplace_pass:
-        reinplace_inplaceable_ops(FakeTensorUpdater(module), graph)
+        reinplace_inplaceable_ops(fake_tensor_updater(module), graph)
     post_grad.decompose_auto_functionalized(graph)
 
 

@@ -15,6 +15,7 @@ from torch._inductor.utils import BoxedBool
 from torch.fx import GraphModule
 
 from torch_npu import _C, _settings
+from torch_npu._compat import known_settings
 from torch_npu._compiler import backends, scopes
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.replay import Replayer
@@ -138,7 +139,8 @@ def compile_for_npu(
         return backends.compile_graph(module, inputs, options)
 
     _spell_out_flex_attention(module)
-    patches = {**_AS_FOR_THE_CPU, "triton.cudagraphs": False, "npu_fallback_list": listed}
+    patches = known_settings(config, _AS_FOR_THE_CPU)
+    patches |= {"triton.cudagraphs": False, "npu_fallback_list": listed}
     if accuracy.is_checking():
         patches |= {"fx_graph_cache": False, "fallback_random": True, "inplace_buffers": False}
     if listed:

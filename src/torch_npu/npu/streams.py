@@ -46,7 +46,12 @@ class Stream(torch.Stream):
     @property
     def npu_stream(self) -> int:
         """CANN's handle. All work queued so far has reached CANN when this returns."""
-        return int(self.native_handle)  # type: ignore[attr-defined]
+        return _C.stream_native_handle(self)
+
+    native_handle = npu_stream
+
+    def is_capturing(self) -> bool:
+        return _C.stream_is_capturing(self)
 
     def record_event(self, event: torch.Event | None = None) -> torch.Event:
         event = event or Event()
@@ -172,7 +177,7 @@ def stream(stream: torch.Stream | None) -> StreamContext:
 
 
 def is_current_stream_capturing() -> bool:
-    return _C.is_initialized() and bool(current_stream().is_capturing())
+    return _C.is_initialized() and current_stream().is_capturing()
 
 
 def set_sync_debug_mode(debug_mode: int | str) -> None:
