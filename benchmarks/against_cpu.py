@@ -22,7 +22,23 @@ COMPARISONS = [
     ("1024x1024 mm, float32", "mm", "mm"),
     ("Llama step, float32", "llama_float32", "llama_float32"),
     ("Llama step, bfloat16 (CPU: float32)", "llama_bfloat16", "llama_float32"),
+    ("ResNet step, float32", "resnet_float32", "resnet_float32"),
+    ("ResNet step, bfloat16 (CPU: float32)", "resnet_bfloat16", "resnet_float32"),
+    ("Greedy decoding, float32", "decoding_float32", "decoding_float32"),
+    ("Greedy decoding, bfloat16", "decoding_bfloat16", "decoding_bfloat16"),
 ]
+PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def training_step(model: torch.nn.Module, **batch: torch.Tensor) -> Callable[[], None]:
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def step() -> None:
+        model(**batch).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
 
 
 def llama_step(device: str, dtype: torch.dtype) -> Callable[[], None]:
@@ -37,15 +53,32 @@ def llama_step(device: str, dtype: torch.dtype) -> Callable[[], None]:
         num_attention_heads=8,
     )
     model = hf.LlamaForCausalLM(config).to(device, dtype)
-    optimizer = torch.optim.AdamW(model.parameters())
     tokens = torch.randint(config.vocab_size, (4, 256), device=device)
+    return training_step(model, input_ids=tokens, labels=tokens)
 
-    def step() -> None:
-        model(input_ids=tokens, labels=tokens).loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
 
-    return step
+def resnet_step(device: str, dtype: torch.dtype) -> Callable[[], None]:
+    """Return a training step of ResNet-18 on 8 images of 224x224."""
+    import transformers as hf
+
+    config = hf.ResNetConfig(
+        layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512], num_labels=1000
+    )
+    return training_step(
+        hf.ResNetForImageClassification(config).to(device, dtype),
+        pixel_values=torch.randn(8, 3, 224, 224, device=device, dtype=dtype),
+        labels=torch.randint(config.num_labels, (8,), device=device),
+    )
+
+
+def decoding(device: str, dtype: torch.dtype) -> Callable[[], object]:
+    """Return the generation of 32 tokens by a pretrained model."""
+    import transformers as hf
+
+    hf.logging.disable_progress_bar()
+    model = hf.AutoModelForCausalLM.from_pretrained(PRETRAINED, dtype=dtype).to(device)
+    prompt = hf.AutoTokenizer.from_pretrained(PRETRAINED)("Once upon a time", return_tensors="pt")
+    return lambda: model.generate(**prompt.to(device), min_new_tokens=32, max_new_tokens=32)
 
 
 def make_workload(name: str, device: str) -> tuple[Callable[[], object], int]:
@@ -56,7 +89,9 @@ def make_workload(name: str, device: str) -> tuple[Callable[[], object], int]:
     if name == "mm":
         a = torch.randn(1024, 1024, device=device)
         return lambda: a @ a, 10
-    return llama_step(device, getattr(torch, name.removeprefix("llama_"))), 1
+    model, dtype = name.split("_")
+    make = {"llama": llama_step, "resnet": resnet_step, "decoding": decoding}[model]
+    return make(device, getattr(torch, dtype)), 1
 
 
 def measure(device: str, names: list[str]) -> dict[str, list[float]]:
@@ -67,8 +102,8 @@ def measure(device: str, names: list[str]) -> dict[str, list[float]]:
         torch.get_device_module(device).synchronize()
         return (time.perf_counter() - start) / calls
 
-    workloads = {name: make_workload(name, device) for name in names}
-    return {name: [sample(*work) for _ in range(5)][2:] for name, work in workloads.items()}
+    workloads = ((name, make_workload(name, device)) for name in names)
+    return {name: [sample(*work) for _ in range(5)][2:] for name, work in workloads}
 
 
 def in_process(device: str, *arguments: str) -> str:
