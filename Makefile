@@ -1,5 +1,6 @@
 # Each target creates .venv, builds what is stale, and runs.
 PYTHON ?= python3
+WORKERS ?= 2
 VENV := .venv
 VENDOR := .venv-vendor
 BIN := $(abspath $(VENV))/bin
@@ -16,8 +17,9 @@ build: $(VENV)/.built
 demo: build
 	$(BIN)/python examples/quick_start.py
 
+# Idle OpenMP threads would spin on the other worker's core.
 test: build
-	$(BIN)/python -m pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest --numprocesses=$(WORKERS) --dist=loadfile
 
 # Needs GoogleTest from the system.
 test-cpp: $(VENV)/.installed
@@ -48,6 +50,7 @@ constraints: $(VENV)/.linters
 bench: build
 	$(BIN)/python benchmarks/against_cpu.py
 	$(BIN)/python benchmarks/runtime.py
+	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/fused.py
 	$(BIN)/python benchmarks/compiled.py
 	$(BIN)/torchrun --standalone --local-addr=127.0.0.1 --nproc-per-node=2 benchmarks/collectives.py
