@@ -75,16 +75,19 @@ char* translate(const aclOpExecutor& call, size_t position, const View& view) {
 // A waiting thread may run a task, and the kernel must not see its modes, autograd or profiler.
 class Isolation {
  public:
-  Isolation()
+  explicit Isolation(bool light)
       : keys_(c10::default_included_set - c10::DispatchKeySet(c10::DispatchKey::ADInplaceOrView),
               c10::default_excluded_set | c10::autograd_dispatch_keyset_with_ADInplaceOrView),
         debug_info_(c10::ThreadLocalDebugInfo::current()
                         ? std::make_shared<c10::ThreadLocalDebugInfo>()
-                        : nullptr) {}
+                        : nullptr) {
+    // This guard costs as much as a small kernel. A profiler may start during a large one.
+    if (!light || at::hasCallbacks()) profiler_.emplace();
+  }
 
  private:
   c10::impl::ForceDispatchKeyGuard keys_;
-  at::DisableRecordFunctionGuard profiler_;
+  std::optional<at::DisableRecordFunctionGuard> profiler_;
   c10::DebugInfoGuard debug_info_;
 };
 
@@ -109,7 +112,7 @@ class ThreadCount {
 class Frame {
  public:
   void compute(const aclOpExecutor& call) {
-    const Isolation isolation;
+    const Isolation isolation(call.light);
     const ThreadCount threads(/*many=*/!call.light && operator_settings().kernels);
     bind(call);
     call.op->kernel.compute(values_.data());

@@ -113,10 +113,16 @@ uint64_t Stream::submit(Task* task, bool is_operator) {
 void Stream::work() {
   sched_setaffinity(0, sizeof(cores_at_load), &cores_at_load);
   for (;;) {
+    const bool was_idle = reached(end());
     submitted_.wait_for(finished_.value() + 1);
-    const std::lock_guard lock(running_);
-    delay(/*was_idle=*/true);
-    while (!reached(end())) run_tasks(end(), /*light_only=*/false);
+    std::unique_lock lock(running_);
+    delay(was_idle);
+    run_tasks(end(), /*light_only=*/false);
+    // Taking small tasks one by one fights the host for their cache lines, so let some pile up.
+    if (light_in_a_row_ >= 64 && !jitter_ && end() - finished_.value() < 64) {
+      lock.unlock();
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+    }
   }
 }
 
@@ -125,6 +131,7 @@ bool Stream::run_tasks(uint64_t last, bool light_only) {
   for (uint64_t position = finished_.value(); position < last;) {
     Task& task = *ring_[position % kCapacity];
     if (light_only && !task.light) return false;
+    light_in_a_row_ = task.light ? light_in_a_row_ + 1 : 0;
     run(task, ++position);
     task.release();
     finished_.advance_to(position);

@@ -115,6 +115,7 @@ class Stream {
 
   Progress finished_;
   std::mutex running_;
+  uint64_t light_in_a_row_ = 0;
   std::optional<std::mt19937_64> jitter_;
 
   std::mutex fault_mutex_;
