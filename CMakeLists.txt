@@ -37,12 +37,7 @@ if(TORCH_NPU_SANITIZER)
   target_link_options(project_options INTERFACE -fsanitize=${TORCH_NPU_SANITIZER})
 endif()
 
-# For the few files of the launch path; the operators would only make the link slow.
-include(CheckIPOSupported)
-check_ipo_supported(RESULT HAS_LTO)
-function(optimize_across_files)
-  set_target_properties(${ARGN} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${HAS_LTO})
-endfunction()
+include(cmake/optimization.cmake)
 
 if(TORCH_NPU_WITH_TORCH)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)

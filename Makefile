@@ -5,14 +5,24 @@ VENV := .venv
 VENDOR := .venv-vendor
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
+INSTALL := $(BIN)/python -m pip install --no-build-isolation --no-deps --editable .
 
 SOURCES := CMakeLists.txt pyproject.toml \
   $(shell find cmake csrc emulator include -name __pycache__ -prune -o -print)
 CXX_FILES := $(shell find csrc emulator examples include tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: build demo test test-cpp matrix operators settings constraints bench vendor-check vendor-bench lint format clean
+.PHONY: build pgo demo test test-cpp matrix operators settings constraints bench vendor-check vendor-bench lint format clean
 
 build: $(VENV)/.built
+
+# The next change of a source returns to the ordinary build.
+pgo: build
+	rm -rf $(VENV)/.built build/cp*/profiles
+	$(INSTALL) -Ccmake.define.TORCH_NPU_PGO=generate
+	$(BIN)/python examples/quick_start.py --checkpoint build/digits.pt
+	TASK_QUEUE_ENABLE=1 $(BIN)/python examples/serve_llm.py
+	$(INSTALL) -Ccmake.define.TORCH_NPU_PGO=use
+	touch $(VENV)/.built
 
 demo: build
 	$(BIN)/python examples/quick_start.py
@@ -87,7 +97,7 @@ $(VENV)/.linters: requirements-lint.txt $(VENV)/.installed
 
 $(VENV)/.built: $(VENV)/.installed $(SOURCES)
 	@echo "Building torch_npu. The first build takes several minutes."
-	$(BIN)/python -m pip install --no-build-isolation --no-deps --editable .
+	$(INSTALL)
 	touch $@
 
 # The vendor's wheel refuses to load beside a CUDA build of torch.

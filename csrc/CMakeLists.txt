@@ -25,7 +25,7 @@ file(GLOB LAUNCH_SOURCES CONFIGURE_DEPENDS ops/*.cpp)
 add_library(torch_npu SHARED ${LAUNCH_SOURCES})
 set_target_properties(torch_npu PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_precompile_headers(torch_npu REUSE_FROM adapter_operators)
-optimize_across_files(adapter_runtime torch_npu)
+optimize_launch_path(adapter_runtime torch_npu)
 target_link_libraries(torch_npu PRIVATE adapter_runtime adapter_operators)
 set_target_properties(torch_npu PROPERTIES DEFINE_SYMBOL "")  # the precompiled header has none
 target_link_options(torch_npu PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic-functions)

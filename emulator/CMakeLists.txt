@@ -66,7 +66,7 @@ list(FILTER OPAPI_SOURCES EXCLUDE REGEX /run.cpp$)
 add_cann_library(emulator_operators opapi ${OPAPI_SOURCES} ${GENERATED}/operator_exports.cpp)
 target_link_libraries(emulator_operators PRIVATE emulator_kernels emulator_runtime)
 target_link_options(emulator_operators PRIVATE -fopenmp)
-optimize_across_files(emulator_runtime emulator_operators)
+optimize_launch_path(emulator_runtime emulator_operators)
 
 file(GLOB HCCL_SOURCES CONFIGURE_DEPENDS hccl/*.cpp)
 add_cann_library(emulator_hccl hccl ${HCCL_SOURCES} ${GENERATED}/hccl_exports.cpp)

@@ -20,6 +20,9 @@ _SETTINGS = (
     "PYTORCH_ALLOC_CONF",
 )
 
+# Collecting torch's objects would take a quarter of a short script's time.
+_IMPORTS = "import gc; gc.disable(); import pytest, torch; gc.freeze(); gc.enable()\n"
+
 
 def pytest_collection_modifyitems(items):
     if not torch_npu.npu.is_emulated():
@@ -42,7 +45,7 @@ def _seeded_and_clean(request, monkeypatch):
 def run_python(tmp_path):
     """Run a script in a new process that has imported torch and pytest, with these settings."""
 
-    def run(script, *, status=0, prefix=(), head="import pytest, torch\n", **settings):
+    def run(script, *, status=0, prefix=(), head=_IMPORTS, **settings):
         kept = {k: v for k, v in os.environ.items() if not k.startswith(_SETTINGS)}
         path = tmp_path / "script.py"
         path.write_text(head + textwrap.dedent(script))
