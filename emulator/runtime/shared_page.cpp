@@ -23,6 +23,9 @@ int pages_file() {
   return file;
 }
 
+// Many Arm hosts have pages of 64 KiB, and a mapping has to start at one.
+off_t offset_of(uint64_t number) { return static_cast<off_t>(number * getpagesize()); }
+
 [[noreturn]] void fail_as_gone(int process) {
   fail(ACL_ERROR_RT_IPC_ERROR, "process ", process, " no longer shares what the handle names");
 }
@@ -46,8 +49,7 @@ SharedPage::SharedPage() : made_here_(true) {
   static uint64_t count = 0;
   const std::lock_guard lock(mutex);
   const int file = pages_file();
-  if (file < 0 || file > 0xffff || count == kPages ||
-      ftruncate(file, static_cast<off_t>((count + 1) * kBytes)) != 0) {
+  if (file < 0 || file > 0xffff || count == kPages || ftruncate(file, offset_of(count + 1)) != 0) {
     fail(ACL_ERROR_RT_IPC_ERROR, "the emulator cannot share any more with other processes");
   }
   id_ = static_cast<uint64_t>(getpid()) << 42 | static_cast<uint64_t>(file) << 26 | count++;
@@ -58,8 +60,7 @@ SharedPage::SharedPage() : made_here_(true) {
 SharedPage::SharedPage(uint64_t id) : id_(id), made_here_(false) {
   const int file = open_file_of(maker(), static_cast<int>(id >> 26 & 0xffff));
   uint64_t found = 0;
-  const bool live =
-      pread(file, &found, 8, static_cast<off_t>(id % kPages * kBytes)) == 8 && found == id;
+  const bool live = pread(file, &found, 8, offset_of(id % kPages)) == 8 && found == id;
   if (live) map(file);
   close(file);
   if (!live) fail_as_gone(maker());
@@ -71,8 +72,8 @@ SharedPage::~SharedPage() {
 }
 
 void SharedPage::map(int file) {
-  void* start = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file,
-                     static_cast<off_t>(id_ % kPages * kBytes));
+  void* start =
+      mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset_of(id_ % kPages));
   if (start == MAP_FAILED) throw std::bad_alloc();
   start_ = static_cast<char*>(start);
 }

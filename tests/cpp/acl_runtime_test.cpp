@@ -1,5 +1,6 @@
 // The runtime's documented behaviour, at the C interface. Needs two devices of 64 MiB.
 #include <algorithm>
+#include <array>
 #include <string>
 #include <thread>
 #include <vector>
@@ -113,6 +114,15 @@ TEST_F(Runtime, FreeingDoesNotWaitAndTheFaultComesLater) {
     EXPECT_EQ(goes_on, mode == ACL_CONTINUE_ON_FAILURE);
     aclrtSynchronizeStream(nullptr);
   }
+}
+
+// Each key maps a page of one file, whatever the size of the host's pages.
+TEST_F(Runtime, MemoryIsExportedUnderManyKeys) {
+  std::array<std::array<char, ACL_IPC_HANDLE_SIZE>, 3> keys{};
+  for (auto& key : keys) OK(aclrtIpcMemGetExportKey(device, kBytes, key.data(), key.size(), 0));
+  EXPECT_NE(keys[0], keys[1]);
+  for (const auto& key : keys) OK(aclrtIpcMemClose(key.data()));
+  EXPECT_EQ(aclrtIpcMemClose(keys[0].data()), ACL_ERROR_RT_PARAM_INVALID);
 }
 
 TEST_F(Runtime, ManyThreadsShareAStream) {
