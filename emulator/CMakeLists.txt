@@ -56,16 +56,15 @@ file(GLOB_RECURSE KERNEL_SOURCES CONFIGURE_DEPENDS kernels/*.cpp)
 add_library(emulator_kernels OBJECT ${KERNEL_SOURCES} opapi/run.cpp)
 set_target_properties(emulator_kernels PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(emulator_kernels PUBLIC project_options torch_libraries)
-# at::parallel_for is inline OpenMP. Its runtime is the one that torch has loaded.
-target_compile_options(emulator_kernels PRIVATE -fopenmp -fno-math-errno -fno-trapping-math)
+target_compile_options(emulator_kernels PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math)
 target_precompile_headers(emulator_kernels PRIVATE <ATen/CPUFunctions.h> <ATen/Functions.h>
                           <ATen/Parallel.h> <ATen/TensorOperators.h>)
 
 file(GLOB OPAPI_SOURCES CONFIGURE_DEPENDS opapi/*.cpp)
 list(FILTER OPAPI_SOURCES EXCLUDE REGEX /run.cpp$)
 add_cann_library(emulator_operators opapi ${OPAPI_SOURCES} ${GENERATED}/operator_exports.cpp)
-target_link_libraries(emulator_operators PRIVATE emulator_kernels emulator_runtime)
-target_link_options(emulator_operators PRIVATE -fopenmp)
+# At run time gomp is the OpenMP that torch has loaded.
+target_link_libraries(emulator_operators PRIVATE emulator_kernels emulator_runtime gomp)
 optimize_launch_path(emulator_runtime emulator_operators)
 
 file(GLOB HCCL_SOURCES CONFIGURE_DEPENDS hccl/*.cpp)

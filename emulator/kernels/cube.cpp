@@ -1,8 +1,7 @@
 #include "emulator/kernels/cube.h"
 
-#include <ATen/Parallel.h>
-
 #include "emulator/kernels/narrow_numbers.h"
+#include "emulator/kernels/parallel.h"
 #include "emulator/kernels/vectorized.h"
 #include "emulator/opapi/handles.h"
 #include "emulator/opapi/validate.h"
@@ -117,7 +116,7 @@ Tensor narrow_int8_product(In left, In right) {
                                .columns = columns,
                                .stride = right.stride(transposed ? 1 : 0)};
   const int64_t grain = kTermsForThread / (left.numel() * kPanel + 1) + 1;
-  at::parallel_for(0, (columns + kPanel - 1) / kPanel, grain, [&](int64_t first, int64_t last) {
+  parallel_for((columns + kPanel - 1) / kPanel, grain, [&](int64_t first, int64_t last) {
     (transposed ? sum_down_columns : sum_along_rows)(product, first * kPanel,
                                                      std::min(last * kPanel, columns));
   });

@@ -1,9 +1,8 @@
 // ATen's 16-bit products are slow on most CPUs, so these widen to float32, as the cube unit does.
 #include "csrc/cann/aclnn/matmul.h"
 
-#include <ATen/Parallel.h>
-
 #include "emulator/kernels/cube.h"
+#include "emulator/kernels/parallel.h"
 
 namespace emu {
 namespace {
@@ -42,7 +41,7 @@ void multiply_by_panels(Out product, In left, In right) {
   constexpr int64_t kPanelElements = 1 << 16;
   const int64_t width = std::max<int64_t>(16, kPanelElements / right.size(0) / 16 * 16);
   const int64_t columns = right.size(1);
-  at::parallel_for(0, (columns + width - 1) / width, 1, [&](int64_t first, int64_t last) {
+  parallel_for((columns + width - 1) / width, 1, [&](int64_t first, int64_t last) {
     const at::AutoDispatchBelowADInplaceOrView no_autograd;
     for (int64_t start = first * width; start < std::min(last * width, columns); start += width) {
       const int64_t count = std::min(width, columns - start);

@@ -1,9 +1,8 @@
 #include "emulator/kernels/narrow_numbers.h"
 
-#include <ATen/Parallel.h>
-
 #include <cmath>
 
+#include "emulator/kernels/parallel.h"
 #include "emulator/kernels/rows.h"
 #include "emulator/kernels/vectorized.h"
 
@@ -120,7 +119,7 @@ Tensor float_codes(In values, ScalarType dtype, std::string_view rounding) {
   const Encoder encoder(dtype, rounding);
   const Tensor dense = values.to(at::kFloat).contiguous();
   Tensor codes = at::empty(dense.sizes(), at::kByte);
-  at::parallel_for(0, dense.numel(), 4096, [&](int64_t first, int64_t last) {
+  parallel_for(dense.numel(), 4096, [&](int64_t first, int64_t last) {
     const auto* start = dense.const_data_ptr<float>();
     std::transform(start + first, start + last, codes.data_ptr<uint8_t>() + first,
                    std::cref(encoder));

@@ -1,10 +1,9 @@
 #include "csrc/cann/aclnn/optimizer.h"
 
-#include <ATen/Parallel.h>
-
 #include <cmath>
 
 #include "emulator/kernels/kernel.h"
+#include "emulator/kernels/parallel.h"
 #include "emulator/kernels/vectorized.h"
 
 namespace emu {
@@ -57,7 +56,7 @@ KERNEL(ApplyAdamWV2, [](Out weight, Out m, Out v, Out peak, In grad, In step, fl
       .step_size = static_cast<float>(lr / (1 - std::pow(beta1, count))),
       .correction = static_cast<float>(1 / std::sqrt(1 - std::pow(beta2, count))),
       .sign = maximize ? -1.0F : 1.0F};
-  at::parallel_for(0, weight.numel(), 32768, [&](int64_t first, int64_t last) {
+  parallel_for(weight.numel(), 32768, [&](int64_t first, int64_t last) {
     const auto at = [&](size_t operand) { return wide[operand].data_ptr<float>() + first; };
     update(constants, last - first, at(0), at(1), at(2), at(3), at(4));
   });

@@ -2,13 +2,13 @@
 // card draws others from the same seed.
 #include "csrc/cann/aclnn/random.h"
 
-#include <ATen/Parallel.h>
 #include <ATen/core/PhiloxRNGEngine.h>
 
 #include <cmath>
 #include <numbers>
 
 #include "emulator/kernels/kernel.h"
+#include "emulator/kernels/parallel.h"
 
 namespace emu {
 namespace {
@@ -38,7 +38,7 @@ Tensor sample(IntArrayRef sizes, uint64_t seed, uint64_t offset, const Draw& dra
   Tensor values = at::empty(sizes, c10::CppTypeToScalarType<T>::value);
   T* data = values.mutable_data_ptr<T>();
   const int64_t count = values.numel();
-  at::parallel_for(0, (count + kChunk - 1) / kChunk, 4, [&](int64_t first, int64_t last) {
+  parallel_for((count + kChunk - 1) / kChunk, 4, [&](int64_t first, int64_t last) {
     for (int64_t chunk = first; chunk < last; ++chunk) {
       Bits bits(seed, offset, chunk);
       const int64_t end = std::min(count, (chunk + 1) * kChunk);

@@ -1,9 +1,8 @@
 // The gated delta rule of linear attention, a token at a time.
 #include "csrc/cann/aclnn/recurrent_layers.h"
 
-#include <ATen/Parallel.h>
-
 #include "emulator/kernels/operands.h"
+#include "emulator/kernels/parallel.h"
 #include "emulator/kernels/vectorized.h"
 
 namespace emu {
@@ -61,7 +60,7 @@ void advance(Operands& o, IntArrayRef starts, In states, In history) {
   const int64_t group = heads / key.size(1);
   const auto in = [](In tensor) { return tensor.const_data_ptr<float>(); };
 
-  at::parallel_for(0, states.size(0) * heads, 1, [&](int64_t first, int64_t last) {
+  parallel_for(states.size(0) * heads, 1, [&](int64_t first, int64_t last) {
     for (int64_t job = first; job < last; ++job) {
       float* state = states.data_ptr<float>() + job * height * width;
       for (int64_t token = starts[job / heads]; token < starts[job / heads + 1]; ++token) {

@@ -1,9 +1,8 @@
 // Hand-written kernels that work on one row at a time, in float32, while it is in the cache.
 #pragma once
 
-#include <ATen/Parallel.h>
-
 #include "emulator/kernels/kernel.h"
+#include "emulator/kernels/parallel.h"
 
 namespace emu {
 
@@ -40,13 +39,12 @@ class RowWriter {
 // Runs work(row, buffers) on all threads, each with `kBuffers` rows of its own.
 template <size_t kBuffers, class Work>
 void for_each_row(int64_t rows, int64_t width, const Work& work) {
-  at::parallel_for(0, rows, std::max<int64_t>(1, 16384 / (width + 1)),
-                   [&](int64_t first, int64_t last) {
-                     std::vector<float> memory(kBuffers * width);
-                     std::array<float*, kBuffers> buffers{};
-                     for (size_t i = 0; i < kBuffers; ++i) buffers[i] = memory.data() + i * width;
-                     for (int64_t row = first; row < last; ++row) work(row, buffers);
-                   });
+  parallel_for(rows, std::max<int64_t>(1, 16384 / (width + 1)), [&](int64_t first, int64_t last) {
+    std::vector<float> memory(kBuffers * width);
+    std::array<float*, kBuffers> buffers{};
+    for (size_t i = 0; i < kBuffers; ++i) buffers[i] = memory.data() + i * width;
+    for (int64_t row = first; row < last; ++row) work(row, buffers);
+  });
 }
 
 }  // namespace emu

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "emulator/kernels/attention/problem.h"
+#include "emulator/kernels/parallel.h"
 #include "emulator/kernels/vectorized.h"
 
 namespace emu::attention {
@@ -88,7 +89,7 @@ std::vector<Share> shares_of(const Problem& problem) {
 template <class Work>
 void for_each_share(int64_t count, const Work& work) {
   std::atomic<int64_t> next = 0;
-  at::parallel_for(0, count, 1, [&](int64_t /*first*/, int64_t /*last*/) {
+  parallel_for(count, 1, [&](int64_t /*first*/, int64_t /*last*/) {
     const at::AutoDispatchBelowADInplaceOrView no_autograd;
     Buffers buffers;
     for (int64_t index = next++; index < count; index = next++) work(index, buffers);

@@ -6,6 +6,7 @@
 
 #include "csrc/cann/aclnn/inference_attention.h"
 #include "emulator/kernels/inference_attention/cache.h"
+#include "emulator/kernels/parallel.h"
 #include "emulator/kernels/vectorized.h"
 #include "emulator/runtime/services.h"
 
@@ -167,7 +168,7 @@ class Attention {
     const int64_t count = std::ssize(call_.sequences) * call_.key_heads;
     // Sequences differ in length, so threads take the next head when they are free.
     std::atomic<int64_t> next = 0;
-    at::parallel_for(0, count, 1, [&](int64_t /*first*/, int64_t /*last*/) {
+    parallel_for(count, 1, [&](int64_t /*first*/, int64_t /*last*/) {
       const at::AutoDispatchBelowADInplaceOrView no_autograd;
       const Buffers buffers(*this);
       for (int64_t item = next++; item < count; item = next++) {
