@@ -1,5 +1,6 @@
 """Seeded random programs against simple models of the allocator and of the streams."""
 
+import gc
 import itertools
 import random
 from collections import Counter
@@ -35,7 +36,7 @@ def check_against_snapshot(live):
             elif len(segment["blocks"]) > 1 and not segment["is_expandable"]:
                 totals["inactive_split_bytes"] += block["size"]
     statistics = torch.npu.memory_stats()
-    assert all(statistics[f"{name}.all.current"] == total for name, total in totals.items())
+    assert {name: statistics[f"{name}.all.current"] for name in totals} == totals
     assert all(blocks[tensor.data_ptr()] == tensor.nbytes for tensor in live)
     ranges = sorted(blocks.items())
     assert all(a + size <= b for (a, size), (b, _) in itertools.pairwise(ranges))
@@ -44,6 +45,7 @@ def check_against_snapshot(live):
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_the_allocator_keeps_every_tensor_apart_and_gives_everything_back(settings, request):
     torch.npu.init()
+    gc.collect()  # or tensors of earlier tests may go between two readings
     torch.npu.empty_cache()
     start = torch.npu.memory_stats()
     request.addfinalizer(lambda: torch.npu.memory._set_allocator_settings(DEFAULTS))
