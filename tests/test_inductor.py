@@ -52,6 +52,10 @@ def test_shape_handling_makes_sizes_dynamic():
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == 1
 
 
+def test_compiling_on_one_thread():
+    assert "cpp_fused" in code_of(lambda x: x * 3, torch.randn(8), compile_threads=1)
+
+
 def test_a_kernel_keeps_its_place_on_the_stream():
     compiled, x = torch.compile(lambda x, y: x.add_(y[0, :4] * 768)), torch.zeros(4, device="npu")
     compiled(x, keep_busy())

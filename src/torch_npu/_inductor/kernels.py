@@ -56,7 +56,7 @@ extern "C" void npu_entry(void* const* tensors, const int64_t* numbers) {{
 
 
 def compile_kernel(kinds: list[str], source: str) -> Any:
-    """Return a future of the kernel. `kinds` are the C++ types of its parameters."""
+    """Return the kernel, or its future. `kinds` are the C++ types of its parameters."""
     submit = AsyncCompile.submit if get_compile_threads() > 1 else None
     load = CppCodeCache.load_async(_with_entry(kinds, source), "cpu", submit)
 
@@ -65,4 +65,5 @@ def compile_kernel(kinds: list[str], source: str) -> Any:
         address = ctypes.cast(load().npu_entry, ctypes.c_void_p).value
         return partial(_C.launch_compiled, address or 0, "".join(map(_role, kinds)))
 
-    return LambdaFuture(launcher)
+    # With one thread, Inductor does not wait for futures.
+    return LambdaFuture(launcher) if submit else launcher()
