@@ -336,6 +336,7 @@ def test_tensors_are_saved_and_printed_at_each_replay(tmp_path, capsys):
         torch_npu.save_npugraph_tensor(x, save_path=str(tmp_path / "absent/x.pt"))
 
 
+@pytest.mark.skipif(not hasattr(torch.accelerator, "Graph"), reason="needs a newer torch")
 def test_torch_accelerators_graph(tmp_path):
     x, graph = torch.ones(2, device="npu"), torch.accelerator.Graph()
     with torch.Stream(), graph:

@@ -47,7 +47,8 @@ CUDA_SCRIPT = """
     kinds = torch.profiler.ProfilerActivity
     with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA]) as profile:
         implicit.neg().cpu()
-    assert any("Neg" in event.name and event.device_type.name == "NPU" for event in profile.events())
+    on_npu = torch.autograd.DeviceType.PrivateUse1
+    assert any("Neg" in event.name and event.device_type == on_npu for event in profile.events())
 
     saved = io.BytesIO()
     torch.save(host, saved)

@@ -81,8 +81,10 @@ class Session final : public libkineto::IActivityProfilerSession {
       activity.addMetadata("correlation", id);
       for (const auto& [key, value] : record.details)
         activity.addMetadataQuoted(key, harmless(value));
-      if (record.stream) activity.flow.id = id;
-      activity.flow.type = libkineto::kLinkAsyncCpuGpu;
+      if (record.stream) {
+        activity.flow.id = id;
+        activity.flow.type = libkineto::kLinkAsyncCpuGpu;
+      }
       return activity;
     };
     GenericTraceActivity& host =

@@ -10,7 +10,7 @@ from torch._inductor.custom_graph_pass import CustomGraphModulePass
 from torch._inductor.virtualized import V
 
 from torch_npu import _C
-from torch_npu._compat import schedules_on_streams
+from torch_npu._compat import allow_fallback, schedules_on_streams
 from torch_npu._compiler.backends import fingerprint
 from torch_npu._inductor import accuracy
 
@@ -108,6 +108,7 @@ class _LeaveToEager(CustomGraphModulePass):
     def __call__(self, gm: torch.fx.GraphModule) -> None:
         for node in gm.graph.nodes:
             if _is_flat_index(node) or is_listed(node.target, config.npu_fallback_list):  # type: ignore[attr-defined]
+                allow_fallback(node.target)
                 node.meta["should_fallback"] = True
 
     def uuid(self) -> str:
