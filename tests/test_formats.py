@@ -40,6 +40,12 @@ def test_the_bytes_lie_in_padded_strips(dtype, width):
     assert torch.equal(raw(npu_format_cast(cast, Format.ND)), values.flatten())
 
 
+def test_the_dtype_of_the_strips_may_be_given_by_position():
+    values = torch.randint(100, (20, 35), dtype=torch.int8)
+    cast = npu_format_cast(values.npu(), Format.FRACTAL_NZ, torch.int8)
+    assert torch.equal(raw(cast), raw(fractal(values)))
+
+
 @pytest.mark.parametrize(
     "read",
     [

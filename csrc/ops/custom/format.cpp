@@ -137,6 +137,11 @@ TORCH_LIBRARY_FRAGMENT(npu, library) {
       "bool? pin_memory=None, int acl_format=2, int? base_addr_aligned_kb=None) -> Tensor",
       empty_with_format);
   def("npu_format_cast(Tensor self, int acl_format", "Tensor", cast);
+  // The vendor's manual also passes the dtype by position.
+  library.def(
+      "npu_format_cast.positional(Tensor self, int acl_format, int? customize_dtype, "
+      "int? input_dtype=None) -> Tensor",
+      cast);
   def(
       "npu_format_cast.Tensor(Tensor self, Tensor dst", "Tensor",
       +[](In self, In model, MaybeInt customize_dtype, MaybeInt input_dtype) {
