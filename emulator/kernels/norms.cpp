@@ -161,9 +161,10 @@ NAMED_KERNEL(AddRmsNorm, [](Operands& o) {
 NAMED_KERNEL(AddRmsNormQuant, add_rms_norm_quant);
 NAMED_KERNEL(AddRmsNormQuantV2, add_rms_norm_quant);
 NAMED_KERNEL(AddRmsNormDynamicQuantV2, add_rms_norm_dynamic_quant);
+// CANN's page multiplies by the scale, but its kernel and its tests divide.
 NAMED_KERNEL(RmsNormQuant, [](Operands& o) {
   encode(int4_if_packed(o.tensor("y")),
-         normalized_with_beta(o) * o.numbers("scale") + o.numbers("offset"));
+         normalized_with_beta(o) / o.numbers("scale") + o.numbers("offset"));
 });
 NAMED_KERNEL(GroupNormSilu, group_norm);
 NAMED_KERNEL(GroupNormSwish, group_norm);

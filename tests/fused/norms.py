@@ -134,7 +134,7 @@ SCALED = {
     "x": randn(4, 64),
     "gamma": randn(64),
     "beta": randn(64),
-    "scale": torch.tensor([9.0]).half(),
+    "scale": torch.tensor([0.11]).half(),
     "offset": integers(1, 4, 1),
 }
 
@@ -147,7 +147,7 @@ ONE_ROW = {"x": SCALED["x"][0], "gamma": SCALED["gamma"][None], "beta": SCALED["
 @case("npu_rms_norm_quant", **SCALED, epsilon=0.1)
 @case("npu_rms_norm_quant", **SCALED | ONE_ROW)
 def rms_norm_quant(x, gamma, beta, scale, offset, epsilon=1e-6, dst_dtype=None):
-    y = (normalized(x, gamma.flatten(), epsilon)[0] + beta.flatten()) * scale + offset
+    y = (normalized(x, gamma.flatten(), epsilon)[0] + beta.flatten()) / scale + offset
     if dst_dtype == torch.quint4x2:
         return Coded(y.clamp(-8, 7), "int4")
     return Coded(y, "hifloat8") if dst_dtype else y.clamp(-128, 127)
