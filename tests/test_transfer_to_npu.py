@@ -68,3 +68,33 @@ def test_a_cuda_script_runs_after_the_import(run_python):
 
 def test_a_cuda_script_runs_under_the_setting(run_python):
     run_python(CUDA_SCRIPT, TORCH_TRANSFER_TO_NPU=1)
+
+
+def test_lightning_trains_and_resumes_as_on_the_cpu(run_python):
+    script = """
+        import lightning
+
+        class Line(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.weight = torch.nn.Parameter(torch.zeros(4))
+
+            def training_step(self, batch, index):
+                self.trained_on = batch.device.type
+                return (batch @ self.weight - batch.sum(1)).square().mean()
+
+            def configure_optimizers(self):
+                return torch.optim.AdamW(self.parameters(), 0.1)
+
+        def fit(accelerator, epochs, checkpoint=None):
+            trainer = lightning.Trainer(accelerator=accelerator, max_epochs=epochs, logger=False)
+            trainer.fit(model := Line(), data, ckpt_path=checkpoint)
+            return model, trainer.checkpoint_callback.best_model_path
+
+        data = torch.utils.data.DataLoader(torch.randn(16, 4), 8)
+        resumed, _ = fit("auto", 4, fit("gpu", 2)[1])
+        assert resumed.trained_on == "npu"
+        torch.testing.assert_close(resumed.weight, fit("cpu", 4)[0].weight)
+        assert lightning.Fabric(accelerator="gpu").setup(Line()).weight.is_npu
+    """
+    run_python(script, TORCH_TRANSFER_TO_NPU=1)

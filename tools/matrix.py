@@ -20,6 +20,7 @@ TOOLS = (
     "cmake",
     "ninja",
     "expecttest",
+    "lightning",
     "numpy",
     "pytest",
     "pytest-timeout",

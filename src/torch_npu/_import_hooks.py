@@ -1,4 +1,4 @@
-"""Joining parts of torch that are slow to import, once the program has imported them itself."""
+"""Joining modules that are slow to import, once the program has imported them itself."""
 
 import importlib.util
 import sys

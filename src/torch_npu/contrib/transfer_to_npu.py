@@ -6,6 +6,7 @@ Unlike the rest of torch_npu it patches torch, since that is its purpose.
 import functools
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -200,6 +201,11 @@ def _redirect_dynamo() -> None:
     TensorVariable.method_attr_is_cuda = is_cuda  # type: ignore[method-assign]
 
 
+def _redirect_lightning(module: str) -> None:
+    """Its accelerator refuses a device whose type is not "cuda"."""
+    sys.modules[module].CUDAAccelerator.setup_device = lambda self, device: npu.set_device(device)
+
+
 def _load_cuda_storages_on_npu() -> None:
     def restore(storage: Any, location: str) -> Any:
         if location.startswith("cuda"):
@@ -217,3 +223,6 @@ _redirect_distributed()
 _redirect_profiler()
 _load_cuda_storages_on_npu()
 when_imported("torch._dynamo.variables", _redirect_dynamo)
+for _package in ("lightning.fabric", "lightning.pytorch", "lightning_fabric", "pytorch_lightning"):
+    _module = f"{_package}.accelerators.cuda"
+    when_imported(_module, functools.partial(_redirect_lightning, _module))
