@@ -220,3 +220,17 @@ def test_a_malformed_configuration_is_refused(run_python, tmp_path):
     (tmp_path / "acl.json").write_text('{"dump": {}')
     done = run_python("torch.npu.init()", status=1, TORCH_ACL_INIT_CONFIG_PATH="acl.json")
     assert "acl.json is not a JSON object" in done.stderr
+
+
+def test_the_names_that_vllm_ascend_needs_to_start(run_python):
+    run_python(
+        """
+        import torch_npu
+        from torch_npu.op_plugin.atb._atb_ops import _register_atb_extensions
+
+        _register_atb_extensions()
+        assert vars(torch_npu)["_npu_paged_attention"] is torch.ops.atb._npu_paged_attention
+        assert torch.version.cann == "8.5.0" and not hasattr(torch.version, "can")
+        """,
+        NPU_EMU_CANN="8.5.0",
+    )

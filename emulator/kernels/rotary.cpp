@@ -118,13 +118,17 @@ void embed_from_cache(Operands& o) {
   }
 }
 
+// ATen cannot index every dtype.
+ScalarType integers_like(In cache) {
+  return std::array{at::kChar, at::kShort, at::kInt}.at(std::countr_zero(cache.itemsize()));
+}
+
 // `cache` is [blocks, tokens of a block, ...]. A negative slot is skipped.
 void write_slots(In cache, In slots, In tokens) {
   const Tensor used = slots.flatten().ge(0).nonzero().flatten();
   const Tensor places =
       checked_indices(slots.flatten().index_select(0, used), cache.size(0) * cache.size(1));
-  const ScalarType bits =
-      std::array{at::kChar, at::kShort, at::kInt}.at(std::countr_zero(cache.itemsize()));
+  const ScalarType bits = integers_like(cache);
   const Tensor rows =
       tokens.view(bits).index_select(0, used).reshape({used.numel(), cache.size(2), cache.size(3)});
   cache.view(bits).index_put_({places.floor_divide(cache.size(1)), places.remainder(cache.size(1))},
@@ -179,6 +183,28 @@ void cache_keys_and_values(Operands& o) {
   }
 }
 
+void gather_keys_and_values(In keys, In values, In tables, In given_lengths, Out key, Out value,
+                            In offsets, std::string_view /*mode*/, bool cumulative) {
+  const Tensor lengths = (cumulative ? given_lengths.diff() : given_lengths).to(at::kLong);
+  const auto total = lengths.sum().item<int64_t>();
+  TORCH_CHECK(lengths.ge(0).all().item<bool>(), "seqLens has a negative length");
+  TORCH_CHECK(total <= key.size(0), "seqLens adds up to ", total, ", but key has only ",
+              key.size(0), " tokens");
+  const int64_t block = keys.size(1);
+  const Tensor rows = at::repeat_interleave(lengths);
+  const Tensor positions = at::arange(total) - (lengths.cumsum(0) - lengths).index({rows});
+  Tensor columns = positions.floor_divide(block);
+  if (offsets.defined()) columns += offsets.floor_divide(block).index({rows});
+  const Tensor blocks =
+      checked_indices(tables.index({rows, checked_indices(columns, tables.size(1))}), keys.size(0));
+  for (const auto& [cache, tokens] : {std::pair(keys, key), std::pair(values, value)}) {
+    const ScalarType bits = integers_like(cache);
+    tokens.view(bits)
+        .narrow(0, 0, total)
+        .copy_(cache.view(bits).index({blocks, positions % block}));
+  }
+}
+
 }  // namespace
 
 NAMED_KERNEL(RotaryPositionEmbedding, embed);
@@ -190,6 +216,7 @@ KERNEL(InterleaveRope,
        [](In x, In cos, In sin, Out y) { rotate(x, cos, sin, kInterleaveHalf, y); });
 NAMED_KERNEL(RopeWithSinCosCache, embed_from_cache);
 NAMED_KERNEL(KvRmsNormRopeCache, cache_latents);
+KERNEL(GatherPaKvCache, gather_keys_and_values);
 NAMED_KERNEL(ScatterPaKvCache, cache_keys_and_values);
 
 }  // namespace emu

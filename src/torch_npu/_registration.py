@@ -30,6 +30,13 @@ def _add_private_names(npu: ModuleType) -> None:
     )
 
 
+def _missing_version(name: str) -> str:
+    """`torch.version.cann` is found on demand, since it loads CANN."""
+    if name != "cann":
+        raise AttributeError(f"module 'torch.version' has no attribute {name!r}")
+    return _C.cann_version()
+
+
 def register(device_module: ModuleType) -> None:
     transfer = flag("TORCH_TRANSFER_TO_NPU")
     compatible = flag("TORCH_NPU_USE_COMPATIBLE_IMPL")
@@ -38,6 +45,7 @@ def register(device_module: ModuleType) -> None:
     torch.utils.rename_privateuse1_backend("npu")
     torch._register_device_module("npu", device_module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    vars(torch.version).setdefault("__getattr__", _missing_version)
     _C.add_search_roots([sys.prefix, *site.getsitepackages(), site.getusersitepackages()])
     _C.set_decomposition_source(_provide_decomposition)
     _C.use_compatible_impl(compatible)

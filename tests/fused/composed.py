@@ -195,3 +195,8 @@ refuses(
     max_size=1,
     offset=64,
 )
+
+
+@case("_npu_matmul_add_fp32", x=randn(5, 3), weight=randn(5, 4), C=randn(3, 4, dtype=torch.float32))
+def matmul_add_fp32(x, weight, C):
+    C += x.T @ weight

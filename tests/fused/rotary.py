@@ -224,6 +224,28 @@ def reshape_and_cache(slot_indices, **tensors):
     scatter_pa_kv_cache(**tensors, slot_mapping=slot_indices, cache_mode="Norm")
 
 
+def int32(*rows):
+    return torch.tensor(rows, dtype=torch.int32)
+
+
+GATHERED = CACHES | {
+    "block_tables": int32([2, 0], [1, 2]),
+    "key": randn(9, 2, 32),
+    "value": randn(9, 2, 16),
+}
+
+
+@case("npu_gather_pa_kv_cache", **GATHERED, seq_lens=int32(0, 0, 7), is_seq_lens_cumsum=True)
+@case("npu_gather_pa_kv_cache", **GATHERED, seq_lens=int32(6, 3), seq_offset=int32(3, 4))
+def gather_pa_kv_cache(block_tables, seq_lens, seq_offset=(0, 0), is_seq_lens_cumsum=False, **t):
+    lengths = seq_lens.diff() if is_seq_lens_cumsum else seq_lens
+    for name in ("key", "value"):
+        sequences = zip(t[f"{name}_cache"][block_tables], seq_offset, lengths, strict=True)
+        found = torch.cat([pages[start // 4 :].flatten(0, 1)[:n] for pages, start, n in sequences])
+        t[name][: len(found)] = found
+
+
+refuses("npu_gather_pa_kv_cache", "requires seqLens.numel", **GATHERED, seq_lens=int32(0, 6, 9))
 refuses(
     "npu_rotary_mul",
     "but must be one of half",

@@ -163,6 +163,14 @@ constexpr Derivative kDropoutDerivative{
       return b.call("npu_dropout_backward", {{"grad_output", b.grads[0]}, {"mask", b.outputs[1]}});
     }};
 
+Results add_product_in_float32(Arguments& a) {
+  for (const char* name : {"x", "weight", "C"}) a.check_rank(name, 2, 2);
+  Tensor sum = a.tensor("C");
+  a.check(sum.scalar_type() == at::kFloat, "C must be float32, not ", sum.scalar_type());
+  sum.addmm_(a.tensor("x").t().to(at::kFloat), a.tensor("weight").to(at::kFloat));
+  return {};
+}
+
 }  // namespace
 
 NPU_OPERATORS {
@@ -193,6 +201,11 @@ NPU_OPERATORS {
   define_operator(library, R"(
       npu_dropout_backward(Tensor grad_output, Tensor mask, float p) -> Tensor)",
                   dropout_backward);
+}
+
+TORCH_LIBRARY_FRAGMENT(atb, library) {
+  define_composite(library, "_npu_matmul_add_fp32(Tensor x, Tensor weight, Tensor(a!) C) -> ()",
+                   add_product_in_float32);
 }
 
 }  // namespace npu

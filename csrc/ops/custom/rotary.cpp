@@ -1,4 +1,4 @@
-// What happens to queries and keys before attention: rotary embedding, and writing the KV cache.
+// What happens to queries and keys before attention: rotary embedding, and the KV cache.
 #include "csrc/cann/aclnn/rotary.h"
 
 #include "csrc/ops/alias.h"
@@ -134,6 +134,17 @@ Results scatter_pa_kv_cache(Arguments& a) {
   return {};
 }
 
+Results gather_pa_kv_cache(Arguments& a) {
+  for (const char* name : {"key_cache", "value_cache"}) {
+    In cache = a.tensor(name);
+    a.check(!is_npu(cache) || !is_fractal(cache), name, " may not have the format FRACTAL_NZ");
+  }
+  a.launch(aclnn::GatherPaKvCache, a.tensor("key_cache"), a.tensor("value_cache"),
+           a.tensor("block_tables"), a.tensor("seq_lens"), a.tensor("key"), a.tensor("value"),
+           a.tensor("seq_offset"), std::string_view("Norm"), a.flag("is_seq_lens_cumsum"));
+  return {};
+}
+
 Results reshape_and_cache(Arguments& a) {
   In cache = a.tensor("key_cache");
   const std::string_view mode = is_npu(cache) && is_fractal(cache) ? "PA_NZ" : "Norm";
@@ -182,6 +193,11 @@ NPU_OPERATORS {
           Tensor? compress_seq_offsets=None, Tensor? seq_lens=None, str? cache_mode='PA_NZ')
           -> ())",
                   scatter_pa_kv_cache);
+  define_operator(library, R"(
+      npu_gather_pa_kv_cache(Tensor key_cache, Tensor value_cache, Tensor block_tables,
+          Tensor seq_lens, Tensor(a!) key, Tensor(b!) value, *, Tensor? seq_offset=None,
+          bool is_seq_lens_cumsum=False) -> ())",
+                  gather_pa_kv_cache);
 }
 
 TORCH_LIBRARY_FRAGMENT(atb, library) {

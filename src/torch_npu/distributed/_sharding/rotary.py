@@ -24,3 +24,8 @@ def _mrope(a: Any) -> Iterator[Way]:
 def _write_cache(a: Any) -> Iterator[Way]:
     if getattr(a, "cache_mode", None) != "PA_NZ" and a.key.shape[1:] == a.key_cache.shape[2:]:
         yield Way({"key": 1, "value": 1, "key_cache": 2, "value_cache": 2})
+
+
+@rule("npu_gather_pa_kv_cache")
+def _read_cache(a: Any) -> Iterator[Way]:
+    yield Way({"key": 1, "value": 1, "key_cache": 2, "value_cache": 2})
