@@ -232,3 +232,20 @@ def test_what_needs_the_graph_engine_is_refused_by_name():
         config.mode = "fast"
     with pytest.raises(AttributeError, match="dynamo_export is not offered"):
         torchair.dynamo_export()
+
+
+def test_an_operator_with_a_converter_runs_its_own_kernel():
+    @torchair.register_fx_node_ge_converter(torch.ops.npu.npu_swiglu.default)
+    def convert(x: torchair.ge.Tensor, meta_outputs: torchair.ge.TensorSpec = None):
+        raise AssertionError
+
+    x = torch.randn(2, 8)
+    compiled = torch.compile(
+        lambda x: torch.ops.npu.npu_swiglu(x), backend=torchair.get_npu_backend()
+    )
+    with pytest.warns(UserWarning, match="converter of npu.npu_swiglu.default needs"):
+        assert_matches(compiled(x.npu()), F.silu(x[:, :4]) * x[:, 4:])
+    with pytest.raises(NotImplementedError, match="Tensor is not offered"):
+        torchair.ge.Tensor()
+    with pytest.raises(AttributeError, match="Const is not offered"):
+        torchair.ge.Const(0)

@@ -11,6 +11,9 @@ from torch_npu_autoload import runtime_setting
 
 _OFF = runtime_setting() == "off"
 
+# Those that the device can hold, but not compute with.
+unsupported_dtype = [torch.quint8, torch.quint4x2, torch.quint2x4, torch.qint32, torch.qint8]
+
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":

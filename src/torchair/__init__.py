@@ -7,14 +7,17 @@ from torch.fx import GraphModule
 
 from torch_npu._compiler import backends
 from torch_npu.npu.npugraph_ex import register_replacement
-from torchair import inference, scope
+from torchair import ge, inference, scope
 from torchair.configs.compiler_config import CompilerConfig
+from torchair.ge import register_fx_node_ge_converter
 
 __all__ = [
     "CompilerConfig",
+    "ge",
     "get_compiler",
     "get_npu_backend",
     "inference",
+    "register_fx_node_ge_converter",
     "register_replacement",
     "scope",
 ]
@@ -31,6 +34,7 @@ def get_npu_backend(
     config = compiler_config or CompilerConfig()
 
     def npu_backend(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        ge._warn_of_converters(module)
         return backends.compile_graph(module, inputs, config._options(), custom_decompositions)
 
     return npu_backend
@@ -41,6 +45,7 @@ def get_compiler(compiler_config: CompilerConfig | None = None) -> _Compiler:
     config = compiler_config or CompilerConfig()
 
     def npu_compiler(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        ge._warn_of_converters(module)
         return backends.compile_traced(module, inputs, config._options())
 
     return npu_compiler
