@@ -98,6 +98,29 @@ def test_full_reductions_have_the_right_rank(op, keepdim, shape):
     check_against_cpu(op, torch.randn(shape), dim=dim, keepdim=keepdim)
 
 
+@pytest.mark.parametrize("op", [torch.add, torch.sub, torch.mul, torch.div])
+@pytest.mark.parametrize("shape", [(), (0, 3), (1, 7, 1), (2048,), (2049,), (2, 1, 3, 3)])
+def test_arithmetic_on_operands_that_are_alike_is_exact(op, shape):
+    a, b = torch.randn(shape), torch.randn(shape)
+    a.view(-1)[:1], b.view(-1)[1:2] = torch.inf, 0
+    if len(shape) == 4:
+        a, b = (x.to(memory_format=torch.channels_last) for x in (a, b))
+    got, want = op(a.npu(), b.npu()), op(a, b)
+    assert got.stride() == want.stride()
+    assert torch.equal(got.cpu(), want)
+    in_place = a.npu()
+    assert torch.equal(op(in_place, b.npu(), out=in_place).cpu(), want)
+
+
+@pytest.mark.parametrize("op", [torch.add, torch.sub])
+def test_alpha_suits_the_dtype(op):
+    a = torch.randn(3)
+    check_against_cpu(op, a, a + 1, alpha=3)
+    for alpha, cause in ((True, "Boolean alpha"), (1j, "complex number")):
+        with pytest.raises(RuntimeError, match=cause):
+            op(a.npu(), a.npu(), alpha=alpha)
+
+
 @pytest.mark.parametrize("first", [torch.bool, *INTEGERS, *FLOATS])
 @pytest.mark.parametrize(
     "second", [torch.bool, torch.uint8, torch.int32, torch.float16, torch.float32]

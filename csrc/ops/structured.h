@@ -5,6 +5,7 @@
 //       [](In self, int64_t diagonal, Out out) { launch(aclnn::Tril, self, diagonal, out); });
 //
 // The body takes the operator's arguments, then its results. It may first take the meta object.
+// Its static shortcut(), if it has one, may answer a functional call without the meta class.
 #pragma once
 
 #include <aten_meta_classes.h>
@@ -90,6 +91,9 @@ struct Forms<Meta, Compute, std::index_sequence<kIndex...>, Parameters...> {
   }
 
   static auto functional(typename FromDispatcher<Parameters>::Type... arguments) {
+    if constexpr (requires { Compute::shortcut(arguments...); }) {
+      if (Tensor result = Compute::shortcut(arguments...); result.defined()) return result;
+    }
     Outputs outputs;
     run(outputs, arguments...);
     if constexpr (kSingle) {

@@ -2,7 +2,7 @@
 
 #include <ATen/ScalarOps.h>
 
-#include "emulator/kernels/scaled_sum.h"
+#include "emulator/kernels/arithmetic.h"
 
 #define BINARY(name, function) \
   KERNEL(name, [](In self, In other, Out out) { function(out, self, other); })
@@ -22,7 +22,7 @@ Tensor arithmetic(In tensor) {
   return tensor.scalar_type() == at::kBool ? tensor.to(at::kChar) : tensor;
 }
 
-void divide(In self, In other, int mode, Out out) {
+void divide_rounding(In self, In other, int mode, Out out) {
   constexpr std::array<std::optional<std::string_view>, 3> kModes{std::nullopt, "trunc", "floor"};
   TORCH_CHECK(mode >= 0 && mode < std::ssize(kModes), "mode is ", mode, ", not 0, 1 or 2");
   at::cpu::div_out(out, self, other, kModes[mode]);
@@ -45,13 +45,13 @@ KERNEL(Subs, [](In self, const Scalar& other, const Scalar& alpha, Out out) {
 KERNEL(Rsubs, [](In self, const Scalar& other, const Scalar& alpha, Out out) {
   at::cpu::sub_out(out, operand(other), self, alpha);
 });
-KERNEL(DivMod, divide);
+KERNEL(DivMod, divide_rounding);
 KERNEL(DivMods, [](In self, const Scalar& other, int mode, Out out) {
-  divide(self, operand(other), mode, out);
+  divide_rounding(self, operand(other), mode, out);
 });
 
-BINARY_AND_SCALAR(Mul, Muls, at::cpu::mul_out);
-BINARY_AND_SCALAR(Div, Divs, at::cpu::div_out);
+BINARY_AND_SCALAR(Mul, Muls, multiply);
+BINARY_AND_SCALAR(Div, Divs, divide);
 BINARY_AND_SCALAR(FloorDivide, FloorDivides, at::cpu::floor_divide_out);
 BINARY_AND_SCALAR(RemainderTensorTensor, RemainderTensorScalar, at::cpu::remainder_out);
 BINARY_AND_SCALAR(FmodTensor, FmodScalar, at::cpu::fmod_out);

@@ -2,7 +2,7 @@
 
 #include <ATen/ScalarOps.h>
 
-#include "emulator/kernels/scaled_sum.h"
+#include "emulator/kernels/arithmetic.h"
 
 // `statement` computes `out`, the i-th of `outs`, from the i-th operands.
 #define FOREACH(name, parameters, statement)   \
@@ -52,8 +52,8 @@ FOREACH(ForeachAddListV2, (List x, List y, One alpha, List outs),
         add_scaled(out, x[i], y[i], alpha));
 FOREACH(ForeachSubListV2, (List x, List y, One alpha, List outs),
         subtract_scaled(out, x[i], y[i], alpha));
-FOREACH(ForeachMulList, (List x, List y, List outs), cpu::mul_out(out, x[i], y[i]));
-FOREACH(ForeachDivList, (List x, List y, List outs), cpu::div_out(out, x[i], y[i]));
+FOREACH(ForeachMulList, (List x, List y, List outs), multiply(out, x[i], y[i]));
+FOREACH(ForeachDivList, (List x, List y, List outs), divide(out, x[i], y[i]));
 FOREACH(ForeachMaximumList, (List x, List y, List outs), cpu::maximum_out(out, x[i], y[i]));
 FOREACH(ForeachLerpScalar, (List x, List y, One s, List outs), cpu::lerp_out(out, x[i], y[i], s));
 FOREACH(ForeachAddcmulScalarV2, (List x, List y, List z, One s, List outs),

@@ -16,6 +16,22 @@
 namespace npu {
 namespace {
 
+// For two operands that are alike, ATen's iterator would take longer than the launch.
+template <auto& kEntry, class General>
+struct Arithmetic : General {
+  static Tensor shortcut(In self, In other, const auto&... alpha) {
+    const ScalarType dtype = self.scalar_type();
+    const bool are_alike = (dtype == at::kFloat || dtype == at::kHalf || dtype == at::kBFloat16) &&
+                           other.scalar_type() == dtype && other.device() == self.device() &&
+                           other.sizes() == self.sizes() && self.is_contiguous() &&
+                           other.is_contiguous();
+    if (!are_alike || (... || (alpha.isBoolean() || alpha.isComplex()))) return {};
+    Tensor out = empty_on(self, self.sizes());
+    launch(kEntry, self, other, alpha..., out);
+    return out;
+  }
+};
+
 void divide_rounding(Iterator iterator, In self, In other, std::optional<std::string_view> mode,
                      Out out) {
   if (!mode) return Binary<aclnn::Div, aclnn::Divs>()(iterator, self, other, out);
@@ -118,10 +134,10 @@ void shift_left(Iterator iterator, In self, In other, Out out) {
 }  // namespace
 
 ATEN_KERNELS {
-  BINARY(add_Tensor, "add.Tensor", Binary<aclnn::Add, aclnn::Adds>);
-  BINARY(sub_Tensor, "sub.Tensor", Body<subtract>);
-  BINARY(mul_Tensor, "mul.Tensor", Binary<aclnn::Mul, aclnn::Muls>);
-  BINARY(div_Tensor, "div.Tensor", Binary<aclnn::Div, aclnn::Divs>);
+  BINARY(add_Tensor, "add.Tensor", Arithmetic<aclnn::Add, Binary<aclnn::Add, aclnn::Adds>>);
+  BINARY(sub_Tensor, "sub.Tensor", Arithmetic<aclnn::Sub, Body<subtract>>);
+  BINARY(mul_Tensor, "mul.Tensor", Arithmetic<aclnn::Mul, Binary<aclnn::Mul, aclnn::Muls>>);
+  BINARY(div_Tensor, "div.Tensor", Arithmetic<aclnn::Div, Binary<aclnn::Div, aclnn::Divs>>);
   BINARY(div_Tensor_mode, Names("div.Tensor_mode", "out_mode"), Body<divide_rounding>);
   BINARY(remainder_Tensor, "remainder.Tensor",
          Binary<aclnn::RemainderTensorTensor, aclnn::RemainderTensorScalar>);
