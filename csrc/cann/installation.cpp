@@ -3,6 +3,7 @@
 #include <c10/util/Exception.h>
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <fstream>
 #include <optional>
 
@@ -93,12 +94,13 @@ Installation find_cann(const std::string& why) {
                 kRemedy);
     return installation_at(home);
   }
-  for (const fs::path& home : standard_homes()) {
-    if (is_present(home / "lib64/libascendcl.so")) return installation_at(home);
-  }
-  TORCH_CHECK(false, why,
+  const auto homes = standard_homes();
+  const auto found = std::ranges::find_if(
+      homes, [](const fs::path& home) { return is_present(home / "lib64/libascendcl.so"); });
+  TORCH_CHECK(found != homes.end(), why,
               ", but CANN was not found: ASCEND_HOME_PATH is not set, and there is none ",
               "below /usr/local/Ascend, ~/Ascend or the Python environment.", kRemedy);
+  return installation_at(*found);
 }
 
 }  // namespace
