@@ -3,7 +3,7 @@ add_library(adapter_runtime OBJECT ${RUNTIME_SOURCES})
 target_link_libraries(adapter_runtime PUBLIC project_options torch_libraries)
 
 file(GLOB OPERATOR_SOURCES CONFIGURE_DEPENDS ops/*/*.cpp distributed/*.cpp profiler/*.cpp
-     extension/*.cpp)
+     extension/*.cpp compat/*.cpp)
 add_library(adapter_operators OBJECT ${OPERATOR_SOURCES})
 set_target_properties(adapter_operators PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(adapter_operators PUBLIC project_options torch_libraries)

@@ -7,6 +7,7 @@ from support import assert_matches, check_against_cpu, keep_busy
 from torch._inductor.utils import run_and_get_code
 
 pytestmark = pytest.mark.emulator
+needs_kernels = pytest.mark.skipif(torch.__version__ < "2.10", reason="needs a newer torch")
 
 
 def softly(x, y):
@@ -21,6 +22,7 @@ def code_of(function, *inputs, **options):
     return "".join(code).partition("def call(")[2].partition("def get_args")[0]
 
 
+@needs_kernels
 def test_ten_shapes_share_one_compile_and_one_kernel():
     compiled = torch.compile(softly, dynamic=True)
     shapes = [(2, 3, 4, 5), *torch.randint(2, 40, (9, 4)).tolist()]
@@ -52,6 +54,7 @@ def test_shape_handling_makes_sizes_dynamic():
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == 1
 
 
+@needs_kernels
 def test_compiling_on_one_thread():
     assert "cpp_fused" in code_of(lambda x: x * 3, torch.randn(8), compile_threads=1)
 
@@ -66,6 +69,7 @@ def test_a_kernel_keeps_its_place_on_the_stream():
         assert_matches(x * 2, torch.full((4,), 4.0), 1e-3)
 
 
+@needs_kernels
 def test_a_bad_index_is_an_error_of_the_stream(run_python):
     run_python("""
         table, places = torch.randn(8, 64, device="npu"), torch.full((1 << 14,), 8, device="npu")
@@ -75,6 +79,7 @@ def test_a_bad_index_is_an_error_of_the_stream(run_python):
     """)
 
 
+@needs_kernels
 def test_the_fallback_list(monkeypatch):
     x, y = torch.randn(2, 3, 8)
     monkeypatch.setenv("NPU_INDUCTOR_FALLBACK_LIST", "aten.silu, aten.div.Tensor")
@@ -87,6 +92,7 @@ def test_the_fallback_list(monkeypatch):
         code_of(softly, x, y)
 
 
+@needs_kernels
 def test_choosing_the_generator(monkeypatch):
     x, y = torch.randn(2, 3, 8)
     assert code_of(softly, x, y, npu_backend="dvm") == ""
@@ -97,6 +103,7 @@ def test_choosing_the_generator(monkeypatch):
         code_of(softly, x, y, npu_backend="tvm")
 
 
+@needs_kernels
 def test_the_accuracy_check_names_the_kernel_at_fault(monkeypatch, recwarn):
     monkeypatch.setenv("INDUCTOR_ASCEND_CHECK_ACCURACY", "1")
     x = torch.rand(4, 4, device="npu")

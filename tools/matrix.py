@@ -14,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "build/matrix"
-PYTHON_FOR_TORCH = {"2.10": "3.10", "2.12": "3.11", "2.14": "3.13"}
+PYTHON_FOR_TORCH = {"2.9": "3.12", "2.10": "3.10", "2.12": "3.11", "2.14": "3.13"}
 TOOLS = (
     "scikit-build-core>=1.2",
     "cmake",
@@ -33,6 +33,8 @@ SMOKE_TESTS = """
 """.split()  # noqa: SIM905
 USE_STABLE_EXTENSION = """
 import sys, torch
+if torch.__version__ < "2.10":  # the release that the extension targets
+    sys.exit()
 x = torch.arange(6.0).view(2, 3)
 on_device = x.npu()
 torch.ops.load_library(sys.argv[1])

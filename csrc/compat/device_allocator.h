@@ -18,6 +18,12 @@ struct DeviceStats : c10::CachingDeviceAllocator::DeviceStats {
 using c10::CachingDeviceAllocator::DeviceStats;
 #endif
 
+struct DeviceAllocator : c10::DeviceAllocator {
+#if TORCH_VERSION_MINOR < 10
+  virtual std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex device) = 0;
+#endif
+};
+
 // Whether a GPU's allocator already receives torch.accelerator's settings.
 inline bool has_settings_hook() {
   using Config = c10::CachingAllocator::AcceleratorAllocatorConfig;

@@ -5,9 +5,9 @@
 #if __has_include(<ATen/core/GraphImplInterface.h>)
 #include <ATen/core/GraphImplInterface.h>
 #else
-#include <c10/core/Allocator.h>
-
 #include <string>
+
+#include "csrc/compat/pool_id.h"
 
 namespace at {
 

@@ -7,6 +7,8 @@
 #include <functional>
 #include <map>
 
+#include "csrc/compat/pool_id.h"
+
 namespace npu::compat {
 
 // Older releases round every block up to a power of two, and cache it.

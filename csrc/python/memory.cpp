@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "csrc/compat/host_stats.h"
 #include "csrc/ops/custom/memory.h"
 #include "csrc/python/bindings.h"
 #include "csrc/runtime/allocator.h"
@@ -127,11 +128,12 @@ py::dict host_stats() {
     return py::dict("total"_a = stat.total, "max"_a = stat.max, "min"_a = stat.min,
                     "count"_a = stat.count, "avg"_a = stat.count > 0 ? stat.total / stat.count : 0);
   };
+  const compat::HostAmounts held = compat::amounts_of(stats);
   return py::dict(
-      "allocations"_a = amounts(stats.allocations),
-      "allocated_bytes"_a = amounts(stats.allocated_bytes),
-      "active_requests"_a = amounts(stats.active_requests),
-      "active_bytes"_a = amounts(stats.active_bytes), "num_host_alloc"_a = stats.num_host_alloc,
+      "allocations"_a = amounts(held.allocations),
+      "allocated_bytes"_a = amounts(held.allocated_bytes),
+      "active_requests"_a = amounts(held.active_requests),
+      "active_bytes"_a = amounts(held.active_bytes), "num_host_alloc"_a = stats.num_host_alloc,
       "num_host_free"_a = stats.num_host_free, "host_alloc_time"_a = times(stats.host_alloc_time),
       "host_free_time"_a = times(stats.host_free_time));
 }
@@ -198,6 +200,8 @@ void bind_sharing(py::module_& module) {
 }  // namespace
 
 void bind_memory(py::module_& module) {
+  module.def("memory_info",
+             wrapped([](DeviceIndex index) { return Device::get(index).free_and_total_memory(); }));
   module.def("memory_fraction", wrapped([](int64_t index) { return cache(index).fraction(); }));
   module.def("set_memory_fraction",
              wrapped([](double fraction, int64_t index) { cache(index).set_fraction(fraction); }));

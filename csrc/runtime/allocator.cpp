@@ -2,6 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include "csrc/compat/device_allocator.h"
 #include "csrc/runtime/device_cache.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/ipc.h"
@@ -34,7 +35,7 @@ void free_block(void* context) {
   warn_on_failure([&] { cache_of(block).free(block); });
 }
 
-class CachingAllocator final : public c10::DeviceAllocator {
+class CachingAllocator final : public compat::DeviceAllocator {
  public:
   c10::DataPtr allocate(size_t bytes) override { return npu::allocate(bytes, Stream::current()); }
 

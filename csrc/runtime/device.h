@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "csrc/cann/acl_runtime_types.h"
+#include "csrc/compat/pool_id.h"
 #include "csrc/runtime/system.h"
 #include "csrc/runtime/waiting.h"
 

@@ -3,6 +3,8 @@
 
 #include <ATen/core/CachingHostAllocator.h>
 
+#include "csrc/compat/pool_id.h"
+
 namespace npu {
 
 at::HostAllocator& pinned_allocator();

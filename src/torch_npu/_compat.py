@@ -1,7 +1,14 @@
 """What differs between releases of torch."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any
+
+import torch
+
+# Its cache takes only Inductor's graphs. Its Inductor cannot leave a node to eager, and so gives a
+# wrong argmax of a transposed tensor.
+COMPILER_IS_OLD = torch.__version__ < "2.10.dev0"
 
 
 def config_entry(name: str, default: object) -> Any:
@@ -18,7 +25,7 @@ def schedules_on_streams(scheduler: Any) -> bool:
 
 
 def known_settings(config: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    """Leave out those that turn off a feature which this release lacks."""
+    """Leave out those of a feature which this release lacks."""
     return {name: value for name, value in settings.items() if hasattr(config, name)}
 
 
@@ -36,3 +43,13 @@ def fake_tensor_updater(module: Any) -> Any:
 
     updater: Any = FakeTensorUpdater
     return updater(module.graph if "graph" in inspect.signature(updater).parameters else module)
+
+
+def box_inputs(graph: torch.fx.Graph) -> None:
+    """Have the graph's function take one list. Where it cannot, `boxed` adapts it."""
+    if not COMPILER_IS_OLD:
+        graph.set_codegen(torch.fx.graph._BoxedCodeGen())
+
+
+def boxed(function: Callable[..., Any]) -> Callable[..., Any]:
+    return (lambda inputs: function(*inputs)) if COMPILER_IS_OLD else function

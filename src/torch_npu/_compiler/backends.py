@@ -14,7 +14,8 @@ from torch._inductor.custom_graph_pass import get_hash_for_files
 from torch._inductor.runtime.cache_dir_utils import temporary_cache_dir
 from torch.fx import GraphModule
 
-from torch_npu import _C
+from torch_npu import _C, _settings
+from torch_npu._compat import COMPILER_IS_OLD, known_settings
 from torch_npu._compiler import program, scopes
 from torch_npu._compiler.options import Options, parse
 
@@ -67,20 +68,21 @@ def compile_graph(
         keep_inference_input_mutations=True,
     )
     is_cached = options.outlive_the_process and not (
-        decompositions or program.users_patterns.patterns
+        decompositions or program.users_patterns.patterns or COMPILER_IS_OLD
     )
+    if COMPILER_IS_OLD and cache_dir is not None:
+        _settings.warn("Compiled graphs are stored from torch 2.10 on. Each process compiles anew.")
     ranges = [scopes.scopes_of(node) for node in module.graph.nodes]
     tag = f"{torch.compiler.config.cache_key_tag} {CACHE_FORMAT} {fingerprint()} {options} {ranges}"
     settings: Any = torch._functorch.config
     with ExitStack() as stack:
         stack.enter_context(torch.compiler.config.patch(cache_key_tag=tag))  # type: ignore[attr-defined]
-        stack.enter_context(
-            settings.patch(
-                enable_autograd_cache=settings.enable_autograd_cache and is_cached,
-                bundled_autograd_cache=True,
-                force_non_lazy_backward_lowering=True,
-            )
-        )
+        caching = {
+            "enable_autograd_cache": settings.enable_autograd_cache and is_cached,
+            "bundled_autograd_cache": True,
+            "force_non_lazy_backward_lowering": True,
+        }
+        stack.enter_context(settings.patch(known_settings(settings, caching)))
         if cache_dir is not None:
             stack.enter_context(temporary_cache_dir(os.path.abspath(cache_dir)))
         return backend(module, inputs)

@@ -17,7 +17,7 @@ from torch.fx import GraphModule
 from torch.fx.graph_module import _format_import_block, _forward_from_src
 from torch.package import sys_importer
 
-from torch_npu._compat import fake_tensor_updater
+from torch_npu._compat import box_inputs, boxed, fake_tensor_updater
 from torch_npu._compiler import rewrites, scopes
 from torch_npu._compiler.dumps import DumpingInterpreter
 from torch_npu._compiler.options import Options
@@ -43,7 +43,7 @@ class _Source:
 
     def load(self) -> Callable[..., Any]:
         forward = _forward_from_src(self.text, {})
-        return forward.__get__(SimpleNamespace(**self.attributes))  # type: ignore[no-any-return]
+        return boxed(forward.__get__(SimpleNamespace(**self.attributes)))
 
 
 def _optimize(module: GraphModule, inputs: Sequence[Any], options: Options) -> None:
@@ -83,7 +83,7 @@ class Program(OutputCode):
         self.has_scopes = scopes.insert_switches(module)
         self.dumper = options.dump and DumpingInterpreter(module, options.dump)
         if not self.dumper:
-            module.graph.set_codegen(torch.fx.graph._BoxedCodeGen())
+            box_inputs(module.graph)
         self.source = _Source.of(module)
 
     @cached_property

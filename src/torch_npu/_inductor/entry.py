@@ -15,7 +15,7 @@ from torch._inductor.utils import BoxedBool
 from torch.fx import GraphModule
 
 from torch_npu import _C, _settings
-from torch_npu._compat import known_settings
+from torch_npu._compat import COMPILER_IS_OLD, known_settings
 from torch_npu._compiler import backends, scopes
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.replay import Replayer
@@ -54,6 +54,12 @@ def _generator() -> str:
     if not _C.offers_generated_kernels():
         _say_once(
             "This device runs no generated kernels. torch.compile calls aclnn operators instead, "
+            "and fused ones where it can."
+        )
+        return "none"
+    if name != "dvm" and COMPILER_IS_OLD:
+        _say_once(
+            "Inductor's kernels need torch 2.10. torch.compile calls aclnn operators instead, "
             "and fused ones where it can."
         )
         return "none"

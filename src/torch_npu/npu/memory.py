@@ -78,7 +78,7 @@ def erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:
 
 def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
     """Return the device's free and total memory, in bytes."""
-    return torch.accelerator.get_memory_info(_checked_index(device))
+    return _C.memory_info(_checked_index(device))
 
 
 def memory_stats_as_nested_dict(device: DeviceLike = None) -> dict[str, Any]:
