@@ -2,6 +2,7 @@
 // says so and fails. Those that programs look up by name are left out instead, since finding one
 // turns a feature on.
 #include <cstdio>
+#include <type_traits>
 
 #include "emulator/runtime/error.h"
 #include "emulator/runtime/trace.h"
@@ -21,10 +22,10 @@ void refuse(const char* name) {
 }  // namespace
 
 // The parameters are left out, which C's calling convention allows.
-#define UNIMPLEMENTED(name, failure) \
-  EMU_EXPORT auto name() {           \
-    refuse(#name);                   \
-    return failure;                  \
+#define UNIMPLEMENTED(name, failure)                  \
+  EMU_EXPORT std::decay_t<decltype(failure)> name() { \
+    refuse(#name);                                    \
+    return failure;                                   \
   }
 
 UNIMPLEMENTED(MsprofGetHashId, uint64_t{0})
