@@ -82,6 +82,7 @@ def test_a_bad_index_is_an_error_of_the_stream(run_python):
 @needs_kernels
 def test_the_fallback_list(monkeypatch):
     x, y = torch.randn(2, 3, 8)
+    monkeypatch.setenv("CI", "true")  # Inductor is stricter then
     monkeypatch.setenv("NPU_INDUCTOR_FALLBACK_LIST", "aten.silu, aten.div.Tensor")
     code = code_of(lambda x, y: torch.nn.functional.silu(x / y) + 1, x, y)
     assert "= torch.ops.aten.silu.default(" in code and "= torch.ops.aten.div.Tensor(" in code

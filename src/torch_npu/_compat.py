@@ -29,15 +29,6 @@ def known_settings(config: Any, settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if hasattr(config, name)}
 
 
-def allow_fallback(operator: Any) -> None:
-    """Older releases of Inductor refuse to call an operator that they could decompose."""
-    from torch._inductor.lowering import lowerings, make_fallback
-
-    is_old = "get_decomp_fn" not in inspect.signature(make_fallback).parameters
-    if is_old and operator not in lowerings:
-        make_fallback(operator, warn=False, override_decomp=True)
-
-
 def fake_tensor_updater(module: Any) -> Any:
     from torch._inductor.fx_utils import FakeTensorUpdater
 

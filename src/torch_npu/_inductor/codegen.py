@@ -3,14 +3,15 @@
 from typing import Any
 
 import torch
-from torch._inductor import config
+from torch._decomp import get_decompositions
+from torch._inductor import config, lowering
 from torch._inductor.codegen import common, cpp, wrapper
 from torch._inductor.codegen.cpu_device_op_overrides import CpuDeviceOpOverrides
 from torch._inductor.custom_graph_pass import CustomGraphModulePass
 from torch._inductor.virtualized import V
 
 from torch_npu import _C
-from torch_npu._compat import allow_fallback, schedules_on_streams
+from torch_npu._compat import schedules_on_streams
 from torch_npu._compiler.backends import fingerprint
 from torch_npu._inductor import accuracy
 
@@ -104,11 +105,18 @@ def _is_flat_index(node: torch.fx.Node) -> bool:
     return is_index and (*node.args, None)[1] is None
 
 
+def _allow_fallback(operator: Any) -> None:
+    """Inductor refuses to call what it could decompose: in older releases, and where CI is set."""
+    decomposes = operator in lowering.decompositions or get_decompositions([operator])
+    if decomposes and operator not in lowering.lowerings:
+        lowering.make_fallback(operator, warn=False, override_decomp=True)
+
+
 class _LeaveToEager(CustomGraphModulePass):
     def __call__(self, gm: torch.fx.GraphModule) -> None:
         for node in gm.graph.nodes:
             if _is_flat_index(node) or is_listed(node.target, config.npu_fallback_list):  # type: ignore[attr-defined]
-                allow_fallback(node.target)
+                _allow_fallback(node.target)
                 node.meta["should_fallback"] = True
 
     def uuid(self) -> str:
