@@ -186,12 +186,46 @@ def test_a_value_that_the_dtype_cannot_hold_is_refused_at_once():
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("rows", [1, 100])
-def test_16_bit_products_accumulate_in_float32(dtype, rows):
-    x, weight, bias = (torch.randn(shape).to(dtype) for shape in [(rows, 4096), (40, 4096), (40,)])
-    exact = F.linear(x.double(), weight.double(), bias.double())
-    got = F.linear(x.npu(), weight.npu(), bias.npu()).cpu().double()
+@pytest.mark.parametrize("rows", [1, 3, 20, 100])
+@pytest.mark.parametrize("depth", [0, 5, 333, 4096])
+def test_16_bit_products_accumulate_in_float32(dtype, rows, depth):
+    x, weight, bias = (torch.randn(shape).to(dtype) for shape in [(rows, depth), (40, 4096), (40,)])
+    exact = F.linear(x.double(), weight.double()[:, :depth], bias.double())
+    got = F.linear(x.npu(), weight.npu()[:, :depth], bias.npu()).cpu().double()
     assert ((got - exact).abs() <= exact.abs() * torch.finfo(dtype).eps + 1e-3).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(1, 1, 32), (3, 5, 7, 7), (2, 3, 5, 21, 21), (4, 3, 2, 2)])
+@pytest.mark.parametrize("affine", [False, True])
+def test_batch_norm_follows_float64(dtype, shape, affine):
+    def step(x, *parameters):
+        running = [x.new_full(shape[1:2], value) for value in (0.5, 2.0)]
+        return F.batch_norm(x, *running, *parameters, training=True, momentum=0.3), *running
+
+    x = torch.randn(shape) * 3 + 20
+    inputs = [t.to(dtype) for t in (x, *torch.randn(2 * affine, shape[1]))]
+    grad = torch.randn(shape).to(dtype)
+
+    def results(*target):
+        leaves = [t.to(*target).requires_grad_() for t in inputs]
+        out, *running = step(*leaves)
+        return out, *running, *torch.autograd.grad(out, leaves, grad.to(*target))
+
+    limit = max(torch.finfo(dtype).eps, 1e-4)
+    for got, want in zip(results("npu"), results(torch.float64), strict=True):
+        torch.testing.assert_close(got.cpu().double(), want, rtol=limit, atol=limit)
+
+
+def test_batch_norm_keeps_a_bad_value_in_its_channel():
+    x = torch.randn(2, 4, 8, 8)
+    x[0, 0, 3, 3], x[1, 1, 0, 0], x[:, 2] = torch.nan, torch.inf, 7.1
+
+    def step(x):
+        running = x.new_zeros(4), x.new_ones(4)
+        return F.batch_norm(x, *running, training=True), *running
+
+    check_against_cpu(step, x, tolerance=1e-3)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

@@ -2,7 +2,8 @@
 #include "csrc/cann/aclnn/matmul.h"
 
 #include "emulator/kernels/cube.h"
-#include "emulator/kernels/parallel.h"
+#include "emulator/kernels/lines.h"
+#include "emulator/kernels/rows.h"
 
 namespace emu {
 namespace {
@@ -51,11 +52,38 @@ void multiply_by_panels(Out product, In left, In right) {
   });
 }
 
+// With fewer still, a column is widened only as it is used. Each operand is dense along the sum.
+void multiply_by_columns(Out product, In left, In right) {
+  const int64_t rows = left.size(0);
+  const int64_t depth = right.size(0);
+  const auto* x = left.const_data_ptr<float>();
+  const auto* weights = static_cast<const uint16_t*>(right.const_data_ptr());
+  auto* sums = product.data_ptr<float>();
+  const ScalarType dtype = right.scalar_type();
+  const std::array steps{right.stride(1), product.stride(0), product.stride(1)};
+  for_each_row<1>(right.size(1), depth, [&](int64_t column, const auto& buffers) {
+    widen_halves(dtype, weights + column * steps[0], buffers[0], depth);
+    for (int64_t row = 0; row < rows; ++row) {
+      sums[row * steps[1] + column * steps[2]] = dot(x + row * depth, buffers[0], depth);
+    }
+  });
+}
+
+bool suits_columns(In product, In left, In right) {
+  constexpr int64_t kFewestRows = 4;
+  return left.size(0) <= kFewestRows && left.is_contiguous() && right.stride(0) == 1 &&
+         (right.scalar_type() == at::kHalf || right.scalar_type() == at::kBFloat16) &&
+         left.size(1) == right.size(0) &&
+         product.sizes() == IntArrayRef{left.size(0), right.size(1)};
+}
+
 void multiply_widened(Out product, In left, In right, int8_t math_type) {
   constexpr int64_t kFewRows = 32;
   const Tensor wide_left = left_scratch.read(left, math_type);
   if (left.dim() == 3) {
     at::cpu::bmm_out(product, wide_left, right_scratch.read(right, math_type));
+  } else if (suits_columns(product, wide_left, right)) {
+    multiply_by_columns(product, wide_left, right);
   } else if (left.size(0) <= kFewRows && right.numel() > 0 && right.scalar_type() != at::kFloat) {
     multiply_by_panels(product, wide_left, right);
   } else {

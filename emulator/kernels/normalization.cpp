@@ -1,6 +1,6 @@
 #include "csrc/cann/aclnn/normalization.h"
 
-#include "emulator/kernels/kernel.h"
+#include "emulator/kernels/batch_norm_planes.h"
 
 namespace emu {
 namespace {
@@ -24,6 +24,10 @@ Tensor parameter_or_ones(In tensor, IntArrayRef sizes) {
   return tensor.defined() && tensor.numel() > 0 ? dense(tensor) : at::ones(sizes, at::kFloat);
 }
 
+Tensor for_each_channel(const std::optional<Tensor>& given, In input, double other = 0) {
+  return given ? given->view({input.size(1)}) : at::full({input.size(1)}, other, at::kFloat);
+}
+
 // Before the 950, batch norm's saveInvstd holds the variance, despite its name.
 bool saves_variance() { return operator_settings().chip.family != Family::k950; }
 
@@ -34,6 +38,17 @@ KERNEL(BatchNorm, [](In input, In weight, In bias, Out running_mean, Out running
   const auto mean = parameter(running_mean);
   const auto var = parameter(running_var);
   TORCH_CHECK(training || (mean && var), "runningMean and runningVar are needed outside training");
+  if (training && eps > 0 && lie_in_planes(input, {out})) {
+    const auto [average, variance] =
+        normalize_planes(input, for_each_channel(parameter(weight), input, 1),
+                         for_each_channel(parameter(bias), input), eps, out);
+    const double count = static_cast<double>(input.numel()) / static_cast<double>(input.size(1));
+    if (mean) store(running_mean, *mean * (1 - momentum) + average * momentum);
+    if (var)
+      store(running_var, *var * (1 - momentum) + variance * (momentum * count / (count - 1)));
+    store(saved_mean, average);
+    return store(saved_spread, saves_variance() ? variance : (variance + eps).rsqrt());
+  }
   const auto [result, batch_mean, invstd] = at::native_batch_norm(
       widened(input), parameter(weight), parameter(bias), mean, var, training, momentum, eps);
   store(out, result);
@@ -52,6 +67,15 @@ KERNEL(BatchNormBackward, [](In grad, In input, In weight, In running_mean, In r
   TORCH_CHECK(training ? invstd && parameter(saved_mean)
                        : parameter(running_mean) && parameter(running_var),
               "the statistics are missing");
+  if (training && gradient_mask(wanted)[0] && lie_in_planes(input, {grad, grad_input})) {
+    const auto [for_weight, for_bias] =
+        differentiate_planes(grad, input, for_each_channel(parameter(weight), input, 1),
+                             for_each_channel(parameter(saved_mean), input),
+                             for_each_channel(invstd, input), grad_input);
+    if (wanted[1]) store(grad_weight, for_weight);
+    if (wanted[2]) store(grad_bias, for_bias);
+    return;
+  }
   store_gradients(wanted,
                   at::native_batch_norm_backward(
                       widened(grad), widened(input), parameter_or_ones(weight, input.size(1)),

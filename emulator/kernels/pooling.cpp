@@ -29,11 +29,13 @@ Tensor places_in(In mask, In pooled) {
 }
 
 // Each gradient goes to the place of its maximum. Unlike ATen's kernels, this checks the places.
-Tensor route_back(In grad, In self, In places, int64_t axes) {
+void route_back(In grad, In self, In places, int64_t axes, Out out) {
   const Tensor wide = widened(grad);
-  Tensor result = wide.new_zeros(self.sizes());
+  const bool is_direct =
+      out.is_contiguous() && out.dtype() == wide.dtype() && out.is_same_size(self);
+  const Tensor result = is_direct ? out.zero_() : wide.new_zeros(self.sizes());
   result.flatten(-axes).scatter_add_(-1, places.flatten(-axes).to(at::kLong), wide.flatten(-axes));
-  return result;
+  if (!is_direct) store(out, result);
 }
 
 void unpool(In self, In places, int64_t axes, Out out) {
@@ -54,7 +56,7 @@ CHECKED_KERNEL(MaxPool3dWithArgmax, check_dilation<4>,
 CHECKED_KERNEL(MaxPool3dWithArgmaxBackward, check_dilation<6>,
                [](In grad, In self, In indices, IntArrayRef /*window*/, IntArrayRef /*stride*/,
                   IntArrayRef /*padding*/, IntArrayRef /*dilation*/, bool /*ceil_mode*/,
-                  Out out) { store(out, route_back(grad, self, indices, 3)); });
+                  Out out) { route_back(grad, self, indices, 3, out); });
 
 KERNEL(AvgPool2d,
        [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding, bool ceil_mode,
@@ -91,7 +93,7 @@ CHECKED_KERNEL(MaxPool2dWithMaskBackward, check_dilation<6>,
                  if (!places.defined())
                    places = std::get<1>(at::max_pool2d_with_indices(self, window, stride, padding,
                                                                     dilation, ceil_mode));
-                 store(out, route_back(grad, self, places, 2));
+                 route_back(grad, self, places, 2, out);
                });
 
 CHECKED_KERNEL(MaxPool2dWithIndices, check_dilation<4>,
@@ -104,7 +106,7 @@ CHECKED_KERNEL(MaxPool2dWithIndices, check_dilation<4>,
 CHECKED_KERNEL(MaxPool2dWithIndicesBackward, check_dilation<6>,
                [](In grad, In self, In indices, IntArrayRef /*window*/, IntArrayRef /*stride*/,
                   IntArrayRef /*padding*/, IntArrayRef /*dilation*/, bool /*ceil_mode*/,
-                  Out out) { store(out, route_back(grad, self, indices, 2)); });
+                  Out out) { route_back(grad, self, indices, 2, out); });
 
 KERNEL(AdaptiveMaxPool2d, [](In self, IntArrayRef size, Out out, Out indices) {
   store(out, indices, at::adaptive_max_pool2d(self, size));
@@ -112,12 +114,10 @@ KERNEL(AdaptiveMaxPool2d, [](In self, IntArrayRef size, Out out, Out indices) {
 KERNEL(AdaptiveMaxPool3d, [](In self, IntArrayRef size, Out out, Out indices) {
   store(out, indices, at::adaptive_max_pool3d(self, size));
 });
-KERNEL(AdaptiveMaxPool2dBackward, [](In grad, In self, In indices, Out out) {
-  store(out, route_back(grad, self, indices, 2));
-});
-KERNEL(AdaptiveMaxPool3dBackward, [](In grad, In self, In indices, Out out) {
-  store(out, route_back(grad, self, indices, 3));
-});
+KERNEL(AdaptiveMaxPool2dBackward,
+       [](In grad, In self, In indices, Out out) { route_back(grad, self, indices, 2, out); });
+KERNEL(AdaptiveMaxPool3dBackward,
+       [](In grad, In self, In indices, Out out) { route_back(grad, self, indices, 3, out); });
 
 KERNEL(MaxUnpool2d,
        [](In self, In indices, IntArrayRef /*size*/, Out out) { unpool(self, indices, 2, out); });

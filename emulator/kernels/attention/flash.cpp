@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "emulator/kernels/attention/problem.h"
+#include "emulator/kernels/lines.h"
 #include "emulator/kernels/parallel.h"
 #include "emulator/kernels/vectorized.h"
 
@@ -15,32 +16,9 @@ namespace {
 constexpr int64_t kMostRows = 256;
 constexpr int64_t kPieceScores = kMostRows * 512;
 
-VECTORIZED float largest(const float* line, int64_t count) {
-  float peak = kExcluded;
-#pragma omp simd reduction(max : peak)
-  for (int64_t i = 0; i < count; ++i) peak = line[i] > peak ? line[i] : peak;
-  return peak;
-}
-
-// Replaces each score by gain * exp(score - peak), and returns their sum.
-VECTORIZED float exponentiate(float* line, int64_t count, float peak, float gain) {
-  float sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < count; ++i) {
-    line[i] = gain * exp_of_negative(line[i] - peak);
-    sum += line[i];
-  }
-  return sum;
-}
-
 VECTORIZED void through_softmax(float* grad, const float* probability, int64_t count, float mean) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) grad[i] = probability[i] * (grad[i] - mean);
-}
-
-VECTORIZED void multiply(float* line, int64_t count, float factor) {
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) line[i] *= factor;
 }
 
 // Memory for one piece's scores.
@@ -156,15 +134,15 @@ void attend(const Problem& problem, const Tile& tile, const KeysAndValues& seen,
     problem.score(piece, query, seen.key, weights);
     float* line = weights.data_ptr<float>();
     for (int64_t row = 0; row < tile.rows; ++row, line += piece.columns) {
-      const float peak = std::max(peaks[row], largest(line, piece.columns));
+      const float peak = largest(line, piece.columns, peaks[row]);
       // What was summed so far was relative to the earlier peak.
       if (peak > peaks[row] && totals[row] > 0) {
         const float fading = exp_of_negative(peaks[row] - peak);
         totals[row] *= fading;
-        multiply(mixed + row * width, width, fading);
+        scale_line(mixed + row * width, width, fading);
       }
       peaks[row] = peak;
-      totals[row] += exponentiate(line, piece.columns, peak, 1);
+      totals[row] += exponentiate(line, piece.columns, peak);
     }
     if (problem.drops()) problem.drop(piece, weights);
     add_product(mixture, weights, columns_of(seen.value, piece));
@@ -175,7 +153,7 @@ void attend(const Problem& problem, const Tile& tile, const KeysAndValues& seen,
   const bool zeroes_blind_rows = tile.columns == 0 || problem.zeroes_blind_rows(tile.sequence);
   for (int64_t row = 0; row < tile.rows; ++row) {
     const bool blind = zeroes_blind_rows && peaks[row] == kExcluded;
-    multiply(mixed + row * width, width, blind ? 0 : 1 / totals[row]);
+    scale_line(mixed + row * width, width, blind ? 0 : 1 / totals[row]);
     const int64_t place = problem.softmax_index(tile, row) * statistics.copies;
     std::fill_n(maxima + place, statistics.copies, blind ? INFINITY : peaks[row]);
     std::fill_n(sums + place, statistics.copies, blind ? 1 : totals[row]);

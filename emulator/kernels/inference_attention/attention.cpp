@@ -6,6 +6,7 @@
 
 #include "csrc/cann/aclnn/inference_attention.h"
 #include "emulator/kernels/inference_attention/cache.h"
+#include "emulator/kernels/lines.h"
 #include "emulator/kernels/parallel.h"
 #include "emulator/kernels/vectorized.h"
 #include "emulator/runtime/services.h"
@@ -56,31 +57,9 @@ VECTORIZED void mix_rows(const Matrix& weights, const Matrix& values, const Matr
   }
 }
 
-VECTORIZED void multiply(float* line, int64_t count, float gain) {
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) line[i] *= gain;
-}
-
 VECTORIZED void hide(float* line, const uint8_t* mask, int64_t count) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) line[i] = mask[i] != 0 ? kMasked : line[i];
-}
-
-VECTORIZED float largest(const float* line, int64_t count, float peak) {
-#pragma omp simd reduction(max : peak)
-  for (int64_t i = 0; i < count; ++i) peak = line[i] > peak ? line[i] : peak;
-  return peak;
-}
-
-// Replaces each score by exp(score - peak), and returns their sum.
-VECTORIZED float exponentiate(float* line, int64_t count, float peak) {
-  float sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < count; ++i) {
-    line[i] = exp_of_negative(line[i] - peak);
-    sum += line[i];
-  }
-  return sum;
 }
 
 // What Call reads from.
@@ -300,7 +279,7 @@ class Attention {
         query_scales_.defined()
             ? floats_of(query_scales_)[row.offset_in(call_.query) / query_.width()]
             : 1;
-    multiply(line, count, score_gain_ * own_gain);
+    scale_line(line, count, score_gain_ * own_gain);
 
     const int64_t place = call_.margin(sequence.queries) + row.index;
     const int64_t column = call_.margin(sequence.keys) + seen.first;
@@ -319,7 +298,7 @@ class Attention {
 
   void write(const Row& row, float* numbers, float gain, const RowWriter& writer) const {
     const int64_t width = values_.width();
-    multiply(numbers, width, gain);
+    scale_line(numbers, width, gain);
     const int64_t index = row.offset_in(result_grid_) / width;
     if (!result_scale_.defined()) return writer.write(index, numbers);
     float* target = writer.place(index, numbers);
