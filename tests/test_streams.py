@@ -280,3 +280,23 @@ def test_dynamo_is_told_of_the_device(run_python):
         interface._set_stream_by_id(side.stream_id, side.device_index, side.device_type)
         assert torch.npu.current_stream() == side
     """)
+
+
+def test_kernels_of_several_streams_keep_their_temporaries_apart():
+    def work(x, weight):
+        return torch.conv2d(x, weight, padding=1).flatten(1) @ x.flatten(1).T
+
+    # Small integers keep every sum exact. The sizes differ, so gaps of all kinds are reused.
+    jobs = [
+        (torch.randint(-1, 2, (batch, 16, 48, 48)).half(), torch.randint(2, (16, 16, 3, 3)).half())
+        for batch in torch.randint(1, 12, (24,)).tolist()
+    ]
+    on_device = [(x.npu(), weight.npu()) for x, weight in jobs]
+    torch.npu.synchronize()
+    results = []
+    for job in on_device:
+        with torch.npu.stream(torch.npu.Stream()):
+            results.append(work(*job))
+    expected = [work(x.float(), weight.float()).half() for x, weight in jobs]
+    torch.npu.synchronize()
+    assert all(torch.equal(got.cpu(), want) for got, want in zip(results, expected, strict=True))

@@ -8,34 +8,6 @@
 namespace emu {
 namespace {
 
-// Float32 memory that a thread keeps between calls: fresh pages would cost more than widening.
-class Scratch {
- public:
-  // A tensor whose dimensions lie in memory in the same order as those of `model`.
-  Tensor like(In model) {
-    if (model.numel() > kKeptElements) return at::empty_like(model, at::kFloat);
-    if (!memory_.defined() || memory_.numel() < model.numel()) {
-      memory_ = at::empty({model.numel()}, at::kFloat);
-    }
-    const Tensor flat = memory_.narrow(0, 0, model.numel());
-    const bool transposed = model.stride(-1) != 1 && model.stride(-2) == 1;
-    return transposed ? flat.view(model.mT().sizes()).mT() : flat.view(model.sizes());
-  }
-
-  Tensor read(In tensor, int8_t math_type) {
-    if (tensor.scalar_type() == at::kFloat) return cube_operand(tensor, math_type);
-    return like(tensor).copy_(tensor);
-  }
-
- private:
-  static constexpr int64_t kKeptElements = 32 << 20;
-  Tensor memory_;
-};
-
-thread_local Scratch left_scratch;
-thread_local Scratch right_scratch;
-thread_local Scratch result_scratch;
-
 // With few rows the time goes into reading the right operand, so each thread widens a panel that
 // fits its cache and uses it at once.
 void multiply_by_panels(Out product, In left, In right) {
@@ -47,7 +19,7 @@ void multiply_by_panels(Out product, In left, In right) {
     for (int64_t start = first * width; start < std::min(last * width, columns); start += width) {
       const int64_t count = std::min(width, columns - start);
       Tensor part = product.narrow(1, start, count);
-      at::cpu::mm_out(part, left, right_scratch.read(right.narrow(1, start, count), 0));
+      at::cpu::mm_out(part, left, widened(right.narrow(1, start, count)));
     }
   });
 }
@@ -77,18 +49,20 @@ bool suits_columns(In product, In left, In right) {
          product.sizes() == IntArrayRef{left.size(0), right.size(1)};
 }
 
-void multiply_widened(Out product, In left, In right, int8_t math_type) {
+Tensor widened_product(In left, In right, In out, int8_t math_type) {
   constexpr int64_t kFewRows = 32;
-  const Tensor wide_left = left_scratch.read(left, math_type);
+  Tensor product = at::empty_like(out, at::kFloat);
+  const Tensor wide_left = cube_operand(left, math_type);
   if (left.dim() == 3) {
-    at::cpu::bmm_out(product, wide_left, right_scratch.read(right, math_type));
+    at::cpu::bmm_out(product, wide_left, cube_operand(right, math_type));
   } else if (suits_columns(product, wide_left, right)) {
     multiply_by_columns(product, wide_left, right);
   } else if (left.size(0) <= kFewRows && right.numel() > 0 && right.scalar_type() != at::kFloat) {
     multiply_by_panels(product, wide_left, right);
   } else {
-    at::cpu::mm_out(product, wide_left, right_scratch.read(right, math_type));
+    at::cpu::mm_out(product, wide_left, cube_operand(right, math_type));
   }
+  return product;
 }
 
 bool all_float32(In left, In right, In out, int8_t math_type) {
@@ -101,9 +75,7 @@ void multiply(In left, In right, Out out, int8_t math_type) {
     left.dim() == 3 ? at::cpu::bmm_out(out, left, right) : at::cpu::mm_out(out, left, right);
     return;
   }
-  Tensor product = result_scratch.like(out);
-  multiply_widened(product, left, right, math_type);
-  out.copy_(product);
+  out.copy_(widened_product(left, right, out, math_type));
 }
 
 void multiply_add(In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out,
@@ -113,8 +85,7 @@ void multiply_add(In self, In left, In right, const Scalar& beta, const Scalar& 
                     : at::cpu::addmm_out(out, self, left, right, beta, alpha);
     return;
   }
-  Tensor product = result_scratch.like(out);
-  multiply_widened(product, left, right, math_type);
+  const Tensor product = widened_product(left, right, out, math_type);
   if (!alpha.equal(1)) product.mul_(alpha);
   if (!beta.equal(0)) product.add_(widened(self), beta);
   out.copy_(product);

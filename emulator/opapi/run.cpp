@@ -6,6 +6,7 @@
 #include <c10/util/ThreadLocalDebugInfo.h>
 
 #include "emulator/kernels/kernel.h"
+#include "emulator/kernels/temporaries.h"
 #include "emulator/opapi/executor.h"
 
 // Declared here because the linter's compiler comes without omp.h.
@@ -114,6 +115,7 @@ class Frame {
   void compute(const aclOpExecutor& call) {
     const Isolation isolation(call.light);
     const ThreadCount threads(/*many=*/!call.light && operator_settings().kernels);
+    const KeptTemporaries temporaries;
     bind(call);
     call.op->kernel.compute(values_.data());
     check_results(call);
