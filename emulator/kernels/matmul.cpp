@@ -28,13 +28,17 @@ void multiply_by_panels(Out product, In left, In right) {
 void multiply_by_columns(Out product, In left, In right) {
   const int64_t rows = left.size(0);
   const int64_t depth = right.size(0);
+  const int64_t columns = right.size(1);
   const auto* x = left.const_data_ptr<float>();
   const auto* weights = static_cast<const uint16_t*>(right.const_data_ptr());
   auto* sums = product.data_ptr<float>();
   const ScalarType dtype = right.scalar_type();
   const std::array steps{right.stride(1), product.stride(0), product.stride(1)};
-  for_each_row<1>(right.size(1), depth, [&](int64_t column, const auto& buffers) {
+  for_each_row<1>(columns, depth, [&](int64_t column, const auto& buffers) {
     widen_halves(dtype, weights + column * steps[0], buffers[0], depth);
+    // Memory would stand idle during the sums.
+    const uint16_t* next = weights + std::min(column + 2, columns - 1) * steps[0];
+    for (int64_t k = 0; k < std::min<int64_t>(depth, 2048); k += 32) __builtin_prefetch(next + k);
     for (int64_t row = 0; row < rows; ++row) {
       sums[row * steps[1] + column * steps[2]] = dot(x + row * depth, buffers[0], depth);
     }
