@@ -1,19 +1,18 @@
-"""Time the emulated NPU against CPU eager, and print the ratios.
-
-Each side runs in processes of its own, taken in turns, so that the emulator's threads never slow
-the CPU's figures and both see the same machine.
-"""
+"""Time the emulated NPU against CPU eager, and print the ratios."""
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 
 import torch
+
+if __package__:
+    from . import in_turns
+else:
+    import in_turns
 
 # Name, the NPU's workload, and the CPU's that it is compared with.
 COMPARISONS = [
@@ -94,30 +93,16 @@ def make_workload(name: str, device: str) -> tuple[Callable[[], object], int]:
     return make(device, getattr(torch, dtype)), 1
 
 
-def measure(device: str, names: list[str]) -> dict[str, list[float]]:
-    def sample(work: Callable[[], object], calls: int) -> float:
-        start = time.perf_counter()
-        for _ in range(calls):
-            work()
-        torch.get_device_module(device).synchronize()
-        return (time.perf_counter() - start) / calls
-
-    workloads = ((name, make_workload(name, device)) for name in names)
-    return {name: [sample(*work) for _ in range(5)][2:] for name, work in workloads}
-
-
-def in_process(device: str, *arguments: str) -> str:
-    runtime = "off" if device == "cpu" else os.environ.get("TORCH_NPU_RUNTIME", "emulator")
-    environment = os.environ | {"TORCH_NPU_RUNTIME": runtime}
-    return subprocess.check_output([sys.executable, *arguments], env=environment, text=True)
-
-
 def import_seconds() -> float:
     script = (
         "import os, time; os.environ['TORCH_DEVICE_BACKEND_AUTOLOAD'] = '0'; import torch;"
         "start = time.perf_counter(); import torch_npu; print(time.perf_counter() - start)"
     )
-    return statistics.median(float(in_process("npu", "-c", script)) for _ in range(5))
+    environment = {"TORCH_NPU_RUNTIME": "emulator"} | dict(os.environ)
+    runs = (
+        subprocess.check_output([sys.executable, "-c", script], env=environment) for _ in range(5)
+    )
+    return statistics.median(map(float, runs))
 
 
 def readable(seconds: float) -> str:
@@ -128,27 +113,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="run the rows whose name contains this")
-    parser.add_argument("--measure", nargs="+", help=argparse.SUPPRESS)
+    parser.add_argument("--measure", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.measure:
-        print(json.dumps(measure(args.measure[0], args.measure[1:])))
+        in_turns.serve(args.measure, make_workload)
         return
 
     rows = [row for row in COMPARISONS if args.only in row[0]]
-    samples = {"npu": {row[1]: [] for row in rows}, "cpu": {row[2]: [] for row in rows}}
-    for _ in range(args.rounds):
-        for device, found in samples.items():
-            output = in_process(device, __file__, "--measure", device, *found)
-            for name, times in json.loads(output).items():
-                found[name] += times
-
+    results = in_turns.compare(__file__, [row[1:] for row in rows], args.rounds)
     print(f"{'':38}{'CPU eager':>12}{'npu':>12}{'ratio':>8}")
-    for label, ours, theirs in rows:
-        npu, cpu = (
-            statistics.median(samples["npu"][ours]),
-            statistics.median(samples["cpu"][theirs]),
-        )
-        print(f"{label:38}{readable(cpu):>12}{readable(npu):>12}{npu / cpu:8.2f}")
+    for (label, *_), (npu, cpu, ratio) in zip(rows, results, strict=True):
+        print(f"{label:38}{readable(cpu):>12}{readable(npu):>12}{ratio:8.2f}")
     print(f"{'import torch_npu, after torch':38}{'':12}{readable(import_seconds()):>12}")
 
 

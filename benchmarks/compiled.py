@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import in_turns
 import torch
 
 
@@ -20,8 +21,7 @@ def seconds(work, samples=9):
     for _ in range(3 + samples):
         start = time.perf_counter()
         result = work()  # lazy fusion would skip one that is dropped
-        if hasattr(torch, "npu"):
-            torch.npu.synchronize()
+        torch.npu.synchronize()
         times.append(time.perf_counter() - start)
         del result
     return statistics.median(times[3:])
@@ -52,17 +52,17 @@ def llama(device, **sizes):
     return hf.LlamaForCausalLM(config).to(device)
 
 
-def llama_step(device, backend):
-    model = torch.compile(llama(device, num_hidden_layers=2), backend=backend)
+def llama_step(device):
+    model = torch.compile(llama(device, num_hidden_layers=2))
     tokens = torch.randint(8192, (4, 256), device=device)
-    return seconds(lambda: model(tokens, labels=tokens, use_cache=False).loss.backward())
+    return lambda: model(tokens, labels=tokens, use_cache=False).loss.backward()
 
 
-def mlp_step(device, backend):
+def mlp_step(device):
     layers = [torch.nn.LayerNorm(256), torch.nn.Linear(256, 256), torch.nn.GELU()] * 4
-    model = torch.compile(torch.nn.Sequential(*layers).to(device), backend=backend)
+    model = torch.compile(torch.nn.Sequential(*layers).to(device))
     x = torch.randn(4096, 256, device=device)
-    return seconds(lambda: model(x).sum().backward())
+    return lambda: model(x).sum().backward()
 
 
 @torch.no_grad()
@@ -84,16 +84,15 @@ def decoding(device, backend):
 
 
 def measure(workload, device, backend, **settings):
-    settings["TORCH_NPU_RUNTIME"] = "off" if device == "cpu" else "emulator"
+    settings["TORCH_NPU_RUNTIME"] = "emulator"
     command = [sys.executable, __file__, workload.__name__, device, backend]
     return float(subprocess.check_output(command, env=os.environ | settings))
 
 
 def main():
-    def show(label, ours, theirs):
-        print(
-            f"{label:52}{ours * 1e3:9.2f} ms{theirs * 1e3:9.2f} ms{ours / theirs:7.2f}", flush=True
-        )
+    def show(label, ours, theirs, ratio=None):
+        ratio = ratio or ours / theirs
+        print(f"{label:52}{ours * 1e3:9.2f} ms{theirs * 1e3:9.2f} ms{ratio:7.2f}", flush=True)
 
     lazily = {"TORCH_NPU_LAZY_FUSION": "True"}
     unfused = measure(long_chain, "npu", "eager")
@@ -103,17 +102,17 @@ def main():
         "First call, lazy / unfused",
         *(measure(first_call, "npu", "eager", **s) for s in (lazily, {})),
     )
-    for step in (llama_step, mlp_step):
-        show(
-            f"Inductor's {step.__name__}, npu / CPU",
-            *(measure(step, d, "inductor") for d in ("npu", "cpu")),
-        )
+    for step in ("llama_step", "mlp_step"):
+        (result,) = in_turns.compare(__file__, [(step, step)], rounds=1, samples=15)
+        show(f"Inductor's {step}, npu / CPU", *result)
     host = (measure(decoding, "npu", way, NPU_EMU_KERNELS="off") for way in ("npugraphs", "eager"))
     show("Host time of a decode step, npugraphs / eager", *host)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
+    if sys.argv[1:2] == ["--measure"]:
+        in_turns.serve(sys.argv[2], lambda name, device: (globals()[name](device), 1))
+    elif sys.argv[1:]:
         print(globals()[sys.argv[1]](*sys.argv[2:]))
     else:
         main()
