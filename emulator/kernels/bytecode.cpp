@@ -3,6 +3,8 @@
 
 #include <ATen/TensorIterator.h>
 
+#include <cstring>
+
 #include "csrc/cann/aclnn/generated.h"
 #include "emulator/kernels/rows.h"
 #include "emulator/kernels/vectorized.h"
@@ -147,6 +149,8 @@ struct Tile {
     std::array<uint16_t, kTile> halves;
     if (dtype == at::kBool) {
       for_each<uint8_t>([&](uint8_t& truth, int64_t i) { truth = values[i] != 0 ? 1 : 0; });
+    } else if (dtype == at::kFloat && is_dense()) {
+      std::memmove(start, values, rows * width * sizeof(float));
     } else if (dtype == at::kFloat) {
       for_each<float>([&](float& value, int64_t i) { value = values[i]; });
     } else {
@@ -160,6 +164,32 @@ struct Tile {
   char* start;
   int64_t step, row_step;  // in bytes
   int64_t width, rows;
+};
+
+// Fetches what follows the operands' tiles, a share for each step, so that memory works meanwhile.
+class Lookahead {
+ public:
+  explicit Lookahead(size_t steps) : steps_(steps) {}
+
+  void follow(const Tile& tile) {
+    if (!tile.is_dense()) return;
+    const size_t bytes = tile.rows * tile.width * tile.step;
+    cursors_.push_back({std::bit_cast<uintptr_t>(tile.start) + bytes, bytes / kLine / steps_ + 1});
+  }
+
+  void fetch_share() {
+    for (auto& [address, lines] : cursors_) {
+      for (size_t i = 0; i < lines; ++i, address += kLine) {
+        __builtin_prefetch(std::bit_cast<const void*>(address));
+      }
+    }
+  }
+
+ private:
+  static constexpr size_t kLine = 64;
+
+  size_t steps_;
+  c10::SmallVector<std::pair<uintptr_t, size_t>, 8> cursors_;
 };
 
 // One thread's registers.
@@ -176,7 +206,13 @@ class Machine {
 
   // tile_of(i) is the tile of the iterator's operand i: the results, then the inputs.
   void run(const Plan& plan, size_t results, int64_t count, const auto& tile_of) {
+    Lookahead lookahead(plan.steps.size());
     for (const Plan::Step& step : plan.steps) {
+      if (step.op == Op::kLoad) lookahead.follow(tile_of(results + step.number));
+      if (step.op == Op::kStore) lookahead.follow(tile_of(step.number));
+    }
+    for (const Plan::Step& step : plan.steps) {
+      lookahead.fetch_share();
       float* out = register_at(step.target);
       const auto [a, b, c] = step.operands;
       values_[step.place] = out;
