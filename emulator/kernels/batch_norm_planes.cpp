@@ -48,12 +48,15 @@ VECTORIZED void project(const float* grad, float grad_mean, const float* x, floa
 // Each row is a plane, and those of one channel are `channels` apart.
 struct Planes {
   explicit Planes(In input)
-      : channels(input.size(1)), rows(input.size(0) * channels), area(input.numel() / rows) {}
+      : batch(input.size(0)),
+        channels(input.size(1)),
+        rows(batch * channels),
+        area(input.numel() / rows) {}
 
   Tensor of(In tensor) const { return tensor.view({rows, area}); }
-  double count() const { return static_cast<double>(rows / channels * area); }
+  double count() const { return static_cast<double>(batch * area); }
 
-  int64_t channels, rows, area;
+  int64_t batch, channels, rows, area;
 };
 
 }  // namespace
