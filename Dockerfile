@@ -6,7 +6,7 @@ ARG TORCH=2.13.0
 ARG PIP_EXTRA_INDEX_URL
 ENV PATH=/opt/venv/bin:$PATH
 RUN apt-get update && apt-get install -y --no-install-recommends g++ python3-dev python3-venv
-RUN python3 -m venv /opt/venv && pip install "torch==$TORCH" "scikit-build-core>=1.2" cmake ninja
+RUN python3 -m venv /opt/venv && pip install "torch==$TORCH" "scikit-build-core>=1.2" cmake ninja nlohmann-json
 COPY . /source
 RUN pip wheel --no-build-isolation --no-deps --wheel-dir /dist /source
 

@@ -11,6 +11,16 @@ add_custom_command(
           ${PROJECT_SOURCE_DIR} ${GENERATED}
   DEPENDS ${DECLARATIONS})
 
+# nlohmann/json, from the Python package of its headers.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "import nlohmann_json; print(nlohmann_json.__path__[0])"
+  OUTPUT_VARIABLE JSON_PACKAGE OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(NOT JSON_PACKAGE)
+  message(FATAL_ERROR "The build needs nlohmann/json. Run `pip install nlohmann-json`.")
+endif()
+add_library(json INTERFACE)
+target_include_directories(json SYSTEM INTERFACE ${JSON_PACKAGE}/include)
+
 function(add_cann_library target name)
   add_library(${target} SHARED ${ARGN})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} INSTALL_RPATH "$ORIGIN"
@@ -24,6 +34,14 @@ endfunction()
 
 file(GLOB RUNTIME_SOURCES CONFIGURE_DEPENDS runtime/*.cpp)
 add_cann_library(emulator_runtime ascendcl ${RUNTIME_SOURCES} ${GENERATED}/runtime_exports.cpp)
+target_link_libraries(emulator_runtime PRIVATE json)
+
+# As in CANN, the runtime opens these by their bare names, and has no run path to find them by.
+set_target_properties(emulator_runtime PROPERTIES INSTALL_RPATH "")
+file(CONFIGURE OUTPUT ${GENERATED}/empty.cpp CONTENT "")
+foreach(name runtime_v100 runtime_v200 tsdclient)
+  add_cann_library(emulator_${name} ${name} ${GENERATED}/empty.cpp)
+endforeach()
 
 if(NOT TORCH_NPU_WITH_TORCH)
   return()
@@ -35,7 +53,6 @@ function(add_alias_library name real)
   target_link_libraries(emulator_${name} PRIVATE -Wl,--no-as-needed ${real})
 endfunction()
 
-file(CONFIGURE OUTPUT ${GENERATED}/empty.cpp CONTENT "")
 foreach(name acl_op_compiler acl_tdt_channel ge_runner graph)
   add_alias_library(${name} emulator_runtime)
 endforeach()
@@ -69,7 +86,7 @@ optimize_launch_path(emulator_runtime emulator_operators)
 
 file(GLOB HCCL_SOURCES CONFIGURE_DEPENDS hccl/*.cpp)
 add_cann_library(emulator_hccl hccl ${HCCL_SOURCES} ${GENERATED}/hccl_exports.cpp)
-target_link_libraries(emulator_hccl PRIVATE emulator_runtime torch_libraries)
+target_link_libraries(emulator_hccl PRIVATE emulator_runtime json torch_libraries)
 target_compile_options(emulator_hccl PRIVATE -fopenmp-simd)
 
 set_target_properties(emulator_operators emulator_hccl PROPERTIES INSTALL_RPATH

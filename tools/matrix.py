@@ -19,6 +19,7 @@ TOOLS = (
     "scikit-build-core>=1.2",
     "cmake",
     "ninja",
+    "nlohmann-json",
     "expecttest",
     "lightning",
     "numpy",

@@ -184,3 +184,12 @@ struct aclrtUuid {
 
 struct aclrtExceptionInfo;
 using aclrtExceptionInfoCallback = void (*)(aclrtExceptionInfo* info);
+
+inline constexpr aclError ACL_ERROR_RT_NO_DEVICE = 207004;
+
+// For halGetDeviceInfo. The second byte of the hardware's version is the generation of the chip.
+inline constexpr int32_t MODULE_TYPE_SYSTEM = 0;
+inline constexpr int32_t INFO_TYPE_VERSION = 1;
+inline constexpr int64_t CHIP_DC = 4;
+inline constexpr int64_t CHIP_910_B_93 = 5;
+inline constexpr int64_t CHIP_DAVID = 15;

@@ -107,5 +107,6 @@ struct HcclCommConfig {
   char hcclRetryParams[128]{};
   char hcclBufferName[128]{};
   uint32_t hcclQos = kHcclNotSet;
+  uint64_t hcclSymWinMaxMemSizePerRank = 16;  // in GiB
 };
-static_assert(sizeof(HcclCommConfig) == 2232 && offsetof(HcclCommConfig, hcclExecTimeOut) == 316);
+static_assert(sizeof(HcclCommConfig) == 2240 && offsetof(HcclCommConfig, hcclExecTimeOut) == 316);

@@ -7,6 +7,7 @@
 #include "emulator/hccl/api.h"
 #include "emulator/hccl/rank_table.h"
 #include "emulator/hccl/rendezvous.h"
+#include "emulator/runtime/log.h"
 #include "emulator/runtime/running_task.h"
 
 extern "C" {
@@ -21,12 +22,17 @@ namespace {
 std::mutex registry_mutex;
 auto& registry = *new std::map<HcclComm, std::shared_ptr<Communicator>>;
 
+std::atomic<bool> asked_for_determinism = false;
+
 // Older releases have a shorter structure, and say so in its first field.
 HcclCommConfig read_config(const HcclCommConfig* given) {
   HcclCommConfig config;
   if (required(given, "config").magicWord != HCCL_COMM_CONFIG_MAGIC_WORD)
     fail(HCCL_E_PARA, "the config did not go through HcclCommConfigInit");
   std::memcpy(static_cast<void*>(&config), given, std::min(given->size, sizeof(config)));
+  // HCCL goes by the version alone, and so reads such fields from uninitialized memory.
+  if (config.version >= HCCL_COMM_CONFIG_VERSION && config.size < sizeof(config))
+    write_log(LogLevel::kWarning, text("HcclCommConfig of ", config.size, " bytes lacks fields of its version ", config.version));
   return config;
 }
 
@@ -54,6 +60,7 @@ HcclComm create(const HcclCommConfig& config, uint32_t rank, uint32_t size, cons
   made->name.assign(config.hcclCommName,
                     strnlen(config.hcclCommName, sizeof(config.hcclCommName) - 1));
   if (made->name.empty()) made->name = text(std::hex, std::hash<std::string>()(token));
+  if (config.hcclDeterministic != kHcclNotSet) made->deterministic = config.hcclDeterministic != 0;
   made->limit = std::chrono::seconds(config.hcclExecTimeOut >= 0
                                          ? config.hcclExecTimeOut
                                          : number_in_variable("HCCL_EXEC_TIMEOUT", 0, 1836));
@@ -101,6 +108,13 @@ std::shared_ptr<Communicator> Communicator::of(HcclComm handle) {
   if (found == registry.end())
     fail(HCCL_E_PTR, handle, " is no communicator, or one that was destroyed");
   return found->second;
+}
+
+bool Communicator::reduces_in_rank_order() const {
+  if (npuEmuSettings()->chip.family != Family::kA2) return true;
+  if (deterministic) return *deterministic;
+  const std::string setting = variable("HCCL_DETERMINISTIC");
+  return setting.empty() ? asked_for_determinism.load() : strcasecmp(setting.c_str(), "false") != 0;
 }
 
 std::shared_ptr<Communicator> Communicator::named(std::string_view name) {
@@ -198,16 +212,22 @@ void HcclGetCommName(HcclComm comm, char* commName) {
   std::memcpy(&required(commName, "commName"), name.c_str(), name.size() + 1);
 }
 
+// HCCL knows of broken links and of ranks that disagree. A task that fails on this rank's own
+// device, by a bad address or its time limit, is only a fault of its stream.
 void HcclGetCommAsyncError(HcclComm comm, HcclResult* asyncError) {
-  const auto failure = Communicator::of(comm)->links->failure();
+  auto failure = Communicator::of(comm)->links->failure();
+  if (failure && (failure->code == HCCL_E_PTR || failure->code == HCCL_E_TIMEOUT)) failure.reset();
   required(asyncError, "asyncError") = failure ? failure->code : HCCL_SUCCESS;
   if (failure) npuEmuSetLastError(ACL_SUCCESS, failure->message.c_str());
 }
 
-// Reductions always go in the order of the ranks, which satisfies every level.
+// The variable overrules this call.
 void HcclSetConfig(HcclConfig config, HcclConfigValue configValue) {
   if (config != HCCL_DETERMINISTIC || configValue.value < 0 || configValue.value > 2)
     fail(HCCL_E_PARA, "the only setting is HCCL_DETERMINISTIC, with 0, 1 or 2");
+  if (configValue.value == 2 && npuEmuSettings()->chip.family != Family::kA2)
+    fail(HCCL_E_NOT_SUPPORT, "only the A2 chips have the strict level of HCCL_DETERMINISTIC");
+  asked_for_determinism = configValue.value != 0;
 }
 
 }  // namespace emu::api

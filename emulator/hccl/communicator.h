@@ -11,9 +11,14 @@ struct Communicator {
   // On the device of the running task, or else of the thread. Null if there is none.
   static std::shared_ptr<Communicator> named(std::string_view name);
 
+  // On the A2 chips, the order in which a reduction adds the ranks' values varies unless the
+  // program asks for determinism.
+  bool reduces_in_rank_order() const;
+
   std::shared_ptr<Links> links;
   std::string name;
   std::chrono::seconds limit;
+  std::optional<bool> deterministic;  // from its own configuration
   int32_t device = 0;
   void* buffer = nullptr;     // collectives do not use it
   uint64_t buffer_bytes = 0;  // as the setting has it: half of the allocation

@@ -4,6 +4,7 @@
 
 #include "emulator/hccl/api.h"
 #include "emulator/hccl/elements.h"
+#include "emulator/runtime/running_task.h"
 
 extern "C" aclError aclrtGetDevice(int32_t* deviceId);
 
@@ -18,7 +19,7 @@ constexpr size_t kChunkBytes = 4 * kMiB;
 std::span<char> bytes_of(Exchange& exchange, Piece piece, HcclDataType type, bool is_written) {
   const size_t bytes = piece.count * size_of(type);
   if (bytes == 0) return {};
-  char* data = npuEmuTranslate(piece.address, bytes);
+  char* data = (is_written ? npuEmuTranslate : npuEmuTranslateInput)(piece.address, bytes);
   if (data == nullptr) {
     exchange.give_up(HCCL_E_PTR, text("a buffer (", bytes, " bytes at ", piece.address,
                                       ") does not lie within an allocation of its device"));
@@ -36,7 +37,8 @@ void copy(std::span<char> from, std::span<char> to) {
 class CollectiveTask final : public Task {
  public:
   CollectiveTask(std::shared_ptr<Communicator> communicator, Collective call)
-      : communicator_(std::move(communicator)), call_(std::move(call)) {}
+      : communicator_(std::move(communicator)), call_(std::move(call)),
+        in_rank_order_(!call_.reduction || communicator_->reduces_in_rank_order()) {}
 
   const char* name() const override { return call_.function; }
   std::string describe() const override { return text(name(), '(', call_.arguments, ')'); }
@@ -111,6 +113,7 @@ class CollectiveTask final : public Task {
     const auto result = bytes_of(exchange, call_.received[rank], call_.type, /*is_written=*/true);
     if (size == 1) return copy(sent[0], result);
 
+    const uint32_t first = in_rank_order_ ? 0 : communicator_->collectives % size;
     std::vector<char>& scratch = communicator_->scratch;
     const size_t room = std::min(kChunkBytes, result.size());
     scratch.resize(std::max(scratch.size(), size * room));
@@ -127,18 +130,20 @@ class CollectiveTask final : public Task {
         exchange.start(/*sends=*/true, peer, kCollectiveLane, chunk(sent[peer]));
       }
       exchange.finish();
-      const auto operand = [&](uint32_t peer) {
+      const auto operand = [&](uint32_t turn) {
+        const uint32_t peer = (first + turn) % size;
         return peer == rank ? chunk(sent[rank]).data() : slot(peer);
       };
-      for (uint32_t peer = 1; peer < size; ++peer) {
-        combine(*call_.reduction, call_.type, peer == 1 ? operand(0) : slot(rank), operand(peer),
-                peer + 1 == size ? out.data() : slot(rank), out.size() / size_of(call_.type));
+      for (uint32_t turn = 1; turn < size; ++turn) {
+        combine(*call_.reduction, call_.type, turn == 1 ? operand(0) : slot(rank), operand(turn),
+                turn + 1 == size ? out.data() : slot(rank), out.size() / size_of(call_.type));
       }
     }
   }
 
   std::shared_ptr<Communicator> communicator_;
   Collective call_;
+  bool in_rank_order_;
 };
 
 bool sends(const HcclSendRecvItem& item) { return item.sendRecvType == HCCL_SEND; }

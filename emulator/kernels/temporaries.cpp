@@ -7,6 +7,8 @@
 #include <mutex>
 #include <utility>
 
+#include "emulator/runtime/running_task.h"
+
 namespace emu {
 namespace {
 
@@ -63,7 +65,9 @@ class Allocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
     constexpr size_t kLeastBytes = size_t{128} << 10;
-    void* address = bytes >= kLeastBytes && keeps ? arena_.take(bytes) : nullptr;
+    if (bytes < kLeastBytes || !keeps) return ordinary_->allocate(bytes);
+    if (!npuEmuAdmitTemporary(bytes)) throw std::bad_alloc();
+    void* address = arena_.take(bytes);
     if (address == nullptr) return ordinary_->allocate(bytes);
     return {address, address, release, c10::kCPU};
   }

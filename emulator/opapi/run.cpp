@@ -8,6 +8,7 @@
 #include "emulator/kernels/kernel.h"
 #include "emulator/kernels/temporaries.h"
 #include "emulator/opapi/executor.h"
+#include "emulator/runtime/running_task.h"
 
 // Declared here because the linter's compiler comes without omp.h.
 #ifndef _OPENMP
@@ -68,7 +69,8 @@ char* translate(const void* address, uint64_t bytes, std::string_view name) {
 }
 
 char* translate(const aclOpExecutor& call, size_t position, const View& view) {
-  char* data = npuEmuTranslate(view.address, view.bytes);
+  char* data = call.op->declaration.written.contains(position)
+ ? npuEmuTranslate(view.address, view.bytes) : npuEmuTranslateInput(view.address, view.bytes);
   if (data != nullptr) return data;
   return translate(view.address, view.bytes, call.op->declaration.parameter_name(position));
 }
@@ -199,6 +201,38 @@ void compute(const aclOpExecutor& call) {
   frame.compute(call);
 }
 
+bool fills_with_zeros(const aclOpExecutor& call) {
+  const std::string_view name = call.name();
+  if (name != "aclnnInplaceFillScalar")
+    return name == "aclnnInplaceZero" || name == "aclnnForeachZeroInplace";
+  bool is_zero = false;
+  call.for_each_argument([&](size_t position, Word /*count*/, const Word* items) {
+    if (call.op->declaration.kinds[position] != Kind::kScalar) return;
+    const Scalar value = to_scalar(*reinterpret_cast<const Number*>(items));
+    is_zero = !value.isComplex() && value.toDouble() == 0 && !std::signbit(value.toDouble());
+  });
+  return is_zero;
+}
+
+// A page that was never touched holds zeros already, and writing them would take the host's memory.
+// Returns whether this did the whole call.
+bool zero_without_committing(const aclOpExecutor& call) {
+  if (call.light || !fills_with_zeros(call)) return false;
+  bool are_dense = true;
+  call.for_each_view([&](size_t /*position*/, const View& view) {
+    are_dense &= view.bytes == view.numel * c10::elementSize(scalar_type(view.dtype));
+  });
+  if (!are_dense) return false;
+  std::vector<std::pair<size_t, const View*>> committed;
+  call.for_each_view([&](size_t position, const View& view) {
+    if (!npuEmuZeroSparsely(view.address, view.bytes)) committed.emplace_back(position, &view);
+  });
+  if (committed.size() == call.tensors) return false;  // the kernel uses all threads
+  for (const auto& [position, view] : committed)
+    std::fill_n(translate(call, position, *view), view->bytes, 0);
+  return true;
+}
+
 // See Note [Kernels off].
 void run_with_kernels_off(const aclOpExecutor& call) {
   const aclnn::ParameterSet written = call.op->declaration.written;
@@ -246,7 +280,7 @@ void aclOpExecutor::run() {
   try {
     emu::translate(workspace, workspace_size, "the workspace");
     if (emu::operator_settings().kernels) {
-      emu::compute(*this);
+      if (!emu::zero_without_committing(*this)) emu::compute(*this);
     } else {
       emu::run_with_kernels_off(*this);
     }

@@ -1,11 +1,12 @@
 #include "emulator/runtime/context.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
-#include <iterator>
+#include <nlohmann/json.hpp>
 
 #include "emulator/runtime/call.h"
 #include "emulator/runtime/regions.h"
@@ -36,12 +37,24 @@ void finish_work() {
   }
 }
 
+// CANN's runtime opens these when it starts, by their bare names and with no run path. So they are
+// found only on LD_LIBRARY_PATH, or if the program has loaded them.
+void open_late_libraries() {
+  const char* runtime =
+      settings().chip.family == Family::k950 ? "libruntime_v200.so" : "libruntime_v100.so";
+  for (const char* name : {runtime, "libtsdclient.so"}) {
+    if (dlopen(name, RTLD_NOW) == nullptr)
+      fail(ACL_ERROR_RT_INTERNAL_ERROR, "the runtime cannot start: ", dlerror(), ". Source set_env.sh");
+  }
+}
+
 Device& open_device(int index) {
   if (forked) {
     fail(ACL_ERROR_RT_CONTEXT_NULL, "a process that was forked after its parent selected a device ",
          "cannot use one; start it with 'spawn'");
   }
   check_device_index(index);
+  if (devices[index] == nullptr) open_late_libraries();
   const std::lock_guard lock(devices_mutex);
   [[maybe_unused]] static const bool hooked =
       pthread_atfork(nullptr, nullptr, disown_devices) == 0 && std::atexit(finish_work) == 0;
@@ -55,14 +68,13 @@ int read_default_device(const char* path) {
   if (path == nullptr || *path == '\0') return -1;
   std::ifstream file(path);
   if (!file) fail(ACL_ERROR_INVALID_FILE, "cannot read the configuration file ", path);
-  const std::string json(std::istreambuf_iterator<char>(file), {});
-  const size_t first = json.find_first_not_of(" \t\r\n");
-  if (first == std::string::npos || json[first] != '{' ||
-      std::ranges::count(json, '{') != std::ranges::count(json, '}')) {
-    fail(ACL_ERROR_INVALID_FILE, "the configuration file ", path, " is not a JSON object");
+  try {
+    const nlohmann::json::json_pointer place("/defaultDevice/default_device");
+    return std::stoi(nlohmann::json::parse(file).value(place, "-1"));
+  } catch (const std::exception& error) {
+    fail(ACL_ERROR_INVALID_FILE, "the configuration file ", path,
+         " is not a JSON object of aclInit's settings: ", error.what());
   }
-  const size_t digits = json.find_first_of("0123456789", json.find("\"default_device\""));
-  return digits != std::string::npos ? std::stoi(json.substr(digits)) : -1;
 }
 
 Device& selected_device() {
@@ -104,6 +116,7 @@ Device* device_owning(const void* address) {
 namespace api {
 
 void aclInit(const char* configPath) {
+  open_late_libraries();
   visible_devices();
   const int wanted = read_default_device(configPath);
   if (initialized.exchange(true)) fail(ACL_ERROR_REPEAT_INITIALIZE, "aclInit was already called");

@@ -5,6 +5,7 @@
 #include "emulator/runtime/capture.h"
 #include "emulator/runtime/context.h"
 #include "emulator/runtime/error.h"
+#include "emulator/runtime/log.h"
 
 namespace emu {
 namespace {
@@ -67,7 +68,7 @@ void Device::destroy_stream(aclrtStream handle, bool by_force) {
   capture::refuse_if_capturing(doomed, "destroyed");
   doomed.forced_to_end = by_force;
   doomed.wait_for(doomed.end());
-  doomed.forget_fault();
+  doomed.take_fault();
   doomed.open = false;
 }
 
@@ -101,7 +102,7 @@ void Device::abort_tasks() {
   stop("the device's tasks are being aborted");
   wait_until_idle();
   for (Stream* stream : streams_) {
-    if (stream != nullptr) stream->forget_fault();
+    if (stream != nullptr) stream->take_fault();
   }
   stopped_ = false;
 }
@@ -113,18 +114,29 @@ void Device::synchronize(Clock::time_point deadline) {
   if (running_device() == this) {
     fail(ACL_ERROR_RT_PARAM_INVALID, "a host function cannot wait for the device that runs it");
   }
-  // A fault is reported only once every stream is done, so that the caller may free memory.
-  for (const bool report : {false, true}) {
-    for (Stream* stream : streams_) {
-      if (stream == nullptr) break;
-      if (report) {
-        stream->synchronize(stream->end(), deadline);
-      } else if (!stream->wait_for(stream->end(), deadline)) {
-        fail(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT,
-             "the device's work did not end within the time limit");
-      }
-    }
+  for (Stream* stream : streams_) {
+    if (stream == nullptr) break;
+    if (!stream->wait_for(stream->end(), deadline))
+      time_out(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, "the device's work");
   }
+  throw_if_stopped();
+  // This takes the fault of every stream, and reports the first.
+  std::optional<Fault> first;
+  for (Stream* stream : streams_) {
+    if (stream == nullptr) break;
+    auto fault = stream->take_fault();
+    if (!first) first = std::move(fault);
+  }
+  if (first) fail(first->code, first->message);
+}
+
+void Device::enable_peer(int peer) {
+  constexpr int kMostPeers = 8;
+  const Family family = settings().chip.family;
+  const uint32_t wanted = peers_ | 1U << peer;
+  if ((family == Family::kA2 || family == Family::k310P) && std::popcount(wanted) > kMostPeers)
+    fail(ACL_ERROR_RT_INTERNAL_ERROR, "device ", index_, " already has its ", kMostPeers, " peers");
+  peers_ |= wanted;
 }
 
 void Device::stop(const std::string& reason) {

@@ -43,7 +43,8 @@ class Device {
     }
   }
 
-  void enable_peer(int peer) { peers_ |= 1U << peer; }
+  // Opens one direction only.
+  void enable_peer(int peer);
   bool reaches(const Device& other) const {
     return &other == this || (peers_ >> other.index_ & 1) != 0;
   }

@@ -48,6 +48,15 @@ void clear_without_committing(char* start, size_t bytes) {
   std::memset(start + head + middle, 0, bytes - head - middle);
 }
 
+// The length of the run of pages in memory that starts here, or of a first part of a long one.
+uint64_t resident_bytes(char* start, uint64_t most) {
+  const auto page = static_cast<uint64_t>(getpagesize());
+  std::array<unsigned char, 4096> states{};
+  const std::span pages(states.data(), std::min<uint64_t>(states.size(), most / page));
+  if (mincore(start, pages.size() * page, pages.data()) != 0) return 0;
+  return page * (std::ranges::find_if(pages, [](auto state) { return (state & 1) == 0; }) - pages.begin());
+}
+
 }  // namespace
 
 uint64_t in_gigabyte_pages(uint64_t bytes) {
@@ -147,6 +156,39 @@ char* DeviceMemory::translate(const void* address, size_t bytes) const {
   if (offset >= span_) return regions::translate(&device_, address, bytes);
   const uint64_t end = ends_[offset / kGranule].load(std::memory_order_relaxed);
   return offset < end && bytes <= end - offset ? bytes_ + offset : nullptr;
+}
+
+std::vector<Extent> DeviceMemory::uncommitted(const void* address, size_t bytes) const {
+  const auto page = static_cast<uint64_t>(getpagesize());
+  const uint64_t offset = offset_of(address);
+  std::vector<Extent> holes;
+  for (const Extent& extent : owns(address) ? std::vector{Extent{bytes_ + offset, file_, offset, bytes}}
+                                            : regions::extents(address, bytes)) {
+    const uint64_t end = (extent.offset + extent.bytes) / page * page;
+    const auto host_at = [&](uint64_t place) { return extent.host + (place - extent.offset); };
+    for (uint64_t first = round_up(extent.offset, page); first < end;) {
+      // A seek that fails has found no data.
+      const auto data = std::min<uint64_t>(lseek(extent.file, static_cast<off_t>(first), SEEK_DATA), end);
+      if (data > first) holes.push_back({host_at(first), extent.file, first, data - first});
+      // SEEK_HOLE would scan far past the end. A page that is swapped out is data, but not resident.
+      first = data + std::max(page, resident_bytes(host_at(data), end - data));
+    }
+  }
+  std::ranges::sort(holes, {}, &Extent::host);
+  return holes;
+}
+
+bool DeviceMemory::zero_sparsely(const void* address, size_t bytes) const {
+  const std::vector<Extent> holes = uncommitted(address, bytes);
+  if (holes.empty()) return false;
+  char* next = translate(address, bytes);
+  char* const end = next + bytes;
+  for (const Extent& hole : holes) {
+    std::fill(next, hole.host, 0);
+    next = hole.host + hole.bytes;
+  }
+  std::fill(next, end, 0);
+  return true;
 }
 
 template <class Visit>

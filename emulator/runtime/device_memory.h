@@ -40,6 +40,12 @@ class DeviceMemory {
   // device in a region.
   char* translate(const void* address, size_t bytes) const;
 
+  // The whole pages of a valid range that take none of the host's memory, and so read as zeros.
+  std::vector<Extent> uncommitted(const void* address, size_t bytes) const;
+  // Zeroes a valid range and leaves those pages as they are. Does nothing, and returns false, if it
+  // has none.
+  bool zero_sparsely(const void* address, size_t bytes) const;
+
   // Note [Kernels off]
   // Most memory is then never written and must read as zeros without being committed, although
   // the caller's allocator reuses it. So pages that hold data are marked, and a skipped write

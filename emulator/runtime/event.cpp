@@ -33,6 +33,9 @@ class OrdinaryEvent final : public Event {
       fail(ACL_ERROR_RT_CAPTURE_DEPENDENCY,
            "a capturing stream cannot wait for an event that was recorded outside its capture");
     }
+    // Before 9.2, a wait for another device's event is accepted, and waits for nothing.
+    static const bool waits_across_devices = reported_release() >= Release(9, 2);
+    if (&stream.device() != &device && !waits_across_devices) return;
     stream.follow(*record.stream, record.position);
   }
 
@@ -41,9 +44,10 @@ class OrdinaryEvent final : public Event {
   bool wait(Clock::time_point deadline) override {
     const Record record = last_outside_capture();
     if (record.stream == nullptr) return true;
-    if (running_stream() != record.stream && !record.stream->wait_for(record.position, deadline))
-      return false;
-    record.stream->synchronize(record.position);
+    if (running_stream() == record.stream && !record.is_complete())
+      fail(ACL_ERROR_RT_PARAM_INVALID, "a host function cannot wait for the stream that runs it");
+    if (!record.stream->wait_for(record.position, deadline)) return false;
+    device.throw_if_stopped();
     return true;
   }
 

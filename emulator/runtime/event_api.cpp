@@ -4,6 +4,7 @@
 #include "emulator/runtime/call.h"
 #include "emulator/runtime/context.h"
 #include "emulator/runtime/event.h"
+#include "emulator/runtime/log.h"
 
 namespace emu {
 namespace {
@@ -96,7 +97,7 @@ void aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status) {
 
 void aclrtSynchronizeEventWithTimeout(aclrtEvent event, int32_t timeout) {
   if (!events.get(event)->wait(deadline_after(timeout)))
-    fail(ACL_ERROR_RT_EVENT_SYNC_TIMEOUT, "the event was not reached within the time limit");
+    time_out(ACL_ERROR_RT_EVENT_SYNC_TIMEOUT, "the work before the event");
 }
 
 void aclrtSynchronizeEvent(aclrtEvent event) { aclrtSynchronizeEventWithTimeout(event, -1); }

@@ -7,6 +7,7 @@ struct aclrtExceptionInfo {
   uint32_t task;
   uint32_t stream;
   uint32_t device;
+  uint32_t code;
 };
 
 namespace emu {
@@ -17,9 +18,9 @@ std::atomic<aclrtExceptionInfoCallback> exception_callback = nullptr;
 
 }  // namespace
 
-void report_exception(const Stream& stream, uint64_t position) {
-  aclrtExceptionInfo info{static_cast<uint32_t>(position), static_cast<uint32_t>(stream.slot()),
-                          static_cast<uint32_t>(stream.device().index())};
+void report_exception(const Stream& stream, const Fault& fault) {
+  aclrtExceptionInfo info{static_cast<uint32_t>(fault.position), static_cast<uint32_t>(stream.slot()),
+                          static_cast<uint32_t>(stream.device().index()), static_cast<uint32_t>(fault.code)};
   if (const auto callback = exception_callback.load()) callback(&info);
 }
 
@@ -43,6 +44,10 @@ uint32_t aclrtGetStreamIdFromExceptionInfo(const aclrtExceptionInfo* info) {
 
 uint32_t aclrtGetDeviceIdFromExceptionInfo(const aclrtExceptionInfo* info) {
   return info != nullptr ? info->device : kNoId;
+}
+
+uint32_t aclrtGetErrorCodeFromExceptionInfo(const aclrtExceptionInfo* info) {
+  return info != nullptr ? info->code : kNoId;
 }
 
 }  // namespace api

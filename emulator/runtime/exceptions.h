@@ -6,9 +6,10 @@
 namespace emu {
 
 class Stream;
+struct Fault;
 
 inline thread_local uint32_t last_task_of_thread = 0;
 
-void report_exception(const Stream& stream, uint64_t position);
+void report_exception(const Stream& stream, const Fault& fault);
 
 }  // namespace emu

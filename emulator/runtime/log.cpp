@@ -1,11 +1,9 @@
-// An application's entries in CANN's log. The emulator keeps no log files, so they are shown only
-// under CANN's switch for printing them.
+#include "emulator/runtime/log.h"
+
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
-
-#include "emulator/runtime/services.h"
 
 namespace {
 
@@ -17,7 +15,7 @@ std::string_view variable(const char* name, std::string_view otherwise) {
 }  // namespace
 
 // NOLINTNEXTLINE(modernize-avoid-variadic-functions): CANN's signature
-EMU_EXPORT void aclAppLog(int32_t level, const char* function, const char* file, uint32_t line,
+void aclAppLog(int32_t level, const char* function, const char* file, uint32_t line,
                           const char* format, ...) {
   static const bool printing = variable("ASCEND_SLOG_PRINT_TO_STDOUT", "0") == "1";
   static const int32_t lowest_level = variable("ASCEND_GLOBAL_LOG_LEVEL", "3")[0] - '0';

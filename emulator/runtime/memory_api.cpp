@@ -4,8 +4,10 @@
 
 #include "emulator/runtime/call.h"
 #include "emulator/runtime/capture.h"
+#include "emulator/runtime/commit.h"
 #include "emulator/runtime/context.h"
 #include "emulator/runtime/host_memory.h"
+#include "emulator/runtime/running_task.h"
 
 namespace emu {
 namespace {
@@ -28,6 +30,10 @@ struct Range {
     if (char* found = device->memory().translate(start, bytes)) return found;
     fail(ACL_ERROR_RT_PARAM_INVALID, "the ", bytes, " bytes at ", static_cast<void*>(start),
          " do not lie within one allocation of device ", device->index());
+  }
+
+  void announce(commit::Access access) const {
+    if (device != nullptr) commit::announce(device->memory(), start, bytes, access);
   }
 
   bool pageable() const { return device == nullptr && !is_pinned(start, bytes); }
@@ -53,6 +59,8 @@ void copy(const Range& target, const Range& source) {
   char* destination = target.data();
   const char* origin = source.data();
   if (!prepare_write(target)) return;
+  source.announce(commit::Access::kRead);
+  target.announce(commit::Access::kWrite);
   if (!settings().kernels && source.device != nullptr && destination != origin) {
     source.device->memory().read_sparsely(destination, source.start, source.bytes);
   } else {
@@ -62,7 +70,24 @@ void copy(const Range& target, const Range& source) {
 
 void fill(const Range& target, int32_t value) {
   char* destination = target.data();
-  if (prepare_write(target)) std::memset(destination, value, target.bytes);
+  if (!prepare_write(target)) return;
+  if (value == 0 && target.device != nullptr && target.bytes > kLightBytes &&
+      target.device->memory().zero_sparsely(target.start, target.bytes))
+    return;
+  target.announce(commit::Access::kWrite);
+  std::memset(destination, value, target.bytes);
+}
+
+// For a call that does its work at once, and not as a task.
+void check_host_memory() {
+  if (const auto shortage = commit::finish()) fail(ACL_ERROR_RT_MEMORY_ALLOCATION, *shortage);
+}
+
+char* translate_for_task(const void* address, size_t bytes, commit::Access access) {
+  const DeviceMemory& memory = running_device()->memory();
+  char* data = memory.translate(address, bytes);
+  if (data != nullptr) commit::announce(memory, address, bytes, access);
+  return data;
 }
 
 void check_fits(size_t count, size_t room) {
@@ -71,9 +96,9 @@ void check_fits(size_t count, size_t room) {
 
 void check_peers(const Range& target, const Range& source) {
   if (target.device == nullptr || source.device == nullptr) return;
-  if (target.device->reaches(*source.device) || source.device->reaches(*target.device)) return;
+  if (target.device->reaches(*source.device) && source.device->reaches(*target.device)) return;
   fail(ACL_ERROR_RT_PARAM_INVALID, "a copy from device ", source.device->index(), " to device ",
-       target.device->index(), " needs aclrtDeviceEnablePeerAccess first");
+       target.device->index(), " needs aclrtDeviceEnablePeerAccess in both directions");
 }
 
 void check_direction(const Range& target, const Range& source, aclrtMemcpyKind kind) {
@@ -147,6 +172,7 @@ void aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
   const Range source(src, count);
   check_peers(target, source);
   copy(target, source);
+  check_host_memory();
 }
 
 void aclrtMemcpyAsync(void* dst, size_t destMax, const void* src, size_t count,
@@ -179,6 +205,7 @@ void aclrtMemset(void* devPtr, size_t maxCount, int32_t value, size_t count) {
   capture::refuse_unsafe_call("aclrtMemset");
   check_fits(count, maxCount);
   if (count > 0) fill(Range(devPtr, count), value);
+  check_host_memory();
 }
 
 void aclrtMemsetAsync(void* devPtr, size_t maxCount, int32_t value, size_t count,
@@ -208,8 +235,19 @@ void aclrtCmoAsync(void* src, size_t size, aclrtCmoType cmoType, aclrtStream str
 }  // namespace emu
 
 char* npuEmuTranslate(const void* address, size_t bytes) {
-  return emu::running_device()->memory().translate(address, bytes);
+  return emu::translate_for_task(address, bytes, emu::commit::Access::kWrite);
 }
+
+char* npuEmuTranslateInput(const void* address, size_t bytes) {
+  return emu::translate_for_task(address, bytes, emu::commit::Access::kRead);
+}
+
+bool npuEmuZeroSparsely(const void* address, size_t bytes) {
+  const emu::DeviceMemory& memory = emu::running_device()->memory();
+  return memory.translate(address, bytes) != nullptr && memory.zero_sparsely(address, bytes);
+}
+
+bool npuEmuAdmitTemporary(size_t bytes) { return emu::commit::admit_temporary(bytes); }
 
 void npuEmuMarkWritten(const void* address, size_t bytes) {
   emu::running_device()->memory().mark_written(address, bytes);

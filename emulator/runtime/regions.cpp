@@ -163,4 +163,20 @@ char* translate(const Device* device, const void* address, size_t bytes) {
                            : static_cast<char*>(const_cast<void*>(address));
 }
 
+std::vector<Extent> extents(const void* address, size_t bytes) {
+  std::vector<Extent> found;
+  const std::shared_lock lock(table.mutex);
+  const auto [region, offset] = find(address);
+  if (region == nullptr) return found;
+  for (auto piece = region->mapped.upper_bound(offset + bytes); piece != region->mapped.end(); ++piece) {
+    const Backing& backing = piece->second->backing;
+    const size_t first = std::max(offset, piece->first);
+    const size_t end = std::min(offset + bytes, piece->first + backing.bytes);
+    if (end <= first) break;
+    if (backing.process == getpid())
+      found.push_back({region->shadow + first, backing.file, backing.offset + first - piece->first, end - first});
+  }
+  return found;
+}
+
 }  // namespace emu::regions

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 namespace emu {
 
@@ -15,6 +16,14 @@ class Device;
 struct Backing {
   int process;
   int file;  // that process's descriptor
+  uint64_t offset;
+  uint64_t bytes;
+};
+
+// Where a piece of one of this process's memory files is mapped.
+struct Extent {
+  char* host;
+  int file;
   uint64_t offset;
   uint64_t bytes;
 };
@@ -40,6 +49,8 @@ void* alias(Device& device, void* host, size_t bytes);
 Device* owner(const void* address);
 // Null unless all of the range is mapped to the device, or with null to the host.
 char* translate(const Device* device, const void* address, size_t bytes);
+// The pieces of the range that this process's own files back.
+std::vector<Extent> extents(const void* address, size_t bytes);
 
 }  // namespace regions
 }  // namespace emu

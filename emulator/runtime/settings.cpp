@@ -81,21 +81,28 @@ int read_device_count() {
   return 1;
 }
 
-// As on a card, reading stops at the first id that is malformed, absent or out of order.
+// CANN reads numbers with one comma between them, up to any other character or an absent device.
+// It rejects the whole list if that part is empty, repeats a device or is out of order.
 std::vector<int> read_visible_devices(int installed) {
   std::vector<int> visible;
-  if (std::getenv("ASCEND_RT_VISIBLE_DEVICES") == nullptr) {
+  const char* given = std::getenv("ASCEND_RT_VISIBLE_DEVICES");
+  if (given == nullptr) {
     visible.resize(installed);
     std::iota(visible.begin(), visible.end(), 0);
     return visible;
   }
-  std::istringstream list(variable("ASCEND_RT_VISIBLE_DEVICES"));
-  for (std::string item; std::getline(list, item, ',');) {
-    const auto id = whole_number(trimmed(item));
+  const auto reject_list = [&](const char* why) {
+    fail(ACL_ERROR_RT_NO_DEVICE, "EE2002: ASCEND_RT_VISIBLE_DEVICES=", given, " ", why);
+  };
+  std::istringstream list(std::string(given, std::strspn(given, "0123456789,")));
+  for (std::string item; std::ssize(visible) < installed && std::getline(list, item, ',');) {
+    const auto id = whole_number(item);
     if (!id || *id >= static_cast<uint64_t>(installed)) break;
-    if (!visible.empty() && static_cast<int>(*id) <= visible.back()) break;
+    if (!visible.empty() && static_cast<int>(*id) <= visible.back())
+      reject_list("must be in ascending order, with no device twice");
     visible.push_back(static_cast<int>(*id));
   }
+  if (visible.empty()) reject_list("does not start with a device of this machine");
   return visible;
 }
 

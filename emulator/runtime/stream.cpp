@@ -6,8 +6,10 @@
 #include <thread>
 
 #include "emulator/runtime/capture.h"
+#include "emulator/runtime/commit.h"
 #include "emulator/runtime/device.h"
 #include "emulator/runtime/exceptions.h"
+#include "emulator/runtime/log.h"
 
 namespace emu {
 namespace {
@@ -143,15 +145,18 @@ void Stream::run(Task& task, uint64_t position) {
   if (cancelled()) return;
   delay(/*was_idle=*/false);
   stream_of_running_task = this;
+  std::optional<Fault> fault;
   try {
     task.run();
   } catch (const TimeLimit& error) {
-    report_exception(*this, position);
-    note(std::make_shared<Fault>(error.code, error.what()), position);
+    fault = {error.code, error.what(), position};
   } catch (const std::exception& error) {
-    report_exception(*this, position);
-    note(std::make_shared<Fault>(ACL_ERROR_RT_VECTOR_CORE_EXCEPTION, error.what()), position);
+    fault = {ACL_ERROR_RT_VECTOR_CORE_EXCEPTION, error.what(), position};
   }
+  if (const auto shortage = commit::finish()) [[unlikely]] {
+    fault = {ACL_ERROR_RT_MEMORY_ALLOCATION, text(task.describe(), " failed: ", *shortage), position};
+  }
+  if (fault) note(std::move(*fault));
   stream_of_running_task = nullptr;
 }
 
@@ -166,14 +171,16 @@ void Stream::delay(bool was_idle) {
   }
 }
 
-bool Stream::wait_for(uint64_t position, Clock::time_point deadline) {
+bool Stream::poll(uint64_t position) {
   if (reached(position)) return true;
   // Running small tasks here is quicker than waiting for a worker that is asleep or has no core.
-  if (!jitter_ && running_device() == nullptr) {
-    const std::unique_lock lock(running_, std::try_to_lock);
-    if (lock && run_tasks(position, /*light_only=*/true)) return true;
-  }
-  return finished_.wait_for(position, deadline);
+  if (jitter_ || running_device() != nullptr) return false;
+  const std::unique_lock lock(running_, std::try_to_lock);
+  return lock && run_tasks(position, /*light_only=*/true);
+}
+
+bool Stream::wait_for(uint64_t position, Clock::time_point deadline) {
+  return poll(position) || finished_.wait_for(position, deadline);
 }
 
 void Stream::follow(Stream& other, uint64_t position) {
@@ -181,7 +188,6 @@ void Stream::follow(Stream& other, uint64_t position) {
   submit("EVENT_WAIT", /*light=*/false, [this, &other, position] {
     const auto arrived = [&] { return other.wait_for(position, deadline_after(20)); };
     if (!hold_stream_until(arrived, event_deadline())) fail_to_wait();
-    if (auto fault = other.fault_before(position)) note(std::move(fault), finished_.value() + 1);
   });
 }
 
@@ -190,31 +196,24 @@ void Stream::synchronize(uint64_t position, Clock::time_point deadline) {
     fail(ACL_ERROR_RT_PARAM_INVALID, "a host function cannot wait for the stream that runs it");
   }
   if (!wait_for(position, deadline)) {
-    fail(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, "the stream's work did not end within the time limit");
+    time_out(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, "the stream's work");
   }
   device_.throw_if_stopped();
-  const auto fault = fault_before(position);
-  if (fault && !fault->reported.exchange(true)) {
-    fail(fault->code, fault->message);
-  }
+  if (const auto fault = take_fault(position)) fail(fault->code, fault->message);
 }
 
-void Stream::forget_fault() {
+std::optional<Fault> Stream::take_fault(uint64_t position) {
   const std::lock_guard lock(fault_mutex_);
-  fault_.reset();
+  if (!fault_ || fault_->position > position) return std::nullopt;
+  return std::exchange(fault_, std::nullopt);
 }
 
-void Stream::note(std::shared_ptr<Fault> fault, uint64_t position) {
-  if (stop_on_failure) device_.stop(fault->message);
+// As in CANN, the program's callback runs before the stream goes on to its next task.
+void Stream::note(Fault fault) {
+  report_exception(*this, fault);
+  if (stop_on_failure) device_.stop(fault.message);
   const std::lock_guard lock(fault_mutex_);
-  if (fault_ && !fault_->reported) return;
-  fault_ = std::move(fault);
-  fault_position_ = position;
-}
-
-std::shared_ptr<Fault> Stream::fault_before(uint64_t position) {
-  const std::lock_guard lock(fault_mutex_);
-  return fault_position_ <= position ? fault_ : nullptr;
+  if (!fault_) fault_ = std::move(fault);
 }
 
 }  // namespace emu

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <random>
 #include <string>
 #include <utility>
@@ -18,12 +19,12 @@ namespace emu {
 
 class Device;
 
-// A fault of a task. Streams that waited for the task share it, and it is reported once.
+// The failure of a task. The stream carries on, and only a wait for that same stream reports the
+// failure, once. Events and the streams that wait for them learn nothing of it.
 struct Fault {
-  Fault(aclError code, std::string message) : code(code), message(std::move(message)) {}
   aclError code;
   std::string message;
-  std::atomic<bool> reported = false;
+  uint64_t position;
 };
 
 // What a task throws when it has waited too long. Any other exception counts as a kernel's fault.
@@ -72,13 +73,15 @@ class Stream {
   uint64_t end() const { return submitted_.value(); }
   bool reached(uint64_t position) const { return finished_.value() >= position; }
   bool wait_for(uint64_t position, Clock::time_point deadline = kNever);
+  // Like reached(), but first runs the small tasks that no other thread is running.
+  bool poll(uint64_t position);
 
-  // Holds this stream up until `other` reaches the position, and inherits its fault.
+  // Holds this stream up until `other` reaches the position.
   void follow(Stream& other, uint64_t position);
 
   // Waits, then throws for a fault at or before the position.
   void synchronize(uint64_t position, Clock::time_point deadline = kNever);
-  void forget_fault();
+  std::optional<Fault> take_fault(uint64_t position = UINT64_MAX);
 
   // Whether tasks are to be dropped, and those that wait are to give up.
   bool cancelled() const;
@@ -100,8 +103,7 @@ class Stream {
   bool run_tasks(uint64_t last, bool light_only);
   void run(Task& task, uint64_t position);
   void delay(bool was_idle);
-  void note(std::shared_ptr<Fault> fault, uint64_t position);
-  std::shared_ptr<Fault> fault_before(uint64_t position);
+  void note(Fault fault);
 
   Device& device_;
   size_t slot_;
@@ -119,8 +121,7 @@ class Stream {
   std::optional<std::mt19937_64> jitter_;
 
   std::mutex fault_mutex_;
-  std::shared_ptr<Fault> fault_;
-  uint64_t fault_position_ = 0;
+  std::optional<Fault> fault_;
 };
 
 // The stream and the device whose task this thread is running, if any.

@@ -69,10 +69,11 @@ void aclrtStreamGetId(aclrtStream stream, int32_t* streamId) {
 }
 
 void aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
-  const Stream& target = any_stream(stream);
+  Stream& target = any_stream(stream);
   capture::refuse_if_capturing(target, "queried");
+  target.device().throw_if_stopped();
   required(status, "status") =
-      target.reached(target.end()) ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
+      target.poll(target.end()) ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
 }
 
 void aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t timeout) {

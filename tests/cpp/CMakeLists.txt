@@ -12,11 +12,12 @@ function(run_test name program)
 endfunction()
 
 # The adapter finds the emulator here as it would find CANN.
-set_target_properties(emulator_runtime PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib64)
+set_target_properties(emulator_runtime emulator_runtime_v100 emulator_tsdclient PROPERTIES
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib64)
 
 add_runtime_test(emulator_tests acl_runtime_test.cpp acl_graph_test.cpp)
 target_link_libraries(emulator_tests PRIVATE emulator_runtime)
-run_test(emulator emulator_tests NPU_EMU_MEMORY=64M)
+run_test(emulator emulator_tests NPU_EMU_MEMORY=64M LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/lib64)
 
 # All of the adapter's runtime that needs only c10.
 file(GLOB SOURCES CONFIGURE_DEPENDS ../../csrc/cann/*.cpp ../../csrc/runtime/*.cpp)
