@@ -194,6 +194,55 @@ def test_hccls_own_limits(run_pair):
     )
 
 
+def test_a_collective_that_fails_on_its_stream_alone_fails_the_group(run_pair):
+    run_pair(
+        """
+        dist.all_reduce(x)
+        work = dist.all_reduce(x, async_op=True)
+        with pytest.raises(dist.DistBackendError, match="collective 2.*NPU_EMU_FAULT"):
+            work.wait(timedelta(seconds=60))
+        with pytest.raises(torch.AcceleratorError, match="HcclAllReduce"):
+            x.tolist()
+        meet("done")
+        """,
+        NPU_EMU_FAULT="kernel:3",
+        TORCH_HCCL_ASYNC_ERROR_HANDLING="2",
+    )
+
+
+def test_tags_that_disagree_fail_and_those_that_agree_pass(run_pair):
+    run_pair(
+        """
+        def exchange(tags, batched):
+            tensors = [x * (i + 1) * (1 - rank) for i in range(len(tags))]
+            move = dist.irecv if rank else dist.isend
+            if batched:
+                works = dist.batch_isend_irecv([dist.P2POp(move, t, 1 - rank, tag=tag) for t, tag in zip(tensors, tags)])
+            else:
+                works = [move(t, 1 - rank, tag=tag) for t, tag in zip(tensors, tags)]
+            meet(f"{tags if rank == 0 else sent} {batched}")
+            for work in works:
+                work.wait()
+            return [t[0].item() for t in tensors]
+
+        for batched in (False, True):
+            sent = (7, 0, 7)
+            assert exchange(sent, batched) == [1, 2, 3]
+            for sent, received in [((1, 2), (2, 1)), ((0, 1), (1, 0)), ((5,), (0,))]:
+                try:
+                    exchange(received if rank else sent, batched)
+                    assert rank == 1 and received == (0,)  # only a rank with a tag can know
+                except RuntimeError as error:
+                    store.append(f"errors {sent} {batched}", str(error))
+                store.append(f"errors {sent} {batched}", ".")
+                meet(f"failed {sent} {batched}")
+                assert b"has the tag" in store.get(f"errors {sent} {batched}")
+                torch_npu.distributed.reinit_process_group()
+        """,
+        TORCH_HCCL_ASYNC_ERROR_HANDLING="2",
+    )
+
+
 def test_a_stopped_device_gives_no_result_and_restarts(run_pair):
     run_pair("""
         dist.barrier(device_ids=[rank])

@@ -87,6 +87,45 @@ def test_ctrl_c_ends_a_wait(run_python, queue):
     assert "Warning" not in done.stderr
 
 
+@pytest.mark.parametrize("queue", QUEUES, ids=str)
+def test_ctrl_c_ends_a_launch_that_waits_for_room(run_python, queue):
+    done = run_python(
+        """
+        import os, signal, threading
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        x, host, graph = torch.ones(4, device="npu"), torch.ones(4).pin_memory(), torch.npu.NPUGraph()
+        with torch.npu.graph(graph):
+            x.exp_()
+        graph.replay()
+        for launch in (x.neg_, lambda: x.copy_(host, non_blocking=True), graph.replay):
+            threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+            with pytest.raises(KeyboardInterrupt):
+                while True:
+                    launch()
+        """,
+        NPU_EMU_FAULT="hang:2",
+        **queue,
+    )
+    assert "Warning" not in done.stderr
+
+
+def test_long_waits_write_no_error_to_canns_log(run_python):
+    done = run_python(
+        """
+        import time
+
+        stream = torch.npu.current_stream()
+        for wait in (stream.synchronize, torch.npu.synchronize, lambda: stream.record_event().synchronize()):
+            torch.npu._launch_host_func(stream, time.sleep, 0.7)
+            wait()
+            assert stream.query()
+        """,
+        ASCEND_SLOG_PRINT_TO_STDOUT=1,
+    )
+    assert "ERROR" not in done.stdout
+
+
 def test_a_bad_fault_is_refused(run_python):
     run_python(
         """

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,46 @@ def test_cann_is_found_through_its_variable(run_wanting_cann, cann):
 @pytest.mark.parametrize("root", ["HOME", "CONDA_PREFIX"])
 def test_cann_is_found_without_set_env(run_python, cann, tmp_path, root):
     run_python(works_from(cann), TORCH_NPU_RUNTIME="cann", ASCEND_HOME_PATH="", **{root: tmp_path})
+
+
+@pytest.mark.parametrize(("chip", "runtime"), [("Ascend910B3", "v100"), ("Ascend950DT", "v200")])
+def test_what_cann_opens_late_is_found_without_set_env(run_python, cann, chip, runtime):
+    run_python(
+        f"""
+        import ctypes, re
+
+        assert torch.ones(1, device="npu").item() == 1
+        maps = open("/proc/self/maps").read()
+        assert set(re.findall(r"libruntime_(v...)", maps)) == {{{runtime!r}}} and "libtsdclient" in maps
+        getenv = ctypes.CDLL(None).getenv
+        getenv.restype = ctypes.c_char_p
+        assert getenv(b"ASCEND_AICPU_PATH").decode() == {str(cann)!r}
+        """,
+        TORCH_NPU_RUNTIME="cann",
+        ASCEND_HOME_PATH=cann,
+        LD_LIBRARY_PATH="",
+        NPU_EMU_CHIP=chip,
+    )
+
+
+@pytest.mark.parametrize("variable", ["HOME", "ASCEND_HOME_PATH"])
+def test_a_cann_without_a_card_does_not_fall_to_the_emulator(run_python, cann, tmp_path, variable):
+    place = {variable: tmp_path if variable == "HOME" else cann}
+    works = 'assert torch.ones(1, device="npu").item() == 1'
+    run_python(works, TORCH_NPU_RUNTIME="auto", **place)
+    (cann / "include/npu_emu_operator.h").unlink()  # now it passes for Huawei's
+    run_python(refuses("sees no card.*RUNTIME=emulator"), TORCH_NPU_RUNTIME="auto", **place)
+    run_python(works, TORCH_NPU_RUNTIME="emulator", **place)
+
+
+def test_a_driver_without_a_card_does_not_fall_to_the_emulator(run_python):
+    with_driver = (
+        "unshare", "--map-root-user", "--mount", "sh", "-c",
+        'mount -t tmpfs none /usr/local && mkdir -p /usr/local/Ascend/driver/lib64 && exec "$@"', "sh",
+    )  # fmt: skip
+    if subprocess.run([*with_driver, sys.executable, "-c", ""], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace, and a Python outside /usr/local")
+    run_python(refuses("Ascend/driver.*sees no card"), prefix=with_driver, TORCH_NPU_RUNTIME="auto")
 
 
 def test_dependencies_are_found_without_a_library_path(run_python, cann):

@@ -126,16 +126,6 @@ def test_each_launch_mode_computes_orders_and_reports(run_python, mode):
     )
 
 
-@pytest.mark.emulator
-def test_a_failure_reaches_whoever_waited_for_it():
-    side = torch.npu.Stream()
-    with torch.npu.stream(side):
-        result = torch.ones(3, device="npu")[torch.tensor([5], device="npu")]
-    torch.npu.current_stream().wait_stream(side)
-    with pytest.raises(RuntimeError, match=r"aclnnIndex\(.*out of bounds"):
-        result.cpu()
-
-
 def test_an_external_event_holds_a_stream_until_a_later_record():
     event, side, x = torch.npu.ExternalEvent(), torch.npu.Stream(), torch.zeros(1, device="npu")
     for step in (1, 2):

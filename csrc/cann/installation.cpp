@@ -75,10 +75,28 @@ std::vector<fs::path> standard_homes() {
   return homes;
 }
 
+fs::path driver_home() {
+  return noted_path("/etc/ascend_install.info", "Driver_Install_Path_Param")
+             .value_or("/usr/local/Ascend") /
+         "driver";
+}
+
+// Huawei's driver, or a CANN that is not an emulator.
+std::optional<fs::path> installed_ascend_software() {
+  if (is_present(driver_home() / "lib64")) return driver_home();
+  auto homes = standard_homes();
+  if (const fs::path home = environment::text("ASCEND_HOME_PATH"); !home.empty())
+    homes.push_back(home);
+  for (const fs::path& home : homes) {
+    if (is_present(home / "lib64/libascendcl.so") &&
+        !is_present(home / "include/npu_emu_operator.h"))
+      return home;
+  }
+  return std::nullopt;
+}
+
 Installation installation_at(const fs::path& home) {
-  const fs::path driver = noted_path("/etc/ascend_install.info", "Driver_Install_Path_Param")
-                              .value_or("/usr/local/Ascend") /
-                          "driver/lib64";
+  const fs::path driver = driver_home() / "lib64";
   return {home,
           {home / "lib64", home / "runtime/lib64", home / "lib64/plugin/opskernel",
            home / "lib64/plugin/nnengine", driver, driver / "common", driver / "driver"}};
@@ -121,7 +139,12 @@ void add_search_roots(const std::vector<std::string>& roots) {
 Installation find_installation() {
   const Runtime wanted = wanted_runtime();
   if (wanted == kCann) return find_cann("TORCH_NPU_RUNTIME=cann asks for CANN");
-  if (wanted == kAuto && has_card()) return find_cann("This machine has an Ascend card");
+  if (wanted == kEmulator) return installation_at(emulator_home());
+  if (has_card()) return find_cann("This machine has an Ascend card");
+  const auto software = installed_ascend_software();
+  TORCH_CHECK(!software, "This machine has Ascend software at ", software.value_or("").string(),
+              ", but this process sees no card (/dev/davinci*). Load the driver, or give the "
+              "container its devices. To run without a card, set TORCH_NPU_RUNTIME=emulator.");
   return installation_at(emulator_home());
 }
 

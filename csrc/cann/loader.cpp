@@ -7,6 +7,7 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <optional>
 #include <sstream>
 #include <utility>
 
@@ -49,19 +50,23 @@ std::string version_in_files(const fs::path& home) {
   return "unknown";
 }
 
+std::optional<fs::path> locate(const Installation& installation, const std::string& name) {
+  for (const fs::path& folder : installation.library_folders) {
+    if (std::error_code unreadable; fs::exists(folder / name, unreadable)) return folder / name;
+  }
+  return std::nullopt;
+}
+
 // Without set_env.sh the system cannot find a library's dependencies, and its search path cannot
 // be changed from inside a process. So each one that it misses is loaded first, by its full path.
-void* open_library(const Installation& installation, const fs::path& path) {
+void* open_library(const Installation& installation, const fs::path& path, int binding = RTLD_NOW) {
   for (std::string previous;;) {
-    if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    if (void* library = dlopen(path.c_str(), binding | RTLD_LOCAL)) return library;
     const std::string error = dlerror();
     const std::string missing = error.substr(0, error.find(": cannot open shared object file"));
-    const auto folder = std::ranges::find_if(installation.library_folders, [&](const fs::path& f) {
-      std::error_code unreadable;
-      return missing != error && missing != path && fs::exists(f / missing, unreadable);
-    });
-    TORCH_CHECK(folder != installation.library_folders.end() && error != previous, "Cannot load ",
-                path.string(), ": ", error, ". ",
+    const auto found =
+        missing != error && missing != path ? locate(installation, missing) : std::nullopt;
+    TORCH_CHECK(found && error != previous, "Cannot load ", path.string(), ": ", error, ". ",
                 missing.starts_with("libascend_hal") || missing.starts_with("libdrv")
                     ? "That library belongs to the Ascend driver: install it, or in a container "
                       "mount /usr/local/Ascend/driver."
@@ -70,7 +75,7 @@ void* open_library(const Installation& installation, const fs::path& path) {
                       "ASCEND_CUSTOM_OPP_PATH or opp/vendors/config.ini."
                     : "Reinstall CANN's toolkit and its operator package for this chip, and source "
                       "its set_env.sh.");
-    open_library(installation, *folder / missing);
+    open_library(installation, *found, binding);
     previous = error;
   }
 }
@@ -97,17 +102,45 @@ void check_complete(const Runtime& runtime, const std::string& missing) {
               " lacks ", missing, ". Install a complete CANN, ", kOldestVersion, " or newer.");
 }
 
+// The driver numbers a container's devices as the host does, so the first need not be 0.
+int64_t chip_generation() {
+  constexpr uint32_t kMostDevices = 64;
+  for (uint32_t device = 0; halGetDeviceInfo && device < kMostDevices; ++device) {
+    int64_t version = 0;
+    if (halGetDeviceInfo(device, MODULE_TYPE_SYSTEM, INFO_TYPE_VERSION, &version) == 0)
+      return version >> 8 & 0xff;
+  }
+  return CHIP_910_B_93;
+}
+
+// CANN's runtime opens these when it starts, by their bare names, which without set_env.sh finds
+// them only if they are loaded already. Each generation of chips has a runtime of its own, and the
+// runtimes register themselves when loaded, so only the right one may be.
+void preload_late_libraries(const Installation& installation) {
+  const char* runtime =
+      chip_generation() >= CHIP_DAVID ? "libruntime_v200.so" : "libruntime_v100.so";
+  for (const char* name : {runtime, "libtsdclient.so"}) {
+    if (dlopen(name, RTLD_LAZY | RTLD_LOCAL) != nullptr) continue;
+    if (const auto path = locate(installation, name)) open_library(installation, *path, RTLD_LAZY);
+  }
+}
+
+// What set_env.sh would export. CANN reads these to find its kernels and its version.
+void export_paths(const fs::path& home) {
+  for (const char* name : {"ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "ASCEND_AICPU_PATH"})
+    setenv(name, home.c_str(), /*overwrite=*/0);
+  setenv("ASCEND_OPP_PATH", (home / "opp").c_str(), /*overwrite=*/0);
+}
+
 Runtime open_runtime() {
   log::configure();
   Installation installation = find_installation();
   const fs::path home = installation.home;
+  if (home != emulator_home()) export_paths(home);
+  tidy_visible_devices();
   void* library = open_library(installation, home / "lib64/libascendcl.so");
   const std::string missing = bind_functions(kRuntime, library);
-  // CANN itself reads these to find its kernels and its version.
-  if (dlsym(library, "npuEmuSettings") == nullptr) {
-    setenv("ASCEND_HOME_PATH", home.c_str(), /*overwrite=*/0);
-    setenv("ASCEND_OPP_PATH", (home / "opp").c_str(), /*overwrite=*/0);
-  }
+  preload_late_libraries(installation);
 
   aclCANNPackageVersion reported{};
   const bool known =
@@ -179,6 +212,14 @@ const std::vector<void*>& operator_libraries() {
 }
 
 }  // namespace
+
+void tidy_visible_devices() {
+  constexpr const char* kList = "ASCEND_RT_VISIBLE_DEVICES";
+  const char* given = std::getenv(kList);
+  if (given == nullptr) return;
+  const std::string tidy = c10::Join(",", environment::split(environment::text(kList), ','));
+  if (tidy != given) setenv(kList, tidy.c_str(), /*overwrite=*/1);
+}
 
 void load_runtime() { runtime(); }
 

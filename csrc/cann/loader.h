@@ -27,6 +27,9 @@ struct Function<Result(Parameters...)> {
 void load_runtime();
 void load_operators();
 
+// Removes blanks from ASCEND_RT_VISIBLE_DEVICES, since CANN would stop reading at the first.
+void tidy_visible_devices();
+
 // Null if the installation lacks the symbol. Loads the operators.
 void* find_operator(const std::string& symbol);
 

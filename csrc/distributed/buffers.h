@@ -20,6 +20,7 @@ struct Transfer {
   bool sends;
   Tensor tensor;
   int peer;
+  int tag = 0;
 };
 
 struct Ranks {

@@ -266,12 +266,12 @@ Result ProcessGroupHCCL::barrier(const c10d::BarrierOptions& options) {
              [&](const Ranks& ranks) { ranks.all_reduce(token.zero_(), c10d::ReduceOp::SUM); });
 }
 
-Result ProcessGroupHCCL::send(Tensors& tensors, int peer, int /*tag*/) {
-  return transfer({/*sends=*/true, only(tensors, "send"), peer});
+Result ProcessGroupHCCL::send(Tensors& tensors, int peer, int tag) {
+  return transfer({/*sends=*/true, only(tensors, "send"), peer, tag});
 }
 
-Result ProcessGroupHCCL::recv(Tensors& tensors, int peer, int /*tag*/) {
-  return transfer({/*sends=*/false, only(tensors, "recv"), peer});
+Result ProcessGroupHCCL::recv(Tensors& tensors, int peer, int tag) {
+  return transfer({/*sends=*/false, only(tensors, "recv"), peer, tag});
 }
 
 }  // namespace npu::hccl

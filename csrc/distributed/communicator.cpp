@@ -1,7 +1,10 @@
 #include "csrc/distributed/communicator.h"
 
+#include <ATen/Context.h>
+
 #include <cstring>
 
+#include "csrc/cann/environment.h"
 #include "csrc/runtime/errors.h"
 
 namespace npu::hccl {
@@ -111,8 +114,23 @@ void Communicator::submit(const char* name, std::function<HcclResult(HcclComm, a
                      " cannot run: its process group was aborted.");
     check(call(self->handle_, self->stream_.handle()), name);
   });
-  stream_.submit([job] { (*std::unique_ptr<std::function<void()>>(job))(); });
+  {
+    const LaunchScope launching(stream_);
+    stream_.submit([job] { (*std::unique_ptr<std::function<void()>>(job))(); });
+  }
   stream_.block_if_asked();
+}
+
+void Communicator::follow_deterministic_mode() {
+  // The switch is for all the communicators of the calling thread's device.
+  static std::array<std::atomic<bool>, kMaxDevices> is_on{};
+  const bool wanted = at::globalContext().deterministicAlgorithms();
+  if (wanted && strcasecmp(environment::text("HCCL_DETERMINISTIC").c_str(), "false") == 0)
+    at::globalContext().alertNotDeterministic("A reduction under HCCL_DETERMINISTIC=false");
+  if (is_on.at(stream_.device().index()).exchange(wanted) == wanted) return;
+  submit(needed(cann::HcclSetConfig).name, [wanted](HcclComm /*handle*/, aclrtStream /*stream*/) {
+    return cann::HcclSetConfig(HCCL_DETERMINISTIC, {wanted ? 1 : 0});
+  });
 }
 
 std::string Communicator::failure() {

@@ -4,6 +4,8 @@
 
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
+#include <map>
+
 #include "csrc/cann/hccl.h"
 #include "csrc/runtime/stream.h"
 
@@ -46,12 +48,17 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   }
   void submit(const char* name, std::function<HcclResult(HcclComm, aclrtStream)> call);
 
+  // Before a reduction. HCCL has a switch of its own, and ignores the runtime's.
+  void follow_deterministic_mode();
+
   // Empty while HCCL knows of no failure.
   std::string failure();
   // Does not wait for the work. Gives what HCCL says about work that this cut short.
   std::string destroy();
 
   std::atomic<uint64_t> operations = 0;
+  // For each peer, the receives and the sends so far. Under the process group's mutex.
+  std::map<std::pair<int, bool>, uint64_t> transfers;
 
  private:
   std::timed_mutex mutex_;  // held during calls, so that none meets a destroyed handle

@@ -42,6 +42,12 @@ std::vector<Record::Operand> operands(TensorList tensors) {
   return result;
 }
 
+bool is_reduction(c10d::OpType type) {
+  using enum c10d::OpType;
+  return type == ALLREDUCE || type == ALLREDUCE_COALESCED || type == REDUCE ||
+         type == REDUCE_SCATTER || type == _REDUCE_SCATTER_BASE;
+}
+
 // The same on every rank and in every build, unlike std::hash.
 uint64_t number_for(std::string_view name) {
   uint64_t number = 0xcbf29ce484222325;
@@ -230,10 +236,29 @@ at::Tensor ProcessGroupHCCL::window() {
   return found->second->window();
 }
 
+std::shared_ptr<TagCheck> ProcessGroupHCCL::post_tags(const Call& call, Communicator& used) {
+  std::shared_ptr<TagCheck> check;
+  if (call.transfers == nullptr) return check;
+  const bool is_captured = Stream::current(used.stream().device().index()).feeds_graph();
+  for (const auto& [sends, tensor, peer, tag] : *call.transfers) {
+    TORCH_CHECK_VALUE(tag == 0 || !is_captured, "A send or recv in a graph cannot have a tag.");
+    if (is_captured || tensor.numel() == 0) continue;
+    const uint64_t number = ++used.transfers[{peer, sends}];
+    if (tag == 0) continue;
+    if (!check) check = std::make_shared<TagCheck>(store_);
+    check->post(c10::str(call.peer == kWholeGroup ? "group/" : "pair/", sends ? rank_ : peer, "/",
+                         sends ? peer : rank_, "/", number),
+                sends, peer, tag);
+  }
+  return check;
+}
+
 auto ProcessGroupHCCL::run(Call call, c10::function_ref<void(const Ranks&)> body) -> Result {
   const at::Device device = common_device(call.name, call.inputs, call.outputs);
   const std::lock_guard lock(mutex_);
   const auto used = communicator(device, call.peer);
+  used->stream().wait_for_room();
+  if (is_reduction(call.type)) used->follow_deterministic_mode();
   const bool is_transfer = c10d::isP2POp(call.type) || call.type == c10d::OpType::COALESCED;
   ++(is_transfer ? transfers_ : collectives_);
   auto record = std::make_shared<Record>(
@@ -241,10 +266,11 @@ auto ProcessGroupHCCL::run(Call call, c10::function_ref<void(const Ranks&)> body
       operands(call.inputs), operands(call.outputs),
       call.timeout == c10d::kUnsetTimeout ? options_->timeout : call.timeout);
   const std::string title = "hccl:" + call.name;
-  auto work =
-      c10::make_intrusive<Work>(call.type, title.c_str(), rank_, monitor(),
-                                Operation{std::move(record), used, ++used->operations, Event()},
-                                std::move(call.inputs), std::move(call.outputs));
+  auto work = c10::make_intrusive<Work>(
+      call.type, title.c_str(), rank_, monitor(),
+      Operation{std::move(record), used, ++used->operations, Event(),
+                used->stream().state().faults.count, post_tags(call, *used)},
+      std::move(call.inputs), std::move(call.outputs));
 
   used->stream().wait_for(Stream::current(device.index()));
   const c10::StreamGuard on_its_stream(used->stream());
@@ -277,6 +303,8 @@ auto ProcessGroupHCCL::transfer(Transfer transfer) -> Result {
                            : c10::str("recv ", rank_, "<-", transfer.peer),
             {transfer.tensor},
             {transfer.tensor}};
+  const std::vector<Transfer> transfers{transfer};
+  call.transfers = &transfers;
   if (monitor()->settings.pair_buffer_megabytes > 0) {
     call.peer = transfer.peer;
     transfer.peer = rank_ < transfer.peer ? 1 : 0;
@@ -291,6 +319,7 @@ auto ProcessGroupHCCL::endCoalescing() -> Result {
   const auto batch = std::move(batch_);
   TORCH_CHECK(batch, "The process group is not coalescing.");
   Call call{c10d::OpType::COALESCED, "coalesced"};
+  call.transfers = batch.get();
   for (const Transfer& transfer : *batch)
     (transfer.sends ? call.inputs : call.outputs).push_back(transfer.tensor);
   if (batch->empty()) call.inputs = {empty({0}, at::kByte, usual_device().index())};

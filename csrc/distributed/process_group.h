@@ -10,6 +10,7 @@ namespace npu::hccl {
 
 class Communicator;
 class Monitor;
+class TagCheck;
 struct Ranks;
 struct Transfer;
 
@@ -84,7 +85,7 @@ class C10_EXPORT ProcessGroupHCCL final : public c10d::Backend {
                        const c10d::AllToAllOptions& options) override;
   Result alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAllOptions& options) override;
   Result barrier(const c10d::BarrierOptions& options) override;
-  // HCCL has no tags: transfers between two ranks match in their order.
+  // HCCL has no tags: transfers between two ranks match in their order. See tags.h.
   Result send(Tensors& tensors, int peer, int tag) override;
   Result recv(Tensors& tensors, int peer, int tag) override;
   void startCoalescing() override;
@@ -100,6 +101,7 @@ class C10_EXPORT ProcessGroupHCCL final : public c10d::Backend {
     Tensors outputs;
     std::chrono::milliseconds timeout = c10d::kUnsetTimeout;
     int peer = kWholeGroup;
+    const std::vector<Transfer>* transfers = nullptr;
   };
 
   // Runs `body` on the communicator's stream, after the work on the current one.
@@ -116,6 +118,8 @@ class C10_EXPORT ProcessGroupHCCL final : public c10d::Backend {
   // The caller holds mutex_.
   std::shared_ptr<Communicator> communicator(at::Device device, int peer);
   std::shared_ptr<Communicator> connect(int peer);
+  // Null if none of the call's transfers has a tag.
+  std::shared_ptr<TagCheck> post_tags(const Call& call, Communicator& used);
 
   c10::intrusive_ptr<c10d::Store> store_;
   c10::intrusive_ptr<Options> options_;

@@ -77,7 +77,12 @@ bool Monitor::check(const Operation& operation, std::chrono::milliseconds limit)
   std::string failure;
   try {
     has_ended = operation.end.is_complete();
-    failure = operation.communicator->failure();  // a failed task ends too
+    // A failed task ends too. HCCL knows only of broken links and of ranks that disagree.
+    failure = operation.communicator->failure();
+    const Stream stream = operation.communicator->stream();
+    if (failure.empty() && has_ended)
+      failure = stream.device().faults().failure_of(stream.state(), operation.earlier_faults);
+    if (failure.empty() && has_ended && operation.tags) failure = operation.tags->mismatch();
   } catch (const c10::Error& error) {
     failure = error.what_without_backtrace();
   }
@@ -190,17 +195,7 @@ void Monitor::throw_if_failed() {
 }
 
 void poll_until(std::string_view caller, Device& device, c10::function_ref<bool()> is_done) {
-  Wait wait(caller, {-1, ""}, device.wait_was_abandoned);
-  wait.until_done(
-      [&](int32_t patience) {
-        const auto deadline = Clock::now() + std::chrono::milliseconds(patience);
-        for (auto pause = 20us; !is_done(); pause = std::min(pause + pause / 4, 1000us)) {
-          if (Clock::now() > deadline) return ACL_ERROR_RT_STREAM_SYNC_TIMEOUT;
-          std::this_thread::sleep_for(pause);
-        }
-        return ACL_SUCCESS;
-      },
-      is_done);
+  Wait(caller, Wait::kNoLimit, device).until(is_done);
 }
 
 void abort_groups_on(const Device& device, const std::string& reason) {

@@ -14,6 +14,7 @@
 #include "csrc/distributed/communicator.h"
 #include "csrc/distributed/flight_recorder.h"
 #include "csrc/distributed/settings.h"
+#include "csrc/distributed/tags.h"
 #include "csrc/runtime/event.h"
 
 namespace npu::hccl {
@@ -25,6 +26,8 @@ struct Operation {
   std::shared_ptr<Communicator> communicator;
   uint64_t position;  // among the communicator's operations
   Event end;
+  uint64_t earlier_faults;  // of the communicator's stream
+  std::shared_ptr<TagCheck> tags;
   Clock::time_point began = Clock::now();
 };
 

@@ -72,7 +72,8 @@ void Work::synchronize() {
 bool Work::wait(std::chrono::milliseconds timeout) {
   const Stream stream = operation_.communicator->stream();
   const bool is_barrier = opType_ == c10d::OpType::BARRIER;
-  if (!is_captured_ && (is_barrier || timeout != kNoTimeout || monitor_->settings.blocking_wait)) {
+  if (!is_captured_ && (is_barrier || timeout != kNoTimeout || operation_.tags ||
+                        monitor_->settings.blocking_wait)) {
     const auto limit = timeout == kNoTimeout ? operation_.record->timeout
                                              : std::chrono::ceil<std::chrono::milliseconds>(
                                                    Clock::now() - operation_.began + timeout);

@@ -25,7 +25,8 @@ class Work final : public c10d::Work {
   // Holds up the current stream.
   void synchronize() override;
   void blockCurrentStream() override { synchronize(); }
-  // The same. It holds up the host too for a barrier, with a timeout, or if the settings say so.
+  // The same. It holds up the host too for a barrier, a transfer with a tag, with a timeout, or if
+  // the settings say so.
   bool wait(std::chrono::milliseconds timeout) override;
   void abort() override;
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override { return future_; }

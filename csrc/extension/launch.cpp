@@ -79,7 +79,10 @@ void at_npu::native::OpCommand::RunOpApi(const std::string& name, const PROC_FUN
   const npu::Stream stream = npu::Stream::current();
   npu::Activity activity(npu::Activity::kKernel, name, stream);
   stream.flush();
-  if (const int status = handler(); status != ACL_SUCCESS) npu::throw_cann_error(status, name);
+  {
+    const npu::LaunchScope launching(stream);
+    if (const int status = handler(); status != ACL_SUCCESS) npu::throw_cann_error(status, name);
+  }
   activity.end();
   sync ? stream.synchronize(name) : stream.block_if_asked();
 }

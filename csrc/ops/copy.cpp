@@ -96,11 +96,15 @@ void download(Out destination, In source, bool non_blocking) {
 
 // As in CUDA, the copy runs on the source's stream, and the two streams wait for each other.
 void copy_between_devices(Out destination, In source) {
+  if (!Device::get(source.device().index()).connect_to(Device::get(destination.device().index()))) {
+    const Tensor host = twin_of(source, at::kCPU);
+    download(host, source, /*non_blocking=*/false);
+    return upload(destination, host, /*non_blocking=*/false);
+  }
   fill_through_dense(destination, [&](Out dense) {
     const Stream from = Stream::current(source.device().index());
     const Stream to = Stream::current(dense.device().index());
     const Tensor ready = laid_out_like(dense, source);
-    from.device().enable_access_to(to.device());
     from.wait_for(to);
     from.copy(dense.mutable_data_ptr(), ready.const_data_ptr(), dense.nbytes(),
               ACL_MEMCPY_DEVICE_TO_DEVICE);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "csrc/cann/aclnn/generated.h"
 #include "csrc/ops/call.h"
 #include "csrc/ops/fractal.h"
 #include "csrc/ops/request.h"
@@ -94,7 +95,6 @@ Outcome attempt_unwatched(const Request& request) {
   Device& device = stream.device();
   TaskQueue* queue = stream.queue();
   const LaunchSettings& settings = launch_settings();
-  if (queue != nullptr) queue->throw_if_failed();
   if (request.entry.plan.load(std::memory_order_acquire) == nullptr) [[unlikely]] {
     if (Outcome missing = look_up(request.entry)) return missing;
   }
@@ -107,6 +107,7 @@ Outcome attempt_unwatched(const Request& request) {
   Call call(request.entry, request.planner, request.arguments, stream.handle());
   auto cleanup = c10::make_scope_exit([&] { call.release(); });
   const auto hand_over = [&] {
+    const LaunchScope launching(stream);
     queue->push(call, call.used_bytes());
     cleanup.release();
     return std::nullopt;
@@ -141,7 +142,10 @@ Outcome attempt_unwatched(const Request& request) {
   if (queue != nullptr && request.how != Launch::kResizing) return hand_over();
 
   if (request.how != Launch::kResizing) {
-    call.run();
+    {
+      const LaunchScope launching(stream);
+      call.run();
+    }
     stream.block_if_asked();
     return std::nullopt;
   }
@@ -184,6 +188,8 @@ Outcome try_launch(aclnn::Declaration& entry, Planner planner, const Argument* a
   if (needs_staging && workspace != nullptr)
     return "With a workspace, all tensors must be on the NPU, in plain formats";
   if (needs_staging) return attempt_staged(request);
+  // Lazy fusion launches its programs with locks held.
+  if (&entry != &aclnn::RunBytecode) Stream::current(request.device).wait_for_room();
   if (fuse_lazily(request)) return std::nullopt;
   Outcome refused = attempt(request);
   return refused ? attempt_in_other_dtypes(request, *refused) : std::nullopt;

@@ -172,9 +172,9 @@ std::vector<Activity::Record> Activity::stop_recording() {
     Device* device = Device::if_open(index);
     if (device == nullptr || device->is_capturing()) continue;
     try {
-      device->wait_until_idle("Stopping the profiler");
+      device->drain("Stopping the profiler");
     } catch (const std::exception&) {
-      device->keep_current_exception();
+      device->faults().postpone_current_exception();
     }
   }
   const std::lock_guard lock(recorder.mutex);

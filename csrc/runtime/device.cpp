@@ -1,6 +1,7 @@
 #include "csrc/runtime/device.h"
 
 #include <algorithm>
+#include <map>
 
 #include "csrc/runtime/affinity.h"
 #include "csrc/runtime/capture.h"
@@ -54,6 +55,7 @@ Device::Device(DeviceIndex index) : index_(index) {
   bound = nullptr;
   call(cann::aclrtSetDevice, index);
   call(cann::aclrtGetCurrentContext, &context_);
+  FaultLog::listen();
   if (chip().has_bfloat16) {  // older chips have no choice
     call(cann::aclrtSetDeviceSatMode,
          chip().saturates ? ACL_RT_OVERFLOW_MODE_SATURATION : ACL_RT_OVERFLOW_MODE_INFNAN);
@@ -76,7 +78,7 @@ bool Device::close_all() noexcept {
       continue;
     }
     warn_on_failure([&] {
-      Wait wait("Closing the NPU", Wait::device_limit(), device->wait_was_abandoned);
+      Wait wait("Closing the NPU", Wait::device_limit(), *device);
       device->drain_queues(wait);
       device->for_each_stream([](const StreamState& stream) {
         if (stream.id < kFirstExternal) call(cann::aclrtDestroyStream, stream.handle);
@@ -106,17 +108,26 @@ void Device::make_stream(c10::StreamId id) {
 }
 
 void Device::add_stream(c10::StreamId id, aclrtStream handle, TaskQueue* queue) {
-  streams_[id] = new StreamState{*this, id, handle, queue, std::make_shared<Event>(), queue};
+  int32_t cann_id = -1;
+  if (cann::aclrtStreamGetId) call(cann::aclrtStreamGetId, handle, &cann_id);
+  auto* stream = new StreamState{*this, id, handle, queue, std::make_shared<Event>(), queue};
+  stream->faults.cann_id = cann_id;
+  streams_[id] = stream;
   end_of_streams_ = std::max<c10::StreamId>(end_of_streams_, id + 1);
 }
 
 TaskQueue* Device::queue_for_new_stream() {
   if (launch_settings().queue_level == 0) return nullptr;
   if (shared_queue_ != nullptr) return shared_queue_;
-  auto* queue = new TaskQueue([this] {
-    bind_queue_thread_to_cores();
-    bind();
-  });
+  auto* queue = new TaskQueue(
+      [this] {
+        bind_queue_thread_to_cores();
+        bind();
+      },
+      [this](const TaskQueue& failed) {
+        faults_.add_current_exception(
+            [&](const StreamState& stream) { return stream.own_queue == &failed; });
+      });
   if (!launch_settings().queue_per_stream) shared_queue_ = queue;
   return queue;
 }
@@ -166,27 +177,25 @@ void Device::synchronize(std::string_view caller) {
 }
 
 void Device::wait_until_idle(std::string_view caller) {
-  wait_until_idle(caller, Wait::device_limit());
+  drain(caller);
+  throw_if_failed();
 }
 
-void Device::wait_until_idle(std::string_view caller, Wait::Limit limit) {
+void Device::drain(std::string_view caller, Wait::Limit limit) {
   if (is_capturing()) refuse_during_capture(caller);
-  Wait wait(caller, limit, wait_was_abandoned);
+  Wait wait(caller, limit, *this);
   drain_queues(wait);
-  wait.until_done(
-      [](int32_t patience) {
-        const auto& limited = cann::aclrtSynchronizeDeviceWithTimeout;
-        return limited ? limited(patience) : cann::aclrtSynchronizeDevice();
-      },
-      [this] {
-        bool idle = true;
-        for_each_stream([&](StreamState& stream) {
-          idle = idle && (stream.id >= kFirstExternal || Stream(stream).is_done_in_cann());
-        });
-        return idle;
-      });
+  for_each_stream([&](StreamState& stream) {
+    if (stream.id < kFirstExternal && !Stream(stream).feeds_graph()) Stream(stream).drain(wait);
+  });
+  // Other libraries' streams cannot be polled.
+  wait.until([&] { return faults_.collect_from_all_streams(wait.slice()); });
   wait_was_abandoned = false;
-  throw_kept_failure();
+}
+
+void Device::throw_if_failed() {
+  throw_if_stopped(*this);
+  faults_.throw_if_any();
 }
 
 void Device::release_when_idle(std::function<void()> action) noexcept {
@@ -194,25 +203,13 @@ void Device::release_when_idle(std::function<void()> action) noexcept {
   if (const std::lock_guard lock(mutex_); is_capturing())
     return after_capture_.push_back(std::move(action));
   try {
-    wait_until_idle("Releasing NPU memory");
+    drain("Releasing NPU memory");
   } catch (const std::exception&) {
-    keep_current_exception();
+    faults_.postpone_current_exception();
   }
   if (!wait_was_abandoned) return warn_on_failure(action);
   const std::lock_guard lock(mutex_);
   after_capture_.push_back(std::move(action));  // the device may still use what it holds
-}
-
-void Device::keep_current_exception() noexcept {
-  const std::lock_guard lock(mutex_);
-  if (!has_kept_failure_.exchange(true)) kept_failure_ = std::current_exception();
-}
-
-void Device::throw_kept_failure() {
-  throw_if_stopped(*this);
-  if (!has_kept_failure_.load(std::memory_order_relaxed)) return;
-  const std::lock_guard lock(mutex_);
-  if (has_kept_failure_.exchange(false)) std::rethrow_exception(std::exchange(kept_failure_, {}));
 }
 
 void Device::capture_ended() noexcept {
@@ -225,18 +222,30 @@ void Device::capture_ended() noexcept {
 
 void Device::finish() {
   if (is_capturing()) return;
-  if (!wait_was_abandoned) return wait_until_idle("Finishing the NPU's work");
+  if (!wait_was_abandoned) {
+    drain("Finishing the NPU's work");
+    // Each pass warns of one fault.
+    for (bool may_have_more = true; std::exchange(may_have_more, false);) {
+      warn_on_failure([&] {
+        may_have_more = true;
+        faults_.throw_if_any();
+        may_have_more = false;
+      });
+    }
+    return;
+  }
   const auto ends_soon = [this] {
     try {
-      wait_until_idle("", {500, ""});
+      drain("", {500, ""});
     } catch (const c10::Error&) {
       if (!wait_was_abandoned) throw;
     }
     return !wait_was_abandoned;
   };
+  if (ends_soon()) return faults_.throw_if_any();
   // An abort makes room for the tasks in our queues, and those may hang too.
-  for (int tries = 0; tries < 2 && !ends_soon() && cann::aclrtDeviceTaskAbort; ++tries) {
-    if (cann::aclrtDeviceTaskAbort(index_, /*timeout=*/10000) != ACL_SUCCESS) break;
+  for (int tries = 0; tries < 2 && cann::aclrtDeviceTaskAbort; ++tries) {
+    if (cann::aclrtDeviceTaskAbort(index_, /*timeout=*/10000) != ACL_SUCCESS || ends_soon()) break;
   }
 }
 
@@ -247,16 +256,28 @@ std::pair<size_t, size_t> Device::free_and_total_memory() const {
   return bytes;
 }
 
-void Device::enable_access_to(const Device& peer) {
-  const std::lock_guard lock(mutex_);
-  if (peers_[peer.index_]) return;
+// Before the A3 a device has at most eight peers, which only the attempt shows.
+bool Device::open_access_to(const Device& peer) const {
   bind();
-  call(cann::aclrtDeviceEnablePeerAccess, peer.index_, 0);
-  peers_[peer.index_] = true;
+  int32_t possible = 0;
+  call(cann::aclrtDeviceCanAccessPeer, &possible, index_, peer.index_);
+  if (possible == 0) return false;
+  if (cann::aclrtDeviceEnablePeerAccess(peer.index_, 0) == ACL_SUCCESS) return true;
+  forget_cann_error();
+  return false;
+}
+
+bool Device::connect_to(const Device& peer) {
+  static std::mutex mutex;
+  static auto& known = *new std::map<std::pair<DeviceIndex, DeviceIndex>, bool>;
+  const std::lock_guard lock(mutex);
+  const auto [entry, is_new] = known.try_emplace(std::minmax(index_, peer.index_), false);
+  if (is_new) entry->second = open_access_to(peer) && peer.open_access_to(*this);
+  return entry->second;
 }
 
 void Device::change_deterministic(int level) {
-  Wait wait("Changing the deterministic mode", Wait::device_limit(), wait_was_abandoned);
+  Wait wait("Changing the deterministic mode", Wait::device_limit(), *this);
   drain_queues(wait);
   if ((level >= 2) != (deterministic_ >= 2))
     call(needed(cann::aclrtSetSysParamOpt), ACL_OPT_STRONG_CONSISTENCY, level >= 2 ? 1 : 0);

@@ -14,6 +14,8 @@
 
 #include "csrc/cann/acl_runtime_types.h"
 #include "csrc/compat/pool_id.h"
+#include "csrc/runtime/backlog.h"
+#include "csrc/runtime/fault_log.h"
 #include "csrc/runtime/system.h"
 #include "csrc/runtime/waiting.h"
 
@@ -57,6 +59,8 @@ struct StreamState {
   std::atomic<Capture*> capture = nullptr;
   std::atomic<bool> is_updating = false;
   c10::MempoolId_t update_pool{};  // see TaskGroup
+  StreamFaults faults{};
+  Backlog backlog{};
 };
 
 // A device in use: its context, its streams and their task queues. Never freed.
@@ -95,11 +99,15 @@ class Device {
   void synchronize(std::string_view caller = "torch.npu.synchronize()");
   // The same for our own ends: the sanitizer does not see it.
   void wait_until_idle(std::string_view caller);
+  // The same, but faults stay in the log for a later wait to throw.
+  void drain(std::string_view caller, Wait::Limit limit = Wait::device_limit());
   // For destructors: runs the action once all work so far is done, or after the capture if one is
   // underway. A failure is kept for the next wait to throw.
   void release_when_idle(std::function<void()> action) noexcept;
-  void keep_current_exception() noexcept;
-  void throw_kept_failure();
+
+  FaultLog& faults() { return faults_; }
+  // Ends every wait or query of the program's. See Note [Faults].
+  void throw_if_failed();
   // At exit. Work that a wait gave up on is aborted, if it has still not ended.
   void finish();
 
@@ -108,7 +116,8 @@ class Device {
   void capture_ended() noexcept;
 
   std::pair<size_t, size_t> free_and_total_memory() const;
-  void enable_access_to(const Device& peer);
+  // Opens both directions. False if the two cannot reach each other's memory.
+  bool connect_to(const Device& peer);
   void set_deterministic(int level) {
     if (deterministic_.load(std::memory_order_relaxed) != level) change_deterministic(level);
   }
@@ -122,7 +131,7 @@ class Device {
   void add_stream(c10::StreamId id, aclrtStream handle, TaskQueue* queue);
   TaskQueue* queue_for_new_stream();
   void drain_queues(Wait& wait) const;
-  void wait_until_idle(std::string_view caller, Wait::Limit limit);
+  bool open_access_to(const Device& peer) const;
   void change_deterministic(int level);
 
   DeviceIndex index_;
@@ -134,10 +143,8 @@ class Device {
   std::array<std::atomic<StreamState*>, kFirstExternal + 2048> streams_{};
   std::atomic<c10::StreamId> end_of_streams_ = 0;
   std::array<std::atomic<uint32_t>, 3> streams_handed_out_{};
-  std::array<bool, kMaxDevices> peers_{};
   std::vector<std::function<void()>> after_capture_;
-  std::exception_ptr kept_failure_;
-  std::atomic<bool> has_kept_failure_ = false;
+  FaultLog faults_{*this};
 };
 
 // Waits for every device in use, and warns of failures that nobody has seen.

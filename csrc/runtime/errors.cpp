@@ -68,6 +68,8 @@ void throw_cann_error(aclError status, std::string_view what_failed) {
                        advice_on_kernel_fault());
   }
   log::write(log::kAcl, log::kError, message);
+  TORCH_CHECK_WITH(OutOfMemoryError, status != ACL_ERROR_RT_MEMORY_ALLOCATION,
+                   "NPU out of memory. ", message, error_code(Cause::kMemory));
   throw c10::AcceleratorError({__func__, __FILE__, __LINE__}, status,
                               message + error_code(Cause::kAcl));
 }

@@ -65,6 +65,16 @@ struct Event::State {
     return {handle, record};
   }
 
+  bool is_complete_in_cann() const {
+    device->bind();
+    aclrtEventRecordedStatus status{};
+    call(cann::aclrtQueryEventStatus, handle, &status);
+    return status == ACL_EVENT_RECORDED_STATUS_COMPLETE;
+  }
+
+  // A query may find the event complete before CANN has fetched its time from the device.
+  void fetch_time() const { call(cann::aclrtSynchronizeEvent, handle); }
+
   const Kind kind;
   std::mutex mutex;
   aclrtEvent handle = nullptr;
@@ -116,6 +126,10 @@ void Event::block(Stream stream) {
   std::unique_lock lock(state.mutex);
   if (state.kind == Kind::kExternal) state.create_on(stream.device());
   if (state.handle == nullptr) return;
+  if (state.device != &stream.device() && state.kind != Kind::kShared) {
+    lock.unlock();
+    return block_across_devices(stream);
+  }
   if (state.was_captured) {
     const auto capture = state.capture.lock();
     lock.unlock();
@@ -137,6 +151,17 @@ void Event::block(Stream stream) {
   if (state.kind != Kind::kUntraced) sanitizer::awaited(&state, stream.handle());
 }
 
+// Note [Across devices]
+// Before 9.2, CANN accepts a wait for another device's event and waits for nothing, and its manual
+// still lists that use as failing. So the host waits.
+void Event::block_across_devices(Stream stream) const {
+  TORCH_CHECK(state_->kind != Kind::kExternal, "A stream of npu:", +stream.device().index(),
+              " cannot wait for an ExternalEvent of npu:", +state_->device->index(), ".");
+  if (stream.feeds_graph()) refuse_during_capture("Work on a second device");
+  wait_on_host("A wait for another device");
+  if (state_->kind != Kind::kUntraced) sanitizer::awaited(state_.get(), stream.handle());
+}
+
 // A second reset after a wait could swallow the next record.
 void Event::reset(Stream stream) {
   State& state = *state_;
@@ -151,35 +176,37 @@ void Event::reset(Stream stream) {
 bool Event::is_complete() const {
   const auto [handle, record] = state_->for_host("query()");
   if (handle == nullptr) return true;
-  if (!record.is_issued()) return false;
-  state_->device->bind();
-  aclrtEventRecordedStatus status{};
-  call(cann::aclrtQueryEventStatus, handle, &status);
-  if (status != ACL_EVENT_RECORDED_STATUS_COMPLETE) return false;
+  if (!record.is_issued() || !state_->is_complete_in_cann()) return false;
   if (state_->kind != Kind::kUntraced) sanitizer::reached(state_.get());
   return true;
 }
 
-void Event::synchronize() const {
-  const auto [handle, record] = state_->for_host("synchronize()");
-  if (handle == nullptr) return;
-  if (state_->kind != Kind::kUntraced) notice("sync", "Event.synchronize()");
-  Wait wait("Event.synchronize()", Wait::stream_limit(), state_->device->wait_was_abandoned);
+bool Event::query() const {
+  if (!is_complete()) return false;
+  if (state_->device != nullptr) state_->device->throw_if_failed();
+  return true;
+}
+
+void Event::wait_on_host(std::string_view caller) const {
+  const auto [handle, record] = state_->for_host(caller);
+  Wait wait(caller, Wait::stream_limit(), *state_->device);
   wait.until_issued(record);
-  state_->device->bind();
-  wait.until_done(
-      [event = handle](int32_t patience) {
-        const auto& limited = cann::aclrtSynchronizeEventWithTimeout;
-        return limited ? limited(event, patience) : cann::aclrtSynchronizeEvent(event);
-      },
-      [this] { return is_complete(); });
-  state_->device->throw_kept_failure();
+  wait.until([this] { return state_->is_complete_in_cann(); });
+  state_->device->throw_if_failed();
+}
+
+void Event::synchronize() const {
+  if (state_->for_host("synchronize()").first == nullptr) return;
+  if (state_->kind != Kind::kUntraced) notice("sync", "Event.synchronize()");
+  wait_on_host("Event.synchronize()");
   if (state_->kind != Kind::kUntraced) sanitizer::reached(state_.get());
 }
 
 float Event::milliseconds_until(const Event& end) const {
   synchronize();
   end.synchronize();
+  state_->fetch_time();
+  end.state_->fetch_time();
   float milliseconds = 0;
   call(cann::aclrtEventElapsedTime, &milliseconds, state_->handle, end.state_->handle);
   return milliseconds;
@@ -189,6 +216,7 @@ uint64_t Event::microseconds_since_boot() const {
   TORCH_CHECK_VALUE(state_->kind == Kind::kTimed,
                     "The event must be made with enable_timing=True.");
   synchronize();
+  state_->fetch_time();
   uint64_t time = 0;
   call(needed(cann::aclrtEventGetTimestamp), state_->handle, &time);
   return time;

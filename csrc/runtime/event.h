@@ -26,6 +26,8 @@ class Event {
   // An external event stays set until a wait, or this, resets it.
   void reset(Stream stream);
   bool is_complete() const;
+  // The same for the program, which may go on to read results: it also throws the device's faults.
+  bool query() const;
   void synchronize() const;
 
   float milliseconds_until(const Event& end) const;
@@ -34,6 +36,10 @@ class Event {
 
  private:
   struct State;
+
+  void block_across_devices(Stream stream) const;
+  void wait_on_host(std::string_view caller) const;
+
   std::shared_ptr<State> state_;
 };
 

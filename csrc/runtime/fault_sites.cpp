@@ -31,7 +31,10 @@ struct Ledger {
 Ledger& ledger = *new Ledger;
 thread_local std::string launch_site;
 
-void note_fault(aclrtExceptionInfo* info) {
+}  // namespace
+
+void note_fault_site(const aclrtExceptionInfo* info) {
+  if (!is_watched(kFaultSites)) return;
   const std::lock_guard lock(ledger.mutex);
   if (ledger.fault) return;
   ledger.fault = {{cann::aclrtGetDeviceIdFromExceptionInfo(info),
@@ -39,13 +42,10 @@ void note_fault(aclrtExceptionInfo* info) {
                   static_cast<TaskId>(cann::aclrtGetTaskIdFromExceptionInfo(info))};
 }
 
-}  // namespace
-
 void track_launches() {
   initialize();
   needed(cann::aclrtGetThreadLastTaskId);
   needed(cann::aclrtStreamGetId);
-  call(needed(cann::aclrtSetExceptionInfoCallback), note_fault);
   set_watcher(kFaultSites, true);
 }
 

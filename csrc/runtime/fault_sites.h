@@ -16,6 +16,9 @@ void set_launch_site(std::string site);
 // After a launch. The name must last.
 void note_launch(Stream stream, const char* name);
 
+// From CANN's exception callback.
+void note_fault_site(const aclrtExceptionInfo* info);
+
 // A sentence about the first fault since the last call, or nothing.
 std::string take_fault_site();
 

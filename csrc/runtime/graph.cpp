@@ -60,7 +60,8 @@ void Graph::replay() {
   check_captured("replay()");
   const Stream stream = Stream::current(capture_->origin().device().index());
   if (stream.feeds_graph()) refuse_during_capture("NPUGraph.replay()");
-  if (TaskQueue* queue = stream.queue()) queue->throw_if_failed();
+  stream.wait_for_room();
+  const LaunchScope launching(stream);
   capture_->before_replay(stream);
   log::write(log::kAclGraph, log::kDebug, "replaying graph ", model_, " on stream ", stream.id());
   const Activity activity(Activity::kKernel, "NPUGraph.replay", stream);

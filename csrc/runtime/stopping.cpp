@@ -34,17 +34,10 @@ void restart(Device& device) {
   log::write(log::kRecovery, log::kInfo, "restarted npu:", +device.index());
 }
 
-// Each wait reports one failure, of a queue, a stream or the device.
 void forget_faults(Device& device) {
-  int tries = 2;
-  device.for_each_stream([&](const StreamState&) { tries += 2; });
-  for (;;) {
-    try {
-      return device.wait_until_idle("Recovering the NPU");
-    } catch (const c10::Error&) {
-      if (--tries == 0 || device.wait_was_abandoned) throw;
-    }
-  }
+  throw_if_stopped(device);
+  device.drain("Recovering the NPU");
+  device.faults().clear();
 }
 
 }  // namespace npu

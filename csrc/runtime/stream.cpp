@@ -5,6 +5,7 @@
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/event.h"
 #include "csrc/runtime/sanitizer.h"
+#include "csrc/runtime/stopping.h"
 
 namespace npu {
 namespace {
@@ -57,7 +58,7 @@ void Stream::submit_after(Submission other) const {
 
 void Stream::flush() const {
   if (TaskQueue* own = queue()) {
-    Wait("Emptying the task queue", Wait::stream_limit(), device().wait_was_abandoned)
+    Wait("Emptying the task queue", Wait::stream_limit(), device())
         .until_issued({own, own->last_ticket()});
   }
   device().bind();
@@ -69,16 +70,19 @@ bool Stream::is_idle() const {
   TaskQueue* own = queue();
   if (own != nullptr && !own->wait_for(own->last_ticket(), std::chrono::milliseconds(100)))
     return false;
-  if (own != nullptr) own->throw_if_failed();
   device().bind();
-  if (!is_done_in_cann()) return false;
+  if (!device().faults().collect_if_idle(*state_)) return false;
+  device().throw_if_failed();
   sanitizer::synchronized(handle());
   return true;
 }
 
 bool Stream::is_done_in_cann() const {
   aclrtStreamStatus status{};
-  call(cann::aclrtStreamQuery, handle(), &status);
+  if (const aclError error = cann::aclrtStreamQuery(handle(), &status); error != ACL_SUCCESS) {
+    throw_if_stopped(device());
+    throw_cann_error(error, cann::aclrtStreamQuery.name);
+  }
   return status == ACL_STREAM_STATUS_COMPLETE;
 }
 
@@ -90,16 +94,35 @@ void Stream::synchronize(std::string_view caller) const {
 
 void Stream::wait_until_idle(std::string_view caller) const {
   if (feeds_graph()) refuse_during_capture(caller);
-  Wait wait(caller, Wait::stream_limit(), device().wait_was_abandoned);
-  if (TaskQueue* own = queue()) wait.until_issued({own, own->last_ticket()});
+  Wait wait(caller, Wait::stream_limit(), device());
+  drain(wait);
+  device().throw_if_failed();
+}
+
+void Stream::drain(Wait& wait) const {
+  TaskQueue* own = queue();
+  Launchers& launchers = state_->faults.launchers;
+  const Launchers::Epoch epoch = launchers.begin_wait();
+  if (own != nullptr) wait.until_issued({own, own->last_ticket()});
   device().bind();
-  wait.until_done(
-      [this](int32_t patience) {
-        const auto& limited = cann::aclrtSynchronizeStreamWithTimeout;
-        return limited ? limited(handle(), patience) : cann::aclrtSynchronizeStream(handle());
-      },
-      [this] { return is_done_in_cann(); });
-  device().throw_kept_failure();
+  // A stream that others keep feeding may never be idle, so then an event marks the end.
+  std::optional<Event> end;
+  wait.until([&] {
+    if (device().faults().collect_if_idle(*state_)) return true;
+    if (!end && (launchers.has_launch_since(epoch) || id() >= Device::kFirstExternal))
+      end.emplace(Event::Kind::kUntraced).record(*this);
+    return end && end->is_complete();
+  });
+  device().faults().collect_noticed();
+  launchers.end_wait(epoch);
+}
+
+void Stream::wait_for_backlog() const {
+  if (TaskQueue* own = state_->queue) {
+    Wait("A launch", Wait::kNoLimit, device()).until_issued({own, own->ticket_at_half()});
+  } else if (!device().is_capturing() && !feeds_graph()) {
+    state_->backlog.mark_and_wait(*this);
+  }
 }
 
 void Stream::block_if_asked() const {
@@ -114,11 +137,15 @@ void Stream::wait_for(Stream other) const {
 
 void Stream::copy(void* destination, const void* source, size_t bytes, aclrtMemcpyKind kind) const {
   if (bytes == 0) return;
+  wait_for_room();
   Activity activity(Activity::kCopy, name_of(kind), *this);
   if (activity) activity.add("bytes", std::to_string(bytes));
-  submit([=, stream = handle()] {
-    call(cann::aclrtMemcpyAsync, destination, bytes, source, bytes, kind, stream);
-  });
+  {
+    const LaunchScope launching(*this);
+    submit([=, stream = handle()] {
+      call(cann::aclrtMemcpyAsync, destination, bytes, source, bytes, kind, stream);
+    });
+  }
   block_if_asked();
 }
 
@@ -135,11 +162,14 @@ void Stream::copy_and_wait(void* destination, const void* source, size_t bytes,
 void Stream::call_on_host(std::function<void()> function) const {
   using Function = std::function<void()>;
   const auto& launch = needed(cann::aclrtLaunchHostFunc);
-  function = [&owner = device(), unguarded = std::move(function)] {
+  wait_for_room();
+  const LaunchScope launching(*this);
+  function = [own = state_, unguarded = std::move(function)] {
     try {
       unguarded();
     } catch (const std::exception&) {
-      owner.keep_current_exception();
+      own->device.faults().add_current_exception(
+          [&](const StreamState& one) { return &one == own; });
     }
   };
   if (Capture* graph = capture()) {

@@ -40,8 +40,16 @@ class Stream {
   Submission submit(Task task) const {
     if (TaskQueue* own = queue()) return {own, own->push(task)};
     device().bind();
+    state_->backlog.count_task();
     task();
     return {};
+  }
+  // Before a launch, with no lock held: waits, interruptibly, if too much work is in flight.
+  void wait_for_room() const {
+    TaskQueue* own = state_->queue.load(std::memory_order_relaxed);
+    if (own != nullptr ? own->is_nearly_full() : state_->backlog.needs_mark()) [[unlikely]] {
+      wait_for_backlog();
+    }
   }
   // Queues keep no order among themselves. This makes later tasks reach CANN after that one.
   void submit_after(Submission other) const;
@@ -54,9 +62,11 @@ class Stream {
   void synchronize(std::string_view caller = "Stream.synchronize()") const;
   // The same for our own ends: the sanitizer does not see it.
   void wait_until_idle(std::string_view caller) const;
+  // The same, but faults stay in the log for a later wait to throw.
+  void drain(Wait& wait) const;
   // After a launch: honours ASCEND_LAUNCH_BLOCKING.
   void block_if_asked() const;
-  // Holds this stream up until the work now on `other` is done.
+  // Holds this stream up until the work now on `other` is done. See Note [Across devices].
   void wait_for(Stream other) const;
 
   // Queues a copy. Host memory must be pinned, and stay so until the copy has run.
@@ -70,7 +80,29 @@ class Stream {
   void call_on_host(std::function<void()> function) const;
 
  private:
+  void wait_for_backlog() const;
+
   StreamState* state_;
+};
+
+// Surrounds the launch of work that may fail later, so that its thread will hear of that.
+// See Note [Faults].
+class LaunchScope {
+ public:
+  explicit LaunchScope(Stream stream) : stream_(stream), faults_(stream.device().faults().size()) {}
+  LaunchScope(const LaunchScope&) = delete;
+  LaunchScope& operator=(const LaunchScope&) = delete;
+  ~LaunchScope() {
+    stream_.state().backlog.count_task();
+    stream_.state().faults.launchers.note_this_thread();
+    if (FaultLog& log = stream_.device().faults(); log.size() != faults_) [[unlikely]] {
+      log.claim_since(faults_);
+    }
+  }
+
+ private:
+  Stream stream_;
+  uint64_t faults_;
 };
 
 // Whoever takes the handle launches past the task queue, so that is emptied first.

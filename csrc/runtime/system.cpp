@@ -28,7 +28,7 @@ void start_acl() {
   [[maybe_unused]] static const bool started = [] {
     cann::load_runtime();
     const std::string configuration = environment::text("TORCH_ACL_INIT_CONFIG_PATH");
-    count_is_fixed = true;
+    device_count();  // checks the list of visible devices before CANN reads it
     const aclError status = cann::aclInit(configuration.empty() ? nullptr : configuration.c_str());
     if (status == ACL_ERROR_REPEAT_INITIALIZE) take_cann_message();  // another library was first
     if (status != ACL_SUCCESS && status != ACL_ERROR_REPEAT_INITIALIZE) {
@@ -91,9 +91,11 @@ int streams_per_pool() {
 DeviceIndex device_count() {
   static const auto count = [] {
     cann::load_runtime();
+    const auto visible = visible_devices();
     count_is_fixed = true;
     uint32_t found = 0;
-    call(cann::aclrtGetDeviceCount, &found);
+    // To CANN it is an error to see no device.
+    if (!visible || !visible->physical_ids.empty()) call(cann::aclrtGetDeviceCount, &found);
     return static_cast<DeviceIndex>(std::min<uint32_t>(found, kMaxDevices));
   }();
   return count;
@@ -178,7 +180,8 @@ const LaunchSettings& launch_settings() {
         .stream_timeout_ms =
             environment::number("ACL_STREAM_TIMEOUT", -1, INT32_MAX, "a number of milliseconds")
                 .value_or(-1),
-        .device_timeout_ms = seconds ? *seconds * 1000 : -1};
+        .device_timeout_ms = seconds ? *seconds * 1000 : -1,
+        .spin_time = std::chrono::microseconds(cann::is_emulated() ? 100 : 20000)};
   }();
   return instance;
 }

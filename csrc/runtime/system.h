@@ -3,6 +3,7 @@
 
 #include <c10/core/Device.h>
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -41,12 +42,13 @@ struct DeviceProperties {
 DeviceProperties device_properties(DeviceIndex index);
 
 struct LaunchSettings {
-  int queue_level;            // TASK_QUEUE_ENABLE
-  bool blocking;              // ASCEND_LAUNCH_BLOCKING
-  bool queue_per_stream;      // PER_STREAM_QUEUE
-  int streams_per_pool;       // STREAMS_PER_DEVICE
-  int64_t stream_timeout_ms;  // ACL_STREAM_TIMEOUT, or -1
-  int64_t device_timeout_ms;  // ACL_DEVICE_SYNC_TIMEOUT, or -1
+  int queue_level;                      // TASK_QUEUE_ENABLE
+  bool blocking;                        // ASCEND_LAUNCH_BLOCKING
+  bool queue_per_stream;                // PER_STREAM_QUEUE
+  int streams_per_pool;                 // STREAMS_PER_DEVICE
+  int64_t stream_timeout_ms;            // ACL_STREAM_TIMEOUT, or -1
+  int64_t device_timeout_ms;            // ACL_DEVICE_SYNC_TIMEOUT, or -1
+  std::chrono::microseconds spin_time;  // how long a wait polls before it starts to sleep
 };
 
 const LaunchSettings& launch_settings();

@@ -38,13 +38,12 @@ void TaskQueue::attempt(const auto& action) noexcept {
   try {
     action();
   } catch (...) {
-    const std::lock_guard lock(failure_mutex_);
-    if (!failure_) failure_ = std::current_exception();
-    failed_ = true;
+    on_failure_(*this);
   }
 }
 
-TaskQueue::TaskQueue(std::function<void()> prepare) {
+TaskQueue::TaskQueue(std::function<void()> prepare, FailureHandler on_failure)
+    : on_failure_(std::move(on_failure)) {
   std::thread([this, prepare = std::move(prepare)] {
     pthread_setname_np(pthread_self(), "npu-queue");
     attempt(prepare);
@@ -69,12 +68,6 @@ TaskQueue::Ticket TaskQueue::push(void (*run)(void*), const void* task, size_t b
   std::memcpy(slot.task.data(), task, bytes);
   pushed_.set(++last_);
   return last_;
-}
-
-void TaskQueue::throw_failure() {
-  const std::lock_guard lock(failure_mutex_);
-  failed_ = false;
-  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
 }  // namespace npu

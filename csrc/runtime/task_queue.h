@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <exception>
 #include <functional>
 #include <mutex>
 #include <optional>
@@ -23,8 +22,11 @@ class TaskQueue {
   using Ticket = uint64_t;
   using Patience = std::optional<std::chrono::milliseconds>;
 
-  // `prepare` runs first on the new thread. The queue must then live for ever.
-  explicit TaskQueue(std::function<void()> prepare);
+  using FailureHandler = std::function<void(const TaskQueue&)>;
+
+  // `prepare` runs first on the new thread. `on_failure` runs there too, within the handler of a
+  // task's exception. The queue must live for ever.
+  TaskQueue(std::function<void()> prepare, FailureHandler on_failure);
 
   // Only the first `bytes` of the task are copied.
   template <class Task>
@@ -39,12 +41,14 @@ class TaskQueue {
   // False if the patience ran out.
   bool wait_for(Ticket ticket, Patience patience = {}) { return done_.wait_for(ticket, patience); }
 
-  // Throws the first exception of a task that has not been thrown yet.
-  void throw_if_failed() {
-    if (failed_.load(std::memory_order_relaxed)) [[unlikely]] {
-      throw_failure();
-    }
+  // A push to a full queue blocks, and cannot be interrupted. A caller that can be interrupted
+  // waits earlier, until the queue is half empty.
+  bool is_nearly_full() {
+    if (last_ticket() < roomy_until_.load(std::memory_order_relaxed)) return false;
+    roomy_until_ = done_.value() + kCapacity * 3 / 4;
+    return last_ticket() >= roomy_until_;
   }
+  Ticket ticket_at_half() const { return last_ticket() - kCapacity / 2; }
 
  private:
   class alignas(64) Counter {
@@ -69,17 +73,15 @@ class TaskQueue {
 
   Ticket push(void (*run)(void*), const void* task, size_t bytes);
   void attempt(const auto& action) noexcept;
-  void throw_failure();
 
   std::array<Slot, kCapacity> slots_;
   std::mutex push_mutex_;
   Ticket last_ = 0;
   Ticket room_until_ = kCapacity;
+  std::atomic<Ticket> roomy_until_ = 0;
   Counter pushed_;
   Counter done_;
-  std::atomic<bool> failed_ = false;
-  std::mutex failure_mutex_;
-  std::exception_ptr failure_;
+  FailureHandler on_failure_;
 };
 
 // Stands for the moment at which CANN receives a task. With no queue, it already has.

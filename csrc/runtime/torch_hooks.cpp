@@ -106,7 +106,7 @@ struct Guard final : compat::DeviceGuardInterface {
     if (event != nullptr) static_cast<Event*>(event)->block(Stream(stream));
   }
   bool queryEvent(void* event) const override {
-    return event == nullptr || static_cast<Event*>(event)->is_complete();
+    return event == nullptr || static_cast<Event*>(event)->query();
   }
   void synchronizeEvent(void* event) const override {
     if (event != nullptr) static_cast<Event*>(event)->synchronize();

@@ -11,7 +11,8 @@ struct VisibleDevices {
   std::vector<int> physical_ids;  // as ASCEND_RT_VISIBLE_DEVICES now selects them
 };
 
-// Nothing if the driver does not tell. The runtime must be loaded.
+// Nothing if the driver does not tell. Throws for a list that CANN would reject. The runtime must
+// be loaded.
 std::optional<VisibleDevices> visible_devices();
 
 }  // namespace npu

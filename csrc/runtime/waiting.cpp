@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "csrc/runtime/device.h"
 #include "csrc/runtime/errors.h"
 #include "csrc/runtime/system.h"
 
@@ -38,10 +39,10 @@ Wait::Limit Wait::device_limit() {
   return {launch_settings().device_timeout_ms, "ACL_DEVICE_SYNC_TIMEOUT"};
 }
 
-Wait::Wait(std::string_view caller, Limit limit, std::atomic<bool>& abandoned)
+Wait::Wait(std::string_view caller, Limit limit, Device& device)
     : caller_(caller),
       limit_(limit),
-      abandoned_(abandoned),
+      device_(device),
       deadline_(limit.milliseconds < 0 ? Clock::time_point::max()
                                        : Clock::now() + milliseconds(limit.milliseconds)),
       interpreter_(current_interpreter),
@@ -58,7 +59,7 @@ int32_t Wait::slice() const {
 }
 
 void Wait::check() {
-  auto give_up = c10::make_scope_exit([this] { abandoned_ = true; });
+  auto give_up = c10::make_scope_exit([this] { device_.wait_was_abandoned = true; });
   if (interpreter_ != nullptr) interpreter_->throw_if_interrupted();
   if (Clock::now() >= deadline_) {
     throw c10::AcceleratorError({__func__, __FILE__, __LINE__}, ACL_ERROR_RT_STREAM_SYNC_TIMEOUT,
@@ -74,19 +75,31 @@ void Wait::check() {
 void Wait::until_issued(Submission submission) {
   if (submission.queue == nullptr) return;
   while (!submission.queue->wait_for(submission.ticket, milliseconds(slice()))) check();
-  submission.queue->throw_if_failed();
 }
 
-void Wait::until_done(c10::function_ref<aclError(int32_t)> synchronize,
-                      c10::function_ref<bool()> is_done) {
-  for (;;) {
-    const aclError status = synchronize(slice());
-    if (status == ACL_SUCCESS) return;
-    if (status != ACL_ERROR_RT_STREAM_SYNC_TIMEOUT && status != ACL_ERROR_RT_EVENT_SYNC_TIMEOUT)
-      throw_cann_error(status, caller_);
-    forget_cann_error();
-    for (check(); !is_done(); check()) std::this_thread::sleep_for(milliseconds(1));
-  }
+// The pauses grow with the wait, so that they add a few percent to it at most.
+void Wait::until(c10::function_ref<bool()> is_done) {
+  using namespace std::chrono_literals;
+  if (is_done()) return;
+  const auto start = Clock::now();
+  auto next_check = std::min(start + 50ms, deadline_);
+  Clock::duration next_wake = 10s;
+  do {
+    const auto now = Clock::now();
+    if (now >= next_check) {
+      check();
+      next_check = std::min(now + 50ms, deadline_);
+    }
+    if (now - start >= next_wake) {
+      device_.faults().wake_halted_streams();
+      next_wake *= 2;
+    }
+    if (now - start < launch_settings().spin_time) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::min<Clock::duration>((now - start) / 32, 1ms));
+    }
+  } while (!is_done());
 }
 
 }  // namespace npu

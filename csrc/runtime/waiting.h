@@ -1,8 +1,8 @@
 // How the host waits for a device.
 //
 // Note [Waiting]
-// CANN's waits cannot be interrupted. So a wait first gives CANN a short time limit, and after that
-// polls, which lets it notice Ctrl-C and its own limit. No lock of ours may be held meanwhile.
+// CANN's waits cannot be interrupted, and one that runs out of time is an error in CANN's log. So a
+// wait polls, which lets it notice Ctrl-C and its own limit. No lock of ours may be held meanwhile.
 #pragma once
 
 #include <c10/util/FunctionRef.h>
@@ -11,10 +11,11 @@
 #include <chrono>
 #include <string_view>
 
-#include "csrc/cann/acl_runtime_types.h"
 #include "csrc/runtime/task_queue.h"
 
 namespace npu {
+
+class Device;
 
 // From the bindings.
 struct Interpreter {
@@ -38,28 +39,27 @@ class Wait {
     const char* setting;
   };
 
+  static constexpr Limit kNoLimit{-1, ""};
   static Limit stream_limit();
   static Limit device_limit();
 
-  // `abandoned` is set if the wait ends with the work still undone.
-  Wait(std::string_view caller, Limit limit, std::atomic<bool>& abandoned);
+  // The device's `wait_was_abandoned` is set if the wait ends with the work still undone.
+  Wait(std::string_view caller, Limit limit, Device& device);
   Wait(const Wait&) = delete;
   Wait& operator=(const Wait&) = delete;
   ~Wait();
 
-  // Also throws what an earlier task of that queue threw.
   void until_issued(Submission submission);
-  // `synchronize` takes a time limit in milliseconds.
-  void until_done(c10::function_ref<aclError(int32_t)> synchronize,
-                  c10::function_ref<bool()> is_done);
+  void until(c10::function_ref<bool()> is_done);
+  // How many milliseconds a call that blocks may take.
+  int32_t slice() const;
 
  private:
-  int32_t slice() const;
   void check();
 
   std::string_view caller_;
   Limit limit_;
-  std::atomic<bool>& abandoned_;
+  Device& device_;
   std::chrono::steady_clock::time_point deadline_;
   const Interpreter* interpreter_;
   void* released_;

@@ -32,7 +32,8 @@ HcclCommConfig read_config(const HcclCommConfig* given) {
   std::memcpy(static_cast<void*>(&config), given, std::min(given->size, sizeof(config)));
   // HCCL goes by the version alone, and so reads such fields from uninitialized memory.
   if (config.version >= HCCL_COMM_CONFIG_VERSION && config.size < sizeof(config))
-    write_log(LogLevel::kWarning, text("HcclCommConfig of ", config.size, " bytes lacks fields of its version ", config.version));
+    write_log(LogLevel::kWarning, text("HcclCommConfig of ", config.size,
+                                       " bytes lacks fields of its version ", config.version));
   return config;
 }
 
@@ -215,10 +216,11 @@ void HcclGetCommName(HcclComm comm, char* commName) {
 // HCCL knows of broken links and of ranks that disagree. A task that fails on this rank's own
 // device, by a bad address or its time limit, is only a fault of its stream.
 void HcclGetCommAsyncError(HcclComm comm, HcclResult* asyncError) {
-  auto failure = Communicator::of(comm)->links->failure();
-  if (failure && (failure->code == HCCL_E_PTR || failure->code == HCCL_E_TIMEOUT)) failure.reset();
-  required(asyncError, "asyncError") = failure ? failure->code : HCCL_SUCCESS;
-  if (failure) npuEmuSetLastError(ACL_SUCCESS, failure->message.c_str());
+  const auto failure = Communicator::of(comm)->links->failure();
+  required(asyncError, "asyncError") = HCCL_SUCCESS;
+  if (!failure || failure->code == HCCL_E_PTR || failure->code == HCCL_E_TIMEOUT) return;
+  *asyncError = failure->code;
+  npuEmuSetLastError(ACL_SUCCESS, failure->message.c_str());
 }
 
 // The variable overrules this call.

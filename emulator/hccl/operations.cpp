@@ -37,7 +37,8 @@ void copy(std::span<char> from, std::span<char> to) {
 class CollectiveTask final : public Task {
  public:
   CollectiveTask(std::shared_ptr<Communicator> communicator, Collective call)
-      : communicator_(std::move(communicator)), call_(std::move(call)),
+      : communicator_(std::move(communicator)),
+        call_(std::move(call)),
         in_rank_order_(!call_.reduction || communicator_->reduces_in_rank_order()) {}
 
   const char* name() const override { return call_.function; }

@@ -70,7 +70,8 @@ char* translate(const void* address, uint64_t bytes, std::string_view name) {
 
 char* translate(const aclOpExecutor& call, size_t position, const View& view) {
   char* data = call.op->declaration.written.contains(position)
- ? npuEmuTranslate(view.address, view.bytes) : npuEmuTranslateInput(view.address, view.bytes);
+                   ? npuEmuTranslate(view.address, view.bytes)
+                   : npuEmuTranslateInput(view.address, view.bytes);
   if (data != nullptr) return data;
   return translate(view.address, view.bytes, call.op->declaration.parameter_name(position));
 }

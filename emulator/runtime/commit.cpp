@@ -47,7 +47,8 @@ class Watcher {
     const std::lock_guard lock(mutex_);
     for (const Extent& hole : holes) (access == Access::kRead ? read_ : written_).push_back(hole);
     check();
-    if (!thread_.joinable()) thread_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
+    if (!thread_.joinable())
+      thread_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
   }
 
   void give_up(const HostRoom& room) {
@@ -73,7 +74,8 @@ class Watcher {
   void watch(const std::stop_token& stop) {
     std::condition_variable_any timer;
     std::unique_lock lock(mutex_);
-    while (!timer.wait_for(lock, stop, shortage_ ? 200ms : 2ms, [&] { return stop.stop_requested(); }))
+    while (
+        !timer.wait_for(lock, stop, shortage_ ? 200ms : 2ms, [&] { return stop.stop_requested(); }))
       check();
   }
 
@@ -154,11 +156,12 @@ std::optional<std::string> finish() {
   }
   const auto shortage = std::unique_ptr<Watcher>(std::exchange(budget.watcher, nullptr))->end();
   if (!shortage) return std::nullopt;
-  return text("the host is out of memory. The emulator keeps the device's data in the host's memory, and ",
-              shortage->is_cgroup_limit ? "this process's cgroup allows " : "this machine has ",
-              shortage->limit / kMiB,
-              " MiB. Free tensors and call torch.npu.empty_cache(), or size the program with "
-              "`torch-npu check --sizes-only`, which needs no memory for data");
+  return text(
+      "the host is out of memory. The emulator keeps the device's data in the host's memory, and ",
+      shortage->is_cgroup_limit ? "this process's cgroup allows " : "this machine has ",
+      shortage->limit / kMiB,
+      " MiB. Free tensors and call torch.npu.empty_cache(), or size the program with "
+      "`torch-npu check --sizes-only`, which needs no memory for data");
 }
 
 }  // namespace emu::commit

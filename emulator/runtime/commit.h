@@ -3,10 +3,10 @@
 // Note [Host memory runs out]
 // A device may be larger than its host, since a page is committed only when it is first touched.
 // A task's operands do not say how many that will be: an attention kernel reads a few blocks of a
-// KV cache that is mostly untouched. So while a task that might not fit is running, a thread watches
-// the host's memory. A kernel cannot be stopped, so when memory is about to run out, the watcher
-// maps scratch memory over the pages that were uncommitted and gives them back. The kernel runs to
-// its end on that, and the task then fails as out of memory.
+// KV cache that is mostly untouched. So while a task that might not fit is running, a thread
+// watches the host's memory. A kernel cannot be stopped, so when memory is about to run out, the
+// watcher maps scratch memory over the pages that were uncommitted and gives them back. The kernel
+// runs to its end on that, and the task then fails as out of memory.
 #pragma once
 
 #include <optional>

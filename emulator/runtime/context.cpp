@@ -44,7 +44,8 @@ void open_late_libraries() {
       settings().chip.family == Family::k950 ? "libruntime_v200.so" : "libruntime_v100.so";
   for (const char* name : {runtime, "libtsdclient.so"}) {
     if (dlopen(name, RTLD_NOW) == nullptr)
-      fail(ACL_ERROR_RT_INTERNAL_ERROR, "the runtime cannot start: ", dlerror(), ". Source set_env.sh");
+      fail(ACL_ERROR_RT_INTERNAL_ERROR, "the runtime cannot start: ", dlerror(),
+           ". Source set_env.sh");
   }
 }
 

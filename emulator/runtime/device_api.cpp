@@ -64,7 +64,8 @@ void halGetDeviceInfo(uint32_t devId, int32_t moduleType, int32_t infoType, int6
     fail(ACL_ERROR_RT_INVALID_DEVICEID, "there is no device ", devId);
   if (moduleType != MODULE_TYPE_SYSTEM || infoType != INFO_TYPE_VERSION)
     fail(ACL_ERROR_API_NOT_SUPPORT, "the emulator's driver tells only the hardware's version");
-  constexpr std::array<int64_t, kFamilies> kChips{CHIP_910_B_93, CHIP_910_B_93, CHIP_DAVID, CHIP_DC};
+  constexpr std::array<int64_t, kFamilies> kChips{CHIP_910_B_93, CHIP_910_B_93, CHIP_DAVID,
+                                                  CHIP_DC};
   required(value, "value") = kChips.at(static_cast<size_t>(settings().chip.family)) << 8;
 }
 

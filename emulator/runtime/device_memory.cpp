@@ -54,7 +54,8 @@ uint64_t resident_bytes(char* start, uint64_t most) {
   std::array<unsigned char, 4096> states{};
   const std::span pages(states.data(), std::min<uint64_t>(states.size(), most / page));
   if (mincore(start, pages.size() * page, pages.data()) != 0) return 0;
-  return page * (std::ranges::find_if(pages, [](auto state) { return (state & 1) == 0; }) - pages.begin());
+  return page *
+         (std::ranges::find_if(pages, [](auto state) { return (state & 1) == 0; }) - pages.begin());
 }
 
 }  // namespace
@@ -162,15 +163,18 @@ std::vector<Extent> DeviceMemory::uncommitted(const void* address, size_t bytes)
   const auto page = static_cast<uint64_t>(getpagesize());
   const uint64_t offset = offset_of(address);
   std::vector<Extent> holes;
-  for (const Extent& extent : owns(address) ? std::vector{Extent{bytes_ + offset, file_, offset, bytes}}
-                                            : regions::extents(address, bytes)) {
+  for (const Extent& extent : owns(address)
+                                  ? std::vector{Extent{bytes_ + offset, file_, offset, bytes}}
+                                  : regions::extents(address, bytes)) {
     const uint64_t end = (extent.offset + extent.bytes) / page * page;
     const auto host_at = [&](uint64_t place) { return extent.host + (place - extent.offset); };
     for (uint64_t first = round_up(extent.offset, page); first < end;) {
       // A seek that fails has found no data.
-      const auto data = std::min<uint64_t>(lseek(extent.file, static_cast<off_t>(first), SEEK_DATA), end);
+      const auto data =
+          std::min<uint64_t>(lseek(extent.file, static_cast<off_t>(first), SEEK_DATA), end);
       if (data > first) holes.push_back({host_at(first), extent.file, first, data - first});
-      // SEEK_HOLE would scan far past the end. A page that is swapped out is data, but not resident.
+      // SEEK_HOLE would scan far past the end. A page that is swapped out is data, but not
+      // resident.
       first = data + std::max(page, resident_bytes(host_at(data), end - data));
     }
   }

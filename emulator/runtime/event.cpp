@@ -4,6 +4,8 @@
 
 #include <csignal>
 
+#include "emulator/runtime/device.h"
+
 namespace emu {
 namespace {
 

@@ -19,8 +19,9 @@ std::atomic<aclrtExceptionInfoCallback> exception_callback = nullptr;
 }  // namespace
 
 void report_exception(const Stream& stream, const Fault& fault) {
-  aclrtExceptionInfo info{static_cast<uint32_t>(fault.position), static_cast<uint32_t>(stream.slot()),
-                          static_cast<uint32_t>(stream.device().index()), static_cast<uint32_t>(fault.code)};
+  aclrtExceptionInfo info{
+      static_cast<uint32_t>(fault.position), static_cast<uint32_t>(stream.slot()),
+      static_cast<uint32_t>(stream.device().index()), static_cast<uint32_t>(fault.code)};
   if (const auto callback = exception_callback.load()) callback(&info);
 }
 

@@ -23,7 +23,8 @@ struct CgroupNames {
   const char* inactive_cache;
 };
 constexpr CgroupNames kVersion1{"/sys/fs/cgroup/memory", "memory.limit_in_bytes",
-                                "memory.usage_in_bytes", "total_active_file", "total_inactive_file"};
+                                "memory.usage_in_bytes", "total_active_file",
+                                "total_inactive_file"};
 constexpr CgroupNames kVersion2{"/sys/fs/cgroup", "memory.max", "memory.current", "active_file",
                                 "inactive_file"};
 
@@ -79,7 +80,8 @@ HostRoom host_room() {
   HostRoom room{available - reserve_of(installed), installed, false};
   for (const auto& [folder, names] : cgroups) {
     const int64_t limit = number_in(folder / names.limit).value_or(installed);
-    const int64_t cache = sum_in(folder / "memory.stat", {names.active_cache, names.inactive_cache});
+    const int64_t cache =
+        sum_in(folder / "memory.stat", {names.active_cache, names.inactive_cache});
     const int64_t used = number_in(folder / names.usage).value_or(0) - cache;
     if (const int64_t left = limit - used - reserve_of(limit); left < room.bytes)
       room = {left, limit, true};

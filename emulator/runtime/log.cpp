@@ -16,7 +16,7 @@ std::string_view variable(const char* name, std::string_view otherwise) {
 
 // NOLINTNEXTLINE(modernize-avoid-variadic-functions): CANN's signature
 void aclAppLog(int32_t level, const char* function, const char* file, uint32_t line,
-                          const char* format, ...) {
+               const char* format, ...) {
   static const bool printing = variable("ASCEND_SLOG_PRINT_TO_STDOUT", "0") == "1";
   static const int32_t lowest_level = variable("ASCEND_GLOBAL_LOG_LEVEL", "3")[0] - '0';
   if (!printing || level < lowest_level) return;

@@ -14,8 +14,8 @@ namespace emu {
 enum class LogLevel : uint8_t { kWarning = 2, kError = 3 };
 
 inline void write_log(LogLevel level, const std::string& message) {
-  aclAppLog(static_cast<int32_t>(level), level == LogLevel::kError ? "ERROR" : "WARNING", "emulator",
-            0, "%s", message.c_str());
+  aclAppLog(static_cast<int32_t>(level), level == LogLevel::kError ? "ERROR" : "WARNING",
+            "emulator", 0, "%s", message.c_str());
 }
 
 // To CANN a wait that runs out of time is an error, and is logged as one.

@@ -168,13 +168,15 @@ std::vector<Extent> extents(const void* address, size_t bytes) {
   const std::shared_lock lock(table.mutex);
   const auto [region, offset] = find(address);
   if (region == nullptr) return found;
-  for (auto piece = region->mapped.upper_bound(offset + bytes); piece != region->mapped.end(); ++piece) {
+  for (auto piece = region->mapped.upper_bound(offset + bytes); piece != region->mapped.end();
+       ++piece) {
     const Backing& backing = piece->second->backing;
     const size_t first = std::max(offset, piece->first);
     const size_t end = std::min(offset + bytes, piece->first + backing.bytes);
     if (end <= first) break;
     if (backing.process == getpid())
-      found.push_back({region->shadow + first, backing.file, backing.offset + first - piece->first, end - first});
+      found.push_back({region->shadow + first, backing.file, backing.offset + first - piece->first,
+                       end - first});
   }
   return found;
 }

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "csrc/cann/acl_runtime_types.h"
 #include "csrc/cann/variable.h"
 #include "emulator/runtime/error.h"
 

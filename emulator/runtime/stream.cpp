@@ -154,7 +154,8 @@ void Stream::run(Task& task, uint64_t position) {
     fault = {ACL_ERROR_RT_VECTOR_CORE_EXCEPTION, error.what(), position};
   }
   if (const auto shortage = commit::finish()) [[unlikely]] {
-    fault = {ACL_ERROR_RT_MEMORY_ALLOCATION, text(task.describe(), " failed: ", *shortage), position};
+    fault = {ACL_ERROR_RT_MEMORY_ALLOCATION, text(task.describe(), " failed: ", *shortage),
+             position};
   }
   if (fault) note(std::move(*fault));
   stream_of_running_task = nullptr;

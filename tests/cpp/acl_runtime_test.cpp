@@ -39,6 +39,9 @@ TEST_F(Runtime, StreamsAndPeersBelongToADevice) {
   EXPECT_EQ(aclrtMemsetAsync(other, 64, 0, 64, stream), ACL_ERROR_RT_STREAM_CONTEXT);
   EXPECT_NE(aclrtMemcpy(other, 64, device, 64, ACL_MEMCPY_DEVICE_TO_DEVICE), ACL_SUCCESS);
   OK(aclrtDeviceEnablePeerAccess(0, 0));
+  EXPECT_NE(aclrtMemcpy(other, 64, device, 64, ACL_MEMCPY_DEVICE_TO_DEVICE), ACL_SUCCESS);
+  OK(aclrtSetDevice(0));
+  OK(aclrtDeviceEnablePeerAccess(1, 0));
   OK(aclrtMemcpy(other, 64, device, 64, ACL_MEMCPY_DEVICE_TO_DEVICE));
   OK(aclrtFree(other));
 }
@@ -114,6 +117,23 @@ TEST_F(Runtime, FreeingDoesNotWaitAndTheFaultComesLater) {
     EXPECT_EQ(goes_on, mode == ACL_CONTINUE_ON_FAILURE);
     aclrtSynchronizeStream(nullptr);
   }
+}
+
+TEST_F(Runtime, AFaultStaysOnItsStream) {
+  void* block = nullptr;
+  aclrtEvent event = nullptr;
+  OK(aclrtMalloc(&block, 64, ACL_MEM_MALLOC_HUGE_FIRST));
+  OK(aclrtCreateEventExWithFlag(&event, ACL_EVENT_SYNC));
+  keep_busy();
+  OK(aclrtMemsetAsync(block, 64, 0, 64, stream));
+  OK(aclrtFree(block));
+  OK(aclrtRecordEvent(event, stream));
+  OK(aclrtStreamWaitEvent(nullptr, event));
+  OK(aclrtSynchronizeEvent(event));
+  OK(aclrtSynchronizeStream(nullptr));
+  EXPECT_EQ(aclrtSynchronizeStream(stream), ACL_ERROR_RT_VECTOR_CORE_EXCEPTION);
+  OK(aclrtSynchronizeStream(stream));
+  OK(aclrtDestroyEvent(event));
 }
 
 // Each key maps a page of one file, whatever the size of the host's pages.

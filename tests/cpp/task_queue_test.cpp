@@ -9,15 +9,15 @@
 
 namespace {
 
+std::vector<std::exception_ptr> failures;
+
 npu::TaskQueue& queue() {
-  static auto& instance = *new npu::TaskQueue([] {});
+  static auto& instance = *new npu::TaskQueue(
+      [] {}, [](const npu::TaskQueue& /*queue*/) { failures.push_back(std::current_exception()); });
   return instance;
 }
 
-void drain() {
-  queue().wait_for(queue().last_ticket());
-  queue().throw_if_failed();
-}
+void drain() { queue().wait_for(queue().last_ticket()); }
 
 TEST(TaskQueue, AWaitCanGiveUp) {
   std::atomic<bool> go = false;
@@ -55,13 +55,14 @@ TEST(TaskQueue, WakesFromSleepAndWakesItsWaiter) {
   }
 }
 
-TEST(TaskQueue, ThrowsTheFirstFailureOnceAndGoesOn) {
+TEST(TaskQueue, HandsOverEachFailureAndGoesOn) {
   bool ran = false;
   queue().push([] { throw std::range_error("first"); });
   queue().push([] { throw std::logic_error("second"); });
   queue().push([&ran] { ran = true; });
-  EXPECT_THROW(drain(), std::range_error);
-  EXPECT_NO_THROW(drain());
+  drain();
+  ASSERT_EQ(failures.size(), 2U);
+  EXPECT_THROW(std::rethrow_exception(failures[0]), std::range_error);
   EXPECT_TRUE(ran);
 }
 

@@ -30,7 +30,7 @@ def _create_backend(group: Any, given: Any) -> Any:
     options._timeout = group.timeout
     options.group_name = group.group_id
     options.global_ranks_in_group = group.global_ranks_in_group
-    torch.get_device_module("npu")._lazy_init()
+    torch.get_device_module("npu")._start_runtime()
     importlib.import_module("torch_npu.distributed.tensor")  # too slow for every import of ours
     return ProcessGroupHCCL(group.store, group.group_rank, group.group_size, options)
 

@@ -188,10 +188,16 @@ from torch_npu.npu.utils import (
 _is_in_bad_fork = _C.is_in_bad_fork
 _maybe_exchange_device = _exchange_device
 _deferred_calls: list[Callable[[], object]] = []
+_is_used = False
 
 
 def is_initialized() -> bool:
-    return _C.is_initialized()
+    """Return whether the program has used or selected a device.
+
+    As with CUDA, joining a process group does not count. DeviceMesh relies on that to select the
+    rank's device.
+    """
+    return _is_used and _C.is_initialized()
 
 
 @cache
@@ -204,10 +210,16 @@ def _prepare() -> None:
     _patches.apply()
 
 
-def _lazy_init() -> None:
-    """Torch calls this before it first uses the device."""
+def _start_runtime() -> None:
     _C.initialize()
     _prepare()
+
+
+def _lazy_init() -> None:
+    """Torch calls this before it first uses the device."""
+    global _is_used
+    _start_runtime()
+    _is_used = True
     while _deferred_calls:
         _deferred_calls.pop(0)()
 

@@ -142,7 +142,7 @@ def set_device(device: DeviceLike) -> None:
     index = _get_device_index(device)
     if index >= 0:
         _C.exchange_device(index)
-        _C.bind_context()
+        torch.get_device_module("npu").init()
 
 
 def synchronize(device: DeviceLike = None) -> None:

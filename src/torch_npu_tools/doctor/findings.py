@@ -150,7 +150,10 @@ def _package(machine: Machine, probe: Probe, settings: Mapping[str, str]) -> Ite
 def _cann(machine: Machine, probe: Probe, settings: Mapping[str, str]) -> Iterator[Finding]:
     if probe.failed_stage == "CANN":
         lacks_driver = "belongs to the Ascend driver" in probe.error
-        yield _failure(probe, settings, "CANN", _INSTALL_DRIVER if lacks_driver else _INSTALL_CANN)
+        remedy = _INSTALL_DRIVER if lacks_driver else _INSTALL_CANN
+        if "sees no card" in probe.error:
+            remedy = "export TORCH_NPU_RUNTIME=emulator  # or give this process /dev/davinci*"
+        yield _failure(probe, settings, "CANN", remedy)
     if "cann" not in probe.facts:
         return
     version, release = probe.facts["cann"], _release(probe.facts["cann"])
@@ -176,7 +179,7 @@ def _device(machine: Machine, probe: Probe, settings: Mapping[str, str]) -> Iter
         suspects = [name for name in settings if name.startswith("NPU_EMU_")]
         remedy = f"unset {' '.join(suspects)}" if suspects else _rebuild(machine)
     if probe.failed_stage == "device":
-        if "this process sees 0" in probe.error and "ASCEND_RT_VISIBLE_DEVICES" in settings:
+        if "ASCEND_RT_VISIBLE_DEVICES" in probe.error:
             remedy = "unset ASCEND_RT_VISIBLE_DEVICES"
         yield _failure(probe, settings, "device", remedy)
     elif "chip" in probe.facts:

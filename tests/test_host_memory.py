@@ -1,0 +1,108 @@
+"""An emulated device that is larger than the memory which the host allows the process."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.emulator
+
+# Runs a command with an empty /sys/fs/cgroup of its own.
+WITH_OWN_CGROUPS = (
+    "unshare", "--map-root-user", "--mount", "sh", "-c",
+    'mount -t tmpfs none /sys/fs/cgroup && exec "$@"', "sh",
+)  # fmt: skip
+
+COMMITTED = """
+import os, pathlib, pytest, torch
+
+torch.npu.init()
+[memory_file] = [fd for fd in pathlib.Path("/proc/self/fd").iterdir() if "npu-emu-device" in os.path.realpath(fd)]
+
+def committed():
+    return memory_file.stat().st_blocks * 512
+"""
+
+# A cgroup of 512 MiB, which is charged for the device's pages.
+CGROUP = """
+import threading, time
+
+folder = pathlib.Path("/sys/fs/cgroup", {folder!r})
+folder.mkdir(exist_ok=True)
+(folder / {limit!r}).write_text(str(512 << 20))
+
+def charge():
+    while True:
+        (folder / "next").write_text(str(committed()))
+        (folder / "next").rename(folder / {usage!r})
+        time.sleep(0.002)
+
+threading.Thread(target=charge, daemon=True).start()
+"""
+VERSIONS = {
+    ":memory:": {
+        "folder": "memory",
+        "limit": "memory.limit_in_bytes",
+        "usage": "memory.usage_in_bytes",
+    },
+    "0::": {"folder": "", "limit": "memory.max", "usage": "memory.current"},
+}
+
+
+@pytest.mark.parametrize(
+    ("line", "allocator"),
+    [(":memory:", ""), ("0::", "expandable_segments:True")],
+    ids=["v1", "v2"],
+)
+def test_filling_more_than_the_cgroup_allows_is_an_error(run_python, line, allocator):
+    if line not in Path("/proc/self/cgroup").read_text():
+        pytest.skip("this system has the other version of cgroups")
+    if subprocess.run([*WITH_OWN_CGROUPS, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this system does not allow a mount namespace")
+    run_python(
+        """
+        kept = torch.arange(1 << 20, device="npu")
+        cache = torch.zeros(1 << 14, 1 << 14, device="npu")
+        rows = torch.tensor([0, 5000, 16000], device="npu")
+        cache[rows] = 1.0  # a large operand, of which little is touched
+        assert cache[rows].sum().item() == 3 << 14
+
+        for too_much in (lambda: torch.ones(1 << 28, device="npu"), cache.sum):
+            with pytest.raises(torch.OutOfMemoryError, match="host is out of memory.*cgroup allows 512 MiB"):
+                too_much()
+                torch.npu.synchronize()
+            assert committed() < 32 << 20
+            time.sleep(0.2)
+        assert cache[rows].sum().item() == 3 << 14 and torch.equal(kept.cpu(), torch.arange(1 << 20))
+
+        with pytest.raises(torch.OutOfMemoryError, match="host is out of memory"):
+            many = [torch.ones(1 << 20, device="npu") for _ in range(256)]
+            torch.npu.synchronize()
+        """,
+        head=COMMITTED + CGROUP.format(**VERSIONS[line]),
+        prefix=WITH_OWN_CGROUPS,
+        PYTORCH_NPU_ALLOC_CONF=allocator,
+    )
+
+
+@pytest.mark.parametrize("allocator", ["", "expandable_segments:True"])
+def test_zeros_commit_no_memory_and_are_zeros(run_python, allocator):
+    run_python(
+        """
+        x = torch.zeros(1 << 28, device="npu")
+        others = [torch.full((1 << 26,), 0, device="npu"), torch.zeros(8, 64, 256, 256, device="npu")]
+        others.append(torch.empty_like(others[1], memory_format=torch.channels_last).fill_(0.0))
+        torch._foreach_zero_(others)
+        torch.npu.synchronize()
+        assert committed() < 1 << 20
+
+        part, want = x[: 1 << 22], torch.zeros(1 << 22)
+        for start, end in ((0, 7), (1000, 70000), (3 << 20, (3 << 20) + 1), (-9, None)):
+            part[start:end] = want[start:end] = 5.0
+        part[3:-3].zero_(), want[3:-3].zero_()
+        assert torch.equal(part.cpu(), want)
+        assert x[1 << 23 : 1 << 24].fill_(-0.0).signbit().all()
+        """,
+        head=COMMITTED,
+        PYTORCH_NPU_ALLOC_CONF=allocator,
+    )
