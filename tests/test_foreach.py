@@ -33,3 +33,29 @@ def test_both_forms_give_the_cpus_values(op):
             assert_matches((form(*device, **sample.kwargs), device[0]), (want, host[0]))
             compared += 1
     assert compared
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda a, b: torch._foreach_add_([a], [b]),
+        lambda a, b: torch._foreach_addcmul_([a], [a], [b]),
+        lambda a, b: torch._foreach_copy_([a], [b]),
+    ],
+    ids=["add", "addcmul", "copy"],
+)
+def test_a_partial_overlap_is_refused(write):
+    x = torch.ones(16, device="npu")
+    with pytest.raises(RuntimeError, match="refer to a single memory location"):
+        write(x[1:], x[:-1])
+
+
+def test_tensors_that_occur_twice_are_written_in_order():
+    def run(a, b):
+        torch._foreach_mul_([a, a], 2)
+        torch._foreach_add_([a, b], [b, a])
+        torch._foreach_copy_([a[:2], b[:2]], [b[2:], a[:2]])
+        return a, b
+
+    arguments = torch.rand(4), torch.rand(4)
+    assert_matches(run(*on_npu(arguments)), run(*arguments))

@@ -76,6 +76,49 @@ def test_uniform_never_rounds_up_to_its_open_end(dtype):
     assert empty(dtype).uniform_().max().item() < 1
 
 
+def assert_even(values, count):
+    """The values are 0 to count - 1, each equally often."""
+    shares = values.long().bincount(minlength=count) / len(values)
+    assert shares.tolist() == pytest.approx([1 / count] * count, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    ("low", "high"),
+    [(0, 2**31 - 1), (0, 2**62), (2**40, 2**40 + 8), (-(10**15), 10**15), (-(2**63), 2**63 - 1)],
+)
+def test_large_integers_are_random_in_their_lowest_and_highest_bits(low, high):
+    values = torch.randint(low, high, (20_000,), device="npu").tolist()
+    assert low <= min(values) and max(values) < high
+    assert_even(torch.tensor([value % 8 for value in values]), 8)
+    assert_even(torch.tensor([(value - low) * 4 // (high - low) for value in values]), 4)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int64, torch.float16], ids=str)
+def test_a_negative_lower_bound_does_not_favour_zero(dtype):
+    assert_even(empty(dtype).random_(-3, 3).cpu() + 3, 6)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int32, torch.int64], ids=str)
+def test_integers_without_bounds_are_as_often_odd_as_even(dtype):
+    values = empty(dtype).random_().cpu().long()
+    assert values.min() >= 0
+    assert_even(values % 2, 2)
+
+
+def test_float64_has_more_random_bits_than_float32():
+    assert empty(torch.float64).uniform_().cpu().unique().numel() == COUNT
+    assert_even((empty(torch.float64).uniform_(1e9, 1e9 + 1).cpu() - 1e9) * 3.9999, 4)
+
+
+def test_captured_keys_for_a_permutation_do_not_tie():
+    with torch.npu.graph(graph := torch.npu.NPUGraph()):
+        keys = torch.randint(2**62, (COUNT,), device="npu")
+        order = torch.randperm(1000, device="npu")
+    graph.replay()
+    assert keys.cpu().unique().numel() == COUNT
+    assert sorted(order.tolist()) == list(range(1000)) != order.tolist()
+
+
 def test_permutations():
     order = torch.randperm(1000, device="npu").tolist()
     assert sorted(order) == list(range(1000)) != order

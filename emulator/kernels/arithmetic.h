@@ -24,6 +24,25 @@ inline bool combines_in_a_loop(Out out, In self, In other, const auto& operation
   return true;
 }
 
+inline bool is_950() { return operator_settings().chip.family == Family::k950; }
+
+// The number as an entry sees it after converting it to a tensor of that 16-bit float dtype.
+inline Scalar rounded_to(ScalarType dtype, const Scalar& number) {
+  if (number.isComplex() || (dtype != at::kHalf && dtype != at::kBFloat16)) return number;
+  const auto value = static_cast<float>(number.toDouble());
+  return dtype == at::kHalf ? Scalar(c10::Half(value)) : Scalar(c10::BFloat16(value));
+}
+
+// Many entries round a number to float16 beside such a tensor, but keep float32 beside bfloat16.
+inline Scalar rounded_if_half(In tensor, const Scalar& number) {
+  return tensor.scalar_type() == at::kHalf ? rounded_to(at::kHalf, number) : number;
+}
+
+// The same, for the entries that keep float32 on the 950.
+inline Scalar rounded_if_half_before_950(In tensor, const Scalar& number) {
+  return is_950() ? number : rounded_if_half(tensor, number);
+}
+
 inline bool is_one(const Scalar& alpha) { return !alpha.isBoolean() && alpha.equal(1); }
 
 // ATen would round alpha, and at times the product, to a 16-bit dtype.

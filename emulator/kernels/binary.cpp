@@ -22,17 +22,70 @@ Tensor arithmetic(In tensor) {
   return tensor.scalar_type() == at::kBool ? tensor.to(at::kChar) : tensor;
 }
 
+Scalar rounded_before_950(In tensor, const Scalar& number) {
+  return is_950() ? number : rounded_to(tensor.scalar_type(), number);
+}
+
+// Before the 950, some entries promote with a number as they would with a tensor of its dtype.
+Tensor promoted_with(const Scalar& number, In tensor) {
+  return is_950() ? tensor : tensor.to(c10::promoteTypes(tensor.scalar_type(), number.type()));
+}
+
+// Before the 950, alpha is a float32 beside int32. Beside bfloat16 it is rounded to that dtype, and
+// so is its product.
+void add(In self, In other, const Scalar& alpha, Out out) {
+  if (is_one(alpha) || is_950()) return add_scaled(out, self, other, alpha);
+  const ScalarType dtype = at::result_type(self, other);
+  if (dtype == at::kBFloat16) return add_scaled(out, self, other * rounded_to(dtype, alpha), 1);
+  add_scaled(out, self, other, dtype == at::kInt ? static_cast<int64_t>(alpha.toFloat()) : alpha);
+}
+
+enum DivisionMode : uint8_t { kTrue, kTruncating, kFlooring };
+
 void divide_rounding(In self, In other, int mode, Out out) {
   constexpr std::array<std::optional<std::string_view>, 3> kModes{std::nullopt, "trunc", "floor"};
   TORCH_CHECK(mode >= 0 && mode < std::ssize(kModes), "mode is ", mode, ", not 0, 1 or 2");
   at::cpu::div_out(out, self, other, kModes[mode]);
 }
 
+// Before the 950, integers and float64 are truncated in float32. Since CANN 9.1, the A2 and A3 make
+// an exception for two int32 tensors.
+bool truncates_in_float32(ScalarType first, ScalarType second) {
+  const Settings& settings = operator_settings();
+  if (is_950()) return false;
+  if (first == at::kInt && second == at::kInt)
+    return settings.chip.family == Family::k310P || std::stod(settings.cann_version) < 9.1;
+  const ScalarType dtype = c10::promoteTypes(first, second);
+  return dtype == at::kDouble || c10::isIntegralType(dtype, /*includeBool=*/false);
+}
+
+void divide_by_tensor(In self, In other, int mode, Out out) {
+  if (mode == kTruncating && truncates_in_float32(self.scalar_type(), other.scalar_type()))
+    return store(out, self.to(at::kFloat).div(other.to(at::kFloat), "trunc"));
+  divide_rounding(self, other, mode, out);
+}
+
+void divide_by_number(In self, const Scalar& other, int mode, Out out) {
+  if (mode == kFlooring) return store(out, promoted_with(other, self).div(other, "floor"));
+  if (mode == kTruncating && truncates_in_float32(self.scalar_type(), at::kLong))
+    return store(out, self.to(at::kFloat).div(other, "trunc"));
+  divide_rounding(self, operand(rounded_before_950(self, other)), mode, out);
+}
+
+// The kernel is closed before the 950, and CANN's pages assure int32 only up to 2^24, as they would
+// for a kernel that works in float32. So that is how it works here.
+void take_remainder(Out out, In self, In other) {
+  if (is_950() || at::result_type(self, other) != at::kInt)
+    return void(at::cpu::remainder_out(out, self, other));
+  const auto in_24_bits = [](In tensor) {
+    return tensor.to(at::kInt).to(at::kFloat).to(at::kLong);
+  };
+  store(out, in_24_bits(self).remainder(in_24_bits(other)));
+}
+
 }  // namespace
 
-KERNEL(Add, [](In self, In other, const Scalar& alpha, Out out) {
-  add_scaled(out, self, other, alpha);
-});
+KERNEL(Add, add);
 KERNEL(Adds, [](In self, const Scalar& other, const Scalar& alpha, Out out) {
   at::cpu::add_out(out, self, operand(other), alpha);
 });
@@ -45,16 +98,28 @@ KERNEL(Subs, [](In self, const Scalar& other, const Scalar& alpha, Out out) {
 KERNEL(Rsubs, [](In self, const Scalar& other, const Scalar& alpha, Out out) {
   at::cpu::sub_out(out, operand(other), self, alpha);
 });
-KERNEL(DivMod, divide_rounding);
-KERNEL(DivMods, [](In self, const Scalar& other, int mode, Out out) {
-  divide_rounding(self, operand(other), mode, out);
+KERNEL(Muls, [](In self, const Scalar& other, Out out) {
+  multiply(out, self, operand(rounded_if_half_before_950(self, other)));
+});
+KERNEL(Divs, [](In self, const Scalar& other, Out out) {
+  // Beside bfloat16, only a floating-point number keeps float32 precision.
+  const bool narrows = self.scalar_type() == at::kHalf || other.isIntegral(/*includeBool=*/true);
+  divide(out, self, operand(narrows ? rounded_before_950(self, other) : other));
+});
+KERNEL(DivMod, divide_by_tensor);
+KERNEL(DivMods, divide_by_number);
+KERNEL(FloorDivides, [](In self, const Scalar& other, Out out) {
+  divide_by_number(self, other, kFlooring, out);
+});
+KERNEL(FmodScalar, [](In self, const Scalar& other, Out out) {
+  store(out, promoted_with(other, self).fmod(other));
 });
 
-BINARY_AND_SCALAR(Mul, Muls, multiply);
-BINARY_AND_SCALAR(Div, Divs, divide);
-BINARY_AND_SCALAR(FloorDivide, FloorDivides, at::cpu::floor_divide_out);
-BINARY_AND_SCALAR(RemainderTensorTensor, RemainderTensorScalar, at::cpu::remainder_out);
-BINARY_AND_SCALAR(FmodTensor, FmodScalar, at::cpu::fmod_out);
+BINARY(Mul, multiply);
+BINARY(Div, divide);
+BINARY(FloorDivide, at::cpu::floor_divide_out);
+BINARY(FmodTensor, at::cpu::fmod_out);
+BINARY_AND_SCALAR(RemainderTensorTensor, RemainderTensorScalar, take_remainder);
 BINARY_AND_SCALAR(EqTensor, EqScalar, at::cpu::eq_out);
 BINARY_AND_SCALAR(NeTensor, NeScalar, at::cpu::ne_out);
 BINARY_AND_SCALAR(LtTensor, LtScalar, at::cpu::lt_out);
@@ -77,15 +142,15 @@ KERNEL(PowScalarTensor,
        [](const Scalar& self, In exponent, Out out) { at::cpu::pow_out(out, self, exponent); });
 
 KERNEL(Addcmul, [](In self, In first, In second, const Scalar& value, Out out) {
-  at::cpu::addcmul_out(out, self, first, second, value);
+  at::cpu::addcmul_out(out, self, first, second, rounded_before_950(self, value));
 });
 KERNEL(Addcdiv, [](In self, In first, In second, const Scalar& value, Out out) {
-  at::cpu::addcdiv_out(out, self, first, second, value);
+  at::cpu::addcdiv_out(out, self, first, second, rounded_before_950(self, value));
 });
 KERNEL(Lerp,
        [](In self, In end, In weight, Out out) { at::cpu::lerp_out(out, self, end, weight); });
 KERNEL(Lerps, [](In self, In end, const Scalar& weight, Out out) {
-  at::cpu::lerp_out(out, self, end, weight);
+  at::cpu::lerp_out(out, self, end, rounded_before_950(self, weight));
 });
 
 KERNEL(Clamp, [](In self, const std::optional<Scalar>& low, const std::optional<Scalar>& high,
@@ -134,9 +199,8 @@ BINARY_AND_SCALAR(XLogYTensor, XLogYScalarOther, at::cpu::xlogy_out);
 KERNEL(XLogYScalarSelf, [](const Scalar& self, In other, Out out) {
   at::cpu::xlogy_out(out, operand(self), other);
 });
-KERNEL(RemainderScalarTensor, [](const Scalar& self, In other, Out out) {
-  at::cpu::remainder_out(out, operand(self), other);
-});
+KERNEL(RemainderScalarTensor,
+       [](const Scalar& self, In other, Out out) { take_remainder(out, operand(self), other); });
 KERNEL(AddV3, [](const Scalar& self, In other, const Scalar& alpha, Out out) {
   at::cpu::add_out(out, operand(self), other, alpha);
 });

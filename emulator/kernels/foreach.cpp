@@ -37,29 +37,31 @@ void round(Out out, In self, int64_t mode) {
 }  // namespace
 
 FOREACH(ForeachAddScalarV2, (List x, One s, List outs), cpu::add_out(out, x[i], operand(s)));
-FOREACH(ForeachMulScalarV2, (List x, One s, List outs), cpu::mul_out(out, x[i], operand(s)));
-FOREACH(ForeachDivScalarV2, (List x, One s, List outs), cpu::div_out(out, x[i], operand(s)));
+FOREACH(ForeachMulScalarV2, (List x, One s, List outs),
+        cpu::mul_out(out, x[i], operand(rounded_if_half_before_950(out, s))));
+FOREACH(ForeachDivScalarV2, (List x, One s, List outs),
+        cpu::div_out(out, x[i], operand(rounded_if_half(out, s))));
 FOREACH(ForeachAddScalarList, (List x, Scalars s, List outs),
         cpu::add_out(out, x[i], operand(s.at(i))));
 FOREACH(ForeachMulScalarList, (List x, Scalars s, List outs),
-        cpu::mul_out(out, x[i], operand(s.at(i))));
+        cpu::mul_out(out, x[i], operand(rounded_if_half_before_950(out, s.at(i)))));
 FOREACH(ForeachDivScalarList, (List x, Scalars s, List outs),
-        cpu::div_out(out, x[i], operand(s.at(i))));
+        cpu::div_out(out, x[i], operand(rounded_if_half_before_950(out, s.at(i)))));
 FOREACH(ForeachSqrt, (List x, List outs), cpu::sqrt_out(out, x[i]));
 FOREACH(ForeachNeg, (List x, List outs), cpu::neg_out(out, x[i]));
 FOREACH(ForeachZeroInplace, (List outs), cpu::zero_(out));
 FOREACH(ForeachAddListV2, (List x, List y, One alpha, List outs),
-        add_scaled(out, x[i], y[i], alpha));
+        add_scaled(out, x[i], y[i], rounded_if_half(out, alpha)));
 FOREACH(ForeachSubListV2, (List x, List y, One alpha, List outs),
-        subtract_scaled(out, x[i], y[i], alpha));
+        subtract_scaled(out, x[i], y[i], rounded_if_half(out, alpha)));
 FOREACH(ForeachMulList, (List x, List y, List outs), multiply(out, x[i], y[i]));
 FOREACH(ForeachDivList, (List x, List y, List outs), divide(out, x[i], y[i]));
 FOREACH(ForeachMaximumList, (List x, List y, List outs), cpu::maximum_out(out, x[i], y[i]));
 FOREACH(ForeachLerpScalar, (List x, List y, One s, List outs), cpu::lerp_out(out, x[i], y[i], s));
 FOREACH(ForeachAddcmulScalarV2, (List x, List y, List z, One s, List outs),
-        cpu::addcmul_out(out, x[i], y[i], z[i], s));
+        cpu::addcmul_out(out, x[i], y[i], z[i], rounded_if_half_before_950(out, s)));
 FOREACH(ForeachAddcdivScalarV2, (List x, List y, List z, One s, List outs),
-        cpu::addcdiv_out(out, x[i], y[i], z[i], s));
+        cpu::addcdiv_out(out, x[i], y[i], z[i], rounded_if_half(out, s)));
 // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the others need a mutable `out`.
 FOREACH(ForeachNorm, (List x, One order, List outs),
         out.copy_(cpu::linalg_vector_norm(x.at(i), order)));

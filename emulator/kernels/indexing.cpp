@@ -22,17 +22,51 @@ Out starting_from(In self, Out out) {
   return out;
 }
 
+enum Reduction : uint8_t { kReplace, kAdd, kMultiply };
+
+template <class Source>
+void scatter_in_place(Out self, int64_t dim, In index, const Source& source, int64_t reduce) {
+  const Tensor places = index.to(at::kLong);
+  if (reduce == kReplace) {
+    at::cpu::scatter_(self, dim, places, source);
+  } else if constexpr (std::is_same_v<Source, Scalar>) {
+    at::cpu::scatter_(self, dim, places, source, reduce == kAdd ? "add" : "multiply");
+  } else if (reduce == kAdd) {
+    at::cpu::scatter_add_(self, dim, places, source);
+  } else {
+    at::cpu::scatter_reduce_(self, dim, places, source, "prod");
+  }
+}
+
+// Whether CANN moves whole rows, as it does for some indices that are expanded along their last
+// dimension.
+bool scatters_rows(In self, int64_t dim, In index, int64_t reduce) {
+  constexpr std::array kDtypes{at::kFloat, at::kHalf, at::kBFloat16,
+                               at::kInt,   at::kChar, at::kByte};
+  const int64_t rank = index.dim();
+  const Family family = operator_settings().chip.family;
+  if (rank < 2 || index.stride(-1) != 0 || family == Family::k310P ||
+      std::ranges::find(kDtypes, self.scalar_type()) == kDtypes.end())
+    return false;
+  dim = at::maybe_wrap_dim(dim, rank);
+  if (family != Family::k950)
+    return rank <= 3 && dim != rank - 1 && index.stride(-2) == 1 && index.stride(0) != 0;
+  return (reduce == kReplace || (reduce == kAdd && rank == 2)) && dim == 0 &&
+         index.stride(0) == 1 && index.sizes().slice(1) == self.sizes().slice(1) &&
+         std::ranges::count(index.strides(), 0) == rank - 1;
+}
+
 template <class Source>
 void scatter(In self, int64_t dim, In index, const Source& source, int64_t reduce, Out out) {
   TORCH_CHECK(reduce >= 0 && reduce <= 2, "reduce is ", reduce, ", not 0, 1 or 2");
-  starting_from(self, out);
-  if (reduce == 0) {
-    at::cpu::scatter_(out, dim, index.to(at::kLong), source);
-  } else if constexpr (std::is_same_v<Source, Scalar>) {
-    at::cpu::scatter_(out, dim, index.to(at::kLong), source, reduce == 1 ? "add" : "multiply");
-  } else {
-    at::cpu::scatter_reduce_(out, dim, index.to(at::kLong), source, reduce == 1 ? "sum" : "prod");
-  }
+  if (!scatters_rows(self, dim, index, reduce))
+    return scatter_in_place(starting_from(self, out), dim, index, source, reduce);
+  // That path writes into self unless it had to convert it, and assigns where it should multiply.
+  const bool converts =
+      self.scalar_type() == at::kByte && operator_settings().chip.family != Family::k950;
+  Tensor target = converts ? self.clone() : self.contiguous();
+  scatter_in_place(target, dim, index, source, reduce == kAdd ? kAdd : kReplace);
+  starting_from(target, out);
 }
 
 void check_reduction(const Word* arguments) {
@@ -73,7 +107,7 @@ KERNEL(Gather, [](In self, int64_t dim, In index, Out out) {
 KERNEL(Scatter, scatter<Tensor>);
 KERNEL(ScatterValue, scatter<Scalar>);
 KERNEL(ScatterAdd, [](In self, int64_t dim, In index, In source, Out out) {
-  at::cpu::scatter_add_(starting_from(self, out), dim, index.to(at::kLong), source);
+  scatter(self, dim, index, source, kAdd, out);
 });
 KERNEL(InplaceMaskedScatter, [](Out self, In mask, In source) {
   at::cpu::masked_scatter_(self, mask.to(at::kBool), source);
@@ -123,7 +157,8 @@ CHECKED_KERNEL(ScatterReduce, check_reduction,
                [](In self, int64_t dim, In index, In source, int64_t reduce, bool with_self,
                   Out out) {
                  constexpr std::array kNames{"", "sum", "prod", "amax", "amin", "mean"};
-                 if (reduce == 0) return scatter(self, dim, index, source, reduce, out);
+                 if (reduce == kReplace || (reduce == kAdd && with_self))
+                   return scatter(self, dim, index, source, reduce, out);
                  starting_from(self, out).scatter_reduce_(dim, index.to(at::kLong), source,
                                                           kNames[reduce], with_self);
                });

@@ -66,9 +66,12 @@ Tensor normal(IntArrayRef sizes, uint64_t seed, uint64_t offset) {
 }
 
 void fill_uniform(Out self, double from, double to, uint64_t seed, uint64_t offset) {
-  const Tensor unit = self.scalar_type() == at::kDouble
-                          ? uniform<double>(self.sizes(), seed, offset)
-                          : uniform<float>(self.sizes(), seed, offset);
+  // The generator of the A2 and A3 has no float64.
+  const Family family = operator_settings().chip.family;
+  const bool in_float64 =
+      self.scalar_type() == at::kDouble && family != Family::kA2 && family != Family::kA3;
+  const Tensor unit = in_float64 ? uniform<double>(self.sizes(), seed, offset)
+                                 : uniform<float>(self.sizes(), seed, offset);
   self.copy_(unit.mul_(to - from).add_(from));
   // Rounding must not reach the open end.
   if (self.is_floating_point()) self.masked_fill_(self == to, from);
@@ -81,12 +84,17 @@ void fill_normal(Out self, float mean, float spread, int64_t seed, int64_t offse
   self.copy_(standard.mul_(spread).add_(mean));
 }
 
+// CANN draws a float32 between the bounds, and casts it, which truncates towards zero. For a
+// boolean it rounds.
 void fill_integers(Out self, int64_t from, int64_t to, int64_t seed, int64_t offset) {
   TORCH_CHECK(from < to, "from is ", from, ", which is not less than to, ", to);
-  const uint64_t range = static_cast<uint64_t>(to) - from;
-  self.copy_(sample<int64_t>(self.sizes(), seed, offset, [&](Bits& bits) {
-    return static_cast<int64_t>(from + bits.word() % range);
-  }));
+  const auto low = static_cast<float>(from);
+  const auto high = static_cast<float>(to);
+  const float largest = std::nextafter(high, low);
+  const Tensor draws = sample<float>(self.sizes(), seed, offset, [&](Bits& bits) {
+    return std::min(low + (high - low) * bits.unit<float>(), largest);
+  });
+  self.copy_(self.scalar_type() == at::kBool ? draws.round_() : draws.to(at::kLong));
 }
 
 void choose(In self, int64_t count, bool replacement, int64_t seed, int64_t offset, Out out) {

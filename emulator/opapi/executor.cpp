@@ -119,6 +119,7 @@ aclnnStatus launch(const Operator& op, void* workspace, uint64_t workspace_size,
       fail(ACLNN_ERR_PARAM_NULLPTR, "workspace is null");
     refuse_unless(workspace_size >= task.workspace_size, "the workspace has ", workspace_size,
                   " bytes, but the first phase asked for ", task.workspace_size);
+    if (task.late_refusal) std::rethrow_exception(task.late_refusal);
     task.workspace = workspace;
     const auto found = task.found_shapes;
     forward(npuEmuSubmit(stream, &task));
@@ -157,6 +158,7 @@ aclOpExecutor* aclOpExecutor::create(const emu::Operator& op, const emu::Word* a
   executor->tensors = needs.tensors;
   executor->op = &op;
   executor->workspace_size = needs.workspace;
+  executor->late_refusal = needs.late_refusal;
 
   const aclnn::Declaration& declared = op.declaration;
   emu::Writer writer(executor->stored_arguments());
@@ -174,6 +176,7 @@ aclOpExecutor* aclOpExecutor::create(const emu::Operator& op, const emu::Word* a
 // The object is left standing, so that a second launch finds it marked.
 void aclOpExecutor::release() noexcept {
   if (found_shapes) found_shapes.reset();
+  if (late_refusal) late_refusal = nullptr;
   if (pooled) {
     emu::Pool::give(this);
   } else {

@@ -47,6 +47,7 @@ struct aclOpExecutor final : emu::Task {
   uint64_t workspace_size = 0;
   const void* workspace = nullptr;
   std::shared_ptr<FoundShapes> found_shapes;
+  std::exception_ptr late_refusal;
 };
 
 namespace emu {

@@ -43,7 +43,11 @@ class Validator {
     for (position_ = 0; position_ < declared_.kinds.size(); ++position_) check_argument();
     check_shapes();
     if (op_.rules != nullptr) op_.rules(arguments_);
-    if (op_.kernel.check != nullptr) op_.kernel.check(arguments_);
+    try {
+      if (op_.kernel.check != nullptr) op_.kernel.check(arguments_);
+    } catch (const LateRefusal&) {
+      needs_.late_refusal = std::current_exception();
+    }
     return needs_;
   }
 

@@ -1,10 +1,18 @@
 // The first phase's refusals.
 #pragma once
 
+#include <exception>
+
 #include "emulator/opapi/operator.h"
 #include "emulator/runtime/error.h"
 
 namespace emu {
+
+// Thrown by a kernel's check for what CANN finds only while it tiles the kernel, if the entry
+// ignores the tiling's status. The first phase then succeeds, and the second fails.
+struct LateRefusal : Error {
+  explicit LateRefusal(const std::string& reason) : Error(ACLNN_ERR_INNER_TILING_ERROR, reason) {}
+};
 
 // What a call needs, found while its arguments are checked.
 struct Needs {
@@ -12,6 +20,7 @@ struct Needs {
   size_t tensors = 0;
   int64_t elements = 0;
   uint64_t workspace = 0;
+  std::exception_ptr late_refusal;
 };
 
 // Throws Error for arguments that the chip would refuse.

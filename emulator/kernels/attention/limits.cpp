@@ -1,4 +1,4 @@
-// What the first phase of attention for training refuses, beyond limits/attention.ini.
+// What attention for training refuses, beyond limits/attention.ini.
 #include <algorithm>
 #include <numeric>
 
@@ -178,6 +178,25 @@ void check_results(const Call& call, const Dimensions& query, int64_t value_widt
                 "the attention's output and its gradient need the shape ", Sizes(wanted));
 }
 
+// What CANN leaves to the kernel's tiling.
+void check_tiling(const Call& call, const Dimensions& query, const Dimensions& key,
+                  const Packing& packing) {
+  constexpr int64_t kLongest = 1 << 20;
+  refuse_unless(query.length <= kLongest && key.length <= kLongest, "a sequence has ",
+                std::max(query.length, key.length), " tokens, but may have ", kLongest);
+  const bool packed = !packing.queries.empty();
+  const int64_t scores =
+      query.heads * (packed ? std::inner_product(packing.queries.begin(), packing.queries.end(),
+                                                 packing.keys.begin(), int64_t{0})
+                            : query.batch * query.length * key.length);
+  const View* bits = call.tensor("dropMask");
+  refuse_unless(call.get<double>("keepProb") == 1 || scores == 0 ||
+                    (bits != nullptr && bits->numel * 8 >= scores),
+                "dropMask needs a bit for each of the ", scores, " scores");
+  check_mask(call, query, key, packed);
+  check_shift(call, query, key, packing, scores);
+}
+
 }  // namespace
 
 void check_flash(const aclnn::Declaration& declared, const Word* arguments) {
@@ -218,15 +237,13 @@ void check_flash(const aclnn::Declaration& declared, const Word* arguments) {
   check_results(call, query, value.width);
 
   const Packing packing = packed ? unpack(call, query, key) : Packing();
-  const int64_t scores =
-      heads * (packed ? std::inner_product(packing.queries.begin(), packing.queries.end(),
-                                           packing.keys.begin(), int64_t{0})
-                      : query.batch * query.length * key.length);
-  const View* bits = call.tensor("dropMask");
-  refuse_unless(keep == 1 || scores == 0 || (bits != nullptr && bits->numel * 8 >= scores),
-                "dropMask needs a bit for each of the ", scores, " scores");
-  check_mask(call, query, key, packed);
-  check_shift(call, query, key, packing, scores);
+  try {
+    check_tiling(call, query, key, packing);
+  } catch (const Error& error) {
+    // Only the gradient's entries look at the tiling's status.
+    if (call.tensor("dy") != nullptr) throw;
+    throw LateRefusal(error.what());
+  }
 }
 
 void check_block_sparse(const aclnn::Declaration& declared, const Word* arguments) {
