@@ -160,13 +160,16 @@ aclnnStatus Call::plan(void* first_phase) {
   return status;
 }
 
-void Call::run() {
+aclnnStatus Call::try_run() {
   use_core_limits_of(stream);
   using Runner = aclnnStatus (*)(void*, uint64_t, aclOpExecutor*, aclrtStream);
   const auto runner = reinterpret_cast<Runner>(entry->run.load(std::memory_order_relaxed));
-  const aclnnStatus status =
-      runner(workspace, workspace_size, std::exchange(executor, nullptr), stream);
-  if (status != ACL_SUCCESS) throw_cann_error(status, describe());
+  return runner(workspace, workspace_size, std::exchange(executor, nullptr), stream);
+}
+
+void Call::run() {
+  if (const aclnnStatus status = try_run(); status != ACL_SUCCESS)
+    throw_cann_error(status, describe());
 }
 
 void Call::operator()() {

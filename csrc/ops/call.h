@@ -16,6 +16,7 @@ struct Call {
        aclrtStream stream);
 
   aclnnStatus plan(void* first_phase);
+  aclnnStatus try_run();
   void run();
   // As a task: the first phase if it has not run, the second, and release().
   void operator()();

@@ -6,8 +6,10 @@
 #include <algorithm>
 
 #include "csrc/cann/aclnn/generated.h"
+#include "csrc/cann/aclnn_errors.h"
 #include "csrc/ops/call.h"
 #include "csrc/ops/fractal.h"
+#include "csrc/ops/known_calls.h"
 #include "csrc/ops/request.h"
 #include "csrc/runtime/allocator.h"
 #include "csrc/runtime/capture.h"
@@ -64,9 +66,56 @@ class AcceptedCalls {
   uint64_t key_;
 };
 
+// CANN has no kernel for the call, or cannot tile it.
+bool is_kernel_refusal(aclnnStatus status) {
+  return status == ACLNN_ERR_INNER || status == ACLNN_ERR_INNER_INFERSHAPE_ERROR ||
+         status == ACLNN_ERR_INNER_TILING_ERROR || status == ACLNN_ERR_INNER_FIND_KERNEL_ERROR ||
+         status == ACLNN_ERR_INNER_NULLPTR;
+}
+
+// In the first phase, many entries report a kernel's refusal as a null pointer or a runtime error.
 bool is_refusal(aclnnStatus status) {
-  return status == ACLNN_ERR_PARAM_INVALID || status == ACLNN_ERR_INNER_TILING_ERROR ||
-         status == ACLNN_ERR_INNER_FIND_KERNEL_ERROR || status == ACLNN_ERR_INNER_NULLPTR;
+  return is_kernel_refusal(status) || status == ACLNN_ERR_PARAM_INVALID ||
+         status == ACLNN_ERR_PARAM_NULLPTR || status == ACLNN_ERR_RUNTIME_ERROR;
+}
+
+std::string refusal(const Request& request, const Call& call, aclnnStatus status) {
+  const std::string message = take_cann_message();
+  std::string reason = c10::str("CANN refuses ", call.describe(), ": ", message);
+  // Other statuses may have a passing cause, and a collective's may lie in its communicator.
+  const bool will_recur =
+      (status == ACLNN_ERR_PARAM_INVALID || status == ACLNN_ERR_INNER_FIND_KERNEL_ERROR) &&
+      request.how != Launch::kAlways && request.workspace == nullptr;
+  if (will_recur) remember_refusal(request, reason);
+  return reason;
+}
+
+// Note [Late refusals]
+// Some entries ignore a failure to find or tile a kernel, which then fails their second phase. On
+// the queue's thread nothing could fall back, so their calls run on the caller's until one just
+// like them has succeeded. By then the entry may have queued other kernels. So the failure counts
+// as a refusal only if those cannot have changed an input.
+bool leaves_inputs_alone(const Request& request) {
+  const aclnn::Declaration& entry = request.entry;
+  bool is_alone = entry.written.bits == entry.write_only.bits && request.how != Launch::kAlways;
+  request.for_each_tensor([&](size_t position, In result) {
+    if (!entry.written.contains(position)) return;
+    request.for_each_tensor([&](size_t other, In input) {
+      is_alone = is_alone && (entry.written.contains(other) || !result.is_alias_of(input));
+    });
+  });
+  return is_alone;
+}
+
+Outcome run_second_phase(const Request& request, Call& call, Stream stream) {
+  const LaunchScope launching(stream);
+  const aclnnStatus status = call.try_run();
+  if (status == ACL_SUCCESS) [[likely]] {
+    return std::nullopt;
+  }
+  if (!is_kernel_refusal(status) || !leaves_inputs_alone(request))
+    throw_cann_error(status, call.describe());
+  return refusal(request, call, status);
 }
 
 void* first_phase(const Request& request) {
@@ -104,6 +153,9 @@ Outcome attempt_unwatched(const Request& request) {
     refuse_during_capture(c10::str(request.entry.name, ", whose result's shape depends on data,"));
   }
 
+  if (Outcome refused = earlier_refusal(request)) return refused;
+  const bool is_trial = queue != nullptr && may_be_refused_late(request);
+
   Call call(request.entry, request.planner, request.arguments, stream.handle());
   auto cleanup = c10::make_scope_exit([&] { call.release(); });
   const auto hand_over = [&] {
@@ -115,15 +167,14 @@ Outcome attempt_unwatched(const Request& request) {
 
   std::optional<AcceptedCalls> accepted;
   if (queue != nullptr && settings.queue_level == 2 && request.how != Launch::kResizing &&
-      request.workspace == nullptr) {
+      request.workspace == nullptr && !is_trial) {
     if (accepted.emplace(request).has_one_like_it()) return hand_over();
   }
   device.bind();
   if (const aclnnStatus status = call.plan(first_phase(request)); status != ACL_SUCCESS)
       [[unlikely]] {
     if (!is_refusal(status)) throw_cann_error(status, call.describe());
-    const std::string reason = take_cann_message();
-    return c10::str("CANN refuses ", call.describe(), ": ", reason);
+    return refusal(request, call, status);
   }
   if (accepted) accepted->remember();
 
@@ -139,20 +190,19 @@ Outcome attempt_unwatched(const Request& request) {
     workspace = allocate(call.workspace_size, stream);
     call.workspace = workspace.get();
   }
-  if (queue != nullptr && request.how != Launch::kResizing) return hand_over();
+  if (queue != nullptr && request.how != Launch::kResizing && !is_trial) return hand_over();
 
   if (request.how != Launch::kResizing) {
-    {
-      const LaunchScope launching(stream);
-      call.run();
-    }
+    if (is_trial) stream.flush();
+    if (Outcome refused = run_second_phase(request, call, stream)) return refused;
+    if (is_trial) remember_success(request);
     stream.block_if_asked();
     return std::nullopt;
   }
   // CANN waits inside such a launch, where nothing could interrupt it.
   announce_synchronization(request.entry.name);
   stream.synchronize(request.entry.name);
-  call.run();
+  if (Outcome refused = run_second_phase(request, call, stream)) return refused;
   stream.wait_until_idle(request.entry.name);
   shrink_results(request, call);
   return std::nullopt;
