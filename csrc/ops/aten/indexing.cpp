@@ -4,6 +4,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 
+#include "csrc/ops/aten/scatter_index.h"
 #include "csrc/ops/dimensions.h"
 #include "csrc/ops/indices.h"
 #include "csrc/ops/scalars.h"
@@ -37,15 +38,20 @@ struct IndexSelectMeta : Shapes {
 template <class Source>
 void scatter_reducing(In self, int64_t dim, In index, const Source& source, Reduction reduction,
                       Out out) {
+  check_can_be_indexed(self, dim, index);
   if (index.numel() == 0) {
     out.copy_(self);
   } else if constexpr (std::is_same_v<Source, Scalar>) {
-    launch(aclnn::ScatterValue, self, wrap(dim, self), index, fit(source, self.scalar_type()),
-           reduction, out);
+    launch(aclnn::ScatterValue, self, wrap(dim, self), unexpanded(index),
+           fit(source, self.scalar_type()), reduction, out);
   } else if (reduction == kAdd) {
-    launch(aclnn::ScatterAdd, out.copy_(self), wrap(dim, self), index, source, out);
+    // Adding whole rows in place is what CANN's path for an expanded index is made for.
+    const bool adds_rows =
+        index.dim() == 2 && index.sizes() == source.sizes() && index.size(1) == self.size(1);
+    launch(aclnn::ScatterAdd, out.copy_(self), wrap(dim, self),
+           adds_rows ? index : unexpanded(index), source, out);
   } else {
-    launch(aclnn::Scatter, self, wrap(dim, self), index, source, reduction, out);
+    launch(aclnn::Scatter, self, wrap(dim, self), unexpanded(index), source, reduction, out);
   }
 }
 
@@ -61,6 +67,7 @@ void scatter_named(In self, int64_t dim, In index, const Source& source, std::st
 }
 
 void index_add(In self, int64_t dim, In index, In source, const Scalar& alpha, Out out) {
+  if (source.numel() > 0) check_can_be_indexed(self, dim, index);
   if (self.is_complex()) {
     const auto parts = [](In tensor) {
       return at::view_as_real(tensor.dim() > 0 ? tensor : tensor.unsqueeze(0));
@@ -72,6 +79,7 @@ void index_add(In self, int64_t dim, In index, In source, const Scalar& alpha, O
 }
 
 void index_copy(In self, int64_t dim, In index, In source, Out out) {
+  if (source.numel() > 0) check_can_be_indexed(self, dim, index);
   out.copy_(self);
   if (index.numel() > 0)
     launch<Launch::kMoving>(aclnn::InplaceIndexCopy, out, wrap(dim, self), index, source);
@@ -83,6 +91,7 @@ Tensor& index_fill(Tensor& self, int64_t dim, In index, const Value& value) {
   TORCH_CHECK_INDEX(index.scalar_type() == at::kLong,
                     "index_fill_(): Expected dtype int64 for index.");
   TORCH_CHECK(index.dim() <= 1, "Index has to be a vector/scalar");
+  check_can_be_indexed(self, dim, index);
   const Tensor target = self.dim() > 0 ? self.movedim(dim, 0) : self.unsqueeze(wrap(dim, self));
   target.index_put_({index}, empty_on(self, {}).fill_(value));
   return self;
@@ -142,6 +151,7 @@ ATEN_KERNELS {
       });
   define_structured<meta::structured_gather>(
       library, "gather", [](In self, int64_t dim, In index, bool /*sparse_grad*/, Out out) {
+        check_can_be_indexed(self, dim, index);
         launch<Launch::kMoving>(aclnn::Gather, self, wrap(dim, self), index, out);
       });
   define_structured<meta::structured_scatter_src>(library, "scatter.src",

@@ -1,6 +1,7 @@
 // Scattering with a reduction. Before the 950, CANN has only sums and products.
 #include <ATen/native/ReductionType.h>
 #include "csrc/cann/aclnn/indexing.h"
+#include "csrc/ops/aten/scatter_index.h"
 #include "csrc/ops/dimensions.h"
 #include "csrc/ops/structured.h"
 
@@ -50,13 +51,15 @@ int64_t cann_number(ReductionType reduction) {
 void scatter_reduce(In self, int64_t dim, In index, In source, std::string_view name,
                     bool with_self, Out out) {
   const ReductionType reduction = at::native::get_reduction_enum(name);
+  check_can_be_indexed(self, dim, index);
   out.copy_(self);
   if (index.numel() == 0) return;
   dim = wrap(dim, self);
-  if (try_launch<Launch::kExactly>(aclnn::ScatterReduce, out, dim, index, source,
+  const Tensor dense_index = unexpanded(index);
+  if (try_launch<Launch::kExactly>(aclnn::ScatterReduce, out, dim, dense_index, source,
                                    cann_number(reduction), with_self, out))
     return;
-  const Tensor places = at::atleast_1d(index).to(at::kLong);
+  const Tensor places = at::atleast_1d(dense_index).to(at::kLong);
   const Tensor values = at::atleast_1d(source);
   compose(at::atleast_1d(out), dim, places, values.as_strided(places.sizes(), values.strides()),
           reduction, with_self);
