@@ -3,6 +3,8 @@
 
 #include <ATen/native/DistributionTemplates.h>
 
+#include <bit>
+
 #include "csrc/ops/registration.h"
 #include "csrc/ops/seeds.h"
 
@@ -23,12 +25,27 @@ void draw(Entry& entry, GraphEntry& graph_entry, Out self, const Generator& gene
   if (!target.is_same(self)) self.copy_(target.view(self.sizes()));
 }
 
+void draw_below(int64_t bound, Out self, const Generator& generator) {
+  draw(aclnn::InplaceRandom, aclnn::InplaceRandomTensor, self, generator, int64_t{0}, bound);
+}
+
+// int64 in the shape of `model`, with all 64 bits random. One draw of CANN's has at most 24.
+Tensor random_bits(In model, const Generator& generator) {
+  const Tensor bytes = empty_on(model, model.numel() * 8, at::kByte);
+  draw_below(256, bytes, generator);
+  return bytes.view(at::kLong).view(model.sizes());
+}
+
 template <class>
 struct Uniform {
+  // CANN draws float64 as float32, between bounds that it rounds to float32.
   void operator()(at::TensorIteratorBase& iterator, double from, double to,
                   const Generator& generator) const {
-    draw(aclnn::InplaceUniform, aclnn::InplaceUniformTensor, iterator.output(), generator, from,
-         to);
+    In out = iterator.output();
+    if (out.scalar_type() != at::kDouble)
+      return draw(aclnn::InplaceUniform, aclnn::InplaceUniformTensor, out, generator, from, to);
+    const Tensor steps = random_bits(out, generator).bitwise_and_((int64_t{1} << 53) - 1);
+    out.copy_(steps).mul_(0x1p-53).mul_(to - from).add_(from);
   }
 };
 
@@ -46,20 +63,39 @@ struct Normal {
   }
 };
 
+// CANN truncates a random float32. That is even and exact only from 0 to a small bound, and not for
+// booleans, which it rounds.
 template <class>
 struct Integers {
-  static constexpr int64_t kLargest = std::numeric_limits<int64_t>::max();
+  static constexpr uint64_t kLargestDirectRange = 1 << 16;
+  static constexpr uint64_t kHalfOfAll = uint64_t{1} << 63;
 
   void operator()(at::TensorIteratorBase& iterator, uint64_t range, int64_t from,
                   const Generator& generator) const {
-    // CANN's open upper bound cannot lie above the largest int64.
-    const uint64_t room = static_cast<uint64_t>(kLargest) - from;
-    draw(aclnn::InplaceRandom, aclnn::InplaceRandomTensor, iterator.output(), generator, from,
-         static_cast<int64_t>(from + std::min(range, room)));
+    In out = iterator.output();
+    if (range <= kLargestDirectRange && from == 0 && out.scalar_type() != at::kBool)
+      return draw_below(static_cast<int64_t>(range), out, generator);
+    Tensor offsets = below(range, out, generator);
+    out.copy_(from == 0 ? offsets : offsets.add_(from));
   }
 
   void operator()(at::TensorIteratorBase& iterator, const Generator& generator) const {
-    (*this)(iterator, UINT64_MAX, std::numeric_limits<int64_t>::min(), generator);
+    iterator.output().copy_(random_bits(iterator.output(), generator));
+  }
+
+  // int64 in the shape of `model`, to be read as unsigned.
+  static Tensor below(uint64_t range, In model, const Generator& generator) {
+    const auto signed_range = static_cast<int64_t>(range);
+    if (range <= kLargestDirectRange) {
+      Tensor values = empty_on(model, model.sizes(), at::kLong);
+      draw_below(signed_range, values, generator);
+      return values;
+    }
+    const Tensor bits = random_bits(model, generator);
+    if (std::has_single_bit(range)) return bits.bitwise_and_(static_cast<int64_t>(range - 1));
+    if (range < kHalfOfAll) return bits.remainder_(signed_range);
+    // As unsigned numbers, these are the ones that reach the range. Subtracting it once is enough.
+    return at::where((bits < 0) & (bits >= signed_range), bits - signed_range, bits);
   }
 };
 
