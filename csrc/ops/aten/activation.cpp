@@ -28,7 +28,12 @@ void relu(In self, Out out) {
 
 // As in CUDA, the buffer is not used.
 std::tuple<Tensor, Tensor> log_sigmoid(In self) {
-  return {at::softplus(self, -1), empty_on(self, {0})};
+  TORCH_CHECK_NOT_IMPLEMENTED(self.is_floating_point(), "\"log_sigmoid\" not implemented for ",
+                              self.scalar_type());
+  const Tensor out = empty_as(self);
+  const Tensor buffer = empty_on(self, {0});
+  if (try_launch(aclnn::LogSigmoidForward, self, out, buffer)) return {out, buffer};
+  return {self.clamp_max(0) - self.abs().neg_().exp_().log1p_(), buffer};
 }
 
 Tensor log_sigmoid_backward(In grad, In self, In /*buffer*/) {

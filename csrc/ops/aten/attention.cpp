@@ -25,6 +25,13 @@ bool is_traced(In tensor) {
          !tensor.key_set().has_any(c10::functorch_transforms_ks);
 }
 
+// CANN's pages allow any size up to 768. Huawei's own adapter keeps to these, which are therefore
+// the ones that are known to work on a card.
+bool is_proven_head_size(In tensor) {
+  const SymInt size = tensor.sym_size(3);
+  return size <= 512 && (tensor.scalar_type() != at::kFloat || size % 4 == 0);
+}
+
 // Anything else, bad arguments too, is left to the composite.
 bool suits_flash(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
                  bool grouped) {
@@ -44,7 +51,7 @@ bool suits_flash(In query, In key, In value, MaybeIn mask, double dropout, bool 
   const c10::SymIntArrayRef v = value.sym_sizes();
   const bool shapes_fit = (grouped ? q[1] % k[1] == 0 : q[1] == k[1]) && q[1] <= 256 &&
                           k[1] == v[1] && k[2] == v[2] && q[3] == k[3] && k[3] >= v[3] &&
-                          k[3] <= 768;
+                          is_proven_head_size(key) && is_proven_head_size(value);
   if (!shapes_fit || accumulation_type(query) != at::kFloat || !(dropout >= 0 && dropout < 1))
     return false;
   return !is_given(mask) ||
