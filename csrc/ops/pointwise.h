@@ -35,19 +35,6 @@ struct Pointwise {
   }
 };
 
-// With a second entry for the case that `other` is a number.
-template <auto& kEntry, auto& kScalarEntry>
-struct Binary {
-  template <class... Rest>
-  void operator()(Iterator iterator, In self, In other, const Rest&... rest) const {
-    if (is_host_scalar(other)) {
-      launch(kScalarEntry, promoted(iterator, self), value_of(other), rest...);
-    } else {
-      launch(kEntry, promoted(iterator, self), promoted(iterator, other), rest...);
-    }
-  }
-};
-
 // A result composed from other operators. The function gets device tensors of the result's shape,
 // by default in the dtype that CUDA would compute in.
 template <auto kFunction>

@@ -1,48 +1,19 @@
 #include "csrc/cann/aclnn/binary.h"
 
 #include <ATen/ExpandUtils.h>
-#include <ATen/ScalarOps.h>
 
 #include "csrc/ops/alias.h"
-#include "csrc/ops/pointwise.h"
+#include "csrc/ops/aten/binary.h"
 
 #define BINARY(meta_name, name, ...) \
   define_structured<at::meta::structured_##meta_name>(library, name, __VA_ARGS__())
 
 #define COMPARISON(name, entry)                                                               \
   BINARY(name##_Tensor, #name ".Tensor", Binary<aclnn::entry##Tensor, aclnn::entry##Scalar>); \
-  BINARY(name##_Scalar, #name ".Scalar", Pointwise<aclnn::entry##Scalar>)
+  BINARY(name##_Scalar, #name ".Scalar", WithNumber<aclnn::entry##Scalar>)
 
 namespace npu {
 namespace {
-
-// For two operands that are alike, ATen's iterator would take longer than the launch.
-template <auto& kEntry, class General>
-struct Arithmetic : General {
-  static Tensor shortcut(In self, In other, const auto&... alpha) {
-    const ScalarType dtype = self.scalar_type();
-    const bool are_alike = (dtype == at::kFloat || dtype == at::kHalf || dtype == at::kBFloat16) &&
-                           other.scalar_type() == dtype && other.device() == self.device() &&
-                           other.sizes() == self.sizes() && self.is_contiguous() &&
-                           other.is_contiguous();
-    if (!are_alike || (... || (alpha.isBoolean() || alpha.isComplex()))) return {};
-    Tensor out = empty_on(self, self.sizes());
-    launch(kEntry, self, other, alpha..., out);
-    return out;
-  }
-};
-
-void divide_rounding(Iterator iterator, In self, In other, std::optional<std::string_view> mode,
-                     Out out) {
-  if (!mode) return Binary<aclnn::Div, aclnn::Divs>()(iterator, self, other, out);
-  Binary<aclnn::DivMod, aclnn::DivMods>()(iterator, self, other, mode == "trunc" ? 1 : 2, out);
-}
-
-void subtract(Iterator iterator, In self, In other, const Scalar& alpha, Out out) {
-  if (is_host_scalar(self))
-    return launch(aclnn::Rsubs, promoted(iterator, other), value_of(self), alpha, out);
-  Binary<aclnn::Sub, aclnn::Subs>()(iterator, self, other, alpha, out);
-}
 
 void raise_number(const Scalar& base, In exponent, Out out) {
   launch(aclnn::PowScalarTensor, base, as_dtype(exponent, at::result_type(base, exponent)), out);
@@ -134,14 +105,6 @@ void shift_left(Iterator iterator, In self, In other, Out out) {
 }  // namespace
 
 ATEN_KERNELS {
-  BINARY(add_Tensor, "add.Tensor", Arithmetic<aclnn::Add, Binary<aclnn::Add, aclnn::Adds>>);
-  BINARY(sub_Tensor, "sub.Tensor", Arithmetic<aclnn::Sub, Body<subtract>>);
-  BINARY(mul_Tensor, "mul.Tensor", Arithmetic<aclnn::Mul, Binary<aclnn::Mul, aclnn::Muls>>);
-  BINARY(div_Tensor, "div.Tensor", Arithmetic<aclnn::Div, Binary<aclnn::Div, aclnn::Divs>>);
-  BINARY(div_Tensor_mode, Names("div.Tensor_mode", "out_mode"), Body<divide_rounding>);
-  BINARY(remainder_Tensor, "remainder.Tensor",
-         Binary<aclnn::RemainderTensorTensor, aclnn::RemainderTensorScalar>);
-  BINARY(fmod_Tensor, "fmod.Tensor", Binary<aclnn::FmodTensor, aclnn::FmodScalar>);
   BINARY(pow_Tensor_Tensor, "pow.Tensor_Tensor",
          Binary<aclnn::PowTensorTensor, aclnn::PowTensorScalar>);
   BINARY(pow_Tensor_Scalar, "pow.Tensor_Scalar", Pointwise<aclnn::PowTensorScalar>);
@@ -165,18 +128,6 @@ ATEN_KERNELS {
   define_structured<LogicalMeta>(library, "logical_and", Pointwise<aclnn::LogicalAnd>());
   define_structured<LogicalMeta>(library, "logical_or", Pointwise<aclnn::LogicalOr>());
   define_structured<LogicalMeta>(library, "logical_xor", Pointwise<aclnn::LogicalXor>());
-  define_structured<BinaryMeta<>>(library, "floor_divide",
-                                  Binary<aclnn::FloorDivide, aclnn::FloorDivides>());
-  define(
-      library, "floor_divide_.Tensor",
-      +[](Tensor& self, In other) -> Tensor& { return at::floor_divide_out(self, self, other); });
-  define(
-      library, "rsub.Tensor",
-      +[](In self, In other, const Scalar& alpha) { return at::sub(other, self, alpha); });
-  define(
-      library, "remainder.Scalar_Tensor", +[](const Scalar& self, In other) {
-        return at::remainder(at::native::wrapped_scalar_tensor(self), other);
-      });
   define(library, "equal", equal);
 
   BINARY(atan2, "atan2", Pointwise<aclnn::Atan2>);

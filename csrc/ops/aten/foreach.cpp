@@ -4,6 +4,7 @@
 #include <ATen/CompositeExplicitAutogradFunctions.h>
 
 #include "csrc/ops/registration.h"
+#include "csrc/ops/scalars.h"
 
 // `overload` is empty, or starts with a dot.
 #define FOREACH(name, overload, entry, ...)                                       \
@@ -39,7 +40,10 @@ bool suits(List first, List list) {
   return true;
 }
 
-bool suits(List /*first*/, Number number) { return !number.isComplex() && !number.isBoolean(); }
+bool suits(List first, Number number) {
+  return !number.isComplex() && !number.isBoolean() &&
+         !leaves_normal_range(number, first[0].scalar_type());
+}
 
 bool suits(List first, Numbers numbers) {
   return numbers.size() == first.size() &&
@@ -66,6 +70,38 @@ void in_parts(size_t size, size_t lists, const Run& run) {
 template <class... Rest>
 constexpr size_t kListsIn = (1 + ... + (std::is_same_v<Rest, List> ? 1 : 0));
 
+// The memory of a contiguous tensor.
+struct Extent {
+  explicit Extent(In tensor)
+      : start(static_cast<const char*>(tensor.const_data_ptr())), end(start + tensor.nbytes()) {}
+
+  bool operator==(const Extent&) const = default;
+  bool overlaps(const Extent& other) const { return start < other.end && other.start < end; }
+
+  const char* start;
+  const char* end;
+};
+
+// One launch works on all its tensors at once. So a written tensor may share memory only with an
+// operand at its own place in a list, and then all of it. ATen's loop does the other cases in
+// order, or refuses them.
+template <class... Operands>
+bool are_independent(List written, const Operands&... operands) {
+  const c10::SmallVector<Extent, kTensorsInLaunch> targets(written.begin(), written.end());
+  const auto is_apart = [&]<class Operand>(const Operand& operand) {
+    if constexpr (std::is_same_v<Operand, List>) {
+      for (size_t i = 0; i < operand.size(); ++i) {
+        const Extent read(operand[i]);
+        for (size_t j = 0; j < targets.size(); ++j) {
+          if (read.overlaps(targets[j]) && (i != j || read != targets[j])) return false;
+        }
+      }
+    }
+    return true;
+  };
+  return is_apart(written) && (is_apart(operands) && ...);
+}
+
 void mark_changed(List tensors) {
   for (In tensor : tensors) tensor.unsafeGetTensorImpl()->bump_version();
 }
@@ -75,7 +111,8 @@ void run_in_place(Entry& entry, const Loop& loop, List self, std::type_identity_
   if (!suits(self, self) || !(suits(self, rest) && ...)) return loop(self, rest...);
   in_parts(self.size(), kListsIn<Rest...>, [&](size_t start, size_t count) {
     const List some = part(self, start, count);
-    if (!try_launch<Launch::kExactly>(entry, some, part(rest, start, count)..., some))
+    if (!are_independent(some, part(rest, start, count)...) ||
+        !try_launch<Launch::kExactly>(entry, some, part(rest, start, count)..., some))
       loop(some, part(rest, start, count)...);
   });
   mark_changed(self);
@@ -173,7 +210,8 @@ void copy(List self, List sources, bool non_blocking) {
     return loops::_foreach_copy_(self, sources, non_blocking);
   in_parts(self.size(), 2, [&](size_t start, size_t count) {
     const List some = part(self, start, count);
-    if (!try_launch<Launch::kExactly>(aclnn::ForeachCopy, part(sources, start, count), some))
+    if (!are_independent(some, part(sources, start, count)) ||
+        !try_launch<Launch::kExactly>(aclnn::ForeachCopy, part(sources, start, count), some))
       loops::_foreach_copy_(some, part(sources, start, count));
   });
   mark_changed(self);

@@ -69,15 +69,34 @@ void clamp(Iterator iterator, In self, const std::optional<Scalar>& low,
   launch(aclnn::Clamp, promoted(iterator, self), low, high, out);
 }
 
+// For an entry that rounds its number, the last operand, to the dtype of its tensors. Where that
+// would lose the number, the operator runs again in float32.
+template <auto& kEntry, auto kOperator>
+struct Weighted {
+  template <class... Arguments>
+  void operator()(Iterator iterator, const Arguments&... arguments) const {
+    if (leaves_normal_range(std::get<const Scalar&>(std::tie(arguments...)),
+                            iterator.common_dtype())) {
+      Formula<kOperator>()(iterator, arguments...);
+    } else {
+      Pointwise<kEntry>()(iterator, arguments...);
+    }
+  }
+};
+
+Tensor lerp(In self, In end, const Scalar& weight) { return at::lerp(self, end, weight); }
+
 }  // namespace
 
 ATEN_KERNELS {
   namespace meta = at::meta;
-  define_structured<meta::structured_addcmul>(library, "addcmul", Pointwise<aclnn::Addcmul>());
-  define_structured<meta::structured_addcdiv>(library, "addcdiv", Pointwise<aclnn::Addcdiv>());
+  define_structured<meta::structured_addcmul>(library, "addcmul",
+                                              Weighted<aclnn::Addcmul, at::addcmul>());
+  define_structured<meta::structured_addcdiv>(library, "addcdiv",
+                                              Weighted<aclnn::Addcdiv, at::addcdiv>());
   define_structured<meta::structured_lerp_Tensor>(library, "lerp.Tensor", Pointwise<aclnn::Lerp>());
   define_structured<meta::structured_lerp_Scalar>(library, "lerp.Scalar",
-                                                  Pointwise<aclnn::Lerps>());
+                                                  Weighted<aclnn::Lerps, lerp>());
 
   define_structured<meta::structured_clamp>(library, "clamp", Body<clamp>());
   define_structured<meta::structured_clamp_Tensor>(library, "clamp.Tensor",

@@ -58,7 +58,7 @@ void route_to_maxima(In grad, In indices, int64_t axes, Out out) {
 }
 
 Tensor Averaging::forward(In self) const {
-  Tensor sums = self;
+  Tensor sums = self.to(accumulation_type(self));
   int64_t dim = self.dim() - std::ssize(axes);
   Tensor counts = self.new_ones({}, at::kLong);
   for (const Windows& windows : axes) {
@@ -76,7 +76,8 @@ Tensor Averaging::forward(In self) const {
 }
 
 Tensor Averaging::backward(In grad, IntArrayRef sizes) const {
-  Tensor shares = divisor ? grad / *divisor : grad;
+  Tensor shares = grad.to(accumulation_type(grad));
+  if (divisor) shares = shares / *divisor;
   int64_t dim = grad.dim() - std::ssize(axes);
   for (const Windows& windows : axes) {
     Tensor spread = shares.movedim(dim, -1).unsqueeze(-1);
