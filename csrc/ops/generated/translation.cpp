@@ -80,9 +80,15 @@ constexpr Rule kUnary{[](T t) { return t(kOp, t[0]); }};
 template <Op kOp>
 constexpr Rule kBinary{[](T t) { return t(kOp, t[0], t[1]); }};
 
-// Products and quotients take their scalar in float32.
+// Products and quotients round their scalar where CANN's entries do: before the 950, beside
+// float16, and for an integer divisor also beside bfloat16.
 template <Op kOp>
-constexpr Rule kScaling{[](T t) { return t(kOp, t[0], t.constant(t.number(1))); }};
+constexpr Rule kScaling{[](T t) {
+  const bool is_whole = !t.request.arguments[1].items<Scalar>()[0].isFloatingPoint();
+  const bool rounds =
+      !chip().is_950 && (t.tensor(0).dtype() == at::kHalf || (kOp == Op::kDiv && is_whole));
+  return t(kOp, t[0], rounds ? t[1] : t.constant(t.number(1)));
+}};
 
 template <Op kOp, size_t kLeft = 0>
 constexpr Rule kComparison{[](T t) { return t(kOp, t[kLeft], t[1 - kLeft]); },
