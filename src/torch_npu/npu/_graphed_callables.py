@@ -21,14 +21,25 @@ def _check_module(module: torch.nn.Module) -> None:
         raise ValueError("make_graphed_callables gives no gradients to a module's buffers.")
 
 
-def _refill(static: torch.Tensor, given: torch.Tensor) -> None:
-    if (given.shape, given.dtype) != (static.shape, static.dtype):
-        raise ValueError(
-            f"The graph was captured for {static.dtype} {list(static.shape)}, "
-            f"but got {given.dtype} {list(given.shape)}."
-        )
-    if given.data_ptr() != static.data_ptr():
-        static.copy_(given)
+def _view(tensor: torch.Tensor) -> tuple[object, ...]:
+    return tensor.data_ptr(), tensor.stride(), tensor.is_conj(), tensor.is_neg()
+
+
+def _refill(statics: Sequence[torch.Tensor | None], inputs: Sequence[torch.Tensor]) -> None:
+    """Copy the inputs into the tensors that the graph reads."""
+    pairs = [(static, x) for static, x in zip(statics, inputs, strict=False) if static is not None]
+    for static, given in pairs:
+        if (given.shape, given.dtype) != (static.shape, static.dtype):
+            raise ValueError(
+                f"The graph was captured for {static.dtype} {list(static.shape)}, "
+                f"but got {given.dtype} {list(given.shape)}."
+            )
+    pairs = [(static, given) for static, given in pairs if _view(static) != _view(given)]
+    # The sample arguments may come back in another order, or as other views of their memory.
+    overwritten = {static.untyped_storage().data_ptr() for static, _ in pairs}
+    sources = [x.clone() if x.untyped_storage().data_ptr() in overwritten else x for _, x in pairs]
+    for (static, _), source in zip(pairs, sources, strict=True):
+        static.copy_(source)
 
 
 class _Graphed:
@@ -97,8 +108,7 @@ class _Graphed:
 class _Replay(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, graphed: _Graphed, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        for static, given in zip(graphed.arguments, inputs, strict=False):
-            _refill(static, given)
+        _refill(graphed.arguments, inputs)
         graphed.forward_graph.replay()
         ctx.graphed = graphed
         outputs = tuple(output.detach() for output in graphed.outputs)
@@ -111,9 +121,7 @@ class _Replay(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *grads: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         graphed = ctx.graphed
-        for seed, grad in zip(graphed.seeds, grads, strict=True):
-            if seed is not None:
-                _refill(seed, grad)
+        _refill(graphed.seeds, grads)
         graphed.backward_graph.replay()
         # Not detached: autograd would then keep the graph's own memory as a parameter's .grad.
         return None, *graphed.input_gradients
