@@ -7,6 +7,20 @@ import torch
 import transformers as hf
 
 import torch_npu
+import torchair
+
+BACKENDS = {
+    "npugraphs": {"backend": "npugraphs"},
+    "npugraph_ex": {"backend": "npugraph_ex"},
+    "torchair": {"backend": torchair.get_npu_backend()},
+    "dvm": {"options": {"npu_backend": "dvm", "triton.cudagraphs": True}},
+    "inductor": {},
+    "reduce-overhead": {"mode": "reduce-overhead"},
+}
+
+
+def compiled_with(backend, function, **settings):
+    return torch.compile(function, **BACKENDS[backend], **settings)
 
 
 @pytest.fixture(autouse=True)

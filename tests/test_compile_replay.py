@@ -141,7 +141,6 @@ def test_within_a_capture_of_the_users():
     [
         (lambda x: x.cpu() + 1, "result on the CPU"),
         (torch.linalg.eigvals, "not allowed while"),
-        (lambda x: torch.complex(x, x).conj(), "conjugate"),
     ],
 )
 def test_what_cannot_be_captured_says_why_and_runs(function, reason):

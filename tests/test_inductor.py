@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from compiling import fresh_compiler  # noqa: F401
+from compiling import compiled_with, fresh_compiler  # noqa: F401
 from support import assert_matches, check_against_cpu, keep_busy
 from torch._inductor.utils import run_and_get_code
 
@@ -139,3 +139,60 @@ def test_a_device_without_generated_kernels_says_what_runs(run_python):
     )
     assert done.stderr.count("runs no generated kernels. torch.compile calls aclnn") == 1
     assert done.stderr.count("Operators run one by one") == 1
+
+
+def with_host_scalars(x, scale, places):
+    total = scale * x + (scale + 1) / x - torch.tensor(2.0) ** x
+    chosen = torch.where(scale > 0, scale, x), torch.maximum(scale, x), scale < x
+    listed = torch._foreach_mul([x, scale], [scale, scale])
+    return total, *chosen, *listed, scale + x.sum(), torch.lerp(x, x * 2, scale), scale.exp()
+
+
+def with_host_tensors(x, scale, places):
+    updated = x.index_put((places,), scale)
+    filled = x.masked_fill(x > 1, scale), x.clone().fill_(scale), x.clone().copy_(scale)
+    on_host = (x * 2).cpu() + places.sum()
+    places.add_(1)
+    return x[places - 1], updated, *filled, on_host, on_host.to(x.device) * scale, x.sum().cpu()
+
+
+@pytest.mark.filterwarnings("ignore:A compiled function is not replayed")
+@pytest.mark.parametrize("backend", ["inductor", "reduce-overhead", "dvm"])
+@pytest.mark.parametrize("function", [with_host_scalars, with_host_tensors])
+def test_cpu_and_npu_tensors_in_one_graph(function, backend):
+    compiled = compiled_with(backend, function)
+    for scale in (2.0, 2.0, 2.0, -3.0):
+        x, places = torch.rand(3, 4) + 0.5, torch.tensor([2, 0])
+        got = compiled(x.npu(), torch.tensor(scale), places.clone())
+        eager = function(x.npu(), torch.tensor(scale), places.clone())
+        assert [y.device for y in got] == [y.device for y in eager]
+        torch.testing.assert_close([y.cpu() for y in got], function(x, torch.tensor(scale), places))
+
+
+@needs_kernels
+def test_a_bad_index_in_the_cpus_part_is_an_error():
+    compiled = torch.compile(lambda x, table, places: x + (table[places] * 2).npu())
+    with pytest.raises(RuntimeError, match="index out of bounds"):
+        compiled(torch.ones(1, device="npu"), torch.ones(4), torch.tensor([4]))
+
+
+def test_what_inductor_gets_wrong_on_the_cpu():
+    def various(x, halves):
+        constant = torch.zeros((), device=x.device).cumsum(0)
+        rounded = (halves + 256) - 256
+        return x * 0, x == 1 + 2j, constant, rounded, halves.sum(dtype=torch.int8)
+
+    x, halves = torch.tensor([1, torch.nan, torch.inf]), torch.arange(-20.5, 20, 5.25).bfloat16()
+    assert_matches(torch.compile(various)(x.npu(), halves.npu()), various(x, halves), 0)
+
+
+def test_negative_views():
+    def various(x, y):
+        inner = torch._neg_view(y + 1)
+        x.mul_(2)
+        return x + y, x[1:].flip(0), inner * 2, torch.complex(y, y).conj().imag.cumsum(0)
+
+    x, y = torch.randn(2, 4)
+    ours = torch._neg_view(x.npu())
+    got = torch.compile(various)(ours, y.npu())
+    assert_matches([got, ours], [various(x := torch._neg_view(x), y), x])

@@ -2,35 +2,20 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.schemas import SerializableAOTDispatchCompiler
-from torch._inductor.custom_graph_pass import get_hash_for_files
-from torch._inductor.runtime.cache_dir_utils import temporary_cache_dir
 from torch.fx import GraphModule
 
-from torch_npu import _C, _settings
+from torch_npu import _settings
 from torch_npu._compat import COMPILER_IS_OLD, known_settings
-from torch_npu._compiler import program, scopes
+from torch_npu._compiler import cache, overlap, program, scopes
 from torch_npu._compiler.options import Options, parse
 
-CACHE_FORMAT = "torch_npu-program-1"
 Compiled = Callable[..., Any]
-
-
-@cache
-def fingerprint() -> str:
-    """Of all that decides what a graph is compiled to, besides the graph and torch."""
-    package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("_compiler/*.py"), *package.glob("_inductor/*.py")])
-    library = Path(_C.__file__).with_name("lib").joinpath("libtorch_npu.so").stat()
-    device = f"{library.st_size} {library.st_mtime} {_C.chip_name()} {_C.cann_version()}"
-    return get_hash_for_files(tuple(map(str, sources)), device).hex()
 
 
 def static_inputs() -> set[int]:
@@ -73,19 +58,18 @@ def compile_graph(
     if COMPILER_IS_OLD and cache_dir is not None:
         _settings.warn("Compiled graphs are stored from torch 2.10 on. Each process compiles anew.")
     ranges = [scopes.scopes_of(node) for node in module.graph.nodes]
-    tag = f"{torch.compiler.config.cache_key_tag} {CACHE_FORMAT} {fingerprint()} {options} {ranges}"
+    guard = overlap.Guard(module, inputs)
     settings: Any = torch._functorch.config
-    with ExitStack() as stack:
-        stack.enter_context(torch.compiler.config.patch(cache_key_tag=tag))  # type: ignore[attr-defined]
-        caching = {
-            "enable_autograd_cache": settings.enable_autograd_cache and is_cached,
-            "bundled_autograd_cache": True,
-            "force_non_lazy_backward_lowering": True,
-        }
-        stack.enter_context(settings.patch(known_settings(settings, caching)))
-        if cache_dir is not None:
-            stack.enter_context(temporary_cache_dir(os.path.abspath(cache_dir)))
-        return backend(module, inputs)
+    caching = {
+        "enable_autograd_cache": settings.enable_autograd_cache and is_cached,
+        "bundled_autograd_cache": True,
+        "force_non_lazy_backward_lowering": True,
+    }
+    with (
+        cache.checked(cache.tag(options, ranges, guard.overlaps), cache_dir),
+        settings.patch(known_settings(settings, caching)),
+    ):
+        return guard.around(backend(module, inputs))
 
 
 def npugraphs(module: GraphModule, inputs: Sequence[Any], **settings: Any) -> Compiled:

@@ -61,3 +61,12 @@ def rotary(x: Tensor, cos: Tensor, sin: Tensor, order: list[int]) -> Tensor:
 def uploaded(scalar: Tensor, dtype: torch.dtype, device: torch.device) -> Tensor:
     """Unlike a copy, this does not wait, and so can be captured."""
     return torch.full((), scalar.to(dtype).item(), dtype=dtype, device=device)
+
+
+def shifted_as_strided(x: Tensor, size: Any, stride: Any, offset: int, traced: int) -> Tensor:
+    """`offset` was worked out for an `x` whose storage offset was `traced`."""
+    start = offset + int(x.storage_offset()) - traced
+    if start >= 0:
+        return x.as_strided(size, stride, start)
+    # Only the flat view of a storage that is about to be copied starts before `x`.
+    return F.pad(x.as_strided((size[0] + start,), stride, 0), (-start, 0))

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._inductor.fx_passes import post_grad
-from torch._inductor.fx_passes.reinplace import reinplace_inplaceable_ops
 from torch._inductor.output_code import OutputCode
 from torch._inductor.pattern_matcher import PatternMatcherPass
 from torch._inductor.virtualized import V
@@ -18,7 +17,7 @@ from torch.fx.graph_module import _format_import_block, _forward_from_src
 from torch.package import sys_importer
 
 from torch_npu._compat import box_inputs, boxed, fake_tensor_updater
-from torch_npu._compiler import rewrites, scopes
+from torch_npu._compiler import copies, rewrites, scopes
 from torch_npu._compiler.dumps import DumpingInterpreter
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.replay import Function, Replayer
@@ -55,7 +54,7 @@ def _optimize(module: GraphModule, inputs: Sequence[Any], options: Options) -> N
         users_patterns.apply(graph)
     updater.incremental_update()
     if options.remove_noop_ops:
-        post_grad.remove_noop_ops(graph)
+        copies.remove_noop_ops(graph)
     rewrites.pass_scalars_by_value(graph)
     if options.pattern_fusion_pass:
         rewrites.fuse(graph)
@@ -63,8 +62,11 @@ def _optimize(module: GraphModule, inputs: Sequence[Any], options: Options) -> N
         options.post_grad_custom_post_pass(module, inputs, options)
     # From here on the graph is no longer functional.
     if options.inplace_pass and options.input_inplace_pass:
-        reinplace_inplaceable_ops(fake_tensor_updater(module), graph)
+        copies.reinplace(graph)
+    # This spells out the views that custom operators write to, with the traced storage offsets.
+    earlier = set(graph.nodes)
     post_grad.decompose_auto_functionalized(graph)
+    rewrites.follow_storage_offsets(node for node in graph.nodes if node not in earlier)
 
 
 class Program(OutputCode):

@@ -6,7 +6,8 @@ valid for as long as its owner keeps it.
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
@@ -14,7 +15,9 @@ import torch
 from torch import Tensor
 
 from torch_npu import _C, _settings, npu
+from torch_npu._compiler import keys, overlap, scopes
 from torch_npu._compiler.options import Options
+from torch_npu._compiler.overlap import storage_id
 from torch_npu._compiler.traits import Traits
 
 Function = Callable[[list[Any]], Any]  # which empties the list
@@ -28,9 +31,26 @@ class _Lane:
     """What the graphs that are replayed on one stream share."""
 
     def __init__(self, index: int) -> None:
+        self.stream = npu.current_stream(index)
         self.pool = npu.graph_pool_handle()
         self.lock = threading.RLock()
         self.capture_stream = npu.Stream(index)
+        try:
+            self._has_limits = bool(_C.stream_core_limits(self.stream))
+        except RuntimeError:  # an older CANN has none
+            self._has_limits = False
+
+    def core_limits(self) -> tuple[int, int] | None:
+        return _C.stream_core_limits(self.stream) if self._has_limits else None
+
+    @contextmanager
+    def capturing(self) -> Iterator[None]:
+        """Switch to the capture stream, with the core limits of the caller's stream."""
+        with npu.stream(self.capture_stream), ExitStack() as stack:
+            limits = self.core_limits()
+            if limits and limits != _C.stream_core_limits(self.capture_stream):
+                stack.enter_context(scopes.core_limits(limits))
+            yield
 
 
 @cache
@@ -48,15 +68,37 @@ def _without_repeats(tensor: Tensor) -> Tensor:
     return _alias(tensor, sizes, tensor.stride(), 0)  # type: ignore[no-any-return]
 
 
-def _storage_id(tensor: Tensor) -> int:
-    return int(torch._C._storage_id(tensor))  # type: ignore[attr-defined]
+def _with_bits(tensor: Tensor, is_conj: bool, is_neg: bool) -> Tensor:
+    torch._C._set_conj(tensor, is_conj)
+    torch._C._set_neg(tensor, is_neg)
+    return tensor
 
 
-def _view_of(base: Tensor, dtype: torch.dtype, size: Any, stride: Any, bytes_after: int) -> Tensor:
+def _view_of(
+    base: Tensor, dtype: torch.dtype, size: Any, stride: Any, bytes_after: int, *bits: bool
+) -> Tensor:
     if dtype == base.dtype:
-        return _alias(base, size, stride, bytes_after // dtype.itemsize)  # type: ignore[no-any-return]
+        return _with_bits(_alias(base, size, stride, bytes_after // dtype.itemsize), *bits)
     offset = (base.storage_offset() * base.itemsize + bytes_after) // dtype.itemsize
-    return base.new_empty(0, dtype=dtype).set_(base.untyped_storage(), offset, size, stride)
+    view = base.new_empty(0, dtype=dtype).set_(base.untyped_storage(), offset, size, stride)
+    return _with_bits(view, *bits)
+
+
+def _empty_like(tensor: Tensor, pin_memory: bool = False) -> Tensor:
+    """With the same strides and bits, whatever they are."""
+    # Not new_empty_strided, which would first resolve the bits: that copy would be captured.
+    empty = torch.empty_strided(
+        tensor.shape,
+        tensor.stride(),
+        dtype=tensor.dtype,
+        device=tensor.device,
+        pin_memory=pin_memory,
+    )
+    return _with_bits(empty, tensor.is_conj(), tensor.is_neg())
+
+
+def _weak(tensor: Tensor) -> Tensor:
+    return _with_bits(_C._weak_ref_tensor(tensor), tensor.is_conj(), tensor.is_neg())
 
 
 class _Recording:
@@ -65,25 +107,31 @@ class _Recording:
         self.copied = list(copied)
         self.copied_back = [i for i in copied if i in traits.written]
         self.in_place = [i for i in traits.movable if i not in copied]
-        self.addresses = [inputs[i].data_ptr() for i in self.in_place]
+        self.places = [keys.place(inputs[i]) for i in self.in_place]
+        # A captured upload reads its source at each replay, when the caller may have reused it.
+        self.pinned = {
+            i: _empty_like(inputs[i], True) for i in traits.on_host if inputs[i].is_pinned()
+        }
+        for i, pinned in self.pinned.items():
+            _without_repeats(pinned).copy_(_without_repeats(inputs[i]))
 
     def capture(self, function: Function, inputs: list[Any], pool: Any, mode: str) -> None:
         self.graph.capture_begin(pool, mode)
         try:
-            arguments = list(inputs)
+            arguments = [self.pinned.get(i, x) for i, x in enumerate(inputs)]
             for i in self.copied:
-                arguments[i] = inputs[i].new_empty_strided(inputs[i].shape, inputs[i].stride())
+                arguments[i] = _empty_like(inputs[i])
             results = function(list(arguments))
         except BaseException:
             self.graph.reset()
             raise
         self.graph.capture_end()
-        self.buffers = {i: _C._weak_ref_tensor(_without_repeats(arguments[i])) for i in self.copied}
+        self.buffers = {i: _weak(_without_repeats(arguments[i])) for i in self.copied}
         self._describe(results, arguments)
 
     def _describe(self, results: Sequence[Any], arguments: list[Any]) -> None:
         """Note each result as a view of an input or of a block, which together are the `bases`."""
-        bases = {_storage_id(x): (i, x) for i, x in enumerate(arguments) if isinstance(x, Tensor)}
+        bases = {storage_id(x): (i, x) for i, x in enumerate(arguments) if isinstance(x, Tensor)}
         self.blocks: list[Tensor] = []
         self.results: list[Any] = list(results)
         self.views: list[tuple[int, int, tuple[Any, ...]]] = []
@@ -95,22 +143,24 @@ class _Recording:
             if same is not None:
                 self.views.append((place, same, ()))
                 continue
-            if _storage_id(result) not in bases:
+            if storage_id(result) not in bases:
                 count = result.untyped_storage().nbytes() // result.itemsize
                 block = _alias(result, [count], [1], -result.storage_offset())
-                bases[_storage_id(result)] = (len(arguments) + len(self.blocks), block)
+                block = _with_bits(block, False, False)
+                bases[storage_id(result)] = (len(arguments) + len(self.blocks), block)
                 self.blocks.append(block if block.is_cpu else _C._weak_ref_tensor(block))
-            index, base = bases[_storage_id(result)]
+            index, base = bases[storage_id(result)]
             after = (
                 result.storage_offset() * result.itemsize - base.storage_offset() * base.itemsize
             )
-            self.views.append((place, index, (result.dtype, result.shape, result.stride(), after)))
+            layout = result.dtype, result.shape, result.stride(), after
+            self.views.append((place, index, (*layout, result.is_conj(), result.is_neg())))
 
     def moved(self, inputs: list[Any]) -> list[int]:
-        addresses = [inputs[i].data_ptr() for i in self.in_place]
-        if addresses == self.addresses:
+        places = [keys.place(inputs[i]) for i in self.in_place]
+        if places == self.places:
             return []
-        pairs = zip(self.in_place, addresses, self.addresses, strict=True)
+        pairs = zip(self.in_place, places, self.places, strict=True)
         return [i for i, now, then in pairs if now != then]
 
     def replay(self, inputs: list[Any]) -> list[Any]:
@@ -133,7 +183,7 @@ class Replayer:
         self._function = function
         self._traits = traits
         self._options = options
-        self._first_addresses: dict[Any, list[int]] = {}
+        self._first_places: dict[Any, list[Any]] = {}
         self._recordings: dict[Any, _Recording] = {}
         self._obstacle = ""
         if traits.obstacle:
@@ -157,13 +207,10 @@ class Replayer:
         if any(inputs[i].numel() > _MOST_HOST_VALUES for i in traits.on_host):
             self._give_up("it takes a large CPU tensor")
             return None
-        key = (
-            lane,
-            *[inputs[i] for i in traits.numbers],
-            *[(inputs[i].shape, *inputs[i].flatten().tolist()) for i in traits.on_host],
-            *[(inputs[i].shape, inputs[i].stride()) for i in traits.dynamic],
-            *[inputs[i].data_ptr() for i in traits.fixed],
-        )
+        overlaps = overlap.find(inputs, traits.fixed + traits.movable, traits.written)
+        if any(i in traits.movable for group in overlaps for i, _ in group):
+            return None  # a write to a copy would not reach the input that overlaps it
+        key = lane, keys.settings(), lane.core_limits(), keys.of_inputs(inputs, traits)
         if (recording := self._recordings.get(key)) is not None:
             moved = recording.moved(inputs)
             if not moved and not self._options.force_recapture:
@@ -173,14 +220,14 @@ class Replayer:
         if len(self._recordings) >= self._options.capture_limit:
             _warn(f"at new shapes, since it has {len(self._recordings)} graphs already")
             return None
-        addresses = [inputs[i].data_ptr() for i in traits.movable]
-        first = self._first_addresses.pop(key, None)
+        places = [keys.place(inputs[i]) for i in traits.movable]
+        first = self._first_places.pop(key, None)
         if first is not None:
-            pairs = zip(traits.movable, addresses, first, strict=True)
+            pairs = zip(traits.movable, places, first, strict=True)
             return self._record(lane, key, inputs, [i for i, now, then in pairs if now != then])
-        if len(self._first_addresses) > 16 * self._options.capture_limit:
-            self._first_addresses.clear()  # shapes that never came again
-        self._first_addresses[key] = addresses
+        if len(self._first_places) > 16 * self._options.capture_limit:
+            self._first_places.clear()  # shapes that never came again
+        self._first_places[key] = places
         return None
 
     def _record(
@@ -191,11 +238,11 @@ class Replayer:
             lane.pool if options.reuse_graph_pool_in_same_fx else None
         )
         # Inputs that share a storage now may not do so later, so a result must belong to one alone.
-        storages = [_storage_id(inputs[i]) for i in (*self._traits.movable, *self._traits.fixed)]
-        shared = [i for i in self._traits.movable if storages.count(_storage_id(inputs[i])) > 1]
+        storages = [storage_id(inputs[i]) for i in (*self._traits.movable, *self._traits.fixed)]
+        shared = [i for i in self._traits.movable if storages.count(storage_id(inputs[i])) > 1]
         recording = _Recording(sorted({*copied, *shared}), self._traits, inputs)
         try:
-            with npu.stream(lane.capture_stream):
+            with lane.capturing():
                 recording.capture(self._function, inputs, pool, options.capture_error_mode)
         except RuntimeError as error:
             self._give_up(str(error).splitlines()[0])

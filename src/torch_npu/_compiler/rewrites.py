@@ -1,7 +1,7 @@
 """Finding the formulas of fused operators in a graph of ATen's."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -181,6 +181,15 @@ def pass_scalars_by_value(graph: Graph) -> None:
         if source.is_cpu and source.ndim == 0 and copy.device.type == "npu":
             node.target, node.kwargs = fused.uploaded, {}
             node.args = (node.args[0], copy.dtype, copy.device)
+
+
+def follow_storage_offsets(nodes: Iterable[Node]) -> None:
+    """Make these views right for an input at another storage offset, which Dynamo lets through."""
+    for node in nodes:
+        if node.target is aten.as_strided.default and len(node.args) == 4:
+            traced = _value(node.args[0]).storage_offset()
+            if isinstance(traced, int):
+                node.target, node.args = fused.shifted_as_strided, (*node.args, traced)
 
 
 def fuse(graph: Graph) -> None:

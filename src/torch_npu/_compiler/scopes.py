@@ -21,7 +21,7 @@ def lazy_fusion(wanted: object = True) -> Iterator[None]:
 
 
 @contextmanager
-def _core_limits(counts: tuple[int, int]) -> Iterator[None]:
+def core_limits(counts: tuple[int, int]) -> Iterator[None]:
     stream = npu.current_stream()
     previous = _C.stream_core_limits(stream)
     npu.set_stream_limit(stream, counts[0], counts[1] or -1)
@@ -46,7 +46,7 @@ def _determinism(level: int) -> Iterator[None]:
 
 _CONTEXTS: dict[str, Callable[[Any], AbstractContextManager[None]]] = {
     "npu_super_kernel": lazy_fusion,
-    "npu_core_limits": _core_limits,
+    "npu_core_limits": core_limits,
     "npu_determinism": _determinism,
 }
 

@@ -1,13 +1,12 @@
 """What replay must know of a traced graph."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import has_free_symbols, has_free_unbacked_symbols
-from torch.multiprocessing.reductions import StorageWeakRef
-from torch.utils._pytree import tree_leaves
+
+from torch_npu._compiler.aliases import Aliases, tensors_of, written_by
 
 
 @dataclass(frozen=True)
@@ -18,63 +17,49 @@ class Traits:
     device: torch.device | None = None
     numbers: tuple[int, ...] = ()
     on_host: tuple[int, ...] = ()
-    dynamic: tuple[int, ...] = ()
+    dynamic: tuple[int, ...] = ()  # whose sizes, strides and bits may differ between calls
     fixed: tuple[int, ...] = ()  # such as weights, which are never copied
     movable: tuple[int, ...] = ()
+    with_storage: tuple[int, ...] = ()  # whose storage is read beyond their own elements
     written: frozenset[int] = frozenset()
-
-
-def _tensors(node: Node) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(node.meta.get("val")) if isinstance(leaf, torch.Tensor)]
-
-
-def _memory(tensor: torch.Tensor) -> StorageWeakRef:
-    return StorageWeakRef(tensor.untyped_storage())
 
 
 def _obstacle_in(node: Node) -> str:
     value = node.meta.get("val")
-    sources = [tensor for source in node.all_input_nodes for tensor in _tensors(source)]
+    sources = [tensor for source in node.all_input_nodes for tensor in tensors_of(source)]
     reads_device = any(not tensor.is_cpu for tensor in sources)
     if getattr(node.target, "namespace", "") == "streams" or "stream" in node.meta.get(
         "custom", {}
     ):
         return "it uses streams of its own"
-    if any(tensor.layout != torch.strided for tensor in _tensors(node)):
+    if any(tensor.layout != torch.strided for tensor in tensors_of(node)):
         return "it has sparse tensors"
     if "format_cast" in str(node.target):
         return "it changes a tensor's format"
-    if node.op == "output" and any(tensor.is_conj() or tensor.is_neg() for tensor in sources):
-        return "a result is a conjugate or negative view"
+    if any(tensor.is_cpu for target in written_by(node) for tensor in tensors_of(target)):
+        return f"{node.target} writes to a CPU tensor"
+    if written_by(node) and any(word in str(node.target) for word in ("aten.set_", "resize_")):
+        return f"{node.target} changes a tensor's storage"
+    if any(tag.name == "cudagraph_unsafe" for tag in getattr(node.target, "tags", ())):
+        return f"{node.target} is tagged as unsafe for graphs"
     if node.op == "placeholder" and not isinstance(
         value, torch.Tensor | torch.SymInt | int | float
     ):
         return "" if value is None or isinstance(value, torch.SymFloat) else "it takes an object"
-    if reads_device and any(map(has_free_unbacked_symbols, _tensors(node))):
+    if reads_device and any(map(has_free_unbacked_symbols, tensors_of(node))):
         return f"the shape of {node.target} depends on data"
-    if (
-        isinstance(value, torch.Tensor)
-        and value.is_cpu
-        and isinstance(node.target, torch._ops.OpOverload)
-    ):
+    if isinstance(node.target, torch._ops.OpOverload) and tensors_of(node):
+        on_host = [tensor.is_cpu for tensor in tensors_of(node)]
         is_random = torch.Tag.nondeterministic_seeded in node.target.tags
-        if reads_device or is_random or node.target._schema.is_mutable:
+        if all(on_host) and (reads_device or is_random):
             return f"{node.target} has its result on the CPU"
     return ""
-
-
-def _written_by(node: Node) -> list[Any]:
-    if not isinstance(node.target, torch._ops.OpOverload):
-        return []
-    arguments = node.target._schema.arguments
-    named = dict(zip((a.name for a in arguments), node.args, strict=False), **node.kwargs)
-    return tree_leaves([named.get(argument.name) for argument in arguments if argument.is_write])
 
 
 def traits_of(module: GraphModule, static: set[int]) -> Traits:
     """`static` has the inputs whose addresses are not expected to change."""
     nodes = list(module.graph.nodes)
-    devices = {tensor.device for node in nodes for tensor in _tensors(node) if not tensor.is_cpu}
+    devices = {tensor.device for node in nodes for tensor in tensors_of(node) if not tensor.is_cpu}
     if obstacle := next(filter(None, map(_obstacle_in, nodes)), ""):
         return Traits(obstacle)
     if len(devices) != 1 or next(iter(devices)).type != "npu":
@@ -84,18 +69,20 @@ def traits_of(module: GraphModule, static: set[int]) -> Traits:
     values = [node.meta.get("val") for node in inputs]
     tensors = {i: value for i, value in enumerate(values) if isinstance(value, torch.Tensor)}
     on_device = [i for i, tensor in tensors.items() if not tensor.is_cpu]
-    targets = [target for node in nodes for target in _written_by(node) if target is not None]
-    written = {_memory(tensor) for target in targets for tensor in _tensors(target)}
+    aliases = Aliases(module.graph)
     # A copy would lack what lies around the tensor in its storage.
-    if any("as_strided" in str(user.target) for i in on_device for user in inputs[i].users):
-        static = set(on_device)
+    with_storage = {i for i in tensors if aliases.storage_is_read(inputs[i])}
+    if not with_storage.issubset(on_device):
+        return Traits("it reads the storage around a CPU tensor")
+    fixed = [i for i in on_device if i in static or i in with_storage]
     return Traits(
         obstacle="",
         device=devices.pop(),
         numbers=tuple(i for i in range(len(values)) if i not in tensors),
         on_host=tuple(i for i in tensors if i not in on_device),
-        dynamic=tuple(i for i in on_device if has_free_symbols(tensors[i])),
-        fixed=tuple(i for i in on_device if i in static),
-        movable=tuple(i for i in on_device if i not in static),
-        written=frozenset(i for i in on_device if _memory(tensors[i]) in written),
+        dynamic=tuple(i for i in on_device if i not in static or has_free_symbols(tensors[i])),
+        fixed=tuple(fixed),
+        movable=tuple(i for i in on_device if i not in fixed),
+        with_storage=tuple(sorted(with_storage)),
+        written=frozenset(i for i in on_device if aliases.is_written(inputs[i])),
     )

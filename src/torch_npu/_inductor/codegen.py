@@ -3,8 +3,6 @@
 from typing import Any
 
 import torch
-from torch._decomp import get_decompositions
-from torch._inductor import config, lowering
 from torch._inductor.codegen import common, cpp, wrapper
 from torch._inductor.codegen.cpu_device_op_overrides import CpuDeviceOpOverrides
 from torch._inductor.custom_graph_pass import CustomGraphModulePass
@@ -12,8 +10,8 @@ from torch._inductor.virtualized import V
 
 from torch_npu import _C
 from torch_npu._compat import schedules_on_streams
-from torch_npu._compiler.backends import fingerprint
-from torch_npu._inductor import accuracy
+from torch_npu._compiler.cache import fingerprint
+from torch_npu._inductor import accuracy, devices, fallbacks
 
 _MARK = "// for the NPU\n"  # also keeps a kernel apart from the CPU's with the same text
 
@@ -45,10 +43,8 @@ class _Wrapping:
     """For a graph and for its subgraphs."""
 
     def define_kernel(self, kernel_name: str, kernel_body: str, *args: Any, **kwargs: Any) -> None:
-        if _MARK in kernel_body:
-            kernel_body = kernel_body.replace(
-                "async_compile.cpp_pybinding(", "compile_npu_kernel(", 1
-            )
+        compiler = "compile_npu_kernel(" if _MARK in kernel_body else "compile_host_kernel("
+        kernel_body = kernel_body.replace("async_compile.cpp_pybinding(", compiler, 1)
         super().define_kernel(kernel_name, kernel_body, *args, **kwargs)  # type: ignore[misc]
 
     def _generate_kernel_call_helper(self, name: str, arguments: Any, **settings: Any) -> None:
@@ -76,6 +72,7 @@ class Wrapper(_Wrapping, wrapper.PythonWrapperCodegen):  # type: ignore[misc]
             f"""
             from torch._dynamo.graph_bytecode_inputs import get_external_object_by_index as npu_user_object
             from torch_npu._inductor.accuracy import probe as npu_probe
+            from torch_npu._inductor.kernels import compile_host_kernel
             from torch_npu._inductor.kernels import compile_kernel as compile_npu_kernel
             npu_devices = [torch.device("npu", index) for index in range({_C.device_count()})]
             """,  # noqa: E501
@@ -92,32 +89,10 @@ class _DeviceOperations(CpuDeviceOpOverrides):
         return "torch.npu.synchronize()"
 
 
-def is_listed(operator: Any, names: str) -> bool:
-    """A name without an overload, such as aten.add, stands for all of them."""
-    if not isinstance(operator, torch._ops.OpOverload):
-        return False
-    return not {str(operator), str(operator.overloadpacket)}.isdisjoint(names.split(","))
-
-
-def _is_flat_index(node: torch.fx.Node) -> bool:
-    """Off the CPU, Inductor would count in the order of memory."""
-    is_index = node.target in (torch.ops.aten.argmax.default, torch.ops.aten.argmin.default)
-    return is_index and (*node.args, None)[1] is None
-
-
-def _allow_fallback(operator: Any) -> None:
-    """Inductor refuses to call what it could decompose: in older releases, and where CI is set."""
-    decomposes = operator in lowering.decompositions or get_decompositions([operator])
-    if decomposes and operator not in lowering.lowerings:
-        lowering.make_fallback(operator, warn=False, override_decomp=True)
-
-
 class _LeaveToEager(CustomGraphModulePass):
     def __call__(self, gm: torch.fx.GraphModule) -> None:
-        for node in gm.graph.nodes:
-            if _is_flat_index(node) or is_listed(node.target, config.npu_fallback_list):  # type: ignore[attr-defined]
-                _allow_fallback(node.target)
-                node.meta["should_fallback"] = True
+        devices.upload_scalars(gm.graph)
+        fallbacks.mark(gm.graph)
 
     def uuid(self) -> str:
         return fingerprint()

@@ -1,9 +1,9 @@
 """Choosing how torch.compile's default back end compiles a graph that uses the NPU."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache, reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import torch
@@ -16,11 +16,11 @@ from torch.fx import GraphModule
 
 from torch_npu import _C, _settings
 from torch_npu._compat import COMPILER_IS_OLD, known_settings
-from torch_npu._compiler import backends, scopes
+from torch_npu._compiler import backends, cache, overlap, scopes
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.replay import Replayer
 from torch_npu._compiler.traits import traits_of
-from torch_npu._inductor import accuracy, codegen
+from torch_npu._inductor import accuracy, codegen, fallbacks, passes
 
 config: Any = torch._inductor.config
 _GENERATORS = ("default", "dvm", "mlir", "ascendc")
@@ -33,11 +33,18 @@ _AS_FOR_THE_CPU = {
     "benchmark_fusion": False,
     "combo_kernels": False,
 }
+_AS_IN_EAGER_MODE = {
+    # A card runs the operators one by one, and each rounds its 16-bit result.
+    "emulate_precision_casts": True,
+    # This takes x * 0 for 0 even if x is NaN, and x + 0 for x even if x is then overwritten.
+    "joint_graph_constant_folding": False,
+}
 
 codegen.register()
+passes.register()
 
 
-@cache
+@lru_cache
 def _say_once(message: str) -> None:
     _settings.warn(message)
 
@@ -145,19 +152,27 @@ def compile_for_npu(
         return backends.compile_graph(module, inputs, options)
 
     _spell_out_flex_attention(module)
-    patches = known_settings(config, _AS_FOR_THE_CPU)
+    patches = known_settings(config, _AS_FOR_THE_CPU | _AS_IN_EAGER_MODE)
     patches |= {"triton.cudagraphs": False, "npu_fallback_list": listed}
     if accuracy.is_checking():
         patches |= {"fx_graph_cache": False, "fallback_random": True, "inplace_buffers": False}
     if listed:
         table = settings.get("decompositions") or select_decomp_table()
         settings["decompositions"] = {
-            k: v for k, v in table.items() if not codegen.is_listed(k, listed)
+            k: v for k, v in table.items() if not fallbacks.is_listed(k, listed)
         }
     inner = _inner_compiler(settings.get("inner_compile", inductor.compile_fx_inner), replays)
-    settings["inner_compile"] = config.patch(patches)(inner)  # a backward pass is compiled later
-    with ExitStack() as stack:
-        stack.enter_context(config.patch(patches))
+    guard = overlap.Guard(module, inputs)
+    # A kernel has the number of threads built in, which torch's key holds only for the CPU.
+    tag = cache.tag(guard.overlaps, torch.get_num_threads())
+
+    @contextmanager
+    def configured() -> Iterator[None]:
+        with config.patch(patches), cache.checked(tag):
+            yield
+
+    settings["inner_compile"] = configured()(inner)  # a backward pass is compiled later
+    with configured(), ExitStack() as stack:
         if replays:  # a hit in this cache would skip the inner compiler
             stack.enter_context(torch._functorch.config.patch(enable_autograd_cache=False))
-        return compile_fx(module, inputs, **settings)
+        return guard.around(compile_fx(module, inputs, **settings))

@@ -2,14 +2,16 @@
 
 import ctypes
 import re
+import struct
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from torch._inductor.async_compile import AsyncCompile, get_compile_threads
-from torch._inductor.codecache import CppCodeCache, LambdaFuture
+from torch._inductor.codecache import LambdaFuture
 
 from torch_npu import _C
+from torch_npu._inductor import libraries
 
 _PARALLEL_BLOCK = re.compile(
     r"^( *#pragma omp (?:for|single)\b.*\n(?: *(?:for\(|#pragma).*\n)*)(( *)\{\n(?:.*\n)*?\3\}\n)",
@@ -21,6 +23,18 @@ static std::exception_ptr npu_failure;
 static void npu_keep_failure() {
   const std::lock_guard lock(npu_failure_mutex);
   npu_failure = std::current_exception();
+}
+"""
+# For a call through ctypes, which no exception may leave. Returns the error's text, if any.
+_HOST_ENTRY = """
+extern "C" const char* host_entry(void* const* tensors, const int64_t* numbers) {
+  static thread_local std::string message;
+  try {
+    npu_entry(tensors, numbers);
+    return nullptr;
+  } catch (const std::exception& error) {
+    return (message = error.what()).c_str();
+  }
 }
 """
 
@@ -55,15 +69,43 @@ extern "C" void npu_entry(void* const* tensors, const int64_t* numbers) {{
 """
 
 
+def _when_compiled(source: str, bind: Callable[[ctypes.CDLL], Callable[..., None]]) -> Any:
+    load = libraries.loader(source)
+    if get_compile_threads() <= 1:  # Inductor then does not wait for futures
+        return bind(load())
+    library = AsyncCompile.submit(load)
+    return LambdaFuture(lambda: bind(library.result()))
+
+
 def compile_kernel(kinds: list[str], source: str) -> Any:
     """Return the kernel, or its future. `kinds` are the C++ types of its parameters."""
-    submit = AsyncCompile.submit if get_compile_threads() > 1 else None
-    load = CppCodeCache.load_async(_with_entry(kinds, source), "cpu", submit)
 
-    def launcher() -> Callable[..., None]:
-        # ctypes never unloads a library, so the address stays good for a captured graph.
-        address = ctypes.cast(load().npu_entry, ctypes.c_void_p).value
+    def bind(library: ctypes.CDLL) -> Callable[..., None]:
+        address = ctypes.cast(library.npu_entry, ctypes.c_void_p).value
         return partial(_C.launch_compiled, address or 0, "".join(map(_role, kinds)))
 
-    # With one thread, Inductor does not wait for futures.
-    return LambdaFuture(launcher) if submit else launcher()
+    return _when_compiled(_with_entry(kinds, source), bind)
+
+
+def _call_on_host(entry: Any, roles: list[str], *arguments: Any) -> None:
+    pairs = list(zip(roles, arguments, strict=True))
+    tensors = [x for wanted in "rw" for role, x in pairs if role == wanted]
+    if not all(tensor.is_cpu for tensor in tensors):
+        raise RuntimeError(
+            "Inductor gave an NPU tensor to a kernel for the CPU. Move the function's CPU tensors "
+            "to the NPU, and report this as a bug of torch_npu."
+        )
+    pointers = [struct.pack("P", tensor.data_ptr()) for tensor in tensors]
+    numbers = [struct.pack("q" if role == "i" else "d", x) for role, x in pairs if role in "id"]
+    if message := entry(b"".join(pointers), b"".join(numbers)):
+        raise RuntimeError(message.decode())
+
+
+def compile_host_kernel(kinds: list[str], source: str) -> Any:
+    """The same for the part of a graph that runs on the CPU."""
+
+    def bind(library: ctypes.CDLL) -> Callable[..., None]:
+        library.host_entry.restype = ctypes.c_char_p
+        return partial(_call_on_host, library.host_entry, [_role(kind) for kind in kinds])
+
+    return _when_compiled(_with_entry(kinds, source) + _HOST_ENTRY, bind)
