@@ -1,0 +1,60 @@
+"""Running a command whose changes to files are thrown away. csrc/overlay does the work."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import distribution
+from pathlib import Path
+
+_PROBE = """
+import os, sys
+with open(sys.argv[1], "a") as file:
+    file.write(" changed")
+os.rename(sys.argv[1], sys.argv[1] + ".new")
+print(open(sys.argv[1] + ".new").read())
+"""
+
+
+class Unavailable(Exception):
+    """This system cannot protect the files, so the command must not run."""
+
+
+def _program() -> str:
+    # Not relative to this file, since an editable installation keeps built files elsewhere.
+    program = str(distribution("torch-npu").locate_file("torch_npu_tools/bin/torch-npu-overlay"))
+    if not Path(program).is_file():
+        raise Unavailable(f"{program} is missing. Install torch_npu again.")
+    return program
+
+
+def _try_on_a_file(program: str) -> None:
+    with tempfile.TemporaryDirectory() as upper, tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "probe")
+        file.write_text("kept")
+        command = [program, upper, "--", sys.executable, "-ISc", _PROBE, str(file)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        left = {path.name: path.read_text() for path in Path(folder).iterdir()}
+    if done.stdout != "kept changed\n" or left != {"probe": "kept"}:
+        cause = done.stderr.strip().rpartition("\n")[2] or "A trial did not give the right result"
+        raise Unavailable(
+            f"{cause}. That needs Linux 4.8 or later, the right to use seccomp and to trace one's "
+            "own processes with ptrace, and no debugger that is tracing them already."
+        )
+
+
+@contextmanager
+def discarding_changes(shared: Sequence[str | Path] = ()) -> Iterator[list[str]]:
+    """Yield the words to put before one command.
+
+    The command and its descendants see their own changes to files, but nobody else does, except
+    below the `shared` folders. Descendants are killed when it ends. Raises Unavailable.
+    """
+    program = _program()
+    _try_on_a_file(program)
+    with tempfile.TemporaryDirectory(prefix="npu-", ignore_cleanup_errors=True) as private:
+        # The script sees this as the root, and can change its mode, so it has a parent of ours.
+        upper = Path(private, "root")
+        upper.mkdir()
+        yield [program, str(upper), *map(str, shared), "--"]
