@@ -10,6 +10,7 @@ import sys
 import textwrap
 
 import pytest
+import torch
 
 pytestmark = pytest.mark.emulator
 
@@ -195,3 +196,98 @@ def test_a_run_that_proves_nothing_does_not_pass(tmp_path):
     assert report is None
     done, _ = check(tmp_path, "print(1)", status=3)
     assert "used the NPU" in done.stdout
+
+
+def test_sizing_changes_no_file_and_the_script_reads_what_it_wrote(tmp_path):
+    script = """
+    import os, shutil, subprocess, numpy, torch, torch_npu
+    from safetensors.torch import load_file, save_file
+
+    weight = (torch.load("run/step-1/model.pt").npu() + 1).cpu()
+    os.mkdir("run/partial")
+    torch.save(weight, "run/partial/model.pt")
+    os.replace("run/partial", "run/step-2")
+    shutil.rmtree("run/step-1")
+    save_file({"weight": weight}, "run/model.safetensors")
+    numpy.save("run/model.npy", weight.numpy())
+    subprocess.run("cp run/step-2/model.pt run/best.pt", shell=True, check=True)
+
+    assert sorted(os.listdir("run")) == ["best.pt", "model.npy", "model.safetensors", "step-2"]
+    assert torch.load("run/best.pt").equal(load_file("run/model.safetensors")["weight"])
+    (batch,) = torch.utils.data.DataLoader([numpy.load("run/model.npy")], num_workers=1)
+    assert batch.tolist() == [[0, 0]]
+    """
+    run = tmp_path / "run"
+    (run / "step-1").mkdir(parents=True)
+    torch.save(torch.ones(2), run / "step-1/model.pt")
+    for name in ("best.pt", "model.npy", "model.safetensors"):
+        (run / name).write_text("trained")
+
+    def files():
+        return {path: path.is_file() and path.read_bytes() for path in run.rglob("*")}
+
+    before = files()
+    done, _ = check(tmp_path, script, "--sizes-only", status=0)
+    assert files() == before
+    assert "discarded" in done.stdout
+
+
+ENDINGS = {
+    "return": "pass",
+    "SIGTERM": "os.kill(os.getpid(), signal.SIGTERM)",
+    "SIGKILL": "os.kill(os.getpid(), signal.SIGKILL)",
+    "_exit": "os._exit(0)",
+    "exec": "os.execv('/bin/true', ['true'])",
+    "crash": "ctypes.string_at(0)  # error",
+    "exception": "raise KeyError(1)  # error",
+}
+WORKER = """
+def worker():
+    x, wrong = torch.ones(4, 2, device="npu"), torch.tensor([9], device="npu")
+    torch.histogram(x, 2)  # fallback
+    for _ in range(3):
+        x.sum().item()  # sync
+    torch.embedding(x, wrong)  # error
+    {}
+
+process = multiprocessing.get_context("fork").Process(target=worker)
+process.start()
+process.join()
+"""
+
+
+def test_nothing_is_lost_however_a_worker_ends(tmp_path):
+    script = "import ctypes, multiprocessing, os, signal, threading, torch, torch_npu\n"
+    script += "".join(map(WORKER.format, ENDINGS.values()))
+    script += "threading.Thread(target=lambda: 1 / 0).start()  # error\n"
+    _, report = check(tmp_path, script, status=3)
+    assert found(report) == planted(script)
+    assert report["script_status"] == 0 and len(report["memory"]) == len(ENDINGS)
+
+
+def test_a_killed_script_keeps_its_peak_and_a_withdrawn_finding_stays_so(tmp_path):
+    script = """
+    import os, signal, torch, torch_npu
+    x = torch.ones(2, device="npu", requires_grad=True)
+    optimizer = torch.optim.SGD([x])
+    for step in range(8):
+        if step < 3:
+            x.sum().item()
+        optimizer.step()
+    torch.empty(100 << 30, dtype=torch.uint8, device="npu")  # memory
+    os.kill(os.getpid(), signal.SIGKILL)
+    """
+    _, report = check(tmp_path, script, "--sizes-only", status=3)
+    assert found(report) == planted(script) | {("error", 0)}
+    assert (report["script_status"], report["steps"]) == (-9, 8)
+
+
+def test_findings_that_cannot_be_written_fail_the_check(tmp_path):
+    script = """
+    import resource, torch, torch_npu
+    x = torch.ones(2, device="npu")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1, 1))
+    x.double()
+    """
+    _, report = check(tmp_path, script, status=3)
+    assert [finding["name"] for finding in report["findings"]] == ["findings lost"]

@@ -6,6 +6,7 @@
 #include "csrc/ops/flops.h"
 #include "csrc/python/bindings.h"
 #include "csrc/runtime/device_cache.h"
+#include "csrc/runtime/fault_files.h"
 #include "csrc/runtime/fault_sites.h"
 #include "csrc/runtime/watchers.h"
 
@@ -143,6 +144,7 @@ void find_launch_sites(const py::object& finder) {
 
 void bind_observer(py::module_& module) {
   module.def("observe", observe);
+  module.def("log_faults", log_faults);
   module.def("find_launch_sites",
              wrapped_with_gil([](const py::object& finder) { find_launch_sites(finder); }));
   module.def("set_launch_site", set_launch_site);

@@ -18,6 +18,8 @@ class Costs:
             calls=1, launches=launches, flops=flops, bytes=moved
         )
 
-    def record(self) -> list[dict[str, Any]]:
+    def record(self) -> dict[Any, dict[str, Any] | None]:
         totals = list(self._totals.items())
-        return [{"name": name, **total, **place(site)} for (name, site), total in totals]
+        return {
+            (name, site): {"name": name, **total, **place(site)} for (name, site), total in totals
+        }

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from typing import Any
 
+from torch_npu._check.journal import Journal
 from torch_npu._sites import Site
 
 
@@ -14,18 +15,21 @@ def place(site: Site) -> dict[str, Any]:
 
 
 class Findings:
-    def __init__(self) -> None:
-        self.script_raised = False
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
         self._counts: Counter[tuple[str, Site, str]] = Counter()
-        self._details: dict[tuple[str, Site, str], str] = {}
 
-    def add(self, kind: str, site: Site, name: str, detail: str, count: int = 1) -> None:
-        self._details.setdefault((kind, site, name), detail)
-        self._counts[kind, site, name] += count
+    def add(self, kind: str, site: Site, name: str, detail: str) -> None:
+        """The journal has a new finding before this returns. Its count follows at `save`."""
+        key = kind, site, name
+        if key not in self._counts:
+            row = {"kind": kind, "name": name, "detail": detail, "count": 1}
+            self._journal.put("findings", {key: row | place(site)})
+        self._counts[key] += 1
 
-    def record(self) -> list[dict[str, Any]]:
-        return [
-            {"kind": kind, "name": name, "detail": detail, "count": self._counts[kind, site, name]}
-            | place(site)
-            for (kind, site, name), detail in list(self._details.items())
-        ]
+    def save(self) -> None:
+        counts = list(self._counts.items())
+        self._journal.put("findings", {key: {"count": count} for key, count in counts})
+
+    def clear(self) -> None:
+        self._counts.clear()

@@ -9,12 +9,15 @@ from torch_npu import _C
 from torch_npu._check import vendor
 from torch_npu._check.costs import Costs
 from torch_npu._check.findings import Findings
+from torch_npu._check.journal import Journal
 from torch_npu._check.memory import Timeline
 from torch_npu._check.operators import Call, Operand
 from torch_npu._check.races import Races
 from torch_npu._check.waits import Waits
 from torch_npu._sites import SiteFinder, user_frame
 
+# Operators. Counts, costs and timelines are saved ever more seldom, so the journal stays small.
+_FEWEST_BETWEEN_SAVES = 64
 _DOUBLES = ("float64", "complex128")
 # Printing and loss scaling widen a tensor briefly, and the script cannot change that.
 _WIDENING_MODULES = ("torch._tensor_str", "torch.amp.grad_scaler")
@@ -32,14 +35,20 @@ class _Thread(threading.local):
 
 
 class Observer:
-    def __init__(self, findings: Findings) -> None:
+    def __init__(self, findings: Findings, journal: Journal) -> None:
         self.findings = findings
         self.races = Races(findings)
-        self.waits = Waits(findings)
-        self._costs = Costs()
-        self._timelines: dict[int, Timeline] = {}
+        self._journal = journal
         self._sites = SiteFinder()
         self._thread = _Thread()
+        self.clear()
+
+    def clear(self) -> None:
+        """A forked process must not report its parent's work again."""
+        self.waits = Waits(self._journal)
+        self._costs = Costs()
+        self._timelines: dict[int, Timeline] = {}
+        self._operators = self._next_save = 0
 
     def begin(self, name: str, overload: str, operands: list[Any], stream: int) -> bool:
         """Gives whether to hide the operator's parts."""
@@ -77,8 +86,12 @@ class Observer:
                 self.findings.add("float64", call.site, call.name, f"It makes a {dtype} tensor.")
         for device in {operand.device for operand in (*call.operands, *results)}:
             if device not in self._timelines:
-                self._timelines[device] = Timeline(device)
+                self._timelines[device] = Timeline(device, self._journal)
             self._timelines[device].sample(call.site)
+        self._operators += 1
+        if self._operators >= self._next_save:
+            self._next_save += max(_FEWEST_BETWEEN_SAVES, self._operators // 4)
+            self.save()
 
     def notice(self, kind: str, name: str, detail: str) -> None:
         """See `notice` in csrc/runtime/watchers.h."""
@@ -103,10 +116,10 @@ class Observer:
             outcome = " It is computed in a wider dtype." if was_widened else ""
             self.findings.add("dtype", call.site, call.name, f"{reason}.{outcome}")
 
-    def record(self) -> dict[str, Any]:
-        self.waits.conclude()
-        return {
-            "steps": self.waits.steps,
-            "memory": [timeline.record() for timeline in self._timelines.values()],
-            "operators": self._costs.record(),
-        }
+    def save(self) -> None:
+        """Bring the figures up to date. Findings and peaks are in the journal already."""
+        self.findings.save()
+        self.waits.save()
+        for timeline in list(self._timelines.values()):
+            timeline.save()
+        self._journal.put("operators", self._costs.record())

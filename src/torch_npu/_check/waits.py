@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from types import FrameType
 
-from torch_npu._check.findings import Findings
+from torch_npu._check.findings import place
+from torch_npu._check.journal import Journal
 from torch_npu._sites import Site
 
 _UPLOAD = "A blocking copy to the NPU"  # every data loop has one
@@ -17,13 +18,14 @@ class _Wait:
     steps: int = 0
     last_visit: int = -1
     last_step: int = -1
+    is_reported: bool = False
 
 
 class Waits:
     """A visit is one call from the user's code, however many operators it leads to."""
 
-    def __init__(self, findings: Findings) -> None:
-        self._findings = findings
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
         self._waits: dict[tuple[Site, int], _Wait] = {}
         self._instruction: object = None
         self._visits = 0
@@ -31,6 +33,9 @@ class Waits:
 
     def step(self) -> None:
         self.steps += 1
+        self._journal.put("process", {"steps": {"steps": self.steps}})
+        for key, wait in list(self._waits.items()):
+            self._judge(key, wait)
 
     def visit(self, frame: FrameType | None) -> None:
         instruction = frame and (frame.f_code, frame.f_lasti)
@@ -41,18 +46,30 @@ class Waits:
         if cause == _UPLOAD:
             return
         self.visit(frame)
-        wait = self._waits.setdefault((site, frame.f_lasti if frame else -1), _Wait(cause))
+        key = site, frame.f_lasti if frame else -1
+        wait = self._waits.setdefault(key, _Wait(cause))
         wait.visits += wait.last_visit != self._visits
         wait.steps += wait.last_step != self.steps
         wait.last_visit, wait.last_step = self._visits, self.steps
+        self._judge(key, wait)
 
     def _is_in_loop(self, wait: _Wait) -> bool:
         if self.steps < 2:
             return wait.visits >= _VISITS_OF_A_LOOP
         return wait.steps > max(1, self.steps / 2)
 
-    def conclude(self) -> None:
-        for (site, _), wait in list(self._waits.items()):
-            if self._is_in_loop(wait):
-                detail = "The host waits here for the device, in a loop."
-                self._findings.add("sync", site, wait.cause, detail, wait.visits)
+    def _judge(self, key: tuple[Site, int], wait: _Wait) -> None:
+        """The journal always has the verdict that would hold if the process ended now."""
+        if wait.is_reported != self._is_in_loop(wait):
+            wait.is_reported = not wait.is_reported
+            self._report(key, wait)
+
+    def _report(self, key: tuple[Site, int], wait: _Wait) -> None:
+        detail = "The host waits here for the device, in a loop."
+        row = {"kind": "sync", "name": wait.cause, "detail": detail, "count": wait.visits}
+        self._journal.put("findings", {key: row | place(key[0]) if wait.is_reported else None})
+
+    def save(self) -> None:
+        for key, wait in list(self._waits.items()):
+            if wait.is_reported:
+                self._report(key, wait)

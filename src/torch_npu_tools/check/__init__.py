@@ -8,10 +8,13 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from torch_npu_tools.check import page, report, summary
+from torch_npu_tools import overlay
+from torch_npu_tools.check import page, records, report, summary
+from torch_npu_tools.check.report import Row
 
 _USAGE_ERROR = 2
 _ASK_CHIP = """
@@ -29,7 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--chip", help="such as Ascend950DT (default: NPU_EMU_CHIP, else Ascend910B3)")
     add("--devices", type=int, help="how many to emulate")
-    add("--sizes-only", action="store_true", help="compute nothing, and lift the memory limit")
+    add(
+        "--sizes-only",
+        action="store_true",
+        help="no values, memory limit or changes to files",
+    )
     add(
         "--transfer",
         action=argparse.BooleanOptionalAction,
@@ -64,17 +71,29 @@ def _ask_chip(environment: dict[str, str]) -> dict[str, Any]:
     return {"chip": name, "capacity": int(capacity), "devices": int(devices)}
 
 
-def _run_script(command: list[str], environment: dict[str, str]) -> tuple[int, list[Any]]:
-    # A process that the script leaves behind may still be writing.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        environment = environment | {"_TORCH_NPU_CHECK_RECORDS": folder}
-        script = subprocess.Popen([sys.executable, *command], env=environment)
-        # Ctrl-C reaches the script too. What it did until then is still reported.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, lambda *_: script.send_signal(signal.SIGINT))
-        status = script.wait()
-        paths = sorted(Path(folder).glob("*.json"))
-        return status, [json.loads(path.read_text()) for path in paths]
+def _run_script(command: list[str], environment: dict[str, str]) -> int:
+    script = subprocess.Popen(command, env=environment)
+    # Ctrl-C reaches the script too. What it did until then is still reported.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda *_: script.send_signal(signal.SIGINT))
+    return script.wait()
+
+
+def _observe(command: list[str], environment: dict[str, str]) -> tuple[int, list[Row], list[Row]]:
+    """Return the script's status, and what `records.read` gives."""
+    with ExitStack() as stack:
+        # A process that the script leaves behind may still be writing.
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        records.prepare(folder)
+        protection = []
+        # Without kernels all values are zeros, which must not reach a checkpoint.
+        if environment.get("NPU_EMU_KERNELS", "") not in ("", "on", "1"):
+            protection = stack.enter_context(overlay.discarding_changes(shared=[folder]))
+        environment = environment | {"_TORCH_NPU_CHECK_RECORDS": str(folder)}
+        status = _run_script([*protection, sys.executable, *command], environment)
+        return status, *records.read(folder)
 
 
 def _check(options: argparse.Namespace) -> int:
@@ -95,21 +114,28 @@ def _check(options: argparse.Namespace) -> int:
         environment["TORCH_TRANSFER_TO_NPU"] = str(int(transfer))
     if options.sizes_only:
         environment |= {"NPU_EMU_KERNELS": "off", "NPU_EMU_MEMORY": "1T"}
-    environment.setdefault("TORCH_NPU_TRACK_LAUNCHES", "1")
+    environment["TORCH_NPU_TRACK_LAUNCHES"] = "1"  # it is how a kernel's failure is noticed
     command = ["-m", *words] if options.module else words
-    status, records = _run_script(command, environment)
+    status, processes, failures = _observe(command, environment)
 
     setup |= {"command": command, "transfer": transfer, "sizes_only": options.sizes_only}
-    result = report.combine(setup, status, records, options.allow)
-    (options.output / "report.json").write_text(json.dumps(result, indent=1) + "\n")
-    (options.output / "report.html").write_text(page.render(result), encoding="utf-8")
-    print(summary.render(result, options.output))
+    result = report.combine(setup, status, processes, failures, options.allow)
+    try:
+        options.output.mkdir(parents=True, exist_ok=True)  # the script may have removed it
+        (options.output / "report.json").write_text(json.dumps(result, indent=1) + "\n")
+        (options.output / "report.html").write_text(page.render(result), encoding="utf-8")
+    finally:
+        print(summary.render(result, options.output))
     return int(result["exit_status"])
 
 
 def run(options: argparse.Namespace) -> int:
     try:
         return _check(options)
+    except overlay.Unavailable as error:
+        refusal = "the script was not run, since its zeros could not be kept out of your files"
+        print(f"torch-npu check: {refusal}. {error}", file=sys.stderr)
+        return _USAGE_ERROR
     except (_CannotCheck, OSError) as error:
         print(f"torch-npu check: {error}", file=sys.stderr)
         return _USAGE_ERROR

@@ -7,7 +7,7 @@ Row = dict[str, Any]
 VERSION = 1
 _MOST_OPERATORS = 20
 _FLOPS_PER_BYTE = 200  # of the order that a training chip can do while it moves a byte
-_NOWHERE = {"file": "", "line": 0, "source": ""}
+NOWHERE = {"file": "", "line": 0, "source": ""}
 
 
 class Kind(NamedTuple):
@@ -16,7 +16,7 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "error": Kind("Script failed", "What follows that point was not checked."),
+    "error": Kind("Script failed", "What depends on that point was not checked."),
     "memory": Kind("Memory", "Use a smaller batch, activation checkpoints or sharding."),
     "race": Kind("Stream race", "Order the streams with wait_stream, and call record_stream."),
     "cuda": Kind("CUDA-only call", "Use its twin in torch.npu, or call it only on CUDA."),
@@ -65,29 +65,31 @@ def _costliest(records: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: -row["share"])[:_MOST_OPERATORS]
 
 
-def _finding(kind: str, name: str, detail: str, place: Row = _NOWHERE) -> Row:
+def finding(kind: str, name: str, detail: str, place: Row = NOWHERE) -> Row:
     return {"kind": kind, "name": name, "detail": detail, "count": 1} | place
 
 
-def combine(setup: Row, status: int, records: list[Row], allowed: list[str]) -> Row:
-    findings = [finding for record in records for finding in record["findings"]]
+def combine(
+    setup: Row, status: int, records: list[Row], failures: list[Row], allowed: list[str]
+) -> Row:
+    findings = [row for record in records for row in record["findings"]] + failures
     memory = [use for record in records for use in record["memory"]]
     memory.sort(key=lambda use: use["device"])
     for use in memory:
         use["excess"] = max(0, use["peak_allocated"] - setup["capacity"])
         if use["excess"]:
             detail = f"The peak exceeds the capacity by {size(use['excess'])}."
-            findings.append(_finding("memory", f"npu:{use['device']}", detail, use["peak_at"]))
+            findings.append(finding("memory", f"npu:{use['device']}", detail, use["peak_at"]))
     if status != 0 and not any(record["raised"] for record in records):
         ending = f"by signal {-status}" if status < 0 else f"with status {status}"
-        findings.append(_finding("error", "exit", f"The script ended {ending}."))
+        findings.append(finding("error", "exit", f"The script ended {ending}."))
     elif status == 0 and not memory:
-        detail = "No process that ended normally used the NPU. For a CUDA script, try --transfer."
-        findings.append(_finding("error", "no device", detail))
+        detail = "No process used the NPU. For a CUDA script, try --transfer."
+        findings.append(finding("error", "no device", detail))
 
     findings = [row | {"allowed": row["kind"] in allowed} for row in _merged(findings, ("count",))]
     findings.sort(key=lambda row: (list(KINDS).index(row["kind"]), row["file"], row["line"]))
-    failed = status != 0 or not memory
+    failed = status != 0 or any(row["kind"] == "error" for row in findings)
     return {
         "format": "torch-npu-check",
         "version": VERSION,

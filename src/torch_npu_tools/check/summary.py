@@ -36,7 +36,8 @@ def peak(use: Row, capacity: int) -> str:
 
 def notes(report: Row) -> list[str]:
     needs = "It ran as a CUDA script: on a card, set TORCH_TRANSFER_TO_NPU=1."
-    return [*report["unknown"], *([needs] if report["transfer"] else [])]
+    discarded = ["The script's changes to files were discarded."] if report["sizes_only"] else []
+    return [*report["unknown"], *discarded, *([needs] if report["transfer"] else [])]
 
 
 def render(report: Row, folder: Path) -> str:
