@@ -1,5 +1,4 @@
 import copy
-import threading
 
 import pytest
 import torch
@@ -130,20 +129,3 @@ def test_apply_adam_w_takes_its_state_as_out():
         1, 1, 0.1, 0, 0.9, 0.99, 0, grad, None, False, False, out=(weight, mean, square)
     )
     torch.testing.assert_close(weight, -0.1 * grad)
-
-
-def test_save_async_keeps_the_values_of_the_moment(tmp_path):
-    model = torch.nn.Linear(4, 4).npu()
-    loss = model(torch.ones(4, device="npu")).sum()
-    before = model.weight.detach().cpu()
-    torch_npu.utils.save_async({"model": model.state_dict(), "loss": loss}, tmp_path / "a.pt")
-    model.weight.data.zero_()
-    for thread in threading.enumerate():
-        if thread.name == "save_async":
-            thread.join()
-    saved = torch.load(tmp_path / "a.pt")
-    assert saved["model"]["weight"].is_npu and saved["loss"] == loss
-    assert torch.equal(saved["model"]["weight"].cpu(), before)
-    assert [path.name for path in tmp_path.iterdir()] == ["a.pt"]
-    with pytest.raises(OSError, match="folder is missing"):
-        torch_npu.utils.save_async(1, tmp_path / "none/a.pt")

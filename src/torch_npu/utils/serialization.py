@@ -1,33 +1,136 @@
 """Saving a checkpoint while training goes on."""
 
-import copy
+import atexit
+import ctypes
+import io
+import multiprocessing
 import os
 import pickle
+import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import traceback
+from collections import deque
+from contextlib import AbstractContextManager, suppress
+from functools import cache
 from typing import IO, Any
 
 import torch
+from torch import serialization
 from torch.serialization import DEFAULT_PROTOCOL
 
-_last_save: threading.Thread | None = None
+from torch_npu import _patches
 
 
-@contextmanager
-def _opened(target: str | os.PathLike[str] | IO[bytes]) -> Iterator[IO[bytes]]:
-    """A path keeps its old contents until the new ones are whole."""
-    if not isinstance(target, str | os.PathLike):
-        yield target
-        return
-    partial = f"{os.fspath(target)}.{os.getpid()}.partial"
-    try:
-        with open(partial, "wb") as file:
-            yield file
-        os.replace(partial, target)
-    finally:
-        if os.path.exists(partial):
-            os.remove(partial)
+class _StagedArchive:
+    """Stands in for torch's zip writer, and keeps a copy of each record in host memory."""
+
+    def __init__(self) -> None:
+        self._calls: deque[tuple[str, tuple[Any, ...]]] = deque()
+
+    def write_record(self, name: str, data: Any, size: int) -> None:
+        copy = data if isinstance(data, str | bytes) else data.clone()
+        self._calls.append(("write_record", (name, copy, size)))
+
+    def write_record_metadata(self, name: str, size: int) -> None:
+        self._calls.append(("write_record_metadata", (name, size)))
+
+    def write_to(self, writer: Any) -> None:
+        while self._calls:
+            method, arguments = self._calls.popleft()
+            getattr(writer, method)(*arguments)
+
+
+class _Save(threading.Thread):
+    """Opens the file at once, and writes it when started."""
+
+    def __init__(self, path: str, content: _StagedArchive | io.BytesIO) -> None:
+        super().__init__(name="save_async", daemon=False)
+        self.path = path
+        self.error: BaseException | None = None
+        self._content: _StagedArchive | io.BytesIO | None = content
+        self._file: AbstractContextManager[Any] | None = (
+            serialization._open_zipfile_writer(path)
+            if isinstance(content, _StagedArchive)
+            else serialization._open_file_like(path, "wb")
+        )
+        self.status = os.stat(path)
+
+    def run(self) -> None:
+        opened, content, self._file, self._content = self._file, self._content, None, None
+        assert opened is not None and content is not None
+        try:
+            with opened as file:
+                if isinstance(content, _StagedArchive):
+                    content.write_to(file)
+                else:
+                    file.write(content.getbuffer())
+        except BaseException as error:
+            self.error = error
+            print(f"save_async could not write {self.path}:", file=sys.stderr, flush=True)
+            traceback.print_exc()
+            traceback.clear_frames(error.__traceback__)  # they hold the checkpoint
+
+
+class _Saves:
+    """This process's saves. One is written at a time, and its failure is raised once."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self.lock = threading.RLock()  # a signal handler may save too
+        self.last: _Save | None = None
+
+    def wait_if_writing(self, path: str | os.PathLike[str]) -> None:
+        save = self.last
+        with suppress(OSError):
+            if save is not None and os.path.samestat(os.stat(path), save.status):
+                save.join()
+
+    def take_failure(self) -> OSError | None:
+        """Wait for the last save."""
+        save = self.last
+        if save is None:
+            return None
+        save.join()
+        self.last = None
+        if save.error is None:
+            return None
+        failure = OSError(f"An earlier save_async could not write {save.path}: {save.error}")
+        failure.__cause__ = save.error
+        return failure
+
+    def succeeded(self) -> bool:
+        try:
+            return self.take_failure() is None
+        except KeyboardInterrupt:
+            return False
+
+
+_saves = _Saves()
+
+
+def _fail_at_exit_if_lost() -> None:
+    if not _saves.succeeded():
+        # Python's exit handlers cannot set the status, and os._exit would skip the other handlers
+        # and lose buffered output. glibc lets one of its own handlers call exit again.
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc.exit, ctypes.c_void_p(1), None)
+
+
+@cache
+def _guard_saves() -> None:
+    atexit.register(_fail_at_exit_if_lost)
+    os.register_at_fork(after_in_child=_saves.forget)
+    _patches.apply_for_save_async(_saves.wait_if_writing, _saves.succeeded)
+
+
+def _can_report_later() -> bool:
+    """Not at exit, nor in a daemon or a pool's worker, which is killed or whose status is lost."""
+    process = multiprocessing.current_process()
+    target = getattr(process, "_target", None)
+    is_executors = getattr(target, "__name__", "") == "_process_worker"
+    return threading.main_thread().is_alive() and not process.daemon and not is_executors
 
 
 def save_async(
@@ -39,46 +142,39 @@ def save_async(
     _disable_byteorder_record: bool = False,
     model: torch.nn.Module | None = None,
 ) -> None:
-    """Copy the object on its devices, and have a thread write the copy as torch.save does.
+    """Save as torch.save does, but leave the writing of a path to a thread.
 
-    So `model`, which tells the vendor's version when the weights may change again, is not needed.
-    A save first waits for the one before it, and the process waits for the last.
+    The object is pickled, its tensors are copied to host memory and the file is opened before this
+    returns, so their errors are raised here. `model`, which tells the vendor's version when the
+    weights may change again, is therefore not needed. An open file, which the caller may close or
+    read next, is written at once. So is any file in a daemon process or a pool's worker.
+
+    The next save_async and the end of the process wait for the thread, and so do torch.save and
+    torch.load of the same file. If the writing fails, the next save_async starts its own save and
+    then raises OSError. If there is none, the process ends with status 1.
     """
-    global _last_save
-    if isinstance(f, str | os.PathLike) and not os.access(os.path.dirname(f) or ".", os.W_OK):
-        raise OSError(f"{os.fspath(f)} cannot be written: its folder is missing or read-only")
-    if _last_save:
-        _last_save.join()
-    snapshot = _snapshot(obj)
-    npu = torch.get_device_module("npu")
-    copied = npu.current_stream().record_event() if npu.is_initialized() else None
-
-    def write() -> None:
-        if copied:
-            copied.synchronize()
-        with _opened(f) as file:
-            torch.save(
-                snapshot,
-                file,
-                pickle_module,
-                pickle_protocol,
-                _use_new_zipfile_serialization,
-                _disable_byteorder_record,
-            )
-
-    _last_save = threading.Thread(target=write, name="save_async")
-    _last_save.start()
-
-
-class _DetachedCopies(torch.overrides.TorchFunctionMode):
-    """deepcopy refuses the results of operators, such as a loss, which torch.save takes."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
-            return args[0].detach().clone().requires_grad_()
-        return func(*args, **kwargs or {})
-
-
-def _snapshot(obj: object) -> object:
-    with _DetachedCopies():
-        return copy.deepcopy(obj)
+    options = pickle_module, pickle_protocol
+    formats = _use_new_zipfile_serialization, _disable_byteorder_record
+    with _saves.lock:
+        if _saves.last is not None:
+            _saves.last.join()  # first, so that memory holds one checkpoint at a time
+        save = None
+        if not isinstance(f, str | os.PathLike) or not _can_report_later():
+            torch.save(obj, f, *options, *formats)
+        else:
+            content: _StagedArchive | io.BytesIO
+            if _use_new_zipfile_serialization:
+                serialization._check_dill_version(pickle_module)
+                content = _StagedArchive()
+                serialization._save(obj, content, *options, _disable_byteorder_record)
+            else:
+                content = io.BytesIO()
+                torch.save(obj, content, *options, *formats)
+            _guard_saves()
+            save = _Save(os.fspath(f), content)
+        failure = _saves.take_failure()
+        if save is not None:
+            save.start()
+            _saves.last = save
+        if failure is not None:
+            raise failure
