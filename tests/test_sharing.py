@@ -81,7 +81,7 @@ def test_a_tensor_can_come_back_to_its_own_process():
     assert x.tolist() == [2] * 3 and on_cpu.is_shared()
     del twin
     torch.npu.ipc_collect()
-    with pytest.raises(RuntimeError, match="already been released"):
+    with pytest.raises(RuntimeError, match="only once"):
         pickle.loads(message)
 
 
@@ -91,9 +91,79 @@ def test_what_cannot_be_shared_says_why():
         reduce(torch.ones(1, device="npu", requires_grad=True) * 2)
     function, arguments = reduce(torch.ones(1, device="npu"))
     with pytest.raises(RuntimeError, match="another release"):
-        function(*arguments[:7], b"2" + arguments[7][1:], *arguments[8:])
+        function(*arguments[:7], b"1" + arguments[7][1:], *arguments[8:])
     function(*arguments)
     with pytest.raises(RuntimeError, match="interprocess=True"):
         torch.npu.current_stream().record_event().ipc_handle()
     with pytest.raises(ValueError, match="64 bytes"):
         torch.npu.Event.from_ipc_handle(0, b"short")
+
+
+def test_a_message_is_unpickled_only_once():
+    x = torch.ones(3, device="npu")
+    message = ForkingPickler.dumps(x)
+    twin = pickle.loads(message)
+    with pytest.raises(RuntimeError, match="only once"):
+        pickle.loads(message)
+    del twin
+    later = ForkingPickler.dumps(x + 1)  # it takes over the first one's entry in the ledger
+    with pytest.raises(RuntimeError, match="only once"):
+        pickle.loads(message)
+    assert pickle.loads(later).tolist() == [2] * 3
+
+
+@pytest.mark.emulator
+def test_a_handle_of_reduce_tensor_serves_while_its_sender_keeps_the_tensor(run_python):
+    """As in a weight update, where each worker rebuilds the same buffer for each chunk."""
+    run_python(
+        """
+        import glob, os
+        from torch.multiprocessing.reductions import reduce_tensor
+        import torch_npu
+        from torch_npu.multiprocessing.reductions import rebuild_npu_tensor
+
+        def receive(pipe):
+            while arguments := pipe.recv():
+                try:
+                    pipe.send(rebuild_npu_tensor(*arguments[:6], 0, *arguments[7:]).tolist())
+                except RuntimeError as error:
+                    pipe.send(str(error))
+
+        def send(pipe):
+            pipe.send(reduce_tensor(torch.ones(2, device="npu"))[1])
+            os.kill(os.getpid(), 9)
+
+        def start(target):
+            ours, theirs = context.Pipe()
+            process = context.Process(target=target, args=(theirs,), daemon=True)
+            process.start()
+            return ours, process
+
+        def ask(arguments):
+            return [(pipe.send(arguments), pipe.recv())[1] for pipe, _ in workers]
+
+        context = torch.multiprocessing.get_context("fork")
+        workers = [start(receive), start(receive)]
+        pipe, killed = start(send)
+        killed.join()
+        assert all("has ended" in answer for answer in ask(pipe.recv()))
+        creators = [line.split()[4] for line in open("/proc/sysvipc/shm")]
+        assert str(killed.pid) not in creators and not glob.glob(f"/dev/shm/*_{killed.pid}_*")
+
+        buffer = torch.zeros(2, device="npu")
+        _, arguments = reduce_tensor(buffer)
+        for chunk in range(3):
+            buffer.fill_(chunk)
+            torch.npu.synchronize()
+            assert ask(arguments) == [[chunk] * 2] * 2
+            torch.npu.ipc_collect()
+        _, again = reduce_tensor(buffer)
+        del buffer
+        torch.npu.ipc_collect()
+        assert rebuild_npu_tensor(*again).tolist() == [2, 2]
+        torch.npu.ipc_collect()
+        assert torch.npu.memory_stats()["active.all.current"] == 0
+        assert all("already been released" in answer for answer in ask(arguments))
+        """,
+        TORCH_DEVICE_BACKEND_AUTOLOAD=0,
+    )

@@ -1,4 +1,4 @@
-"""Everything that importing torch_npu does to torch, all of it through torch's own hooks."""
+"""Everything that importing torch_npu does to torch. All but one patch use torch's own hooks."""
 
 import atexit
 import os
@@ -8,7 +8,7 @@ from types import ModuleType
 
 import torch
 
-from torch_npu import _C, _compiler, _graph_dumps, _out_lists, _sites
+from torch_npu import _C, _compiler, _graph_dumps, _out_lists, _patches, _sites
 from torch_npu._settings import flag
 from torch_npu.distributed import distributed_c10d
 
@@ -52,6 +52,7 @@ def register(device_module: ModuleType) -> None:
     _graph_dumps.register()
     _out_lists.register()
     _compiler.register()
+    _patches.apply_at_import()
     _add_private_names(device_module)
     atexit.register(_C.finish_all_work)
     distributed_c10d._register()  # its exit handler must run before that one

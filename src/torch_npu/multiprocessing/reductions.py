@@ -3,9 +3,8 @@
 from typing import Any
 
 import torch
-from torch.multiprocessing.reductions import reduce_tensor as _reduce_other_tensor
 
-from torch_npu import _C
+from torch_npu import _C, _patches
 from torch_npu._formats import Format, get_npu_format
 from torch_npu.npu.streams import Event
 
@@ -48,16 +47,31 @@ def rebuild_npu_tensor(
 
 
 def reduce_tensor(tensor: torch.Tensor) -> _Reduced:
+    """Return a function and the arguments with which it rebuilds the tensor in another process.
+
+    They can be used several times and by several processes, for as long as this process or a
+    receiver has the tensor. After that the function raises.
+    """
+    return _reduce(tensor, single_use=False)
+
+
+def _reduce_for_one_receiver(tensor: torch.Tensor) -> _Reduced:
+    """For multiprocessing's queues and pipes, whose senders need not keep the tensor."""
+    return _reduce(tensor, single_use=True)
+
+
+def _reduce(tensor: torch.Tensor, single_use: bool) -> _Reduced:
     is_plain = tensor.device.type == "npu" and tensor.layout == torch.strided
     if not is_plain or (tensor.requires_grad and not tensor.is_leaf):
-        return _reduce_other_tensor(tensor)  # type: ignore[no-any-return]
+        return _patches.torch_reduce_tensor(tensor)  # type: ignore[no-any-return]
     if get_npu_format(tensor) == Format.FRACTAL_NZ:
         raise RuntimeError("A FRACTAL_NZ tensor cannot be sent to another process. Send a clone.")
     if tensor.is_conj() or tensor.is_neg():
         raise RuntimeError("Call resolve_conj() and resolve_neg() before sending this tensor.")
     torch.utils.hooks.warn_if_has_hooks(tensor)
     storage = tensor.untyped_storage()
-    handle, offset, ledger, loan = _C.lend(storage) if storage.nbytes() else (None, 0, b"", 0)
+    lent = _C.lend(storage, single_use) if storage.nbytes() else (None, 0, b"", 0)
+    handle, offset, ledger, loan = lent
     view = type(tensor), tensor.size(), tensor.stride(), tensor.storage_offset()
     memory = type(storage), tensor.dtype, tensor.device.index, handle, storage.nbytes(), offset
     return rebuild_npu_tensor, (*view, *memory, tensor.requires_grad, ledger, loan, None, False)
