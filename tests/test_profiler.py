@@ -2,8 +2,10 @@
 
 import csv
 import json
+import os
 import sqlite3
 import threading
+import warnings
 from contextlib import closing
 
 import pytest
@@ -266,3 +268,34 @@ def test_a_job_is_profiled_without_a_change_to_its_code(run_python, tmp_path):
     (output,) = outputs(tmp_path)
     rows = table(output, "kernel_details")
     assert [row["Step Id"] for row in rows if row["Name"] == "aclnnExp"] == ["2"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("[" * 5000, "nested too deeply"),
+        (" " * (2 << 20), "larger than"),
+        (None, "not a regular file"),
+        ({"prof_dir": "a\0b"}, "prof_dir must be a path"),
+        ({"prof_dir": "\ud800"}, "nothing is recorded"),
+        ({"experimental_config": {"gc_detect_threshold": 10**400}}, "is ignored"),
+        ({"analyse": True, "metadata": {"note": "\ud800"}}, "could not be saved"),
+    ],
+    ids=["deep", "huge", "pipe", "nul", "surrogate", "overflow", "metadata"],
+)
+def test_no_config_ends_the_job(content, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(dynamic_profile, "_job", dynamic_profile._Job())
+    monkeypatch.chdir(tmp_path)
+    file = tmp_path / "profiler_config.json"
+    if content is None:
+        os.mkfifo(file)
+    else:
+        is_text = isinstance(content, str)
+        file.write_text(content if is_text else json.dumps({"start_step": -1} | content))
+    dynamic_profile.init(tmp_path)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "dynamic_profile")
+        for _ in range(4):
+            dynamic_profile.step()
+    assert cause in capsys.readouterr().err
+    assert not torch.autograd._profiler_enabled()

@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import json
+import os
 from collections.abc import Collection
 from typing import Any
 
@@ -63,6 +64,8 @@ class Request:
     def __init__(self, content: bytes) -> None:
         try:
             parsed = json.loads(content)  # from bytes, it knows byte-order marks and UTF-16
+        except RecursionError:
+            raise ValueError("Its JSON is nested too deeply.") from None
         except ValueError as error:
             raise ValueError(f"It is not JSON: {error}.") from None
         given = TEMPLATE | _settings(parsed, TEMPLATE, "The file")
@@ -73,9 +76,9 @@ class Request:
         self._on = {name: _switch(name, given[name]) for name in switches}
         self._ranks = [_whole_number("rank_list", rank, 0) for rank in _listed(given["rank_list"])]
         self._activities = _some_of(ProfilerActivity, "activities", given["activities"])
-        if not isinstance(given["prof_dir"], str):
+        if not isinstance(given["prof_dir"], str) or "\0" in given["prof_dir"]:
             raise ValueError(f"prof_dir must be a path, not {given['prof_dir']!r}.")
-        self._folder = given["prof_dir"].strip() or "."
+        self._folder = os.path.expanduser(given["prof_dir"].strip() or ".")
         known = inspect.signature(_ExperimentalConfig).parameters
         extras = _settings(given["experimental_config"] or {}, known, "experimental_config")
         extras.setdefault("aic_metrics", "AiCoreNone")

@@ -5,13 +5,18 @@ A mistake in that file warns and records nothing: it must not end the job.
 
 import atexit
 import json
+import multiprocessing.util
 import os
+import stat
+import sys
 import warnings
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 
 from torch_npu.profiler import _results
@@ -21,17 +26,34 @@ from torch_npu.profiler.scheduler import ProfilerAction
 
 __all__ = ["init", "set_state", "start", "step"]
 
+_LARGEST_FILE = 1 << 20
+
 
 def _warn(text: str) -> None:
-    warnings.warn(f"dynamic_profile: {text}", stacklevel=2)
-
-
-def _read(file: Path) -> Request | None:
+    message = f"dynamic_profile: {text[:1000]}"
     try:
-        return Request(file.read_bytes())
-    except (OSError, ValueError) as error:
-        _warn(f"{file} is ignored. {error}")
-        return None
+        warnings.warn(message, stacklevel=2)
+    except UserWarning:  # warnings are errors
+        print(message, file=sys.stderr)
+
+
+@contextmanager
+def _warning_on_error(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.AcceleratorError:
+        raise  # the job's own kernel failed, and the profiler only waited for it
+    except Exception as error:
+        _warn(f"{consequence}. {error}")
+
+
+def _content(file: Path) -> bytes:
+    status = file.stat()
+    if not stat.S_ISREG(status.st_mode):  # reading a pipe would stop the job
+        raise ValueError("It is not a regular file.")
+    if status.st_size > _LARGEST_FILE:
+        raise ValueError("It is larger than 1 MiB.")
+    return file.read_bytes()
 
 
 class _Job:
@@ -59,44 +81,40 @@ class _Job:
     def begin(self, request: Request) -> None:
         if not request.is_for_this_rank():
             return
-        try:
+        with _warning_on_error("nothing is recorded"):
             profiler = request.profiler(self.steps)
             profiler.start()
-        except (OSError, RuntimeError) as error:
-            _warn(f"nothing is recorded. {error}")
-            return
-        self.profiler = profiler
-        atexit.register(self.finish)
+            self.profiler = profiler
+            atexit.register(self.finish)
+            if multiprocessing.parent_process():  # a forked worker runs no exit handlers
+                multiprocessing.util.Finalize(None, self.finish, exitpriority=0)
 
     def finish(self) -> None:
         """Saves what there is, if the job ends in the middle of a recording."""
+        self._stop()
+        _results.wait_for_background()
+
+    def _stop(self) -> None:
         profiler, self.profiler = self.profiler, None
+        atexit.unregister(self.finish)
         if profiler is not None:
-            profiler.stop()
-            _results.wait_for_background()
+            with _warning_on_error("the recording could not be saved"):
+                profiler.stop()
 
     def _advance(self, profiler: profile) -> None:
-        try:
+        with _warning_on_error("the recording could not be saved"):
             profiler.step()
-        except OSError as error:
-            _warn(f"the recording could not be saved. {error}")
         if profiler.current_action == ProfilerAction.NONE:
-            self.profiler = None
-            atexit.unregister(self.finish)
-            profiler.stop()
+            self._stop()
 
     def _look_at_file(self) -> None:
         assert self.file is not None
-        try:
-            state = self.file.stat().st_mtime_ns, self.file.read_bytes()
-        except FileNotFoundError:  # editors remove or empty a file while they save it
-            return
-        except OSError as error:
-            _warn(f"{self.file} is ignored. {error}")
-            return
-        if state != self._seen and state[1]:
-            self._seen = state
-            self._waiting = _read(self.file)
+        # Editors remove or empty a file while they save it.
+        with _warning_on_error(f"{self.file} is ignored"), suppress(FileNotFoundError):
+            state = self.file.stat().st_mtime_ns, _content(self.file)
+            if state != self._seen and state[1]:
+                self._seen, self._waiting = state, None
+                self._waiting = Request(state[1])
 
 
 _job = _Job()
@@ -127,8 +145,10 @@ def start(config_path: str | os.PathLike[str] | None = None) -> None:
         raise RuntimeError("Call dynamic_profile.init() before start().")
     if _job.profiler is not None:
         _warn("start() is ignored, since a recording is under way.")
-    elif request := _read(Path(config_path or _job.file)):
-        _job.begin(request)
+        return
+    file = Path(config_path or _job.file)
+    with _warning_on_error(f"{file} is ignored"):
+        _job.begin(Request(_content(file)))
 
 
 def set_state(state_step: dict[str, Any]) -> None:
