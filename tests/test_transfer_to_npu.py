@@ -59,6 +59,28 @@ CUDA_SCRIPT = """
         return x + torch.zeros_like(x)
 
     assert scripted(implicit).is_npu
+
+    # Torch and tensor subclasses recognize these functions by identity.
+    for move in (lambda layer: layer.to("cuda"), torch.nn.Module.cuda):
+        assert move(torch.nn.LazyLinear(3))(implicit).shape == (3,)
+
+    class Recognizing(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            return func is torch.zeros_like or func is torch.Tensor.new_ones
+
+    with Recognizing():
+        assert torch.zeros_like(host, device="cuda") is host.new_ones(1) is True
+
+    torch.cuda.memory._record_memory_history(max_entries=10)
+    kept = torch.ones(9, device="cuda")
+    torch.cuda.memory._dump_snapshot("snapshot.pickle")
+    for snapshot in (torch.cuda.memory._snapshot(), pickle.load(open("snapshot.pickle", "rb"))):
+        assert kept.data_ptr() in [entry["addr"] for entry in snapshot["device_traces"][0]]
+    torch.cuda.memory._record_memory_history(True, trace_alloc_max_entries=2, clear_history=True)
+    kept = [torch.ones(9, device="cuda") for _ in range(3)]
+    assert len(torch.cuda.memory._snapshot()["device_traces"][0]) == 2
+    torch.cuda._lazy_call(kept.clear)
+    assert not kept and torch.cuda.streams.Stream is torch.npu.Stream
 """
 
 

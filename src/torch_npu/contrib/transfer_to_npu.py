@@ -31,6 +31,13 @@ _FUNCTIONS = """
 _TENSOR_METHODS = """
     to type new new_empty new_empty_strided new_full new_ones new_tensor new_zeros
 """.split()  # noqa: SIM905
+# Torch's manual tells users to call these, despite their names.
+_UNDERSCORED_MEMORY_FUNCTIONS = (
+    "_dump_snapshot",
+    "_record_memory_history",
+    "_set_allocator_settings",
+    "_snapshot",
+)
 
 
 def _to_npu(value: Any) -> Any:
@@ -62,7 +69,9 @@ def _redirected(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _redirect(owner: object, *names: str) -> None:
     for name in names:
-        setattr(owner, name, _redirected(getattr(owner, name)))
+        function = getattr(owner, name)
+        if not _C.rewrite_arguments(function, _rewrite):
+            setattr(owner, name, _redirected(function))
 
 
 def _redirect_devices() -> None:
@@ -97,9 +106,18 @@ def _redirect_cuda_module() -> None:
         value = getattr(npu, name)
         if callable(value) and value not in (Any, Callable):
             setattr(torch.cuda, name, value)
-            for module in (torch.cuda.graphs, torch.cuda.memory, torch.cuda.random):
+            for module in (
+                torch.cuda.graphs,
+                torch.cuda.memory,
+                torch.cuda.random,
+                torch.cuda.streams,
+            ):
                 if name in vars(module):
                     setattr(module, name, value)
+    for name in _UNDERSCORED_MEMORY_FUNCTIONS:
+        setattr(torch.cuda.memory, name, getattr(npu.memory, name))
+    # Megatron sets the generator's state through _lazy_call, and CUDA's would never run it.
+    vars(torch.cuda).update(_lazy_call=npu._lazy_call, _is_in_bad_fork=npu._is_in_bad_fork)
     for module in (torch.cuda, torch.cuda.graphs):
         vars(module).update(CUDAGraph=npu.NPUGraph)
     torch.cuda.default_generators = npu.default_generators

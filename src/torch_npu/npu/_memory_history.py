@@ -15,8 +15,31 @@ _CONTEXTS = (None, "state", "alloc", "all")
 _ENTRIES_FOR_OOM = 100_000
 
 
-def _record_memory_history(
-    enabled: str | bool | None = "all",
+def _record_memory_history(enabled: str | bool | None = "all", *args: Any, **kwargs: Any) -> None:
+    """As torch.cuda's, in both its forms, and like it for all devices whichever is named."""
+    is_old_form = isinstance(enabled, bool) and (
+        any(not isinstance(value, str | None) for value in args[:1])
+        or any(name.startswith(("record_context", "trace_alloc")) for name in kwargs)
+    )
+    (_record_in_old_form if is_old_form else _record)(enabled, *args, **kwargs)
+
+
+def _record_in_old_form(
+    enabled: str | bool | None,
+    record_context: bool = True,
+    trace_alloc_max_entries: int = 1,
+    trace_alloc_record_context: bool = False,
+    device: DeviceLike = None,
+    record_context_cpp: bool = False,
+    clear_history: bool = False,
+) -> None:
+    context = "all" if trace_alloc_record_context else "state" if record_context else None
+    stacks = "all" if record_context_cpp else "python"
+    _record(enabled, context, stacks, trace_alloc_max_entries, device, clear_history)
+
+
+def _record(
+    enabled: str | bool | None,
     context: str | None = "all",
     stacks: str = "all",
     max_entries: int = sys.maxsize,
@@ -24,7 +47,6 @@ def _record_memory_history(
     clear_history: bool = False,
     skip_actions: Sequence[str] | None = None,
 ) -> None:
-    """As torch.cuda's, and like it for all devices whichever is named."""
     if isinstance(enabled, bool):
         enabled = "all" if enabled else None
     for name, value, choices in (
