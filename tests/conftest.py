@@ -23,6 +23,28 @@ _SETTINGS = (
 # Collecting torch's objects would take a quarter of a short script's time.
 _IMPORTS = "import gc; gc.disable(); import pytest, torch; gc.freeze(); gc.enable()\n"
 
+# A test has started this run of pytest, and sees only its status.
+_IS_INNER_RUN = "PYTEST_CURRENT_TEST" in os.environ
+
+
+def _without_hidden_skip(report):
+    if _IS_INNER_RUN and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = (
+            f"The outer test would hide this skip, so it must decide: {report.longrepr}"
+        )
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _without_hidden_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _without_hidden_skip((yield))
+
 
 def pytest_collection_modifyitems(items):
     if not torch_npu.npu.is_emulated():

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -48,13 +49,31 @@ def test_compiled_models():
     launch(2, "compiled")
 
 
-def test_operators_that_communicate():
-    # The only chip that has them all for two ranks.
-    launch(2, "fused_matmul", "tests/ranks/fused_experts.py", NPU_EMU_CHIP="Ascend950DT")
+@pytest.mark.parametrize(
+    ("chip", "selection"),
+    [("Ascend950DT", "not chips(on_950=False)"), ("Ascend910B3", "chips(on_950=False)")],
+    ids=["950", "the rest on A2"],
+)
+@pytest.mark.emulator
+def test_operators_that_communicate(chip, selection):
+    launch(2, "fused_matmul", "tests/ranks/fused_experts.py", "-m", selection, NPU_EMU_CHIP=chip)
 
 
-def test_training_frameworks():
-    launch(2, "frameworks")
+@pytest.mark.skipif(torch.npu.is_emulated(), reason="needs a card")
+def test_operators_that_communicate_on_this_card():
+    name = torch.npu.get_device_name()
+    family = "950" if "950" in name else "A3" if "910_93" in name else "A2"
+    launch(2, "fused_matmul", "tests/ranks/fused_experts.py", "-m", f"not chips(on_{family}=False)")
+
+
+def test_accelerate():
+    launch(2, "frameworks", "-kaccelerate")
+
+
+@pytest.mark.skipif(not find_spec("deepspeed"), reason="needs DeepSpeed")
+@pytest.mark.skipif("ASCEND_HOME_PATH" not in os.environ, reason="DeepSpeed needs set_env.sh")
+def test_deepspeed():
+    launch(2, "frameworks", "-kdeepspeed")
 
 
 @pytest.mark.emulator

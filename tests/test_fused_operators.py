@@ -130,7 +130,5 @@ def test_the_names_of_the_vendors_wheel_are_accepted():
 def test_other_chips(family, chip, run_python):
     if not any(family in case.options.chips for case in CASES + REFUSALS):
         pytest.skip("no case needs this chip")
-    run_python(
-        f"raise SystemExit(pytest.main(['-q', '-pno:cacheprovider', {__file__!r}]))",
-        NPU_EMU_CHIP=chip,
-    )
+    options = ["-q", "-pno:cacheprovider", "-knot test_other_chips", __file__]
+    run_python(f"raise SystemExit(pytest.main({options!r}))", NPU_EMU_CHIP=chip)

@@ -15,11 +15,11 @@ DTYPES = ["float32", "float16", "bfloat16", "float64", "complex64", "int64", "bo
 
 def cases(check, applies=lambda op: True):
     def marks(row):
-        if row is None:
+        if row is None or "compare" in row:
             return []
         if row.getboolean("falls back", False):
             return [pytest.mark.falls_back]
-        return [pytest.mark.xfail(reason=row["reason"], strict=row.getboolean("always", True))]
+        return [pytest.mark.xfail(reason=row["reason"], strict=True)]
 
     return [
         pytest.param(op, check, id=f"{check}-{name}", marks=marks(known(name, check)))
@@ -47,13 +47,28 @@ def assert_same(op, sample, got, want, dtype):
     assert_matches(got, want, TOLERANCE.get(dtype, 1e-3))
 
 
-def compare(op, dtype, count, arrange=lambda values: values):
+def in_float32(op, sample, dtype):
+    """The CPU's result for the same numbers, rounded only at the end."""
+
+    def cast(values, old, new):
+        return tree_map_only(torch.Tensor, lambda t: t.to(new) if t.dtype == old else t, values)
+
+    wide = cast(arguments(sample), dtype, torch.float32)
+    return cast(with_gradients(on_device(op, op, "cpu"), *wide), torch.float32, dtype)
+
+
+def compare(op, dtype, count, arrange=lambda values: values, way=None):
     grad = op.supports_autograd and dtype in (torch.float32, torch.float64)
     # The gradient of eigenvectors is defined only for some losses.
     grad = grad and dtype in op.supported_backward_dtypes("cpu") and op.name != "linalg.eig"
     for sample in samples(op, dtype, count, grad):
-        want = with_gradients(on_device(op, op, "cpu"), *arguments(sample))
+        if way == "in float32":
+            want = in_float32(op, sample, dtype)
+        else:
+            want = with_gradients(on_device(op, op, "cpu"), *arguments(sample))
         got = with_gradients(on_device(op, op, "npu"), *arrange(on_npu(arguments(sample))))
+        if way == "first result":
+            got, want = got[0], want[0]
         assert_same(op, sample, got, want, dtype)
 
 
@@ -62,7 +77,8 @@ def compare(op, dtype, count, arrange=lambda values: values):
     [case for d in DTYPES for case in cases(d, lambda op, d=d: getattr(torch, d) in op.dtypes)],
 )
 def test_values_and_gradients_are_the_cpus(op, check):
-    compare(op, getattr(torch, check), 12 if check == "float32" else 3)
+    way = (known(op.full_name, check) or {}).get("compare")
+    compare(op, getattr(torch, check), 12 if check == "float32" else 3, way=way)
 
 
 @pytest.mark.parametrize(("op", "check"), cases("strided", lambda op: op.name != "view_as_complex"))

@@ -22,7 +22,8 @@ WORLD = backend_of(dist.group.WORLD).get_hccl_comm_name(RANK)
 
 
 def on(*chips):
-    return pytest.mark.skipif(CHIP not in chips, reason=f"two ranks have this only on {chips}")
+    """Two ranks have this only on these chips. test_distributed.py selects by the mark."""
+    return pytest.mark.chips(**{f"on_{chip}": chip in chips for chip in ("A2", "A3", "950")})
 
 
 def each_rank(draw, *arguments, **named):

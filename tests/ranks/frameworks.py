@@ -1,4 +1,4 @@
-"""transformers' Llama follows the CPU's losses under accelerate, and DeepSpeed if that is installed."""
+"""transformers' Llama follows the CPU's losses under accelerate and DeepSpeed."""
 
 import os
 
@@ -47,9 +47,8 @@ def test_accelerate():
 
 @pytest.mark.parametrize("stage", [2, 3])
 def test_deepspeed(stage):
-    if "ASCEND_HOME_PATH" not in os.environ:
-        pytest.skip("DeepSpeed needs set_env.sh")
-    deepspeed = pytest.importorskip("deepspeed")
+    import deepspeed
+
     model, optimizer = llama()
     buckets = {"reduce_bucket_size": 50_000, "allgather_bucket_size": 50_000}
     config = {
