@@ -132,6 +132,12 @@ def test_the_commands_ending_is_passed_on(tmp_path):
     run_protected(tmp_path, "import os; os.abort()", status=-signal.SIGABRT)
 
 
+def test_a_walk_does_not_enter_the_upper_layer(tmp_path):
+    script = "import os, sys; assert len(list(os.walk(os.path.dirname(sys.argv[1])))) == 1"
+    with overlay.discarding_changes() as prefix:
+        run(tmp_path, script, prefix[1], prefix=prefix, check=True, timeout=60)
+
+
 def test_a_shared_folder_is_real(tmp_path):
     with overlay.discarding_changes(shared=[tmp_path]) as prefix:
         script = "import os; os.listdir('..'); os.listdir(); open('result', 'w').write('kept')"

@@ -140,6 +140,8 @@ View::Chain View::resolve(pid_t thread, const std::string& path, bool follow) co
     }
     Node node = child(chain.back(), name);
     if (node.path == upper_) {  // the program has learnt such a path from the kernel
+      // A walk through the temporary directory must not come to the root again.
+      if (names.empty() && links == 0) throw CallError{ENOENT};
       chain.resize(1);
       continue;
     }
