@@ -180,10 +180,10 @@ void bind_pools(py::module_& module) {
 }
 
 void bind_sharing(py::module_& module) {
-  module.def("lend", wrapped_with_gil([](const c10::Storage& storage) {
+  module.def("lend", wrapped_with_gil([](const c10::Storage& storage, bool single_use) {
                const Loan loan = [&] {
                  const py::gil_scoped_release unlocked;
-                 return lend(storage.data_ptr());
+                 return lend(storage.data_ptr(), single_use);
                }();
                return py::make_tuple(py::bytes(loan.handle), loan.offset, py::bytes(loan.ledger),
                                      loan.number);

@@ -1,6 +1,9 @@
 // torch_npu._C: what the Python API needs and torch.accelerator does not offer.
+#include <torch/csrc/Device.h>
 #include <torch/csrc/utils/device_lazy_init.h>
 #include <unistd.h>
+
+#include <bit>
 
 #include "csrc/cann/installation.h"
 #include "csrc/ops/custom/synonyms.h"
@@ -151,6 +154,72 @@ void rewrite_constructor(const py::type& type, const py::function& rewrite) {
   };
 }
 
+py::object& argument_rewriter = *new py::object;
+
+bool may_name_cuda(py::handle value) {
+  if (THPDevice_Check(value.ptr()))
+    return reinterpret_cast<THPDevice*>(value.ptr())->device.is_cuda();
+  return PyUnicode_Check(value.ptr()) && value.contains("cuda");
+}
+
+PyObject* call_rewritten(PyCFunction function, PyObject* self, PyObject* args, PyObject* kwargs) {
+  HANDLE_TH_ERRORS
+  const auto original = std::bit_cast<PyCFunctionWithKeywords>(function);
+  bool is_needed = false;
+  for (const py::handle value : py::handle(args)) is_needed |= may_name_cuda(value);
+  PyObject* value = nullptr;
+  for (Py_ssize_t at = 0; kwargs != nullptr && PyDict_Next(kwargs, &at, nullptr, &value) != 0;)
+    is_needed |= may_name_cuda(value);
+  if (!is_needed) return original(self, args, kwargs);
+  const py::tuple rewritten =
+      argument_rewriter(py::handle(args), kwargs != nullptr ? py::handle(kwargs) : py::dict());
+  return original(self, rewritten[0].ptr(), rewritten[1].ptr());
+  END_HANDLE_TH_ERRORS
+}
+
+PyObject* vectorcall_rewritten(PyObject* function, PyObject* const* values, size_t flags,
+                               PyObject* names) {
+  HANDLE_TH_ERRORS
+  const py::tuple args(PyVectorcall_NARGS(flags));
+  for (size_t index = 0; index < args.size(); ++index) args[index] = py::handle(*values++);
+  const py::dict kwargs;
+  if (names != nullptr) {
+    for (const py::handle name : py::handle(names)) kwargs[name] = py::handle(*values++);
+  }
+  return call_rewritten(PyCFunction_GetFunction(function), PyCFunction_GetSelf(function),
+                        args.ptr(), names != nullptr ? kwargs.ptr() : nullptr);
+  END_HANDLE_TH_ERRORS
+}
+
+// The same for a built-in function or method, when an argument may name CUDA. Torch and tensor
+// subclasses recognize these by identity, which a wrapper would change. All share one `rewrite`.
+// Returns false for any other callable.
+bool rewrite_arguments(py::handle function, const py::function& rewrite) {
+  constexpr int kConvention = METH_VARARGS | METH_KEYWORDS;
+  argument_rewriter = rewrite;
+  if (PyCFunction_CheckExact(function.ptr())) {
+    // Its C function has to stay, since its hash is computed from that.
+    auto* built_in = reinterpret_cast<PyCFunctionObject*>(function.ptr());
+    if ((built_in->m_ml->ml_flags & ~METH_STATIC) != kConvention) return false;
+    built_in->vectorcall = vectorcall_rewritten;
+    return true;
+  }
+  if (!Py_IS_TYPE(function.ptr(), &PyMethodDescr_Type)) return false;
+  PyMethodDef& method = *reinterpret_cast<PyMethodDescrObject*>(function.ptr())->d_method;
+  if (method.ml_flags != kConvention) return false;
+  // Bound methods call the C function directly. It has no closure, so each gets its own.
+  static auto& originals = *new std::vector<PyCFunction>;
+  static constexpr auto kReplacements = []<size_t... index>(std::index_sequence<index...>) {
+    return std::array<PyCFunctionWithKeywords, sizeof...(index)>{
+        [](PyObject* self, PyObject* args, PyObject* kwargs) {
+          return call_rewritten(originals[index], self, args, kwargs);
+        }...};
+  }(std::make_index_sequence<32>());
+  const auto replacement = std::bit_cast<PyCFunction>(kReplacements.at(originals.size()));
+  originals.push_back(std::exchange(method.ml_meth, replacement));
+  return true;
+}
+
 }  // namespace
 }  // namespace npu
 
@@ -166,4 +235,5 @@ PYBIND11_MODULE(_C, module) {
   npu::bind_observer(module);
   npu::bind_tools(module);
   module.def("rewrite_constructor", npu::rewrite_constructor);
+  module.def("rewrite_arguments", npu::rewrite_arguments);
 }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "csrc/runtime/errors.h"
+#include "csrc/runtime/fault_files.h"
 #include "csrc/runtime/watchers.h"
 
 namespace npu {
@@ -35,6 +36,8 @@ thread_local std::string launch_site;
 
 void note_fault_site(const aclrtExceptionInfo* info) {
   if (!is_watched(kFaultSites)) return;
+  log_fault(cann::aclrtGetDeviceIdFromExceptionInfo(info),
+            cann::aclrtGetStreamIdFromExceptionInfo(info));
   const std::lock_guard lock(ledger.mutex);
   if (ledger.fault) return;
   ledger.fault = {{cann::aclrtGetDeviceIdFromExceptionInfo(info),
@@ -66,6 +69,7 @@ void note_launch(Stream stream, const char* name) {
     if (launches.size() == kRemembered) launches.pop_front();
     launches.push_back(std::move(*launch));
   });
+  await_logged_launch(stream, name, launch_site);
 }
 
 std::string take_fault_site() {

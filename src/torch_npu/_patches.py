@@ -1,14 +1,74 @@
-"""The few things for which torch has no hook. They are replaced when the device is first used."""
+"""The few things for which torch has no hook. Most are replaced when the device is first used."""
 
+import os
+from collections.abc import Callable
 from functools import wraps
 from multiprocessing.reduction import ForkingPickler
-from typing import Any
+from types import FunctionType
+from typing import Any, NoReturn
 
 import torch
+import torch.multiprocessing.reductions
 from torch.utils.dlpack import DLDeviceType
 
 from torch_npu._formats import Format, get_npu_format
 from torch_npu.distributed import ProcessGroupHCCL
+
+_torchs = torch.multiprocessing.reductions.reduce_tensor
+# A copy that `apply_at_import` does not change.
+torch_reduce_tensor = FunctionType(
+    _torchs.__code__, _torchs.__globals__, None, None, _torchs.__closure__
+)
+
+
+def apply_at_import() -> None:
+    """Frameworks import torch's reduce_tensor by name, so the function itself has to change."""
+
+    def reduce_tensor(tensor: Any) -> Any:  # it runs with the globals of torch's module
+        from torch_npu.multiprocessing import reductions
+
+        return reductions.reduce_tensor(tensor)
+
+    if _torchs.__closure__ is None:
+        _torchs.__code__ = reduce_tensor.__code__
+    else:  # another library has wrapped it
+        torch.multiprocessing.reductions.reduce_tensor = reduce_tensor
+
+
+def apply_for_save_async(
+    wait_if_writing: Callable[[Any], None], succeeded: Callable[[], bool]
+) -> None:
+    """From the first save_async on, a file is not reopened or abandoned while it is written."""
+
+    def after_save(opener: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(opener)
+        def open_file(name_or_buffer: Any, *args: Any, **kwargs: Any) -> Any:
+            if isinstance(name_or_buffer, str | os.PathLike):
+                wait_if_writing(name_or_buffer)
+            return opener(name_or_buffer, *args, **kwargs)
+
+        return open_file
+
+    for name in ("_open_file_like", "_open_zipfile_writer"):
+        setattr(torch.serialization, name, after_save(getattr(torch.serialization, name)))
+
+    # These run no exit handlers. multiprocessing ends a forked worker with the first.
+    exit_now = os._exit
+
+    @wraps(exit_now)
+    def _exit(status: int) -> NoReturn:
+        exit_now(status or int(not succeeded()))
+
+    def if_saved(execute: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(execute)
+        def replace_process(*args: Any, **kwargs: Any) -> Any:
+            if not succeeded():
+                raise OSError("The process was not replaced, since a save_async has failed.")
+            return execute(*args, **kwargs)
+
+        return replace_process
+
+    vars(os).update(_exit=_exit, execv=if_saved(os.execv), execve=if_saved(os.execve))
 
 
 def apply() -> None:
@@ -22,8 +82,7 @@ def _teach_multiprocessing() -> None:
     from torch_npu.multiprocessing import reductions
 
     for kind in (torch.Tensor, torch.nn.Parameter):
-        ForkingPickler.register(kind, reductions.reduce_tensor)
-    torch.multiprocessing.reductions.reduce_tensor = reductions.reduce_tensor
+        ForkingPickler.register(kind, reductions._reduce_for_one_receiver)
 
 
 def _teach_process_groups() -> None:
