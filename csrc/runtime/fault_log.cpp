@@ -139,7 +139,8 @@ bool FaultLog::try_collect_noticed() {
     (is_noticed ? all_placed : all_idle) = false;
   });
   // The rest were reported together with those, or were not in work of ours.
-  if (all_placed && all_idle) unplaced_ -= std::max(unplaced - static_cast<int>(placed_ - placed), 0);
+  if (all_placed && all_idle)
+    unplaced_ -= std::max(unplaced - static_cast<int>(placed_ - placed), 0);
   return all_placed && unplaced_ == 0;
 }
 
