@@ -12,33 +12,95 @@ using List = TensorList;
 double number(double value) { return value; }
 double number(In value) { return value.item<double>(); }
 
-// GradScaler's part of a step. CANN's optimizers cannot skip one by themselves, so the host looks.
-bool unscale_unless_overflowed(List grads, MaybeIn scale, MaybeIn found_inf) {
-  if (is_given(found_inf) && found_inf->item<float>() != 0) return false;
-  if (is_given(scale)) at::_foreach_div_(grads, scale->reshape({}));
-  return true;
+// CANN's optimizers cannot skip a step by themselves, so the host looks.
+bool has_found_inf(MaybeIn found_inf) {
+  return is_given(found_inf) && found_inf->item<float>() != 0;
 }
 
+// The tensor itself, unless it has only 16 bits.
+Tensor widened(In tensor) { return tensor.to(accumulation_type(tensor)); }
+
+// Also gives the quotient before it is rounded. Neither a scale nor an unscaled gradient need fit
+// in float16.
+Tensor unscale(Out grad, In scale) {
+  Tensor quotient = widened(grad).div_(scale.reshape({}));
+  grad.copy_(quotient);
+  return quotient;
+}
+
+// Before anything is written, so that a bad call leaves the optimizer as it was.
+void check_lists(List params, std::initializer_list<List> lists) {
+  for (const List list : lists) {
+    TORCH_CHECK(list.size() == params.size(),
+                "the lists of a fused optimizer must have equal lengths");
+    for (size_t i = 0; i < list.size(); ++i) {
+      TORCH_CHECK(params[i].is_floating_point(),
+                  "a fused optimizer needs floating-point parameters, but got ",
+                  params[i].scalar_type());
+      TORCH_CHECK(list[i].sizes() == params[i].sizes() && list[i].device() == params[i].device(),
+                  "a fused optimizer's gradients and states need the shape and device of their "
+                  "parameter, but got ",
+                  list[i].sizes(), " on ", list[i].device(), " for ", params[i].sizes(), " on ",
+                  params[i].device());
+    }
+  }
+}
+
+// One step of AdamW for one parameter. `peak` is defined only for AMSGrad.
+struct AdamStep {
+  // False if CANN refuses. Nothing has been written then.
+  bool try_native(Out param, In grad, Out mean, Out square, Out peak, In steps_taken) const {
+    return try_launch(aclnn::ApplyAdamWV2, param, mean, square, peak, grad, steps_taken,
+                      static_cast<float>(rate), static_cast<float>(beta1),
+                      static_cast<float>(beta2), static_cast<float>(decay), static_cast<float>(eps),
+                      peak.defined(), maximize);
+  }
+
+  void compose(Out param, In grad, Out mean, Out square, Out peak, In steps_taken) const {
+    const ScalarType dtype = accumulation_type(param);
+    const Tensor step = steps_taken.reshape({}).to(dtype) + 1;
+    const auto bias_correction = [&](double beta) { return -(step * std::log(beta)).expm1(); };
+    const Tensor slope = (maximize ? -grad : grad).to(dtype);
+    const Tensor first = mean.to(dtype).lerp_(slope, 1 - beta1);
+    Tensor second = square.to(dtype).mul_(beta2).addcmul_(slope, slope, 1 - beta2);
+    mean.copy_(first);
+    square.copy_(second);
+    if (peak.defined()) {
+      second = at::maximum(peak, second);
+      peak.copy_(second);
+    }
+    const Tensor spread = (second.sqrt() / bias_correction(beta2).sqrt()).add_(eps);
+    param.copy_(param.to(dtype)
+                    .mul_(1 - rate * decay)
+                    .addcdiv_(first / bias_correction(beta1), spread, -rate));
+  }
+
+  double rate, beta1, beta2, decay, eps;
+  bool maximize;
+};
+
+// No Refusal may leave this function: the fallback would start again on what is partly updated.
 template <bool kDecoupled, class Rate>
 void adam(List params, List grads, List means, List squares, List peaks, List steps, Rate rate,
           double beta1, double beta2, double decay, double eps, bool amsgrad, bool maximize,
           MaybeIn scale, MaybeIn found_inf) {
-  for (const List list : {grads, means, squares, steps, amsgrad ? peaks : params}) {
-    TORCH_CHECK(list.size() == params.size(),
-                "the lists of a fused optimizer must have equal lengths");
-  }
-  if (params.empty() || !unscale_unless_overflowed(grads, scale, found_inf)) return;
-  // Adam's decay is part of the gradient, which CANN negates as a whole to maximize.
-  const auto decayed = !kDecoupled && decay != 0
-                           ? at::_foreach_add(grads, params, maximize ? -decay : decay)
-                           : grads.vec();
+  check_lists(params, {grads, means, squares, amsgrad ? peaks : params});
+  TORCH_CHECK(steps.size() == params.size(),
+              "the lists of a fused optimizer must have equal lengths");
+  if (params.empty() || has_found_inf(found_inf)) return;
+  const AdamStep step{number(rate), beta1, beta2, kDecoupled ? decay : 0, eps, maximize};
   const auto steps_taken = at::_foreach_add(steps, -1);
-  const auto learning_rate = static_cast<float>(number(rate));
   for (size_t i = 0; i < params.size(); ++i) {
-    launch(aclnn::ApplyAdamWV2, params[i], means[i], squares[i], amsgrad ? peaks[i] : Tensor(),
-           decayed[i], steps_taken[i], learning_rate, static_cast<float>(beta1),
-           static_cast<float>(beta2), static_cast<float>(kDecoupled ? decay : 0),
-           static_cast<float>(eps), amsgrad, maximize);
+    Tensor grad = is_given(scale) ? unscale(grads[i], *scale) : grads[i];
+    // Adam's decay is part of the gradient, which is negated as a whole to maximize.
+    if (!kDecoupled && decay != 0) grad = grad.add(params[i], maximize ? -decay : decay);
+    const Tensor peak = amsgrad ? peaks[i] : Tensor();
+    // CANN takes the gradient in the parameter's dtype. Only float16 would lose range by that.
+    if (params[i].scalar_type() == at::kBFloat16) grad = grad.to(at::kBFloat16);
+    if (grad.dtype() != params[i].dtype() ||
+        !step.try_native(params[i], grad, means[i], squares[i], peak, steps_taken[i])) {
+      step.compose(params[i], grad, means[i], squares[i], peak, steps_taken[i]);
+    }
   }
 }
 
@@ -46,11 +108,15 @@ template <class Rate>
 void sgd(List params, List grads, List velocities, double decay, double momentum, Rate rate,
          double dampening, bool nesterov, bool maximize, bool first_step, MaybeIn scale,
          MaybeIn found_inf) {
+  check_lists(params, {grads, velocities.empty() ? params : velocities});
   if (params.empty()) return;
-  if (!unscale_unless_overflowed(grads, scale, found_inf)) {
+  if (has_found_inf(found_inf)) {
     // The optimizer has made them uninitialized, and will not call the next step its first.
     if (first_step && !velocities.empty()) at::_foreach_zero_(velocities);
     return;
+  }
+  if (is_given(scale)) {
+    for (In grad : grads) unscale(grad, *scale);
   }
   auto directions = maximize ? at::_foreach_neg(grads) : grads.vec();
   if (decay != 0) directions = at::_foreach_add(directions, params, decay);
@@ -84,7 +150,7 @@ void check_and_unscale(List grads, Tensor& found_inf, In inverse_scale) {
     } catch (const Refusal&) {
       for (In grad : some) {
         found_inf.masked_fill_(grad.isfinite().all().logical_not(), 1);
-        grad.mul_(inverse_scale.view(IntArrayRef()));
+        grad.copy_(widened(grad).mul_(inverse_scale.view(IntArrayRef())));
       }
     }
   }
