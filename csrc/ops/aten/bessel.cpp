@@ -24,11 +24,18 @@ Tensor laplace_integral(In w, double order) {
   return at::cat(parts).view(w.sizes());
 }
 
+// For order 0 the integral's nodes do not reach far enough for a tiny x. Below this one, the first
+// term of the series is exact.
+constexpr double kTiny = 1e-9;
+
+// K0(x) for such an x.
+Tensor logarithmic_pole(In x) { return (std::numbers::ln2 - std::numbers::egamma) - x.log(); }
+
 // K(x) exp(x)
 Tensor scaled_k(In x, double order) {
-  return ((pi / 2 / x).sqrt_() * laplace_integral(0.5 / x, order))
-      .masked_fill_(x == 0, INFINITY)
-      .masked_fill_(x < 0, NAN);
+  Tensor value = (pi / 2 / x).sqrt_() * laplace_integral(0.5 / x, order);
+  if (order == 0) value = at::where(x < kTiny, logarithmic_pole(x) * (x + 1), value);
+  return value.masked_fill_(x == 0, INFINITY).masked_fill_(x < 0, NAN);
 }
 
 // J(x) + i Y(x)
@@ -70,7 +77,9 @@ Tensor bessel_j(In x) {
 
 template <int kOrder>
 Tensor bessel_y(In x) {
-  return at::imag(hankel(x, kOrder)).masked_fill(x == 0, -INFINITY);
+  const Tensor value = at::imag(hankel(x, kOrder));
+  if (kOrder == 0) return at::where(x < kTiny, logarithmic_pole(x) * (-2 / pi), value);
+  return value.masked_fill(x == 0, -INFINITY);
 }
 
 Tensor spherical_j0(In x) {

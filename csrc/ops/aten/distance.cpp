@@ -42,7 +42,8 @@ Tensor distances_backward(In grad, In x1, In x2, double order, In found) {
   const Tensor apart = differences(first, second);
   const Tensor shares = apart.abs() / found.unsqueeze(-1);
   const Tensor slopes = apart.sign() * (std::isinf(order) ? shares == 1 : shares.pow(order - 1));
-  return (slopes.masked_fill_(apart == 0, 0) * grad.unsqueeze(-1)).sum(-2);
+  const Tensor is_flat = (apart == 0) | (found.unsqueeze(-1) == 0);
+  return (slopes.masked_fill_(is_flat, 0) * grad.unsqueeze(-1)).sum(-2);
 }
 
 // Where the pairs stand in a flattened square matrix.

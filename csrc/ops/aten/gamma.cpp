@@ -30,13 +30,27 @@ Tensor is_pole(In x) { return (x <= 0) & (x == x.floor()); }
 // pi x, reduced before it is rounded.
 Tensor half_turns(In x) { return (x - x.round()) * pi; }
 
+// Stirling's series would cancel within this distance of the zeros of log Gamma, 1 and 2.
+constexpr double kNearZero = 0.05;
+
+// log Gamma(2 + t) for such a t, by Taylor's series.
+Tensor log_gamma_near_two(In t) {
+  Tensor sum = at::zeros_like(t);
+  for (int k = 11; k >= 2; --k)
+    sum.add_((std::riemann_zeta(k) - 1) / (k % 2 == 0 ? k : -k)).mul_(t);
+  return sum.add_(1 - std::numbers::egamma).mul_(t);
+}
+
 Tensor log_gamma(In x) {
   const Tensor positive = at::where(x < 0, 1 - x, x);
   const Tensor z = positive + kShift;
   const Tensor stirling = (z - 0.5) * z.log() - z + std::log(2 * pi) / 2 +
                           z * bernoulli_series(z, [](int k) { return 2 * k * (2 * k - 1); });
+  const Tensor is_low = positive < 1.5;
+  const Tensor offset = at::where(is_low, positive - 1, positive - 2);
   const Tensor direct =
-      (stirling - steps_from(positive).log_().sum(-1)).masked_fill_((x == 1) | (x == 2), 0);
+      at::where(offset.abs() < kNearZero, log_gamma_near_two(offset) - offset.log1p() * is_low,
+                stirling - steps_from(positive).log_().sum(-1));
   return at::where(x < 0, std::log(pi) - half_turns(x).sin().abs().log() - direct, direct)
       .masked_fill_(x.isinf(), INFINITY);
 }
@@ -51,7 +65,8 @@ Tensor digamma(In x) {
 }
 
 // By the formula of Euler and Maclaurin. Terms are first added until q is positive.
-Tensor zeta(In s, In q) {
+Tensor zeta(In exponent, In q) {
+  const Tensor s = exponent.clamp_max(1e30);  // as good as infinite, but its square is finite
   constexpr int64_t kMostNegative = 1000;
   const auto behind =
       (-q).nan_to_num(0, 0, 0).clamp(0, kMostNegative + 1).ceil_().max().item<int64_t>();
@@ -61,7 +76,7 @@ Tensor zeta(In s, In q) {
   for (int64_t taken = 0; taken < behind + kShift; taken += kShift, z = z + kShift)
     sum.add_(steps_from(z).pow(-s.unsqueeze(-1)).sum(-1));
   Tensor term = z.pow(-s);
-  sum.add_(term * (z / (s - 1) + 0.5));
+  sum.add_(z.pow(1 - s) / (s - 1) + term / 2);
   term = term * s / (z * 2);
   for (int k = 1; k <= std::ssize(kBernoulli); ++k) {
     sum.add_(term, kBernoulli[k - 1]);
@@ -83,6 +98,14 @@ Tensor polygamma(int64_t order, In x) {
   return zeta(at::full_like(x, order + 1), x) * (order % 2 == 1 ? factorial : -factorial);
 }
 
+// The upper part for an a near 0 and an x below a + 1, where the lower part is nearly 1.
+Tensor upper_gamma_near_zero(In a, In x) {
+  const Tensor logarithm = a * x.log() - (log_gamma_near_two(a) - a.log1p());
+  Tensor sum = at::zeros_like(x);
+  for (int k = 20; k > 0; --k) sum.add_((a + k).reciprocal_()).mul_(x).div_(-k);
+  return -logarithm.expm1() - logarithm.exp() * a * sum;
+}
+
 // A series gives the lower part for a small x, and a continued fraction the upper for a large one.
 template <bool kUpper>
 Tensor incomplete_gamma(In a, In x) {
@@ -100,8 +123,9 @@ Tensor incomplete_gamma(In a, In x) {
                       at::where(by_series, lower / a, (x - a + 1 + fraction).reciprocal_());
   const Tensor none_below = (x == 0) | (a == INFINITY);
   const Tensor all_below = (a == 0) | (x == INFINITY);
-  return at::where(by_series == kUpper, 1 - part, part)
-      .masked_fill_(none_below, kUpper ? 1 : 0)
+  Tensor wanted = at::where(by_series == kUpper, 1 - part, part);
+  if (kUpper) wanted = at::where(by_series & (a < kNearZero), upper_gamma_near_zero(a, x), wanted);
+  return wanted.masked_fill_(none_below, kUpper ? 1 : 0)
       .masked_fill_(all_below, kUpper ? 0 : 1)
       .masked_fill_(~((a >= 0) & (x >= 0)) | (none_below & all_below & (a == x)), NAN);
 }
@@ -119,8 +143,12 @@ Tensor normal_quantile(In p) {
     const Tensor tail = scaled_erfc(x / -std::numbers::sqrt2) / 2;  // over exp(-x^2 / 2)
     x = x - (tail.log() - x * x / 2 - target) * tail * std::sqrt(2 * pi);
   }
-  x.masked_fill_(target.isinf(), -INFINITY).masked_fill_(p == 0.5, 0);
-  return at::where(p > 0.5, -x, x);
+  x.masked_fill_(target.isinf(), -INFINITY);
+  x = at::where(p > 0.5, -x, x);
+  // The logarithm has lost the digits of a result near 0. One more step, on erf, finds them.
+  const Tensor excess = (x / std::numbers::sqrt2).erf() / 2 - (p - 0.5);
+  return at::where(x.abs() < 0.5, x - excess * (x * x / 2).exp() * std::sqrt(2 * pi), x)
+      .masked_fill_(p == 0.5, 0);
 }
 
 }  // namespace

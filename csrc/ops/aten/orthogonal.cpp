@@ -1,6 +1,7 @@
 // QR, Householder reflections, singular values, and what follows from them.
 #include <ATen/native/LinearAlgebraUtils.h>
 #include "csrc/ops/aten/matrices.h"
+#include "csrc/ops/aten/scaling.h"
 #include "csrc/ops/settings.h"
 #include "csrc/ops/structured.h"
 
@@ -34,8 +35,9 @@ std::tuple<Tensor, Tensor> find_reflectors(In self) {
     const Tensor head = column.narrow(-1, 0, 1);
     const Tensor tail = column.slice(-1, 1);
     const Tensor done = ~(tail != 0).any(-1, /*keepdim=*/true) & (head == at::real(head));
-    const Tensor beta =
-        -at::copysign(at::linalg_vector_norm(column, 2, {-1}, /*keepdim=*/true), at::real(head));
+    const Tensor scale = scale_of(column, {-1});
+    const Tensor length = at::linalg_vector_norm(column / scale, 2, {-1}, /*keepdim=*/true) * scale;
+    const Tensor beta = -at::copysign(length, at::real(head));
     tau.narrow(-1, k, 1).copy_(((beta - head) / beta).masked_fill_(done, 0));
     tail.div_((head - beta).masked_fill_(done, 1));
     head.copy_(at::where(done, head, beta));
@@ -98,24 +100,38 @@ void svd(In self, bool full, bool with_vectors, std::optional<std::string_view> 
   }
 }
 
-// Shifted until it is positive definite, a Hermitian matrix has its eigenvalues as singular values.
-// Double precision makes up for the digits that the shift costs.
+// Shifted until it is positive definite, a Hermitian matrix has its eigenvectors as singular
+// vectors. The shift rounds small eigenvalues away, so they come from the matrix as it was given:
+// each is the Rayleigh quotient of its vector.
 void eigh(In self, std::string_view triangle, bool with_vectors, Out values, Out vectors) {
   check_factorable(self, "linalg.eigh");
   if (self.numel() == 0) return;
   const bool upper = triangle[0] == 'U' || triangle[0] == 'u';
   const Tensor half = (upper ? self.triu(1) : self.tril(-1))
                           .to(self.is_complex() ? at::kComplexDouble : at::kDouble);
-  const Tensor shifted = half + half.mH();
-  diagonals(shifted).copy_(at::real(diagonals(self)));
-  const Tensor shift = shifted.abs().sum(-1).amax(-1, /*keepdim=*/true) * 2;
-  diagonals(shifted).add_(shift);
-  const auto [u, found, vh] = at::_linalg_svd(shifted, /*full_matrices=*/false, with_vectors);
-  values.copy_(found.flip(-1) - shift);
-  if (with_vectors) vectors.copy_(u.flip(-1));
+  const Tensor matrices = half + half.mH();
+  diagonals(matrices).copy_(at::real(diagonals(self)));
+  const Tensor shifted = matrices / scale_of(matrices, {-2, -1});
+  diagonals(shifted).add_(shifted.abs().sum(-1).amax(-1, /*keepdim=*/true) * 2);
+  const Tensor basis = std::get<0>(at::_linalg_svd(shifted, /*full_matrices=*/false)).flip(-1);
+  const Tensor quotients = at::real((basis.conj() * matrices.matmul(basis)).sum(-2));
+  const auto [sorted, order] = quotients.sort(/*stable=*/std::optional(true), -1);
+  values.copy_(sorted);
+  if (with_vectors) vectors.copy_(basis.gather(-1, order.unsqueeze(-2).expand_as(basis)));
 }
 
-// Every driver solves by singular values. They differ in what else they return.
+// For matrices of full rank, however unlike the scales of their columns are.
+Tensor solve_by_qr(In a, In b) {
+  const bool tall = a.size(-2) >= a.size(-1);
+  const auto [q, r] = at::linalg_qr(tall ? a : a.mH());
+  at::_linalg_check_errors(first_failure(diagonals(r) == 0).to(at::kInt), "torch.linalg.lstsq",
+                           a.dim() == 2);
+  return tall ? solve_triangle(r, q.mH().matmul(b), /*upper=*/true, /*unit=*/false)
+              : q.matmul(solve_triangle(r.mH(), b, /*upper=*/false, /*unit=*/false));
+}
+
+// With no driver named, the solution is the CPU's, which any rank may have, and the other results
+// are CUDA's.
 std::tuple<Tensor&, Tensor&, Tensor&, Tensor&> least_squares(
     In a, In given, std::optional<double> cutoff, std::optional<std::string_view> named,
     Tensor& solution, Tensor& residuals, Tensor& rank, Tensor& singular_values) {
@@ -135,18 +151,24 @@ std::tuple<Tensor&, Tensor&, Tensor&, Tensor&> least_squares(
               ")");
 
   const ExactProducts exact;
-  const auto [u, values, vh] = at::linalg_svd(a, /*full_matrices=*/false);
-  const double epsilon = values.scalar_type() == at::kFloat ? 0x1p-23 : 0x1p-52;
-  const double least =
-      driver == "gels"
-          ? 0
-          : cutoff.value_or(epsilon * static_cast<double>(std::max(a.size(-2), a.size(-1))));
-  const Tensor kept = values > values.slice(-1, 0, 1) * (least < 0 ? epsilon : least);
-  const Tensor x =
-      vh.mH().matmul(u.mH().matmul(b) * values.reciprocal().masked_fill_(~kept, 0).unsqueeze(-1));
+  const Tensor nothing = empty_on(a, {0}, c10::toRealValueType(a.scalar_type()));
+  Tensor x;
+  Tensor values;
+  Tensor kept;
+  if (named == "gels") {
+    x = solve_by_qr(a, b);
+  } else {
+    const auto [u, found, vh] = at::linalg_svd(a, /*full_matrices=*/false);
+    values = found;
+    const double epsilon = values.scalar_type() == at::kFloat ? 0x1p-23 : 0x1p-52;
+    const double least =
+        cutoff.value_or(epsilon * static_cast<double>(std::max(a.size(-2), a.size(-1))));
+    kept = values > values.slice(-1, 0, 1) * (least < 0 ? epsilon : least);
+    x = vh.mH().matmul(
+        (u.mH().matmul(b) / values.unsqueeze(-1)).masked_fill_(~kept.unsqueeze(-1), 0));
+  }
   const bool with_residuals =
       a.size(-2) > a.size(-1) && driver != "gelsy" && (driver == "gels" || kept.all().item<bool>());
-  const Tensor nothing = empty_on(values, {0});
   return {deliver(vectors ? x.squeeze(-1) : x, solution),
           deliver(with_residuals ? (a.matmul(x) - b).abs().square_().sum(-2) : nothing, residuals),
           deliver(driver == "gels" ? nothing.to(at::kLong) : kept.sum(-1), rank),

@@ -95,13 +95,21 @@ Tensor exp_minus_one(In x) {
   return at::where(x.abs() < 1, (x / 2).exp() * (x / 2).sinh() * 2, x.exp() - 1);
 }
 
-Tensor decimal_log(In x) { return x.log() / std::numbers::ln10; }
+// The whole part is taken out first, so that a power of ten gives a whole number. Programs count
+// digits by rounding the result down.
+Tensor decimal_log(In x) {
+  const auto quotient = [](In value) { return value.log() / std::numbers::ln10; };
+  if (x.is_complex()) return quotient(x);
+  const Tensor whole = quotient(x).round_().clamp_(-300, 300);
+  return whole + quotient(x / at::pow(10.0, whole));
+}
+
 Tensor power_of_two(In x) { return (x * std::numbers::ln2).exp(); }
 
 // The quotient undoes the rounding of the sum.
 Tensor log_of_one_plus(In x) {
   const Tensor sum = x + 1;
-  return at::where(sum == 1, x, at::where(x.abs() < 1, sum.log() * x / (sum - 1), sum.log()));
+  return at::where(sum == 1, x, at::where(x.abs() < 1, sum.log() * (x / (sum - 1)), sum.log()));
 }
 
 Tensor hyperbolic_tangent(In x) {
