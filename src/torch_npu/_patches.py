@@ -75,6 +75,7 @@ def apply() -> None:
     _teach_dlpack()
     _teach_multiprocessing()
     _teach_process_groups()
+    _teach_storages()
 
 
 def _teach_multiprocessing() -> None:
@@ -121,3 +122,25 @@ def _teach_dlpack() -> None:
 
     torch.Tensor.__dlpack_device__ = __dlpack_device__  # type: ignore[method-assign]
     torch.Tensor.__dlpack__ = __dlpack__  # type: ignore[method-assign]
+
+
+def _teach_storages() -> None:
+    """Two of torch's functions read a storage on the host without looking where it is."""
+    storage_class: Any = torch.UntypedStorage
+    writer_class: Any = torch._C.PyTorchFileWriter
+    swap, write = storage_class._byteswap, writer_class.write_record
+
+    def _byteswap(self: Any, element_size: int) -> None:
+        if self.device.type != "npu":
+            swap(self, element_size)
+            return
+        on_host = self.cpu()
+        swap(on_host, element_size)
+        self.copy_(on_host)
+
+    def write_record(self: Any, name: str, data: Any, size: int) -> None:
+        is_on_device = torch.is_storage(data) and data.device.type == "npu"
+        write(self, name, data.cpu() if is_on_device else data, size)
+
+    storage_class._byteswap = _byteswap
+    writer_class.write_record = write_record

@@ -2,7 +2,6 @@
 #include <ATen/native/Resize.h>
 #include <ATen/native/ResizeCommon.h>
 #include <ATen/native/TensorFactories.h>
-#include <ATen/ops/_lazy_clone_native.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
 #include <ATen/ops/is_set_to_native.h>
@@ -12,6 +11,7 @@
 #include <ATen/ops/view_as_real_native.h>
 #include <ATen/ops/view_native.h>
 
+#include "csrc/ops/alias.h"
 #include "csrc/ops/copy.h"
 #include "csrc/ops/fractal.h"
 #include "csrc/ops/registration.h"
@@ -128,6 +128,15 @@ bool can_swap_data(In self, In other) {
          self.unsafeGetTensorImpl()->has_compatible_shallow_copy_type(other.key_set());
 }
 
+// The copy is made at once. Torch's copy-on-write aborts when the last owner writes, unless the
+// allocator frees memory by its address, and ours frees by block.
+Tensor clone_with_storage(In self) {
+  if (is_fractal(self)) return self.clone();
+  const auto count = static_cast<int64_t>(self.storage().nbytes());
+  const Tensor bytes = tensor_over(self.storage(), {count}, {1}, 0, at::kByte);
+  return same_view_of(bytes.clone().storage(), self);
+}
+
 void record_stream(Tensor& self, at::Stream stream) {
   allocator().recordStream(self.storage().data_ptr(), stream);
 }
@@ -162,9 +171,7 @@ ATEN_KERNELS {
       });
   library.impl("_copy_from_and_resize", copy_and_resize);
   library.impl("_local_scalar_dense", read_item);
-  library.impl(
-      "_lazy_clone",
-      +[](In self) { return is_fractal(self) ? self.clone() : at::native::_lazy_clone(self); });
+  library.impl("_lazy_clone", clone_with_storage);
 }
 
 }  // namespace npu
