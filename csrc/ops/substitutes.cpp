@@ -67,6 +67,14 @@ bool run_through_functional_form(const OperatorHandle& op, Stack& stack) {
   const auto arguments = torch::jit::last(stack, count);
   const size_t inputs = count_inputs(op.schema());
 
+  if (op.hasTag(at::Tag::pointwise)) {  // as ATen's iterator would
+    In out = arguments[inputs == count ? 0 : inputs].toTensor();
+    for (const c10::IValue& input : arguments.slice(0, inputs)) {
+      if (input.isTensor() && input.toTensor().defined())
+        at::assert_no_partial_overlap(out, input.toTensor());
+    }
+  }
+
   Stack results(arguments.begin(), arguments.begin() + inputs);
   if (functional->hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1)) {
     functional->callBoxedForDispatchKey(c10::DispatchKey::PrivateUse1, results);

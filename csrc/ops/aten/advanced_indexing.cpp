@@ -144,6 +144,9 @@ Tensor& index_put(Tensor& self, const IndexList& indices, In values, bool accumu
               self.scalar_type(), " for the destination and ", values.scalar_type(),
               " for the source.");
   at::assert_no_overlap(self, values);
+  for (const std::optional<Tensor>& index : indices.vec()) {
+    if (is_given(index)) at::assert_no_overlap(self, *index);
+  }
   const Selection selection(self, indices);
   TORCH_CHECK(at::is_expandable_to(values.sizes(), selection.sizes),
               "shape mismatch: value tensor of shape ", values.sizes(),

@@ -31,8 +31,20 @@ Tensor& fill_with(Tensor& self, const Scalar& value, const Fill& fill) {
   return self;
 }
 
+// On the CPU, a single element of 8 or 16 bits takes a number beyond its range as a cast would.
+// Python's `tensor[index] = number` relies on that: it first makes such an element of the number.
+Scalar fit_for_filling(const Scalar& value, In self) {
+  constexpr double kFitsEveryFloat = 240;
+  const ScalarType dtype = self.scalar_type();
+  if (self.numel() == 1 && c10::isReducedFloatingType(dtype) &&
+      std::abs(value.toDouble()) > kFitsEveryFloat) {
+    return value_of(at::scalar_tensor(value, at::dtype(dtype)));
+  }
+  return fit(value, dtype);
+}
+
 Tensor& fill_scalar(Tensor& self, const Scalar& value) {
-  const Scalar fitted = fit(value, self.scalar_type());
+  const Scalar fitted = fit_for_filling(value, self);
   return fill_with(self, fitted,
                    [&](Out target) { launch(aclnn::InplaceFillScalar, target, fitted); });
 }
@@ -44,7 +56,8 @@ Tensor& zero(Tensor& self) {
 Tensor& fill_tensor(Tensor& self, In value) {
   TORCH_CHECK(value.dim() == 0, "fill_ only supports 0-dimension value tensor but got tensor with ",
               value.dim(), " dimensions.");
-  if (value.is_cpu() && is_npu(self)) return fill_scalar(self, value_of(value));
+  if (value.is_cpu() && is_npu(self))
+    return fill_scalar(self, value_of(value.to(self.scalar_type())));
   without_repeats(self)->copy_(value.is_alias_of(self) ? value.clone() : value);
   return self;
 }
@@ -114,6 +127,10 @@ ATEN_KERNELS {
 
   define(library, "logspace.out", logspace);
   define(library, "range.out", inclusive_range);
+  define(
+      library, "range.out_", +[](const Scalar& start, const Scalar& end, Tensor& out) -> Tensor& {
+        return inclusive_range(start, end, 1, out);
+      });
 }
 
 }  // namespace npu

@@ -1,5 +1,6 @@
 #include <ATen/ops/_embedding_bag_backward_native.h>
 #include "csrc/cann/aclnn/indexing.h"
+#include "csrc/ops/assertions.h"
 #include "csrc/ops/dimensions.h"
 #include "csrc/ops/indices.h"
 #include "csrc/ops/registration.h"
@@ -59,6 +60,13 @@ void check_bags(In weight, In indices, In offsets, int64_t mode, MaybeIn sample_
       "weight");
 }
 
+void assert_offsets(In offsets, int64_t end) {
+  assert_all((offsets.diff(1, 0, offsets.new_zeros({1}), offsets.new_full({1}, end)) >= 0) &
+                 (offsets[0] == 0),
+             "embedding_bag: offsets must start at 0, must not decrease, and must not exceed the "
+             "length of input");
+}
+
 // What the backward pass needs is found here, since CANN's layout for it varies with the chip.
 std::tuple<Tensor, Tensor, Tensor, Tensor> embed_bags(In weight, In given_indices, In given_offsets,
                                                       bool /*scale_by_frequency*/, int64_t mode,
@@ -74,7 +82,11 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> embed_bags(In weight, In given_indice
   const Tensor out = weight.new_zeros({count, weight.size(1)});
   const Tensor sizes = indices.new_zeros({count});
   Tensor winners = indices.new_zeros(mode == kMax ? out.sizes() : sizes.sizes());
-  if (count == 0 || indices.numel() == 0) return {out, at::zeros_like(indices), sizes, winners};
+  if (count == 0) return {out, at::zeros_like(indices), sizes, winners};
+  if (indices.numel() == 0) {
+    assert_offsets(given_offsets, 0);
+    return {out, at::zeros_like(indices), sizes, winners};
+  }
 
   const Tensor places = counting(indices.numel(), indices);
   const Tensor bags = at::searchsorted(starts, places, /*out_int32=*/false, /*right=*/true) - 1;
@@ -85,14 +97,21 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> embed_bags(In weight, In given_indice
       !chip().is_950 &&
       try_launch(aclnn::EmbeddingBag, weight, indices, starts, false, mode, false, sample_weights,
                  false, padding_index, out, empty_as(indices), empty_as(sizes), empty_as(winners));
+  // CANN's entry does not get the last offset.
+  if (!native) assert_offsets(given_offsets, indices.numel());
+  if (native && last_offset) {
+    assert_all(given_offsets[-1] <= indices.numel(),
+               "embedding_bag: the last of offsets must not exceed the length of input");
+  }
   if (!native && mode == kMax) {
     out.index_reduce_(0, bags, rows().masked_fill_(skipped, -INFINITY), "amax", false)
         .masked_fill_((sizes == 0).unsqueeze(1), 0);
   } else if (!native) {
-    out.index_add_(0, bags,
-                   (is_given(sample_weights) ? rows() * sample_weights->unsqueeze(1) : rows())
-                       .masked_fill_(skipped, 0));
-    if (mode == kMean) out.div_(sizes.clamp_min(1).unsqueeze(1));
+    const Tensor terms = rows().to(accumulation_type(weight));
+    if (is_given(sample_weights)) terms.mul_(sample_weights->unsqueeze(1));
+    const Tensor sums =
+        out.to(terms.scalar_type()).index_add_(0, bags, terms.masked_fill_(skipped, 0));
+    out.copy_(mode == kMean ? sums.div_(sizes.clamp_min(1).unsqueeze(1)) : sums);
   }
   if (mode == kMax) {
     const Tensor lost = (rows() != out.index_select(0, bags)) | skipped;
@@ -114,8 +133,11 @@ Tensor bags_backward(In grad, In indices, In bags, In sizes, In winners, int64_t
     return sums.scatter_add_(0, winners.to(at::kLong),
                              grad.masked_fill((sizes == 0).unsqueeze(1), 0));
   }
-  Tensor shares =
-      (mode == kMean ? grad / sizes.clamp_min(1).unsqueeze(1) : grad).index_select(0, bags);
+  // The size of a bag need not fit in 16 bits.
+  const auto by_size = [&] {
+    return (grad.to(accumulation_type(grad)) / sizes.clamp_min(1).unsqueeze(1)).to(grad.dtype());
+  };
+  Tensor shares = (mode == kMean ? by_size() : grad).index_select(0, bags);
   if (is_given(sample_weights)) shares = shares * sample_weights->unsqueeze(1);
   return at::embedding_dense_backward(shares, indices, rows, padding_index, scale_by_frequency);
 }

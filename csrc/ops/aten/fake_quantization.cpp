@@ -1,5 +1,6 @@
 // Fake quantization, for training a model that will be quantized.
 #include "csrc/cann/aclnn/quantization.h"
+#include "csrc/ops/assertions.h"
 #include "csrc/ops/dimensions.h"
 #include "csrc/ops/registration.h"
 
@@ -48,6 +49,8 @@ Pair per_channel(In self, In scale, In zero_point, int64_t axis, int64_t least, 
       scale.dim() == 1 && scale.sizes() == zero_point.sizes() && scale.numel() == self.size(axis),
       "scale and zero-point should be vectors with an element for each of the ", self.size(axis),
       " channels");
+  assert_all(is_between(zero_point, least, most),
+             "`zero_point` must be between `quant_min` and `quant_max`.");
   axis = wrap(axis, self);
   const Tensor out = empty_as(self);
   const Tensor inside = empty_as(self, at::kBool);

@@ -5,6 +5,7 @@
 #include <ATen/ops/_ctc_loss_backward_native.h>
 #include <ATen/ops/_ctc_loss_native.h>
 #include "csrc/cann/aclnn/creation.h"
+#include "csrc/ops/assertions.h"
 #include "csrc/ops/structured.h"
 
 namespace npu {
@@ -101,8 +102,17 @@ Tensor cross_entropy(In self, In target, MaybeIn weight, int64_t reduction) {
       (self.dtype() == target.dtype() ? *weight : target).scalar_type(), " but expected ",
       self.scalar_type());
   Tensor out = empty_on(self, reduction == at::Reduction::None ? self.sizes() : IntArrayRef());
-  if (!is_of_nothing(self, reduction, out))
+  if (is_of_nothing(self, reduction, out)) return out;
+  try {
     launch(aclnn::BinaryCrossEntropy, self, target, weight, reduction, out);
+  } catch (const Refusal&) {  // PyTorch's decomposition, which takes over, checks nothing
+    if (self.is_floating_point()) {
+      assert_all(
+          is_between(self, 0, 1).all() & is_between(target, 0, 1).all(),
+          "binary_cross_entropy: all elements of input and target should be between 0 and 1");
+    }
+    throw;
+  }
   return out;
 }
 

@@ -1,6 +1,7 @@
 #include "csrc/cann/aclnn/matmul.h"
 
 #include <ATen/ExpandUtils.h>
+#include <ATen/MemoryOverlap.h>
 
 #include <ATen/native/LinearAlgebraUtils.h>
 #include "csrc/ops/aten/matrices.h"
@@ -59,6 +60,7 @@ void multiply_add(In self, In left, In right, const Scalar& beta, const Scalar& 
     if (!alpha.equal(1)) out.mul_(fit(alpha, accumulation_type(out)));
     return;
   }
+  if (out.numel() > 1) at::assert_no_partial_overlap(out, self);
   const int8_t math_type = matmul_setting.math_type();
   if (left.size(-1) > 0) {
     if (is_whole_fractal_matrix(right) &&
@@ -192,6 +194,8 @@ ATEN_KERNELS {
   define_structured<meta::structured_linalg_cross>(
       library, "linalg_cross", [](In self, In other, int64_t dim, Out out) {
         check_same_dtype(self, other);
+        at::assert_no_overlap(out, self);
+        at::assert_no_overlap(out, other);
         launch(aclnn::LinalgCross, self, other, wrap(dim, self), out);
       });
 }

@@ -8,6 +8,7 @@
 #include <ATen/quantized/Quantizer.h>
 
 #include "csrc/ops/alias.h"
+#include "csrc/ops/assertions.h"
 #include "csrc/ops/dimensions.h"
 #include "csrc/ops/registration.h"
 #include "csrc/runtime/device.h"
@@ -42,6 +43,8 @@ Tensor quantize(In self, const at::QuantizerPtr& quantizer) {
   const auto [scale, zero_point] = parameters_of(quantized);
   const int64_t span = int64_t{1} << (8 * quantized.itemsize());
   const int64_t least = dtype == at::kQUInt8 ? 0 : -span / 2;
+  assert_all(is_between(zero_point, least, least + span - 1),
+             c10::str("zero_point is out of range for ", dtype));
   const Tensor steps = (self * scale.reciprocal()).round_().clamp_(-0x1p40, 0x1p40).to(at::kLong);
   integers_of(quantized).copy_((steps + zero_point).clamp_(least, least + span - 1));
   return quantized;

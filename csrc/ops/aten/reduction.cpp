@@ -1,5 +1,8 @@
 #include "csrc/cann/aclnn/reduction.h"
 
+#include <ATen/MemoryOverlap.h>
+
+#include "csrc/ops/aten/scaling.h"
 #include "csrc/ops/dimensions.h"
 #include "csrc/ops/structured.h"
 
@@ -112,19 +115,23 @@ std::tuple<Tensor, Tensor> variance_and_mean(In self, Dims named, MaybeScalar co
 
 std::tuple<Tensor, Tensor> deviation_and_mean(In self, Dims dims, MaybeScalar correction,
                                               bool keep) {
-  const auto [variance, average] =
-      variance_and_mean(*as_dtype(self, accumulation_type(self)), dims, correction, keep);
-  return {variance.sqrt_().to(c10::toRealValueType(self.scalar_type())),
-          average.to(self.scalar_type())};
+  const auto wide = as_dtype(self, accumulation_type(self));
+  const ScalarType real = c10::toRealValueType(self.scalar_type());
+  if (self.numel() == 0 || (real != at::kFloat && real != at::kBFloat16)) {
+    const auto [variance, average] = variance_and_mean(*wide, dims, correction, keep);
+    return {variance.sqrt_().to(real), average.to(self.scalar_type())};
+  }
+  // The deviation may fit in float32 although its square does not.
+  const Tensor scale = scale_of(*wide, reduced_dims(self, dims));
+  const auto [variance, average] = variance_and_mean(*wide / scale, dims, correction, keep);
+  const Tensor factor = scale.reshape(average.sizes());
+  return {variance.sqrt_().mul_(factor).to(real), average.mul_(factor).to(self.scalar_type())};
 }
 
 template <auto kWithMean>
 Tensor without_mean(In self, Dims dims, MaybeScalar correction, bool keep) {
   return std::get<0>(kWithMean(self, dims, correction, keep));
 }
-
-// Without a kernel that can stop the device, the host must look.
-void assert_true(In self, std::string_view message) { TORCH_CHECK(self.is_nonzero(), message); }
 
 Tensor sum_of_numbers(In self, Dims named, bool keep, MaybeType dtype) {
   if (!self.is_floating_point() && !self.is_complex()) return self.sum(named, keep, dtype);
@@ -144,6 +151,7 @@ void norm(In self, MaybeScalar order, IntArrayRef dims, bool keep, Out out) {
 }
 
 void renorm(In self, const Scalar& order, int64_t dim, const Scalar& most, Out out) {
+  at::assert_no_partial_overlap(out, self);
   launch(aclnn::Renorm, self, order, wrap(dim, self), most, out);
 }
 
@@ -193,11 +201,6 @@ ATEN_KERNELS {
   define(
       library, "count_nonzero.dim_IntList",
       +[](In self, IntArrayRef dims) { return (self != 0).sum(dims); });
-  define(library, "_assert_async.msg", assert_true);
-  define(
-      library, "_assert_async", +[](In self) {
-        assert_true(self, "Expected Tensor with single nonzero value, but got zero");
-      });
 
   define_structured<meta::structured_linalg_vector_norm>(library, "linalg_vector_norm",
                                                          Body<vector_norm>());

@@ -1,4 +1,6 @@
 // Running sums, products and extremes.
+#include <ATen/MemoryOverlap.h>
+
 #include "csrc/cann/aclnn/reduction.h"
 #include "csrc/ops/dimensions.h"
 #include "csrc/ops/structured.h"
@@ -21,13 +23,17 @@ Tensor scan(In self, int64_t dim, const Combine& combine) {
 }
 
 void running_sum(In self, int64_t dim, MaybeType /*dtype*/, Out out) {
+  at::assert_no_partial_overlap(out, self);
   launch(aclnn::Cumsum, as_dtype(self, out.scalar_type()), wrap(dim, self), out.scalar_type(), out);
 }
 
 void running_product(In self, int64_t dim, MaybeType /*dtype*/, Out out) {
+  at::assert_no_partial_overlap(out, self);
   const auto factors = as_dtype(self, out.scalar_type());
-  if (!try_launch(aclnn::Cumprod, factors, Scalar(wrap(dim, self)), out.scalar_type(), out))
-    out.copy_(scan(*factors, dim, [](In earlier, In later) { return earlier * later; }));
+  if (try_launch(aclnn::Cumprod, factors, Scalar(wrap(dim, self)), out.scalar_type(), out)) return;
+  // The product of a stretch in the middle may overflow although no result does.
+  out.copy_(scan(out.is_complex() ? factors->to(at::kComplexDouble) : *factors, dim,
+                 [](In earlier, In later) { return earlier * later; }));
 }
 
 template <auto& kEntry>

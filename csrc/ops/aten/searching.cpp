@@ -1,8 +1,10 @@
 // Searching and counting.
 #include "csrc/cann/aclnn/sorting.h"
 
+#include <ATen/ScalarOps.h>
 #include <ATen/native/BucketizationUtils.h>
 
+#include "csrc/ops/assertions.h"
 #include "csrc/ops/dimensions.h"
 #include "csrc/ops/structured.h"
 
@@ -62,11 +64,19 @@ Tensor repeat_indices(In repeats, std::optional<int64_t> total) {
               "repeats has to be Long or Int tensor");
   if (repeats.numel() == 0) return empty_as(repeats);
   const Tensor ends = repeats.cumsum(0);
-  if (!total) {
+  if (total) {
+    TORCH_CHECK(*total >= 0, "repeat_interleave: output_size can not be negative");
+    assert_all((repeats >= 0) & (ends[-1] == *total),
+               c10::str("repeat_interleave: repeats can not be negative, and must add up to "
+                        "output_size, which is ",
+                        *total));
+  } else {
     TORCH_CHECK(repeats.min().item<int64_t>() >= 0, "repeats can not be negative");
     total = ends[-1].item<int64_t>();
   }
-  return at::searchsorted(ends, at::arange(*total, ends.options()),
+  // Without the last end, the result is a valid index whatever the total.
+  if (repeats.numel() == 1) return repeats.new_zeros({*total});
+  return at::searchsorted(ends.slice(0, 0, -1), at::arange(*total, ends.options()),
                           repeats.scalar_type() == at::kInt, /*right=*/true);
 }
 
@@ -107,8 +117,9 @@ ATEN_KERNELS {
       library, "searchsorted.Scalar",
       +[](In sequence, const Scalar& value, bool as_int32, bool right,
           std::optional<std::string_view> side, MaybeIn sorter) {
-        const Tensor needle =
-            on_device(value, at::result_type(sequence, value), sequence.device().index());
+        // As on the CPU, a number that the dtype cannot hold is cast.
+        const Tensor needle = empty_on(sequence, {}, at::result_type(sequence, value))
+                                  .fill_(c10::scalar_to_tensor(value));
         return find_places(sequence, needle, as_int32, right, side, sorter);
       });
   define(library, "repeat_interleave.Tensor", repeat_indices);

@@ -19,6 +19,7 @@ Tensor sort_keys(In self) {
 
 void sort(In self, std::optional<bool> stable, int64_t dim, bool descending, Out values,
           Out indices) {
+  at::assert_no_partial_overlap(values, self);
   if (self.scalar_type() != at::kDouble)
     return launch(aclnn::Sort, self, stable.value_or(false), wrap(dim, self), descending, values,
                   indices);

@@ -1,5 +1,6 @@
 // Operators of the vendor's that are a page of ATen's: two for vision, and some for training.
 #include "csrc/cann/aclnn/random.h"
+#include "csrc/ops/assertions.h"
 #include "csrc/ops/custom/operator.h"
 #include "csrc/ops/seeds.h"
 
@@ -87,6 +88,9 @@ Results roi_align(Arguments& a) {
   a.check(regions.dim() == 2 && regions.sym_size(1) == 5, "rois needs the shape [N, 5]");
   a.check(mode == 0 || mode == 1 || mode == 3, "roi_end_mode must be 0, 1 or 3, not ", mode);
   a.check(rows > 0 && columns > 0, "the pooled sizes must be positive");
+  const Tensor image_indices = regions.narrow(1, 0, 1).trunc();
+  assert_all(is_between(image_indices, 0, Scalar(images.sym_size(0) - 1)),
+             "npu_roi_align: the first column of rois is out of range for the batch of images");
   const auto along = [&](int64_t axis, int64_t bins) {
     const auto edge = [&](int64_t column, int extra) {
       return (regions.select(1, column) + extra) * a.real("spatial_scale") - (mode == 3 ? 0.5 : 0);
@@ -97,7 +101,7 @@ Results roi_align(Arguments& a) {
   const Samples x = along(0, columns);
   const Samples y = along(1, rows);
   // The images lie one below the other, so that one call samples them all.
-  const Tensor heights = y.places + regions.narrow(1, 0, 1) * Scalar(images.sym_size(2));
+  const Tensor heights = y.places + image_indices * Scalar(images.sym_size(2));
   const auto grid = at::broadcast_tensors({x.places.unsqueeze(1), heights.unsqueeze(2)});
   const Tensor values =
       sample(images.transpose(0, 1).flatten(1, 2).unsqueeze(0), grid[0].flatten(0, 1).unsqueeze(0),
@@ -121,18 +125,30 @@ Results apply_adam_w(Arguments& a) {
   a.check(a.flag("amsgrad") <= a.given("max_grad_norm"), "amsgrad needs max_grad_norm");
   const double beta1 = a.real("beta1");
   const double beta2 = a.real("beta2");
-  const Tensor grad = a.flag("maximize") ? -a.tensor("grad") : a.tensor("grad");
   In weights = a.tensor("var");
-  In peak = a.tensor("max_grad_norm");
-  const Tensor mean = a.tensor("m").lerp_(grad, 1 - beta1);
-  const Tensor square = a.tensor("v").mul_(beta2).addcmul_(grad, grad, 1 - beta2);
-  const Tensor spread = (a.flag("amsgrad") ? peak.copy_(peak.maximum(square)) : square)
-                            .to(accumulation_type(square)) /
-                        (1 - a.real("beta2_power") * beta2);
-  weights.mul_(1 - a.real("lr") * a.real("weight_decay"))
-      .addcdiv_(mean, spread.sqrt() + a.real("epsilon"),
-                -a.real("lr") / (1 - a.real("beta1_power") * beta1));
-  return {weights, mean, square};
+  for (const char* name : {"m", "v", "grad", "max_grad_norm"}) {
+    In tensor = a.tensor(name);
+    if (!tensor.defined() || (name == std::string_view("max_grad_norm") && !a.flag("amsgrad")))
+      continue;
+    a.check(tensor.sym_sizes() == weights.sym_sizes(), name, " has the shape ", tensor.sym_sizes(),
+            ", but var has ", weights.sym_sizes());
+  }
+  // The square of a gradient need not fit in float16.
+  const auto wide = [&](const char* name) { return a.tensor(name).to(accumulation_type(weights)); };
+  const Tensor grad = a.flag("maximize") ? -wide("grad") : wide("grad");
+  const Tensor mean = wide("m").lerp_(grad, 1 - beta1);
+  Tensor square = wide("v").mul_(beta2).addcmul_(grad, grad, 1 - beta2);
+  a.tensor("m").copy_(mean);
+  a.tensor("v").copy_(square);
+  if (a.flag("amsgrad")) {
+    square = wide("max_grad_norm").maximum(square);
+    a.tensor("max_grad_norm").copy_(square);
+  }
+  const Tensor spread = (square / (1 - a.real("beta2_power") * beta2)).sqrt() + a.real("epsilon");
+  weights.copy_(wide("var")
+                    .mul_(1 - a.real("lr") * a.real("weight_decay"))
+                    .addcdiv_(mean, spread, -a.real("lr") / (1 - a.real("beta1_power") * beta1)));
+  return {weights, a.tensor("m"), a.tensor("v")};
 }
 
 // The mask has a bit for each element.

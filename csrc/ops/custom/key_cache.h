@@ -2,6 +2,7 @@
 // device, and so does all that follows from them.
 #pragma once
 
+#include "csrc/ops/assertions.h"
 #include "csrc/ops/custom/expect.h"
 
 namespace npu {
@@ -85,7 +86,13 @@ class KeyCache {
     const Span queries = span_of(query_, query_lengths_, sequence);
     const Span keys = span_of(key_, key_lengths_, sequence);
     const Tensor later = queries.count - 1 - (packed_ ? tokens - queries.first : tokens % padded);
-    const Tensor visible = (mode_ == kCausal ? keys.count - later : keys.count) * (later >= 0);
+    const Tensor fit =
+        lengths_fit(query_, query_lengths_, padded) & lengths_fit(key_, key_lengths_, capacity());
+    assert_all(fit,
+               "The lengths of the sequences must be from 0 to what query, key or block_table has "
+               "room for, and in the layout TND they must not decrease");
+    const Tensor visible =
+        (mode_ == kCausal ? keys.count - later : keys.count) * ((later >= 0) & fit);
 
     const int64_t step =
         std::max<int64_t>((1 << 24) / std::max<int64_t>(picked.size(1) * width, 1), 1);
@@ -98,6 +105,7 @@ class KeyCache {
       if (table_.defined()) {
         const Tensor rows = table_.index_select(0, run(sequence));
         page = rows.gather(1, at::floor_divide(slot, key_.size(1))).to(at::kLong) * seen;
+        page.masked_fill_(page < 0, key_.size(0));  // an error, and not a page from the end
         slot = slot % key_.size(1);
       }
       work([&](In tensor) { return run(tensor.flatten(0, query_.dim() - 3)); },
@@ -118,6 +126,12 @@ class KeyCache {
     if (tensor.dim() == 4) return {zero, of(sequence)};
     const Tensor first = of((sequence - 1).clamp_min(0)) * (sequence > 0);
     return {first, of(sequence) - first};
+  }
+
+  static Tensor lengths_fit(In tensor, In lengths, int64_t room) {
+    if (!lengths.defined()) return tensor.new_ones({}, at::kBool);
+    const Tensor inside = is_between(lengths, 0, room).all();
+    return tensor.dim() == 4 ? inside : inside & (lengths.diff() >= 0).all();
   }
 
   static Shape with_heads(In tensor, c10::SymIntArrayRef rest) {

@@ -1,6 +1,7 @@
 // Sorting tokens by expert for inference, with counts for the grouped products that follow.
 #include "csrc/cann/aclnn/moe_routing.h"
 
+#include "csrc/ops/assertions.h"
 #include "csrc/ops/custom/operator.h"
 
 namespace npu {
@@ -148,6 +149,9 @@ Results re_routing(Arguments& a) {
   a.check(index_type == 0 || index_type == 1, "idx_type must be 0 or 1");
   a.check(c10::elementSize(a.dtype("tokens_dtype", tokens.scalar_type())) == tokens.itemsize(),
           "tokens cannot hold tokens_dtype");
+  assert_all((counts >= 0).all() & (counts.sum() == Scalar(tokens.sym_size(0))),
+             "npu_moe_re_routing: expert_token_num_per_rank must not be negative, and must add up "
+             "to the number of tokens");
   const Tensor positions = at::arange(tokens.sym_size(0), counts.options().dtype(at::kLong));
   const Tensor runs = at::searchsorted(counts.flatten().cumsum(0), positions, /*out_int32=*/false,
                                        /*right=*/true);

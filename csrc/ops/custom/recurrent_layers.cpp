@@ -1,6 +1,7 @@
 // The layers of linear attention: the gated delta rule, and the short causal convolution before it.
 #include "csrc/cann/aclnn/recurrent_layers.h"
 
+#include "csrc/ops/assertions.h"
 #include "csrc/ops/custom/expect.h"
 #include "csrc/ops/custom/operator.h"
 
@@ -113,7 +114,9 @@ void store_where(In wanted, Out cache, In lines, In slots, In pool, In rows) {
   const auto redirected = [&](In index) {
     return (index * wanted).flatten().index_select(0, source);
   };
-  const c10::List<std::optional<Tensor>> places({redirected(lines), redirected(slots)});
+  // A negative line is an error, and not one from the end.
+  const c10::List<std::optional<Tensor>> places(
+      {redirected(lines.masked_fill(lines < 0, cache.size(0))), redirected(slots)});
   const Tensor fresh = pool.index_select(0, redirected(rows));
   cache.index_put_(places, at::where(chosen.any(), fresh, at::index(cache, places)));
 }
@@ -215,6 +218,17 @@ class CachedConvolution {
     known_ = speculates ? column(accepted_) + (reach() - 1) : at::full_like(line, capacity());
     const Tensor is_new = computed_.defined() ? column(computed_) == 0 : active_.logical_not();
     known_.masked_fill_(is_new, reach());
+    // After a bad call the cache is as it was.
+    Tensor sound =
+        is_between(line, 0, cache_.size(0) - 1) & is_between(known_, reach() - 1, capacity());
+    if (computed_.defined()) sound &= column(computed_) >= 0;
+    sound = (sound | ~active_).all() & (length_ >= 0).all() &
+            is_between(bounds, 0, x_.numel() / x_.size(-1)).all();
+    assert_all(sound,
+               "npu_fused_causal_conv1d: query_start_loc must rise within the tokens of x, "
+               "cache_indices and num_accepted_tokens must fit conv_states, and "
+               "num_computed_tokens must not be negative");
+    active_ = active_ & sound;
     const Tensor slots = (known_ - capacity() + count_to(capacity())).clamp_min(0);
     const c10::List<std::optional<Tensor>> places({line * active_, slots * active_});
     const Tensor cached = at::index(cache_, places).masked_fill(is_new.unsqueeze(2), 0);
