@@ -97,6 +97,11 @@ def test_complex_formulas_do_not_overflow_or_underflow_on_the_way():
     assert_relatively_close(tiny.npu().log1p(), tiny, 1e-6)
 
 
+def test_an_infinite_complex_product_stays_infinite_in_addcmul():
+    z = torch.tensor([1 - 4j, 2 + 1j])
+    check_against_cpu(torch.addcmul, z, z, torch.tensor([torch.inf, 3]))
+
+
 def test_a_distance_that_underflows_has_a_gradient_of_zero():
     rows = (torch.randn(3, 2, dtype=torch.double) * 1e-200).requires_grad_()
     check_against_cpu(torch.pdist, rows)

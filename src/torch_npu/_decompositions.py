@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
 _FOR_REALS = """
 _log_softmax_backward_data _prelu_kernel _prelu_kernel_backward _upsample_nearest_exact1d
@@ -46,10 +47,27 @@ _library = torch.library.Library("npu_decomposed", "DEF")
 _lock = threading.Lock()
 
 
+def _addcmul(
+    self: torch.Tensor, tensor1: torch.Tensor, tensor2: torch.Tensor, *, value: complex = 1
+) -> Any:
+    """Add complex numbers by parts. Torch's `+` makes NaN of a term whose parts are both infinite."""
+    operands = (self, tensor1, tensor2)
+    wide, dtype = elementwise_dtypes(
+        *operands, type_promotion_kind=ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT
+    )
+    if not dtype.is_complex:
+        return decomposition_table[torch.ops.aten.addcmul.default](*operands, value=value)
+    base, first, second = (operand.to(wide) for operand in operands)
+    product = value * first * second
+    return torch.complex(base.real + product.real, base.imag + product.imag).to(dtype)
+
+
 @cache
 def _register(name: str, overload: str) -> bool:
     operator = getattr(getattr(torch.ops.aten, name), overload or "default")
     function: Callable[..., Any] | None = decomposition_table.get(operator)
+    if operator is torch.ops.aten.addcmul.default:
+        function = _addcmul
     if function is not None:
         _library.define(str(operator._schema).removeprefix("aten::"))
         _library.impl(operator.name().removeprefix("aten::"), function, "CompositeExplicitAutograd")
