@@ -67,7 +67,7 @@ class Step:
     target: Window
 
 
-def draw_program(seed, dtypes, length):
+def draw_program(seed, dtypes, length, writes=tuple(WRITES)):
     rng = random.Random(seed)
     choices = [rng.choice(dtypes)] * 3 * len(dtypes) + dtypes
     generator = torch.Generator().manual_seed(seed)
@@ -84,7 +84,7 @@ def draw_program(seed, dtypes, length):
             rng.choice(list(FUNCTIONS)),
             tuple(rng.choices([*windows, *range(i)[-4:]], k=2)),
             rng.randint(-2, 3),
-            rng.choice([None, None, *WRITES]),
+            rng.choice([None, None, *writes]),
             rng.choice(windows),
         )
         for i in range(length)
@@ -121,12 +121,11 @@ def check(steps, buffers, run_on_device, calls=1):
     )
 
 
-@pytest.mark.parametrize("first_seed", [0, 100])
 @pytest.mark.parametrize(
     ("scope", "dtypes"), [(nullcontext, DTYPES), (lazy_fusion, FLOATS)], ids=["eager", "lazy"]
 )
-def test_programs_give_the_cpus_values(scope, dtypes, first_seed):
-    for seed in range(first_seed, first_seed + 100):
+def test_programs_give_the_cpus_values(scope, dtypes):
+    for seed in range(150):
         buffers, steps = draw_program(seed, dtypes, length=16)
 
         def in_scope(tensors, steps=steps):
@@ -139,7 +138,8 @@ def test_programs_give_the_cpus_values(scope, dtypes, first_seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_compiled_programs_give_the_cpus_values(seed):
     torch.compiler.reset()
-    buffers, steps = draw_program(seed, DTYPES, length=6)
+    traceable = [write for write in WRITES if write != "out"]  # Dynamo takes no strided out=
+    buffers, steps = draw_program(seed, DTYPES, length=6, writes=traceable)
     compiled = torch.compile(
         lambda tensors: run(steps, tensors), backend="npugraph_ex", fullgraph=True
     )

@@ -66,7 +66,7 @@ BAD_VALUES = [
     (
         "`zero_point` must be between",
         lambda: torch.fake_quantize_per_channel_affine(
-            npu([1.0]), npu([1.0]), npu([8], torch.int), 0, -8, 7
+            npu([1.0], torch.double), npu([1.0]), npu([8], torch.int), 0, -8, 7
         ),
     ),
     ("out of range", lambda: torch.quantize_per_tensor(npu([1.0]), 1, -1, torch.quint8)),

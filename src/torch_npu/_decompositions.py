@@ -50,7 +50,7 @@ _lock = threading.Lock()
 def _addcmul(
     self: torch.Tensor, tensor1: torch.Tensor, tensor2: torch.Tensor, *, value: complex = 1
 ) -> Any:
-    """Add complex numbers by parts. Torch's `+` makes NaN of a term whose parts are both infinite."""
+    """Add complex numbers by parts. Torch's `+` makes NaN of a term with two infinite parts."""
     operands = (self, tensor1, tensor2)
     wide, dtype = elementwise_dtypes(
         *operands, type_promotion_kind=ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT

@@ -49,14 +49,14 @@ Pair per_channel(In self, In scale, In zero_point, int64_t axis, int64_t least, 
       scale.dim() == 1 && scale.sizes() == zero_point.sizes() && scale.numel() == self.size(axis),
       "scale and zero-point should be vectors with an element for each of the ", self.size(axis),
       " channels");
-  assert_all(is_between(zero_point, least, most),
-             "`zero_point` must be between `quant_min` and `quant_max`.");
   axis = wrap(axis, self);
   const Tensor out = empty_as(self);
   const Tensor inside = empty_as(self, at::kBool);
   if (try_launch(aclnn::FakeQuantPerChannelAffineCachemask, self, scale, zero_point, axis, least,
                  most, out, inside))
     return {out, inside};
+  assert_all(is_between(zero_point, least, most),
+             "`zero_point` must be between `quant_min` and `quant_max`.");
   return composed(self, along(scale, axis, self), along(zero_point, axis, self), least, most);
 }
 

@@ -117,7 +117,13 @@ void eigh(In self, std::string_view triangle, bool with_vectors, Out values, Out
   const Tensor quotients = at::real((basis.conj() * matrices.matmul(basis)).sum(-2));
   const auto [sorted, order] = quotients.sort(/*stable=*/std::optional(true), -1);
   values.copy_(sorted);
-  if (with_vectors) vectors.copy_(basis.gather(-1, order.unsqueeze(-2).expand_as(basis)));
+  if (!with_vectors) return;
+  const Tensor columns = order.unsqueeze(-2).expand_as(basis);
+  const auto in_order = [&](In part) { return part.gather(-1, columns); };
+  // CANN gathers no complex128.
+  vectors.copy_(basis.is_complex()
+                    ? at::complex(in_order(at::real(basis)), in_order(at::imag(basis)))
+                    : in_order(basis));
 }
 
 // For matrices of full rank, however unlike the scales of their columns are.

@@ -134,7 +134,11 @@ Tensor clone_with_storage(In self) {
   if (is_fractal(self)) return self.clone();
   const auto count = static_cast<int64_t>(self.storage().nbytes());
   const Tensor bytes = tensor_over(self.storage(), {count}, {1}, 0, at::kByte);
-  return same_view_of(bytes.clone().storage(), self);
+  Tensor copy = empty_on(self, {0});
+  set_storage(copy, bytes.clone().storage(), self.storage_offset(), self.sizes(), self.strides());
+  copy._set_conj(self.is_conj());
+  copy._set_neg(self.is_neg());
+  return copy;
 }
 
 void record_stream(Tensor& self, at::Stream stream) {
