@@ -52,11 +52,12 @@ KERNEL(Kthvalue, [](In self, int64_t k, int64_t dim, bool keep, Out values, Out 
 });
 KERNEL(Median, [](In self, Out out) { store_reduced(out, at::median(self)); });
 KERNEL(NanMedian, [](In self, Out out) { store_reduced(out, at::nanmedian(self)); });
+// ATen's median takes a stride of 0 along `dim` for 1, and so reads other elements.
 KERNEL(MedianDim, [](In self, int64_t dim, bool keep, Out values, Out indices) {
-  store(values, indices, at::median(self, dim, keep));
+  store(values, indices, at::median(self.contiguous(), dim, keep));
 });
 KERNEL(NanMedianDim, [](In self, int64_t dim, bool keep, Out values, Out indices) {
-  store(values, indices, at::nanmedian(self, dim, keep));
+  store(values, indices, at::nanmedian(self.contiguous(), dim, keep));
 });
 
 KERNEL(Unique, [](In self, bool sorted, bool with_inverse, Out values, Out inverse) {
