@@ -63,6 +63,11 @@ Tensor& masked_fill_tensor(Tensor& self, In mask, In value) {
 // A bound that the dtype cannot hold is an error of the call, not of the kernel.
 void clamp(Iterator iterator, In self, const std::optional<Scalar>& low,
            const std::optional<Scalar>& high, Out out) {
+  // As on the CPU, NaN as either bound gives NaN, whatever the other one is.
+  for (const auto& bound : {low, high}) {
+    if (bound && bound->isFloatingPoint() && std::isnan(bound->toDouble()))
+      return void(out.fill_(NAN));
+  }
   for (const auto& bound : {low, high}) {
     if (bound) fit(*bound, iterator.common_dtype());
   }
