@@ -39,6 +39,7 @@ template <class Source>
 void scatter_reducing(In self, int64_t dim, In index, const Source& source, Reduction reduction,
                       Out out) {
   check_can_be_indexed(self, dim, index);
+  at::assert_no_partial_overlap(out, self);
   if (index.numel() == 0) {
     out.copy_(self);
   } else if constexpr (std::is_same_v<Source, Scalar>) {
@@ -93,6 +94,8 @@ Tensor& index_fill(Tensor& self, int64_t dim, In index, const Value& value) {
   TORCH_CHECK(index.dim() <= 1, "Index has to be a vector/scalar");
   check_can_be_indexed(self, dim, index);
   const Tensor target = self.dim() > 0 ? self.movedim(dim, 0) : self.unsqueeze(wrap(dim, self));
+  // One element takes any number, but the CPU's index_fill does not.
+  if constexpr (std::is_same_v<Value, Scalar>) fit(value, self.scalar_type());
   target.index_put_({index}, empty_on(self, {}).fill_(value));
   return self;
 }
@@ -147,6 +150,9 @@ ATEN_KERNELS {
   namespace meta = at::meta;
   define_structured<IndexSelectMeta>(
       library, "index_select", [](In self, int64_t dim, In index, Out out) {
+        at::assert_no_internal_overlap(out);
+        at::assert_no_overlap(out, self);
+        at::assert_no_overlap(out, index);
         launch<Launch::kMoving>(aclnn::IndexSelect, self, wrap(dim, self), index, out);
       });
   define_structured<meta::structured_gather>(

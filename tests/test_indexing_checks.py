@@ -1,0 +1,18 @@
+"""Indexing refuses the overlaps and the numbers that the CPU refuses."""
+
+import pytest
+import torch
+
+
+@pytest.mark.parametrize("device", ["cpu", "npu"])
+@pytest.mark.parametrize(
+    ("message", "call"),
+    [
+        ("without overflow", lambda t, i: t.index_fill_(0, i, 1e9)),
+        ("single memory location", lambda t, i: torch.index_select(t[:3], 0, i, out=t[1:])),
+        ("single memory location", lambda t, i: torch.scatter(t[:3], 0, i, 2, out=t[1:])),
+    ],
+)
+def test_a_bad_call_is_refused(message, call, device):
+    with pytest.raises(RuntimeError, match=message):
+        call(torch.ones(4, dtype=torch.half, device=device), torch.arange(3, device=device))
