@@ -194,6 +194,12 @@ ATEN_KERNELS {
   define(
       library, "floor_divide_.Tensor",
       +[](Tensor& self, In other) -> Tensor& { return at::floor_divide_out(self, self, other); });
+  // ATen's own form puts the number first, where it is rounded to the tensor's dtype. Its loop for
+  // _foreach_mul_ calls this.
+  define(
+      library, "mul_.Scalar", +[](Tensor& self, const Scalar& other) -> Tensor& {
+        return at::mul_out(self, self, at::native::wrapped_scalar_tensor(other));
+      });
   define(
       library, "rsub.Tensor",
       +[](In self, In other, const Scalar& alpha) { return at::sub(other, self, alpha); });
