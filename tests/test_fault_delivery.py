@@ -11,7 +11,7 @@ pytestmark = pytest.mark.emulator
 
 
 def fails():
-    return pytest.raises(torch.AcceleratorError, match="out of (bounds|range)")
+    return pytest.raises(torch.AcceleratorError, match=r"out of (bounds|range)")
 
 
 def bad_lookup(index=None):

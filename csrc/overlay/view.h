@@ -10,6 +10,7 @@
 
 #include <sys/stat.h>
 
+#include <exception>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -19,7 +20,8 @@
 namespace overlay {
 
 // Thrown to make the program's system call fail with this errno.
-struct CallError {
+struct CallError : std::exception {
+  explicit CallError(int number) : number(number) {}
   int number;
 };
 

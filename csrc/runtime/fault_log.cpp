@@ -15,6 +15,10 @@ using namespace std::chrono_literals;
 // An idle stream answers at once. The limit is for work that another thread adds meanwhile.
 constexpr int32_t kPatienceMs = 500;
 
+// A fault that everyone has heard of is kept for a while, since a thread that was preempted within
+// its launch may still claim it.
+constexpr size_t kClosedFaultsKept = 64;
+
 bool contains(const std::vector<ThreadRef>& threads, const ThreadRef& wanted) {
   return std::ranges::any_of(threads, [&](const ThreadRef& thread) {
     return !thread.owner_before(wanted) && !wanted.owner_before(thread);
@@ -26,12 +30,22 @@ bool can_be_asked(StreamState& stream) {
   return stream.id < Device::kFirstExternal && !Stream(stream).feeds_graph();
 }
 
-// Python restores an error of its own only once, so later threads get its text.
-[[noreturn]] void throw_again(const std::exception_ptr& error) {
+// Python's errors hold their frames, and so must not be kept.
+bool is_torch_error(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
   } catch (const c10::Error&) {
-    throw;
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
+// Python restores an error of its own only once, so later threads get its text.
+[[noreturn]] void throw_again(const std::exception_ptr& error) {
+  if (is_torch_error(error)) std::rethrow_exception(error);
+  try {
+    std::rethrow_exception(error);
   } catch (const std::exception& other) {
     TORCH_CHECK(false, other.what());
   }
@@ -226,7 +240,9 @@ void FaultLog::claim_since(uint64_t size) {
   if (self->runs_backward_passes) return;
   const std::lock_guard lock(mutex_);
   for (Fault& fault : faults_) {
-    if (fault.number > size && !fault.has_owner(self)) fault.owners.push_back(self);
+    if (fault.number <= size || fault.has_owner(self)) continue;
+    fault.owners.push_back(self);
+    is_empty_ = false;
   }
 }
 
@@ -246,8 +262,12 @@ void FaultLog::throw_if_any() {
     const std::exception_ptr error = fault->error;
     const bool is_first = fault->told.empty();
     fault->told.push_back(thread);
-    if (fault->is_closed()) closed.splice(closed.end(), faults_, fault);
-    is_empty_ = faults_.empty();
+    if (fault->is_closed() && !is_torch_error(error)) closed.splice(closed.end(), faults_, fault);
+    if (faults_.size() > kClosedFaultsKept) {
+      const auto oldest = std::ranges::find_if(faults_, &Fault::is_closed);
+      if (oldest != faults_.end()) closed.splice(closed.end(), faults_, oldest);
+    }
+    is_empty_ = std::ranges::all_of(faults_, &Fault::is_closed);
     lock.unlock();
     if (is_first) std::rethrow_exception(error);
     throw_again(error);

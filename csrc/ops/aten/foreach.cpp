@@ -87,7 +87,8 @@ struct Extent {
 // order, or refuses them.
 template <class... Operands>
 bool are_independent(List written, const Operands&... operands) {
-  const c10::SmallVector<Extent, kTensorsInLaunch> targets(written.begin(), written.end());
+  c10::SmallVector<Extent, kTensorsInLaunch> targets;
+  for (In tensor : written) targets.emplace_back(tensor);
   const auto is_apart = [&]<class Operand>(const Operand& operand) {
     if constexpr (std::is_same_v<Operand, List>) {
       for (size_t i = 0; i < operand.size(); ++i) {

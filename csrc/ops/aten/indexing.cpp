@@ -4,6 +4,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 
+#include "csrc/ops/assertions.h"
 #include "csrc/ops/aten/scatter_index.h"
 #include "csrc/ops/dimensions.h"
 #include "csrc/ops/indices.h"
@@ -153,6 +154,10 @@ ATEN_KERNELS {
         at::assert_no_internal_overlap(out);
         at::assert_no_overlap(out, self);
         at::assert_no_overlap(out, index);
+        // No kernel runs for an empty result, so none would look at the indices.
+        if (out.numel() == 0 && index.numel() > 0)
+          assert_all(is_between(index, 0, self.size(dim) - 1),
+                     "index_select(): index out of range");
         launch<Launch::kMoving>(aclnn::IndexSelect, self, wrap(dim, self), index, out);
       });
   define_structured<meta::structured_gather>(
@@ -177,6 +182,11 @@ ATEN_KERNELS {
   define(library, "masked_scatter_", masked_scatter);
 
   define(library, "take", take);
+  define(
+      library, "take.out", +[](In self, In index, Tensor& out) -> Tensor& {
+        for (In operand : {self, index}) at::assert_no_overlap(out, operand);
+        return deliver(at::take(self, index), out);
+      });
   define(library, "put_", put);
 }
 

@@ -1,5 +1,7 @@
 // Operators whose result has a shape that depends on the data. Each waits for the device.
 #include <ATen/ExpandUtils.h>
+#include <ATen/MemoryOverlap.h>
+
 #include "csrc/cann/aclnn/sorting.h"
 #include "csrc/ops/dimensions.h"
 #include "csrc/ops/registration.h"
@@ -104,6 +106,11 @@ ATEN_KERNELS {
   define(library, "nonzero", nonzero);
   define(library, "nonzero_static", nonzero_static);
   define(library, "masked_select", masked_select);
+  define(
+      library, "masked_select.out", +[](In self, In mask, Tensor& out) -> Tensor& {
+        for (In operand : {self, mask}) at::assert_no_overlap(out, operand);
+        return deliver(at::masked_select(self, mask), out);
+      });
   define(library, "_unique2", unique);
   define(
       library, "_unique", +[](In self, bool sorted, bool with_inverse) {
