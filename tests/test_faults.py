@@ -97,6 +97,8 @@ def test_ctrl_c_ends_a_launch_that_waits_for_room(run_python, queue):
         x, host, graph = torch.ones(4, device="npu"), torch.ones(4).pin_memory(), torch.npu.NPUGraph()
         with torch.npu.graph(graph):
             x.exp_()
+        for _ in range(900):  # so that the queues do not fill from their first slot
+            x.neg_()
         graph.replay()
         for launch in (x.neg_, lambda: x.copy_(host, non_blocking=True), graph.replay):
             threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()

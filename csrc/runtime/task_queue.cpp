@@ -60,7 +60,7 @@ TaskQueue::TaskQueue(std::function<void()> prepare, FailureHandler on_failure)
 TaskQueue::Ticket TaskQueue::push(void (*run)(void*), const void* task, size_t bytes) {
   const std::lock_guard lock(push_mutex_);
   if (last_ == room_until_) [[unlikely]] {
-    done_.wait_for(last_ - kCapacity / 2);
+    if (last_ - done_.value() == kCapacity) done_.wait_for(last_ - kCapacity / 2);
     room_until_ = done_.value() + kCapacity;
   }
   Slot& slot = slots_[last_ % kCapacity];

@@ -103,7 +103,7 @@ uint64_t Stream::submit(Task* task, bool is_operator) {
       worker.detach();
       has_worker_ = true;
     }
-    if (tail_ > kCapacity / 2) finished_.wait_for(tail_ - kCapacity / 2);
+    if (tail_ - finished_.value() == kCapacity) finished_.wait_for(tail_ - kCapacity / 2);
     room_until_ = finished_.value() + kCapacity;
   }
   ring_[tail_ % kCapacity] = task;
