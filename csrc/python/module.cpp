@@ -3,8 +3,6 @@
 #include <torch/csrc/utils/device_lazy_init.h>
 #include <unistd.h>
 
-#include <bit>
-
 #include "csrc/cann/installation.h"
 #include "csrc/ops/custom/synonyms.h"
 #include "csrc/ops/decompositions.h"
@@ -156,6 +154,12 @@ void rewrite_constructor(const py::type& type, const py::function& rewrite) {
 
 py::object& argument_rewriter = *new py::object;
 
+// Python stores every C function as one type. The step between keeps the compiler from warning.
+template <class To, class From>
+To function_cast(From function) {
+  return reinterpret_cast<To>(reinterpret_cast<void (*)()>(function));
+}
+
 bool may_name_cuda(py::handle value) {
   if (THPDevice_Check(value.ptr()))
     return reinterpret_cast<THPDevice*>(value.ptr())->device.is_cuda();
@@ -164,7 +168,7 @@ bool may_name_cuda(py::handle value) {
 
 PyObject* call_rewritten(PyCFunction function, PyObject* self, PyObject* args, PyObject* kwargs) {
   HANDLE_TH_ERRORS
-  const auto original = std::bit_cast<PyCFunctionWithKeywords>(function);
+  const auto original = function_cast<PyCFunctionWithKeywords>(function);
   bool is_needed = false;
   for (const py::handle value : py::handle(args)) is_needed |= may_name_cuda(value);
   PyObject* value = nullptr;
@@ -215,7 +219,7 @@ bool rewrite_arguments(py::handle function, const py::function& rewrite) {
           return call_rewritten(originals[index], self, args, kwargs);
         }...};
   }(std::make_index_sequence<32>());
-  const auto replacement = std::bit_cast<PyCFunction>(kReplacements.at(originals.size()));
+  const auto replacement = function_cast<PyCFunction>(kReplacements.at(originals.size()));
   originals.push_back(std::exchange(method.ml_meth, replacement));
   return true;
 }
