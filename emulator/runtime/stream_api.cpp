@@ -72,8 +72,14 @@ void aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
   Stream& target = any_stream(stream);
   capture::refuse_if_capturing(target, "queried");
   target.device().throw_if_stopped();
-  required(status, "status") =
-      target.poll(target.end()) ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
+  // A thread that asks again is polling. It sleeps here until the work ends, for a moment at most,
+  // since each time that it woke up it would take a core from the kernel.
+  thread_local std::pair<const Stream*, uint64_t> last_asked;
+  const uint64_t end = target.end();
+  const bool is_polling =
+      std::exchange(last_asked, {&target, end}) == std::pair<const Stream*, uint64_t>(&target, end);
+  const bool is_done = is_polling ? target.wait_for(end, deadline_after(5)) : target.poll(end);
+  required(status, "status") = is_done ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
 }
 
 void aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t timeout) {
