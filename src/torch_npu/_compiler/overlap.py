@@ -78,8 +78,9 @@ def _written_inputs(module: GraphModule) -> frozenset[int]:
     """AOTAutograd finds these too, but not when its cache has the graph."""
 
     def fakes(nodes: Any) -> list[torch.Tensor]:
-        values = [x.meta.get("example_value") for x in tree_leaves(nodes) if isinstance(x, Node)]
-        return list(filter(_has_storage, values))
+        leaves = [x for x in tree_leaves(nodes) if isinstance(x, Node)]
+        values: list[Any] = [x.meta.get("example_value") for x in leaves]
+        return [value for value in values if _has_storage(value)]
 
     parts = [part for part in module.modules() if isinstance(part, GraphModule)]
     nodes = [node for part in parts for node in part.graph.nodes]
