@@ -184,7 +184,8 @@ def main() -> None:
         "CompositeImplicitAutograd"
     )
     lists = {
-        "These have a kernel too, but launch nothing or have no sample:": registered,
+        "These have a kernel too, but launch nothing or have no sample. For those that compute "
+        "on the host, such as `fbgemm_*`, the kernel only raises:": registered,
         "These have no kernel and no sample. They are composed by PyTorch's decomposition, run on "
         "the CPU, or raise:": operators_with("CPU") - composites - registered,
     }
