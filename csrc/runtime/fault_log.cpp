@@ -255,6 +255,7 @@ void FaultLog::throw_if_any() {
   std::unique_lock lock(mutex_);
   const auto& self = this_thread_identity();
   for (auto fault = faults_.begin(); fault != faults_.end(); ++fault) {
+    if (fault->is_closed()) continue;
     // An error in a backward pass reaches the thread that started the pass.
     const bool stands_in = self->runs_backward_passes && fault->owners.size() == 1;
     const ThreadRef thread = stands_in ? fault->owners.front() : self;
