@@ -5,10 +5,14 @@ function(add_runtime_test name)
   target_link_libraries(${name} PRIVATE project_options GTest::gtest_main)
 endfunction()
 
+# GCC 12's sanitizer guesses the bounds of a loaded library's thread-local storage, and when it
+# guesses wrong the leak check crashes. Without the guess, the check still runs.
+set(ASAN ASAN_OPTIONS=intercept_tls_get_addr=0)
+
 function(run_test name program)
   add_test(NAME ${name} COMMAND ${program})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
-    "NPU_EMU_DEVICES=2;TORCH_NPU_RUNTIME=cann;ASCEND_HOME_PATH=${PROJECT_BINARY_DIR};${ARGN}")
+    "NPU_EMU_DEVICES=2;TORCH_NPU_RUNTIME=cann;ASCEND_HOME_PATH=${PROJECT_BINARY_DIR};${ASAN};${ARGN}")
 endfunction()
 
 # The adapter finds the emulator here as it would find CANN.
