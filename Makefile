@@ -8,8 +8,8 @@ export PATH := $(BIN):$(PATH)
 INSTALL := $(BIN)/python -m pip install --no-build-isolation --no-deps --editable .
 
 SOURCES := CMakeLists.txt pyproject.toml \
-  $(shell find cmake csrc emulator include -name __pycache__ -prune -o -print)
-CXX_FILES := $(shell find csrc emulator examples include tests -name '*.cpp' -o -name '*.h')
+  $(shell find abi cmake csrc emulator include -name __pycache__ -prune -o -print)
+CXX_FILES := $(shell find abi csrc emulator examples include tests -name '*.cpp' -o -name '*.h')
 
 .PHONY: build pgo demo test test-cpp matrix operators settings constraints bench vendor-check vendor-bench lint format clean
 

@@ -1,9 +1,10 @@
-file(GLOB RUNTIME_SOURCES CONFIGURE_DEPENDS cann/*.cpp runtime/*.cpp)
+file(GLOB RUNTIME_SOURCES CONFIGURE_DEPENDS cann/*.cpp core/*.cpp stream/*.cpp memory/*.cpp
+     backend/*.cpp)
 add_library(adapter_runtime OBJECT ${RUNTIME_SOURCES})
 target_link_libraries(adapter_runtime PUBLIC project_options torch_libraries)
 
-file(GLOB OPERATOR_SOURCES CONFIGURE_DEPENDS ops/*/*.cpp distributed/*.cpp profiler/*.cpp
-     extension/*.cpp compat/*.cpp)
+file(GLOB_RECURSE OPERATOR_SOURCES CONFIGURE_DEPENDS dispatch/*.cpp ops/*.cpp fusion/*.cpp
+     distributed/*.cpp profiler/*.cpp extension/*.cpp compat/*.cpp)
 add_library(adapter_operators OBJECT ${OPERATOR_SOURCES})
 set_target_properties(adapter_operators PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(adapter_operators PUBLIC project_options torch_libraries)
@@ -11,9 +12,9 @@ target_precompile_headers(adapter_operators PRIVATE <ATen/Functions.h> <aten_met
   <ATen/TensorOperators.h> <ATen/core/dispatch/Dispatcher.h> <torch/library.h>)
 
 # These implement or use the headers that extensions get.
-file(GLOB PUBLIC_SOURCES CONFIGURE_DEPENDS extension/*.cpp ops/flops.cpp python/tools.cpp)
+file(GLOB PUBLIC_SOURCES CONFIGURE_DEPENDS extension/*.cpp launch/flops.cpp python/tools.cpp)
 set_source_files_properties(${PUBLIC_SOURCES} PROPERTIES INCLUDE_DIRECTORIES
-  "${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/emulator/installation/include")
+  "${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/abi/include")
 set_source_files_properties(profiler/kineto.cpp PROPERTIES COMPILE_OPTIONS
   "-isystem;${TORCH_ROOT}/include/kineto")
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION torch_npu)
@@ -21,7 +22,7 @@ install(FILES ${PROJECT_SOURCE_DIR}/cmake/TorchNPUConfig.cmake DESTINATION torch
 file(CONFIGURE OUTPUT _built_for.py CONTENT "TORCH = \"${TORCH_VERSION}\"\n")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_built_for.py DESTINATION torch_npu)
 
-file(GLOB LAUNCH_SOURCES CONFIGURE_DEPENDS ops/*.cpp)
+file(GLOB LAUNCH_SOURCES CONFIGURE_DEPENDS launch/*.cpp)
 add_library(torch_npu SHARED ${LAUNCH_SOURCES})
 set_target_properties(torch_npu PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_precompile_headers(torch_npu REUSE_FROM adapter_operators)

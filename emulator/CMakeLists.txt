@@ -2,12 +2,12 @@
 set(CANN_HOME torch_npu/emulator)
 set(GENERATED ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-file(GLOB DECLARATIONS CONFIGURE_DEPENDS ../csrc/cann/aclnn/*.h ../csrc/cann/*_functions.inc
-     limits/*.ini *.py)
+file(GLOB DECLARATIONS CONFIGURE_DEPENDS ../abi/aclnn/*.h ../abi/*_functions.inc ops/*/*.ini
+     runtime/*.ini codegen/*.py)
 add_custom_command(
   OUTPUT ${GENERATED}/runtime_exports.cpp ${GENERATED}/operator_exports.cpp
          ${GENERATED}/hccl_exports.cpp
-  COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generate_exports.py
+  COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/codegen/generate_exports.py
           ${PROJECT_SOURCE_DIR} ${GENERATED}
   DEPENDS ${DECLARATIONS})
 
@@ -61,16 +61,19 @@ add_alias_library(nnopbase emulator_operators)
 install(DIRECTORY installation/ DESTINATION ${CANN_HOME} USE_SOURCE_PERMISSIONS
         PATTERN __pycache__ EXCLUDE)
 
-# What the headers of installation/include need.
-foreach(header csrc/cann/acl_types.h csrc/cann/acl_runtime_types.h csrc/cann/acl_functions.inc
-        csrc/cann/aclnn_entry.h csrc/cann/dtypes.inc emulator/kernels/kernel.h
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/abi/include DESTINATION ${CANN_HOME})
+
+# The project's headers that the installed ones include.
+foreach(header abi/acl_types.h abi/acl_runtime_types.h abi/acl_functions.inc
+        abi/aclnn_entry.h abi/dtypes.inc emulator/opapi/kernel.h
         emulator/opapi/custom.h emulator/opapi/operator.h emulator/runtime/settings.h)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${PROJECT_SOURCE_DIR}/${header} DESTINATION ${CANN_HOME}/include/${folder})
 endforeach()
 
-file(GLOB_RECURSE KERNEL_SOURCES CONFIGURE_DEPENDS kernels/*.cpp)
-add_library(emulator_kernels OBJECT ${KERNEL_SOURCES} opapi/run.cpp)
+file(GLOB_RECURSE KERNEL_SOURCES CONFIGURE_DEPENDS numerics/*.cpp ops/*.cpp)
+add_library(emulator_kernels OBJECT ${KERNEL_SOURCES} opapi/operands.cpp opapi/run.cpp
+            opapi/temporaries.cpp)
 set_target_properties(emulator_kernels PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(emulator_kernels PUBLIC project_options torch_libraries)
 target_compile_options(emulator_kernels PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math)
@@ -78,7 +81,7 @@ target_precompile_headers(emulator_kernels PRIVATE <ATen/CPUFunctions.h> <ATen/F
                           <ATen/Parallel.h> <ATen/TensorOperators.h>)
 
 file(GLOB OPAPI_SOURCES CONFIGURE_DEPENDS opapi/*.cpp)
-list(FILTER OPAPI_SOURCES EXCLUDE REGEX /run.cpp$)
+list(FILTER OPAPI_SOURCES EXCLUDE REGEX "/(operands|run|temporaries).cpp$")
 add_cann_library(emulator_operators opapi ${OPAPI_SOURCES} ${GENERATED}/operator_exports.cpp)
 # At run time gomp is the OpenMP that torch has loaded.
 target_link_libraries(emulator_operators PRIVATE emulator_kernels emulator_runtime gomp)

@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import torch_npu_autoload
-from torch_npu import _C, _extension
+from torch_npu import _C
+from torch_npu._core import extension
 from torch_npu_tools import doctor
 from torch_npu_tools.doctor import probe as probing
 from torch_npu_tools.doctor.findings import examine
@@ -161,7 +162,7 @@ def test_a_build_for_another_torch_explains_itself_and_leaves_torch_usable(run_p
 
 def test_another_patch_release_of_torch_is_accepted(monkeypatch):
     monkeypatch.setattr(torch, "__version__", ".".join([*torch.__version__.split(".")[:2], "99"]))
-    _extension.load()
+    extension.load()
     assert sys.modules["torch_npu._C"] is _C
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parents[1]
-FOLDERS = (ROOT, ROOT / "include", ROOT / "emulator/installation/include")
+FOLDERS = (ROOT, ROOT / "include", ROOT / "abi/include", ROOT / "emulator/installation/include")
 PASSED = ROOT / "build/clang-tidy"
 TORCH_HEADERS = """
     ATen/CPUFunctions.h ATen/Functions.h ATen/Parallel.h ATen/TensorOperators.h aten_meta_classes.h

@@ -98,7 +98,7 @@ def entries_of_our_adapter() -> set[str]:
 
     library = Path(_C.emulator_home()).parent / "lib/libtorch_npu.so"
     used = {name.decode() for name in re.findall(rb"aclnn(\w+)\0", library.read_bytes())}
-    declarations = "".join(path.read_text() for path in (ROOT / "csrc/cann/aclnn").glob("*.h"))
+    declarations = "".join(path.read_text() for path in (ROOT / "abi/aclnn").glob("*.h"))
     return used & set(re.findall(r"ACLNN\(\s*(\w+),", declarations))
 
 

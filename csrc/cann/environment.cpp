@@ -7,8 +7,8 @@
 #include <cctype>
 #include <charconv>
 
+#include "abi/variable.h"
 #include "csrc/cann/log.h"
-#include "csrc/cann/variable.h"
 
 namespace npu::environment {
 

@@ -1,13 +1,13 @@
 // HCCL's functions. Its library is loaded for the first communicator.
 #pragma once
 
-#include "csrc/cann/hccl_types.h"
+#include "abi/hccl_types.h"
 #include "csrc/cann/loader.h"
 
 namespace npu::cann {
 
 #define ACL_FUNCTION(library, need, result, name, ...) extern Function<result(__VA_ARGS__)> name;
-#include "csrc/cann/hccl_functions.inc"
+#include "abi/hccl_functions.inc"
 #undef ACL_FUNCTION
 
 void load_hccl();

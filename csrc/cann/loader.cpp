@@ -20,8 +20,8 @@ namespace npu::cann {
 
 #define ACL_FUNCTION(library, need, result, name, ...) \
   constinit Function<result(__VA_ARGS__)> name{#name};
-#include "csrc/cann/acl_functions.inc"
-#include "csrc/cann/hccl_functions.inc"
+#include "abi/acl_functions.inc"
+#include "abi/hccl_functions.inc"
 #undef ACL_FUNCTION
 
 namespace {
@@ -91,8 +91,8 @@ std::string bind_functions(Library wanted, void* handle) {
       missing += (missing.empty() ? "" : ", ") + std::string(function.name);
   };
 #define ACL_FUNCTION(library, need, result, name, ...) bind(name, library, need);
-#include "csrc/cann/acl_functions.inc"
-#include "csrc/cann/hccl_functions.inc"
+#include "abi/acl_functions.inc"
+#include "abi/hccl_functions.inc"
 #undef ACL_FUNCTION
   return missing;
 }

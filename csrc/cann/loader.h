@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "csrc/cann/acl_runtime_types.h"
+#include "abi/acl_runtime_types.h"
 
 namespace npu::cann {
 
@@ -20,7 +20,7 @@ struct Function<Result(Parameters...)> {
 };
 
 #define ACL_FUNCTION(library, need, result, name, ...) extern Function<result(__VA_ARGS__)> name;
-#include "csrc/cann/acl_functions.inc"
+#include "abi/acl_functions.inc"
 #undef ACL_FUNCTION
 
 // These throw, with the remedy, for a broken installation, and try again on the next call.

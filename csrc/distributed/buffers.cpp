@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "csrc/ops/fractal.h"
+#include "csrc/launch/fractal.h"
 
 namespace npu::hccl {
 namespace {

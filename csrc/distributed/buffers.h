@@ -5,7 +5,7 @@
 #include <torch/csrc/distributed/c10d/Types.hpp>
 
 #include "csrc/distributed/communicator.h"
-#include "csrc/ops/tensors.h"
+#include "csrc/launch/tensors.h"
 
 namespace npu::hccl {
 

@@ -1,9 +1,9 @@
 // The checks of each collective, and what it is made of.
 #include <numeric>
 
+#include "csrc/core/errors.h"
 #include "csrc/distributed/buffers.h"
 #include "csrc/distributed/process_group.h"
-#include "csrc/runtime/errors.h"
 
 namespace npu::hccl {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "csrc/cann/environment.h"
-#include "csrc/runtime/errors.h"
+#include "csrc/core/errors.h"
 
 namespace npu::hccl {
 namespace {

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "csrc/cann/hccl.h"
-#include "csrc/runtime/stream.h"
+#include "csrc/stream/stream.h"
 
 namespace npu::hccl {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <variant>
 
-#include "csrc/cann/hccl_types.h"
+#include "abi/hccl_types.h"
 
 namespace npu::hccl {
 

@@ -3,7 +3,7 @@
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
 #include "csrc/cann/loader.h"
-#include "csrc/runtime/event.h"
+#include "csrc/stream/event.h"
 
 namespace c10d {
 namespace {

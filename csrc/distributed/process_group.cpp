@@ -6,11 +6,11 @@
 
 #include <numeric>
 
+#include "csrc/core/errors.h"
 #include "csrc/distributed/buffers.h"
 #include "csrc/distributed/work.h"
-#include "csrc/runtime/activity.h"
-#include "csrc/runtime/errors.h"
-#include "csrc/runtime/stopping.h"
+#include "csrc/stream/activity.h"
+#include "csrc/stream/stopping.h"
 
 namespace npu::hccl {
 namespace {

@@ -6,7 +6,7 @@
 #include <iostream>
 #include <thread>
 
-#include "csrc/runtime/errors.h"
+#include "csrc/core/errors.h"
 
 namespace npu::hccl {
 namespace {

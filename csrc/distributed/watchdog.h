@@ -15,7 +15,7 @@
 #include "csrc/distributed/flight_recorder.h"
 #include "csrc/distributed/settings.h"
 #include "csrc/distributed/tags.h"
-#include "csrc/runtime/event.h"
+#include "csrc/stream/event.h"
 
 namespace npu::hccl {
 

@@ -2,9 +2,9 @@
 
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
-#include "csrc/runtime/allocator.h"
-#include "csrc/runtime/block_pool.h"
-#include "csrc/runtime/capture.h"
+#include "csrc/memory/allocator.h"
+#include "csrc/memory/block_pool.h"
+#include "csrc/stream/capture.h"
 
 namespace npu::hccl {
 

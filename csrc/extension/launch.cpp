@@ -2,9 +2,9 @@
 #include <npu_cpp_extension.h>
 #include <torch_npu/csrc/framework/OpCommand.h>
 
-#include "csrc/ops/launch.h"
-#include "csrc/runtime/activity.h"
-#include "csrc/runtime/errors.h"
+#include "csrc/core/errors.h"
+#include "csrc/launch/launch.h"
+#include "csrc/stream/activity.h"
 
 namespace npu {
 namespace {

@@ -3,8 +3,8 @@
 #include <torch_npu/csrc/inductor/aoti_torch/c/shim_npu.h>
 #include <torch_npu/torch_npu.h>
 
-#include "csrc/runtime/errors.h"
-#include "csrc/runtime/stream.h"
+#include "csrc/core/errors.h"
+#include "csrc/stream/stream.h"
 
 std::string formatErrorCode(SubModule module, ErrCode code) {
   return npu::error_code(static_cast<npu::Cause>(code), static_cast<npu::Module>(module));

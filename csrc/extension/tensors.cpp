@@ -2,9 +2,9 @@
 #include <torch_npu/csrc/framework/interface/EnvVariables.h>
 #include <torch_npu/csrc/framework/utils/CalcuOpUtil.h>
 
-#include "csrc/ops/arguments.h"
-#include "csrc/ops/settings.h"
-#include "csrc/runtime/device.h"
+#include "csrc/launch/arguments.h"
+#include "csrc/launch/settings.h"
+#include "csrc/stream/device.h"
 
 namespace at_npu::native {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "csrc/cann/loader.h"
 #include "csrc/compat/kineto.h"
-#include "csrc/runtime/activity.h"
+#include "csrc/stream/activity.h"
 
 namespace npu {
 namespace {

@@ -5,7 +5,7 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include "csrc/runtime/system.h"
+#include "csrc/core/system.h"
 
 namespace npu {
 

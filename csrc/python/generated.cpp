@@ -1,9 +1,9 @@
-#include "csrc/ops/generated/generated.h"
+#include "csrc/fusion/fusion.h"
 
 #include <torch/csrc/autograd/python_variable.h>
 
+#include "csrc/core/held_work.h"
 #include "csrc/python/bindings.h"
-#include "csrc/runtime/held_work.h"
 
 namespace npu {
 namespace {

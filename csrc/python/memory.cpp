@@ -5,12 +5,12 @@
 #include <bit>
 
 #include "csrc/compat/host_stats.h"
-#include "csrc/ops/custom/memory.h"
+#include "csrc/memory/allocator.h"
+#include "csrc/memory/device_cache.h"
+#include "csrc/memory/ipc.h"
+#include "csrc/memory/pinned_memory.h"
+#include "csrc/ops/layout/memory.h"
 #include "csrc/python/bindings.h"
-#include "csrc/runtime/allocator.h"
-#include "csrc/runtime/device_cache.h"
-#include "csrc/runtime/ipc.h"
-#include "csrc/runtime/pinned_memory.h"
 
 namespace npu {
 namespace {

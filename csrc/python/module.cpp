@@ -3,17 +3,17 @@
 #include <torch/csrc/utils/device_lazy_init.h>
 #include <unistd.h>
 
+#include "csrc/backend/generator.h"
+#include "csrc/backend/overflow.h"
 #include "csrc/cann/installation.h"
-#include "csrc/ops/custom/synonyms.h"
-#include "csrc/ops/decompositions.h"
-#include "csrc/ops/fallback_counts.h"
-#include "csrc/ops/settings.h"
+#include "csrc/core/affinity.h"
+#include "csrc/core/errors.h"
+#include "csrc/dispatch/custom/synonyms.h"
+#include "csrc/dispatch/decompositions.h"
+#include "csrc/dispatch/fallback_counts.h"
+#include "csrc/launch/settings.h"
 #include "csrc/python/bindings.h"
-#include "csrc/runtime/affinity.h"
-#include "csrc/runtime/core_limits.h"
-#include "csrc/runtime/errors.h"
-#include "csrc/runtime/generator.h"
-#include "csrc/runtime/overflow.h"
+#include "csrc/stream/core_limits.h"
 
 namespace npu {
 namespace {

@@ -3,12 +3,12 @@
 
 #include <bit>
 
-#include "csrc/ops/flops.h"
+#include "csrc/core/watchers.h"
+#include "csrc/launch/flops.h"
+#include "csrc/memory/device_cache.h"
 #include "csrc/python/bindings.h"
-#include "csrc/runtime/device_cache.h"
-#include "csrc/runtime/fault_files.h"
-#include "csrc/runtime/fault_sites.h"
-#include "csrc/runtime/watchers.h"
+#include "csrc/stream/fault_files.h"
+#include "csrc/stream/fault_sites.h"
 
 namespace npu {
 namespace {

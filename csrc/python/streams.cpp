@@ -3,12 +3,12 @@
 
 #include <bit>
 
+#include "csrc/backend/graph.h"
+#include "csrc/backend/torch_hooks.h"
+#include "csrc/core/errors.h"
+#include "csrc/core/sanitizer.h"
 #include "csrc/python/bindings.h"
-#include "csrc/runtime/core_limits.h"
-#include "csrc/runtime/errors.h"
-#include "csrc/runtime/graph.h"
-#include "csrc/runtime/sanitizer.h"
-#include "csrc/runtime/torch_hooks.h"
+#include "csrc/stream/core_limits.h"
 
 namespace npu {
 namespace {

@@ -3,9 +3,9 @@
 #include <c10/util/ThreadLocalDebugInfo.h>
 #include <torch_npu/csrc/flopcount/FlopCountContext.h>
 
+#include "csrc/core/errors.h"
 #include "csrc/python/bindings.h"
-#include "csrc/runtime/activity.h"
-#include "csrc/runtime/errors.h"
+#include "csrc/stream/activity.h"
 
 namespace npu {
 namespace {

@@ -1,13 +1,13 @@
 // The functions behind the exported ones. See emulator/runtime/call.h.
 #pragma once
 
-#include "csrc/cann/hccl_types.h"
+#include "abi/hccl_types.h"
 #include "emulator/runtime/call.h"
 #include "emulator/runtime/trace.h"
 
 namespace emu::api {
 #define ACL_FUNCTION(library, need, result, name, ...) Result<result> name(__VA_ARGS__);
-#include "csrc/cann/hccl_functions.inc"
+#include "abi/hccl_functions.inc"
 #undef ACL_FUNCTION
 }  // namespace emu::api
 

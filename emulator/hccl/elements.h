@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "csrc/cann/hccl_types.h"
+#include "abi/hccl_types.h"
 
 namespace emu::hccl {
 

@@ -15,7 +15,7 @@
 #include <mutex>
 #include <vector>
 
-#include "csrc/cann/hccl_types.h"
+#include "abi/hccl_types.h"
 #include "emulator/hccl/wire.h"
 
 namespace emu::hccl {

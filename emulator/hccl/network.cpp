@@ -15,8 +15,8 @@
 #include <functional>
 #include <thread>
 
-#include "csrc/cann/hccl_types.h"
-#include "csrc/cann/variable.h"
+#include "abi/hccl_types.h"
+#include "abi/variable.h"
 #include "emulator/runtime/error.h"
 
 namespace emu::hccl {

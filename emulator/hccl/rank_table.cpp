@@ -5,7 +5,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "csrc/cann/hccl_types.h"
+#include "abi/hccl_types.h"
 #include "emulator/runtime/error.h"
 
 namespace emu::hccl {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "csrc/cann/hccl_types.h"
+#include "abi/hccl_types.h"
 #include "emulator/hccl/network.h"
 
 namespace emu::hccl {

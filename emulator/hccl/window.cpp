@@ -8,7 +8,7 @@
 
 extern "C" {
 #define ACL_FUNCTION(library, need, result, name, ...) result name(__VA_ARGS__);
-#include "csrc/cann/acl_functions.inc"
+#include "abi/acl_functions.inc"
 #undef ACL_FUNCTION
 }
 

@@ -2,7 +2,7 @@
 // are doing. It is the communicator's buffer, unless the program has registered memory of its own.
 #pragma once
 
-#include "csrc/cann/acl_runtime_types.h"
+#include "abi/acl_runtime_types.h"
 #include "emulator/hccl/links.h"
 
 namespace emu::hccl {

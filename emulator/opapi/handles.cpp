@@ -86,7 +86,7 @@ void View::reshape(Sizes shape) { lay_out(*this, shape, nullptr); }
 std::string_view dtype_name(aclDataType dtype) {
 #define ACL_DTYPE(acl, torch, bytes, name) \
   if (dtype == (acl)) return name;
-#include "csrc/cann/dtypes.inc"
+#include "abi/dtypes.inc"
 #undef ACL_DTYPE
   return "unknown";
 }

@@ -9,7 +9,7 @@
 #include <span>
 #include <string_view>
 
-#include "csrc/cann/aclnn_entry.h"
+#include "abi/aclnn_entry.h"
 
 namespace emu {
 
@@ -21,7 +21,7 @@ constexpr size_t element_size(aclDataType dtype) {
 #define ACL_DTYPE(acl, torch, bytes, name) \
   case acl:                                \
     return bytes;
-#include "csrc/cann/dtypes.inc"
+#include "abi/dtypes.inc"
 #undef ACL_DTYPE
     default:
       return 0;

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "csrc/cann/aclnn_entry.h"
+#include "abi/aclnn_entry.h"
 #include "emulator/runtime/settings.h"
 
 namespace emu {
@@ -25,7 +25,7 @@ struct Kernel {
   void (*check)(const Word* arguments);
 };
 
-// emulator/limits/README.md says what the fields of these two mean.
+// emulator/ops/README.md says what the fields of these two mean.
 struct ParameterLimits {
   std::array<uint64_t, kFamilies> dtypes;  // a bit for each aclDataType
   uint8_t min_rank;

@@ -5,9 +5,9 @@
 #include <c10/core/DynamicCast.h>
 #include <c10/util/ThreadLocalDebugInfo.h>
 
-#include "emulator/kernels/kernel.h"
-#include "emulator/kernels/temporaries.h"
 #include "emulator/opapi/executor.h"
+#include "emulator/opapi/kernel.h"
+#include "emulator/opapi/temporaries.h"
 #include "emulator/runtime/running_task.h"
 
 // Declared here because the linter's compiler comes without omp.h.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "csrc/cann/aclnn_entry.h"
+#include "abi/aclnn_entry.h"
 
 namespace emu {
 

@@ -5,7 +5,7 @@
 #include <new>
 #include <type_traits>
 
-#include "csrc/cann/acl_runtime_types.h"
+#include "abi/acl_runtime_types.h"
 #include "emulator/runtime/error.h"
 #include "emulator/runtime/services.h"
 
@@ -17,7 +17,7 @@ template <class T>
 using Result = std::conditional_t<std::is_same_v<T, aclError>, void, T>;
 
 #define ACL_FUNCTION(library, need, result, name, ...) Result<result> name(__VA_ARGS__);
-#include "csrc/cann/acl_functions.inc"
+#include "abi/acl_functions.inc"
 #undef ACL_FUNCTION
 }  // namespace api
 

@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "csrc/cann/acl_types.h"
+#include "abi/acl_types.h"
 
 namespace emu {
 

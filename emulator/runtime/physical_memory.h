@@ -1,7 +1,7 @@
 // The handles of aclrtMallocPhysical and aclrtMemImportFromShareableHandle.
 #pragma once
 
-#include "csrc/cann/acl_runtime_types.h"
+#include "abi/acl_runtime_types.h"
 #include "emulator/runtime/regions.h"
 
 namespace emu {

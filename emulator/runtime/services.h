@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "csrc/cann/acl_types.h"
+#include "abi/acl_types.h"
 #include "emulator/runtime/settings.h"
 
 #define EMU_EXPORT extern "C" __attribute__((visibility("default")))

@@ -10,8 +10,8 @@
 #include <cstring>
 #include <numeric>
 
-#include "csrc/cann/acl_runtime_types.h"
-#include "csrc/cann/variable.h"
+#include "abi/acl_runtime_types.h"
+#include "abi/variable.h"
 #include "emulator/runtime/error.h"
 
 namespace emu {
@@ -22,7 +22,7 @@ using npu::variable;
 
 constexpr Chip kChips[] = {
 #define CHIP(name, family, ...) {name, Family::family, __VA_ARGS__},
-#include "emulator/limits/chips.inc"
+#include "emulator/runtime/chips.inc"
 #undef CHIP
 };
 

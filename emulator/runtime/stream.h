@@ -10,7 +10,7 @@
 #include <string>
 #include <utility>
 
-#include "csrc/cann/acl_runtime_types.h"
+#include "abi/acl_runtime_types.h"
 #include "emulator/runtime/error.h"
 #include "emulator/runtime/progress.h"
 #include "emulator/runtime/services.h"

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "csrc/cann/acl_runtime_types.h"
+#include "abi/acl_runtime_types.h"
 #include "emulator/runtime/services.h"
 
 namespace emu {

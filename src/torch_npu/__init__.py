@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from torch_npu import _extension
-from torch_npu._dtypes import DTYPES
+from torch_npu._core import extension as _extension
+from torch_npu._core.dtypes import DTYPES
 from torch_npu_autoload import runtime_setting
 
 _OFF = runtime_setting() == "off"
@@ -43,13 +43,13 @@ def __dir__() -> list[str]:
 if not _OFF:
     _extension.load()
 
-    from torch_npu import _registration
+    from torch_npu import _startup
     from torch_npu import distributed as distributed
     from torch_npu import npu as npu
     from torch_npu import utils as utils
-    from torch_npu._formats import Format as Format
-    from torch_npu._formats import get_npu_format as get_npu_format
-    from torch_npu._graph_dumps import save_npugraph_tensor as save_npugraph_tensor
+    from torch_npu._core.formats import Format as Format
+    from torch_npu._core.formats import get_npu_format as get_npu_format
+    from torch_npu._debug.graph_dumps import save_npugraph_tensor as save_npugraph_tensor
     from torch_npu.npu.memory import erase_stream as erase_stream
 
-    _registration.register(npu)
+    _startup.register(npu)

@@ -75,7 +75,7 @@ def _register(name: str, overload: str) -> bool:
 
 
 def provide(operator: str, kind: str) -> bool:
-    """See DecompositionSource in csrc/ops/decompositions.h."""
+    """See DecompositionSource in csrc/dispatch/decompositions.h."""
     name, _, overload = operator.removeprefix("aten::").partition(".")
     with _lock:
         return kind in _KINDS.get(name, ()) and _register(name, overload)

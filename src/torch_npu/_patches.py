@@ -11,7 +11,7 @@ import torch
 import torch.multiprocessing.reductions
 from torch.utils.dlpack import DLDeviceType
 
-from torch_npu._formats import Format, get_npu_format
+from torch_npu._core.formats import Format, get_npu_format
 from torch_npu.distributed import ProcessGroupHCCL
 
 _torchs = torch.multiprocessing.reductions.reduce_tensor

@@ -5,7 +5,7 @@ from typing import Any, NoReturn, TypeVar
 
 from torch.fx import GraphModule
 
-from torch_npu import _settings
+from torch_npu._core import settings
 
 _Converter = TypeVar("_Converter", bound=Callable[..., Any])
 _NOT_OFFERED = "torchair.ge.{} is not offered: this is not Huawei's graph engine"
@@ -44,7 +44,7 @@ def _warn_of_converters(module: GraphModule) -> None:
         for operator in _with_converters.copy():
             if node.target in (operator, getattr(operator, "overloadpacket", operator)):
                 _with_converters.remove(operator)
-                _settings.warn(
+                settings.warn(
                     f"The converter of {operator} needs Huawei's graph engine. "
                     "The operator's own kernel runs instead."
                 )

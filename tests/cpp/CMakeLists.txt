@@ -24,8 +24,9 @@ target_link_libraries(emulator_tests PRIVATE emulator_runtime)
 run_test(emulator emulator_tests NPU_EMU_MEMORY=64M LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/lib64)
 
 # All of the adapter's runtime that needs only c10.
-file(GLOB SOURCES CONFIGURE_DEPENDS ../../csrc/cann/*.cpp ../../csrc/runtime/*.cpp)
-list(FILTER SOURCES EXCLUDE REGEX "/(generator|graph|pinned_memory|torch_hooks).cpp$")
+file(GLOB SOURCES CONFIGURE_DEPENDS ../../csrc/cann/*.cpp ../../csrc/core/*.cpp
+     ../../csrc/stream/*.cpp ../../csrc/memory/*.cpp)
+list(FILTER SOURCES EXCLUDE REGEX "/pinned_memory.cpp$")
 add_runtime_test(adapter_tests adapter_runtime_test.cpp core_plan_test.cpp task_queue_test.cpp ${SOURCES})
 target_include_directories(adapter_tests SYSTEM PRIVATE ${TORCH_HEADERS}
                            ${TORCH_HEADERS}/torch/csrc/api/include)

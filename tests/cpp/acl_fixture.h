@@ -2,11 +2,11 @@
 
 #include <gtest/gtest.h>
 
-#include "csrc/cann/acl_runtime_types.h"
+#include "abi/acl_runtime_types.h"
 
 extern "C" {
 #define ACL_FUNCTION(library, need, result, name, ...) result name(__VA_ARGS__);
-#include "csrc/cann/acl_functions.inc"
+#include "abi/acl_functions.inc"
 }
 
 #define OK(call) ASSERT_EQ(call, ACL_SUCCESS) << aclGetRecentErrMsg()

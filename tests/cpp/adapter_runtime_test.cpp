@@ -4,10 +4,10 @@
 #include <random>
 #include <thread>
 
-#include "csrc/runtime/allocator.h"
-#include "csrc/runtime/capture.h"
-#include "csrc/runtime/device_cache.h"
-#include "csrc/runtime/errors.h"
+#include "csrc/core/errors.h"
+#include "csrc/memory/allocator.h"
+#include "csrc/memory/device_cache.h"
+#include "csrc/stream/capture.h"
 
 namespace npu {
 namespace {

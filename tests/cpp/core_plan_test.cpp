@@ -1,4 +1,4 @@
-#include "csrc/runtime/core_plan.h"
+#include "csrc/core/core_plan.h"
 
 #include <c10/util/Exception.h>
 #include <gtest/gtest.h>

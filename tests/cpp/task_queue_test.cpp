@@ -1,4 +1,4 @@
-#include "csrc/runtime/task_queue.h"
+#include "csrc/core/task_queue.h"
 
 #include <gtest/gtest.h>
 

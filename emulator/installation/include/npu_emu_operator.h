@@ -7,8 +7,8 @@
 // The library then exports aclnnTwiceGetWorkspaceSize and aclnnTwice. They take any dtype.
 #pragma once
 
-#include "emulator/kernels/kernel.h"
 #include "emulator/opapi/custom.h"
+#include "emulator/opapi/kernel.h"
 
 #define EMULATED_OPERATOR(name, ...)                                                         \
   KERNEL(name, __VA_ARGS__);                                                                 \

@@ -3,7 +3,7 @@
 import importlib
 from functools import partial
 
-from torch_npu._import_hooks import when_imported
+from torch_npu._core.import_hooks import when_imported
 
 # For a module of torch's, the function of ours that joins it.
 _JOINS = {

@@ -10,10 +10,10 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.schemas import SerializableAOTDispatchCompiler
 from torch.fx import GraphModule
 
-from torch_npu import _settings
-from torch_npu._compat import COMPILER_IS_OLD, known_settings
 from torch_npu._compiler import cache, overlap, program, scopes
 from torch_npu._compiler.options import Options, parse
+from torch_npu._core import settings
+from torch_npu._core.compat import COMPILER_IS_OLD, known_settings
 
 Compiled = Callable[..., Any]
 
@@ -56,33 +56,33 @@ def compile_graph(
         decompositions or program.users_patterns.patterns or COMPILER_IS_OLD
     )
     if COMPILER_IS_OLD and cache_dir is not None:
-        _settings.warn("Compiled graphs are stored from torch 2.10 on. Each process compiles anew.")
+        settings.warn("Compiled graphs are stored from torch 2.10 on. Each process compiles anew.")
     ranges = [scopes.scopes_of(node) for node in module.graph.nodes]
     guard = overlap.Guard(module, inputs)
-    settings: Any = torch._functorch.config
+    config: Any = torch._functorch.config
     caching = {
-        "enable_autograd_cache": settings.enable_autograd_cache and is_cached,
+        "enable_autograd_cache": config.enable_autograd_cache and is_cached,
         "bundled_autograd_cache": True,
         "force_non_lazy_backward_lowering": True,
     }
     with (
         cache.checked(cache.tag(options, ranges, guard.overlaps), cache_dir),
-        settings.patch(known_settings(settings, caching)),
+        config.patch(known_settings(config, caching)),
     ):
         return guard.around(backend(module, inputs))
 
 
-def npugraphs(module: GraphModule, inputs: Sequence[Any], **settings: Any) -> Compiled:
-    _refuse_mode(settings.get("mode"))
-    given = {"pattern_fusion_pass": False, **settings.get("options", {})}
+def npugraphs(module: GraphModule, inputs: Sequence[Any], **kwargs: Any) -> Compiled:
+    _refuse_mode(kwargs.get("mode"))
+    given = {"pattern_fusion_pass": False, **kwargs.get("options", {})}
     if not given.pop("triton.cudagraphs", True):
         given["force_eager"] = True
     return compile_graph(module, inputs, parse(given))
 
 
-def npugraph_ex(module: GraphModule, inputs: Sequence[Any], **settings: Any) -> Compiled:
-    _refuse_mode(settings.get("mode"))
-    return compile_graph(module, inputs, parse(settings.get("options")))
+def npugraph_ex(module: GraphModule, inputs: Sequence[Any], **kwargs: Any) -> Compiled:
+    _refuse_mode(kwargs.get("mode"))
+    return compile_graph(module, inputs, parse(kwargs.get("options")))
 
 
 def _refuse_mode(mode: str | None) -> None:

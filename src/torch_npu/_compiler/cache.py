@@ -16,8 +16,8 @@ from torch._inductor.custom_graph_pass import get_hash_for_files
 from torch._inductor.runtime.cache_dir_utils import default_cache_dir
 
 from torch_npu import _C
-from torch_npu._compat import COMPILER_IS_OLD
 from torch_npu._compiler import keys, storage
+from torch_npu._core.compat import COMPILER_IS_OLD
 
 FORMAT = "torch_npu-program-2"
 _VARIABLE = "TORCHINDUCTOR_CACHE_DIR"

@@ -14,7 +14,7 @@ from torch._C._dynamo.guards import compute_overlapping_tensors
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
-from torch_npu import _settings
+from torch_npu._core import settings
 
 # For each storage in which inputs overlap, their positions and their storage offsets.
 Overlaps = list[list[tuple[int, int]]]
@@ -107,7 +107,7 @@ class Guard:
         def run(*inputs: Any) -> Any:
             if find(inputs, self._tensors, self._written) == self.overlaps:
                 return compiled(*inputs)
-            _settings.warn(
+            settings.warn(
                 "A compiled function writes to inputs that overlap in another way than when it "
                 "was compiled. Such calls run in eager mode."
             )

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from torch_npu._compat import config_entry
+from torch_npu._core.compat import config_entry
 
 
 def add_inductor_options() -> None:

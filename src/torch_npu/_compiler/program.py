@@ -16,12 +16,12 @@ from torch.fx import GraphModule
 from torch.fx.graph_module import _format_import_block, _forward_from_src
 from torch.package import sys_importer
 
-from torch_npu._compat import box_inputs, boxed, fake_tensor_updater
 from torch_npu._compiler import copies, rewrites, scopes
 from torch_npu._compiler.dumps import DumpingInterpreter
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.replay import Function, Replayer
 from torch_npu._compiler.traits import traits_of
+from torch_npu._core.compat import box_inputs, boxed, fake_tensor_updater
 
 users_patterns = PatternMatcherPass()
 

@@ -14,11 +14,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_npu import _C, _settings, npu
+from torch_npu import _C, npu
 from torch_npu._compiler import keys, overlap, scopes
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.overlap import storage_id
 from torch_npu._compiler.traits import Traits
+from torch_npu._core import settings
 
 Function = Callable[[list[Any]], Any]  # which empties the list
 
@@ -256,4 +257,4 @@ class Replayer:
 
 
 def _warn(where: str) -> None:
-    _settings.warn(f"A compiled function is not replayed {where}")
+    settings.warn(f"A compiled function is not replayed {where}")

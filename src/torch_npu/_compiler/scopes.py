@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
-from torch_npu import _C, _settings, npu
+from torch_npu import _C, npu
+from torch_npu._core import settings
 
 
 @contextmanager
@@ -86,7 +87,7 @@ def insert_switches(module: GraphModule) -> bool:
         if node.op != "call_function" or wanted == current:
             continue
         if wanted.get("npu_super_kernel") and not _C.offers_generated_kernels():
-            _settings.warn(
+            settings.warn(
                 "This device runs no generated kernels. A super kernel's operators run one by one."
             )
         with module.graph.inserting_before(node):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from torch._inductor.codecache import sha256_hash
 
-from torch_npu import _settings
+from torch_npu._core import settings
 
 
 @cache
@@ -59,7 +59,7 @@ def others_can_write(path: Path, may_be_sticky: bool = False) -> bool:
 
 @cache
 def _warn_once(message: str) -> None:
-    _settings.warn(message)
+    settings.warn(message)
 
 
 def prepare(folder: Path, root: Path) -> bool:

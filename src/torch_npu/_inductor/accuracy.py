@@ -14,7 +14,8 @@ import torch
 from torch._inductor.virtualized import V
 from torch.fx import GraphModule, Interpreter, Node
 
-from torch_npu import _settings, npu
+from torch_npu import npu
+from torch_npu._core import settings
 
 _RELATIVE = {torch.float16: 1e-3, torch.bfloat16: 1.6e-2}
 _TOLERANCES = "INDUCTOR_ASCEND_CHECK_ACCURACY_RTOL_ATOL"
@@ -22,11 +23,11 @@ _run = threading.local()
 
 
 def is_checking() -> bool:
-    return _settings.flag("INDUCTOR_ASCEND_CHECK_ACCURACY")
+    return settings.flag("INDUCTOR_ASCEND_CHECK_ACCURACY")
 
 
 def _given_tolerances() -> dict[str, float]:
-    text = _settings.text(_TOLERANCES).replace(" ", "").lower()
+    text = settings.text(_TOLERANCES).replace(" ", "").lower()
     found = [
         re.fullmatch(r"([ar]tol)=([\d.]+(?:e-?\d+)?)", part) for part in text.split(",") if part
     ]

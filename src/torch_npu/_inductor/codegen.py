@@ -9,8 +9,8 @@ from torch._inductor.custom_graph_pass import CustomGraphModulePass
 from torch._inductor.virtualized import V
 
 from torch_npu import _C
-from torch_npu._compat import schedules_on_streams
 from torch_npu._compiler.cache import fingerprint
+from torch_npu._core.compat import schedules_on_streams
 from torch_npu._inductor import accuracy, devices, fallbacks
 
 _MARK = "// for the NPU\n"  # also keeps a kernel apart from the CPU's with the same text

@@ -14,12 +14,13 @@ from torch._inductor.decomposition import select_decomp_table
 from torch._inductor.utils import BoxedBool
 from torch.fx import GraphModule
 
-from torch_npu import _C, _settings
-from torch_npu._compat import COMPILER_IS_OLD, known_settings
+from torch_npu import _C
 from torch_npu._compiler import backends, cache, overlap, scopes
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.replay import Replayer
 from torch_npu._compiler.traits import traits_of
+from torch_npu._core import settings
+from torch_npu._core.compat import COMPILER_IS_OLD, known_settings
 from torch_npu._inductor import accuracy, codegen, fallbacks, passes
 
 config: Any = torch._inductor.config
@@ -46,12 +47,12 @@ passes.register()
 
 @lru_cache
 def _say_once(message: str) -> None:
-    _settings.warn(message)
+    settings.warn(message)
 
 
 def _generator() -> str:
     """Return "default", "dvm", or "none"."""
-    given = config.npu_backend or _settings.text("TORCHINDUCTOR_NPU_BACKEND")
+    given = config.npu_backend or settings.text("TORCHINDUCTOR_NPU_BACKEND")
     name = given.strip().lower() or "default"
     if name not in _GENERATORS:
         raise ValueError(
@@ -78,7 +79,7 @@ def _generator() -> str:
 
 
 def _fallback_list() -> str:
-    given = config.npu_fallback_list or _settings.text("NPU_INDUCTOR_FALLBACK_LIST")
+    given = config.npu_fallback_list or settings.text("NPU_INDUCTOR_FALLBACK_LIST")
     names = [name.strip() for name in given.split(",") if name.strip()]
     if "allfallback" in map(str.lower, names):
         return "allfallback"
@@ -114,10 +115,10 @@ def _spell_out_flex_attention(module: GraphModule) -> None:
 
 
 def _inner_compiler(inner: Callable[..., Any], replays: bool) -> Callable[..., Any]:
-    def compile_one(module: GraphModule, inputs: Sequence[Any], **settings: Any) -> Any:
-        static = () if settings.get("is_backward") else settings.get("static_input_idxs", ())
+    def compile_one(module: GraphModule, inputs: Sequence[Any], **kwargs: Any) -> Any:
+        static = () if kwargs.get("is_backward") else kwargs.get("static_input_idxs", ())
         traits = traits_of(module, set(static)) if replays else None
-        compiled = inner(module, inputs, **settings | {"cudagraphs": BoxedBool(False)})
+        compiled = inner(module, inputs, **kwargs | {"cudagraphs": BoxedBool(False)})
         if not hasattr(compiled, "current_callable"):  # the graph has no operator
             return compiled
         if accuracy.is_checking():
@@ -132,7 +133,7 @@ def _inner_compiler(inner: Callable[..., Any], replays: bool) -> Callable[..., A
 
 
 def compile_for_npu(
-    compile_fx: Callable[..., Any], module: GraphModule, inputs: Sequence[Any], **settings: Any
+    compile_fx: Callable[..., Any], module: GraphModule, inputs: Sequence[Any], **kwargs: Any
 ) -> Any:
     if config.cpp_wrapper or config.fx_wrapper:
         raise NotImplementedError("cpp_wrapper, fx_wrapper and AOTInductor do not support the NPU")
@@ -157,11 +158,11 @@ def compile_for_npu(
     if accuracy.is_checking():
         patches |= {"fx_graph_cache": False, "fallback_random": True, "inplace_buffers": False}
     if listed:
-        table = settings.get("decompositions") or select_decomp_table()
-        settings["decompositions"] = {
+        table = kwargs.get("decompositions") or select_decomp_table()
+        kwargs["decompositions"] = {
             k: v for k, v in table.items() if not fallbacks.is_listed(k, listed)
         }
-    inner = _inner_compiler(settings.get("inner_compile", inductor.compile_fx_inner), replays)
+    inner = _inner_compiler(kwargs.get("inner_compile", inductor.compile_fx_inner), replays)
     guard = overlap.Guard(module, inputs)
     # A kernel has the number of threads built in, which torch's key holds only for the CPU.
     tag = cache.tag(guard.overlaps, torch.get_num_threads())
@@ -171,8 +172,8 @@ def compile_for_npu(
         with config.patch(patches), cache.checked(tag):
             yield
 
-    settings["inner_compile"] = configured()(inner)  # a backward pass is compiled later
+    kwargs["inner_compile"] = configured()(inner)  # a backward pass is compiled later
     with configured(), ExitStack() as stack:
         if replays:  # a hit in this cache would skip the inner compiler
             stack.enter_context(torch._functorch.config.patch(enable_autograd_cache=False))
-        return guard.around(compile_fx(module, inputs, **settings))
+        return guard.around(compile_fx(module, inputs, **kwargs))

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from torch_npu import _settings
+from torch_npu._core import settings
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def _value(key: str, text: str, default: int) -> int:
 def read_config() -> Config:
     defaults = asdict(Config())
     given: dict[str, Any] = {}
-    items = "".join(_settings.text("NPU_ASD_CONFIG").lower().split()).split(",")
+    items = "".join(settings.text("NPU_ASD_CONFIG").lower().split()).split(",")
     for item in filter(None, items):
         key, _, text = item.partition(":")
         if key not in defaults:

@@ -10,7 +10,7 @@ from torch.nn.parameter import is_lazy
 from torch.utils.hooks import unserializable_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
-from torch_npu import _settings
+from torch_npu._core import settings
 from torch_npu.asd.config import read_config
 from torch_npu.asd.detector import Detector, process_detector
 from torch_npu.asd.verdicts import History
@@ -87,8 +87,8 @@ def start() -> None:
     if read_config().enable:
         watcher = ParameterWatcher(process_detector())
         torch.nn.modules.module.register_module_forward_pre_hook(watcher)
-    elif _settings.text("NPU_ASD_ENABLE") not in ("", "0"):
-        _settings.warn(
+    elif settings.text("NPU_ASD_ENABLE") not in ("", "0"):
+        settings.warn(
             "NPU_ASD_ENABLE is for an older detector, so no gradient is watched. "
             "Set NPU_ASD_CONFIG=enable:true."
         )

@@ -17,7 +17,7 @@ import torch.utils._device
 from torch.distributed import device_mesh
 
 from torch_npu import _C, distributed, npu
-from torch_npu._import_hooks import when_imported
+from torch_npu._core.import_hooks import when_imported
 
 _Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 

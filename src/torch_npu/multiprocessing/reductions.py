@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from torch_npu import _C, _patches
-from torch_npu._formats import Format, get_npu_format
+from torch_npu._core.formats import Format, get_npu_format
 from torch_npu.npu.streams import Event
 
 _Reduced = tuple[Any, tuple[Any, ...]]

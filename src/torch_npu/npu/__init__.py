@@ -15,7 +15,8 @@ from torch.backends.cuda import (
     sdp_kernel,
 )
 
-from torch_npu import _C, _patches, _settings
+from torch_npu import _C, _patches
+from torch_npu._core import settings
 from torch_npu.npu import _memory_history, amp, memory, npu_config, random, streams, utils
 from torch_npu.npu._autocast import (
     get_amp_supported_dtype,
@@ -203,9 +204,9 @@ def is_initialized() -> bool:
 @cache
 def _prepare() -> None:
     _memory_history.watch_for_out_of_memory()
-    if _settings.text("NPU_ASD_CONFIG") or _settings.text("NPU_ASD_ENABLE"):
+    if settings.text("NPU_ASD_CONFIG") or settings.text("NPU_ASD_ENABLE"):
         importlib.import_module("torch_npu.asd.gradients").start()
-    if folder := _settings.text("PROF_CONFIG_PATH"):
+    if folder := settings.text("PROF_CONFIG_PATH"):
         importlib.import_module("torch_npu.profiler.dynamic_profile").follow_optimizer(folder)
     _patches.apply()
 

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from torch_npu import _C, _settings
+from torch_npu import _C
+from torch_npu._core import settings
 from torch_npu.npu._utils import DeviceLike
 
 _CONTEXTS = (None, "state", "alloc", "all")
@@ -67,8 +68,8 @@ def _record(
 
 def _snapshot(device: DeviceLike = None) -> dict[str, Any]:
     """Return the segments of all devices, and the history that was recorded."""
-    settings = {"PYTORCH_NPU_ALLOC_CONF": _C.allocator_settings()}
-    extras = {"allocator_settings": settings, "external_annotations": []}
+    config = {"PYTORCH_NPU_ALLOC_CONF": _C.allocator_settings()}
+    extras = {"allocator_settings": config, "external_annotations": []}
     return _C.memory_snapshot((0, 0), True) | extras
 
 
@@ -84,12 +85,12 @@ def _dump_snapshot(filename: str | os.PathLike[str] = "dump_snapshot.pickle") ->
 
 def watch_for_out_of_memory() -> None:
     """Act on OOM_SNAPSHOT_ENABLE."""
-    level = _settings.text("OOM_SNAPSHOT_ENABLE") or "0"
+    level = settings.text("OOM_SNAPSHOT_ENABLE") or "0"
     if level not in ("0", "1", "2"):
         raise ValueError(f"OOM_SNAPSHOT_ENABLE={level} is not valid. Set it to 0, 1 or 2.")
     if level == "0":
         return
-    folder = Path(_settings.text("OOM_SNAPSHOT_PATH")).expanduser().resolve()
+    folder = Path(settings.text("OOM_SNAPSHOT_PATH")).expanduser().resolve()
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise ValueError(f"OOM_SNAPSHOT_PATH: {folder} is not a folder that can be written to.")
 

@@ -4,7 +4,8 @@ import math
 
 import torch
 
-from torch_npu import _C, _settings
+from torch_npu import _C
+from torch_npu._core import settings
 
 
 def is_support_inf_nan() -> bool:
@@ -23,7 +24,7 @@ def get_npu_overflow_flag() -> bool:
 
 def clear_npu_overflow_flag() -> None:
     if is_support_inf_nan():
-        _settings.warn(
+        settings.warn(
             "There is no overflow flag to clear: this chip has inf and NaN.", stacklevel=2
         )
     else:

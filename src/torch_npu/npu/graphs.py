@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from torch_npu import _C
-from torch_npu._settings import flag
+from torch_npu._core.settings import flag
 from torch_npu.npu._memory_pools import PoolId, new_pool_id
 from torch_npu.npu.memory import empty_cache, host_empty_cache
 from torch_npu.npu.streams import Stream, StreamContext

@@ -7,7 +7,8 @@ from uuid import UUID
 
 import torch
 
-from torch_npu import _C, _settings
+from torch_npu import _C
+from torch_npu._core import settings
 from torch_npu.npu._limits import set_op_timeout_ms as set_op_timeout_ms
 from torch_npu.npu._overflow import clear_npu_overflow_flag as clear_npu_overflow_flag
 from torch_npu.npu._overflow import get_npu_overflow_flag as get_npu_overflow_flag
@@ -95,7 +96,7 @@ def get_device_name(device_name: DeviceLike = None) -> str:
 
 def get_device_capability(device: DeviceLike = None) -> tuple[int, int] | None:
     """Return TORCH_NPU_DEVICE_CAPABILITY, for code written for CUDA. An NPU has none itself."""
-    value = _settings.text("TORCH_NPU_DEVICE_CAPABILITY")
+    value = settings.text("TORCH_NPU_DEVICE_CAPABILITY")
     if not value:
         return None
     if match := re.fullmatch(r"(\d+)\.(\d+)", value):

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 import torch_npu
-from torch_npu import _settings
+from torch_npu._core import settings
 
 _Test = Callable[..., Any]
 _Pair = tuple[torch.Tensor, torch.Tensor]
@@ -37,7 +37,7 @@ def is_iterable(obj: Any) -> bool:
 
 
 def get_npu_device() -> str:
-    return "npu:" + (_settings.text("SET_NPU_DEVICE") or "0")
+    return "npu:" + (settings.text("SET_NPU_DEVICE") or "0")
 
 
 def set_npu_device() -> str:

@@ -1,4 +1,4 @@
-"""`torch-npu check`: runs a script under torch_npu._check, and reports what that recorded."""
+"""`torch-npu check`: runs a script under torch_npu._debug.check, and reports what that recorded."""
 
 import argparse
 import json

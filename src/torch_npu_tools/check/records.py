@@ -3,7 +3,7 @@
 Each process has files that start with PID-RANDOM:
 
     .jsonl    lines of [section, key, row]. A row updates the one with its key; null withdraws it.
-    .N.fault  a kernel that failed, as csrc/runtime/fault_files.h describes
+    .N.fault  a kernel that failed, as csrc/stream/fault_files.h describes
     .crash    empty, or what Python's faulthandler wrote
 
 A process that cannot write one of them deletes the file "complete".

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from torch_npu import _settings
 from torch_npu._compiler.backends import compile_graph
 from torch_npu._compiler.options import Options, parse
+from torch_npu._core import settings
 
 __all__ = ["cache_compile"]
 
@@ -24,7 +24,7 @@ def _compile_with_cache(
     decompositions: Mapping[Any, Any] | None = None,
 ) -> Callable[..., Any]:
     parts = [f"{name}{rank}" for name, rank in ranks.items() if rank is not None]
-    folder = Path(cache_dir or _settings.text("TORCHAIR_CACHE_HOME") or ".torchair_cache", *parts)
+    folder = Path(cache_dir or settings.text("TORCHAIR_CACHE_HOME") or ".torchair_cache", *parts)
     backend = partial(
         compile_graph, options=options, decompositions=decompositions, cache_dir=folder
     )

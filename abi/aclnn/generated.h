@@ -1,0 +1,18 @@
+// Kernels that are made while the program runs. CANN has no such entries.
+#pragma once
+
+#include "abi/aclnn_entry.h"
+
+namespace aclnn {
+
+// Gets the host's addresses of the inputs and then of the results.
+using CompiledFunction = void(void* const* tensors, const int64_t* numbers);
+
+NPU_EMU(RunCompiled, int64_t function, const aclTensorList* inputs, const aclIntArray* numbers,
+        INOUT const aclTensorList* results);
+
+// `code` holds the instructions of bytecode.h. All tensors have one shape.
+NPU_EMU(RunBytecode, const aclIntArray* code, const aclTensorList* inputs,
+        OUT const aclTensorList* results);
+
+}  // namespace aclnn

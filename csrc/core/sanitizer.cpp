@@ -1,0 +1,3 @@
+#include "csrc/core/sanitizer.h"
+
+std::atomic<npu::sanitizer::Listener> npu::sanitizer::listener = nullptr;

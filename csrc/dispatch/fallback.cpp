@@ -1,0 +1,113 @@
+#include "csrc/dispatch/fallback.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/native/CPUFallback.h>
+#include <torch/library.h>
+
+#include <mutex>
+
+#include "csrc/backend/generator.h"
+#include "csrc/cann/environment.h"
+#include "csrc/core/errors.h"
+#include "csrc/core/watchers.h"
+#include "csrc/dispatch/fallback_counts.h"
+#include "csrc/dispatch/substitutes.h"
+
+namespace npu {
+namespace {
+
+std::mutex counts_mutex;
+auto& counts = *new std::map<std::string, int64_t>;
+
+// CUDA too takes these from the host.
+bool may_be_on_host(const c10::Argument& parameter) {
+  const std::string& name = parameter.name();
+  return name == "indices" || name == "batch_sizes" || name.ends_with("lengths");
+}
+
+// The CPU would accept a mixture that the device's own kernel must refuse.
+DeviceIndex common_device(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> arguments) {
+  std::optional<c10::Device> common;
+  const auto check = [&](const c10::IValue& value) {
+    if (!value.isTensor() || !value.toTensor().defined() || is_host_scalar(value.toTensor()))
+      return;
+    const c10::Device device = value.toTensor().device();
+    if (common && common != device) throw_mixed_devices(*common, device, schema.name());
+    common = device;
+  };
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (may_be_on_host(schema.arguments()[i])) continue;
+    check(arguments[i]);
+    if (arguments[i].isList()) std::ranges::for_each(arguments[i].toListRef(), check);
+  }
+  return common && common->type() == kNpu ? common->index() : DeviceIndex{-1};
+}
+
+// The numbers must follow the device's generator, so that its seed and saved state reproduce them.
+at::Generator host_generator(const c10::IValue& given, DeviceIndex device) {
+  const RandomState state = next_random_state(given.toOptional<at::Generator>(), device);
+  const uint64_t mixed = (state.seed ^ state.offset * 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
+  return at::detail::createCPUGenerator(mixed ^ mixed >> 32);
+}
+
+class FallbackKernel final : public c10::OperatorKernel {
+ public:
+  explicit FallbackKernel(std::string reason) : reason_(std::move(reason)) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/,
+                  torch::jit::Stack* stack) const {
+    const c10::FunctionSchema& schema = op.schema();
+    const size_t count = schema.arguments().size();
+    const DeviceIndex device = common_device(schema, torch::jit::last(*stack, count));
+    if (run_substitute(op, *stack)) return;
+    const FallbackNotice notice(c10::toString(op.operator_name()), reason_);
+    if (const auto position = schema.argumentIndexWithName("generator")) {
+      c10::IValue& generator = torch::jit::peek(*stack, *position, count);
+      generator = host_generator(generator, device);
+    }
+    at::native::cpu_fallback(op, stack, /*error_on_views=*/true);
+  }
+
+ private:
+  std::string reason_;
+};
+
+}  // namespace
+
+FallbackNotice::FallbackNotice(std::string name, std::string reason)
+    : name_(std::move(name)), reason_(std::move(reason)) {
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      !environment::flag("TORCH_NPU_FALLBACK_CPU_DISABLE"), "The operator '", name_,
+      "' cannot run on the NPU: ", reason_,
+      ". Unset TORCH_NPU_FALLBACK_CPU_DISABLE to let it fall back to the CPU.",
+      error_code(Cause::kNotSupported, Module::kOperators));
+  log::write(log::kOpPlugin, log::kInfo, name_, " runs on the CPU: ", reason_);
+  notice("fallback", name_, reason_);
+}
+
+FallbackNotice::~FallbackNotice() {
+  if (std::uncaught_exceptions() > exceptions_) return;
+  warn_on_failure([&] {
+    std::unique_lock lock(counts_mutex);
+    if (++counts[name_] > 1) return;
+    lock.unlock();
+    warn(c10::str("The operator '", name_, "' will fall back to run on the CPU, which is slow: ",
+                  reason_, ". TORCH_NPU_FALLBACK_CPU_DISABLE=1 makes this an error."));
+  });
+}
+
+std::map<std::string, int64_t> fallback_counts() {
+  const std::lock_guard lock(counts_mutex);
+  return counts;
+}
+
+c10::BoxedKernel fallback_kernel(std::string reason) {
+  return c10::BoxedKernel::makeFromFunctor(std::make_unique<FallbackKernel>(std::move(reason)));
+}
+
+TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
+  library.fallback(
+      torch::CppFunction::makeFromBoxedKernel(fallback_kernel("it has no NPU kernel")));
+}
+
+}  // namespace npu

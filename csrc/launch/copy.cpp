@@ -1,0 +1,195 @@
+#include "csrc/launch/copy.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/ExpandUtils.h>
+#include <ATen/MemoryOverlap.h>
+#include <c10/util/strides.h>
+
+#include "abi/aclnn/creation.h"
+#include "csrc/dispatch/fallback.h"
+#include "csrc/launch/alias.h"
+#include "csrc/launch/fractal.h"
+#include "csrc/memory/allocator.h"
+#include "csrc/memory/pinned_memory.h"
+
+namespace npu {
+namespace {
+
+// Larger pageable uploads wait instead, since pinned memory is never given back by itself.
+constexpr size_t kLargestStagedUpload = 4 << 20;
+
+// Whether copying the bytes copies the tensor.
+bool have_same_bytes(In a, In b) {
+  if (a.dtype() != b.dtype() || a.sizes() != b.sizes() || is_fractal(a) || is_fractal(b))
+    return false;
+  if (a.is_conj() != b.is_conj() || a.is_neg() != b.is_neg()) return false;
+  return (a.is_contiguous() && b.is_contiguous()) ||
+         (a.strides() == b.strides() && a.is_non_overlapping_and_dense());
+}
+
+// An empty tensor that has the same bytes as `model`, if that is dense.
+Tensor twin_of(In model, c10::Device device, bool pinned = false) {
+  const auto strides = model.is_non_overlapping_and_dense()
+                           ? at::DimVector(model.strides())
+                           : c10::contiguous_strides(model.sizes());
+  Tensor twin = device.is_cpu()
+                    ? Tensor(at::detail::empty_strided_cpu(model.sizes(), strides,
+                                                           model.scalar_type(), pinned))
+                    : empty_strided(model.sizes(), strides, model.scalar_type(), device.index());
+  twin._set_conj(model.is_conj());
+  twin._set_neg(model.is_neg());
+  return twin;
+}
+
+// `make` fills a device tensor that is dense.
+template <class Make>
+void fill_through_dense(Out destination, const Make& make) {
+  if (destination.is_non_overlapping_and_dense() && !is_fractal(destination))
+    return make(destination);
+  const Tensor dense = twin_of(destination, destination.device());
+  make(dense);
+  copy_on_device(destination, dense);
+}
+
+// A device tensor with the values of `source` and the bytes of `model`.
+Tensor laid_out_like(In model, In source) {
+  if (have_same_bytes(model, source)) return source;
+  Tensor twin = twin_of(model, source.device());
+  copy_on_device(twin, source);
+  return twin;
+}
+
+void move_bytes(Out destination, In source, bool asynchronous) {
+  const bool upload = source.is_cpu();
+  const Stream stream = Stream::current((upload ? destination : source).device().index());
+  const auto kind = upload ? ACL_MEMCPY_HOST_TO_DEVICE : ACL_MEMCPY_DEVICE_TO_HOST;
+  void* to = destination.mutable_data_ptr();
+  const void* from = source.const_data_ptr();
+  if (!asynchronous)
+    return stream.copy_and_wait(
+        to, from, destination.nbytes(), kind,
+        upload ? "A blocking copy to the NPU" : "A blocking copy to the CPU");
+  hold_pinned(upload ? from : to, stream);
+  stream.copy(to, from, destination.nbytes(), kind);
+}
+
+void upload(Out destination, In source, bool non_blocking) {
+  fill_through_dense(destination, [&](Out dense) {
+    const bool pinned = non_blocking && is_pinned(source.const_data_ptr());
+    const bool staged = pinned || (non_blocking && dense.nbytes() <= kLargestStagedUpload);
+    if (have_same_bytes(dense, source) && pinned == staged)
+      return move_bytes(dense, source, pinned);
+    move_bytes(dense, twin_of(dense, at::kCPU, staged).copy_(source), staged);
+  });
+}
+
+void download(Out destination, In source, bool non_blocking) {
+  const bool pinned = non_blocking && is_pinned(destination.const_data_ptr());
+  if (have_same_bytes(destination, source) ||
+      (pinned && destination.is_non_overlapping_and_dense())) {
+    return move_bytes(destination, laid_out_like(destination, source), pinned);
+  }
+  const Tensor host = twin_of(source, at::kCPU);
+  move_bytes(host, laid_out_like(host, source), /*asynchronous=*/false);
+  destination.copy_(host);
+}
+
+// As in CUDA, the copy runs on the source's stream, and the two streams wait for each other.
+void copy_between_devices(Out destination, In source) {
+  if (!Device::get(source.device().index()).connect_to(Device::get(destination.device().index()))) {
+    const Tensor host = twin_of(source, at::kCPU);
+    download(host, source, /*non_blocking=*/false);
+    return upload(destination, host, /*non_blocking=*/false);
+  }
+  fill_through_dense(destination, [&](Out dense) {
+    const Stream from = Stream::current(source.device().index());
+    const Stream to = Stream::current(dense.device().index());
+    const Tensor ready = laid_out_like(dense, source);
+    from.wait_for(to);
+    from.copy(dense.mutable_data_ptr(), ready.const_data_ptr(), dense.nbytes(),
+              ACL_MEMCPY_DEVICE_TO_DEVICE);
+    to.wait_for(from);
+  });
+}
+
+Tensor raw_view(In tensor, ScalarType dtype) {
+  return alias_of(tensor, tensor.sizes(), tensor.strides(), dtype);
+}
+
+void copy_parts(Out destination, In source) {
+  copy_on_device(at::real(destination), source.is_complex() ? at::real(source) : source);
+  if (source.is_complex()) return copy_on_device(at::imag(destination), at::imag(source));
+  at::imag(destination).zero_();
+}
+
+void copy_values(Out destination, In source) {
+  if (destination.dim() > aclnn::kMaxRank) {
+    const Tensor full = source.expand(destination.sizes());
+    if (destination.is_contiguous() && full.is_contiguous())
+      return copy_values(destination.view(-1), full.view(-1));
+    const IntArrayRef sizes = full.sizes();
+    const int64_t dim = std::ranges::min_element(sizes) - sizes.begin();
+    for (int64_t i = 0; i < full.size(dim); ++i)
+      copy_values(destination.select(dim, i), full.select(dim, i));
+    return;
+  }
+  try {
+    launch<Launch::kExactly>(aclnn::InplaceCopy, destination, source);
+  } catch (const Refusal& refusal) {
+    if (destination.dtype() == source.dtype()) {
+      return launch<Launch::kExactly>(aclnn::InplaceCopy, as_integers(destination),
+                                      as_integers(source));
+    }
+    if (destination.is_complex()) return copy_parts(destination, source);
+    // The 950 converts FP8 only with this entry.
+    const Tensor full = source.expand(destination.sizes());
+    if (try_launch<Launch::kExactly>(aclnn::Cast, full, destination.scalar_type(), destination))
+      return;
+    const FallbackNotice notice("aten::copy_", refusal.msg());
+    upload(destination, source.cpu(), /*non_blocking=*/false);
+  }
+}
+
+}  // namespace
+
+void copy_on_device(Out destination, In source) {
+  if (destination.numel() == 0) return;
+  if (source.is_complex() && !destination.is_complex() && destination.scalar_type() != at::kBool) {
+    TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
+    return copy_on_device(destination, at::real(source));
+  }
+  if (!destination.is_conj() && !destination.is_neg() && !source.is_conj() && !source.is_neg()) {
+    return copy_values(destination, source);
+  }
+  const Tensor raw = raw_view(destination, destination.scalar_type());
+  copy_values(raw, raw_view(source, source.scalar_type()));
+  if (destination.is_neg() != source.is_neg() && raw.scalar_type() != at::kBool) raw.neg_();
+  if (destination.is_conj() != source.is_conj() && raw.is_complex()) at::imag(raw).neg_();
+}
+
+void copy_anywhere(Out destination, In source, bool non_blocking) {
+  if (!at::is_expandable_to(source.sizes(), destination.sizes()))
+    source.expand_as(destination);  // throws
+  if (destination.numel() == 0 || destination.is_same(source) || destination.is_meta()) return;
+  TORCH_CHECK_NOT_IMPLEMENTED(!source.is_meta(), "Cannot copy out of meta tensor; no data!");
+  TORCH_CHECK(!destination._is_zerotensor(),
+              "ZeroTensors are immutable. Please materialize the tensor using "
+              "`.clone()`, if you want a mutable zero tensor.");
+  if (source._is_zerotensor()) return void(destination.zero_());
+  at::assert_no_internal_overlap(destination);
+
+  if (destination.device() == source.device()) {
+    at::assert_no_partial_overlap(destination, source);
+    copy_on_device(destination, source);
+  } else if (is_npu(destination) && is_npu(source)) {
+    copy_between_devices(destination, source);
+  } else if (source.is_cpu()) {
+    upload(destination, source, non_blocking);
+  } else if (destination.is_cpu()) {
+    download(destination, source, non_blocking);
+  } else {
+    destination.copy_(source.cpu());
+  }
+}
+
+}  // namespace npu

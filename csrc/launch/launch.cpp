@@ -1,0 +1,254 @@
+#include "csrc/launch/launch.h"
+
+#include <ATen/Context.h>
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+
+#include "abi/aclnn/generated.h"
+#include "abi/aclnn_errors.h"
+#include "csrc/core/errors.h"
+#include "csrc/core/watchers.h"
+#include "csrc/launch/call.h"
+#include "csrc/launch/fractal.h"
+#include "csrc/launch/known_calls.h"
+#include "csrc/launch/request.h"
+#include "csrc/memory/allocator.h"
+#include "csrc/stream/capture.h"
+
+namespace npu::detail {
+namespace {
+
+using aclnn::Kind;
+
+Outcome look_up(aclnn::Declaration& entry) {
+  const std::string name = entry.name;
+  void* run = cann::find_operator(name);
+  void* plan = cann::find_operator(name + "GetWorkspaceSize");
+  if (run == nullptr || plan == nullptr) {
+    return c10::str("the installed CANN ", cann::version(), " has no ", name,
+                    "; a newer CANN, with the operator package for this chip, may have it, "
+                    "and custom operators are sought in ASCEND_CUSTOM_OPP_PATH");
+  }
+  entry.run = run;
+  entry.plan.store(plan, std::memory_order_release);
+  return std::nullopt;
+}
+
+// With TASK_QUEUE_ENABLE=2 the first phase runs on the queue's thread, too late to fall back. So a
+// call goes there only if one like it, in all but sizes and scalars, was accepted before.
+class AcceptedCalls {
+ public:
+  explicit AcceptedCalls(const Request& request) : key_(aclnn::to_word(&request.entry)) {
+    const auto mix = [&](uint64_t value) {
+      key_ = (std::rotl(key_, 23) ^ value) * 0x9e3779b97f4a7c15;
+    };
+    for (size_t i = 0; i < request.entry.kinds.size(); ++i) {
+      const Argument& argument = request.arguments[i];
+      const Kind kind = request.entry.kinds[i];
+      mix(kind > Kind::kText ? argument.word : argument.count);
+      if (kind == Kind::kIntArray) std::ranges::for_each(argument.items<int64_t>(), mix);
+      if (kind > Kind::kTensorList) continue;
+      for (In tensor : argument.items<Tensor>())
+        mix(static_cast<int>(tensor.scalar_type()) << 8 | tensor.dim());
+    }
+  }
+
+  bool has_one_like_it() const { return slot().load(std::memory_order_relaxed) == key_; }
+  void remember() const { slot().store(key_, std::memory_order_relaxed); }
+
+ private:
+  std::atomic<uint64_t>& slot() const {
+    static std::array<std::atomic<uint64_t>, 4096> keys{};
+    return keys[key_ >> 52];
+  }
+
+  uint64_t key_;
+};
+
+// CANN has no kernel for the call, or cannot tile it.
+bool is_kernel_refusal(aclnnStatus status) {
+  return status == ACLNN_ERR_INNER || status == ACLNN_ERR_INNER_INFERSHAPE_ERROR ||
+         status == ACLNN_ERR_INNER_TILING_ERROR || status == ACLNN_ERR_INNER_FIND_KERNEL_ERROR ||
+         status == ACLNN_ERR_INNER_NULLPTR;
+}
+
+// In the first phase, many entries report a kernel's refusal as a null pointer or a runtime error.
+bool is_refusal(aclnnStatus status) {
+  return is_kernel_refusal(status) || status == ACLNN_ERR_PARAM_INVALID ||
+         status == ACLNN_ERR_PARAM_NULLPTR || status == ACLNN_ERR_RUNTIME_ERROR;
+}
+
+std::string refusal(const Request& request, const Call& call, aclnnStatus status) {
+  const std::string message = take_cann_message();
+  std::string reason = c10::str("CANN refuses ", call.describe(), ": ", message);
+  // Other statuses may have a passing cause, and a collective's may lie in its communicator.
+  const bool will_recur =
+      (status == ACLNN_ERR_PARAM_INVALID || status == ACLNN_ERR_INNER_FIND_KERNEL_ERROR) &&
+      request.how != Launch::kAlways && request.workspace == nullptr;
+  if (will_recur) remember_refusal(request, reason);
+  return reason;
+}
+
+// Note [Late refusals]
+// Some entries ignore a failure to find or tile a kernel, which then fails their second phase. On
+// the queue's thread nothing could fall back, so their calls run on the caller's until one just
+// like them has succeeded. By then the entry may have queued other kernels. So the failure counts
+// as a refusal only if those cannot have changed an input.
+bool leaves_inputs_alone(const Request& request) {
+  const aclnn::Declaration& entry = request.entry;
+  bool is_alone = entry.written.bits == entry.write_only.bits && request.how != Launch::kAlways;
+  request.for_each_tensor([&](size_t position, In result) {
+    if (!entry.written.contains(position)) return;
+    request.for_each_tensor([&](size_t other, In input) {
+      is_alone = is_alone && (entry.written.contains(other) || !result.is_alias_of(input));
+    });
+  });
+  return is_alone;
+}
+
+Outcome run_second_phase(const Request& request, Call& call, Stream stream) {
+  const LaunchScope launching(stream);
+  const aclnnStatus status = call.try_run();
+  if (status == ACL_SUCCESS) [[likely]] {
+    return std::nullopt;
+  }
+  if (!is_kernel_refusal(status) || !leaves_inputs_alone(request))
+    throw_cann_error(status, call.describe());
+  return refusal(request, call, status);
+}
+
+void* first_phase(const Request& request) {
+  void* largest = nullptr;
+  if (request.workspace != nullptr && request.workspace->only_measure) [[unlikely]] {
+    largest = cann::find_operator(c10::str(request.entry.name, "GetMaxWorkspaceSize"));
+  }
+  return largest != nullptr ? largest : request.entry.plan.load(std::memory_order_relaxed);
+}
+
+void shrink_results(const Request& request, const Call& call) {
+  request.for_each_tensor([&](size_t position, In tensor) {
+    if (!request.entry.written.contains(position)) return;
+    tensor.unsafeGetTensorImpl()->set_sizes_contiguous(call.shape_of(position));
+  });
+}
+
+}  // namespace
+
+Outcome attempt(const Request& request) {
+  return is_watched() ? attempt_watched(request) : attempt_unwatched(request);
+}
+
+Outcome attempt_unwatched(const Request& request) {
+  const Stream stream = Stream::current(request.device);
+  Device& device = stream.device();
+  TaskQueue* queue = stream.queue();
+  const LaunchSettings& settings = launch_settings();
+  if (request.entry.plan.load(std::memory_order_acquire) == nullptr) [[unlikely]] {
+    if (Outcome missing = look_up(request.entry)) return missing;
+  }
+  device.set_deterministic(
+      at::globalContext().deterministicAlgorithms() ? deterministic_level.load() : 0);
+  if (request.how == Launch::kResizing && stream.feeds_graph()) [[unlikely]] {
+    refuse_during_capture(c10::str(request.entry.name, ", whose result's shape depends on data,"));
+  }
+
+  if (Outcome refused = earlier_refusal(request)) return refused;
+  const bool is_trial = queue != nullptr && may_be_refused_late(request);
+
+  Call call(request.entry, request.planner, request.arguments, stream.handle());
+  auto cleanup = c10::make_scope_exit([&] { call.release(); });
+  const auto hand_over = [&] {
+    const LaunchScope launching(stream);
+    queue->push(call, call.used_bytes());
+    cleanup.release();
+    return std::nullopt;
+  };
+
+  std::optional<AcceptedCalls> accepted;
+  if (queue != nullptr && settings.queue_level == 2 && request.how != Launch::kResizing &&
+      request.workspace == nullptr && !is_trial) {
+    if (accepted.emplace(request).has_one_like_it()) return hand_over();
+  }
+  device.bind();
+  if (const aclnnStatus status = call.plan(first_phase(request)); status != ACL_SUCCESS)
+      [[unlikely]] {
+    if (!is_refusal(status)) throw_cann_error(status, call.describe());
+    return refusal(request, call, status);
+  }
+  if (accepted) accepted->remember();
+
+  c10::DataPtr workspace;
+  if (Workspace* held = request.workspace) [[unlikely]] {
+    held->needed = call.workspace_size;
+    if (held->only_measure) return std::nullopt;
+    TORCH_CHECK(held->needed <= held->memory.size(),
+                "The workspace is too small: ", request.entry.name, " needs ",
+                held->needed - held->memory.size(), " more bytes");
+    if (held->needed > 0) call.workspace = held->memory.data();
+  } else if (call.workspace_size > 0) {
+    workspace = allocate(call.workspace_size, stream);
+    call.workspace = workspace.get();
+  }
+  if (queue != nullptr && request.how != Launch::kResizing && !is_trial) return hand_over();
+
+  if (request.how != Launch::kResizing) {
+    if (is_trial) stream.flush();
+    if (Outcome refused = run_second_phase(request, call, stream)) return refused;
+    if (is_trial) remember_success(request);
+    stream.block_if_asked();
+    return std::nullopt;
+  }
+  // CANN waits inside such a launch, where nothing could interrupt it.
+  announce_synchronization(request.entry.name);
+  stream.synchronize(request.entry.name);
+  if (Outcome refused = run_second_phase(request, call, stream)) return refused;
+  stream.wait_until_idle(request.entry.name);
+  shrink_results(request, call);
+  return std::nullopt;
+}
+
+Outcome try_launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments,
+                   Launch how, Workspace* workspace) {
+  Request request{entry, planner, arguments, how, workspace};
+  std::optional<c10::Device> stray;
+  std::optional<ScalarType> foreign;
+  bool has_work = how == Launch::kAlways;
+  bool needs_staging = false;
+  request.for_each_tensor([&](size_t position, In tensor) {
+    const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+    const c10::Device device = impl.device();
+    const bool written = entry.written.contains(position);
+    if (acl_dtype(tensor.scalar_type()) == ACL_DT_UNDEFINED) foreign = tensor.scalar_type();
+    if (device.type() != kNpu || (request.device >= 0 && device.index() != request.device))
+        [[unlikely]] {
+      if (written || !is_host_scalar(tensor)) stray = device;
+      needs_staging = true;
+      return;
+    }
+    request.device = device.index();
+    needs_staging |= request.needs_gathering(position, tensor) || is_fractal(tensor);
+    if (!written) return;
+    has_work |= impl.numel() > 0;
+    impl.unsafe_storage().mutable_data();  // ends the sharing of a lazy clone
+  });
+  if (stray) throw_mixed_devices({kNpu, request.device}, *stray, entry.name);
+  if (foreign) return c10::str("CANN has no dtype ", *foreign);
+  if (!has_work) return std::nullopt;
+  if (needs_staging && workspace != nullptr)
+    return "With a workspace, all tensors must be on the NPU, in plain formats";
+  if (needs_staging) return attempt_staged(request);
+  // Lazy fusion launches its programs with locks held.
+  if (&entry != &aclnn::RunBytecode) Stream::current(request.device).wait_for_room();
+  if (fuse_lazily(request)) return std::nullopt;
+  Outcome refused = attempt(request);
+  return refused ? attempt_in_other_dtypes(request, *refused) : std::nullopt;
+}
+
+void launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments, Launch how,
+            Workspace* workspace) {
+  if (const Outcome refused = try_launch(entry, planner, arguments, how, workspace))
+    throw Refusal(*refused);
+}
+
+}  // namespace npu::detail

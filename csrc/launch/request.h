@@ -1,0 +1,45 @@
+// A launch on its way, as launch.cpp and staging.cpp pass it to each other.
+#pragma once
+
+#include "csrc/launch/launch.h"
+
+namespace npu::detail {
+
+struct Request {
+  template <class Visit>
+  void for_each_tensor(const Visit& visit) const {
+    for (size_t position = 0; position < entry.kinds.size(); ++position) {
+      if (entry.kinds[position] > aclnn::Kind::kTensorList) continue;
+      for (In tensor : arguments[position].items<Tensor>()) visit(position, tensor);
+    }
+  }
+
+  // CANN knows nothing of the conjugate and negative bits.
+  bool needs_gathering(size_t position, In tensor) const {
+    return tensor.is_conj() || tensor.is_neg() ||
+           (entry.dense.contains(position) && !tensor.is_contiguous());
+  }
+
+  aclnn::Declaration& entry;
+  Planner planner;
+  const Argument* arguments;
+  Launch how;
+  Workspace* workspace;
+  DeviceIndex device = -1;
+};
+
+// Whether lazy fusion took the call over.
+bool fuse_lazily(const Request& request);
+
+// With the tensors as they are.
+Outcome attempt(const Request& request);
+Outcome attempt_unwatched(const Request& request);
+Outcome attempt_watched(const Request& request);
+
+// After a refusal. See Note [Refusals].
+Outcome attempt_in_other_dtypes(const Request& request, const std::string& reason);
+
+// With stand-ins for host scalars, and for tensors whose layout the entry cannot read.
+Outcome attempt_staged(const Request& request);
+
+}  // namespace npu::detail

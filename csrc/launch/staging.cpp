@@ -1,0 +1,157 @@
+// Launches in which temporary tensors stand in for some operands.
+#include <algorithm>
+#include <deque>
+#include <map>
+
+#include "csrc/core/watchers.h"
+#include "csrc/launch/alias.h"
+#include "csrc/launch/copy.h"
+#include "csrc/launch/fractal.h"
+#include "csrc/launch/request.h"
+
+namespace npu::detail {
+namespace {
+
+using aclnn::Kind;
+
+enum class StandIn : uint8_t {
+  kEmpty,  // is filled before the launch, and copied back after it
+  kReady,
+};
+
+class Substitution {
+ public:
+  // `replace` gives a stand-in or an undefined tensor. One for a host scalar is always ready.
+  template <class Replace>
+  Substitution(const Request& original, StandIn kind, const Replace& replace)
+      : arguments_(original.arguments, original.arguments + original.entry.kinds.size()),
+        request_(original) {
+    request_.arguments = arguments_.data();
+    for (size_t position = 0; position < arguments_.size(); ++position) {
+      if (original.entry.kinds[position] > Kind::kTensorList || arguments_[position].count == 0)
+        continue;
+      auto& list = lists_.emplace_back();
+      for (In tensor : arguments_[position].items<Tensor>()) {
+        const Tensor stand_in = replace(position, tensor);
+        list.push_back(stand_in.defined() ? stand_in : tensor);
+        if (!stand_in.defined() || !is_npu(tensor) || kind == StandIn::kReady) continue;
+        if (!original.entry.write_only.contains(position)) copy_on_device(stand_in, tensor);
+        if (original.entry.written.contains(position)) results_.emplace_back(tensor, stand_in);
+      }
+      arguments_[position] = Argument::of_array(list.data(), list.size());
+    }
+  }
+
+  void replace_dtype_argument(ScalarType from, ScalarType to) {
+    for (size_t i = 0; i < arguments_.size(); ++i) {
+      const bool matches = request_.entry.kinds[i] == Kind::kDataType &&
+                           arguments_[i].word == aclnn::to_word(acl_dtype(from));
+      if (matches) arguments_[i].word = aclnn::to_word(acl_dtype(to));
+    }
+  }
+
+  Outcome run(Outcome (*launcher)(const Request&)) const {
+    Outcome refused = launcher(request_);
+    if (refused) return refused;
+    for (const auto& [result, stand_in] : results_) {
+      if (request_.how == Launch::kResizing) result.resize_(stand_in.sizes());
+      copy_on_device(result, stand_in);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  std::vector<Argument> arguments_;
+  Request request_;
+  std::deque<std::vector<Tensor>> lists_;
+  std::vector<std::pair<Tensor, Tensor>> results_;
+};
+
+// The dtypes that hold every value of this one, and round or wrap alike when narrowed again.
+c10::SmallVector<ScalarType, 2> wider_than(ScalarType dtype) {
+  if (dtype == at::kHalf || dtype == at::kBFloat16) return {at::kFloat};
+  if (dtype == at::kComplexHalf) return {at::kComplexFloat};
+  if (!c10::isIntegralType(dtype, /*includeBool=*/true) || c10::elementSize(dtype) == 8) return {};
+  if (c10::elementSize(dtype) == 4) return {at::kLong};
+  return {at::kInt, at::kLong};
+}
+
+Outcome attempt_widened(const Request& request, ScalarType narrow, ScalarType wide) {
+  Substitution widened(request, StandIn::kEmpty, [&](size_t /*position*/, In tensor) {
+    return tensor.scalar_type() == narrow ? empty_on(tensor, tensor.sizes(), wide) : Tensor();
+  });
+  widened.replace_dtype_argument(narrow, wide);
+  return widened.run(attempt);
+}
+
+Outcome attempt_as_integers(const Request& request) {
+  ScalarType moved = ScalarType::Undefined;
+  request.for_each_tensor([&](size_t position, In tensor) {
+    if (request.entry.written.contains(position)) moved = tensor.scalar_type();
+  });
+  if (moved == at::kBool) return "a mask would be taken for the elements";
+  return Substitution(request, StandIn::kReady,
+                      [&](size_t /*position*/, In tensor) {
+                        return tensor.scalar_type() == moved ? as_integers(tensor) : Tensor();
+                      })
+      .run(attempt);
+}
+
+Outcome attempt_in_any_dtype(const Request& request) {
+  const Outcome refused = attempt(request);
+  return refused ? attempt_in_other_dtypes(request, *refused) : std::nullopt;
+}
+
+Outcome attempt_gathered(const Request& request) {
+  const Substitution gathered(request, StandIn::kEmpty, [&](size_t position, In tensor) {
+    if (!is_npu(tensor)) return on_device(value_of(tensor), tensor.scalar_type(), request.device);
+    return request.needs_gathering(position, tensor) ? empty_on(tensor, tensor.sizes()) : Tensor();
+  });
+  return gathered.run(attempt_in_any_dtype);
+}
+
+}  // namespace
+
+Outcome attempt_in_other_dtypes(const Request& request, const std::string& reason) {
+  c10::SmallVector<ScalarType, 4> dtypes;
+  request.for_each_tensor([&](size_t /*position*/, In tensor) {
+    if (std::ranges::find(dtypes, tensor.scalar_type()) == dtypes.end())
+      dtypes.push_back(tensor.scalar_type());
+  });
+  TORCH_CHECK(chip().has_bfloat16 || std::ranges::find(dtypes, at::kBFloat16) == dtypes.end(),
+              reason, ". This chip has no bfloat16: use float16 or float32.");
+  if (request.how == Launch::kExactly || request.how == Launch::kAlways) return reason;
+  if (request.how == Launch::kMoving && !attempt_as_integers(request)) return std::nullopt;
+  for (const ScalarType narrow : dtypes) {
+    for (const ScalarType wide : wider_than(narrow)) {
+      if (attempt_widened(request, narrow, wide)) continue;
+      notice("widened", c10::getDtypeNames(narrow).first, reason);
+      return std::nullopt;
+    }
+  }
+  notice("refused", request.entry.name, reason);
+  return reason;
+}
+
+// See Note [Fractal storage].
+Outcome attempt_staged(const Request& request) {
+  struct Unpacked {
+    c10::Storage plain;
+    bool written = false;
+  };
+  std::map<c10::StorageImpl*, Unpacked> storages;
+  const Substitution unpacked(request, StandIn::kReady, [&](size_t position, In tensor) {
+    if (!is_fractal(tensor) || request.entry.fractal.contains(position)) return Tensor();
+    Unpacked& found = storages[tensor.storage().unsafeGetStorageImpl()];
+    if (!found.plain) found.plain = unpack(*tensor.storage().unsafeGetStorageImpl());
+    found.written |= request.entry.written.contains(position);
+    return same_view_of(found.plain, tensor);
+  });
+  if (Outcome refused = unpacked.run(attempt_gathered)) return refused;
+  for (const auto& [fractal, found] : storages) {
+    if (found.written) pack(*fractal, found.plain);
+  }
+  return std::nullopt;
+}
+
+}  // namespace npu::detail

@@ -1,0 +1,33 @@
+// The caching allocator of device memory, as PyTorch sees it.
+#pragma once
+
+#include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/Storage.h>
+
+#include "csrc/stream/stream.h"
+
+namespace npu {
+
+struct Block;
+
+// Allocates on the current device, for its current stream.
+c10::DeviceAllocator& allocator();
+
+c10::DataPtr allocate(size_t bytes, Stream stream);
+
+// Null for memory from elsewhere.
+Block* block_of(const c10::DataPtr& data);
+
+// Undoes record_stream.
+void erase_stream(const c10::DataPtr& data, Stream stream);
+
+// Keeps the contents, as far as they fit.
+void resize_storage(const c10::Storage& storage, size_t bytes);
+
+// Called, with no lock held, before an out-of-memory error reaches the user.
+void set_out_of_memory_observer(std::function<void(DeviceIndex, size_t bytes)> observer);
+
+// Host memory under a device's address.
+c10::DataPtr allocate_swapped(size_t bytes, Device& device);
+
+}  // namespace npu

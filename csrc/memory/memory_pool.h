@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+
+#include "csrc/memory/block_pool.h"
+
+namespace npu {
+
+// A user's functions in the place of aclrtMalloc and aclrtFree. Null means out of memory.
+struct CustomAllocator {
+  void* (*allocate)(size_t bytes, int device, aclrtStream stream);
+  void (*free)(void* address, size_t bytes, int device, aclrtStream stream);
+};
+
+struct PoolOptions {
+  std::shared_ptr<const CustomAllocator> allocator;
+  bool use_on_oom = false;
+  bool no_split = false;
+};
+
+// The device's ordinary memory, or that of some graphs or of a MemPool. Blocks stay in their pool,
+// and a private pool gives nothing back while it has users.
+struct MemoryPool {
+  bool is_private() const { return id != c10::MempoolId_t(); }
+  bool can_shrink() const { return !is_private() || users == 0; }
+
+  template <class Visit>
+  void for_each_block_pool(const Visit& visit) const {
+    for (const auto& pool : block_pools) {
+      if (pool) visit(*pool);
+    }
+  }
+
+  c10::MempoolId_t id;
+  PoolOptions options;
+  bool caches = true;
+  int users = 0;
+  std::vector<std::unique_ptr<BlockPool>> block_pools;  // by stream id and kind
+};
+
+}  // namespace npu

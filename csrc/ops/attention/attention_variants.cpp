@@ -1,0 +1,135 @@
+// Block-sparse and Floyd attention, and the merging of attention over parts of the keys.
+#include "abi/aclnn/attention.h"
+#include "csrc/dispatch/custom/operator.h"
+
+namespace npu {
+namespace {
+
+constexpr int64_t kAllTokens = 2147483647;
+
+Results attention_update(Arguments& a) {
+  a.check(a.given("lse") && a.given("local_out"), "lse and local_out must not be empty lists");
+  const TensorList lse = *a.tensors("lse");
+  const TensorList parts = *a.tensors("local_out");
+  const Tensor out = a.result_like(parts[0]);
+  const Tensor merged_lse = a.integer("update_type") == 1 ? a.result_like(lse[0]) : Tensor();
+  a.launch(aclnn::AttentionUpdate, lse, parts, a.integer("update_type"), out, merged_lse);
+  return {out, merged_lse};
+}
+
+Results floyd_attention(Arguments& a) {
+  a.check_rank("query_ik", 5, 5);
+  In query = a.tensor("query_ik");
+  const Tensor maxima = a.result(with_size(query, -1, 8), at::kFloat);
+  const Tensor sums = a.result_like(maxima);
+  const Tensor out = a.result_like(query);
+  a.launch(aclnn::FusedFloydAttention, query, a.tensor("key_ij"), a.tensor("value_ij"),
+           a.tensor("key_jk"), a.tensor("value_jk"), a.tensor("atten_mask"), a.real("scale_value"),
+           maxima, sums, out);
+  return {maxima, sums, out};
+}
+
+Results floyd_attention_backward(Arguments& a) {
+  const std::array x{a.tensor("query_ik"), a.tensor("key_ij"), a.tensor("value_ij"),
+                     a.tensor("key_jk"), a.tensor("value_jk")};
+  std::array<Tensor, 5> grads;
+  std::ranges::transform(x, grads.begin(), [&](In operand) { return a.result_like(operand); });
+  a.launch(aclnn::FusedFloydAttentionGrad, x[0], x[1], x[2], x[3], x[4], a.tensor("grad_output"),
+           a.tensor("atten_mask"), a.tensor("softmax_max"), a.tensor("softmax_sum"),
+           a.tensor("attention_out"), a.real("scale_value"), grads[0], grads[1], grads[2], grads[3],
+           grads[4]);
+  return {grads[0], grads[1], grads[2], grads[3], grads[4]};
+}
+
+constexpr Derivative kFloydDerivative{
+    .by = "query_ik key_ij value_ij key_jk value_jk",
+    .keeps = "query_ik key_ij value_ij key_jk value_jk atten_mask 0 1 2",
+    .compute =
+        [](Backward& b) {
+          return b.call("npu_fused_floyd_attention_backward", {{"grad_output", b.grads[2]},
+                                                               {"softmax_max", b.outputs[0]},
+                                                               {"softmax_sum", b.outputs[1]},
+                                                               {"attention_out", b.outputs[2]}});
+        },
+    .of = "2"};
+
+Results block_sparse_attention(Arguments& a) {
+  a.check_rank("query", 3, 4);
+  In query = a.tensor("query");
+  const Tensor out = a.result_like(query);
+  const Tensor lse = a.result(with_size(query, -1, 1), at::kFloat);
+  a.launch(aclnn::BlockSparseAttention, query, a.tensor("key"), a.tensor("value"),
+           a.tensor("block_sparse_mask"), std::nullopt, a.integers("block_shape"),
+           a.integers("actual_seq_lengths"), a.integers("actual_seq_lengths_kv"), std::nullopt,
+           a.text("q_input_layout"), a.text("kv_input_layout"), a.integer("num_key_value_heads"), 0,
+           a.real("scale_value"), a.integer("inner_precise"), 0, kAllTokens, kAllTokens,
+           a.integer("softmax_lse_flag"), out, lse);
+  return {out, lse};
+}
+
+Results block_sparse_attention_backward(Arguments& a) {
+  static constexpr std::array<int64_t, 2> kDefaultBlock{128, 128};
+  a.check(a.text("q_input_layout") != "TND" || a.given("actual_seq_lengths"),
+          "actual_seq_lengths must be specified for the layout TND");
+  a.check(a.text("kv_input_layout") != "TND" || a.given("actual_seq_lengths_kv"),
+          "actual_seq_lengths_kv must be specified for the layout TND");
+  const Tensor dq = a.result_like(a.tensor("query"));
+  const Tensor dk = a.result_like(a.tensor("key"));
+  const Tensor dv = a.result_like(a.tensor("value"));
+  a.launch(aclnn::BlockSparseAttentionGrad, a.tensor("d_out"), a.tensor("query"), a.tensor("key"),
+           a.tensor("value"), a.tensor("attention_out"), a.tensor("softmax_lse"),
+           a.tensor("block_sparse_mask"), std::nullopt,
+           a.given("block_shape") ? *a.integers("block_shape") : IntArrayRef(kDefaultBlock),
+           a.integers("actual_seq_lengths"), a.integers("actual_seq_lengths_kv"),
+           a.text("q_input_layout"), a.text("kv_input_layout"), a.integer("num_key_value_heads"), 0,
+           a.real("scale_value"), kAllTokens, kAllTokens, dq, dk, dv);
+  return {dq, dk, dv};
+}
+
+constexpr Derivative kBlockSparseDerivative{
+    .by = "query key value",
+    .keeps = "query key value block_sparse_mask 0 1",
+    .compute = [](Backward& b) {
+      // Without the flag the card leaves the second result unwritten.
+      const IValue lse = b.integer("softmax_lse_flag") == 1
+                             ? b.outputs[1]
+                             : b.call("npu_block_sparse_attention", {{"softmax_lse_flag", 1}})[1];
+      return b.call("npu_block_sparse_attention_backward",
+                    {{"d_out", b.grads[0]}, {"attention_out", b.outputs[0]}, {"softmax_lse", lse}});
+    }};
+
+}  // namespace
+
+NPU_OPERATORS {
+  define_operator(library, R"(
+      npu_attention_update(Tensor[] lse, Tensor[] local_out, int update_type) -> (Tensor,
+          Tensor))",
+                  attention_update);
+  define_operator(library, R"(
+      npu_fused_floyd_attention(Tensor query_ik, Tensor key_ij, Tensor value_ij, Tensor key_jk,
+          Tensor value_jk, *, Tensor? atten_mask=None, float scale_value=1.) -> (Tensor, Tensor,
+          Tensor))",
+                  floyd_attention, kFloydDerivative);
+  define_operator(library, R"(
+      npu_fused_floyd_attention_backward(Tensor grad_output, Tensor query_ik, Tensor key_ij,
+          Tensor value_ij, Tensor key_jk, Tensor value_jk, Tensor attention_out,
+          Tensor softmax_max, Tensor softmax_sum, *, Tensor? atten_mask=None,
+          float scale_value=1.) -> (Tensor, Tensor, Tensor, Tensor, Tensor))",
+                  floyd_attention_backward);
+  define_operator(library, R"(
+      npu_block_sparse_attention(Tensor query, Tensor key, Tensor value,
+          Tensor block_sparse_mask, int[] block_shape, *, str q_input_layout='TND',
+          str kv_input_layout='TND', int num_key_value_heads=1, float scale_value=0.0,
+          int inner_precise=1, int[]? actual_seq_lengths=None,
+          int[]? actual_seq_lengths_kv=None, int? softmax_lse_flag=0) -> (Tensor, Tensor))",
+                  block_sparse_attention, kBlockSparseDerivative);
+  define_operator(library, R"(
+      npu_block_sparse_attention_backward(Tensor d_out, Tensor query, Tensor key, Tensor value,
+          Tensor attention_out, Tensor softmax_lse, Tensor block_sparse_mask,
+          int[]? block_shape, int[]? actual_seq_lengths, int[]? actual_seq_lengths_kv,
+          str q_input_layout, str kv_input_layout, int num_key_value_heads, float scale_value)
+          -> (Tensor, Tensor, Tensor))",
+                  block_sparse_attention_backward);
+}
+
+}  // namespace npu

@@ -1,0 +1,156 @@
+// scaled_dot_product_attention, by flash attention where CANN's takes the call.
+//
+// This replaces ATen's composite instead of answering its "overrideable" hook, because that hook
+// gets a boolean mask already turned into an additive one, which CANN takes only at full size.
+
+#include <ATen/ExpandUtils.h>
+#include <ATen/ops/scaled_dot_product_attention_compositeimplicitautograd_dispatch.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
+#include <c10/util/ScopeExit.h>
+
+#include "csrc/dispatch/custom/named_arguments.h"
+#include "csrc/dispatch/plain_tensor.h"
+#include "csrc/dispatch/registration.h"
+
+namespace npu {
+namespace {
+
+constexpr int64_t kCompressedSize = 2048;  // of the causal mask that stands for any larger one
+constexpr int64_t kAllTokens = 2147483647;
+
+// Tensors of a compiler, whose sizes may be symbols.
+bool is_traced(In tensor) {
+  return c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FAKE) &&
+         is_npu(tensor) && !tensor.is_nested() && !tensor._fw_grad(0).defined() &&
+         !tensor.key_set().has_any(c10::functorch_transforms_ks);
+}
+
+// CANN's pages allow any size up to 768. Huawei's own adapter keeps to these, which are therefore
+// the ones that are known to work on a card.
+bool is_proven_head_size(In tensor) {
+  const SymInt size = tensor.sym_size(3);
+  return size <= 512 && (tensor.scalar_type() != at::kFloat || size % 4 == 0);
+}
+
+// Anything else, bad arguments too, is left to the composite.
+bool suits_flash(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
+                 bool grouped) {
+  const at::Context& context = at::globalContext();
+  if (!context.userEnabledFlashSDP() && !context.userEnabledMemEfficientSDP()) return false;
+  // With dropout the seed is returned on the CPU, which a graph could not replay.
+  const auto is_fit = [&](In tensor) {
+    return (is_plain(tensor) || (dropout == 0 && is_traced(tensor))) &&
+           tensor.device() == query.device();
+  };
+  for (const Tensor* tensor : {&query, &key, &value}) {
+    if (!is_fit(*tensor) || tensor->dtype() != query.dtype() || tensor->dim() != 4) return false;
+    if (tensor->sym_numel() == 0 || tensor->sym_size(0) != query.sym_size(0)) return false;
+  }
+  const c10::SymIntArrayRef q = query.sym_sizes();
+  const c10::SymIntArrayRef k = key.sym_sizes();
+  const c10::SymIntArrayRef v = value.sym_sizes();
+  const bool shapes_fit = (grouped ? q[1] % k[1] == 0 : q[1] == k[1]) && q[1] <= 256 &&
+                          k[1] == v[1] && k[2] == v[2] && q[3] == k[3] && k[3] >= v[3] &&
+                          is_proven_head_size(key) && is_proven_head_size(value);
+  if (!shapes_fit || accumulation_type(query) != at::kFloat || !(dropout >= 0 && dropout < 1))
+    return false;
+  return !is_given(mask) ||
+         (!causal && is_fit(*mask) && mask->scalar_type() == at::kBool && mask->dim() >= 2 &&
+          at::is_expandable_to(mask->sym_sizes(), Shape{q[0], q[1], q[2], k[2]}));
+}
+
+// CANN's mask says what to leave out, and may be broadcast over the heads, or over them and the
+// batch.
+Tensor exclusions(In kept, In query, In key) {
+  const bool by_head = kept.dim() >= 3 && kept.sym_size(-3) > 1;
+  const bool by_batch = by_head || (kept.dim() == 4 && kept.sym_size(0) > 1);
+  const SymInt one = 1;
+  return kept
+      .expand_symint({by_batch ? query.sym_size(0) : one, by_head ? query.sym_size(1) : one,
+                      query.sym_size(2), key.sym_size(2)})
+      .logical_not();
+}
+
+bool is_compressed(In query, In key) {
+  const auto scores = (query.sym_size(2) * key.sym_size(2)).maybe_as_int();
+  return !scores || *scores >= kCompressedSize * kCompressedSize;
+}
+
+Tensor later_keys(In query, In key) {
+  const Shape sizes = is_compressed(query, key) ? Shape(2, kCompressedSize)
+                                                : Shape{query.sym_size(2), key.sym_size(2)};
+  return at::empty_symint(sizes, query.options().dtype(at::kBool)).fill_(true).triu_(1);
+}
+
+bool is_sequence_major(In tensor) {
+  return tensor.sym_stride(1) == tensor.sym_size(3) && tensor.sym_size(1) > 1;
+}
+
+Tensor flash(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
+             std::optional<double> scale) {
+  const Tensor excluded = causal           ? later_keys(query, key)
+                          : is_given(mask) ? exclusions(*mask, query, key)
+                                           : Tensor();
+  // Models usually pass transposed views, which CANN would first have to copy.
+  const bool swapped =
+      is_sequence_major(query) && is_sequence_major(key) && is_sequence_major(value);
+  const auto arranged = [&](In tensor) { return swapped ? tensor.transpose(1, 2) : tensor; };
+  static const c10::FunctionSchema kNoArguments("aten::scaled_dot_product_attention", "", {}, {});
+  // The first version returns a count of scores, which would fix the sizes of a trace.
+  const Results results =
+      Arguments(kNoArguments, {})
+          .call(is_traced(query) ? "npu_fusion_attention_v3" : "npu_fusion_attention",
+                {{"query", arranged(query)},
+                 {"key", arranged(key)},
+                 {"value", arranged(value)},
+                 {"head_num", query.sym_size(1).guard_int(__FILE__, __LINE__)},
+                 {"input_layout", swapped ? "BSND" : "BNSD"},
+                 {"atten_mask", excluded},
+                 {"scale",
+                  scale ? *scale : 1 / std::sqrt(query.sym_size(3).guard_int(__FILE__, __LINE__))},
+                 {"keep_prob", 1 - dropout},
+                 {"next_tockens", causal ? 0 : kAllTokens},
+                 {"inner_precise",
+                  is_given(mask) ? 2 : 0},  // 2: a query that sees no key gives zeros
+                 {"sparse_mode", causal && is_compressed(query, key) ? 2 : 0}});
+  return arranged(results[0].toTensor());
+}
+
+// A trace meets no refusal, so a small real call must tell.
+bool has_flash(In query) {
+  using Modes = c10::impl::TorchDispatchModeTLS;
+  const auto restore =
+      c10::make_scope_exit([modes = Modes::get_state()] { Modes::set_state(modes); });
+  Modes::set_state({});
+  const c10::impl::ForceDispatchKeyGuard untraced(c10::default_included_set,
+                                                  c10::default_excluded_set);
+  const Tensor x = empty({1, 1, 16, 16}, query.scalar_type(), query.device().index());
+  try {
+    return flash(x, x, x, std::nullopt, 0, false, 1).defined();
+  } catch (const Refusal&) {
+    return false;
+  }
+}
+
+Tensor attention(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
+                 std::optional<double> scale, bool grouped) {
+  if (suits_flash(query, key, value, mask, dropout, causal, grouped) &&
+      (!is_traced(query) || has_flash(query))) {
+    try {
+      return flash(query, key, value, mask, dropout, causal, scale);
+    } catch (const Refusal&) {  // NOLINT(bugprone-empty-catch): not every chip has flash attention
+    }
+  }
+  return at::compositeimplicitautograd::scaled_dot_product_attention(
+      query, key, value, mask, dropout, causal, scale, grouped);
+}
+
+}  // namespace
+
+ATEN_KERNELS { library.impl("scaled_dot_product_attention", attention); }
+
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) {
+  library.impl("scaled_dot_product_attention", attention);
+}
+
+}  // namespace npu

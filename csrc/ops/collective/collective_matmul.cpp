@@ -1,0 +1,263 @@
+// Matrix products that are fused with a collective. `hcom` is the name of an HCCL communicator.
+#include "abi/aclnn/collective_matmul.h"
+
+#include <bit>
+
+#include "csrc/core/system.h"
+#include "csrc/dispatch/custom/operator.h"
+#include "csrc/ops/collective/communicating.h"
+
+namespace npu {
+namespace {
+
+constexpr int64_t kStopOnFailure = 1;  // the only streamMode
+
+int64_t packed_group_sizes(Arguments& a) {
+  const at::OptionalIntArrayRef sizes = a.integers("group_sizes");
+  if (!sizes || sizes->empty()) return 0;
+  a.check(sizes->size() == 3 &&
+              std::ranges::all_of(*sizes, [](int64_t size) { return size >= 0 && size <= 0xffff; }),
+          "group_sizes needs three sizes from 0 to 65535, but is ", *sizes);
+  return (*sizes)[0] << 32 | (*sizes)[1] << 16 | (*sizes)[2];
+}
+
+Results mm_all_reduce(Arguments& a) {
+  a.check_rank("x1", 2, 3);
+  a.check_rank("x2", 2, 2);
+  accept_engine(a);
+  const ScalarType left = a.dtype("x1_dtype", label_of(a.tensor("x1")));
+  const ScalarType right = a.dtype("x2_dtype", label_of(a.tensor("x2")));
+  const bool is_narrow = c10::isFloat8Type(left) || c10::isBitsType(left);
+  ScalarType dtype = left;
+  if (left == at::kChar) {
+    a.check(a.given("dequant_scale"), "an x1 of int8 needs dequant_scale");
+    dtype = a.tensor("dequant_scale").scalar_type() == at::kBFloat16 ? at::kBFloat16 : at::kHalf;
+  }
+  a.check(!is_narrow || a.given("y_dtype"), "an x1 of 8-bit or 4-bit floats needs y_dtype");
+  if (is_narrow) dtype = a.dtype("y_dtype", dtype);
+  a.check(a.dtype("y_dtype", dtype) == dtype, "these operands give ", dtype, ", not y_dtype");
+  const Tensor y =
+      a.result(with_size(a.tensor("x1"), -1, unpacked_size(a.tensor("x2"), 1, right)), dtype);
+
+  const auto run = [&](auto& entry, const auto& operands, const auto&... settings) {
+    std::apply(
+        [&](const auto&... more) {
+          a.launch(entry, a.typed("x1"), a.typed("x2"), a.tensor("bias"), more..., a.text("hcom"),
+                   a.text("reduce_op"), a.integer("comm_turn"), kStopOnFailure, settings..., y);
+        },
+        operands);
+  };
+  In x3 = a.tensor("x3");
+  if (is_narrow) {
+    run(aclnn::QuantMatmulAllReduceV4,
+        std::tuple(x3, a.typed("pertoken_scale"), a.typed("dequant_scale"),
+                   a.tensor("comm_quant_scale_1"), a.tensor("comm_quant_scale_2")),
+        packed_group_sizes(a), a.integer("comm_quant_mode"));
+  } else if (left == at::kChar && a.given("comm_quant_scale_1")) {
+    run(aclnn::QuantMatmulAllReduceV3,
+        std::tuple(x3, a.typed("dequant_scale"), a.typed("pertoken_scale"),
+                   a.tensor("comm_quant_scale_1"), a.tensor("comm_quant_scale_2")));
+  } else if (left == at::kChar && a.given("pertoken_scale")) {
+    run(aclnn::QuantMatmulAllReduceV2,
+        std::tuple(x3, a.typed("dequant_scale"), a.typed("pertoken_scale")));
+  } else if (left == at::kChar) {
+    run(aclnn::QuantMatmulAllReduce, std::tuple(x3, a.typed("dequant_scale")));
+  } else if (c10::elementSize(right) == 1) {
+    run(aclnn::WeightQuantMatmulAllReduce,
+        std::tuple(a.tensor("antiquant_scale"), a.tensor("antiquant_offset"), x3),
+        a.integer("antiquant_group_size"));
+  } else if (x3.defined()) {
+    run(aclnn::MatmulAllReduceV2, std::tuple(x3));
+  } else {
+    run(aclnn::MatmulAllReduce, std::tuple());
+  }
+  return {y};
+}
+
+// Sends each rank an equal share of the rows, through the process group.
+Tensor all_to_all(Arguments& a, In rows) {
+  const int64_t ranks = a.integer("world_size");
+  const std::vector shares(ranks, rows.size(0) / ranks);
+  return a.call("_all_to_all", {{"rows", rows}, {"sent", shares}, {"received", shares}})[0]
+      .toTensor();
+}
+
+Tensor all_gather(Arguments& a, In rows) {
+  return all_to_all(a, rows.repeat({a.integer("world_size"), 1}));
+}
+
+// Gives the world size. If K is `spread`, each rank's x1 holds only its share of it.
+int64_t check_product(Arguments& a, bool spread = false) {
+  a.check_rank("self|x1", 2, 2);
+  a.check_rank("x2", 2, 2);
+  a.accept({"hcom"});
+  accept_engine(a);
+  In x1 = a.tensor("self|x1");
+  In x2 = a.tensor("x2");
+  In bias = a.tensor("bias");
+  const int64_t ranks = a.integer("world_size");
+  a.check(ranks >= 2 && ranks <= 64 && std::has_single_bit<uint64_t>(ranks),
+          "world_size must be a power of two from 2 to 64, not ", ranks);
+  a.check(x1.sym_size(1) * (spread ? ranks : 1) == x2.sym_size(0), "the shapes ", x1.sym_sizes(),
+          " and ", x2.sym_sizes(), " cannot be multiplied");
+  const ScalarType dtype = x1.scalar_type();
+  a.check(
+      x2.scalar_type() == dtype &&
+          (a.given("x2_scale") ? dtype == at::kChar : dtype == at::kHalf || dtype == at::kBFloat16),
+      "both operands must be float16 or bfloat16, or int8 with x2_scale, but they are ", dtype,
+      " and ", x2.dtype());
+  a.check(!bias.defined() || (bias.dim() == 1 && bias.sym_size(0) == x2.sym_size(1)),
+          "bias needs an element for each column of x2");
+  return ranks;
+}
+
+ScalarType product_dtype(Arguments& a) {
+  In x1 = a.tensor("self");
+  In right = a.tensor("x2_scale");
+  if (!right.defined()) {
+    a.check(a.dtype("output_dtype", x1.scalar_type()) == x1.scalar_type(),
+            "output_dtype applies only with x2_scale");
+    return x1.scalar_type();
+  }
+  a.check(a.text("comm_mode") == "aiv" || chip().is_950,
+          "a quantized product needs comm_mode='aiv'");
+  In left = a.tensor("x1_scale");
+  a.check(
+      !left.defined() || (left.scalar_type() == at::kFloat && left.sym_numel() == x1.sym_size(0)),
+      "x1_scale needs a float32 for each row");
+  const bool packed = right.scalar_type() == at::kLong;
+  a.check((packed || right.scalar_type() == at::kFloat) &&
+              right.sym_numel() == a.tensor("x2").sym_size(1),
+          "x2_scale needs a float32 or an int64 for each column");
+  const ScalarType dtype = a.dtype("output_dtype", at::kBFloat16);
+  a.check(dtype == at::kHalf || dtype == at::kBFloat16, "output_dtype must be float16 or bfloat16");
+  return packed ? at::kHalf : dtype;
+}
+
+// The entries for these cases have no public signature. Before the 950, those that have one cannot
+// add a bias.
+bool is_composed(Arguments& a) {
+  return a.text("comm_mode") == "aiv" || a.given("x2_scale") || (a.given("bias") && !chip().is_950);
+}
+
+Tensor composed_product(Arguments& a, In rows, In row_scales, ScalarType dtype) {
+  In x2 = a.tensor("x2");
+  In bias = a.tensor("bias");
+  Tensor scale = a.tensor("x2_scale");
+  if (!scale.defined() && !bias.defined()) return rows.mm(x2);
+  if (!scale.defined() && bias.scalar_type() == dtype) return bias.addmm(rows, x2);
+  Tensor product = rows.to(at::kFloat).mm(x2.to(at::kFloat));
+  if (bias.defined()) product.add_(bias);
+  if (!scale.defined()) return product.to(dtype);
+  scale = scale.flatten().contiguous();
+  if (scale.scalar_type() == at::kLong)  // its low half holds the top 19 bits of a float32
+    scale =
+        scale.view(at::kInt).slice(0, 0, std::nullopt, 2).bitwise_and(-(1 << 13)).view(at::kFloat);
+  if (row_scales.defined()) product.mul_(row_scales.reshape({-1, 1}));
+  return product.mul_(scale).to(dtype);
+}
+
+Results all_gather_mm(Arguments& a) {
+  const int64_t ranks = check_product(a);
+  const ScalarType dtype = product_dtype(a);
+  In x = a.tensor("self");
+  const bool keeps = a.flag("gather_output");
+  if (is_composed(a) && !a.is_meta()) {
+    a.refuse_unread();
+    const Tensor all = all_gather(a, x);
+    In own = a.tensor("x1_scale");
+    const Tensor scales = own.defined() ? all_gather(a, own.reshape({-1, 1})) : own;
+    return {composed_product(a, all, scales, dtype), keeps ? all : a.no_result(x.scalar_type())};
+  }
+  const SymInt rows = x.sym_size(0) * ranks;
+  const Tensor y = a.result({rows, a.tensor("x2").sym_size(1)}, dtype);
+  const Tensor all =
+      keeps ? a.result(with_size(x, 0, rows), x.scalar_type()) : a.no_result(x.scalar_type());
+  a.launch(aclnn::AllGatherMatmul, x, a.tensor("x2"), a.tensor("bias"), a.text("hcom"),
+           a.integer("gather_index"), a.integer("comm_turn"), kStopOnFailure, y, all);
+  return {y, all};
+}
+
+Results mm_reduce_scatter(Arguments& a) {
+  const int64_t ranks = check_product(a);
+  const ScalarType dtype = product_dtype(a);
+  In x = a.tensor("self");
+  a.check(x.sym_size(0) % ranks == 0, "world_size must divide the ", x.sym_size(0), " rows");
+  if (is_composed(a) && !a.is_meta()) {
+    a.refuse_unread();
+    const Tensor parts = all_to_all(a, composed_product(a, x, a.tensor("x1_scale"), dtype));
+    return {parts.unflatten(0, {ranks, x.size(0) / ranks}).sum(0)};
+  }
+  const Tensor y = a.result({x.sym_size(0) / ranks, a.tensor("x2").sym_size(1)}, dtype);
+  a.launch(aclnn::MatmulReduceScatter, x, a.tensor("x2"), a.tensor("bias"), a.text("hcom"),
+           a.text("reduce_op"), a.integer("comm_turn"), kStopOnFailure, y);
+  return {y};
+}
+
+void check_axes(Arguments& a, IntArrayRef only) {
+  const at::OptionalIntArrayRef axes = a.integers("all2all_axes");
+  a.check(!axes || axes->empty() || *axes == only, "all2all_axes can only be ", only);
+}
+
+Results matmul_all_to_all(Arguments& a) {
+  const int64_t ranks = check_product(a);
+  check_axes(a, {-1, -2});
+  In x = a.tensor("x1");
+  const SymInt columns = a.tensor("x2").sym_size(1);
+  a.check(columns % ranks == 0, "world_size must divide the ", columns, " columns of x2");
+  if (a.is_meta()) return {a.result({x.sym_size(0) * ranks, columns / ranks}, x.scalar_type())};
+  const Tensor product = composed_product(a, x, {}, x.scalar_type());
+  return {all_to_all(
+      a, product.unflatten(1, {ranks, product.size(1) / ranks}).transpose(0, 1).flatten(0, 1))};
+}
+
+Results all_to_all_matmul(Arguments& a) {
+  const int64_t ranks = check_product(a, /*spread=*/true);
+  check_axes(a, {-2, -1});
+  In x = a.tensor("x1");
+  a.check(x.sym_size(0) % ranks == 0, "world_size must divide the ", x.sym_size(0), " rows");
+  const SymInt rows = x.sym_size(0) / ranks;
+  const Tensor moved = a.result({rows, x.sym_size(1) * ranks}, x.scalar_type());
+  const Tensor kept = a.flag("all2all_out_flag") ? moved : Tensor();
+  if (a.is_meta()) return {a.result({rows, a.tensor("x2").sym_size(1)}, x.scalar_type()), kept};
+  moved.unflatten(1, {ranks, x.size(1)})
+      .copy_(all_to_all(a, x).unflatten(0, {ranks, moved.size(0)}).transpose(0, 1));
+  return {composed_product(a, moved, {}, x.scalar_type()), kept};
+}
+
+}  // namespace
+
+NPU_OPERATORS {
+  define_operator(library, R"(
+      npu_mm_all_reduce_base(Tensor x1, Tensor x2, str hcom, *, str reduce_op='sum',
+          Tensor? bias=None, Tensor? antiquant_scale=None, Tensor? antiquant_offset=None,
+          Tensor? x3=None, Tensor? dequant_scale=None, Tensor? pertoken_scale=None,
+          Tensor? comm_quant_scale_1=None, Tensor? comm_quant_scale_2=None,
+          int antiquant_group_size=0, int comm_turn=0, int[]? group_sizes=None,
+          int? y_dtype=None, int? x1_dtype=None, int? x2_dtype=None,
+          int? dequant_scale_dtype=None, int? pertoken_scale_dtype=None, int comm_quant_mode=0,
+          str? comm_mode=None) -> Tensor)",
+                  mm_all_reduce);
+  define_operator(library, R"(
+      npu_all_gather_base_mm(Tensor self, Tensor x2, str hcom, int world_size, *,
+          Tensor? bias=None, Tensor? x1_scale=None, Tensor? x2_scale=None, int gather_index=0,
+          bool gather_output=True, int comm_turn=0, ScalarType? output_dtype=None,
+          str? comm_mode=None) -> (Tensor, Tensor))",
+                  all_gather_mm);
+  define_operator(library, R"(
+      npu_mm_reduce_scatter_base(Tensor self, Tensor x2, str hcom, int world_size, *,
+          str reduce_op='sum', Tensor? bias=None, Tensor? x1_scale=None, Tensor? x2_scale=None,
+          int comm_turn=0, ScalarType? output_dtype=None, str? comm_mode=None) -> Tensor)",
+                  mm_reduce_scatter);
+  define_operator(library, R"(
+      npu_matmul_all_to_all(Tensor x1, Tensor x2, str hcom, int world_size, Tensor? bias=None,
+          int[]? all2all_axes=None, str? comm_mode=None) -> Tensor)",
+                  matmul_all_to_all);
+  define_operator(library, R"(
+      npu_all_to_all_matmul(Tensor x1, Tensor x2, str hcom, int world_size, Tensor? bias=None,
+          int[]? all2all_axes=None, bool all2all_out_flag=True, str? comm_mode=None) -> (Tensor,
+          Tensor))",
+                  all_to_all_matmul);
+}
+
+}  // namespace npu

@@ -1,0 +1,41 @@
+// Pooling composed from gathers, for what CANN's entries refuse or lack.
+#pragma once
+
+#include <vector>
+
+#include "csrc/launch/tensors.h"
+
+namespace npu {
+
+// The windows along one axis. The tensors are columns, with a row for each window.
+struct Windows {
+  static Windows sliding(In self, int64_t size, int64_t count, int64_t length, int64_t stride,
+                         int64_t padding, int64_t dilation = 1);
+  static Windows adaptive(In self, int64_t size, int64_t count);
+
+  // A row of places for each window. A short window repeats its last place.
+  Tensor places() const;
+
+  Tensor first, last;  // within the input
+  int64_t longest;
+  int64_t step = 1;
+  Tensor padded_length;  // what an average that counts the padding divides by
+};
+
+// For each of the last dimensions.
+using Axes = std::vector<Windows>;
+
+void pool_maxima(In self, const Axes& axes, Out out, Out indices);
+// `indices` are places in the last `axes` dimensions, flattened.
+void route_to_maxima(In grad, In indices, int64_t axes, Out out);
+
+struct Averaging {
+  Tensor forward(In self) const;
+  Tensor backward(In grad, IntArrayRef sizes) const;
+
+  Axes axes;
+  bool count_padding = false;
+  std::optional<int64_t> divisor;
+};
+
+}  // namespace npu

@@ -1,0 +1,178 @@
+// tensor[indices], where the indices are tensors.
+#include <ATen/ExpandUtils.h>
+#include <ATen/MemoryOverlap.h>
+#include <ATen/native/IndexingUtils.h>
+
+#include "abi/aclnn/indexing.h"
+#include "csrc/dispatch/registration.h"
+#include "csrc/launch/dimensions.h"
+
+namespace npu {
+namespace {
+
+using IndexList = c10::List<std::optional<Tensor>>;
+
+// What the indices select, with masks turned into positions.
+struct Selection {
+  Selection(In self, const IndexList& given) {
+    TORCH_CHECK_INDEX(std::cmp_less_equal(given.size(), self.dim()),
+                      "too many indices for tensor of dimension ", self.dim(), " (got ",
+                      given.size(), ")");
+    at::native::checkIndexTensorTypes(given, /*allow_int=*/true);
+    indices = at::native::expandTensors(self, given);
+    while (!indices.empty() && !indices.back().defined()) indices.pop_back();
+    TORCH_CHECK_INDEX(!indices.empty(), "at least one index must be provided");
+
+    picked = broadcast_shape();
+    const auto is_indexed = [&](int64_t dim) {
+      return dim < std::ssize(indices) && indices[dim].defined();
+    };
+    const int64_t first = std::ranges::find_if(indices, &Tensor::defined) - indices.begin();
+    // The picked dimensions stay in place only if the indexed ones are neighbours.
+    const bool together = std::all_of(indices.begin() + first, indices.end(),
+                                      [](In index) { return index.defined(); });
+    start = together ? first : 0;
+    for (int64_t dim = 0; dim < self.dim(); ++dim) {
+      if (is_indexed(dim)) indexed.push_back(dim);
+      if (dim == start) sizes.append(picked);
+      if (!is_indexed(dim)) sizes.push_back(self.size(dim));
+      TORCH_CHECK_INDEX(
+          !is_indexed(dim) || self.size(dim) > 0 || c10::multiply_integers(picked) == 0,
+          "index is out of bounds for dimension with size 0");
+    }
+    for (Tensor& index : indices) index = for_cann(self, index);
+  }
+
+  at::DimVector broadcast_shape() const {
+    at::DimVector shape;
+    for (In index : indices) {
+      if (!index.defined()) continue;
+      TORCH_CHECK_INDEX(
+          at::are_expandable(shape, index.sizes()),
+          "shape mismatch: indexing tensors could not be broadcast together with shapes ",
+          IntArrayRef(shape), ", ", index.sizes());
+      shape = at::infer_size_dimvector(shape, index.sizes());
+    }
+    return shape;
+  }
+
+  // An empty tensor marks a dimension that is not indexed.
+  static Tensor for_cann(In self, In index) {
+    if (!index.defined()) return empty_on(self, {0});
+    TORCH_CHECK(index.is_cpu() || index.device() == self.device(),
+                "indices should be either on cpu or on the same device as the indexed tensor (",
+                self.device(), ")");
+    return index.to(self.device(), at::kLong);
+  }
+
+  std::vector<Tensor> indices;
+  at::DimVector indexed;  // dimensions of the tensor
+  at::DimVector picked;   // the shape of the indices
+  at::DimVector sizes;    // of the result, in which `picked` begins at `start`
+  int64_t start = 0;
+};
+
+Tensor to_front(In tensor, IntArrayRef dims) {
+  std::vector<int64_t> front(dims.size());
+  std::iota(front.begin(), front.end(), 0);
+  return tensor.movedim(dims, front);
+}
+
+// Beyond CANN's 8 dimensions, the selection is one of rows from a matrix.
+struct Rows {
+  static bool are_needed(In self, const Selection& selection) {
+    return std::max(self.dim(), std::ssize(selection.sizes)) > aclnn::kMaxRank && self.numel() > 0;
+  }
+
+  Rows(In self, const Selection& selection)
+      : source(to_front(self, selection.indexed)), picked_dims(selection.picked.size()) {
+    std::iota(picked_dims.begin(), picked_dims.end(), selection.start);
+    places = self.new_zeros({}, at::kLong);
+    for (const int64_t dim : selection.indexed) {
+      // Indexing a count checks the bounds, and resolves a negative index.
+      places = places * self.size(dim) +
+               counting(self.size(dim), self)
+                   .index({flat(selection.indices[dim].expand(selection.picked))});
+      count *= self.size(dim);
+    }
+  }
+
+  Tensor source, places;
+  at::DimVector picked_dims;
+  int64_t count = 1;
+};
+
+void check_on_device(In self) {
+  TORCH_CHECK(is_npu(self),
+              "indices should be either on cpu or on the same device as the indexed tensor (",
+              self.device(), "). Move them with .cpu().");
+}
+
+Tensor index(In self, const IndexList& indices) {
+  check_on_device(self);
+  const Selection selection(self, indices);
+  Tensor out = empty_on(self, selection.sizes);
+  if (Rows::are_needed(self, selection)) {
+    const Rows rows(self, selection);
+    const Tensor target = to_front(out, rows.picked_dims);
+    target.copy_(rows.source.reshape({rows.count, -1}).index({rows.places}).view(target.sizes()));
+  } else if (self.is_complex()) {
+    launch(aclnn::Index, at::view_as_real(self), selection.indices, at::view_as_real(out));
+  } else {
+    launch<Launch::kMoving>(aclnn::Index, self, selection.indices, out);
+  }
+  return out;
+}
+
+// tensor[mask] = number needs no positions, and so no wait for their count.
+bool fills_by_mask(In self, const IndexList& indices, In values) {
+  const auto mask = indices.size() == 1 ? indices.get(0) : std::nullopt;
+  if (!is_given(mask) || mask->scalar_type() != at::kBool || values.dim() > 0) return false;
+  if (mask->device() != self.device() || mask->dim() > self.dim()) return false;
+  if (mask->sizes() != self.sizes().slice(0, mask->dim())) return false;
+  at::DimVector sizes(mask->sizes());
+  sizes.resize(self.dim(), 1);
+  self.masked_fill_(mask->view(sizes), values);
+  return true;
+}
+
+Tensor& index_put(Tensor& self, const IndexList& indices, In values, bool accumulate, bool unsafe) {
+  check_on_device(self);
+  if (!accumulate && fills_by_mask(self, indices, values)) return self;
+  TORCH_CHECK(values.scalar_type() == self.scalar_type(),
+              "Index put requires the source and destination dtypes match, got ",
+              self.scalar_type(), " for the destination and ", values.scalar_type(),
+              " for the source.");
+  at::assert_no_overlap(self, values);
+  for (const std::optional<Tensor>& index : indices.vec()) {
+    if (is_given(index)) at::assert_no_overlap(self, *index);
+  }
+  const Selection selection(self, indices);
+  TORCH_CHECK(at::is_expandable_to(values.sizes(), selection.sizes),
+              "shape mismatch: value tensor of shape ", values.sizes(),
+              " cannot be broadcast to indexing result of shape ", IntArrayRef(selection.sizes));
+  if (c10::multiply_integers(selection.sizes) == 0) return self;
+  if (Rows::are_needed(self, selection)) {
+    const Rows rows(self, selection);
+    const Tensor matrix = rows.source.clone(at::MemoryFormat::Contiguous).view({rows.count, -1});
+    const Tensor given =
+        to_front(values.to(self.device()).expand(selection.sizes), rows.picked_dims);
+    matrix.index_put_({rows.places}, given.reshape({-1, matrix.size(1)}), accumulate);
+    rows.source.copy_(matrix.view(rows.source.sizes()));
+  } else if (self.is_complex()) {
+    launch(aclnn::IndexPutImpl, at::view_as_real(self), selection.indices, at::view_as_real(values),
+           accumulate, unsafe);
+  } else {
+    launch(aclnn::IndexPutImpl, self, selection.indices, values, accumulate, unsafe);
+  }
+  return self;
+}
+
+}  // namespace
+
+ATEN_KERNELS {
+  define(library, "index.Tensor", index);
+  define(library, "_index_put_impl_", index_put);
+}
+
+}  // namespace npu

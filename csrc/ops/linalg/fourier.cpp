@@ -1,0 +1,114 @@
+// Fourier transforms. CANN has no entry for them, so they are matrix products for the cube unit.
+#include <ATen/native/SpectralOpsUtils.h>
+#include <numbers>
+#include "csrc/dispatch/registration.h"
+#include "csrc/launch/dimensions.h"
+#include "csrc/launch/settings.h"
+
+namespace npu {
+namespace {
+
+// Up to this length a transform is one product with a matrix.
+constexpr int64_t kLongestDirect = 256;
+
+// exp(sign * 2 pi i * steps / period). The steps are reduced as integers, so no digit is lost.
+Tensor rotations(In steps, int64_t period, int sign, In model) {
+  const Tensor centred = (steps + period / 2).remainder_(period).sub_(period / 2);
+  const ScalarType real = c10::toRealValueType(model.scalar_type());
+  // The error of a short table meets every element of the signal, and float64 costs little there.
+  const Tensor angles = centred.to(period <= kLongestDirect ? at::kDouble : real) *
+                        (sign * 2 * std::numbers::pi / static_cast<double>(period));
+  return at::complex(angles.cos().to(real), angles.sin().to(real));
+}
+
+Tensor table(int64_t rows, int64_t columns, int64_t period, int sign, In model) {
+  return rotations(counting(rows, model).unsqueeze(1) * counting(columns, model), period, sign,
+                   model);
+}
+
+Tensor transform_rows(In x, int sign);
+
+// Bluestein's way for a length without a small factor: a convolution, done at a power of two.
+Tensor transform_by_chirp(In x, int sign) {
+  const int64_t length = x.size(-1);
+  const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length - 1)));
+  const Tensor chirp = rotations(counting(length, x).square(), 2 * length, sign, x);
+  const Tensor filter =
+      at::cat({chirp, chirp.new_zeros({padded - 2 * length + 1}), chirp.slice(0, 1).flip(0)})
+          .conj();
+  const Tensor spectrum = transform_rows(at::constant_pad_nd(x * chirp, {0, padded - length}), -1) *
+                          transform_rows(filter, -1);
+  return transform_rows(spectrum, 1).narrow(-1, 0, length) * (chirp / padded);
+}
+
+// Along the last dimension, unscaled. A long one is folded into a matrix, after Cooley and Tukey.
+Tensor transform_rows(In x, int sign) {
+  const int64_t length = x.size(-1);
+  if (length <= kLongestDirect)
+    return x.reshape({-1, length}).mm(table(length, length, length, sign, x)).view(x.sizes());
+  int64_t rows = std::min(kLongestDirect, static_cast<int64_t>(std::sqrt(length)));
+  while (length % rows != 0) --rows;
+  if (rows == 1) return transform_by_chirp(x, sign);
+  const int64_t columns = length / rows;
+  const Tensor down = transform_rows(x.reshape({-1, rows, columns}).mT(), sign).mT();
+  return transform_rows(down * table(rows, columns, length, sign, x), sign).mT().reshape(x.sizes());
+}
+
+Tensor transform(In self, IntArrayRef dims, int sign) {
+  const ExactProducts exact;
+  Tensor result = self.to(c10::toComplexType(c10::toRealValueType(accumulation_type(self))));
+  for (const int64_t dim : dims) {
+    if (self.numel() > 0) result = transform_rows(result.movedim(dim, -1), sign).movedim(-1, dim);
+  }
+  return result;
+}
+
+// `whole` has the lengths of the signal.
+Tensor scaled(In result, In whole, IntArrayRef dims, int64_t normalization, ScalarType dtype) {
+  using Mode = at::native::fft_norm_mode;
+  double count = 1;
+  for (const int64_t dim : dims) count *= static_cast<double>(whole.size(dim));
+  const auto mode = static_cast<Mode>(normalization);
+  return (result * (mode == Mode::none   ? 1
+                    : mode == Mode::by_n ? 1 / count
+                                         : 1 / std::sqrt(count)))
+      .to(dtype)
+      .contiguous();
+}
+
+Tensor complex_to_complex(In self, IntArrayRef dims, int64_t normalization, bool forward) {
+  TORCH_CHECK(self.is_complex(), "_fft_c2c expects a complex input, but got ", self.scalar_type());
+  return scaled(transform(self, dims, forward ? -1 : 1), self, dims, normalization,
+                self.scalar_type());
+}
+
+Tensor real_to_complex(In self, IntArrayRef dims, int64_t normalization, bool one_sided) {
+  TORCH_CHECK(self.is_floating_point() && !dims.empty(),
+              "_fft_r2c expects a real input and a dimension");
+  Tensor half = transform(self, dims.back(), -1);
+  if (one_sided) half = half.narrow(dims.back(), 0, self.size(dims.back()) / 2 + 1);
+  return scaled(transform(half, dims.slice(0, dims.size() - 1), -1), self, dims, normalization,
+                c10::toComplexType(self.scalar_type()));
+}
+
+Tensor complex_to_real(In self, IntArrayRef dims, int64_t normalization, int64_t length) {
+  TORCH_CHECK(self.is_complex() && !dims.empty(),
+              "_fft_c2r expects a complex input and a dimension");
+  const int64_t last = dims.back();
+  const Tensor half =
+      transform(self.narrow(last, 0, length / 2 + 1), dims.slice(0, dims.size() - 1), 1);
+  const Tensor whole =
+      at::cat({half, half.slice(last, 1, (length + 1) / 2).flip(last).conj()}, last);
+  return scaled(at::real(transform(whole, last, 1)), whole, dims, normalization,
+                c10::toRealValueType(self.scalar_type()));
+}
+
+}  // namespace
+
+ATEN_KERNELS {
+  define(library, "_fft_c2c", complex_to_complex);
+  define(library, "_fft_r2c", real_to_complex);
+  define(library, "_fft_c2r", complex_to_real);
+}
+
+}  // namespace npu

@@ -1,0 +1,113 @@
+// LU factorization and what follows from it. CANN has none, and its inverse and determinant give
+// neither the factors that autograd needs nor word of a singular matrix.
+#include <ATen/ops/_linalg_det_native.h>
+#include <ATen/ops/_linalg_slogdet_native.h>
+#include <ATen/ops/_linalg_solve_ex_native.h>
+#include <ATen/ops/linalg_lu_native.h>
+#include "csrc/dispatch/structured.h"
+#include "csrc/ops/matmul/matrices.h"
+
+namespace npu {
+namespace {
+
+// LAPACK compares complex candidates for a pivot by this.
+Tensor magnitude(In tensor) {
+  return tensor.is_complex() ? at::real(tensor).abs() + at::imag(tensor).abs() : tensor.abs();
+}
+
+// In each matrix, row `row` and the one that `others`, of shape [..., 1, 1], names.
+void swap_rows(Out matrices, int64_t row, In others) {
+  const Tensor own = matrices.narrow(-2, row, 1);
+  const Tensor places = others.expand_as(own);
+  const Tensor theirs = matrices.gather(-2, places);
+  matrices.scatter_(-2, places, own.clone());
+  own.copy_(theirs);
+}
+
+void factor(In matrices, bool pivot, bool check_errors, Out lu, Out pivots, Out info) {
+  check_factorable(matrices, "linalg.lu_factor");
+  const Tensor work = matrices.clone(at::MemoryFormat::Contiguous);
+  const int64_t steps = work.numel() > 0 ? pivots.size(-1) : 0;
+  pivots.copy_(counting(pivots.size(-1), work) + 1);
+  for (int64_t k = 0; k < steps; ++k) {
+    const Tensor column = work.slice(-2, k).narrow(-1, k, 1);
+    if (pivot) {
+      const Tensor best = magnitude(column).argmax(-2, /*keepdim=*/true) + k;
+      swap_rows(work, k, best);
+      pivots.narrow(-1, k, 1).copy_(best.squeeze(-1) + 1);
+    }
+    const Tensor corner = column.narrow(-2, 0, 1);
+    const Tensor below = column.slice(-2, 1).div_(corner.masked_fill(corner == 0, 1));
+    work.slice(-2, k + 1).slice(-1, k + 1).sub_(below * work.narrow(-2, k, 1).slice(-1, k + 1));
+  }
+  lu.copy_(work);
+  info.copy_(first_failure(diagonals(work) == 0));
+  if (check_errors)
+    at::_linalg_check_errors(info, "torch.linalg.lu_factor_ex", matrices.dim() == 2);
+}
+
+// [..., rows, 1]: which row of the matrix each row of L U is.
+Tensor row_order(In pivots, int64_t rows) {
+  const Tensor order = counting(rows, pivots)
+                           .expand(ending_in(pivots.sizes(), rows))
+                           .unsqueeze(-1)
+                           .clone(at::MemoryFormat::Contiguous);
+  const Tensor others = (pivots.to(at::kLong) - 1).unsqueeze(-1);
+  for (int64_t k = 0; k < pivots.size(-1) && pivots.numel() > 0; ++k)
+    swap_rows(order, k, others.narrow(-2, k, 1));
+  return order;
+}
+
+void unpack(In lu, In pivots, bool with_data, bool with_pivots, Out p, Out l, Out u) {
+  const int64_t rows = lu.size(-2);
+  const int64_t rank = std::min(rows, lu.size(-1));
+  if (with_pivots) p.copy_(row_order(pivots, rows).mT() == counting(rows, lu).unsqueeze(1));
+  if (!with_data) return;
+  const Tensor upper = lu.narrow(-2, 0, rank).triu();  // either result may be `lu` itself
+  diagonals(l.copy_(lu.narrow(-1, 0, rank).tril())).fill_(1);
+  u.copy_(upper);
+}
+
+void solve(In lu, In pivots, In given, bool left, bool adjoint, Out out) {
+  if (out.numel() == 0) return;
+  if (!left) return solve(lu, pivots, given.mH(), true, !adjoint, out.mH());
+  const Tensor order = row_order(pivots, lu.size(-1)).expand_as(out);
+  if (adjoint) {
+    const Tensor half = solve_triangle(lu.mH(), given, /*upper=*/false, /*unit=*/false);
+    out.copy_(empty_as(out).scatter_(-2, order,
+                                     solve_triangle(lu.mH(), half, /*upper=*/true, /*unit=*/true)));
+  } else {
+    const Tensor half =
+        solve_triangle(lu, given.expand_as(out).gather(-2, order), /*upper=*/false, /*unit=*/true);
+    out.copy_(solve_triangle(lu, half, /*upper=*/true, /*unit=*/false));
+  }
+}
+
+void invert(In matrices, bool check_errors, Out out, Out info) {
+  const auto [lu, pivots, failures] = at::linalg_lu_factor_ex(matrices);
+  info.copy_(failures);
+  if (check_errors) at::_linalg_check_errors(info, "linalg.inv_ex", matrices.dim() == 2);
+  solve(lu, pivots, identity_like(matrices), /*left=*/true, /*adjoint=*/false, out);
+}
+
+}  // namespace
+
+ATEN_KERNELS {
+  namespace meta = at::meta;
+  namespace native = at::native;
+  define_structured<meta::structured_linalg_lu_factor_ex, 3>(library, "linalg_lu_factor_ex",
+                                                             Body<factor>());
+  define_structured<meta::structured_lu_unpack, 3>(library, "lu_unpack", Body<unpack>());
+  define_structured<meta::structured_linalg_lu_solve>(library, "linalg_lu_solve", Body<solve>());
+  define_structured<meta::structured_linalg_inv_ex, 2>(library, {"linalg_inv_ex", "inverse"},
+                                                       Body<invert>());
+  define_structured<native::structured_linalg_lu_out, 3>(library, "linalg_lu", AsInAten());
+  define_structured<native::structured__linalg_det_out, 3>(library, {"_linalg_det", "result"},
+                                                           AsInAten());
+  define_structured<native::structured__linalg_slogdet_out, 4>(library, {"_linalg_slogdet", "sign"},
+                                                               AsInAten());
+  define_structured<native::structured__linalg_solve_ex_out, 4>(
+      library, {"_linalg_solve_ex", "result"}, AsInAten());
+}
+
+}  // namespace npu

@@ -1,0 +1,203 @@
+#include "abi/aclnn/matmul.h"
+
+#include <ATen/ExpandUtils.h>
+#include <ATen/MemoryOverlap.h>
+
+#include <ATen/native/LinearAlgebraUtils.h>
+#include "csrc/dispatch/structured.h"
+#include "csrc/launch/dimensions.h"
+#include "csrc/launch/fractal.h"
+#include "csrc/launch/scalars.h"
+#include "csrc/launch/settings.h"
+#include "csrc/ops/matmul/matrices.h"
+
+namespace npu {
+
+namespace {
+
+void check_same_dtype(In left, In right) {
+  TORCH_CHECK(left.dtype() == right.dtype(),
+              "expected mat1 and mat2 to have the same dtype, but got: ", left.dtype(),
+              " != ", right.dtype());
+}
+
+// For the dtypes that the cube unit lacks.
+Tensor composed_product(In left, In right) {
+  TORCH_CHECK_NOT_IMPLEMENTED(left.scalar_type() != at::kBool,
+                              "Matrix products are not implemented for 'Bool'");
+  if (left.is_complex()) {
+    const auto [a, b, c, d] =
+        std::tuple(at::real(left), at::imag(left), at::real(right), at::imag(right));
+    return at::complex(a.matmul(c).sub_(b.matmul(d)), a.matmul(d).add_(b.matmul(c)));
+  }
+  const ScalarType dtype = accumulation_type(left);
+  const Tensor sums = empty_on(left, ending_in(left.sizes(), right.size(-1)), dtype).zero_();
+  const int64_t step = items_at_once(sums.numel());
+  const auto columns = left.to(dtype).unsqueeze(-1).split(step, -2);
+  const auto rows = right.to(dtype).unsqueeze(-3).split(step, -2);
+  for (size_t i = 0; i < rows.size(); ++i) sums.add_((columns[i] * rows[i]).sum(-2, false, dtype));
+  return sums.to(left.scalar_type());
+}
+
+template <auto& kEntry>
+void multiply(In left, In right, Out out) {
+  check_same_dtype(left, right);
+  if (left.size(-1) == 0) return void(out.zero_());
+  const int8_t math_type = matmul_setting.math_type();
+  if (is_whole_fractal_matrix(right) &&
+      try_launch<Launch::kExactly>(aclnn::MatmulWeightNz, left, right, out, math_type))
+    return;
+  if (!try_launch(kEntry, left, right, out, math_type)) out.copy_(composed_product(left, right));
+}
+
+template <auto& kEntry, auto& kProductEntry>
+void multiply_add(In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out) {
+  check_same_dtype(left, right);
+  if (!at::is_expandable_to(self.sizes(), out.sizes())) self.expand_as(out);  // throws
+  // With beta = 0 not even a NaN in self may show.
+  if (beta.equal(0) || (beta.isBoolean() && !beta.toBool())) {
+    multiply<kProductEntry>(left, right, out);
+    if (!alpha.equal(1)) out.mul_(fit(alpha, accumulation_type(out)));
+    return;
+  }
+  if (out.numel() > 1) at::assert_no_partial_overlap(out, self);
+  const int8_t math_type = matmul_setting.math_type();
+  if (left.size(-1) > 0) {
+    if (is_whole_fractal_matrix(right) &&
+        try_launch<Launch::kExactly>(aclnn::AddmmWeightNz, self, left, right, beta, alpha, out,
+                                     math_type))
+      return;
+    if (try_launch(kEntry, self, left, right, beta, alpha, out, math_type)) return;
+  }
+  const ScalarType dtype = accumulation_type(out);
+  out.copy_(left.matmul(right).mul_(fit(alpha, dtype)).add_(self, fit(beta, dtype)));
+}
+
+// ATen's meta class for baddbmm copies self into the result, which CANN does not need.
+struct BatchMultiplyAddMeta : at::meta::structured_bmm {
+  void meta(In self, In left, In right, const Scalar& /*beta*/, const Scalar& /*alpha*/) {
+    TORCH_CHECK(self.dtype() == left.dtype(), "Input dtypes must be the same, got: input ",
+                self.dtype(), ", batch1: ", left.dtype(), ", batch2: ", right.dtype());
+    structured_bmm::meta(left, right);
+  }
+};
+
+void add_matrix_vector(In self, In matrix, In vector, const Scalar& beta, const Scalar& alpha,
+                       Out out) {
+  multiply_add<aclnn::Addmm, aclnn::Mm>(self.reshape({-1, 1}), matrix, vector.unsqueeze(1), beta,
+                                        alpha, out.unsqueeze(1));
+}
+
+Tensor dot(In left, In right) {
+  TORCH_CHECK(left.dim() == 1 && right.dim() == 1, "1D tensors expected, but got ", left.dim(),
+              "D and ", right.dim(), "D tensors");
+  TORCH_CHECK(left.dtype() == right.dtype(),
+              "dot : expected both vectors to have same dtype, but found ", left.scalar_type(),
+              " and ", right.scalar_type());
+  TORCH_CHECK(left.numel() == right.numel(), "inconsistent tensor size, expected tensor [",
+              left.numel(), "] and src [", right.numel(), "] to have the same number of elements");
+  const ScalarType wide = accumulation_type(left);
+  return (left.to(wide) * right.to(wide)).sum(wide).to(left.scalar_type());
+}
+
+Tensor add_batch_of_products(In self, In left, In right, const Scalar& beta, const Scalar& alpha) {
+  TORCH_CHECK(left.dim() == 3 && right.dim() == 3, "batch1 and batch2 must be 3D tensors");
+  TORCH_CHECK(left.size(0) == right.size(0),
+              "batch1 and batch2 must have same number of batches, got ", left.size(0), " and ",
+              right.size(0));
+  TORCH_CHECK(left.size(2) == right.size(1), "Incompatible matrix sizes for bmm (", left.size(1),
+              "x", left.size(2), " and ", right.size(1), "x", right.size(2), ")");
+  return at::addmm(self, left.transpose(0, 1).flatten(1), right.flatten(0, 1), beta, alpha);
+}
+
+Tensor integer_product(In left, In right) {
+  TORCH_CHECK(left.scalar_type() == at::kChar && right.scalar_type() == at::kChar,
+              "_int_mm: Expected int8 operands, but got ", left.scalar_type(), " and ",
+              right.scalar_type());
+  return at::mm(left.to(at::kInt), right.to(at::kInt));
+}
+
+Tensor for_result(In operand, ScalarType dtype) {
+  TORCH_CHECK(dtype == operand.scalar_type() || dtype == accumulation_type(operand),
+              "out_dtype must be the same as input dtype or fp32 for fp16/bf16 inputs");
+  return operand.to(dtype);
+}
+
+void define_with_out_dtype(torch::Library& library) {
+  using Number = const Scalar&;
+  define(
+      library, "mm.dtype", +[](In a, In b, ScalarType dtype) {
+        return at::mm(for_result(a, dtype), for_result(b, dtype));
+      });
+  define(
+      library, "bmm.dtype", +[](In a, In b, ScalarType dtype) {
+        return at::bmm(for_result(a, dtype), for_result(b, dtype));
+      });
+  define(
+      library, "addmm.dtype",
+      +[](In self, In a, In b, ScalarType dtype, Number beta, Number alpha) {
+        return at::addmm(for_result(self, dtype), for_result(a, dtype), for_result(b, dtype), beta,
+                         alpha);
+      });
+  define(
+      library, "baddbmm.dtype",
+      +[](In self, In a, In b, ScalarType dtype, Number beta, Number alpha) {
+        return at::baddbmm(for_result(self, dtype), for_result(a, dtype), for_result(b, dtype),
+                           beta, alpha);
+      });
+}
+
+// Each matrix is halved until Taylor's series is short, and the sum squared as often.
+Tensor exponential(In self) {
+  at::native::squareCheckInputs(self, "linalg.matrix_exp");
+  at::native::checkFloatingOrComplex(self, "linalg.matrix_exp");
+  if (self.numel() == 0) return self.clone();
+  const ExactProducts exact;
+  const Tensor wide = self.to(accumulation_type(self));
+  const Tensor norms = wide.abs().sum(-2, /*keepdim=*/true).amax(-1, /*keepdim=*/true);
+  const Tensor halvings = norms.log2().ceil_().nan_to_num_(0, 0, 0).clamp_min_(0);
+  const Tensor small = wide * (-halvings).exp2();
+  const Tensor identity = identity_like(wide);
+  Tensor sum = identity;
+  for (int term = norms.scalar_type() == at::kFloat ? 11 : 19; term > 0; --term)
+    sum = small.matmul(sum).div_(term).add_(identity);
+  for (auto left = halvings.max().item<int64_t>(); left > 0; --left)
+    sum = at::where(halvings >= left, sum.matmul(sum), sum);
+  return sum.to(self.scalar_type());
+}
+
+}  // namespace
+
+ATEN_KERNELS {
+  namespace meta = at::meta;
+  define_structured<meta::structured_mm>(library, "mm", Body<multiply<aclnn::Mm>>());
+  define_structured<meta::structured_bmm>(library, "bmm", Body<multiply<aclnn::BatchMatMul>>());
+  define_structured<meta::structured_addmm>(library, "addmm",
+                                            Body<multiply_add<aclnn::Addmm, aclnn::Mm>>());
+  define_structured<BatchMultiplyAddMeta>(library, "baddbmm",
+                                          Body<multiply_add<aclnn::Baddbmm, aclnn::BatchMatMul>>());
+  define_structured<meta::structured_addmv>(library, "addmv", Body<add_matrix_vector>());
+  define(library, "dot", dot);
+
+  define(library, "vdot", +[](In left, In right) { return npu::dot(left.conj(), right); });
+  define(library, "addbmm", add_batch_of_products);
+  define(library, "_int_mm", integer_product);
+  define(
+      library, "_addmm_activation",
+      +[](In self, In left, In right, const Scalar& beta, const Scalar& alpha, bool gelu) {
+        const Tensor sum = at::addmm(self, left, right, beta, alpha);
+        return gelu ? at::gelu(sum) : sum.relu();
+      });
+  define_with_out_dtype(library);
+
+  define(library, "linalg_matrix_exp", exponential);
+  define_structured<meta::structured_linalg_cross>(
+      library, "linalg_cross", [](In self, In other, int64_t dim, Out out) {
+        check_same_dtype(self, other);
+        at::assert_no_overlap(out, self);
+        at::assert_no_overlap(out, other);
+        launch(aclnn::LinalgCross, self, other, wrap(dim, self), out);
+      });
+}
+
+}  // namespace npu

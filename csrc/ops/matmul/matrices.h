@@ -1,0 +1,42 @@
+// What the operators of linear algebra share. Each tensor is a batch of matrices.
+#pragma once
+
+#include <ATen/ExpandUtils.h>
+
+#include "abi/aclnn/linalg.h"
+#include "csrc/launch/dimensions.h"
+#include "csrc/launch/launch.h"
+
+namespace npu {
+
+inline Tensor diagonals(In matrices) { return matrices.diagonal(0, -2, -1); }
+
+inline Tensor identity_like(In matrices) {
+  return at::eye(matrices.size(-1), matrices.options()).expand_as(matrices);
+}
+
+// As on the CPU and in CUDA.
+inline void check_factorable(In matrices, const char* name) {
+  TORCH_CHECK(matrices.dim() >= 2, name, ": The input tensor must have at least 2 dimensions.");
+  const ScalarType real = c10::toRealValueType(matrices.scalar_type());
+  TORCH_CHECK_NOT_IMPLEMENTED(real == at::kFloat || real == at::kDouble, '"', name,
+                              "\" not implemented for ", matrices.scalar_type());
+}
+
+// LAPACK's `info`: counted from 1 along the last dimension, and 0 if nothing failed.
+inline Tensor first_failure(In failed) {
+  return ((failed.cumsum(-1) == 0).sum(-1) + 1) * failed.any(-1);
+}
+
+// X with A X = B. Only the triangle of A is read.
+inline Tensor solve_triangle(In a, In b, bool upper, bool unit) {
+  const auto batch =
+      at::infer_size_dimvector(ending_in(a.sizes(), {1, 1}), ending_in(b.sizes(), {1, 1}));
+  Tensor x = empty_on(b, ending_in(batch, {b.size(-2), b.size(-1)}));
+  if (x.numel() == 0) return x;
+  launch(aclnn::TriangularSolve, b, a, upper, /*transpose=*/false, unit, x,
+         empty_on(a, ending_in(batch, {a.size(-2), a.size(-1)})));
+  return x;
+}
+
+}  // namespace npu

@@ -1,0 +1,200 @@
+// RMS and group normalization, alone and fused with what comes before and after them.
+#include "abi/aclnn/norms.h"
+
+#include "abi/aclnn/normalization.h"
+#include "csrc/dispatch/custom/operator.h"
+
+namespace npu {
+namespace {
+
+// For the inverse root mean square of each row.
+Tensor statistics(Arguments& a, In x) {
+  In gamma = a.tensor("gamma");
+  const int64_t outer = x.dim() - gamma.dim();
+  TORCH_CHECK(gamma.dim() > 0 && outer >= 0 && x.sym_sizes().slice(outer) == gamma.sym_sizes(),
+              a.operator_name(), ": gamma has the shape ", gamma.sym_sizes(),
+              ", which is not the end of the input's, ", x.sym_sizes());
+  Shape rows = shape_of(x);
+  std::fill(rows.begin() + outer, rows.end(), 1);
+  return a.result(rows, at::kFloat);
+}
+
+template <auto& kEntry>
+Results rms_norm(Arguments& a) {
+  In x = a.tensor("self");
+  const Tensor rstd = statistics(a, x);
+  const Tensor y = a.result_like(x);
+  a.launch<Launch::kOrdinary>(kEntry, x, a.tensor("gamma"), a.real("epsilon"), y, rstd);
+  return {y, rstd};
+}
+
+Results rms_norm_backward(Arguments& a) {
+  In x = a.tensor("self");
+  In gamma = a.tensor("gamma");
+  const Tensor grad_x = a.result_like(x);
+  const Tensor grad_gamma = a.result_like(gamma, at::kFloat);
+  a.accept({"dy", "rstd"});
+  if (a.is_meta() || x.numel() == 0) return {grad_x, a.is_meta() ? grad_gamma : grad_gamma.zero_()};
+  // CANN wants at least one dimension of rows.
+  const auto rows = [&](In tensor) { return x.dim() > gamma.dim() ? tensor : tensor.unsqueeze(0); };
+  a.launch<Launch::kOrdinary>(aclnn::RmsNormGrad, rows(a.tensor("dy")), rows(x),
+                              rows(a.tensor("rstd")), gamma, rows(grad_x), grad_gamma);
+  return {grad_x, grad_gamma};
+}
+
+constexpr Derivative kRmsNormDerivative{
+    .by = "self gamma", .keeps = "self gamma 1", .compute = [](Backward& b) {
+      return b.call("npu_rms_norm_backward", {{"dy", b.grads[0]}, {"rstd", b.outputs[1]}});
+    }};
+
+Results add_rms_norm(Arguments& a) {
+  In x = a.tensor("x1");
+  const Tensor rstd = statistics(a, x);
+  const Tensor y = a.result_like(x);
+  const Tensor sum = a.result_like(x);
+  a.launch(aclnn::AddRmsNorm, x, a.tensor("x2"), a.tensor("gamma"), a.real("epsilon"), y, rstd,
+           sum);
+  return {y, rstd, sum};
+}
+
+Results add_rms_norm_quant(Arguments& a) {
+  In x = a.tensor("x1");
+  const ScalarType label = a.dtype("dst_type", at::kChar);
+  const Tensor first = a.quantized_result(x.sym_sizes(), label);
+  const Tensor second = a.quantized_result(x.sym_sizes(), label);
+  const Tensor sum = a.result_like(x);
+  const auto run = [&](auto& entry, const auto&... beta) {
+    a.launch(entry, x, a.tensor("x2"), a.tensor("gamma"), a.tensor("scales1"), a.tensor("scales2"),
+             a.tensor("zero_points1"), a.tensor("zero_points2"), beta..., a.integer("axis"),
+             a.real("epsilon"), a.flag("div_mode"), labelled(first, label), labelled(second, label),
+             sum, (static_cast<void>(beta), std::nullopt)...);
+  };
+  a.given("beta") ? run(aclnn::AddRmsNormQuantV2, a.tensor("beta")) : run(aclnn::AddRmsNormQuant);
+  return {first, second, sum};
+}
+
+Results add_rms_norm_dynamic_quant(Arguments& a) {
+  In x = a.tensor("x1");
+  const ScalarType label = a.dtype("y_dtype", at::kChar);
+  const bool masked = a.given("output_mask");
+  std::array wanted{true, true};
+  if (const IValue& mask = a["output_mask"]; masked) {
+    a.check(mask.toListRef().size() == 2, "output_mask needs two entries");
+    wanted = {mask.toListRef()[0].toBool(), mask.toListRef()[1].toBool()};
+  }
+  a.check((wanted[0] || wanted[1]) && (wanted[0] || !a.given("smooth_scale1")) &&
+              (wanted[1] || !a.given("smooth_scale2")),
+          "output_mask must ask for a result, and for each that has a smooth_scale");
+  std::array<Tensor, 2> y;
+  std::array<Tensor, 2> scale;
+  for (const size_t i : {0, 1}) {
+    // As in the vendor's package, an unwanted result has one element.
+    y[i] = wanted[i] ? a.quantized_result(x.sym_sizes(), label) : a.result({}, holder_of(label));
+    scale[i] = a.result(wanted[i] ? without_dim(x, -1) : Shape(), at::kFloat);
+  }
+  const auto operand = [&](size_t i) { return wanted[i] ? labelled(y[i], label) : y[i]; };
+  const Tensor sum = a.result_like(x);
+  a.launch(aclnn::AddRmsNormDynamicQuantV2, x, a.tensor("x2"), a.tensor("gamma"),
+           a.tensor("smooth_scale1"), a.tensor("smooth_scale2"), a.tensor("beta"),
+           a.real("epsilon"), c10::ArrayRef<bool>(wanted.data(), masked ? 2 : 0), operand(0),
+           operand(1), sum, scale[0], scale[1]);
+  return {y[0], y[1], sum, scale[0], scale[1]};
+}
+
+Results rms_norm_quant(Arguments& a) {
+  const ScalarType label = a.dtype("dst_dtype", at::kChar);
+  const Tensor y = a.quantized_result(a.tensor("x").sym_sizes(), label);
+  a.launch(aclnn::RmsNormQuant, a.tensor("x"), a.tensor("gamma"), a.tensor("beta"),
+           a.tensor("scale"), a.tensor("offset"), a.real("epsilon"), labelled(y, label));
+  return {y};
+}
+
+Results group_norm(Arguments& a) {
+  a.check_rank("input", 2, 8);
+  In x = a.tensor("input");
+  const int64_t groups = a.integer("group|num_groups");
+  a.check(groups > 0, "there must be at least one group");
+  const Tensor y = a.result_like(x);
+  const Tensor mean = a.result({x.sym_size(0), groups}, x.scalar_type());
+  const Tensor rstd = a.result_like(mean);
+  if (a.has("swish_scale")) {
+    a.launch(aclnn::GroupNormSwish, x, a.tensor("weight"), a.tensor("bias"), groups,
+             std::string_view("NCHW"), a.real("eps", 1e-5), true, a.real("swish_scale", 1), y, mean,
+             rstd);
+  } else {
+    a.launch(aclnn::GroupNormSilu, x, a.tensor("weight"), a.tensor("bias"), groups, a.real("eps"),
+             y, mean, rstd);
+  }
+  return {y, mean, rstd};
+}
+
+Results group_norm_swish_grad(Arguments& a) {
+  const Tensor grad_x = a.result_like(a.tensor("input"));
+  const Tensor grad_weight = a.result_like(a.tensor("weight"));
+  const Tensor grad_bias = a.result_like(a.tensor("bias"));
+  a.accept({"grad_input_mask"});  // the schema returns all three
+  a.launch(aclnn::GroupNormSwishGrad, a.tensor("grad"), a.tensor("mean"), a.tensor("rstd"),
+           a.tensor("input"), a.tensor("weight"), a.tensor("bias"), a.integer("num_groups"),
+           std::string_view("NCHW"), a.real("swish_scale", 1), true, true, grad_x, grad_weight,
+           grad_bias);
+  return {grad_x, grad_weight, grad_bias};
+}
+
+constexpr Derivative kGroupNormSwishDerivative{
+    .by = "input weight bias", .keeps = "input weight bias 1 2", .compute = [](Backward& b) {
+      return b.call("npu_group_norm_swish_grad",
+                    {{"grad", b.grads[0]},
+                     {"mean", b.outputs[1]},
+                     {"rstd", b.outputs[2]},
+                     {"grad_input_mask", c10::List<bool>({true, true, true})}});
+    }};
+
+}  // namespace
+
+NPU_OPERATORS {
+  define_operator(library, R"(
+      npu_rms_norm(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor))",
+                  rms_norm<aclnn::RmsNorm>, kRmsNormDerivative);
+  define_operator(library, R"(
+      npu_rms_norm_backward(Tensor dy, Tensor self, Tensor gamma, Tensor rstd) -> (Tensor,
+          Tensor))",
+                  rms_norm_backward);
+  define_operator(library, R"(
+      npu_gemma_rms_norm(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor))",
+                  rms_norm<aclnn::GemmaRmsNorm>);
+  define_operator(library, R"(
+      npu_add_rms_norm(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) -> (Tensor,
+          Tensor, Tensor))",
+                  add_rms_norm);
+  define_operator(library, R"(
+      npu_add_rms_norm_quant(Tensor x1, Tensor x2, Tensor gamma, Tensor scales1,
+          Tensor? zero_points1, Tensor? beta=None, Tensor? scales2=None,
+          Tensor? zero_points2=None, *, int axis=-1, float epsilon=1e-06, bool div_mode=True,
+          int? dst_type=None) -> (Tensor, Tensor, Tensor))",
+                  add_rms_norm_quant);
+  define_operator(library, R"(
+      npu_add_rms_norm_dynamic_quant(Tensor x1, Tensor x2, Tensor gamma, *,
+          Tensor? smooth_scale1=None, Tensor? smooth_scale2=None, Tensor? beta=None,
+          float epsilon=1e-6, bool[2]? output_mask=None, int? y_dtype=None) -> (Tensor, Tensor,
+          Tensor, Tensor, Tensor))",
+                  add_rms_norm_dynamic_quant);
+  define_operator(library, R"(
+      npu_rms_norm_quant(Tensor x, Tensor gamma, Tensor beta, Tensor scale, Tensor offset,
+          float epsilon=1e-06, *, int? dst_dtype=None) -> Tensor)",
+                  rms_norm_quant);
+  define_operator(library, R"(
+      npu_group_norm_silu(Tensor input, Tensor? weight, Tensor? bias, int group,
+          float eps=0.00001) -> (Tensor, Tensor, Tensor))",
+                  group_norm);
+  define_operator(library, R"(
+      npu_group_norm_swish(Tensor input, int num_groups, Tensor weight, Tensor bias,
+          float? eps=1e-5, float? swish_scale=1.0) -> (Tensor, Tensor, Tensor))",
+                  group_norm, kGroupNormSwishDerivative);
+  define_operator(library, R"(
+      npu_group_norm_swish_grad(Tensor grad, Tensor input, int num_groups, Tensor weight,
+          Tensor bias, Tensor mean, Tensor rstd, bool[3] grad_input_mask,
+          float? swish_scale=1.0) -> (Tensor, Tensor, Tensor))",
+                  group_norm_swish_grad);
+}
+
+}  // namespace npu

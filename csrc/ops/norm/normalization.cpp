@@ -1,0 +1,217 @@
+#include "abi/aclnn/normalization.h"
+
+#include <ATen/native/layer_norm.h>
+
+#include "csrc/dispatch/registration.h"
+
+namespace npu {
+namespace {
+
+using Triple = std::tuple<Tensor, Tensor, Tensor>;
+using Wanted = std::array<bool, 3>;
+
+// The gradients of the input, the weight and the bias; undefined where they are not wanted.
+Triple gradients(In input, MaybeIn weight, IntArrayRef parameter_sizes, Wanted wanted) {
+  In model = is_given(weight) ? *weight : input;
+  const auto parameter = [&](bool needed) {
+    if (!needed) return Tensor();
+    const Tensor gradient = empty_on(model, parameter_sizes);
+    return input.numel() > 0 ? gradient : gradient.zero_();
+  };
+  return {wanted[0] ? empty_on(input, input.sizes(), std::nullopt, input.suggest_memory_format())
+                    : Tensor(),
+          parameter(wanted[1]), parameter(wanted[2])};
+}
+
+// Before the 950, CANN saves the variance where PyTorch saves its inverse square root.
+bool saves_variance() { return !chip().is_950; }
+
+Triple batch_norm(In input, MaybeIn weight, MaybeIn bias, MaybeIn running_mean, MaybeIn running_var,
+                  bool training, double momentum, double eps) {
+  TORCH_CHECK(training || (is_given(running_mean) && is_given(running_var)),
+              "running_mean and running_var must be defined in evaluation mode");
+  const Tensor out = empty_on(input, input.sizes(), std::nullopt, input.suggest_memory_format());
+  const Tensor mean = empty_on(input, {training ? input.size(1) : 0}, accumulation_type(input));
+  const Tensor spread = empty_as(mean);
+  launch(aclnn::BatchNorm, input, weight, bias, running_mean, running_var, training, momentum, eps,
+         out, mean, spread);
+  if (training && saves_variance()) spread.add_(eps).rsqrt_();
+  return {out, mean, spread};
+}
+
+Triple batch_norm_backward(In grad, In input, MaybeIn weight, MaybeIn running_mean,
+                           MaybeIn running_var, MaybeIn mean, MaybeIn invstd, bool training,
+                           double eps, Wanted wanted) {
+  Triple results = gradients(input, weight, input.size(1), wanted);
+  if (input.numel() == 0) return results;
+  const auto& [grad_input, grad_weight, grad_bias] = results;
+  const bool convert = training && is_given(invstd) && saves_variance();
+  launch(aclnn::BatchNormBackward, grad, input, weight, running_mean, running_var, mean,
+         convert ? invstd->pow(-2).sub_(eps).clamp_min_(0) : invstd, training, eps, wanted,
+         grad_input, grad_weight, grad_bias);
+  return results;
+}
+
+Triple layer_norm(In input, IntArrayRef shape, MaybeIn weight, MaybeIn bias, double eps) {
+  at::native::_check_layer_norm_inputs(input, shape, weight.value_or(Tensor()),
+                                       bias.value_or(Tensor()));
+  at::DimVector rows(input.sizes());
+  std::fill(rows.end() - shape.size(), rows.end(), 1);
+  const Tensor out = empty_on(input, input.sizes());
+  const Tensor mean = empty_on(input, rows, accumulation_type(input));
+  const Tensor rstd = empty_as(mean);
+  launch(aclnn::LayerNorm, input, shape, weight, bias, eps, out, mean, rstd);
+  return {out, mean, rstd};
+}
+
+Triple layer_norm_backward(In grad, In input, IntArrayRef shape, In mean, In rstd, MaybeIn weight,
+                           MaybeIn bias, Wanted wanted) {
+  Triple results = gradients(input, is_given(weight) ? weight : bias, shape, wanted);
+  if (input.numel() == 0) return results;
+  const auto& [grad_input, grad_weight, grad_bias] = results;
+  launch(aclnn::LayerNormBackward, grad, input, shape, mean, rstd, weight, bias, wanted, grad_input,
+         grad_weight, grad_bias);
+  return results;
+}
+
+Triple group_norm(In input, MaybeIn weight, MaybeIn bias, int64_t batch, int64_t channels,
+                  int64_t area, int64_t groups, double eps) {
+  const Tensor out = empty_on(input, input.sizes(), std::nullopt, input.suggest_memory_format());
+  const Tensor mean = empty_on(input, {batch, groups});
+  const Tensor rstd = empty_as(mean);
+  launch(aclnn::GroupNorm, input, weight, bias, batch, channels, area, groups, eps, out, mean,
+         rstd);
+  return {out, mean, rstd};
+}
+
+Triple group_norm_backward(In grad, In input, In mean, In rstd, MaybeIn weight, int64_t batch,
+                           int64_t channels, int64_t area, int64_t groups, Wanted wanted) {
+  Triple results = gradients(input, weight, channels, wanted);
+  if (input.numel() == 0) return results;
+  const auto& [grad_input, grad_weight, grad_bias] = results;
+  launch(aclnn::GroupNormBackward, grad, input, mean, rstd,
+         is_given(weight) ? *weight : input.new_ones({channels}), batch, channels, area, groups,
+         wanted, grad_input, grad_weight, grad_bias);
+  return results;
+}
+
+using Pair = std::tuple<Tensor, Tensor>;
+
+Tensor for_each_channel(In input) {
+  TORCH_CHECK(input.dim() >= 2, "expected an input with a channel dimension, but got ",
+              input.sizes());
+  return empty_on(input, input.size(1), accumulation_type(input));
+}
+
+// The next five are the steps of SyncBatchNorm.
+Pair statistics(In input, double eps) {
+  const Tensor mean = for_each_channel(input);
+  const Tensor invstd = empty_as(mean);
+  launch(aclnn::BatchNormStats, input, eps, mean, invstd);
+  return {mean, invstd};
+}
+
+Pair merge_statistics(In input, In means, In invstds, MaybeIn running_mean, MaybeIn running_var,
+                      double momentum, double eps, In counts) {
+  const Tensor mean = empty_on(means, means.size(-1), accumulation_type(input));
+  const Tensor invstd = empty_as(mean);
+  launch(aclnn::BatchNormGatherStatsWithCounts, input, means, invstds, running_mean, running_var,
+         momentum, eps, as_dtype(counts, mean.scalar_type()), mean, invstd);
+  return {mean, invstd};
+}
+
+Tensor normalize(In input, MaybeIn weight, MaybeIn bias, In mean, In invstd, double eps) {
+  Tensor out = empty_as(input);
+  launch(aclnn::BatchNormElemt, input, weight, bias, mean, invstd, eps, out);
+  return out;
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor> reduce_gradients(In grad, In input, In mean, In invstd,
+                                                            MaybeIn weight, bool for_input,
+                                                            bool for_weight, bool for_bias) {
+  const auto room = [&](bool wanted, In model) { return wanted ? empty_as(model) : Tensor(); };
+  In parameter = is_given(weight) ? *weight : mean;
+  const std::array results{room(for_input, mean), room(for_input, mean),
+                           room(for_weight, parameter), room(for_bias, parameter)};
+  launch(aclnn::BatchNormReduceBackward, grad, input, mean, invstd, weight, for_input, for_weight,
+         for_bias, results[0], results[1], results[2], results[3]);
+  return {results[0], results[1], results[2], results[3]};
+}
+
+Tensor normalize_backward(In grad, In input, In mean, In invstd, MaybeIn weight, In sum,
+                          In centred_sum, In counts) {
+  Tensor out = empty_as(input);
+  launch(aclnn::BatchNormElemtBackward, grad, input, mean, invstd, weight, sum, centred_sum, counts,
+         out);
+  return out;
+}
+
+Pair update_statistics(In input, MaybeIn running_mean, MaybeIn running_var, double momentum) {
+  const Tensor channels = input.transpose(0, 1).flatten(1).to(accumulation_type(input));
+  const auto [variance, mean] = at::var_mean(channels, 1, /*unbiased=*/false);
+  if (is_given(running_mean)) running_mean->mul_(1 - momentum).add_(mean, momentum);
+  if (is_given(running_var)) running_var->mul_(1 - momentum).add_(channels.var(1), momentum);
+  return {mean, variance};
+}
+
+// Each slice of `direction` along `dim` gets the length in `length`.
+Pair weight_norm(In direction, In length, int64_t dim) {
+  const Tensor norms = at::norm_except_dim(direction.to(accumulation_type(direction)), 2, dim);
+  return {(direction * (length / norms)).to(direction.scalar_type()), norms};
+}
+
+}  // namespace
+
+ATEN_KERNELS {
+  define(library, "native_batch_norm", batch_norm);
+  define(library, "native_batch_norm_backward", batch_norm_backward);
+  define(
+      library, "_native_batch_norm_legit",
+      +[](In input, MaybeIn weight, MaybeIn bias, Tensor& mean, Tensor& var, bool training,
+          double momentum, double eps) {
+        return at::native_batch_norm(input, weight, bias, mean, var, training, momentum, eps);
+      });
+  define(
+      library, "_native_batch_norm_legit.no_stats",
+      +[](In input, MaybeIn weight, MaybeIn bias, bool training, double momentum, double eps) {
+        return at::native_batch_norm(input, weight, bias, std::nullopt, std::nullopt, training,
+                                     momentum, eps);
+      });
+  define(library, "native_layer_norm", layer_norm);
+  define(library, "native_layer_norm_backward", layer_norm_backward);
+  define(library, "native_group_norm", group_norm);
+  define(library, "native_group_norm_backward", group_norm_backward);
+
+  define(library, "batch_norm_stats", statistics);
+  define(library, "batch_norm_gather_stats_with_counts", merge_statistics);
+  define(
+      library, "batch_norm_gather_stats",
+      +[](In input, In means, In invstds, MaybeIn running_mean, MaybeIn running_var,
+          double momentum, double eps, int64_t count) {
+        return merge_statistics(input, means, invstds, running_mean, running_var, momentum, eps,
+                                means.new_full({means.size(0)}, count));
+      });
+  define(library, "batch_norm_elemt", normalize);
+  define(library, "batch_norm_backward_reduce", reduce_gradients);
+  define(library, "batch_norm_backward_elemt", normalize_backward);
+  define(library, "batch_norm_update_stats", update_statistics);
+  define(
+      library, "_batch_norm_with_update",
+      +[](In input, MaybeIn weight, MaybeIn bias, Tensor& mean, Tensor& var, double momentum,
+          double eps) {
+        return std::tuple_cat(
+            at::native_batch_norm(input, weight, bias, mean, var, true, momentum, eps),
+            std::tuple(empty_on(input, {0}, at::kByte)));
+      });
+  define(
+      library, "batch_norm_backward",
+      +[](In grad, In input, In weight, MaybeIn running_mean, MaybeIn running_var, MaybeIn mean,
+          MaybeIn invstd, bool training, double eps, Wanted wanted, In /*reserve*/) {
+        return at::native_batch_norm_backward(grad, input, weight, running_mean, running_var, mean,
+                                              invstd, training, eps, wanted);
+      });
+  define(library, "_weight_norm_interface", weight_norm);
+  define(library, "_weight_norm_interface_backward", at::_weight_norm_differentiable_backward);
+}
+
+}  // namespace npu

@@ -1,0 +1,163 @@
+#include "abi/aclnn/activation.h"
+
+#include <ATen/ops/glu_backward_jvp_native.h>
+#include <ATen/ops/mish_backward_native.h>
+#include "csrc/dispatch/pointwise.h"
+#include "csrc/launch/dimensions.h"
+
+#define ACTIVATION(name, ...) \
+  define_structured<at::meta::structured_##name>(library, #name, __VA_ARGS__())
+
+namespace npu {
+namespace {
+
+using Number = const Scalar&;
+
+void gelu(In self, std::string_view approximate, Out out) {
+  TORCH_CHECK(approximate == "none" || approximate == "tanh",
+              "approximate argument must be either none or tanh.");
+  launch(aclnn::GeluV2, self, approximate == "tanh" ? 1 : 0, out);
+}
+
+void relu(In self, Out out) {
+  TORCH_CHECK(self.scalar_type() != at::kBool, "Boolean inputs not supported for relu");
+  if (self.scalar_type() == at::kDouble)
+    return void(at::clamp_min_out(const_cast<Tensor&>(out), self, 0));
+  launch(aclnn::Relu, self, out);
+}
+
+// As in CUDA, the buffer is not used.
+std::tuple<Tensor, Tensor> log_sigmoid(In self) {
+  TORCH_CHECK_NOT_IMPLEMENTED(self.is_floating_point(), "\"log_sigmoid\" not implemented for ",
+                              self.scalar_type());
+  const Tensor out = empty_as(self);
+  const Tensor buffer = empty_on(self, {0});
+  if (try_launch(aclnn::LogSigmoidForward, self, out, buffer)) return {out, buffer};
+  return {self.clamp_max(0) - self.abs().neg_().exp_().log1p_(), buffer};
+}
+
+Tensor log_sigmoid_backward(In grad, In self, In /*buffer*/) {
+  return grad * self.neg().sigmoid_();
+}
+
+template <auto& kEntry>
+void softmax(In self, int64_t dim, bool /*half_to_float*/, Out out) {
+  launch(kEntry, as_dtype(self, out.scalar_type()), at::maybe_wrap_dim(dim, self.dim()), out);
+}
+
+// After half_to_float the gradient is narrower than the operands.
+template <auto& kEntry>
+void softmax_backward(In grad, In output, int64_t dim, ScalarType /*input_dtype*/, Out out) {
+  const Tensor wide = grad.dtype() == out.dtype() ? out : empty_as(grad);
+  launch(kEntry, grad, output, at::maybe_wrap_dim(dim, grad.dim()), wide);
+  out.copy_(wide);
+}
+
+Tensor shrink_backward(In grad, In self, Number limit) {
+  return at::where(self.abs() <= limit, 0, grad);
+}
+
+void glu(In self, int64_t dim, Out out) { launch(aclnn::Glu, self, wrap(dim, self), out); }
+
+Tensor glu_backward(In grad, In self, int64_t dim) {
+  Tensor out = empty_on(self, self.sizes());
+  launch(aclnn::GluBackward, grad, self, wrap(dim, self), out);
+  return out;
+}
+
+// ATen has shaped the weight to broadcast. CANN takes one slope, or one for each channel.
+void check_slopes(In self, In weight) {
+  TORCH_CHECK(self.dtype() == weight.dtype(), "prelu: Type promoting not supported. Got ",
+              self.scalar_type(), " and ", weight.scalar_type());
+  const bool by_channel =
+      self.dim() > 1 && weight.dim() == self.dim() && weight.size(1) == weight.numel();
+  if (weight.numel() > 1 && !by_channel) throw Refusal("aclnnPrelu takes a slope for each channel");
+}
+
+Tensor prelu(In self, In weight) {
+  check_slopes(self, weight);
+  Tensor out = empty_as(self);
+  launch(aclnn::Prelu, self, flat(weight), out);
+  return out;
+}
+
+std::tuple<Tensor, Tensor> prelu_backward(In grad, In self, In weight) {
+  check_slopes(self, weight);
+  const Tensor grad_input = empty_as(self);
+  const Tensor grad_weight = empty_on(weight, weight.sizes());
+  if (self.numel() == 0) return {grad_input, grad_weight.zero_()};
+  launch(aclnn::PreluBackward, grad, self, flat(weight), grad_input, flat(grad_weight));
+  return {grad_input, grad_weight};
+}
+
+// The mask says what to leave out. Type 1 is a padding mask, [batch, keys].
+Tensor masked_softmax(In self, In mask, std::optional<int64_t> dim, std::optional<int64_t> type) {
+  TORCH_CHECK(mask.scalar_type() == at::kBool, "Mask should be a boolean tensor");
+  const bool of_keys = type == 1 && mask.dim() == 2 && self.dim() == 4;
+  return self.masked_fill(of_keys ? mask.unsqueeze(1).unsqueeze(1) : mask, -INFINITY)
+      .softmax(dim.value_or(-1));
+}
+
+Tensor masked_softmax_backward(In grad, In output, In mask, std::optional<int64_t> dim) {
+  const Tensor kept = output.masked_fill(mask, 0);
+  return kept * (grad - (grad * kept).sum(dim.value_or(-1), /*keepdim=*/true));
+}
+
+}  // namespace
+
+ATEN_KERNELS {
+  ACTIVATION(elu, Pointwise<aclnn::Elu>);
+  ACTIVATION(elu_backward, Pointwise<aclnn::EluBackward>);
+  ACTIVATION(gelu, Body<gelu>);
+  ACTIVATION(gelu_backward, Pointwise<aclnn::GeluBackwardV2>);
+  ACTIVATION(leaky_relu, Pointwise<aclnn::LeakyRelu>);
+  ACTIVATION(leaky_relu_backward, Pointwise<aclnn::LeakyReluBackward>);
+  ACTIVATION(sigmoid_backward, Pointwise<aclnn::SigmoidBackward>);
+  ACTIVATION(silu, Pointwise<aclnn::Silu>);
+  ACTIVATION(silu_backward, Pointwise<aclnn::SiluBackward>);
+  ACTIVATION(softplus, Pointwise<aclnn::Softplus>);
+  ACTIVATION(softplus_backward, Pointwise<aclnn::SoftplusBackward>);
+  ACTIVATION(tanh_backward, Pointwise<aclnn::TanhBackward>);
+  ACTIVATION(threshold, Pointwise<aclnn::Threshold>);
+  ACTIVATION(threshold_backward, Pointwise<aclnn::ThresholdBackward>);
+  ACTIVATION(_softmax, Body<softmax<aclnn::Softmax>>);
+  ACTIVATION(_log_softmax, Body<softmax<aclnn::LogSoftmax>>);
+  ACTIVATION(_softmax_backward_data, Body<softmax_backward<aclnn::SoftmaxBackward>>);
+  ACTIVATION(_log_softmax_backward_data, Body<softmax_backward<aclnn::LogSoftmaxBackward>>);
+
+  define(library, "log_sigmoid_forward", log_sigmoid);
+  define(library, "log_sigmoid_backward", log_sigmoid_backward);
+  define_structured<UnaryMeta<>>(library, "relu", Body<relu>());
+  define_structured<UnaryMeta<Number, Number>>(library, "hardtanh", Pointwise<aclnn::Hardtanh>());
+  define_structured<BinaryMeta<Number, Number>>(library, "hardtanh_backward",
+                                                Pointwise<aclnn::HardtanhBackward>());
+
+  ACTIVATION(glu, Body<glu>);
+  ACTIVATION(hardshrink, Pointwise<aclnn::Hardshrink>);
+  ACTIVATION(hardshrink_backward, PointwiseOrFormula<aclnn::HardshrinkBackward, shrink_backward>);
+  ACTIVATION(hardsigmoid, FloatsOnly<Pointwise<aclnn::Hardsigmoid>>);
+  ACTIVATION(hardsigmoid_backward, Pointwise<aclnn::HardsigmoidBackward>);
+  ACTIVATION(mish, Pointwise<aclnn::Mish>);
+  ACTIVATION(softshrink, Pointwise<aclnn::Softshrink>);
+  ACTIVATION(softshrink_backward, PointwiseOrFormula<aclnn::SoftshrinkBackward, shrink_backward>);
+  define_structured<UnaryMeta<>>(library, "hardswish", Pointwise<aclnn::Hardswish>());
+  define_structured<BinaryMeta<>>(library, "hardswish_backward",
+                                  Pointwise<aclnn::HardswishBackwardV2>());
+  define_structured<BinaryMeta<>>(
+      library, "mish_backward",
+      PointwiseOrFormula<aclnn::MishBackward, at::native::math_mish_backward>());
+  define(library, "glu_backward", glu_backward);
+  define(library, "_prelu_kernel", prelu);
+  define(library, "_prelu_kernel_backward", prelu_backward);
+  define(library, "_masked_softmax", masked_softmax);
+  define(library, "_masked_softmax_backward", masked_softmax_backward);
+  library.impl("glu_backward_jvp", at::native::glu_backward_jvp);
+  define(
+      library, "glu_jvp", +[](In result, In self, In tangent, int64_t dim) {
+        const auto tangents = tangent.chunk(2, dim);
+        const Tensor gate = self.chunk(2, dim)[1].sigmoid();
+        return tangents[0] * gate + result * (1 - gate) * tangents[1];
+      });
+}
+
+}  // namespace npu

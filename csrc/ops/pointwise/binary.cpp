@@ -1,0 +1,162 @@
+#include "abi/aclnn/binary.h"
+
+#include <ATen/ExpandUtils.h>
+
+#include "csrc/launch/alias.h"
+#include "csrc/ops/pointwise/binary.h"
+
+#define BINARY(meta_name, name, ...) \
+  define_structured<at::meta::structured_##meta_name>(library, name, __VA_ARGS__())
+
+#define COMPARISON(name, entry)                                                               \
+  BINARY(name##_Tensor, #name ".Tensor", Binary<aclnn::entry##Tensor, aclnn::entry##Scalar>); \
+  BINARY(name##_Scalar, #name ".Scalar", WithNumber<aclnn::entry##Scalar>)
+
+namespace npu {
+namespace {
+
+void raise_number(const Scalar& base, In exponent, Out out) {
+  launch(aclnn::PowScalarTensor, base, as_dtype(exponent, at::result_type(base, exponent)), out);
+}
+
+struct LogicalMeta : at::TensorIteratorBase {
+  void meta(In self, In other) { build_borrowing_comparison_op(maybe_get_output(), self, other); }
+};
+
+bool equal(In self, In other) {
+  return self.sizes() == other.sizes() && (self.numel() == 0 || (self == other).all().item<bool>());
+}
+
+Tensor larger_number(In a, In b) { return at::where((a > b) | b.isnan(), a, b); }
+Tensor smaller_number(In a, In b) { return at::where((a < b) | b.isnan(), a, b); }
+
+Tensor with_sign(In magnitude, In sign) {
+  return at::where(sign.signbit(), -magnitude.abs(), magnitude.abs());
+}
+
+// Scaled, so that the squares neither overflow nor vanish.
+Tensor hypotenuse(In a, In b) {
+  const Tensor longer = at::maximum(a.abs(), b.abs());
+  const Tensor ratio = at::minimum(a.abs(), b.abs()).div_(longer).masked_fill_(longer == 0, 0);
+  return (longer * (ratio.square() + 1).sqrt_()).masked_fill_(a.isinf() | b.isinf(), INFINITY);
+}
+
+// Floats of one sign are ordered like their bits.
+void next_after(Iterator iterator, In self, In other, Out out) {
+  const auto exactly = [&](In tensor) { return tensor.to(out.device(), iterator.common_dtype()); };
+  const Tensor from = exactly(self).expand_as(out);
+  const Tensor to = exactly(other).expand_as(out);
+  const Tensor start = as_integers(at::where(from == 0, at::copysign(from, to), from));
+  const Tensor outwards = (from == 0) | ((to > from) == (from > 0));
+  const Tensor next = at::where(outwards, start + 1, start - 1).view(from.scalar_type());
+  out.copy_(at::where(from == to, to, next).masked_fill_(from.isnan() | to.isnan(), NAN));
+}
+
+struct ComplexMeta : at::TensorIteratorBase {
+  void meta(In first, In second) {
+    TORCH_CHECK(first.is_floating_point() && first.scalar_type() != at::kBFloat16,
+                "Expected both inputs to be Half, Float or Double tensors but got ",
+                first.scalar_type(), " and ", second.scalar_type());
+    TORCH_CHECK(first.dtype() == second.dtype(), "Expected object of scalar type ",
+                first.scalar_type(), " but got scalar type ", second.scalar_type(),
+                " for second argument");
+    In out = maybe_get_output();
+    const ScalarType dtype = c10::toComplexType(first.scalar_type());
+    TORCH_CHECK(!out.defined() || out.scalar_type() == dtype, "Expected object of scalar type ",
+                dtype, " but got scalar type ", out.scalar_type(), " for argument 'out'");
+    build(at::TensorIteratorConfig()
+              .add_output(out)
+              .add_const_input(first)
+              .add_const_input(second)
+              .check_all_same_dtype(false)
+              .allow_cpu_scalars(true)
+              .declare_static_dtype(dtype));
+  }
+};
+
+void polar(In length, In angle, Out out) {
+  if (!try_launch(aclnn::Polar, length, angle, out))
+    out.copy_(at::complex(length * angle.cos(), length * angle.sin()));
+}
+
+template <class Other>
+void define_shifts(torch::Library& library, const std::string& overload) {
+  define(
+      library, "__lshift__." + overload,
+      +[](In self, Other by) { return at::bitwise_left_shift(self, by); });
+  define(
+      library, "__rshift__." + overload,
+      +[](In self, Other by) { return at::bitwise_right_shift(self, by); });
+  define(
+      library, "__ilshift__." + overload,
+      +[](Tensor& self, Other by) -> Tensor& { return self.bitwise_left_shift_(by); });
+  define(
+      library, "__irshift__." + overload,
+      +[](Tensor& self, Other by) -> Tensor& { return self.bitwise_right_shift_(by); });
+}
+
+void shift_left(Iterator iterator, In self, In other, Out out) {
+  const ScalarType dtype = iterator.common_dtype();
+  TORCH_CHECK_NOT_IMPLEMENTED(c10::isIntegralType(dtype, false), "\"lshift\" not implemented for ",
+                              dtype);
+  Binary<aclnn::LeftShift, aclnn::LeftShifts>()(iterator, self, other, out);
+}
+
+}  // namespace
+
+ATEN_KERNELS {
+  BINARY(pow_Tensor_Tensor, "pow.Tensor_Tensor",
+         Binary<aclnn::PowTensorTensor, aclnn::PowTensorScalar>);
+  BINARY(pow_Tensor_Scalar, "pow.Tensor_Scalar", Pointwise<aclnn::PowTensorScalar>);
+  BINARY(pow_Scalar, "pow.Scalar", Body<raise_number>);
+  BINARY(maximum, "maximum", Pointwise<aclnn::Maximum>);
+  BINARY(minimum, "minimum", Pointwise<aclnn::Minimum>);
+  BINARY(bitwise_and_Tensor, "bitwise_and.Tensor",
+         Binary<aclnn::BitwiseAndTensor, aclnn::BitwiseAndScalar>);
+  BINARY(bitwise_or_Tensor, "bitwise_or.Tensor",
+         Binary<aclnn::BitwiseOrTensor, aclnn::BitwiseOrScalar>);
+  BINARY(bitwise_xor_Tensor, "bitwise_xor.Tensor",
+         Binary<aclnn::BitwiseXorTensor, aclnn::BitwiseXorScalar>);
+
+  COMPARISON(eq, Eq);
+  COMPARISON(ne, Ne);
+  COMPARISON(lt, Lt);
+  COMPARISON(le, Le);
+  COMPARISON(gt, Gt);
+  COMPARISON(ge, Ge);
+
+  define_structured<LogicalMeta>(library, "logical_and", Pointwise<aclnn::LogicalAnd>());
+  define_structured<LogicalMeta>(library, "logical_or", Pointwise<aclnn::LogicalOr>());
+  define_structured<LogicalMeta>(library, "logical_xor", Pointwise<aclnn::LogicalXor>());
+  define(library, "equal", equal);
+
+  BINARY(atan2, "atan2", Pointwise<aclnn::Atan2>);
+  BINARY(gcd, "gcd", Pointwise<aclnn::Gcd>);
+  BINARY(logaddexp, "logaddexp", FloatsOnly<Pointwise<aclnn::LogAddExp>>);
+  BINARY(logaddexp2, "logaddexp2", FloatsOnly<Pointwise<aclnn::LogAddExp2>>);
+  BINARY(xlogy_Tensor, Names("xlogy.Tensor", "OutTensor"), Pointwise<aclnn::XLogYTensor>);
+  BINARY(bitwise_left_shift_Tensor, "bitwise_left_shift.Tensor", Body<shift_left>);
+  BINARY(bitwise_right_shift_Tensor, "bitwise_right_shift.Tensor", Pointwise<aclnn::RightShift>);
+  define_shifts<In>(library, "Tensor");
+  define_shifts<const Scalar&>(library, "Scalar");
+
+  BINARY(fmax, "fmax", Formula<larger_number>);
+  BINARY(fmin, "fmin", Formula<smaller_number>);
+  BINARY(copysign_Tensor, "copysign.Tensor", Formula<with_sign>);
+  BINARY(hypot, "hypot", FloatsOnly<Formula<hypotenuse>>);
+  BINARY(nextafter, "nextafter", FloatsOnly<Body<next_after>>);
+  define_structured<ComplexMeta>(library, "complex", [](In real, In imaginary, Out out) {
+    launch(aclnn::Complex, real, imaginary, out);
+  });
+  define_structured<ComplexMeta>(library, "polar", Body<polar>());
+  define(
+      library, "_add_relu.Tensor", +[](In self, In other, const Scalar& alpha) {
+        if (is_npu(self) && self.dtype() == other.dtype()) {
+          Tensor sum = empty_on(self, at::infer_size(self.sizes(), other.sizes()));
+          if (try_launch(aclnn::AddRelu, self, other, alpha, sum)) return sum;
+        }
+        return self.add(other, alpha).relu_();
+      });
+}
+
+}  // namespace npu

@@ -1,0 +1,259 @@
+// ATen's distribution templates check the arguments, then call the kernel templates here.
+#include "abi/aclnn/random.h"
+
+#include <ATen/native/DistributionTemplates.h>
+
+#include <bit>
+
+#include "csrc/dispatch/registration.h"
+#include "csrc/launch/seeds.h"
+
+namespace npu {
+namespace {
+
+namespace templates = at::native::templates;
+using Generator = std::optional<at::Generator>;
+
+// Appends the generator's next seed and offset to the arguments.
+template <class Entry, class GraphEntry, class... Arguments>
+void draw(Entry& entry, GraphEntry& graph_entry, Out self, const Generator& generator,
+          const Arguments&... arguments) {
+  const Tensor target = self.dim() <= aclnn::kMaxRank ? self : empty_on(self, self.numel());
+  with_seed(
+      entry, graph_entry, generator, self.device().index(),
+      [&](auto& chosen, const auto&... seed) { launch(chosen, target, arguments..., seed...); });
+  if (!target.is_same(self)) self.copy_(target.view(self.sizes()));
+}
+
+void draw_below(int64_t bound, Out self, const Generator& generator) {
+  draw(aclnn::InplaceRandom, aclnn::InplaceRandomTensor, self, generator, int64_t{0}, bound);
+}
+
+// int64 in the shape of `model`, with all 64 bits random. One draw of CANN's has at most 24.
+Tensor random_bits(In model, const Generator& generator) {
+  const Tensor bytes = empty_on(model, model.numel() * 8, at::kByte);
+  draw_below(256, bytes, generator);
+  return bytes.view(at::kLong).view(model.sizes());
+}
+
+template <class>
+struct Uniform {
+  // CANN draws float64 as float32, between bounds that it rounds to float32.
+  void operator()(at::TensorIteratorBase& iterator, double from, double to,
+                  const Generator& generator) const {
+    In out = iterator.output();
+    if (out.scalar_type() != at::kDouble)
+      return draw(aclnn::InplaceUniform, aclnn::InplaceUniformTensor, out, generator, from, to);
+    const Tensor steps = random_bits(out, generator).bitwise_and_((int64_t{1} << 53) - 1);
+    out.copy_(steps).mul_(0x1p-53).mul_(to - from).add_(from);
+  }
+};
+
+template <class>
+struct Normal {
+  // CANN's mean and deviation are float32.
+  void operator()(Tensor& self, double mean, double deviation, const Generator& generator) const {
+    at::assert_no_internal_overlap(self);
+    if (self.scalar_type() != at::kDouble) {
+      return draw(aclnn::InplaceNormal, aclnn::InplaceNormalTensor, self, generator,
+                  static_cast<float>(mean), static_cast<float>(deviation));
+    }
+    draw(aclnn::InplaceNormal, aclnn::InplaceNormalTensor, self, generator, 0.0F, 1.0F);
+    self.mul_(deviation).add_(mean);
+  }
+};
+
+// CANN truncates a random float32. That is even and exact only from 0 to a small bound, and not for
+// booleans, which it rounds.
+template <class>
+struct Integers {
+  static constexpr uint64_t kLargestDirectRange = 1 << 16;
+  static constexpr uint64_t kHalfOfAll = uint64_t{1} << 63;
+
+  void operator()(at::TensorIteratorBase& iterator, uint64_t range, int64_t from,
+                  const Generator& generator) const {
+    In out = iterator.output();
+    if (range <= kLargestDirectRange && from == 0 && out.scalar_type() != at::kBool)
+      return draw_below(static_cast<int64_t>(range), out, generator);
+    Tensor offsets = below(range, out, generator);
+    out.copy_(from == 0 ? offsets : offsets.add_(from));
+  }
+
+  void operator()(at::TensorIteratorBase& iterator, const Generator& generator) const {
+    iterator.output().copy_(random_bits(iterator.output(), generator));
+  }
+
+  // int64 in the shape of `model`, to be read as unsigned.
+  static Tensor below(uint64_t range, In model, const Generator& generator) {
+    const auto signed_range = static_cast<int64_t>(range);
+    if (range <= kLargestDirectRange) {
+      Tensor values = empty_on(model, model.sizes(), at::kLong);
+      draw_below(signed_range, values, generator);
+      return values;
+    }
+    const Tensor bits = random_bits(model, generator);
+    if (std::has_single_bit(range)) return bits.bitwise_and_(static_cast<int64_t>(range - 1));
+    if (range < kHalfOfAll) return bits.remainder_(signed_range);
+    // As unsigned numbers, these are the ones that reach the range. Subtracting it once is enough.
+    return at::where((bits < 0) & (bits >= signed_range), bits - signed_range, bits);
+  }
+};
+
+// CANN's entries cannot read a seed from the device, nor take more than eight dimensions.
+template <class>
+struct Bernoulli {
+  void operator()(Tensor& self, double chance, const Generator& generator) const {
+    sample(aclnn::InplaceBernoulli, self, Scalar(chance), generator);
+  }
+  void operator()(Tensor& self, In chances, const Generator& generator) const {
+    sample(aclnn::InplaceBernoulliTensor, self, chances.to(self.device()).expand_as(self),
+           generator);
+  }
+
+  static void sample(auto& entry, Tensor& self, const auto& chance, const Generator& generator) {
+    if (self.dim() > aclnn::kMaxRank || is_capturing(self.device().index())) {
+      self.copy_(empty_on(self, self.sizes(), at::kFloat).uniform_(0, 1, generator) < chance);
+      return;
+    }
+    const RandomState state = next_random_state(generator, self.device().index());
+    launch(entry, self, chance, state.seed, state.offset);
+  }
+};
+
+template <class>
+struct Exponential {
+  void operator()(at::TensorIteratorBase& iterator, double rate, const Generator& generator) const {
+    In out = iterator.output();
+    TORCH_CHECK(out.is_floating_point(),
+                "Exponential distribution is a continuous probability distribution. "
+                "dtype must be a floating point but you specified ",
+                out.dtype());
+    // Sampling divides by these numbers, so none may be 0.
+    const double least = out.scalar_type() == at::kHalf ? 0x1p-24 : 0x1p-126;
+    const Tensor unit = empty_as(out, accumulation_type(out)).uniform_(0, 1, generator);
+    out.copy_(unit.neg_().log1p_().div_(-rate).clamp_min_(std::isinf(rate) ? 0 : least));
+  }
+};
+
+Tensor& random_from_to(Tensor& self, int64_t from, std::optional<int64_t> to, Generator generator) {
+  return templates::random_from_to_impl<Integers, at::Generator>(self, from, to,
+                                                                 std::move(generator));
+}
+
+template <class Mean, class Deviation>
+void define_normal(torch::Library& library, const std::string& name) {
+  define(
+      library, name, +[](Mean mean, Deviation deviation, Generator generator) {
+        return templates::normal_impl<Normal, at::Generator>(mean, deviation, std::move(generator));
+      });
+  define(
+      library, name + "_out",
+      +[](Mean mean, Deviation deviation, Generator generator, Tensor& out) -> Tensor& {
+        return templates::normal_out_impl<Normal, at::Generator>(out, mean, deviation,
+                                                                 std::move(generator));
+      });
+}
+
+Tensor& multinomial_out(In self, int64_t count, bool replacement, Generator generator,
+                        Tensor& out) {
+  TORCH_CHECK(self.dim() == 1 || self.dim() == 2, "prob_dist must be 1 or 2 dim");
+  TORCH_CHECK(
+      self.is_floating_point(),
+      "multinomial only supports floating-point dtypes for input, got: ", self.scalar_type());
+  TORCH_CHECK(out.scalar_type() == at::kLong,
+              "multinomial expects Long tensor out, got: ", out.scalar_type());
+  TORCH_CHECK(count > 0, "cannot sample n_sample <= 0 samples");
+  TORCH_CHECK(replacement || count <= self.size(-1),
+              "cannot sample n_sample > prob_dist.size(-1) samples without replacement");
+  at::DimVector sizes(self.sizes());
+  sizes.back() = count;
+  at::native::resize_output(out, sizes);
+  with_seed(aclnn::Multinomial, aclnn::MultinomialTensor, generator, self.device().index(),
+            [&](auto& entry, const auto&... seed) {
+              launch(entry, self, count, replacement, seed..., out);
+            });
+  return out;
+}
+
+Tensor multinomial(In self, int64_t count, bool replacement, Generator generator) {
+  Tensor out = empty_on(self, {0}, at::kLong);
+  return multinomial_out(self, count, replacement, std::move(generator), out);
+}
+
+Tensor& randperm(int64_t count, Generator generator, Tensor& out) {
+  TORCH_CHECK(count >= 0, "n must be non-negative, got", count);
+  at::native::resize_output(out, {count});
+  if (is_capturing(out.device().index())) {
+    // Keys of 62 bits, so that ties are too rare to bias the order.
+    return out.copy_(
+        empty_on(out, {count}, at::kLong).random_(0, int64_t{1} << 62, generator).argsort());
+  }
+  const RandomState state = next_random_state(generator, out.device().index());
+  launch(aclnn::Randperm, count, state.seed, state.offset, out);
+  return out;
+}
+
+Tensor dropout_backward(In grad, In mask, double scale) { return grad * mask * scale; }
+
+// The mask is boolean, as PyTorch defines it, not CANN's packed one.
+std::tuple<Tensor, Tensor> dropout(In self, double chance, std::optional<bool> training) {
+  const Tensor mask = empty_as(self, at::kBool);
+  if (!training.value_or(true)) return {self.clone(), mask.fill_(true)};
+  mask.bernoulli_(1 - chance);
+  return {dropout_backward(self, mask, chance < 1 ? 1 / (1 - chance) : 0), mask};
+}
+
+}  // namespace
+
+ATEN_KERNELS {
+  using RNG = at::Generator;
+  define(
+      library, "uniform_",
+      +[](Tensor& self, double from, double to, Generator generator) -> Tensor& {
+        return templates::uniform_impl_<Uniform, RNG>(self, from, to, std::move(generator));
+      });
+  define(
+      library, "normal_",
+      +[](Tensor& self, double mean, double deviation, Generator generator) -> Tensor& {
+        return templates::normal_impl_<Normal, RNG>(self, mean, deviation, std::move(generator));
+      });
+  define_normal<In, double>(library, "normal.Tensor_float");
+  define_normal<double, In>(library, "normal.float_Tensor");
+  define_normal<In, In>(library, "normal.Tensor_Tensor");
+  define(
+      library, "exponential_", +[](Tensor& self, double rate, Generator generator) -> Tensor& {
+        return templates::exponential_impl_<Exponential, RNG>(self, rate, std::move(generator));
+      });
+
+  define(library, "random_.from", random_from_to);
+  define(
+      library, "random_.to", +[](Tensor& self, int64_t to, Generator generator) -> Tensor& {
+        return random_from_to(self, 0, to, std::move(generator));
+      });
+  define(
+      library, "random_", +[](Tensor& self, Generator generator) -> Tensor& {
+        return random_from_to(self, 0, std::nullopt, std::move(generator));
+      });
+
+  define(
+      library, "bernoulli_.float",
+      +[](Tensor& self, double chance, Generator generator) -> Tensor& {
+        return templates::bernoulli_impl_<Bernoulli, RNG>(self, chance, std::move(generator));
+      });
+  define(
+      library, "bernoulli_.Tensor", +[](Tensor& self, In chances, Generator generator) -> Tensor& {
+        return templates::bernoulli_impl_<Bernoulli, RNG>(self, chances, std::move(generator));
+      });
+  define(
+      library, "bernoulli.out", +[](In chances, Generator generator, Tensor& out) -> Tensor& {
+        return templates::bernoulli_out_impl<Bernoulli, RNG>(out, chances, std::move(generator));
+      });
+
+  define(library, "multinomial", multinomial);
+  define(library, "multinomial.out", multinomial_out);
+  define(library, "randperm.generator_out", randperm);
+  define(library, "native_dropout", dropout);
+  define(library, "native_dropout_backward", dropout_backward);
+}
+
+}  // namespace npu

@@ -1,0 +1,128 @@
+// Sorting and order statistics.
+#include "abi/aclnn/sorting.h"
+#include <ATen/MemoryOverlap.h>
+#include <ATen/native/ReduceOpsUtils.h>
+#include "csrc/dispatch/structured.h"
+#include "csrc/launch/alias.h"
+#include "csrc/launch/dimensions.h"
+
+namespace npu {
+namespace {
+
+using Pair = std::tuple<Tensor, Tensor>;
+
+// CANN sorts no float64, but its bits can be ordered as integers.
+Tensor sort_keys(In self) {
+  const Tensor bits = as_integers((self + 0.0).masked_fill_(self.isnan(), NAN));  // one 0, one NaN
+  return at::where(bits < 0, bits ^ INT64_MAX, bits);
+}
+
+void sort(In self, std::optional<bool> stable, int64_t dim, bool descending, Out values,
+          Out indices) {
+  at::assert_no_partial_overlap(values, self);
+  if (self.scalar_type() != at::kDouble)
+    return launch(aclnn::Sort, self, stable.value_or(false), wrap(dim, self), descending, values,
+                  indices);
+  indices.copy_(std::get<1>(sort_keys(self).sort(stable, dim, descending)));
+  values.copy_(self.gather(dim, indices));
+}
+
+void top(In self, int64_t k, int64_t dim, bool largest, bool sorted, Out values, Out indices) {
+  launch(aclnn::Topk, self, k, wrap(dim, self), largest, sorted, values, indices);
+}
+
+// One element from each line along `dim`. `native` may launch an entry for it. Otherwise `rank_of`
+// says, from the sorted lines, which element of each it is.
+template <class Native, class Rank>
+Pair statistic(const char* name, In self, int64_t dim, bool keep, const Native& native,
+               const Rank& rank_of) {
+  dim = wrap(dim, self);
+  at::native::zero_numel_check_dims(self, dim, name);
+  if (self.dim() == 0) return {self.clone(), at::zeros_like(self, at::kLong)};
+  const auto sizes = reduced_shape(self, dim, keep);
+  const Tensor values = empty_on(self, sizes);
+  const Tensor indices = empty_on(self, sizes, at::kLong);
+  if (values.numel() == 0 || native(dim, values, indices)) return {values, indices};
+  const auto [sorted, order] = self.movedim(dim, -1).sort(/*stable=*/std::optional(true), -1);
+  const Tensor ranks = rank_of(sorted);
+  return {sorted.gather(-1, ranks).reshape(sizes), order.gather(-1, ranks).reshape(sizes)};
+}
+
+Tensor same_rank(In sorted, int64_t rank) {
+  return empty_on(sorted, ending_in(sorted.sizes(), 1), at::kLong).fill_(rank);
+}
+
+std::tuple<Tensor&, Tensor&> deliver_both(const Pair& found, Tensor& values, Tensor& indices) {
+  return {deliver(std::get<0>(found), values), deliver(std::get<1>(found), indices)};
+}
+
+std::tuple<Tensor&, Tensor&> kth(In self, int64_t k, int64_t dim, bool keep, Tensor& out,
+                                 Tensor& out_indices) {
+  at::native::zero_numel_check_dims(self, wrap(dim, self), "kthvalue()");
+  TORCH_CHECK(k >= 1 && k <= (self.dim() > 0 ? self.size(dim) : 1),
+              "kthvalue(): selected number k out of range for dimension ", dim);
+  at::assert_no_overlap(self, out);
+  const auto native = [&](int64_t axis, Out values, Out indices) {
+    return try_launch(aclnn::Kthvalue, self, k, axis, keep, values, indices);
+  };
+  return deliver_both(statistic("kthvalue()", self, dim, keep, native,
+                                [&](In sorted) { return same_rank(sorted, k - 1); }),
+                      out, out_indices);
+}
+
+template <auto& kEntry, bool kSkipsNan>
+Pair median(In self, int64_t dim, bool keep) {
+  const auto native = [&](int64_t axis, Out values, Out indices) {
+    return try_launch(kEntry, self, axis, keep, values, indices);
+  };
+  return statistic("median()", self, dim, keep, native, [](In sorted) {
+    const Tensor numbers = (~sorted.isnan()).sum(-1, /*keepdim=*/true);  // NaN sorts last
+    const Tensor middle = (numbers - 1).clamp_min_(0).floor_divide_(2);
+    return kSkipsNan ? middle : at::where(numbers < sorted.size(-1), numbers, middle);
+  });
+}
+
+template <auto& kEntry, bool kSkipsNan>
+void define_median(torch::Library& library, const std::string& name) {
+  define(
+      library, name + ".dim_values",
+      +[](In self, int64_t dim, bool keep, Tensor& values, Tensor& indices) {
+        return deliver_both(median<kEntry, kSkipsNan>(self, dim, keep), values, indices);
+      });
+  define(
+      library, name, +[](In self) {
+        if (self.numel() == 0)
+          return on_device(NAN, at::kFloat, self.device().index()).to(self.scalar_type());
+        return std::get<0>(median<kEntry, kSkipsNan>(flat(self), 0, false));
+      });
+}
+
+// The last element of the first longest run.
+Pair mode(In self, int64_t dim, bool keep) {
+  return statistic(
+      "mode()", self, dim, keep, [](int64_t, Out, Out) { return false; },
+      [](In sorted) {
+        const Tensor places = counting(sorted.size(-1), sorted);
+        const Tensor starts = std::get<0>(((sorted != sorted.roll(1, -1)) * places).cummax(-1));
+        return (places - starts).argmax(-1, /*keepdim=*/true);
+      });
+}
+
+}  // namespace
+
+ATEN_KERNELS {
+  define_structured<at::meta::structured_sort_stable, 2>(library, {"sort.stable", "values_stable"},
+                                                         Body<sort>());
+  define_structured<at::meta::structured_topk, 2>(library, {"topk", "values"}, Body<top>());
+  define(library, "kthvalue.values", kth);
+  define_median<aclnn::MedianDim, false>(library, "median");
+  define_median<aclnn::NanMedianDim, true>(library, "nanmedian");
+  define(library, "mode", mode);
+  define(
+      library, "mode.values",
+      +[](In self, int64_t dim, bool keep, Tensor& values, Tensor& indices) {
+        return deliver_both(self.mode(dim, keep), values, indices);
+      });
+}
+
+}  // namespace npu

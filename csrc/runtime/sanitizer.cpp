@@ -1,3 +1,0 @@
-#include "csrc/runtime/sanitizer.h"
-
-std::atomic<npu::sanitizer::Listener> npu::sanitizer::listener = nullptr;

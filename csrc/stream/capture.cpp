@@ -1,0 +1,169 @@
+#include "csrc/stream/capture.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+
+#include "csrc/core/errors.h"
+#include "csrc/memory/device_cache.h"
+
+namespace npu {
+namespace {
+
+std::mutex underway_mutex;
+auto& underway = *new std::vector<const Capture*>;
+std::atomic<bool> any_underway = false;
+
+void check_not_feeding_graph(Stream stream) {
+  TORCH_CHECK(!stream.feeds_graph(), "The stream is already capturing or updating a graph.");
+}
+
+void bind_for_task_group(Stream stream) {
+  TORCH_CHECK(stream.capture() != nullptr,
+              "A task group needs a stream that is capturing a graph.");
+  stream.flush();
+}
+
+}  // namespace
+
+void refuse_during_capture(std::string_view caller) {
+  TORCH_CHECK(false, caller,
+              " is not allowed while an NPUGraph is captured or updated: work is then "
+              "only recorded, and runs at replay(). Move the call out of the capture.");
+}
+
+Capture::Capture(Stream origin, c10::MempoolId_t pool, aclmdlRICaptureMode mode)
+    : origin_(origin), pool_(std::move(pool)), mode_(mode) {}
+
+void Capture::check_unsafe_call(std::string_view caller) {
+  if (!any_underway.load(std::memory_order_relaxed)) return;
+  const std::lock_guard lock(underway_mutex);
+  for (const Capture* capture : underway) {
+    const bool banned = capture->mode_ == ACL_MODEL_RI_CAPTURE_MODE_GLOBAL ||
+                        (capture->mode_ == ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL &&
+                         capture->thread_ == std::this_thread::get_id());
+    TORCH_CHECK(!banned, caller, " is not allowed while another stream captures an NPUGraph. Move ",
+                "it out of the capture, or capture with capture_error_mode=\"relaxed\".");
+  }
+}
+
+void Capture::begin() {
+  TORCH_CHECK(origin_.id() != 0, "An NPUGraph cannot be captured on the default stream. Use ",
+              "`with torch.npu.graph(...)`, or select another stream first.");
+  check_not_feeding_graph(origin_);
+  origin_.flush();
+  call(needed(cann::aclmdlRICaptureBegin), origin_.handle(), mode_);
+  log::write(log::kAclGraph, log::kInfo, "capturing stream ", origin_.id());
+  origin_.device().capture_began();
+  streams_.push_back(origin_);
+  origin_.state().queue = nullptr;
+  origin_.state().capture = this;
+  const std::lock_guard lock(underway_mutex);
+  underway.push_back(this);
+  any_underway = true;
+}
+
+void Capture::join(Stream stream) {
+  if (stream.capture() == this) return;
+  TORCH_CHECK(origin_.capture() == this,
+              "A stream cannot wait for an event that was last recorded ",
+              "in a capture that has ended. Record it again, or use an ExternalEvent.");
+  if (&stream.device() != &origin_.device()) refuse_during_capture("Work on a second device");
+  check_not_feeding_graph(stream);
+  stream.flush();
+  const std::lock_guard lock(mutex_);
+  streams_.push_back(stream);
+  stream.state().queue = nullptr;
+  stream.state().capture = this;
+}
+
+void Capture::check_thread() const {
+  TORCH_CHECK(mode_ == ACL_MODEL_RI_CAPTURE_MODE_RELAXED || thread_ == std::this_thread::get_id(),
+              "A capture must end on the thread that began it, unless its mode is \"relaxed\".");
+}
+
+aclmdlRI Capture::end() {
+  const auto leave = c10::make_scope_exit([this] {
+    for (const Stream stream : std::exchange(streams_, {})) {
+      stream.state().capture = nullptr;
+      stream.state().queue = stream.state().own_queue;
+    }
+    for (const auto& [key, part] : parts_) part->capture_ended();
+    {
+      const std::lock_guard lock(underway_mutex);
+      std::erase(underway, this);
+      any_underway = !underway.empty();
+    }
+    origin_.device().capture_ended();
+  });
+  origin_.flush();
+  aclmdlRI model = nullptr;
+  const aclError status = cann::aclmdlRICaptureEnd(origin_.handle(), &model);
+  if (status == ACL_ERROR_RT_STREAM_UNJOINED) {
+    forget_cann_error();
+    TORCH_CHECK(
+        false, "The capture failed: a stream joined it by waiting for the capturing stream, ",
+        "which never waited for it in turn. Call capturing_stream.wait_stream(other) after ",
+        "the other stream's last work.");
+  }
+  if (status != ACL_SUCCESS) throw_cann_error(status, "The capture");
+  log::write(log::kAclGraph, log::kInfo, "captured graph ", model);
+  return model;
+}
+
+void Capture::keep(std::shared_ptr<void> resource) {
+  const std::lock_guard lock(mutex_);
+  resources_.push_back(std::move(resource));
+}
+
+Capture::Part& Capture::part(const void* key, c10::function_ref<std::unique_ptr<Part>()> make) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [known, part] : parts_) {
+    if (known == key) return *part;
+  }
+  return *parts_.emplace_back(key, make()).second;
+}
+
+void Capture::before_replay(Stream stream) const {
+  for (const auto& [key, part] : parts_) part->before_replay(stream);
+}
+
+void begin_task_group(Stream stream) {
+  bind_for_task_group(stream);
+  call(needed(cann::aclmdlRICaptureTaskGrpBegin), stream.handle());
+}
+
+TaskGroup end_task_group(Stream stream) {
+  bind_for_task_group(stream);
+  Capture& capture = *stream.capture();
+  TaskGroup group{
+      nullptr, capture.weak_from_this(), {reinterpret_cast<uintptr_t>(&capture), stream.id()}};
+  call(needed(cann::aclmdlRICaptureTaskGrpEnd), stream.handle(), &group.handle);
+  DeviceCache& cache = device_cache(stream.device().index());
+  cache.retain_pool(group.pool);
+  capture.keep({&cache, [pool = group.pool](DeviceCache* owner) { owner->release_pool(pool); }});
+  return group;
+}
+
+void begin_task_update(Stream stream, const TaskGroup& group) {
+  const auto capture = group.capture.lock();
+  TORCH_CHECK(capture, "The task group's graph has been reset or deleted.");
+  TORCH_CHECK(&capture->origin().device() == &stream.device(),
+              "A graph must be updated on a stream of its own device.");
+  check_not_feeding_graph(stream);
+  stream.flush();
+  call(needed(cann::aclmdlRICaptureTaskUpdateBegin), stream.handle(), group.handle);
+  stream.state().update_pool = group.pool;
+  stream.state().queue = nullptr;
+  stream.state().is_updating = true;
+}
+
+void end_task_update(Stream stream) {
+  launch_held_work();
+  TORCH_CHECK(stream.state().is_updating.exchange(false), "The stream is not updating a graph.");
+  stream.state().queue = stream.state().own_queue;
+  stream.device().bind();
+  call(cann::aclmdlRICaptureTaskUpdateEnd, stream.handle());
+}
+
+}  // namespace npu

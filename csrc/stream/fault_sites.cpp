@@ -1,0 +1,89 @@
+#include "csrc/stream/fault_sites.h"
+
+#include <deque>
+#include <map>
+
+#include "csrc/core/errors.h"
+#include "csrc/core/watchers.h"
+#include "csrc/stream/fault_files.h"
+
+namespace npu {
+namespace {
+
+// A card's task ids have 16 bits, and an operator may be many tasks.
+using TaskId = uint16_t;
+constexpr TaskId kMostTasksOfOperator = 1024;
+constexpr size_t kRemembered = 8192;  // more than a stream holds
+
+using Place = std::pair<uint32_t, uint32_t>;  // a device, and CANN's id of a stream
+
+struct Launched {
+  TaskId last_task;
+  const char* name;
+  std::string site;
+};
+
+struct Ledger {
+  std::mutex mutex;
+  std::map<Place, std::deque<Launched>> launches;
+  std::optional<std::pair<Place, TaskId>> fault;
+};
+
+Ledger& ledger = *new Ledger;
+thread_local std::string launch_site;
+
+}  // namespace
+
+void note_fault_site(const aclrtExceptionInfo* info) {
+  if (!is_watched(kFaultSites)) return;
+  log_fault(cann::aclrtGetDeviceIdFromExceptionInfo(info),
+            cann::aclrtGetStreamIdFromExceptionInfo(info));
+  const std::lock_guard lock(ledger.mutex);
+  if (ledger.fault) return;
+  ledger.fault = {{cann::aclrtGetDeviceIdFromExceptionInfo(info),
+                   cann::aclrtGetStreamIdFromExceptionInfo(info)},
+                  static_cast<TaskId>(cann::aclrtGetTaskIdFromExceptionInfo(info))};
+}
+
+void track_launches() {
+  initialize();
+  needed(cann::aclrtGetThreadLastTaskId);
+  needed(cann::aclrtStreamGetId);
+  set_watcher(kFaultSites, true);
+}
+
+void set_launch_site(std::string site) { launch_site = std::move(site); }
+
+void note_launch(Stream stream, const char* name) {
+  if (stream.feeds_graph()) return;
+  // Only the thread that called CANN can ask for the task's id.
+  stream.submit([stream, made = new Launched{0, name, launch_site}] {
+    const std::unique_ptr<Launched> launch(made);
+    uint32_t task = 0;
+    int32_t stream_id = 0;
+    call(cann::aclrtGetThreadLastTaskId, &task);
+    call(cann::aclrtStreamGetId, stream.handle(), &stream_id);
+    launch->last_task = task;
+    const std::lock_guard lock(ledger.mutex);
+    auto& launches = ledger.launches[{stream.device().index(), stream_id}];
+    if (launches.size() == kRemembered) launches.pop_front();
+    launches.push_back(std::move(*launch));
+  });
+  await_logged_launch(stream, name, launch_site);
+}
+
+std::string take_fault_site() {
+  const std::lock_guard lock(ledger.mutex);
+  const auto fault = std::exchange(ledger.fault, std::nullopt);
+  if (!fault) return "";
+  const Launched* nearest = nullptr;
+  TaskId least = kMostTasksOfOperator;
+  for (const Launched& launch : ledger.launches[fault->first]) {
+    const TaskId distance = launch.last_task - fault->second;
+    if (distance <= least) std::tie(nearest, least) = std::pair(&launch, distance);
+  }
+  if (nearest == nullptr || nearest->site.empty()) return "";
+  return c10::str(nearest->name, " was queued by ", nearest->site, ".");
+}
+
+}  // namespace npu

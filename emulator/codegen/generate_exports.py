@@ -1,0 +1,169 @@
+"""Write the emulator's exported C functions, from the declarations and the limits.
+
+generate_exports.py SOURCE_ROOT OUTPUT_FOLDER
+"""
+
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from limit_rules import compile_rules
+from operator_limits import FAMILIES, Limits, read_limits
+
+ARRAY_LENGTHS = {
+    "viewDims": "viewDimsNum",
+    "stride": "viewDimsNum",
+    "storageDims": "storageDimsNum",
+    "value": "size",
+}
+
+
+@dataclass
+class Function:
+    name: str
+    parameters: str
+    prefix: str = ""
+
+    @property
+    def names(self) -> list[str]:
+        return re.findall(r"(\w+)\s*(?:,|$)", self.parameters)
+
+
+def without_comments(path: Path) -> str:
+    return " ".join(re.sub(r"//.*", "", path.read_text()).split())
+
+
+def read_functions(root: Path, library: str) -> list[tuple[str, Function]]:
+    """Return the result type and the signature of each function of the library."""
+    pattern = rf"ACL_FUNCTION\({library}, \w+, ([^,]+), (\w+),? ?([^)]*)\)"
+    lists = sorted(root.glob("abi/*_functions.inc"))
+    found = re.findall(pattern, " ".join(map(without_comments, lists)))
+    return [(result, Function(name, parameters)) for result, name, parameters in found]
+
+
+def read_operators(header: Path) -> list[Function]:
+    found = re.findall(r"(ACLNN|NPU_EMU)\( ?(\w+), ([^)]*)\)", without_comments(header))
+    prefixes = {"ACLNN": "aclnn", "NPU_EMU": "npuEmu"}
+    return [Function(name, parameters, prefixes[macro]) for macro, name, parameters in found]
+
+
+def traced(function: Function, name: str) -> str:
+    """Return the argument as the trace takes it: an array together with its length."""
+    length = ARRAY_LENGTHS.get(name)
+    is_array = length in function.names and "**" not in function.parameters
+    return f"std::span({name}, {name} ? {length} : 0)" if is_array else name
+
+
+def export_function(result: str, function: Function) -> str:
+    call = f"emu::api::{function.name}({', '.join(function.names)})"
+    fields = "".join(f'.add("{name}", {traced(function, name)})' for name in function.names)
+    line = f'emu::TraceLine("{function.name}", result){fields}'
+    return f"""
+EMU_EXPORT {result} {function.name}({function.parameters}) {{
+  const auto result = emu::guarded([&] {{ return {call}; }});
+  if (emu::is_tracing) emu::out_of_line([=] {{ {line}.write(); }});
+  return result;
+}}"""
+
+
+def withhold(symbol: str, limits: Limits) -> str:
+    if not limits.since:
+        return ""
+    major, minor = limits.since.split(".")[:2]
+    return f"npuEmuWithholdBefore({major}, {minor}, reinterpret_cast<void*>({symbol}));"
+
+
+def at_load(statements: list[str]) -> str:
+    return f"[[gnu::constructor]] static void at_load() {{ {' '.join(statements)} }}"
+
+
+def export_operator(operator: Function, limits: Limits) -> str:
+    name, names = operator.name, operator.names
+    if unknown := limits.parameters() - set(names):
+        sys.exit(f"the limits of {name} name unknown parameters: {sorted(unknown)}")
+
+    def parameter_set(chosen: list[str]) -> str:
+        return f"{{{sum(1 << names.index(parameter) for parameter in chosen)}U}}"
+
+    def parameter_limits(parameter: str) -> str:
+        masks = ", ".join(f"{limits.dtype_mask(parameter, family):#x}U" for family in FAMILIES)
+        low, high = limits.ranks.get(parameter, (0, 8))
+        return f"{{{{{masks}}}, {low}, {high}}}"
+
+    def first_phase(phase: str) -> str:
+        return f"""
+EMU_EXPORT aclnnStatus {operator.prefix}{name}{phase}({operator.parameters},
+    uint64_t* workspaceSize, aclOpExecutor** executor) {{
+  const aclnn::Word words[] = {{{", ".join(f"aclnn::to_word({n})" for n in names)}}};
+  return emu::plan(emu::operator_{name}, words, workspaceSize, executor);
+}}"""
+
+    chips = sum(1 << FAMILIES.index(family) for family in limits.chips)
+    shapes = limits.shapes.title().replace(" ", "")
+    try:
+        statements = " ".join(compile_rules(operator.parameters, limits))
+    except (KeyError, SyntaxError) as error:
+        sys.exit(f"the rules of {name} have a fault: {error!r}")
+    rules = f"[](const Word* words) {{ Rules r(aclnn::{name}, words); {statements} }}"
+    return f"""
+namespace emu {{
+extern const Kernel kernel_{name};
+constexpr ParameterLimits limits_{name}[] = {{{", ".join(map(parameter_limits, names))}}};
+constexpr Operator operator_{name}{{aclnn::{name}, kernel_{name}, limits_{name}, {chips},
+    Shapes::k{shapes}, {parameter_set(limits.same_dtype)}, {parameter_set(limits.tagged)},
+    {str("char* group" in operator.parameters).lower()}, {rules if statements else "nullptr"}}};
+}}
+{"".join(map(first_phase, limits.first_phases))}
+EMU_EXPORT aclnnStatus {operator.prefix}{name}(void* workspace, uint64_t workspaceSize,
+    aclOpExecutor* executor, aclrtStream stream) {{
+  return emu::launch(emu::operator_{name}, workspace, workspaceSize, executor, stream);
+}}"""
+
+
+def write(path: Path, includes: list[str], definitions: list[str]) -> None:
+    lines = [
+        f'#include "{header}"'
+        for header in ["emulator/runtime/call.h", "emulator/runtime/trace.h", *includes]
+    ]
+    path.write_text("\n".join([*lines, *definitions, ""]))
+
+
+def main(root: Path, output: Path) -> None:
+    def exports(library: str) -> list[str]:
+        return [export_function(*function) for function in read_functions(root, library)]
+
+    def newer_functions(library: str) -> list[str]:
+        known = read_limits(root / "emulator/runtime/functions.ini")
+        names = [function.name for _, function in read_functions(root, library)]
+        return [withhold(name, known[name]) for name in names if name in known]
+
+    headers = sorted((root / "abi/aclnn").glob("*.h"))
+    limits = read_limits(*sorted(root.glob("emulator/ops/*/*.ini")))
+    operators = [operator for header in headers for operator in read_operators(header)]
+    if unmatched := {operator.name for operator in operators} ^ set(limits):
+        sys.exit(f"each operator needs both a declaration and limits: {sorted(unmatched)}")
+
+    newer_operators = [
+        withhold(f"aclnn{name}{phase}", limits[name])
+        for name in limits
+        for phase in ("", *limits[name].first_phases)
+    ]
+    output.mkdir(parents=True, exist_ok=True)
+    write(
+        output / "runtime_exports.cpp",
+        [],
+        [*exports("kRuntime"), at_load(newer_functions("kRuntime"))],
+    )
+    write(output / "hccl_exports.cpp", ["emulator/hccl/api.h"], exports("kHccl"))
+    write(
+        output / "operator_exports.cpp",
+        ["emulator/opapi/rules.h", *(str(header.relative_to(root)) for header in headers)],
+        exports("kOperators")
+        + [export_operator(op, limits[op.name]) for op in operators]
+        + [at_load(newer_functions("kOperators") + newer_operators)],
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -1,8 +1,0 @@
-// The part of CANN's C interface that the emulator has, for C++ programs.
-#pragma once
-
-#include "csrc/cann/acl_runtime_types.h"
-
-#define ACL_FUNCTION(library, need, result, name, ...) extern "C" result name(__VA_ARGS__);
-#include "csrc/cann/acl_functions.inc"
-#undef ACL_FUNCTION

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "emulator/opapi/operands.h"
+
+namespace emu {
+
+// Where each group of rows ends. The card does not check these, and computes nonsense from bad
+// ones.
+inline std::vector<int64_t> group_ends(Operands& o, std::string_view name, int64_t rows) {
+  std::vector<int64_t> ends = o.integers(name);
+  TORCH_CHECK(!ends.empty() && ends[0] >= 0 && std::ranges::is_sorted(ends) && ends.back() == rows,
+              name, " is ", IntArrayRef(ends),
+              ", but must never fall, and must end at the number of rows, ", rows);
+  return ends;
+}
+
+}  // namespace emu

@@ -1,0 +1,366 @@
+// The limits of attention for inference that depend on the layout, or on what else a call uses.
+#include <bit>
+#include <ranges>
+
+#include "emulator/ops/attention/inference_call.h"
+#include "emulator/ops/attention/inference_handles.h"
+
+namespace emu::inference {
+namespace {
+
+bool is_half(aclDataType dtype) { return dtype == ACL_FLOAT16 || dtype == ACL_BF16; }
+
+class Limits {
+ public:
+  Limits(const aclnn::Declaration& declared, const Word* arguments)
+      : h_(declared, arguments), call_(h_) {}
+
+  void check() const {
+    check_shapes();
+    check_sizes();
+    if (call_.packed) check_packing();
+    if (call_.paged) check_paging();
+    if (call_.has_rope) check_rope();
+    if (call_.masking == Masking::kWhole) check_mask();
+    if (call_.masking == Masking::kTree) check_tree();
+    if (h_.view("pseShift")) check_shift();
+    if (h_.view("keySharedPrefix")) check_prefix();
+    if (h_.view("learnableSink")) check_sink();
+    is_half(query_.dtype) ? check_dequantization() : check_quantized_query();
+    check_quantized_result();
+  }
+
+ private:
+  Grid cache_grid(std::string_view name) const {
+    const View& view = *h_.view(name);
+    Grid grid(name, view.sizes(), call_.cache_layout(view.rank), call_.key_heads);
+    refuse_unless(!is_half_byte(view.dtype) || view.strides().back() == 1, name,
+                  " must be packed along its last dimension");
+    if (view.dtype == ACL_INT32) grid.width *= 8;
+    return grid;
+  }
+
+  void require_grid(std::string_view name, const Grid& grid, const Grid& like,
+                    int64_t width) const {
+    refuse_unless(grid.batch == like.batch && grid.length == like.length && grid.width == width,
+                  name, " has the shape ", h_.sizes(name), ", but needs a batch of ", like.batch,
+                  ", ", like.length, " tokens and heads of width ", width);
+  }
+
+  void exclude(std::string_view feature, std::initializer_list<std::string_view> names) const {
+    for (const std::string_view name : names) {
+      refuse_unless(h_.view(name) == nullptr, name, " cannot be used with ", feature);
+    }
+  }
+
+  // How many columns a tensor with one for each key must have.
+  int64_t needed_columns() const {
+    if (!call_.paged) return call_.prefix + (call_.packed ? call_.most_keys : call_.key.length);
+    const int64_t used = (call_.most_keys + call_.block_size - 1) / call_.block_size;
+    return call_.block_size * (call_.decodes ? h_.sizes(kTable)[1] : used);
+  }
+
+  void check_shapes() const {
+    require_grid("key", cache_grid("key"), call_.key, width_);
+    require_grid("value", cache_grid("value"), call_.key, value_width_);
+    require_grid("attentionOut",
+                 Grid("attentionOut", out_.sizes(), call_.result_layout, call_.heads), call_.query,
+                 value_width_);
+    if (!h_.get("softmaxLseFlag", false)) return;
+    const View* lse = h_.view("softmaxLse");
+    refuse_unless(lse != nullptr && lse->dtype == ACL_FLOAT,
+                  "softmaxLseFlag needs a softmaxLse of float32");
+    require_grid("softmaxLse", Grid("softmaxLse", lse->sizes(), call_.lse_layout(), call_.heads),
+                 call_.query, 1);
+  }
+
+  void check_sizes() const {
+    refuse_unless(width_ >= 1 && width_ <= 512, "a head has ", width_,
+                  " elements, but may have 512");
+    refuse_unless(width_ == value_width_ || (width_ == 192 && value_width_ == 128) ||
+                      (on_950_ && std::max(width_, value_width_) <= 128 && value_width_ > 0),
+                  "heads of key and value have ", width_, " and ", value_width_,
+                  " elements, but must have as many, or 192 and 128");
+    const int64_t unit = has_4_bits_ ? 64 : is_half(key_.dtype) && is_half(out_.dtype) ? 16 : 32;
+    const bool lenient = call_.decodes
+                             ? !has_4_bits_ && !h_.view("pseShift")
+                             : unit == 16 && call_.layout == call_.result_layout &&
+                                   (on_950_ || (!call_.packed && call_.query.batch <= 128));
+    refuse_unless(lenient || (width_ % unit == 0 && value_width_ % unit == 0), "heads have ",
+                  width_, " and ", value_width_, " elements, but such a call needs a multiple of ",
+                  unit);
+    refuse_unless(call_.query.batch <= 65536, "the batch may have 65536 sequences");
+    const int64_t precision = h_.integer("innerPrecise");
+    refuse_unless(precision >= 0 && precision <= 3, "there is no innerPrecise ", precision);
+    if (on_950_) return;
+    refuse_unless(call_.heads <= 256 && (call_.has_rope || call_.heads / call_.key_heads <= 64),
+                  "numHeads is ", call_.heads, ", but may be 256, and 64 times numKeyValueHeads");
+    refuse_unless(!call_.decodes || call_.layout != "BNSD" || call_.result_layout != "BSND",
+                  "the layout BNSD_BSND needs more than one query");
+  }
+
+  void check_packing() const {
+    exclude(call_.layout, {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize"});
+    if (on_950_) return;
+    refuse_unless(call_.sequences.size() <= 4096, call_.layout, " may have 4096 sequences");
+    if (call_.has_rope) return;
+    exclude(call_.layout, {"antiquantScale", "keyAntiquantScale", "quantScale2", kScoreScale});
+    refuse_unless(width_ <= 256, "a head has ", width_, " elements, but ", call_.layout,
+                  " without queryRope takes at most 256");
+  }
+
+  void check_paging() const {
+    exclude("blockTable", {"keySharedPrefix", "queryPaddingSize", "kvPaddingSize", kScoreScale});
+    refuse_unless(on_950_ || !has_4_bits_, "int4 cannot be used with blockTable");
+    const bool flexible = call_.has_rope || call_.packed || width_ == 64 || width_ == 128;
+    const int64_t unit = has_4_bits_                 ? 64
+                         : !is_half(key_.dtype)      ? 32
+                         : flexible || call_.decodes ? 16
+                                                     : 128;
+    const int64_t most = is_half(key_.dtype) && (flexible || !call_.decodes) ? 1024 : 512;
+    refuse_unless(call_.block_size % unit == 0 && call_.block_size <= most, "blockSize is ",
+                  call_.block_size, ", but such a call needs a multiple of ", unit, " up to ",
+                  most);
+    refuse_unless(key_.rank != 3 || call_.key_heads * width_ <= 65535,
+                  "a cache of three dimensions may have 65535 elements for each token");
+    for (const char* name : {"key", "value", "keyRope"}) {
+      const View* cache = h_.view(name);
+      refuse_unless(cache == nullptr || cache->rank != 5 || has_4_bits_ ||
+                        cache->sizes()[4] == (is_half(cache->dtype) ? 16 : 32),
+                    "the last of the five dimensions of ", name, " must have 32 bytes");
+    }
+  }
+
+  void check_rope() const {
+    exclude("queryRope", {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize",
+                          "antiquantScale", kScoreScale});
+    if (!on_950_) exclude("queryRope", {"quantScale2"});
+    const View& rope = *h_.view("queryRope");
+    require_grid("queryRope", Grid("queryRope", rope.sizes(), call_.layout, call_.heads),
+                 call_.query, 64);
+    require_grid("keyRope", cache_grid("keyRope"), call_.key, 64);
+    const aclDataType dtype = is_half(query_.dtype) ? query_.dtype : ACL_BF16;
+    refuse_unless(
+        rope.dtype == dtype && h_.view("keyRope")->dtype == dtype && key_.dtype == query_.dtype,
+        "queryRope and keyRope must be ", dtype_name(dtype), ", and key like query");
+    refuse_unless(width_ == 128 || width_ == 512, "a head has ", width_,
+                  " elements, but with queryRope it needs 128 or 512");
+    if (width_ == 128) return;
+    refuse_unless(call_.key_heads == 1 && call_.mode != 1 && call_.mode != 2,
+                  "heads of 512 with queryRope need numKeyValueHeads 1, and no sparseMode 1 or 2");
+    refuse_unless(on_950_ || (call_.heads <= 128 && std::has_single_bit<uint64_t>(call_.heads)),
+                  "heads of 512 with queryRope need numHeads to be a power of two up to 128");
+  }
+
+  void check_mask() const {
+    const Sizes sizes = h_.sizes("attenMask");
+    refuse_unless(sizes.size() >= (on_950_ ? 3 : 2) && sizes.size() <= 4 &&
+                      (sizes.size() < 4 || sizes[1] == 1),
+                  "attenMask has the shape ", sizes, ", but must be [B or 1, 1, Q_S, KV_S] or ",
+                  on_950_ ? "[B or 1, Q_S, KV_S]" : "an end of that");
+    require_scores("attenMask", Grid("attenMask", sizes, call_.mask_layout(sizes.size()), 1),
+                   false);
+  }
+
+  void check_shift() const {
+    const View& shift = *h_.view("pseShift");
+    const aclDataType dtype = is_half(query_.dtype) ? query_.dtype : ACL_FLOAT16;
+    refuse_unless(shift.dtype == dtype, "pseShift must be ", dtype_name(dtype));
+    require_scores("pseShift", Grid("pseShift", shift.sizes(), "BNSD", call_.heads), on_950_);
+  }
+
+  void require_scores(std::string_view name, const Grid& grid, bool may_have_one_row) const {
+    const int64_t rows = call_.packed ? call_.most_queries : call_.query.length;
+    const int64_t count = std::ssize(call_.sequences);
+    refuse_unless((grid.batch == 1 || grid.batch == count) && grid.width >= needed_columns() &&
+                      (grid.length >= rows || (may_have_one_row && grid.length == 1)),
+                  name, " has the shape ", h_.sizes(name), ", but needs a batch of 1 or ", count,
+                  ", and at least ", rows, " rows and ", needed_columns(), " columns");
+  }
+
+  void check_tree() const {
+    exclude("sparseMode 9",
+            {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize", "quantScale2"});
+    refuse_unless(call_.has_rope || (key_.rank == 5 && !is_half(key_.dtype)),
+                  "sparseMode 9 needs queryRope, or a quantized cache of five dimensions");
+    int64_t squares = 0;
+    for (const Sequence& sequence : call_.sequences) {
+      refuse_unless(sequence.queries.size() <= sequence.keys.size(),
+                    "sparseMode 9 needs at least as many keys as queries");
+      squares += sequence.queries.size() * sequence.queries.size();
+    }
+    const std::array batched{call_.query.batch, call_.query.length, call_.query.length};
+    const Sizes wanted = call_.packed ? Sizes(&squares, 1) : batched;
+    refuse_unless(h_.view("attenMask")->has_shape(wanted), "attenMask has the shape ",
+                  h_.sizes("attenMask"), ", but sparseMode 9 takes ", wanted);
+  }
+
+  void check_prefix() const {
+    exclude("keySharedPrefix", {"queryPaddingSize", "kvPaddingSize", kScoreScale});
+    Grid single = cache_grid("keySharedPrefix");
+    single.batch = 1;
+    require_grid("keySharedPrefix", cache_grid("keySharedPrefix"), single, width_);
+    require_grid("valueSharedPrefix", cache_grid("valueSharedPrefix"), single, value_width_);
+  }
+
+  void check_sink() const {
+    exclude("learnableSink", {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize",
+                              "quantScale2", "keyAntiquantScale", "antiquantScale", kScoreScale});
+    refuse_unless((on_950_ || call_.packed) && value_width_ <= 128,
+                  "learnableSink needs heads of at most 128 in value",
+                  on_950_ ? "" : ", and the layout TND or NTD");
+  }
+
+  void require_alike(const char* offset_name, const char* scale_name) const {
+    const View* offset = h_.view(offset_name);
+    const View* scale = h_.view(scale_name);
+    refuse_unless(offset == nullptr || (scale != nullptr && offset->dtype == scale->dtype &&
+                                        offset->has_shape(scale->sizes())),
+                  offset_name, " must have the dtype and shape of ", scale_name);
+  }
+
+  void check_scale(const char* name, Sizes sizes, int64_t mode, int64_t width) const {
+    refuse_unless(mode >= 0 && mode <= (on_950_ ? 6 : 5) && (call_.paged || mode < 4 || mode == 6),
+                  "the mode ", mode, " of ", name, " does not exist, or needs blockTable");
+    const int64_t count = std::ssize(call_.sequences);
+    const int64_t heads = call_.key_heads;
+    const int64_t given = sizes.size() > (mode == 6 ? 1 : 0) ? sizes.end()[mode == 6 ? -2 : -1] : 0;
+    const int64_t tokens = std::max(given, needed_columns());
+    const std::array<std::vector<int64_t>, 7> shapes{{{heads, width},
+                                                      {count, tokens},
+                                                      {heads},
+                                                      {count, heads, tokens},
+                                                      {call_.key.batch, call_.block_size},
+                                                      {call_.key.batch, heads, call_.block_size},
+                                                      {count, heads, tokens, width / 32}}};
+    const auto fits = [&](Sizes shape) {
+      const auto counts = std::views::filter([](int64_t size) { return size != 1; });
+      return std::ranges::equal(sizes | counts, shape | counts);
+    };
+    const bool flat = mode == 0 && (fits({}) || fits(std::array{heads * width}));
+    refuse_unless(flat || fits(shapes.at(mode)), name, " has the shape ", h_.sizes(name),
+                  ", but the mode ", mode, " takes ", Sizes(shapes.at(mode)));
+    const aclDataType dtype = mode == 6                ? ACL_FLOAT8_E8M0
+                              : mode == 0 || mode == 2 ? query_.dtype
+                                                       : ACL_FLOAT;
+    refuse_unless(h_.view(name)->dtype == dtype, name, " must be ", dtype_name(dtype),
+                  " in the mode ", mode);
+    refuse_unless((mode == 6) == (key_.dtype == ACL_FLOAT4_E2M1),
+                  "the mode 6 and a key of float4 need each other");
+  }
+
+  void check_dequantization() const {
+    exclude("a query of floats", {kScoreScale, "quantScale1", kProductScale, "dequantScaleQuery"});
+    require_alike("antiquantOffset", "antiquantScale");
+    require_alike("keyAntiquantOffset", "keyAntiquantScale");
+    require_alike("valueAntiquantOffset", "valueAntiquantScale");
+    if (is_half(key_.dtype)) {
+      refuse_unless(key_.dtype == query_.dtype, "query and key differ in dtype");
+      return exclude("a key of floats", {"antiquantScale", "keyAntiquantScale"});
+    }
+    const bool integers =
+        key_.dtype == ACL_INT8 || key_.dtype == ACL_INT4 || key_.dtype == ACL_INT32;
+    if (!integers) exclude("a key of narrow floats", {"antiquantOffset", "keyAntiquantOffset"});
+    refuse_unless(call_.most_queries <= 1 || !integers || !has_4_bits_,
+                  "a key of int4 needs a single query");
+    const bool prefills = !call_.decodes && key_.dtype == ACL_INT8;
+    if (h_.view("keyAntiquantScale")) {
+      const int64_t mode = h_.integer("keyAntiquantMode");
+      refuse_unless(
+          !prefills ||
+              (mode <= 1 && query_.dtype == ACL_BF16 && !call_.packed && call_.query.length <= 16),
+          "with several queries, keyAntiquantScale needs at most 16 of them, in bfloat16, ",
+          "the mode 0 or 1, and a layout with a batch");
+      check_scale("keyAntiquantScale", h_.sizes("keyAntiquantScale"), mode, width_);
+      return check_scale("valueAntiquantScale", h_.sizes("valueAntiquantScale"),
+                         h_.integer("valueAntiquantMode"), value_width_);
+    }
+    const Sizes both = h_.sizes("antiquantScale");
+    refuse_unless(!both.empty() && both[0] == 2 && width_ == value_width_, "a key of ",
+                  dtype_name(key_.dtype),
+                  " needs keyAntiquantScale, or an antiquantScale whose first size is 2");
+    const int64_t mode = call_.decodes ? h_.integer("antiquantMode") : 0;
+    refuse_unless(mode <= 1, "there is no antiquantMode ", mode);
+    refuse_unless(!prefills || query_.dtype == ACL_FLOAT16,
+                  "with several queries, antiquantScale needs float16");
+    check_scale("antiquantScale", both.subspan(1), mode, width_);
+  }
+
+  void require_one_number(std::string_view name) const {
+    refuse_unless(h_.view(name) != nullptr && h_.view(name)->numel == 1, "such a query needs ",
+                  name.substr(0, name.find('|')), ", with one number");
+  }
+
+  void check_quantized_query() const {
+    refuse_unless(key_.dtype == query_.dtype, "query and key differ in dtype");
+    exclude("a quantized query", {"antiquantScale", "antiquantOffset", "keyAntiquantOffset"});
+    if (!call_.has_rope) {
+      refuse_unless(query_.dtype == ACL_INT8, "a query of ", dtype_name(query_.dtype),
+                    " is only emulated with queryRope");
+      refuse_unless(!call_.decodes, "a query of int8 needs several tokens, or queryRope");
+      exclude("int8 without queryRope", {"keyAntiquantScale", "dequantScaleQuery"});
+      for (const std::string_view name : {kScoreScale, {"quantScale1"}, kProductScale}) {
+        require_one_number(name);
+      }
+      return;
+    }
+    exclude("queryRope", {"quantScale1", kProductScale, "quantScale2"});
+    refuse_unless(width_ == 512 && (query_.dtype != ACL_INT8 || key_.rank == 5),
+                  "a quantized query with queryRope needs heads of 512, and int8 a cache of five "
+                  "dimensions");
+    refuse_unless(h_.integer("valueAntiquantMode") == 0, "valueAntiquantMode must be 0");
+    for (const char* name : {"keyAntiquantScale", "valueAntiquantScale"}) {
+      require_one_number(name);
+      refuse_unless(h_.view(name)->dtype == ACL_FLOAT, name, " must be float32");
+    }
+    const std::array merged{call_.query.batch, call_.query.length, call_.heads};
+    const Sizes rows = call_.layout == "BSH" ? merged : query_.sizes().first(query_.rank - 1);
+    refuse_unless(std::ranges::equal(h_.sizes("dequantScaleQuery"), rows),
+                  "such a query needs a dequantScaleQuery of shape ", rows);
+  }
+
+  void check_quantized_result() const {
+    require_alike("quantOffset2", "quantScale2");
+    const View* scale = h_.view("quantScale2");
+    if (scale == nullptr) {
+      const aclDataType dtype = is_half(query_.dtype) ? query_.dtype
+                                : call_.has_rope      ? ACL_BF16
+                                                      : ACL_FLOAT16;
+      return refuse_unless(out_.dtype == dtype, "attentionOut must be ", dtype_name(dtype));
+    }
+    refuse_unless(!is_half(out_.dtype), "quantScale2 needs a quantized attentionOut");
+    refuse_unless(scale->dtype == ACL_FLOAT || query_.dtype == ACL_BF16,
+                  "quantScale2 must be float32, unless query is bfloat16");
+    refuse_unless(scale->numel == 1 || scale->numel == call_.heads * value_width_,
+                  "quantScale2 has ", scale->numel, " numbers, but needs 1 or ",
+                  call_.heads * value_width_);
+    refuse_unless(call_.mode != 4 || (call_.before >= 0 && call_.after >= 0),
+                  "quantScale2 cannot be used with a negative preTokens or nextTokens");
+    if (h_.view("quantOffset2") == nullptr || call_.masking == Masking::kNone) return;
+    for (const Sequence& sequence : call_.sequences) {
+      const int64_t last = sequence.queries.size() - 1;
+      refuse_unless(
+          call_.decodes || last < 0 ||
+              (call_.visible(sequence, 0).size() > 0 && call_.visible(sequence, last).size() > 0),
+          "quantOffset2 cannot be used where some query sees no key");
+    }
+  }
+
+  Handles h_;
+  Call call_;
+  const View& query_ = *h_.view("query");
+  const View& key_ = *h_.view("key");
+  const View& out_ = *h_.view("attentionOut");
+  int64_t width_ = call_.query.width;
+  int64_t value_width_ = cache_grid("value").width;
+  bool has_4_bits_ = is_half_byte(key_.dtype) || key_.dtype == ACL_INT32;
+  bool on_950_ = operator_settings().chip.family == Family::k950;
+};
+
+}  // namespace
+
+void check_limits(const aclnn::Declaration& declared, const Word* arguments) {
+  Limits(declared, arguments).check();
+}
+
+}  // namespace emu::inference

@@ -1,0 +1,222 @@
+// The entries of attention for training.
+#include <cmath>
+
+#include "abi/aclnn/attention.h"
+#include "emulator/opapi/operands.h"
+#include "emulator/ops/attention/problem.h"
+
+namespace emu {
+namespace attention {
+namespace {
+
+constexpr int64_t kCopies = 8;  // of each softmax's maximum and sum
+
+Problem flash_problem(Operands& o) {
+  o.ignore({"softmaxOut", "softmaxIn"});
+  return Problem({
+      .query = o.tensor("query"),
+      .key = o.tensor("key|keyIn"),
+      .value = o.tensor("value"),
+      .layout = o.text("inputLayout"),
+      .heads = o.integer("headNum"),
+      .scale = o.real("scaleValue"),
+      .query_lengths = lengths_between(o.integers("actualSeqQLen")),
+      .key_lengths = lengths_between(o.integers("actualSeqKvLen")),
+      .statistics_by_token = o.text("softmaxOutLayout|softmaxInLayout", "NTD") == "same_as_input",
+      .zeroes_blind_rows = o.integer("innerPrecise") == 2,
+      .shift = o.tensor("realShift|pseShift"),
+      .sink = o.tensor("sink|sinkIn"),
+      .drop_mask = o.tensor("dropMask"),
+      .keep_probability = o.real("keepProb"),
+      .mask = o.tensor("attenMask"),
+      .sparse_mode = o.integer("sparseMode"),
+      .tokens_before = o.integer("preTokens"),
+      .tokens_after = o.integer("nextTokens"),
+      .prefix = o.integers("prefix"),
+  });
+}
+
+Statistics flash_statistics(Operands& o) {
+  return {o.tensor("softmaxMax").contiguous(), o.tensor("softmaxSum").contiguous(), kCopies};
+}
+
+void flash(Operands& o) {
+  const Statistics statistics = flash_statistics(o);
+  forward(flash_problem(o), statistics, o.tensor("attentionOut"));
+  // These do nothing if the results were contiguous.
+  o.tensor("softmaxMax").copy_(statistics.maxima);
+  o.tensor("softmaxSum").copy_(statistics.sums);
+}
+
+void flash_gradient(Operands& o) {
+  backward(flash_problem(o), flash_statistics(o), o.tensor("attentionIn"), o.tensor("dy"),
+           {o.tensor("dq"), o.tensor("dk"), o.tensor("dv"), o.tensor("dsink")});
+  if (const Tensor reserved = o.tensor("dpse"); reserved.defined()) reserved.zero_();
+}
+
+Problem block_sparse_problem(Operands& o) {
+  std::vector<int64_t> block = o.integers("blockShape");
+  block.resize(2, kDefaultBlock);
+  return Problem({
+      .query = o.tensor("query"),
+      .key = o.tensor("key"),
+      .value = o.tensor("value"),
+      .layout = o.text("qInputLayout"),
+      .heads = o.tensor("query").size(1),
+      .scale = o.real("scaleValue"),
+      .query_lengths = o.integers("actualSeqLengths"),
+      .key_lengths = o.integers("actualSeqLengthsKv"),
+      .statistics_by_token = true,
+      .zeroes_blind_rows = true,
+      .block_mask = o.tensor("blockSparseMask"),
+      .block_shape = {block[0], block[1]},
+  });
+}
+
+// innerPrecise only permits a coarser softmax.
+void block_sparse(Operands& o) {
+  const Tensor out = o.tensor("attention");
+  const Tensor maxima = at::empty(out.narrow(-1, 0, 1).sizes(), at::kFloat);
+  const Tensor sums = at::empty_like(maxima);
+  forward(block_sparse_problem(o), {maxima, sums, 1}, out);
+  const Tensor lse = (maxima + sums.log()).masked_fill_(maxima == INFINITY, -INFINITY);
+  o.store("softmaxLse", o.integer("softmaxLseFlag") == 1 ? lse : lse.zero_());
+}
+
+void block_sparse_gradient(Operands& o) {
+  const Tensor lse = o.tensor("softmaxLse");
+  const Statistics statistics{lse.masked_fill(lse <= kExcluded, INFINITY).contiguous(),
+                              at::ones(lse.sizes(), at::kFloat), 1};
+  backward(block_sparse_problem(o), statistics, o.tensor("attention"), o.tensor("dout"),
+           {o.tensor("dq"), o.tensor("dk"), o.tensor("dv")});
+}
+
+void update(Operands& o) {
+  Tensor parts = at::stack(o.tensors("lse"));
+  // The inference operators mark a query that saw no key with plus infinity.
+  parts.masked_fill_(parts == INFINITY, -INFINITY);
+  const Tensor lse = parts.logsumexp(0);
+  const Tensor weights = (parts - lse).exp_().masked_fill_(parts == -INFINITY, 0).unsqueeze(2);
+  const std::vector<Tensor> outs = o.tensors("local");
+  const Tensor merged = at::zeros(outs[0].sizes(), at::kFloat);
+  for (int64_t i = 0; i < std::ssize(outs); ++i) merged.addcmul_(widened(outs[i]), weights[i]);
+  o.store("out", merged);
+  o.store("lseOut", o.integer("updateType") == 1 ? lse : lse.zero_());
+}
+
+// In Floyd attention the pair (n, m) attends to each k through the pairs (n, k) and (k, m). A slab
+// is a few values of n in one head, which bounds the memory for the scores.
+struct Slab {
+  static constexpr int64_t kRows = 16;
+
+  // Of a tensor that has n, and of one that has not.
+  Tensor rows(In tensor) const {
+    return tensor[batch][tensor.size(1) > 1 ? head : 0].narrow(0, first, kRows);
+  }
+  Tensor whole(In tensor) const { return tensor[batch][head]; }
+
+  // [n, m, d] to [n, m, k], and back.
+  Tensor products(In left, In near, In far) const {
+    return at::bmm(left, rows(near).mT()).add_(at::einsum("nmd,kmd->nmk", {left, whole(far)}));
+  }
+  Tensor mixture(In weights, In near, In far) const {
+    return at::bmm(weights, rows(near)).add_(at::einsum("nmk,kmd->nmd", {weights, whole(far)}));
+  }
+  void add_gradients(In weights, In left, In near, In far) const {
+    rows(near).add_(at::bmm(weights.mT(), left));
+    whole(far).add_(at::einsum("nmk,nmd->kmd", {weights, left}));
+  }
+
+  int64_t batch, head, first;
+};
+
+struct Floyd {
+  explicit Floyd(Operands& o)
+      : query(o.numbers("query")),
+        key1(o.numbers("key1")),
+        value1(o.numbers("value1")),
+        key2(o.numbers("key2")),
+        value2(o.numbers("value2")),
+        mask(o.tensor("attenMask")),
+        maxima(o.tensor("softmaxMax")),
+        sums(o.tensor("softmaxSum")),
+        scale(o.real("scaleValue")) {}
+
+  void for_each_slab(c10::function_ref<void(const Slab&, In scores)> work) const {
+    for (int64_t pair = 0; pair < query.size(0) * query.size(1); ++pair) {
+      for (int64_t first = 0; first < query.size(2); first += Slab::kRows) {
+        const Slab slab{pair / query.size(1), pair % query.size(1), first};
+        const Tensor scores = slab.products(slab.rows(query), key1, key2).mul_(scale);
+        if (mask.defined()) scores.masked_fill_(slab.rows(mask).to(at::kBool), kExcluded);
+        work(slab, scores);
+      }
+    }
+  }
+
+  Tensor query, key1, value1, key2, value2, mask, maxima, sums;
+  double scale;
+};
+
+void floyd(Operands& o) {
+  const Floyd f(o);
+  const Tensor out = o.tensor("attentionOut");
+  f.for_each_slab([&](const Slab& slab, In scores) {
+    const Tensor peaks = scores.amax(-1, true);
+    const Tensor weights = scores.sub_(peaks).exp_();
+    const Tensor totals = weights.sum(-1, true);
+    slab.rows(f.maxima).copy_(peaks);
+    slab.rows(f.sums).copy_(totals);
+    slab.rows(out).copy_(slab.mixture(weights, f.value1, f.value2).div_(totals));
+  });
+}
+
+void floyd_gradient(Operands& o) {
+  const Floyd f(o);
+  const Tensor grad = o.numbers("dy");
+  const Tensor means = (grad * o.numbers("attentionIn")).sum(-1, true);
+  const Tensor query = o.tensor("dq");
+  const Tensor key1 = at::zeros_like(f.key1);
+  const Tensor value1 = at::zeros_like(f.value1);
+  const Tensor key2 = at::zeros_like(f.key2);
+  const Tensor value2 = at::zeros_like(f.value2);
+  f.for_each_slab([&](const Slab& slab, In scores) {
+    const auto first_copy = [&](In statistic) { return slab.rows(statistic).narrow(-1, 0, 1); };
+    const Tensor weights = scores.sub_(first_copy(f.maxima)).exp_().div_(first_copy(f.sums));
+    const Tensor grad_scores = slab.products(slab.rows(grad), f.value1, f.value2);
+    grad_scores.sub_(slab.rows(means)).mul_(weights).mul_(f.scale);
+    slab.rows(query).copy_(slab.mixture(grad_scores, f.key1, f.key2));
+    slab.add_gradients(grad_scores, slab.rows(f.query), key1, key2);
+    slab.add_gradients(weights, slab.rows(grad), value1, value2);
+  });
+  o.store("dk1", key1);
+  o.store("dv1", value1);
+  o.store("dk2", key2);
+  o.store("dv2", value2);
+}
+
+}  // namespace
+}  // namespace attention
+
+#define ATTENTION(name, check, compute)                                            \
+  extern constinit const Kernel kernel_##name {                                    \
+    [](Value* values) { Operands::run(aclnn::name, values, attention::compute); }, \
+        [](const Word* arguments) { attention::check(aclnn::name, arguments); }    \
+  }
+
+ATTENTION(FlashAttentionScore, check_flash, flash);
+ATTENTION(FlashAttentionScoreV3, check_flash, flash);
+ATTENTION(FlashAttentionVarLenScore, check_flash, flash);
+ATTENTION(FlashAttentionVarLenScoreV4, check_flash, flash);
+ATTENTION(FlashAttentionVarLenScoreV5, check_flash, flash);
+ATTENTION(FlashAttentionScoreGrad, check_flash, flash_gradient);
+ATTENTION(FlashAttentionScoreGradV3, check_flash, flash_gradient);
+ATTENTION(FlashAttentionUnpaddingScoreGrad, check_flash, flash_gradient);
+ATTENTION(FlashAttentionUnpaddingScoreGradV4, check_flash, flash_gradient);
+ATTENTION(FlashAttentionUnpaddingScoreGradV5, check_flash, flash_gradient);
+ATTENTION(BlockSparseAttention, check_block_sparse, block_sparse);
+ATTENTION(BlockSparseAttentionGrad, check_block_sparse, block_sparse_gradient);
+ATTENTION(AttentionUpdate, check_update, update);
+NAMED_KERNEL(FusedFloydAttention, attention::floyd);
+NAMED_KERNEL(FusedFloydAttentionGrad, attention::floyd_gradient);
+
+}  // namespace emu

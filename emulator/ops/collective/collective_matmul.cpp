@@ -1,0 +1,222 @@
+#include "abi/aclnn/collective_matmul.h"
+
+#include <bit>
+
+#include "emulator/numerics/cube.h"
+#include "emulator/numerics/dequantization.h"
+#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/ops/collective/peers.h"
+
+namespace emu {
+namespace {
+
+Family family() { return operator_settings().chip.family; }
+
+void check_ranks(GroupCall& call, int64_t least) {
+  const int64_t most = family() == Family::kA2 ? 8 : family() == Family::kA3 ? 32 : 64;
+  const int64_t ranks = call.ranks();
+  refuse_unless(ranks >= least && ranks <= most && std::has_single_bit<uint64_t>(ranks),
+                "it requires a power of two from ", least, " to ", most,
+                " of ranks, but the communicator has ", ranks);
+}
+
+void check_all_reduce(GroupCall& call) { check_ranks(call, 1); }
+
+void check_rows(GroupCall& call, std::string_view whole, std::string_view part) {
+  check_ranks(call, 2);
+  refuse_unless(call.size(whole, 0) == call.size(part, 0) * call.ranks(), whole, " has ",
+                call.size(whole, 0), " rows and ", part, " has ", call.size(part, 0),
+                ", but the communicator has ", call.ranks(), " ranks");
+}
+
+// This rank's share of the rows of the sum over all ranks, in float32.
+Tensor reduce_scatter(const std::string& name, In rows, const Peers& peers) {
+  const std::string terms = c10::str(name, " of ", rows.size(0), " rows");
+  return at::stack(peers.swap(terms, rows.tensor_split(peers.size))).sum(0, false, at::kFloat);
+}
+
+Tensor rounded_to(ScalarType dtype, In values) {
+  Tensor result = at::empty(values.sizes(), dtype);
+  encode(result, values);
+  return result;
+}
+
+Tensor mx_product(In x1, In x2, In left_scale, In right_scale) {
+  const Tensor left = left_scale.view(at::kByte).reshape({x1.numel() / x1.size(-1), -1, 2});
+  Tensor right = right_scale.view(at::kByte);
+  if (right.dim() == 2) right = right.unflatten(1, {-1, 2}).transpose(0, 1);  // [N, groups]
+  return mx_dequantized(decoded(x1).flatten(0, -2), left.view(left_scale.scalar_type()), -1)
+      .matmul(mx_dequantized(x2, right.view(right_scale.scalar_type()), -2));
+}
+
+Tensor block_product(In x1, In x2, In left_scale, In right_scale, GroupSizes block) {
+  constexpr int64_t kBlock = 128;
+  for (const int64_t size : {block.m, block.n, block.k})
+    TORCH_CHECK(size == 0 || size == kBlock, "groupSize must give blocks of 128, not of ", size);
+  const auto scaled = [](In operand, In scale) {
+    return decoded(operand) *
+           expand_blocks(scale, operand.size(-2), operand.size(-1), kBlock, kBlock);
+  };
+  return scaled(x1, left_scale).matmul(scaled(x2, right_scale)).flatten(0, -2);
+}
+
+// With the bias, as a matrix.
+Tensor local_product(Operands& o) {
+  const Tensor x1 = o.tensor("x1");
+  const Tensor x2 = o.tensor("x2");
+  const Tensor bias = o.tensor("bias");
+  const auto biased = [&](In product) {
+    return (bias.defined() ? product + bias : product).flatten(0, -2);
+  };
+  if (const Tensor scale = o.tensor("antiquantScale"); scale.defined()) {
+    const Tensor weight =
+        antiquantized(x2, scale, o.tensor("antiquantOffset"), o.integer("antiquantGroupSize"));
+    return biased(cube_product(x1, weight.to(x1.scalar_type())));
+  }
+  const Tensor left = o.tensor("pertokenScale|x1Scale");
+  const Tensor right = o.tensor("dequantScale|x2Scale");
+  if (!right.defined()) return biased(cube_product(x1, x2));
+  const int64_t group = o.integer("groupSize", 0);
+  if (right.scalar_type() == at::kFloat8_e8m0fnu) {
+    const GroupSizes sizes(group);
+    TORCH_CHECK(sizes.m <= 1 && sizes.n <= 1 && (sizes.k == 0 || sizes.k == kMxGroup),
+                "with MX scales, groupSize must give groups of 1, 1 and 32");
+    return biased(mx_product(x1, x2, left, right));
+  }
+  if (left.defined() && left.dim() > 1)
+    return block_product(x1, x2, left, right, GroupSizes(group));
+  TORCH_CHECK(group == 0, "groupSize must be 0 with scales for each token and channel");
+  const Tensor product = biased(cube_product(x1, x2)) * scale_numbers(right);
+  return left.defined() ? product * left.unsqueeze(1) : product;
+}
+
+void matmul_all_reduce(Operands& o, Peers& peers) {
+  const ScalarType dtype = o.tensor("output").scalar_type();
+  Tensor own = local_product(o);
+  if (const Tensor x3 = o.numbers("x3"); x3.defined()) own.add_(x3.flatten(0, -2));
+  if (o.tensor("output").numel() == 0) return;
+  // With these scales the values travel as int8.
+  const Tensor first = o.numbers("commQuantScale1");
+  const Tensor second = o.numbers("commQuantScale2");
+  const bool narrow = first.defined();
+  const Tensor sum = reduce_scatter(
+      "an all-reduce", narrow ? rounded_to(at::kChar, own / first) : own.to(dtype), peers);
+  const Tensor all =
+      peers.gather("an all-reduce's result",
+                   narrow ? rounded_to(at::kChar, sum * (first / second)) : sum.to(dtype));
+  o.store("output", narrow ? all * second : all);
+}
+
+Tensor product_with_bias(Operands& o, In rows) {
+  const Tensor bias = or_else(o.numbers("bias"), 0);
+  TORCH_CHECK(family() == Family::k950 || !bias.any().item<bool>(),
+              "before the 950, bias must hold only zeros");
+  return cube_product(rows, o.tensor("x2")).add_(bias);
+}
+
+void all_gather_matmul(Operands& o, Peers& peers) {
+  const Tensor x = o.tensor("x1");
+  const Tensor all = peers.gather(c10::str("an all-gather of ", x.size(0), " rows"), x);
+  o.store("output", product_with_bias(o, all));
+  o.store("gather", all);
+}
+
+void matmul_reduce_scatter(Operands& o, Peers& peers) {
+  const Tensor x = o.tensor("x1");
+  const Tensor own = product_with_bias(o, x).to(x.scalar_type());
+  o.store("output", reduce_scatter("a reduce-scatter", own, peers));
+}
+
+void check_counts(GroupCall& call, std::string_view result) {
+  using Pair = std::pair<std::string_view, std::string_view>;
+  for (const auto& [counts, tensor] : {Pair("sendCounts", "gmmX"), Pair("recvCounts", result)}) {
+    const int64_t rows = call.size(tensor, 0);
+    int64_t total = 0;
+    for (int64_t i = 0; i < call.size("gmmWeight", 0) * call.ranks(); ++i) {
+      const int64_t count = call.item(counts, i);
+      refuse_unless(count >= 0 && count <= rows, counts, " holds ", count, ", but ", tensor,
+                    " has ", rows, " rows");
+      total += count;
+    }
+    refuse_unless(total == rows, counts, " adds up to ", total, ", but ", tensor, " has ", rows,
+                  " rows");
+  }
+}
+
+// Items in `outer` runs of equal length, as the runs of their first items, their second, and so on.
+template <class Item>
+std::vector<Item> transposed(const std::vector<Item>& items, size_t outer) {
+  const size_t inner = items.size() / outer;
+  std::vector<Item> result;
+  result.reserve(items.size());
+  for (size_t i = 0; i < items.size(); ++i) result.push_back(items[i % outer * inner + i / outer]);
+  return result;
+}
+
+std::vector<Tensor> joined(TensorList pieces, size_t runs) {
+  const size_t length = pieces.size() / runs;
+  std::vector<Tensor> result;
+  result.reserve(runs);
+  for (size_t i = 0; i < runs; ++i) result.push_back(at::cat(pieces.slice(i * length, length)));
+  return result;
+}
+
+// The pieces that go and that come are in the order of the counts: by rank, and then by expert.
+std::vector<Tensor> swap_pieces(Operands& o, TensorList pieces, const Peers& peers) {
+  const std::vector<int64_t> expected = o.integers("recvCounts");
+  const Tensor counts = at::tensor(o.integers("sendCounts")).view({peers.size, -1});
+  const Tensor coming = at::cat(peers.swap("an all-to-all's counts", counts.split(1))).flatten();
+  TORCH_CHECK(coming.equal(at::tensor(expected)), "recvCounts is ", IntArrayRef(expected),
+              ", but the ranks send ",
+              IntArrayRef(coming.const_data_ptr<int64_t>(), coming.numel()));
+  return at::cat(peers.swap("an all-to-all", joined(pieces, peers.size)))
+      .split_with_sizes(expected);
+}
+
+// Of rows that are in the order of the experts.
+Tensor expert_products(Operands& o, TensorList rows) {
+  if (const Tensor x = o.tensor("mmX"); x.defined()) {
+    const Tensor weight = o.tensor("mmWeight");
+    o.store("mmY", cube_product(x, o.integer("transMmWeight") != 0 ? weight.t() : weight));
+  }
+  const Tensor given = o.tensor("gmmWeight");
+  const Tensor weights = o.integer("transGmmWeight") != 0 ? given.mT() : given;
+  std::vector<Tensor> products = joined(rows, weights.size(0));
+  for (int64_t expert = 0; expert < weights.size(0); ++expert)
+    products[expert] = cube_product(products[expert], weights[expert]).to(given.scalar_type());
+  return at::cat(products);
+}
+
+void all_to_all_then_experts(Operands& o, Peers& peers) {
+  const auto sent = o.tensor("gmmX").split_with_sizes(o.integers("sendCounts"));
+  const auto by_expert = transposed(swap_pieces(o, sent, peers), peers.size);
+  o.store("gmmY", expert_products(o, by_expert));
+  if (o.integer("permuteOutFlag") != 0) o.store("permute", at::cat(by_expert));
+}
+
+void experts_then_all_to_all(Operands& o, Peers& peers) {
+  const auto counts = transposed(o.integers("sendCounts"), peers.size);
+  const Tensor products = expert_products(o, o.tensor("gmmX").split_with_sizes(counts));
+  const auto by_rank = transposed(products.split_with_sizes(counts), counts.size() / peers.size);
+  o.store("y", at::cat(swap_pieces(o, by_rank, peers)));
+}
+
+}  // namespace
+
+GROUP_KERNEL(MatmulAllReduce, matmul_all_reduce, check_all_reduce);
+GROUP_KERNEL(MatmulAllReduceV2, matmul_all_reduce, check_all_reduce);
+GROUP_KERNEL(QuantMatmulAllReduce, matmul_all_reduce, check_all_reduce);
+GROUP_KERNEL(QuantMatmulAllReduceV2, matmul_all_reduce, check_all_reduce);
+GROUP_KERNEL(QuantMatmulAllReduceV3, matmul_all_reduce, check_all_reduce);
+GROUP_KERNEL(QuantMatmulAllReduceV4, matmul_all_reduce, check_all_reduce);
+GROUP_KERNEL(WeightQuantMatmulAllReduce, matmul_all_reduce, check_all_reduce);
+GROUP_KERNEL(AllGatherMatmul, all_gather_matmul,
+             [](GroupCall& c) { check_rows(c, "output", "x1"); });
+GROUP_KERNEL(MatmulReduceScatter, matmul_reduce_scatter,
+             [](GroupCall& c) { check_rows(c, "x1", "output"); });
+GROUP_KERNEL(AlltoAllvGroupedMatMul, all_to_all_then_experts,
+             [](GroupCall& c) { check_counts(c, "gmmY"); });
+GROUP_KERNEL(GroupedMatMulAlltoAllv, experts_then_all_to_all,
+             [](GroupCall& c) { check_counts(c, "y"); });
+
+}  // namespace emu

@@ -1,0 +1,145 @@
+#include "abi/aclnn/pooling.h"
+
+#include "emulator/opapi/handles.h"
+#include "emulator/opapi/kernel.h"
+#include "emulator/opapi/validate.h"
+
+namespace emu {
+namespace {
+
+template <size_t kPosition>
+void check_dilation(const Word* arguments) {
+  for (const int64_t step : aclnn::from_word<const aclIntArray*>(arguments[kPosition])->items) {
+    refuse_unless(step == 1 || operator_settings().chip.family == Family::k950, "dilation is ",
+                  step, ", but ", operator_settings().chip.name, " takes only 1");
+  }
+}
+
+std::optional<int64_t> divisor(int64_t value) {
+  return value != 0 ? std::optional(value) : std::nullopt;
+}
+
+// What a mask holds is the kernel's own affair. Here it is the places of the maxima, except for a
+// window of one element, where they do not fit and follow from the shapes.
+Tensor places_in(In mask, In pooled) {
+  const int64_t bytes = pooled.numel() * 4;
+  return mask.numel() < bytes
+             ? Tensor()
+             : mask.view(-1).narrow(0, 0, bytes).view(at::kInt).view(pooled.sizes());
+}
+
+// Each gradient goes to the place of its maximum. Unlike ATen's kernels, this checks the places.
+void route_back(In grad, In self, In places, int64_t axes, Out out) {
+  const Tensor wide = widened(grad);
+  const bool is_direct =
+      out.is_contiguous() && out.dtype() == wide.dtype() && out.is_same_size(self);
+  const Tensor result = is_direct ? out.zero_() : wide.new_zeros(self.sizes());
+  result.flatten(-axes).scatter_add_(-1, places.flatten(-axes).to(at::kLong), wide.flatten(-axes));
+  if (!is_direct) store(out, result);
+}
+
+void unpool(In self, In places, int64_t axes, Out out) {
+  const Tensor result = self.new_zeros(out.sizes());
+  result.flatten(-axes).scatter_(-1, places.flatten(-axes).to(at::kLong), self.flatten(-axes));
+  out.copy_(result);
+}
+
+}  // namespace
+
+CHECKED_KERNEL(MaxPool3dWithArgmax, check_dilation<4>,
+               [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+                  IntArrayRef dilation, bool ceil_mode, Out out, Out indices) {
+                 store(out, indices,
+                       at::max_pool3d_with_indices(self, window, stride, padding, dilation,
+                                                   ceil_mode));
+               });
+CHECKED_KERNEL(MaxPool3dWithArgmaxBackward, check_dilation<6>,
+               [](In grad, In self, In indices, IntArrayRef /*window*/, IntArrayRef /*stride*/,
+                  IntArrayRef /*padding*/, IntArrayRef /*dilation*/, bool /*ceil_mode*/,
+                  Out out) { route_back(grad, self, indices, 3, out); });
+
+KERNEL(AvgPool2d,
+       [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding, bool ceil_mode,
+          bool count_padding, int64_t fixed_divisor, int8_t /*math_type*/, Out out) {
+         store(out, at::avg_pool2d(widened(self), window, stride, padding, ceil_mode, count_padding,
+                                   divisor(fixed_divisor)));
+       });
+KERNEL(AvgPool2dBackward, [](In grad, In self, IntArrayRef window, IntArrayRef stride,
+                             IntArrayRef padding, bool ceil_mode, bool count_padding,
+                             int64_t fixed_divisor, int8_t /*math_type*/, Out out) {
+  store(out, at::avg_pool2d_backward(widened(grad), widened(self), window, stride, padding,
+                                     ceil_mode, count_padding, divisor(fixed_divisor)));
+});
+
+KERNEL(AdaptiveAvgPool2d, [](In self, IntArrayRef size, Out out) {
+  store(out, at::_adaptive_avg_pool2d(widened(self), size));
+});
+KERNEL(AdaptiveAvgPool2dBackward, [](In grad, In self, Out out) {
+  store(out, at::_adaptive_avg_pool2d_backward(widened(grad), widened(self)));
+});
+
+CHECKED_KERNEL(MaxPool2dWithMask, check_dilation<4>,
+               [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+                  IntArrayRef dilation, bool ceil_mode, Out out, Out mask) {
+                 const auto [values, places] = at::max_pool2d_with_indices(
+                     self, window, stride, padding, dilation, ceil_mode);
+                 store(out, values);
+                 store(places_in(mask, out), places);
+               });
+CHECKED_KERNEL(MaxPool2dWithMaskBackward, check_dilation<6>,
+               [](In grad, In self, In mask, IntArrayRef window, IntArrayRef stride,
+                  IntArrayRef padding, IntArrayRef dilation, bool ceil_mode, Out out) {
+                 Tensor places = places_in(mask, grad);
+                 if (!places.defined())
+                   places = std::get<1>(at::max_pool2d_with_indices(self, window, stride, padding,
+                                                                    dilation, ceil_mode));
+                 route_back(grad, self, places, 2, out);
+               });
+
+CHECKED_KERNEL(MaxPool2dWithIndices, check_dilation<4>,
+               [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+                  IntArrayRef dilation, bool ceil_mode, Out out, Out indices) {
+                 store(out, indices,
+                       at::max_pool2d_with_indices(self, window, stride, padding, dilation,
+                                                   ceil_mode));
+               });
+CHECKED_KERNEL(MaxPool2dWithIndicesBackward, check_dilation<6>,
+               [](In grad, In self, In indices, IntArrayRef /*window*/, IntArrayRef /*stride*/,
+                  IntArrayRef /*padding*/, IntArrayRef /*dilation*/, bool /*ceil_mode*/,
+                  Out out) { route_back(grad, self, indices, 2, out); });
+
+KERNEL(AdaptiveMaxPool2d, [](In self, IntArrayRef size, Out out, Out indices) {
+  store(out, indices, at::adaptive_max_pool2d(self, size));
+});
+KERNEL(AdaptiveMaxPool3d, [](In self, IntArrayRef size, Out out, Out indices) {
+  store(out, indices, at::adaptive_max_pool3d(self, size));
+});
+KERNEL(AdaptiveMaxPool2dBackward,
+       [](In grad, In self, In indices, Out out) { route_back(grad, self, indices, 2, out); });
+KERNEL(AdaptiveMaxPool3dBackward,
+       [](In grad, In self, In indices, Out out) { route_back(grad, self, indices, 3, out); });
+
+KERNEL(MaxUnpool2d,
+       [](In self, In indices, IntArrayRef /*size*/, Out out) { unpool(self, indices, 2, out); });
+KERNEL(MaxUnpool3d, [](In self, In indices, IntArrayRef /*size*/, IntArrayRef /*stride*/,
+                       IntArrayRef /*padding*/, Out out) { unpool(self, indices, 3, out); });
+
+KERNEL(AvgPool3d, [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+                     bool ceil_mode, bool count_padding, int64_t fixed_divisor, Out out) {
+  store(out, at::avg_pool3d(widened(self), window, stride, padding, ceil_mode, count_padding,
+                            divisor(fixed_divisor)));
+});
+KERNEL(AvgPool3dBackward,
+       [](In grad, In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+          bool ceil_mode, bool count_padding, int64_t fixed_divisor, Out out) {
+         store(out, at::avg_pool3d_backward(widened(grad), widened(self), window, stride, padding,
+                                            ceil_mode, count_padding, divisor(fixed_divisor)));
+       });
+KERNEL(AdaptiveAvgPool3d, [](In self, IntArrayRef size, Out out) {
+  store(out, at::_adaptive_avg_pool3d(widened(self), size));
+});
+KERNEL(AdaptiveAvgPool3dBackward, [](In grad, In self, Out out) {
+  store(out, at::_adaptive_avg_pool3d_backward(widened(grad), widened(self)));
+});
+
+}  // namespace emu

@@ -1,0 +1,15 @@
+// Running a function that a compiler made for the host.
+#include "abi/aclnn/generated.h"
+#include "emulator/opapi/kernel.h"
+
+namespace emu {
+
+KERNEL(RunCompiled,
+       [](int64_t function, TensorList inputs, IntArrayRef numbers, TensorList results) {
+         c10::SmallVector<void*, 32> addresses;
+         for (In tensor : inputs) addresses.push_back(tensor.data_ptr());
+         for (In tensor : results) addresses.push_back(tensor.data_ptr());
+         aclnn::from_word<aclnn::CompiledFunction*>(function)(addresses.data(), numbers.data());
+       });
+
+}  // namespace emu

@@ -1,0 +1,187 @@
+#include "abi/aclnn/indexing.h"
+
+#include <ATen/core/List.h>
+
+#include "emulator/opapi/handles.h"
+#include "emulator/opapi/kernel.h"
+#include "emulator/opapi/validate.h"
+
+namespace emu {
+namespace {
+
+// An empty tensor stands for a dimension that is not indexed.
+c10::List<std::optional<Tensor>> index_list(TensorList indices) {
+  c10::List<std::optional<Tensor>> list;
+  for (In index : indices) list.push_back(index.numel() > 0 ? std::optional(index) : std::nullopt);
+  return list;
+}
+
+// Makes the result a copy of self, unless it is self.
+Out starting_from(In self, Out out) {
+  if (out.data_ptr() != self.data_ptr()) store(out, self);
+  return out;
+}
+
+enum Reduction : uint8_t { kReplace, kAdd, kMultiply };
+
+template <class Source>
+void scatter_in_place(Out self, int64_t dim, In index, const Source& source, int64_t reduce) {
+  const Tensor places = index.to(at::kLong);
+  if (reduce == kReplace) {
+    at::cpu::scatter_(self, dim, places, source);
+  } else if constexpr (std::is_same_v<Source, Scalar>) {
+    at::cpu::scatter_(self, dim, places, source, reduce == kAdd ? "add" : "multiply");
+  } else if (reduce == kAdd) {
+    at::cpu::scatter_add_(self, dim, places, source);
+  } else {
+    at::cpu::scatter_reduce_(self, dim, places, source, "prod");
+  }
+}
+
+// Whether CANN moves whole rows, as it does for some indices that are expanded along their last
+// dimension.
+bool scatters_rows(In self, int64_t dim, In index, int64_t reduce) {
+  constexpr std::array kDtypes{at::kFloat, at::kHalf, at::kBFloat16,
+                               at::kInt,   at::kChar, at::kByte};
+  const int64_t rank = index.dim();
+  const Family family = operator_settings().chip.family;
+  if (rank < 2 || index.stride(-1) != 0 || family == Family::k310P ||
+      std::ranges::find(kDtypes, self.scalar_type()) == kDtypes.end())
+    return false;
+  dim = at::maybe_wrap_dim(dim, rank);
+  if (family != Family::k950)
+    return rank <= 3 && dim != rank - 1 && index.stride(-2) == 1 && index.stride(0) != 0;
+  return (reduce == kReplace || (reduce == kAdd && rank == 2)) && dim == 0 &&
+         index.stride(0) == 1 && index.sizes().slice(1) == self.sizes().slice(1) &&
+         std::ranges::count(index.strides(), 0) == rank - 1;
+}
+
+template <class Source>
+void scatter(In self, int64_t dim, In index, const Source& source, int64_t reduce, Out out) {
+  TORCH_CHECK(reduce >= 0 && reduce <= 2, "reduce is ", reduce, ", not 0, 1 or 2");
+  if (!scatters_rows(self, dim, index, reduce))
+    return scatter_in_place(starting_from(self, out), dim, index, source, reduce);
+  // That path writes into self unless it had to convert it, and assigns where it should multiply.
+  const bool converts =
+      self.scalar_type() == at::kByte && operator_settings().chip.family != Family::k950;
+  Tensor target = converts ? self.clone() : self.contiguous();
+  scatter_in_place(target, dim, index, source, reduce == kAdd ? kAdd : kReplace);
+  starting_from(target, out);
+}
+
+void check_reduction(const Word* arguments) {
+  const auto reduce = aclnn::from_word<int64_t>(arguments[4]);
+  refuse_unless(reduce >= 0 && reduce <= 5, "reduce is ", reduce, ", not 0 to 5");
+  const bool plain_sum = reduce == 1 && aclnn::from_word<bool>(arguments[5]) &&
+                         aclnn::from_word<const aclTensor*>(arguments[0])->view.dtype == ACL_FLOAT;
+  refuse_unless(plain_sum || operator_settings().chip.family == Family::k950,
+                operator_settings().chip.name, " takes only a float32 sum that includes self");
+}
+
+void check_bag(const Word* arguments) {
+  refuse_unless(!aclnn::from_word<bool>(arguments[3]) && !aclnn::from_word<bool>(arguments[5]),
+                "scaleGradByFreq and sparse must be false");
+}
+
+}  // namespace
+
+KERNEL(Index, [](In self, TensorList indices, Out out) {
+  store(out, at::cpu::index(self, index_list(indices)));
+});
+KERNEL(IndexPutImpl, [](Out self, TensorList indices, In values, bool accumulate, bool /*unsafe*/) {
+  at::cpu::_index_put_impl_(self, index_list(indices), values, accumulate, /*unsafe=*/false);
+});
+KERNEL(IndexSelect, [](In self, int64_t dim, In index, Out out) {
+  if (!out.is_contiguous()) return store(out, at::cpu::index_select(self, dim, index));
+  at::cpu::index_select_out(out, self, dim, index);
+});
+KERNEL(IndexAdd, [](In self, int64_t dim, In index, In source, const Scalar& alpha, Out out) {
+  at::cpu::index_add_(starting_from(self, out), dim, index, source, alpha);
+});
+KERNEL(InplaceIndexCopy, [](Out self, int64_t dim, In index, In source) {
+  at::cpu::index_copy_(self, dim, index.to(at::kLong), source);
+});
+KERNEL(Gather, [](In self, int64_t dim, In index, Out out) {
+  at::cpu::gather_out(out, self, dim, index.to(at::kLong));
+});
+KERNEL(Scatter, scatter<Tensor>);
+KERNEL(ScatterValue, scatter<Scalar>);
+KERNEL(ScatterAdd, [](In self, int64_t dim, In index, In source, Out out) {
+  scatter(self, dim, index, source, kAdd, out);
+});
+KERNEL(InplaceMaskedScatter, [](Out self, In mask, In source) {
+  at::cpu::masked_scatter_(self, mask.to(at::kBool), source);
+});
+
+KERNEL(Embedding,
+       [](In weight, In indices, Out out) { store(out, at::embedding(weight, indices)); });
+KERNEL(EmbeddingDenseBackward, [](In grad, In indices, uint64_t weights, uint64_t padding_index,
+                                  bool scale_by_frequency, Out out) {
+  const auto rows = static_cast<int64_t>(weights);
+  const Tensor index = checked_indices(indices, rows);
+  store(out,
+        at::cpu::embedding_dense_backward(widened(grad), index, rows,
+                                          static_cast<int64_t>(padding_index), scale_by_frequency));
+});
+
+KERNEL(EmbeddingRenorm, [](Out self, In indices, double most, double order) {
+  at::embedding_renorm_(self, indices, most, order);
+});
+CHECKED_KERNEL(EmbeddingBag, check_bag,
+               [](In weight, In indices, In offsets, bool /*scale_by_frequency*/, int64_t mode,
+                  bool /*sparse*/, In sample_weights, bool last_offset, int64_t padding_index,
+                  Out out, Out bags, Out bag_sizes, Out winners) {
+                 const Tensor index = checked_indices(indices, weight.size(0));
+                 const Tensor starts = checked_indices(offsets, indices.numel() + 1);
+                 TORCH_CHECK((starts.diff() >= 0).all().item<bool>(), "the offsets decrease");
+                 const auto [result, found_bags, found_sizes, found_winners] = at::_embedding_bag(
+                     widened(weight), index, starts, false, mode, false,
+                     if_defined(widened(sample_weights)), last_offset, padding_index);
+                 store(out, result);
+                 // Which of the others are filled in, and at what length, depends on the mode.
+                 for (const auto& [room, found] : {std::pair(bags, found_bags),
+                                                   {bag_sizes, found_sizes},
+                                                   {winners, found_winners}}) {
+                   room.zero_();
+                   const int64_t rows = std::min(room.size(0), found.size(0));
+                   if (room.dim() == found.dim())
+                     store(room.narrow(0, 0, rows), found.narrow(0, 0, rows));
+                 }
+               });
+
+KERNEL(Take, [](In self, In index, Out out) { store(out, at::take(self, index.to(at::kLong))); });
+KERNEL(InplacePut, [](Out self, In index, In source, bool accumulate) {
+  self.put_(index.to(at::kLong), source, accumulate);
+});
+CHECKED_KERNEL(ScatterReduce, check_reduction,
+               [](In self, int64_t dim, In index, In source, int64_t reduce, bool with_self,
+                  Out out) {
+                 constexpr std::array kNames{"", "sum", "prod", "amax", "amin", "mean"};
+                 if (reduce == kReplace || (reduce == kAdd && with_self))
+                   return scatter(self, dim, index, source, reduce, out);
+                 starting_from(self, out).scatter_reduce_(dim, index.to(at::kLong), source,
+                                                          kNames[reduce], with_self);
+               });
+KERNEL(IndexCopy, [](In self, int64_t dim, In index, In source, Out out) {
+  starting_from(self, out).index_copy_(dim, index.to(at::kLong), source);
+});
+KERNEL(IndexFill, [](In self, int64_t dim, In index, const Scalar& value, Out out) {
+  starting_from(self, out).index_fill_(dim, index.to(at::kLong), value);
+});
+KERNEL(IndexFillTensor, [](In self, int64_t dim, IntArrayRef index, const Scalar& value, Out out) {
+  starting_from(self, out).index_fill_(dim, at::tensor(index), value);
+});
+KERNEL(InplaceFillDiagonal,
+       [](Out self, const Scalar& value, bool wrap) { self.fill_diagonal_(value, wrap); });
+KERNEL(OneHot, [](In self, int classes, In on, In off, int64_t axis, Out out) {
+  const Tensor hot = self.unsqueeze(-1) == at::arange(classes);
+  store(out, at::where(hot, on.flatten()[0], off.flatten()[0]).movedim(-1, axis));
+});
+
+IN_PLACE(Scatter);
+IN_PLACE(ScatterValue);
+IN_PLACE(ScatterReduce);
+IN_PLACE(IndexFill);
+IN_PLACE(IndexFillTensor);
+
+}  // namespace emu

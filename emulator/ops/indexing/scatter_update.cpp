@@ -1,0 +1,91 @@
+#include "abi/aclnn/scatters.h"
+
+#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/opapi/handles.h"
+#include "emulator/opapi/validate.h"
+
+namespace emu {
+namespace {
+
+IntArrayRef sizes_of(Word tensor) {
+  const Sizes sizes = aclnn::from_word<const aclTensor*>(tensor)->view.sizes();
+  return {sizes.data(), sizes.size()};
+}
+
+template <size_t kAxis>
+void check_runs(const Word* arguments) {
+  const IntArrayRef data = sizes_of(arguments[0]);
+  const IntArrayRef updates = sizes_of(arguments[2]);
+  const int64_t rank = std::ssize(data);
+  const int64_t axis = (aclnn::from_word<int64_t>(arguments[kAxis]) + rank) % rank;
+  bool fits = updates.size() == data.size();
+  for (int64_t dim = 0; fits && dim < rank; ++dim) {
+    fits = dim == 0 || dim == axis ? updates[dim] <= data[dim] : updates[dim] == data[dim];
+  }
+  refuse_unless(fits, c10::str("updates has the shape ", updates, ", but may differ from ", data),
+                " only by being smaller in the first dimension and along the axis");
+}
+
+void check_slices(const Word* arguments) {
+  const IntArrayRef indices = sizes_of(arguments[1]);
+  const IntArrayRef slice = sizes_of(arguments[0]).slice(indices.back());
+  std::vector<int64_t> wanted = indices.vec();
+  wanted.pop_back();
+  std::ranges::copy(slice, std::back_inserter(wanted));
+  if (sizes_of(arguments[2]) == IntArrayRef(wanted)) return;
+  refuse_unless(false, c10::str("updates has the shape ", sizes_of(arguments[2]), " instead of ",
+                                IntArrayRef(wanted)));
+}
+
+// ATen cannot move every dtype of one byte.
+Tensor movable(In tensor) { return tensor.itemsize() == 1 ? tensor.view(at::kByte) : tensor; }
+
+// An index says where along the axis a batch's updates start. A pair also says in which batch.
+void scatter_runs(In data, In indices, In updates, int64_t axis) {
+  if (updates.numel() == 0) return;
+  const Tensor places = indices.to(at::kLong).reshape({updates.size(0), -1});
+  const Tensor batches = checked_indices(
+      indices.dim() == 2 ? places.select(1, 0) : at::arange(places.size(0)), data.size(0));
+  const int64_t length = updates.size(axis);
+  const Tensor starts = checked_indices(places.select(1, -1), data.size(axis) - length + 1);
+  const Tensor target = movable(data);
+  const Tensor source = movable(updates);
+  for (int64_t i = 0; i < places.size(0); ++i) {
+    target.narrow(0, batches.const_data_ptr<int64_t>()[i], 1)
+        .narrow(axis, starts.const_data_ptr<int64_t>()[i], length)
+        .copy_(source.narrow(0, i, 1));
+  }
+}
+
+void quant_scatter(Out self, In indices, In updates, In scales, In zero_points, int64_t axis,
+                   int64_t /*quant_axis*/, int64_t /*reduction*/, std::string_view rounding) {
+  Tensor values = widened(updates) / widened(scales).flatten();
+  if (zero_points.defined() && zero_points.numel() > 0) values += zero_points.flatten();
+  const Tensor codes = at::empty(updates.sizes(), self.scalar_type());
+  encode(codes, values, rounding);
+  scatter_runs(self, indices, codes, axis);
+}
+
+}  // namespace
+
+CHECKED_KERNEL(InplaceScatterUpdate, check_runs<3>, scatter_runs);
+CHECKED_KERNEL(InplaceQuantScatterV2, check_runs<5>, quant_scatter);
+CHECKED_KERNEL(InplaceQuantScatter, check_runs<5>,
+               [](Out self, In indices, In updates, In scales, In zero_points, int64_t axis,
+                  int64_t quant_axis, int64_t reduction) {
+                 quant_scatter(self, indices, updates, scales, zero_points, axis, quant_axis,
+                               reduction, "rint");
+               });
+
+// Serving engines pad their indices with -1, and count on the card to skip those.
+CHECKED_KERNEL(ScatterNdUpdate, check_slices, [](Out self, In indices, In updates) {
+  const Tensor kept = (indices >= 0).all(-1);
+  const Tensor places = indices.index({kept});
+  c10::List<std::optional<Tensor>> coordinates;
+  for (int64_t dim = 0; dim < places.size(1); ++dim) {
+    coordinates.push_back(checked_indices(places.select(1, dim), self.size(dim)));
+  }
+  movable(self).index_put_(coordinates, movable(updates).index({kept}));
+});
+
+}  // namespace emu

@@ -1,0 +1,228 @@
+#include "abi/aclnn/fused_layers.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "emulator/numerics/cube.h"
+#include "emulator/numerics/dequantization.h"
+#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/opapi/operands.h"
+#include "emulator/ops/matmul/grouped_matmul.h"
+
+namespace emu {
+namespace {
+
+Tensor encoded(In values, ScalarType dtype) {
+  Tensor result = at::empty(values.sizes(), dtype);
+  encode(result, values);
+  return result;
+}
+
+// The gated ones activate the second half.
+Tensor activated(In values, std::string_view name) {
+  if (name == "relu") return values.relu();
+  if (name == "silu") return at::silu(values);
+  if (name == "gelu") return at::gelu(values);
+  if (name == "fastgelu") return fast_gelu_of(values);
+  const std::vector<Tensor> halves = values.chunk(2, -1);
+  return halves[0] * activated(halves[1], name == "reglu"   ? "relu"
+                                          : name == "geglu" ? "gelu"
+                                                            : "silu");
+}
+
+void feed_forward(Operands& o) {
+  const Tensor x = o.tensor("x").flatten(0, -2);
+  const Tensor result = o.tensor("y");
+  const Tensor y = at::empty(x.sizes(), result.scalar_type());
+  const std::vector<int64_t> tokens = o.integers("expertTokens");
+  const int64_t rows = x.size(0);
+  const std::vector<Group> groups =
+      tokens.empty()
+          ? std::vector<Group>{{0, 0, rows}}
+          : groups_in(tokens, o.integer("tokensIndexFlag") ? GroupList::kEnds : GroupList::kSizes,
+                      std::ssize(tokens), rows);
+  TORCH_CHECK(groups.back().start + groups.back().size == rows, "expertTokens does not cover the ",
+              rows, " rows of x");
+  for (const Group& group : groups) {
+    if (group.size == 0 && rows > 0) continue;
+    const auto own = [&](std::string_view name, std::string_view layer = "") {
+      const Tensor all = o.tensor(c10::str(name, layer));
+      return all.defined() && !tokens.empty() ? all[group.index] : all;
+    };
+    const auto linear = [&](In input, std::string_view layer) {
+      return product_of({.x = input,
+                         .weight = own("weight", layer),
+                         .bias = own("bias", layer),
+                         .scale = own("deqScale", layer),
+                         .antiquant_scale = own("antiquantScale", layer),
+                         .antiquant_offset = own("antiquantOffset", layer)});
+    };
+    Tensor hidden = linear(x.narrow(0, group.start, group.size), "1");
+    // Between two int8 products the card works in float16, if that is the result's dtype.
+    const bool quantized = x.scalar_type() == at::kChar;
+    const ScalarType working = quantized && y.scalar_type() == at::kHalf ? at::kHalf : at::kFloat;
+    hidden = activated(hidden.to(working), o.text("activation"));
+    if (quantized) hidden = hidden * own("scale").to(working) + own("offset").to(working);
+    y.narrow(0, group.start, group.size).copy_(linear(encoded(hidden, x.scalar_type()), "2"));
+  }
+  encode(result, y);
+}
+
+// Numbers and their scales, which are undefined if the numbers are not quantized.
+struct Scaled {
+  Tensor numbers, scale;
+};
+
+Tensor projected(Operands& o, const Scaled& input, std::string_view name) {
+  Tensor scale = o.tensor(c10::str("dequantScaleW", name));
+  if (scale.defined()) scale = scale.scalar_type() == at::kFloat ? scale.flatten() : scale.t();
+  return product_of({.x = input.numbers,
+                     .weight = o.tensor(c10::str("weight", name)),
+                     .x_scale = input.scale,
+                     .scale = scale});
+}
+
+Tensor rms_normalized(In values, In gamma, double epsilon) {
+  return values * (values.square().mean(-1, /*keepdim=*/true) + epsilon).rsqrt_() * gamma;
+}
+
+// Takes [tokens, heads, size] with each pair side by side, and puts the pairs' halves apart.
+Tensor rotated(Operands& o, In values) {
+  const auto angles = [&](std::string_view name) {
+    return o.numbers(name).flatten(0, -2).unsqueeze(1);
+  };
+  const Tensor first = values.slice(-1, 0, std::nullopt, 2);
+  const Tensor second = values.slice(-1, 1, std::nullopt, 2);
+  return at::cat({first, second}, -1) * angles("ropeCos") +
+         at::cat({-second, first}, -1) * angles("ropeSin");
+}
+
+Scaled mx_quantized(In values, ScalarType dtype) {
+  constexpr int kBias = 127;
+  const Tensor blocks =
+      widened(values.to(at::kBFloat16)).unflatten(1, {values.size(1) / kMxGroup, kMxGroup});
+  const Tensor exponents =
+      (blocks.abs().amax(-1, /*keepdim=*/true).log2_().floor_() - std::ilogb(largest_of(dtype)))
+          .clamp_(-kBias, kBias);
+  const Tensor codes = (exponents.squeeze(-1) + kBias).nan_to_num_(2 * kBias + 1).to(at::kByte);
+  return {encoded((blocks * (-exponents).exp2_()).flatten(1), dtype),
+          codes.view(at::kFloat8_e8m0fnu)};
+}
+
+// The low-rank query, in the dtype of the weight that it meets next.
+Scaled compressed_query(Operands& o, const Scaled& x) {
+  const Tensor values = rms_normalized(projected(o, x, "Dq"), o.numbers("rmsnormGammaCq"),
+                                       o.real("rmsnormEpsilonCq")) *
+                        o.real("qcQrScale") * or_else(o.numbers("smoothScalesCq"), 1);
+  constexpr std::array kDtypes{at::kBFloat16,      at::kChar,          at::kChar,
+                               at::kFloat8_e4m3fn, at::kFloat8_e4m3fn, kHiFloat8};
+  const int64_t mode = o.integer("weightQuantMode");
+  if (mode == 0) return {values.to(at::kBFloat16), {}};
+  if (mode == 3) return mx_quantized(values, kDtypes.at(mode));
+  const Tensor numbers = at::empty(values.sizes(), kDtypes.at(mode));
+  return {numbers, quantize_rows(numbers, values)};
+}
+
+void store_queries(Operands& o, const Scaled& x) {
+  const Scaled compressed = compressed_query(o, x);
+  o.store("queryNorm", decoded(compressed.numbers));
+  o.store("dequantScaleQNorm", decoded(compressed.scale));
+  const Tensor up = o.tensor("weightUk");
+  const int64_t size = up.size(1);
+  const Tensor flat = projected(o, compressed, "UqQr");
+  const Tensor heads = flat.unflatten(1, {up.size(0), flat.size(1) / up.size(0)});
+  const Tensor query =
+      cube_product(heads.slice(2, 0, size).to(at::kBFloat16).transpose(0, 1), up).transpose(0, 1);
+  Tensor rope = rotated(o, heads.slice(2, size));
+  if (o.integer("queryQuantMode") == 0) {
+    o.store("query", query);
+  } else {
+    const Tensor scale = quantize_rows(o.tensor("query"), widened(query.to(at::kBFloat16)));
+    o.store("dequantScaleQNope", scale);
+    // Attention adds the two parts' scores before it dequantizes them.
+    rope *= o.numbers("quantScaleCkv").flatten()[0] / scale.masked_fill(scale == 0, 1);
+  }
+  o.store("queryRope", rope);
+}
+
+// Where each token goes among all the rows of a cache. Nowhere, if negative.
+std::vector<int64_t> slots_of_tokens(Operands& o, int64_t tokens, int64_t block) {
+  const std::string_view mode = o.text("cacheMode", "PA_BSND");
+  std::vector<int64_t> index = o.integers("cacheIndex");
+  std::vector<int64_t> lengths = o.integers("actualSeqLen");
+  if (!mode.starts_with("PA")) {
+    index.resize(tokens);
+    std::iota(index.begin(), index.end(), 0);
+  }
+  if (!mode.starts_with("PA_BLK")) return index;
+  const Tensor x = o.tensor("tokenX");
+  if (x.dim() == 3) lengths.assign(x.size(0), x.size(1));
+  const GroupList type = x.dim() == 3 ? GroupList::kSizes : GroupList::kEnds;
+  std::vector<int64_t> slots;
+  size_t begun = 0;
+  for (const Group& sequence : groups_in(lengths, type, std::ssize(lengths), tokens)) {
+    for (int64_t i = 0; i < sequence.size; ++i) {
+      if (i % block == 0) ++begun;
+      TORCH_CHECK(begun <= index.size(), "cacheIndex has too few blocks for actualSeqLen");
+      slots.push_back(std::clamp<int64_t>(index[begun - 1], -1, INT32_MAX) * block + i % block);
+    }
+  }
+  return slots;
+}
+
+// In the NZ modes a block holds 32 bytes of each of its rows, then the next 32, and so on.
+void scatter(Operands& o, In cache, In rows) {
+  const Tensor bytes = rows.view(at::kByte);
+  const int64_t block = cache.size(1);
+  const int64_t run = o.text("cacheMode", "PA_BSND").ends_with("NZ") ? 32 : bytes.size(1);
+  const int64_t runs = bytes.size(1) / run;
+  const std::vector<int64_t> slots = slots_of_tokens(o, rows.size(0), block);
+  if (slots.empty()) return;
+  const Tensor places = cache.view(at::kByte).view({cache.size(0), runs, block, run});
+  for (int64_t token = 0; token < std::ssize(slots); ++token) {
+    const int64_t slot = slots[token];
+    if (slot < 0) continue;
+    TORCH_CHECK(slot < cache.size(0) * block, "cacheIndex names row ", slot, " of a cache with ",
+                cache.size(0) * block);
+    places[slot / block].select(1, slot % block).copy_(bytes[token].view({runs, run}));
+  }
+}
+
+// A row of bytes for each token: its quantized tiles, its rotated key, and the tiles' scales.
+Tensor tiled_rows(Operands& o, In latent, In rope, ScalarType dtype) {
+  const int64_t tile = o.integer("tileSize");
+  const Tensor tiles = latent.unflatten(1, {latent.size(1) / tile, tile});
+  const Tensor bound =
+      tiles.abs().amax(-1, /*keepdim=*/true) * or_else(o.numbers("kNopeClipAlpha"), 1);
+  const Tensor scales = bound / largest_of(dtype);
+  const Tensor numbers =
+      encoded(tiles.clamp(-bound, bound) / scales.masked_fill(scales == 0, 1), dtype);
+  const auto bytes = [](In part) { return part.contiguous().view(at::kByte).flatten(1); };
+  return at::cat({bytes(numbers), bytes(rope.to(at::kBFloat16)), bytes(scales)}, 1);
+}
+
+void store_keys(Operands& o, const Scaled& x) {
+  const Tensor gamma = o.numbers("rmsnormGammaCkv");
+  const Tensor both = projected(o, x, "DkvKr");
+  const Tensor latent =
+      rms_normalized(both.slice(1, 0, gamma.size(0)), gamma, o.real("rmsnormEpsilonCkv")) *
+      o.real("kcScale");
+  const Tensor rope = rotated(o, both.slice(1, gamma.size(0)).unsqueeze(1)).squeeze(1);
+  const Tensor kv = o.tensor("kvCache");
+  if (o.integer("kvCacheQuantMode") == 3)
+    return scatter(o, kv, tiled_rows(o, latent, rope, kv.scalar_type()));
+  const Tensor kr = o.tensor("krCache");
+  scatter(o, kv, encoded(latent * or_else(o.numbers("quantScaleCkv"), 1), kv.scalar_type()));
+  scatter(o, kr, encoded(rope * or_else(o.numbers("quantScaleCkr"), 1), kr.scalar_type()));
+}
+
+}  // namespace
+
+NAMED_KERNEL(FFNV2, feed_forward);
+NAMED_KERNEL(MlaPrologV3WeightNz, [](Operands& o) {
+  const Scaled x{o.tensor("tokenX").flatten(0, -2), o.tensor("dequantScaleX")};
+  store_keys(o, x);
+  store_queries(o, x);
+});
+
+}  // namespace emu

@@ -1,0 +1,176 @@
+#include "abi/aclnn/quant_matmul.h"
+
+#include "emulator/numerics/cube.h"
+#include "emulator/numerics/dequantization.h"
+#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/opapi/operands.h"
+
+namespace emu {
+namespace {
+
+constexpr int64_t kBlock = 128;
+
+// An int32 holds eight int4, and a float32 eight float4.
+Tensor factor(Operands& o, std::string_view name) {
+  Tensor held = o.tensor(name);
+  if (held.itemsize() != 4) return held;
+  if (held.stride(-1) != 1 && held.stride(-2) != 1) held = held.clone(at::MemoryFormat::Contiguous);
+  const Tensor pairs = int4_if_packed(held.view(at::kInt));
+  return held.is_floating_point() ? pairs.view(kFloat4E2M1) : pairs;
+}
+
+// Callers pass an offset both packed in the scale and beside it. It counts once.
+Tensor result_offset(In scale, In offset) {
+  return packed_offsets(offset.defined() ? pack_scale(at::ones_like(offset), offset) : scale);
+}
+
+Tensor block_dequantized(In operand, In scale) {
+  const int64_t rows = operand.size(-2);
+  return decoded(operand) *
+         expand_blocks(scale, rows, operand.size(-1), scale.size(-2) == rows ? 1 : kBlock, kBlock);
+}
+
+Tensor scaled_product(In x1, In x2, In x1_scale, In x2_scale, In bias = {}) {
+  // The cube unit adds the bias to its sums if that has their dtype, and before it applies a
+  // packed scale.
+  const bool bias_first =
+      bias.defined() && (bias.scalar_type() == at::kInt || is_packed_scale(x2_scale));
+  Tensor y;
+  if (x2_scale.scalar_type() == at::kFloat8_e8m0fnu) {
+    y = mx_dequantized(x1, x1_scale, -1).matmul(mx_dequantized(x2, x2_scale, -2));
+  } else if (x2_scale.dim() > 1) {
+    y = block_dequantized(x1, x1_scale).matmul(block_dequantized(x2, x2_scale));
+  } else {
+    y = cube_product(x1, x2);
+    if (bias_first) y.add_(bias);
+    y = y.to(at::kFloat).mul_(scale_numbers(x2_scale));
+    if (x1_scale.defined()) y.mul_(scale_numbers(x1_scale).unsqueeze(-1));
+  }
+  return bias.defined() && !bias_first ? y.add_(bias) : y;
+}
+
+// For a weight of 4 bits whose scales serve groups along K.
+Tensor group_scaled_product(Operands& o, In x1, In x2) {
+  const Tensor zero = o.numbers("x2Offset");
+  const Tensor weight = antiquantized(x2, o.tensor("x2Scale"), zero.defined() ? -zero : zero,
+                                      GroupSizes(o.integer("groupSize")).k);
+  // The card splits an int8 into two int4, which takes 8 off it. yOffset is to make up for that.
+  const Tensor y_offset = o.tensor("yOffset");
+  const Tensor y = y_offset.defined() ? (decoded(x1) - 8).matmul(weight).add_(y_offset)
+                                      : decoded(x1).matmul(weight);
+  return y.mul_(or_else(o.tensor("x1Scale"), 1).reshape({-1, 1}))
+      .mul_(or_else(scale_numbers(o.tensor("yScale")), 1));
+}
+
+void quant_matmul(Operands& o) {
+  const Tensor x1 = factor(o, "x1");
+  const Tensor x2 = factor(o, "x2");
+  const Tensor scale = o.tensor("x2Scale");
+  const Tensor offset = o.tensor("x2Offset");
+  const Tensor out = o.tensor("out");
+  if (o.tensor("yOffset").defined() || o.tensor("yScale").defined() ||
+      (offset.defined() && offset.scalar_type() == at::kHalf)) {
+    return encode(out, group_scaled_product(o, x1, x2));
+  }
+  const Tensor bias = o.tensor("bias");
+  if (out.scalar_type() == at::kInt) {  // the sums themselves, with no scale
+    const Tensor sums = cube_product(x1, x2);
+    return store(out, bias.defined() ? sums.add_(bias) : sums);
+  }
+  const Tensor y = scaled_product(x1, x2, o.tensor("x1Scale"), scale, bias);
+  encode(out, out.scalar_type() == at::kChar ? y.add_(result_offset(scale, offset)) : y);
+}
+
+void quant_matmul_gelu(Operands& o) {
+  const Tensor y = scaled_product(factor(o, "x1"), factor(o, "x2"), o.tensor("x1Scale"),
+                                  o.tensor("x2Scale"), o.tensor("bias"));
+  o.store("out", at::gelu(y, o.text("fusedOpType") == "gelu_tanh" ? "tanh" : "none"));
+}
+
+void quant_matmul_reduce_sum(Operands& o) {
+  o.ignore({"dims"});  // the limits allow only the first
+  const Tensor products =
+      scaled_product(o.tensor("x1"), o.tensor("x2"), o.tensor("x1Scale"), o.tensor("x2Scale"));
+  o.store("out", products.sum(0));
+}
+
+void add_quant_matmul(Operands& o) {
+  o.tensor("y").add_(
+      scaled_product(o.tensor("x1"), o.tensor("x2"), o.tensor("x1Scale"), o.tensor("x2Scale")));
+}
+
+// The card dequantizes the weight in the dtype of x, so each step rounds to that.
+Tensor weight_as(ScalarType dtype, Operands& o) {
+  Tensor weight = decoded(factor(o, "weight"));
+  const auto spread = [&](In values) {
+    return expand_blocks(values, weight.size(-2), weight.size(-1), o.integer("antiquantGroupSize"),
+                         1);
+  };
+  const Tensor offset = o.tensor("antiquantOffset");
+  if (offset.defined()) weight = widened(weight.add_(spread(offset)).to(dtype));
+  const Tensor scale = o.tensor("antiquantScale");
+  weight.mul_(spread(scale.scalar_type() == at::kByte ? scale.view(at::kFloat8_e8m0fnu) : scale));
+  return is_packed_scale(scale) ? weight : widened(weight.to(dtype));
+}
+
+void weight_quant_matmul(Operands& o) {
+  const Tensor x = o.tensor("x");
+  Tensor y = widened(x).matmul(weight_as(x.scalar_type(), o)).add_(or_else(o.numbers("bias"), 0));
+  if (const Tensor scale = o.tensor("quantScale"); scale.defined()) {
+    y.mul_(scale_numbers(scale)).add_(result_offset(scale, o.tensor("quantOffset")));
+  }
+  o.store("y", y);
+}
+
+void transpose_matmul(Operands& o) {
+  const auto operand = [&](std::string_view name, std::string_view order) {
+    return cube_operand(o.tensor(name), static_cast<int8_t>(o.integer("cubeMathType")))
+        .permute(o.integers(order));
+  };
+  Tensor rows =
+      operand("x1", "permX1").bmm(operand("x2", "permX2")).permute(o.integers("permY")).flatten(1);
+  if (const Tensor scale = o.tensor("scale"); scale.defined()) {
+    rows = rows * scale_numbers(scale) + packed_offsets(scale);
+  }
+  o.store("out", rows.unflatten(1, {o.integer("batchSplitFactor"), -1}).transpose(0, 1));
+}
+
+void transpose_quant_matmul(Operands& o) {
+  const auto in_order = [&](std::string_view name, std::string_view order) {
+    Tensor tensor = o.tensor(name);
+    std::vector<int64_t> dims = o.integers(order);
+    if (!tensor.defined() || tensor.dim() == 1) return tensor;
+    if (tensor.dim() == 4) dims.push_back(3);  // the pairs of MX scales
+    return tensor.permute(dims);
+  };
+  const Tensor y = scaled_product(in_order("x1", "permX1"), in_order("x2", "permX2"),
+                                  in_order("x1Scale", "permX1"), in_order("x2Scale", "permX2"));
+  o.store("out", y.permute(o.integers("permY")));
+}
+
+void pack_scales(Operands& o) {
+  const Tensor out = o.tensor("out").view(at::kLong);
+  const Tensor words =
+      pack_scale(o.tensor("scale"), o.tensor("offset"), o.integer("roundMode", 0) == 1);
+  out.copy_(words.reshape(out.sizes()));
+}
+
+}  // namespace
+
+NAMED_KERNEL(TransQuantParamV2, pack_scales);
+NAMED_KERNEL(TransQuantParamV3, pack_scales);
+NAMED_KERNEL(QuantMatmulV5, quant_matmul);
+NAMED_KERNEL(QuantMatmulWeightNz, quant_matmul);
+NAMED_KERNEL(FusedQuantMatmul, quant_matmul_gelu);
+NAMED_KERNEL(FusedQuantMatmulWeightNz, quant_matmul_gelu);
+NAMED_KERNEL(QuantMatmulReduceSumWeightNz, quant_matmul_reduce_sum);
+NAMED_KERNEL(QuantBatchMatmulInplaceAdd, add_quant_matmul);
+NAMED_KERNEL(WeightQuantBatchMatmulV2, weight_quant_matmul);
+NAMED_KERNEL(WeightQuantBatchMatmulV3, weight_quant_matmul);  // innerPrecise only permits errors
+NAMED_KERNEL(WeightQuantBatchMatmulNz, weight_quant_matmul);
+NAMED_KERNEL(TransposeBatchMatMul, transpose_matmul);
+NAMED_KERNEL(TransposeBatchMatMulWeightNz, transpose_matmul);
+NAMED_KERNEL(TransposeQuantBatchMatMul, transpose_quant_matmul);
+NAMED_KERNEL(TransposeQuantBatchMatMulWeightNz, transpose_quant_matmul);
+
+}  // namespace emu

@@ -1,0 +1,173 @@
+#include "abi/aclnn/norms.h"
+
+#include <cmath>
+
+#include "abi/aclnn/normalization.h"
+#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/numerics/rows.h"
+#include "emulator/numerics/vectorized.h"
+#include "emulator/opapi/operands.h"
+
+namespace emu {
+namespace {
+
+VECTORIZED void add_rows(const float* left, const float* right, float* sum, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) sum[i] = left[i] + right[i];
+}
+
+// Returns the inverse root mean square.
+VECTORIZED float normalize_row(const float* x, const float* gamma, float* y, int64_t count,
+                               float epsilon) {
+  constexpr int64_t kRun = 1024;  // few enough squares to add up in float32
+  double total = 0;
+  for (int64_t start = 0; start < count; start += kRun) {
+    const int64_t end = std::min(start + kRun, count);
+    float squares = 0;
+#pragma omp simd reduction(+ : squares)
+    for (int64_t i = start; i < end; ++i) squares += x[i] * x[i];
+    total += squares;
+  }
+  const float rstd = 1 / std::sqrt(static_cast<float>(total / count) + epsilon);
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) y[i] = x[i] * rstd * gamma[i];
+  return rstd;
+}
+
+// Of x, or of x + addend, which then goes to `sum`. Returns each row's inverse root mean square.
+Tensor rms_norm(In x, In addend, In gamma, double epsilon, In y, In sum) {
+  const int64_t outer = x.dim() - gamma.dim();
+  TORCH_CHECK(outer >= 0 && x.sizes().slice(outer) == gamma.sizes() && y.sizes() == x.sizes(),
+              "gamma must have the last sizes of x, and the result all of them");
+  const int64_t width = gamma.numel();
+  if (width == 0) return at::full(x.sizes().slice(0, outer), NAN, at::kFloat);
+  TORCH_CHECK(gamma.dim() == 1 || (y.is_contiguous() && (!sum.defined() || sum.is_contiguous())),
+              "results that are not contiguous need a gamma of one dimension");
+  const auto rows = [&](In tensor) { return tensor.flatten(outer); };
+  const bool adds = addend.defined();
+  const RowReader left(rows(x));
+  const RowReader right(rows(adds ? addend : x));
+  const RowWriter normalized(rows(y));
+  const RowWriter added(rows(adds ? sum : y));
+  const Tensor weights = widened(gamma).contiguous();
+  Tensor rstd = at::empty({x.numel() / width}, at::kFloat);
+  for_each_row<3>(rstd.numel(), width, [&](int64_t row, const auto& buffers) {
+    const float* values = left.read(row, buffers[0]);
+    if (adds) {
+      float* total = added.place(row, buffers[2]);
+      add_rows(values, right.read(row, buffers[1]), total, width);
+      added.write(row, total);
+      values = total;
+    }
+    float* result = normalized.place(row, buffers[1]);
+    rstd.data_ptr<float>()[row] = normalize_row(values, weights.const_data_ptr<float>(), result,
+                                                width, static_cast<float>(epsilon));
+    normalized.write(row, result);
+  });
+  normalized.finish();
+  if (adds) added.finish();
+  return rstd;
+}
+
+// What the quantizing operators quantize.
+Tensor normalized_with_beta(Operands& o) {
+  const Tensor x = o.tensor("x1|x");
+  const Tensor gamma = o.tensor("gamma");
+  const Tensor y = at::empty(x.sizes(), at::kFloat);
+  rms_norm(x, o.tensor("x2"), gamma.dim() == 2 ? gamma.squeeze(0) : gamma, o.real("epsilon"), y,
+           o.has("x2") ? o.tensor("xOut") : Tensor());
+  o.store("rmsNorm", y);
+  return y.add_(or_else(o.numbers("beta"), 0).squeeze(0));  // [1, H] suits an x of [H] too
+}
+
+void add_rms_norm_quant(Operands& o) {
+  const Tensor y = normalized_with_beta(o);
+  for (const char* number : {"1", "2"}) {
+    const Tensor scales = o.numbers(c10::str("scales", number));
+    const Tensor zero = or_else(o.numbers(c10::str("zeroPoints", number)), 0);
+    o.store(c10::str("y", number), !scales.defined()      ? at::zeros_like(y)
+                                   : o.integer("divMode") ? y / scales + zero
+                                                          : y * scales + zero);
+  }
+}
+
+void add_rms_norm_dynamic_quant(Operands& o) {
+  const Tensor y = normalized_with_beta(o);
+  // outputMask only says which results have more than one element.
+  for (const char* number : {"1", "2"}) {
+    const Tensor result = o.tensor(c10::str("y", number));
+    Tensor scales = at::zeros({}, at::kFloat);
+    if (result.defined() && result.dim() > 0) {
+      const Tensor smoothed = y * or_else(o.numbers(c10::str("smoothScale", number)), 1);
+      scales = quantize_rows(int4_if_packed(result), smoothed);
+    } else if (result.defined()) {
+      result.zero_();
+    }
+    o.store(c10::str("scale", number), scales);
+  }
+}
+
+// [N, groups, channels of a group, the rest]
+Tensor in_groups(In tensor, int64_t groups) {
+  return tensor.reshape({tensor.size(0), groups, tensor.size(1) / groups, -1});
+}
+
+Tensor by_channel(In values, int64_t groups, double if_absent) {
+  return values.defined() ? values.reshape({groups, -1, 1}) : or_else(values, if_absent);
+}
+
+void group_norm(Operands& o) {
+  const int64_t groups = o.integer("group|numGroups");
+  const Tensor x = in_groups(o.numbers("self|x"), groups);
+  const auto [variance, mean] = at::var_mean(x, {2, 3}, /*correction=*/0, /*keepdim=*/true);
+  const Tensor rstd = (variance + o.real("eps")).rsqrt_();
+  const Tensor y = (x - mean) * rstd * by_channel(o.numbers("gamma"), groups, 1) +
+                   by_channel(o.numbers("beta"), groups, 0);
+  o.store("out|y", o.integer("activateSwish", 1) ? y * (y * o.real("swishScale", 1)).sigmoid() : y);
+  o.store("mean", mean);
+  o.store("rstd", rstd);
+}
+
+void group_norm_gradient(Operands& o) {
+  const int64_t groups = o.integer("numGroups");
+  const auto by_group = [&](In values) { return values.reshape({-1, groups, 1, 1}); };
+  const Tensor rstd = by_group(o.numbers("rstd"));
+  const Tensor gamma = by_channel(o.numbers("gamma"), groups, 1);
+  const Tensor unit = (in_groups(o.numbers("x"), groups) - by_group(o.numbers("mean"))) * rstd;
+  const Tensor y = unit * gamma + by_channel(o.numbers("beta"), groups, 0);
+  const Tensor grad =
+      at::silu_backward(in_groups(o.numbers("dy"), groups), y * o.real("swishScale"));
+  const Tensor weighted = grad * gamma;
+  o.store("dx",
+          (weighted - weighted.mean({2, 3}, true) - unit * (weighted * unit).mean({2, 3}, true)) *
+              rstd);
+  o.store("dgamma", (grad * unit).sum(at::IntArrayRef{0, 3}));
+  o.store("dbeta", grad.sum(at::IntArrayRef{0, 3}));
+}
+
+}  // namespace
+
+KERNEL(RmsNorm, [](In x, In gamma, double epsilon, Out y, Out rstd) {
+  const Tensor found = rms_norm(x, {}, gamma, epsilon, y, {});
+  if (rstd.defined() && rstd.numel() > 0) encode(rstd, found);
+});
+KERNEL(GemmaRmsNorm, [](In x, In gamma, double epsilon, Out y, Out rstd) {
+  compute_RmsNorm(x, widened(gamma) + 1, epsilon, y, rstd);
+});
+NAMED_KERNEL(AddRmsNorm, [](Operands& o) {
+  o.store("rstd", rms_norm(o.tensor("x1"), o.tensor("x2"), o.tensor("gamma"), o.real("epsilon"),
+                           o.tensor("y"), o.tensor("x")));
+});
+NAMED_KERNEL(AddRmsNormQuant, add_rms_norm_quant);
+NAMED_KERNEL(AddRmsNormQuantV2, add_rms_norm_quant);
+NAMED_KERNEL(AddRmsNormDynamicQuantV2, add_rms_norm_dynamic_quant);
+// CANN's page multiplies by the scale, but its kernel and its tests divide.
+NAMED_KERNEL(RmsNormQuant, [](Operands& o) {
+  encode(int4_if_packed(o.tensor("y")),
+         normalized_with_beta(o) / o.numbers("scale") + o.numbers("offset"));
+});
+NAMED_KERNEL(GroupNormSilu, group_norm);
+NAMED_KERNEL(GroupNormSwish, group_norm);
+NAMED_KERNEL(GroupNormSwishGrad, group_norm_gradient);
+
+}  // namespace emu

@@ -1,0 +1,140 @@
+#include "abi/aclnn/normalization.h"
+
+#include "emulator/ops/norm/batch_norm_planes.h"
+
+namespace emu {
+namespace {
+
+std::optional<Tensor> parameter(In tensor) {
+  if (!tensor.defined() || tensor.numel() == 0) return std::nullopt;
+  return widened(tensor).contiguous();
+}
+
+Tensor dense(In tensor) { return widened(tensor).contiguous(); }
+
+void store_gradients(Bools wanted, const std::tuple<Tensor, Tensor, Tensor>& gradients, Out input,
+                     Out weight, Out bias) {
+  if (wanted[0]) store(input, std::get<0>(gradients));
+  if (wanted[1]) store(weight, std::get<1>(gradients));
+  if (wanted[2]) store(bias, std::get<2>(gradients));
+}
+
+// ATen computes a parameter's gradient only if there is such a parameter.
+Tensor parameter_or_ones(In tensor, IntArrayRef sizes) {
+  return tensor.defined() && tensor.numel() > 0 ? dense(tensor) : at::ones(sizes, at::kFloat);
+}
+
+Tensor for_each_channel(const std::optional<Tensor>& given, In input, double other = 0) {
+  return given ? given->view({input.size(1)}) : at::full({input.size(1)}, other, at::kFloat);
+}
+
+// Before the 950, batch norm's saveInvstd holds the variance, despite its name.
+bool saves_variance() { return operator_settings().chip.family != Family::k950; }
+
+}  // namespace
+
+KERNEL(BatchNorm, [](In input, In weight, In bias, Out running_mean, Out running_var, bool training,
+                     double momentum, double eps, Out out, Out saved_mean, Out saved_spread) {
+  const auto mean = parameter(running_mean);
+  const auto var = parameter(running_var);
+  TORCH_CHECK(training || (mean && var), "runningMean and runningVar are needed outside training");
+  if (training && eps > 0 && lie_in_planes(input, {out})) {
+    const auto [average, variance] =
+        normalize_planes(input, for_each_channel(parameter(weight), input, 1),
+                         for_each_channel(parameter(bias), input), eps, out);
+    const double count = static_cast<double>(input.numel()) / static_cast<double>(input.size(1));
+    if (mean) store(running_mean, *mean * (1 - momentum) + average * momentum);
+    if (var)
+      store(running_var, *var * (1 - momentum) + variance * (momentum * count / (count - 1)));
+    store(saved_mean, average);
+    return store(saved_spread, saves_variance() ? variance : (variance + eps).rsqrt());
+  }
+  const auto [result, batch_mean, invstd] = at::native_batch_norm(
+      widened(input), parameter(weight), parameter(bias), mean, var, training, momentum, eps);
+  store(out, result);
+  if (!training) return;
+  if (mean) store(running_mean, *mean);
+  if (var) store(running_var, *var);
+  store(saved_mean, batch_mean);
+  store(saved_spread, saves_variance() ? (invstd.pow(-2) - eps).clamp_min(0) : invstd);
+});
+
+KERNEL(BatchNormBackward, [](In grad, In input, In weight, In running_mean, In running_var,
+                             In saved_mean, In saved_spread, bool training, double eps,
+                             Bools wanted, Out grad_input, Out grad_weight, Out grad_bias) {
+  auto invstd = parameter(saved_spread);
+  if (invstd && saves_variance()) invstd = (*invstd + eps).rsqrt();
+  TORCH_CHECK(training ? invstd && parameter(saved_mean)
+                       : parameter(running_mean) && parameter(running_var),
+              "the statistics are missing");
+  if (training && gradient_mask(wanted)[0] && lie_in_planes(input, {grad, grad_input})) {
+    const auto [for_weight, for_bias] =
+        differentiate_planes(grad, input, for_each_channel(parameter(weight), input, 1),
+                             for_each_channel(parameter(saved_mean), input),
+                             for_each_channel(invstd, input), grad_input);
+    if (wanted[1]) store(grad_weight, for_weight);
+    if (wanted[2]) store(grad_bias, for_bias);
+    return;
+  }
+  store_gradients(wanted,
+                  at::native_batch_norm_backward(
+                      widened(grad), widened(input), parameter_or_ones(weight, input.size(1)),
+                      parameter(running_mean), parameter(running_var), parameter(saved_mean),
+                      invstd, training, eps, gradient_mask(wanted)),
+                  grad_input, grad_weight, grad_bias);
+});
+
+KERNEL(LayerNorm, [](In input, IntArrayRef shape, In weight, In bias, double eps, Out out,
+                     Out mean_out, Out rstd_out) {
+  const auto [result, mean, rstd] =
+      at::native_layer_norm(widened(input), shape, parameter(weight), parameter(bias), eps);
+  store(out, result);
+  store(mean_out, mean);
+  store(rstd_out, rstd);
+});
+
+KERNEL(LayerNormBackward,
+       [](In grad, In input, IntArrayRef shape, In mean, In rstd, In weight, In bias, Bools wanted,
+          Out grad_input, Out grad_weight, Out grad_bias) {
+         store_gradients(
+             wanted,
+             at::native_layer_norm_backward(dense(grad), dense(input), shape, dense(mean),
+                                            dense(rstd), parameter_or_ones(weight, shape),
+                                            parameter_or_ones(bias, shape), gradient_mask(wanted)),
+             grad_input, grad_weight, grad_bias);
+       });
+
+KERNEL(GroupNorm, [](In input, In weight, In bias, int64_t batch, int64_t channels, int64_t area,
+                     int64_t groups, double eps, Out out, Out mean_out, Out rstd_out) {
+  const auto [result, mean, rstd] = at::native_group_norm(
+      dense(input), parameter(weight), parameter(bias), batch, channels, area, groups, eps);
+  store(out, result);
+  store(mean_out, mean);
+  store(rstd_out, rstd);
+});
+
+KERNEL(GroupNormBackward, [](In grad, In input, In mean, In rstd, In weight, int64_t batch,
+                             int64_t channels, int64_t area, int64_t groups, Bools wanted,
+                             Out grad_input, Out grad_weight, Out grad_bias) {
+  store_gradients(
+      wanted,
+      at::native_group_norm_backward(dense(grad), dense(input), dense(mean), dense(rstd),
+                                     parameter_or_ones(weight, channels), batch, channels, area,
+                                     groups, gradient_mask(wanted)),
+      grad_input, grad_weight, grad_bias);
+});
+
+KERNEL(RmsNormGrad, [](In grad, In input, In rstd, In gamma, Out grad_input, Out grad_gamma) {
+  const int64_t width = gamma.numel();
+  const Tensor scale = rstd.reshape({-1, 1});
+  const Tensor normed = widened(input).reshape({-1, width}) * scale;
+  const Tensor dy = widened(grad).reshape({-1, width});
+  const Tensor weighted = dy * widened(gamma).reshape({width});
+  const Tensor along_input = (weighted * normed).mean(1, /*keepdim=*/true);
+  store(grad_input, (weighted - normed * along_input).mul_(scale).view(input.sizes()));
+  store(grad_gamma, (dy * normed).sum(0).view(gamma.sizes()));
+});
+
+KERNEL(FastLayerNorm, compute_LayerNorm);
+
+}  // namespace emu

@@ -1,0 +1,110 @@
+#include "abi/aclnn/sampling.h"
+
+#include <cmath>
+
+#include "emulator/opapi/operands.h"
+
+namespace emu {
+namespace {
+
+void apply_top_k_top_p(In logits, In p, In k, Out out) {
+  const int64_t words = logits.size(1);
+  const auto [sorted, order] = widened(logits).sort(/*stable=*/std::optional(true), 1);
+  if (k.defined()) {
+    TORCH_CHECK(k.min().item<int64_t>() >= 1 && k.max().item<int64_t>() <= words,
+                "k must be from 1 to the ", words, " logits of a row");
+    sorted.masked_fill_(sorted < sorted.gather(1, words - k.to(at::kLong).unsqueeze(1)), -INFINITY);
+  }
+  if (p.defined()) {
+    const Tensor dropped = sorted.softmax(1).cumsum(1) <= 1 - widened(p).unsqueeze(1);
+    dropped.select(1, -1).fill_(false);
+    sorted.masked_fill_(dropped, -INFINITY);
+  }
+  store(out, at::empty_like(sorted).scatter_(1, order, sorted));
+}
+
+void sample(Operands& o) {
+  const Tensor logits = o.numbers("logits");
+  const int64_t words = logits.size(1);
+  const bool raw = o.integer("inputIsLogits") != 0;
+  const double nothing = raw ? -INFINITY : 0;
+  const Tensor k = o.tensor("topK").reshape({-1, 1});
+  const Tensor p = o.numbers("topP").reshape({-1, 1});
+  const Tensor given_min_p = o.numbers("minPs");
+  const Tensor min_p = given_min_p.defined() ? given_min_p.reshape({-1, 1}) : at::zeros_like(p);
+  // topKGuess only shortens the card's search.
+  const int64_t most_k = std::min((std::min<int64_t>(o.integer("ksMax"), 1024) + 7) / 8 * 8, words);
+  const Tensor skips_k = (k < 1) | (k > most_k);
+
+  const auto [sorted, word] = logits.sort(/*stable=*/true, 1, /*descending=*/true);
+  const Tensor rank = at::arange(words);
+  Tensor kept = skips_k | (rank < k);
+  Tensor chances = raw ? sorted.masked_fill(~kept, -INFINITY).softmax(1) : sorted;
+  kept &= (p >= 1) | ((p > 0) & (chances.cumsum(1) - chances < p));
+  kept &= (min_p <= 0) | ((min_p < 1) & (chances >= chances.narrow(1, 0, 1) * min_p));
+  kept.select(1, 0).fill_(true);
+  if (raw) chances.narrow(1, 0, 1).masked_fill_(p <= 0, 1);
+  o.store("logitsTopKPSelect",
+          o.integer("isNeedLogits") != 0
+              ? at::empty_like(logits).scatter_(1, word, sorted.masked_fill(~kept, nothing))
+              : at::zeros_like(logits));
+
+  // The survivors move to the front, where they meet q. A row that needed no sort keeps its order.
+  const Tensor place = at::where(skips_k & (p >= 1) & (min_p < 1), word, rank);
+  const Tensor order = place.masked_fill(~kept, words).argsort(/*stable=*/true, 1);
+  const Tensor dropped = ~kept.gather(1, order);
+  const Tensor survivors = word.gather(1, order).masked_fill_(dropped, 0);
+  chances = chances.gather(1, order).masked_fill_(dropped, 0);
+  const Tensor q = o.numbers("q");
+  const Tensor merits = q.defined() ? chances / (q.abs() + o.real("eps")) : chances;
+  const Tensor winner = merits.masked_fill(dropped, -INFINITY).argmax(1, /*keepdim=*/true);
+  o.store("logitsSelectIdx", survivors.gather(1, winner));
+  const bool lists = o.integer("isNeedSampleResult") != 0;
+  o.store("logitsIdx", lists ? survivors : at::zeros_like(survivors));
+  o.store("logitsSortMasked", lists ? chances : at::zeros_like(chances));
+}
+
+// The sequences after the queries are padding.
+void advance_step(Operands& o) {
+  const int64_t queries = o.integer("numQueries");
+  const int64_t block_size = o.integer("blockSize");
+  const Tensor tables = o.tensor("blockTables");
+  const Tensor lengths = o.tensor("seqLens").narrow(0, 0, queries);
+  // As CANN documents it, and unlike vLLM: the first row serves all, moved on by a row for each.
+  const Tensor blocks =
+      tables.take(checked_indices(lengths.floor_divide(block_size), tables.size(1))) +
+      at::arange(queries) * tables.size(1);
+  const auto update = [&](std::string_view name, In values, int64_t padding) {
+    o.store(name, at::constant_pad_nd(values, {0, o.integer("numSeqs") - queries}, padding));
+  };
+  update("inputTokens", o.tensor("sampledTokenIds").flatten(), 0);
+  update("slotMapping", blocks * block_size + lengths % block_size, -1);
+  update("inputPositions", lengths, 0);
+  lengths.add_(1);
+}
+
+void advance_speculative_step(Operands& o) {
+  const int64_t block_size = o.integer("blockSize");
+  const Tensor tables = o.tensor("blockTables");
+  const Tensor sampled = o.tensor("sampledTokenIds");
+  const Tensor positions =
+      o.tensor("inputPositions").view(sampled.sizes()) + o.tensor("acceptedNum").unsqueeze(1) + 1;
+  const Tensor blocks =
+      tables.gather(1, checked_indices(positions.floor_divide(block_size), tables.size(1)));
+  // -1 follows the last token that was accepted.
+  const Tensor ends = at::constant_pad_nd(sampled, {0, 1}, -1).argmin(1, /*keepdim=*/true);
+  const Tensor last = sampled.gather(1, (ends - 1) % sampled.size(1));
+  o.store("inputTokens", at::cat({last, o.tensor("specToken")}, 1));
+  o.store("inputPositions", positions);
+  o.store("seqLens", positions + 1);
+  o.store("slotMapping", blocks * block_size + positions % block_size);
+}
+
+}  // namespace
+
+KERNEL(ApplyTopKTopP, apply_top_k_top_p);
+NAMED_KERNEL(TopKTopPSampleV2, sample);
+NAMED_KERNEL(AdvanceStep, advance_step);
+NAMED_KERNEL(AdvanceStepV2, advance_speculative_step);
+
+}  // namespace emu

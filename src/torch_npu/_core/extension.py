@@ -1,0 +1,32 @@
+"""Loading the C++ extension, which may crash under any torch but the one it was built for."""
+
+import importlib
+
+import torch
+
+
+def _minor(version: str) -> str:
+    return ".".join(version.split(".")[:2])
+
+
+def load() -> None:
+    try:
+        from torch_npu._built_for import TORCH
+    except ModuleNotFoundError:
+        raise ImportError(
+            f"The torch_npu in {__file__.rsplit('/', 2)[0]} has not been built. "
+            "Run `pip install .` in its source tree, and keep src/ out of PYTHONPATH."
+        ) from None
+    if _minor(TORCH) != _minor(torch.__version__):
+        raise ImportError(
+            f"This torch_npu was built for torch {_minor(TORCH)}, but torch {torch.__version__} "
+            f"is installed. Run `pip install 'torch=={_minor(TORCH)}.*'`, or build torch_npu for "
+            "this torch with `pip install --no-build-isolation .` in its source tree."
+        )
+    try:
+        importlib.import_module("torch_npu._C")
+    except ImportError as error:
+        raise ImportError(
+            f"torch_npu's C++ extension, built for torch {TORCH}, cannot be loaded beside torch "
+            f"{torch.__version__}: {error}. Run `torch-npu doctor`."
+        ) from error

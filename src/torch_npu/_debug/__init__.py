@@ -1,0 +1,1 @@
+"""Debugging aids that run inside the user's process."""

@@ -1,0 +1,48 @@
+"""What `torch-npu check` runs inside each process of the script."""
+
+import atexit
+import multiprocessing.util
+import os
+
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from torch_npu import _C
+from torch_npu._debug.check import cuda_calls, errors
+from torch_npu._debug.check.findings import Findings
+from torch_npu._debug.check.journal import Journal
+from torch_npu._debug.check.observer import Observer
+
+
+def start(folder: str) -> None:
+    journal = Journal(folder)
+    findings = Findings(journal)
+    observer = Observer(findings, journal)
+
+    def watch_faults() -> None:
+        errors.watch_crashes(journal)
+        if not _C.is_in_bad_fork():
+            _C.log_faults(os.fsencode(journal.prefix), os.fsencode(journal.marker))
+
+    def after_fork() -> None:
+        journal.restart()
+        findings.clear()
+        observer.clear()
+        watch_faults()
+
+    def finish() -> None:
+        _C.finish_all_work()
+        observer.save()
+
+    def finish_with_worker(_: object) -> None:  # a forked worker ends without exit handlers
+        multiprocessing.util.Finalize(None, finish, exitpriority=0)
+
+    atexit.register(finish)
+    os.register_at_fork(after_in_child=after_fork)
+    multiprocessing.util.register_after_fork(observer, finish_with_worker)
+    finish_with_worker(None)  # this may be one already
+    watch_faults()
+    errors.watch_exceptions(findings, journal)
+    cuda_calls.watch(findings)
+    register_optimizer_step_post_hook(lambda *_: observer.waits.step())
+    _C.set_sanitizer_listener(observer.races.listen)
+    _C.observe(observer)
