@@ -1,8 +1,11 @@
+// The aclnn entries for attention.
 #pragma once
 
 #include "abi/aclnn_entry.h"
 
 namespace aclnn {
+
+// Attention for training
 
 ACLNN(FlashAttentionScore, const aclTensor* query, const aclTensor* key, const aclTensor* value,
       OPT const aclTensor* realShiftOptional, OPT const aclTensor* dropMaskOptional,
@@ -137,5 +140,179 @@ ACLNN(BlockSparseAttentionGrad, DENSE const aclTensor* dout, DENSE const aclTens
       OPT const aclIntArray* actualSeqLengthsKvOptional, char* qInputLayout, char* kvInputLayout,
       int64_t numKeyValueHeads, int64_t maskType, double scaleValue, int64_t preTokens,
       int64_t nextTokens, OUT aclTensor* dq, OUT aclTensor* dk, OUT aclTensor* dv);
+
+// Attention for inference
+
+ACLNN(FusedInferAttentionScoreV3, const aclTensor* query, const aclTensorList* key,
+      const aclTensorList* value, OPT const aclTensor* pseShiftOptional,
+      OPT const aclTensor* attenMaskOptional, OPT const aclIntArray* actualSeqLengthsOptional,
+      OPT const aclIntArray* actualSeqLengthsKvOptional, OPT const aclTensor* deqScale1Optional,
+      OPT const aclTensor* quantScale1Optional, OPT const aclTensor* deqScale2Optional,
+      OPT const aclTensor* quantScale2Optional, OPT const aclTensor* quantOffset2Optional,
+      OPT const aclTensor* antiquantScaleOptional, OPT const aclTensor* antiquantOffsetOptional,
+      OPT const aclTensor* blockTableOptional, OPT const aclTensor* queryPaddingSizeOptional,
+      OPT const aclTensor* kvPaddingSizeOptional, OPT const aclTensor* keyAntiquantScaleOptional,
+      OPT const aclTensor* keyAntiquantOffsetOptional,
+      OPT const aclTensor* valueAntiquantScaleOptional,
+      OPT const aclTensor* valueAntiquantOffsetOptional,
+      OPT const aclTensor* keySharedPrefixOptional, OPT const aclTensor* valueSharedPrefixOptional,
+      OPT const aclIntArray* actualSharedPrefixLenOptional, OPT const aclTensor* queryRopeOptional,
+      OPT const aclTensor* keyRopeOptional, OPT const aclTensor* keyRopeAntiquantScaleOptional,
+      int64_t numHeads, double scaleValue, int64_t preTokens, int64_t nextTokens, char* inputLayout,
+      int64_t numKeyValueHeads, int64_t sparseMode, int64_t innerPrecise, int64_t blockSize,
+      int64_t antiquantMode, bool softmaxLseFlag, int64_t keyAntiquantMode,
+      int64_t valueAntiquantMode, OUT const aclTensor* attentionOut,
+      OPT OUT const aclTensor* softmaxLse);
+ACLNN(FusedInferAttentionScoreV4, const aclTensor* query, const aclTensorList* key,
+      const aclTensorList* value, OPT const aclTensor* pseShiftOptional,
+      OPT const aclTensor* attenMaskOptional, OPT const aclIntArray* actualSeqLengthsOptional,
+      OPT const aclIntArray* actualSeqLengthsKvOptional, OPT const aclTensor* deqScale1Optional,
+      OPT const aclTensor* quantScale1Optional, OPT const aclTensor* deqScale2Optional,
+      OPT const aclTensor* quantScale2Optional, OPT const aclTensor* quantOffset2Optional,
+      OPT const aclTensor* antiquantScaleOptional, OPT const aclTensor* antiquantOffsetOptional,
+      OPT const aclTensor* blockTableOptional, OPT const aclTensor* queryPaddingSizeOptional,
+      OPT const aclTensor* kvPaddingSizeOptional, OPT const aclTensor* keyAntiquantScaleOptional,
+      OPT const aclTensor* keyAntiquantOffsetOptional,
+      OPT const aclTensor* valueAntiquantScaleOptional,
+      OPT const aclTensor* valueAntiquantOffsetOptional,
+      OPT const aclTensor* keySharedPrefixOptional, OPT const aclTensor* valueSharedPrefixOptional,
+      OPT const aclIntArray* actualSharedPrefixLenOptional, OPT const aclTensor* queryRopeOptional,
+      OPT const aclTensor* keyRopeOptional, OPT const aclTensor* keyRopeAntiquantScaleOptional,
+      OPT const aclTensor* dequantScaleQueryOptional, OPT const aclTensor* learnableSinkOptional,
+      int64_t numHeads, double scaleValue, int64_t preTokens, int64_t nextTokens,
+      OPT char* inputLayout, int64_t numKeyValueHeads, int64_t sparseMode, int64_t innerPrecise,
+      int64_t blockSize, int64_t antiquantMode, bool softmaxLseFlag, int64_t keyAntiquantMode,
+      int64_t valueAntiquantMode, int64_t queryQuantMode, OUT const aclTensor* attentionOut,
+      OPT OUT const aclTensor* softmaxLse);
+ACLNN(FusedInferAttentionScoreV5, const aclTensor* query, const aclTensorList* key,
+      const aclTensorList* value, OPT const aclTensor* pseShiftOptional,
+      OPT const aclTensor* attenMaskOptional, OPT const aclIntArray* actualSeqLengthsOptional,
+      OPT const aclIntArray* actualSeqLengthsKvOptional, OPT const aclTensor* deqScale1Optional,
+      OPT const aclTensor* quantScale1Optional, OPT const aclTensor* deqScale2Optional,
+      OPT const aclTensor* quantScale2Optional, OPT const aclTensor* quantOffset2Optional,
+      OPT const aclTensor* antiquantScaleOptional, OPT const aclTensor* antiquantOffsetOptional,
+      OPT const aclTensor* blockTableOptional, OPT const aclTensor* queryPaddingSizeOptional,
+      OPT const aclTensor* kvPaddingSizeOptional, OPT const aclTensor* keyAntiquantScaleOptional,
+      OPT const aclTensor* keyAntiquantOffsetOptional,
+      OPT const aclTensor* valueAntiquantScaleOptional,
+      OPT const aclTensor* valueAntiquantOffsetOptional,
+      OPT const aclTensor* keySharedPrefixOptional, OPT const aclTensor* valueSharedPrefixOptional,
+      OPT const aclIntArray* actualSharedPrefixLenOptional, OPT const aclTensor* queryRopeOptional,
+      OPT const aclTensor* keyRopeOptional, OPT const aclTensor* keyRopeAntiquantScaleOptional,
+      OPT const aclTensor* dequantScaleQueryOptional, OPT const aclTensor* learnableSinkOptional,
+      OPT const aclIntArray* qStartIdxOptional, OPT const aclIntArray* kvStartIdxOptional,
+      int64_t numHeads, double scaleValue, int64_t preTokens, int64_t nextTokens, char* inputLayout,
+      int64_t numKeyValueHeads, int64_t sparseMode, int64_t innerPrecise, int64_t blockSize,
+      int64_t antiquantMode, bool softmaxLseFlag, int64_t keyAntiquantMode,
+      int64_t valueAntiquantMode, int64_t queryQuantMode, int64_t pseType,
+      OUT const aclTensor* attentionOut, OPT OUT const aclTensor* softmaxLse);
+ACLNN(PromptFlashAttentionV3, const aclTensor* query, const aclTensor* key, const aclTensor* value,
+      OPT const aclTensor* pseShift, OPT const aclTensor* attenMask,
+      OPT const aclIntArray* actualSeqLengths, OPT const aclIntArray* actualSeqLengthsKv,
+      OPT const aclTensor* deqScale1, OPT const aclTensor* quantScale1,
+      OPT const aclTensor* deqScale2, OPT const aclTensor* quantScale2,
+      OPT const aclTensor* quantOffset2, int64_t numHeads, double scaleValue, int64_t preTokens,
+      int64_t nextTokens, char* inputLayout, int64_t numKeyValueHeads, int64_t sparseMode,
+      int64_t innerPrecise, OUT const aclTensor* attentionOut);
+ACLNN(IncreFlashAttentionV4, const aclTensor* query, const aclTensorList* key,
+      const aclTensorList* value, OPT const aclTensor* pseShift, OPT const aclTensor* attenMask,
+      OPT const aclIntArray* actualSeqLengths, OPT const aclTensor* dequantScale1,
+      OPT const aclTensor* quantScale1, OPT const aclTensor* dequantScale2,
+      OPT const aclTensor* quantScale2, OPT const aclTensor* quantOffset2,
+      OPT const aclTensor* antiquantScale, OPT const aclTensor* antiquantOffset,
+      OPT const aclTensor* blocktable, OPT const aclTensor* kvPaddingSize, int64_t numHeads,
+      double scaleValue, char* inputLayout, int64_t numKeyValueHeads, int64_t blockSize,
+      int64_t innerPrecise, OUT const aclTensor* attentionOut);
+
+// Rotary embedding and the KV cache
+
+ACLNN(RotaryPositionEmbedding, const aclTensor* x, const aclTensor* cos, const aclTensor* sin,
+      int64_t mode, OUT aclTensor* out);
+ACLNN(RotaryPositionEmbeddingV2, const aclTensor* x, const aclTensor* cos, const aclTensor* sin,
+      int64_t mode, OPT const aclTensor* rotate, OUT aclTensor* out);
+ACLNN(RotaryPositionEmbeddingGrad, const aclTensor* dy, const aclTensor* cos, const aclTensor* sin,
+      OPT const aclTensor* xOptional, int64_t mode, OUT const aclTensor* dxOut,
+      OPT OUT const aclTensor* dcosOut, OPT OUT const aclTensor* dsinOut);
+ACLNN(ApplyRotaryPosEmb, INOUT aclTensor* queryRef, INOUT aclTensor* keyRef, const aclTensor* cos,
+      const aclTensor* sin, int64_t layout);
+ACLNN(ApplyRotaryPosEmbV2, INOUT aclTensor* queryRef, INOUT aclTensor* keyRef, const aclTensor* cos,
+      const aclTensor* sin, int64_t layout, char* rotaryMode);
+ACLNN(InterleaveRope, const aclTensor* x, const aclTensor* cos, const aclTensor* sin,
+      OUT aclTensor* out);
+ACLNN(RopeWithSinCosCache, const aclTensor* positions, const aclTensor* queryIn,
+      const aclTensor* keyIn, const aclTensor* cosSinCache, OPT const aclIntArray* mropeSection,
+      int64_t headSize, bool isNeoxStyle, OUT aclTensor* queryOut, OUT aclTensor* keyOut);
+ACLNN(KvRmsNormRopeCache, const aclTensor* kv, const aclTensor* gamma, const aclTensor* cos,
+      OPT const aclTensor* sin, const aclTensor* index, INOUT aclTensor* kCacheRef,
+      INOUT aclTensor* ckvCacheRef, OPT const aclTensor* kRopeScaleOptional,
+      OPT const aclTensor* cKvScaleOptional, OPT const aclTensor* kRopeOffsetOptional,
+      OPT const aclTensor* cKvOffsetOptional, double epsilon, OPT char* cacheModeOptional,
+      bool isOutputKv, OPT OUT const aclTensor* kRopeOut, OPT OUT const aclTensor* cKvOut);
+ACLNN(GatherPaKvCache, const aclTensor* keyCache, const aclTensor* valueCache,
+      const aclTensor* blockTables, const aclTensor* seqLens, INOUT aclTensor* keyRef,
+      INOUT aclTensor* valueRef, OPT const aclTensor* seqOffsetOptional, char* cacheMode,
+      bool isSeqLensCumsum);
+ACLNN(ScatterPaKvCache, const aclTensor* key, INOUT aclTensor* keyCacheRef,
+      const aclTensor* slotMapping, OPT const aclTensor* value, OPT INOUT aclTensor* valueCacheRef,
+      OPT const aclTensor* compressLensOptional, OPT const aclTensor* compressSeqOffsetOptional,
+      OPT const aclTensor* seqLensOptional, OPT char* cacheModeOptional,
+      OPT char* scatterModeOptional, OPT const aclIntArray* stridesOptional,
+      OPT const aclIntArray* offsetsOptional);
+
+// Sparse attention
+
+ACLNN(DenseLightningIndexerSoftmaxLse, DENSE const aclTensor* queryIndex,
+      DENSE const aclTensor* keyIndex, DENSE const aclTensor* weight,
+      OPT const aclIntArray* actualSeqLengthsQueryOptional,
+      OPT const aclIntArray* actualSeqLengthsKeyOptional, OPT char* layoutOptional,
+      int64_t sparseMode, int64_t preTokens, int64_t nextTokens,
+      OUT DENSE const aclTensor* softmaxMaxOut, OUT DENSE const aclTensor* softmaxSumOut);
+ACLNN(DenseLightningIndexerGradKLLoss, DENSE const aclTensor* query, DENSE const aclTensor* key,
+      DENSE const aclTensor* queryIndex, DENSE const aclTensor* keyIndex,
+      DENSE const aclTensor* weights, DENSE const aclTensor* softmaxMax,
+      DENSE const aclTensor* softmaxSum, DENSE const aclTensor* softmaxMaxIndex,
+      const aclTensor* softmaxSumIndex, OPT const aclTensor* queryRope,
+      OPT const aclTensor* keyRope, OPT const aclIntArray* actualSeqLengthsQuery,
+      OPT const aclIntArray* actualSeqLengthsKey, double scaleValue, char* layout,
+      int64_t sparseMode, int64_t preTokens, int64_t nextTokens, OUT const aclTensor* dQueryIndex,
+      OUT const aclTensor* dKeyIndex, OUT const aclTensor* dWeights, OUT const aclTensor* loss);
+ACLNN(LightningIndexer, DENSE const aclTensor* query, const aclTensor* key,
+      DENSE const aclTensor* weights, OPT DENSE const aclTensor* actualSeqLengthsQueryOptional,
+      OPT DENSE const aclTensor* actualSeqLengthsKeyOptional,
+      OPT DENSE const aclTensor* blockTableOptional, OPT char* layoutQueryOptional,
+      OPT char* layoutKeyOptional, int64_t sparseCount, int64_t sparseMode, int64_t preTokens,
+      int64_t nextTokens, bool returnValues, OUT const aclTensor* sparseIndicesOut,
+      OPT OUT const aclTensor* sparseValuesOut);
+ACLNN(SparseFlashAttention, DENSE const aclTensor* query, const aclTensor* key,
+      const aclTensor* value, DENSE const aclTensor* sparseIndices,
+      OPT DENSE const aclTensor* blockTableOptional,
+      OPT DENSE const aclTensor* actualSeqLengthsQueryOptional,
+      OPT DENSE const aclTensor* actualSeqLengthsKvOptional,
+      OPT DENSE const aclTensor* queryRopeOptional, OPT const aclTensor* keyRopeOptional,
+      double scaleValue, int64_t sparseBlockSizeOptional, OPT char* layoutQueryOptional,
+      OPT char* layoutKvOptional, int64_t sparseMode, int64_t preTokens, int64_t nextTokens,
+      int64_t attentionMode, bool returnSoftmaxLse, OUT const aclTensor* attentionOut,
+      OPT OUT const aclTensor* softmaxMax, OPT OUT const aclTensor* softmaxSum);
+
+// Multi-head latent attention (MLA)
+
+// As released. Previews before 8.5.0.alpha003 had other parameters under this name.
+ACLNN(MlaPrologV3WeightNz, const aclTensor* tokenX, FRACTAL const aclTensor* weightDq,
+      FRACTAL const aclTensor* weightUqQr, const aclTensor* weightUk,
+      FRACTAL const aclTensor* weightDkvKr, const aclTensor* rmsnormGammaCq,
+      const aclTensor* rmsnormGammaCkv, const aclTensor* ropeSin, const aclTensor* ropeCos,
+      INOUT DENSE aclTensor* kvCacheRef, INOUT DENSE aclTensor* krCacheRef,
+      OPT const aclTensor* cacheIndexOptional, OPT const aclTensor* dequantScaleXOptional,
+      OPT const aclTensor* dequantScaleWDqOptional, OPT const aclTensor* dequantScaleWUqQrOptional,
+      OPT const aclTensor* dequantScaleWDkvKrOptional, OPT const aclTensor* quantScaleCkvOptional,
+      OPT const aclTensor* quantScaleCkrOptional, OPT const aclTensor* smoothScalesCqOptional,
+      OPT const aclTensor* actualSeqLenOptional, OPT const aclTensor* kNopeClipAlphaOptional,
+      double rmsnormEpsilonCq, double rmsnormEpsilonCkv, OPT char* cacheModeOptional,
+      int64_t weightQuantMode, int64_t kvCacheQuantMode, int64_t queryQuantMode,
+      int64_t ckvkrRepoMode, int64_t quantScaleRepoMode, int64_t tileSize, double qcQrScale,
+      double kcScale, OUT const aclTensor* queryOut, OUT const aclTensor* queryRopeOut,
+      OPT OUT const aclTensor* dequantScaleQNopeOutOptional,
+      OPT OUT const aclTensor* queryNormOutOptional,
+      OPT OUT const aclTensor* dequantScaleQNormOutOptional);
 
 }  // namespace aclnn

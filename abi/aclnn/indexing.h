@@ -1,8 +1,11 @@
+// The aclnn entries for indexing.
 #pragma once
 
 #include "abi/aclnn_entry.h"
 
 namespace aclnn {
+
+// Gather and scatter
 
 ACLNN(Index, const aclTensor* self, const aclTensorList* indices, DENSE OUT aclTensor* out);
 ACLNN(IndexPutImpl, INOUT aclTensor* selfRef, const aclTensorList* indices, const aclTensor* values,
@@ -54,5 +57,17 @@ ACLNN(EmbeddingRenorm, INOUT aclTensor* selfRef, const aclTensor* indices, doubl
       double normType);
 ACLNN(OneHot, const aclTensor* self, int numClasses, const aclTensor* onValue,
       const aclTensor* offValue, int64_t axis, OUT aclTensor* out);
+
+// Cache updates
+
+ACLNN(InplaceQuantScatter, INOUT aclTensor* selfRef, const aclTensor* indices,
+      const aclTensor* updates, const aclTensor* quantScales, OPT const aclTensor* quantZeroPoints,
+      int64_t axis, int64_t quantAxis, int64_t reduction);
+ACLNN(InplaceQuantScatterV2, INOUT aclTensor* selfRef, const aclTensor* indices,
+      const aclTensor* updates, const aclTensor* quantScales, OPT const aclTensor* quantZeroPoints,
+      int64_t axis, int64_t quantAxis, int64_t reduction, const char* roundMode);
+ACLNN(InplaceScatterUpdate, INOUT aclTensor* data, const aclTensor* indices,
+      const aclTensor* updates, int64_t axis);
+ACLNN(ScatterNdUpdate, INOUT aclTensor* varRef, const aclTensor* indices, const aclTensor* updates);
 
 }  // namespace aclnn

@@ -1,8 +1,11 @@
+// The aclnn entries for creating, copying and rearranging tensors.
 #pragma once
 
 #include "abi/aclnn_entry.h"
 
 namespace aclnn {
+
+// Copying and rearranging
 
 ACLNN(Cat, const aclTensorList* tensors, int64_t dim, OUT aclTensor* out);
 ACLNN(Flip, const aclTensor* self, const aclIntArray* dims, OUT aclTensor* out);
@@ -53,5 +56,22 @@ ACLNN(ReplicationPad2dBackward, const aclTensor* gradOutput, const aclTensor* se
 ACLNN(ReplicationPad3d, const aclTensor* self, const aclIntArray* padding, OUT aclTensor* out);
 ACLNN(ReplicationPad3dBackward, const aclTensor* gradOutput, const aclTensor* self,
       const aclIntArray* padding, OUT aclTensor* gradInput);
+
+// Creating tensors
+
+ACLNN(InplaceCopy, OUT aclTensor* selfRef, const aclTensor* src);
+ACLNN(InplaceFillScalar, OUT aclTensor* selfRef, const aclScalar* value);
+ACLNN(InplaceZero, OUT aclTensor* selfRef);
+ACLNN(Arange, const aclScalar* start, const aclScalar* end, const aclScalar* step,
+      OUT aclTensor* out);
+ACLNN(Linspace, const aclScalar* start, const aclScalar* end, int64_t steps, OUT aclTensor* out);
+ACLNN(Eye, int64_t n, int64_t m, OUT aclTensor* out);
+ACLNN(Cast, const aclTensor* self, aclDataType dtype, OUT aclTensor* out);
+ACLNN(InplaceOne, OUT const aclTensor* selfRef);
+ACLNN(InplaceFillTensor, OUT aclTensor* selfRef, const aclTensor* value);
+ACLNN(Range, const aclScalar* start, const aclScalar* end, const aclScalar* step,
+      OUT aclTensor* out);
+ACLNN(LogSpace, const aclScalar* start, const aclScalar* end, int64_t steps, double base,
+      OUT const aclTensor* result);
 
 }  // namespace aclnn

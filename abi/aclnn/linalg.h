@@ -1,3 +1,4 @@
+// The aclnn entries for linear algebra.
 #pragma once
 
 #include "abi/aclnn_entry.h"

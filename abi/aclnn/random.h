@@ -1,8 +1,11 @@
+// The aclnn entries for random numbers and sampling.
 #pragma once
 
 #include "abi/aclnn_entry.h"
 
 namespace aclnn {
+
+// Random numbers
 
 ACLNN(InplaceUniform, OUT const aclTensor* selfRef, double from, double to, uint64_t seed,
       uint64_t offset);
@@ -46,5 +49,24 @@ ACLNN(MultinomialTensor, const aclTensor* self, int64_t numsamples, bool replace
       OUT aclTensor* out);
 ACLNN(DropoutGenMaskV2Tensor, const aclIntArray* shape, double prob, const aclTensor* seedTensor,
       const aclTensor* offsetTensor, int64_t offset, aclDataType probDataType, OUT aclTensor* out);
+
+// Token sampling
+
+ACLNN(ApplyTopKTopP, const aclTensor* logits, OPT const aclTensor* p, OPT const aclTensor* k,
+      OUT aclTensor* out);
+ACLNN(TopKTopPSampleV2, const aclTensor* logits, const aclTensor* topK, const aclTensor* topP,
+      OPT const aclTensor* q, OPT const aclTensor* minPs, double eps, bool isNeedLogits,
+      int64_t topKGuess, int64_t ksMax, bool inputIsLogits, bool isNeedSampleResult,
+      OUT const aclTensor* logitsSelectIdx, OUT const aclTensor* logitsTopKPSelect,
+      OUT const aclTensor* logitsIdx, OUT const aclTensor* logitsSortMasked);
+ACLNN(AdvanceStep, INOUT DENSE const aclTensor* inputTokens, DENSE const aclTensor* sampledTokenIds,
+      INOUT DENSE const aclTensor* inputPositions, INOUT DENSE const aclTensor* seqLens,
+      INOUT DENSE const aclTensor* slotMapping, DENSE const aclTensor* blockTables, int64_t numSeqs,
+      int64_t numQueries, int64_t blockSize);
+ACLNN(AdvanceStepV2, INOUT DENSE const aclTensor* inputTokens,
+      DENSE const aclTensor* sampledTokenIds, INOUT DENSE const aclTensor* inputPositions,
+      INOUT DENSE const aclTensor* seqLens, INOUT DENSE const aclTensor* slotMapping,
+      DENSE const aclTensor* blockTables, DENSE const aclTensor* specToken,
+      DENSE const aclTensor* acceptedNum, int64_t numSeqs, int64_t numQueries, int64_t blockSize);
 
 }  // namespace aclnn

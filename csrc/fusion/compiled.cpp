@@ -1,4 +1,4 @@
-#include "abi/aclnn/generated.h"
+#include "abi/aclnn/fusion.h"
 #include "csrc/cann/loader.h"
 #include "csrc/fusion/fusion.h"
 #include "csrc/launch/alias.h"

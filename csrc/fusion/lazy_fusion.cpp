@@ -8,7 +8,7 @@
 
 #include <mutex>
 
-#include "abi/aclnn/generated.h"
+#include "abi/aclnn/fusion.h"
 #include "csrc/cann/environment.h"
 #include "csrc/fusion/fusion.h"
 #include "csrc/fusion/translation.h"

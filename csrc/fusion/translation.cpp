@@ -2,10 +2,8 @@
 
 #include <unordered_map>
 
-#include "abi/aclnn/activation.h"
-#include "abi/aclnn/binary.h"
-#include "abi/aclnn/creation.h"
-#include "abi/aclnn/unary.h"
+#include "abi/aclnn/layout.h"
+#include "abi/aclnn/pointwise.h"
 
 namespace npu {
 namespace {

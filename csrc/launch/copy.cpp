@@ -5,7 +5,7 @@
 #include <ATen/MemoryOverlap.h>
 #include <c10/util/strides.h>
 
-#include "abi/aclnn/creation.h"
+#include "abi/aclnn/layout.h"
 #include "csrc/dispatch/fallback.h"
 #include "csrc/launch/alias.h"
 #include "csrc/launch/fractal.h"

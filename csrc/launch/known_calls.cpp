@@ -6,12 +6,11 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "abi/aclnn/activation.h"
 #include "abi/aclnn/attention.h"
-#include "abi/aclnn/convolution.h"
-#include "abi/aclnn/normalization.h"
-#include "abi/aclnn/pooling.h"
-#include "abi/aclnn/sorting.h"
+#include "abi/aclnn/conv.h"
+#include "abi/aclnn/norm.h"
+#include "abi/aclnn/pointwise.h"
+#include "abi/aclnn/reduction.h"
 #include "csrc/launch/fractal.h"
 
 namespace npu::detail {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "abi/aclnn/generated.h"
+#include "abi/aclnn/fusion.h"
 #include "abi/aclnn_errors.h"
 #include "csrc/core/errors.h"
 #include "csrc/core/watchers.h"

@@ -1,7 +1,7 @@
 // Attention for inference: a whole prompt, or a step of decoding over a cache.
 #include "csrc/ops/attention/inference_attention.h"
 
-#include "abi/aclnn/inference_attention.h"
+#include "abi/aclnn/attention.h"
 #include "csrc/dispatch/custom/operator.h"
 
 namespace npu {

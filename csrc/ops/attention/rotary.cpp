@@ -1,5 +1,5 @@
 // What happens to queries and keys before attention: rotary embedding, and the KV cache.
-#include "abi/aclnn/rotary.h"
+#include "abi/aclnn/attention.h"
 
 #include "csrc/dispatch/custom/operator.h"
 #include "csrc/launch/alias.h"

@@ -1,5 +1,5 @@
 // DeepSeek's sparse attention: an indexer picks each token's keys, and attention reads only those.
-#include "abi/aclnn/sparse_attention.h"
+#include "abi/aclnn/attention.h"
 
 #include "csrc/dispatch/custom/expect.h"
 #include "csrc/dispatch/custom/operator.h"

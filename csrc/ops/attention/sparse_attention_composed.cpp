@@ -1,7 +1,7 @@
 // The gradients and the quantized forms of sparse attention, composed from ATen's operators.
 #include <cmath>
 
-#include "abi/aclnn/creation.h"
+#include "abi/aclnn/layout.h"
 #include "csrc/dispatch/custom/operator.h"
 #include "csrc/ops/attention/kv_cache.h"
 

@@ -1,5 +1,5 @@
 // Matrix products that are fused with a collective. `hcom` is the name of an HCCL communicator.
-#include "abi/aclnn/collective_matmul.h"
+#include "abi/aclnn/collective.h"
 
 #include <bit>
 

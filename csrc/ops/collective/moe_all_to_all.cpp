@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "abi/aclnn/collective_matmul.h"
+#include "abi/aclnn/collective.h"
 #include "csrc/dispatch/custom/operator.h"
 #include "csrc/ops/collective/communicating.h"
 

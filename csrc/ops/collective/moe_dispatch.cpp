@@ -1,5 +1,5 @@
 // Sending tokens to the ranks that hold their experts, and combining what comes back.
-#include "abi/aclnn/expert_exchange.h"
+#include "abi/aclnn/collective.h"
 
 #include "csrc/core/system.h"
 #include "csrc/dispatch/custom/operator.h"

@@ -1,4 +1,4 @@
-#include "abi/aclnn/convolution.h"
+#include "abi/aclnn/conv.h"
 
 #include <ATen/native/ConvUtils.h>
 

@@ -1,4 +1,4 @@
-#include "abi/aclnn/pooling.h"
+#include "abi/aclnn/conv.h"
 
 #include <ATen/native/Pool.h>
 

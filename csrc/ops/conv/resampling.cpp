@@ -1,6 +1,6 @@
 // Interpolation and grid sampling.
-#include "abi/aclnn/resampling.h"
 #include <ATen/native/GridSamplerUtils.h>
+#include "abi/aclnn/conv.h"
 #include "csrc/dispatch/structured.h"
 #include "csrc/launch/settings.h"
 

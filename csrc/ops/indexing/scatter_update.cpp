@@ -1,5 +1,5 @@
 // Writing slices into a tensor such as a cache, in place or in a copy.
-#include "abi/aclnn/scatters.h"
+#include "abi/aclnn/indexing.h"
 
 #include "csrc/dispatch/custom/operator.h"
 

@@ -2,7 +2,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 
-#include "abi/aclnn/sorting.h"
+#include "abi/aclnn/reduction.h"
 #include "csrc/dispatch/registration.h"
 #include "csrc/launch/dimensions.h"
 

@@ -1,4 +1,4 @@
-#include "abi/aclnn/creation.h"
+#include "abi/aclnn/layout.h"
 
 #include <ATen/native/RangeUtils.h>
 #include <ATen/native/Resize.h>

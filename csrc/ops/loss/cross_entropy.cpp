@@ -1,5 +1,5 @@
 // Cross entropy in one step, and in the steps of a model whose vocabulary is split among ranks.
-#include "abi/aclnn/fused_losses.h"
+#include "abi/aclnn/loss.h"
 
 #include "csrc/dispatch/custom/operator.h"
 

@@ -4,7 +4,7 @@
 
 #include <ATen/ops/_ctc_loss_backward_native.h>
 #include <ATen/ops/_ctc_loss_native.h>
-#include "abi/aclnn/creation.h"
+#include "abi/aclnn/layout.h"
 #include "csrc/dispatch/assertions.h"
 #include "csrc/dispatch/structured.h"
 

@@ -1,5 +1,6 @@
 // Whole layers in one operator: the feed-forward network, and what precedes latent attention.
-#include "abi/aclnn/fused_layers.h"
+#include "abi/aclnn/attention.h"
+#include "abi/aclnn/matmul.h"
 
 #include <numeric>
 

@@ -1,5 +1,5 @@
 // A matrix product for each expert of a mixture, alone and fused with what follows it.
-#include "abi/aclnn/grouped_matmul.h"
+#include "abi/aclnn/matmul.h"
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/searchsorted.h>

@@ -1,5 +1,5 @@
 // Matrix products of quantized operands, and the packing of their scales and weights.
-#include "abi/aclnn/quant_matmul.h"
+#include "abi/aclnn/matmul.h"
 
 #include <ATen/ExpandUtils.h>
 

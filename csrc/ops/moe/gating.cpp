@@ -1,5 +1,5 @@
 // Choosing each token's experts.
-#include "abi/aclnn/moe_gating.h"
+#include "abi/aclnn/moe.h"
 
 #include "csrc/dispatch/custom/operator.h"
 

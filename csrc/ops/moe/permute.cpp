@@ -1,5 +1,5 @@
 // Copying each token to a row for each of its experts, and adding the experts' results up again.
-#include "abi/aclnn/moe_permute.h"
+#include "abi/aclnn/moe.h"
 
 #include "csrc/dispatch/custom/operator.h"
 

@@ -1,5 +1,5 @@
 // Sorting tokens by expert for inference, with counts for the grouped products that follow.
-#include "abi/aclnn/moe_routing.h"
+#include "abi/aclnn/moe.h"
 
 #include "csrc/dispatch/assertions.h"
 #include "csrc/dispatch/custom/operator.h"

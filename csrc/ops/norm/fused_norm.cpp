@@ -1,7 +1,6 @@
 // RMS and group normalization, alone and fused with what comes before and after them.
-#include "abi/aclnn/norms.h"
+#include "abi/aclnn/norm.h"
 
-#include "abi/aclnn/normalization.h"
 #include "csrc/dispatch/custom/operator.h"
 
 namespace npu {

@@ -1,4 +1,4 @@
-#include "abi/aclnn/normalization.h"
+#include "abi/aclnn/norm.h"
 
 #include <ATen/native/layer_norm.h>
 

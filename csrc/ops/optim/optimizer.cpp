@@ -1,5 +1,5 @@
 // Fused optimizers and gradient scaling.
-#include "abi/aclnn/optimizer.h"
+#include "abi/aclnn/optim.h"
 
 #include "csrc/backend/overflow.h"
 #include "csrc/dispatch/registration.h"

@@ -1,4 +1,4 @@
-#include "abi/aclnn/activation.h"
+#include "abi/aclnn/pointwise.h"
 
 #include <ATen/ops/glu_backward_jvp_native.h>
 #include <ATen/ops/mish_backward_native.h>

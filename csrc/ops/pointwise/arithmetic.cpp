@@ -2,7 +2,7 @@
 #include <ATen/ScalarOps.h>
 #include <ATen/ops/ldexp_native.h>
 
-#include "abi/aclnn/binary.h"
+#include "abi/aclnn/pointwise.h"
 #include "csrc/compat/ldexp.h"
 #include "csrc/ops/pointwise/binary.h"
 

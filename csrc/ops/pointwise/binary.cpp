@@ -1,4 +1,4 @@
-#include "abi/aclnn/binary.h"
+#include "abi/aclnn/pointwise.h"
 
 #include <ATen/ExpandUtils.h>
 

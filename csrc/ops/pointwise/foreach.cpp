@@ -1,5 +1,5 @@
 // Lists of tensors in a few launches. Lists that CANN's entries do not take go to ATen's loop.
-#include "abi/aclnn/foreach.h"
+#include "abi/aclnn/pointwise.h"
 
 #include <ATen/CompositeExplicitAutogradFunctions.h>
 

@@ -1,5 +1,5 @@
 // Gated activations, alone and fused with quantization, and the masked softmax.
-#include "abi/aclnn/gated.h"
+#include "abi/aclnn/pointwise.h"
 
 #include "csrc/dispatch/custom/operator.h"
 

@@ -1,7 +1,7 @@
 // Pointwise operators of three operands, and selection by a mask.
 #include <ATen/ExpandUtils.h>
 
-#include "abi/aclnn/binary.h"
+#include "abi/aclnn/pointwise.h"
 #include "csrc/dispatch/pointwise.h"
 #include "csrc/launch/scalars.h"
 

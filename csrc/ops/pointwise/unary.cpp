@@ -1,7 +1,6 @@
-#include "abi/aclnn/unary.h"
+#include "abi/aclnn/pointwise.h"
 
 #include <numbers>
-#include "abi/aclnn/binary.h"
 #include "csrc/dispatch/pointwise.h"
 #include "csrc/launch/alias.h"
 

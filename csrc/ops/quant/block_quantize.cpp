@@ -1,6 +1,6 @@
 // Quantization with a scale for each block of elements. In the microscaling (MX) formats the scales
 // are powers of two. Each operator calls the oldest entry that takes its arguments.
-#include "abi/aclnn/block_quantizers.h"
+#include "abi/aclnn/quant.h"
 
 #include "csrc/dispatch/custom/operator.h"
 

@@ -1,5 +1,5 @@
 // Fake quantization, for training a model that will be quantized.
-#include "abi/aclnn/quantization.h"
+#include "abi/aclnn/quant.h"
 #include "csrc/dispatch/assertions.h"
 #include "csrc/dispatch/registration.h"
 #include "csrc/launch/dimensions.h"

@@ -1,7 +1,7 @@
 // Quantization by token, channel or tensor, with scales that are given or found, and its inverse.
-#include "abi/aclnn/quantizers.h"
+#include "abi/aclnn/quant.h"
 
-#include "abi/aclnn/creation.h"
+#include "abi/aclnn/layout.h"
 #include "csrc/dispatch/custom/operator.h"
 
 namespace npu {

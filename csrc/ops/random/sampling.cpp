@@ -1,9 +1,8 @@
 // Choosing the next token, and moving a batch on to it.
-#include "abi/aclnn/sampling.h"
+#include "abi/aclnn/random.h"
 
 #include <cmath>
 
-#include "abi/aclnn/random.h"
 #include "csrc/dispatch/custom/operator.h"
 #include "csrc/launch/seeds.h"
 

@@ -1,5 +1,5 @@
 // The layers of linear attention: the gated delta rule, and the short causal convolution before it.
-#include "abi/aclnn/recurrent_layers.h"
+#include "abi/aclnn/recurrent.h"
 
 #include "csrc/dispatch/assertions.h"
 #include "csrc/dispatch/custom/expect.h"

@@ -1,5 +1,5 @@
 // Searching and counting.
-#include "abi/aclnn/sorting.h"
+#include "abi/aclnn/reduction.h"
 
 #include <ATen/ScalarOps.h>
 #include <ATen/native/BucketizationUtils.h>

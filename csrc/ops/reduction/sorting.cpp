@@ -1,7 +1,7 @@
 // Sorting and order statistics.
-#include "abi/aclnn/sorting.h"
 #include <ATen/MemoryOverlap.h>
 #include <ATen/native/ReduceOpsUtils.h>
+#include "abi/aclnn/reduction.h"
 #include "csrc/dispatch/structured.h"
 #include "csrc/launch/alias.h"
 #include "csrc/launch/dimensions.h"

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <memory>
 
-#include "abi/aclnn/inference_attention.h"
+#include "abi/aclnn/attention.h"
 #include "emulator/numerics/lines.h"
 #include "emulator/numerics/parallel.h"
 #include "emulator/numerics/vectorized.h"

@@ -1,4 +1,4 @@
-#include "abi/aclnn/rotary.h"
+#include "abi/aclnn/attention.h"
 
 #include "emulator/numerics/narrow_numbers.h"
 #include "emulator/numerics/rows.h"

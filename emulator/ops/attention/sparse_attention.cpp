@@ -1,6 +1,6 @@
 // DeepSeek's sparse attention: the indexer that picks each token's keys, the loss that trains it,
 // and attention to the picked keys.
-#include "abi/aclnn/sparse_attention.h"
+#include "abi/aclnn/attention.h"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "abi/aclnn/collective_matmul.h"
+#include "abi/aclnn/collective.h"
 
 #include <bit>
 

@@ -1,5 +1,5 @@
 // Tokens travel to the ranks that hold their experts, and back.
-#include "abi/aclnn/expert_exchange.h"
+#include "abi/aclnn/collective.h"
 
 #include <cmath>
 #include <set>

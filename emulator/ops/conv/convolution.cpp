@@ -1,4 +1,4 @@
-#include "abi/aclnn/convolution.h"
+#include "abi/aclnn/conv.h"
 
 #include "abi/aclnn_errors.h"
 #include "emulator/numerics/cube.h"

@@ -1,4 +1,4 @@
-#include "abi/aclnn/pooling.h"
+#include "abi/aclnn/conv.h"
 
 #include "emulator/opapi/handles.h"
 #include "emulator/opapi/kernel.h"

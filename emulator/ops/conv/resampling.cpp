@@ -1,4 +1,4 @@
-#include "abi/aclnn/resampling.h"
+#include "abi/aclnn/conv.h"
 
 #include "emulator/opapi/kernel.h"
 

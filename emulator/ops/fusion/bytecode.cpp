@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "abi/aclnn/generated.h"
+#include "abi/aclnn/fusion.h"
 #include "emulator/numerics/rows.h"
 #include "emulator/numerics/vectorized.h"
 

@@ -1,5 +1,5 @@
 // Running a function that a compiler made for the host.
-#include "abi/aclnn/generated.h"
+#include "abi/aclnn/fusion.h"
 #include "emulator/opapi/kernel.h"
 
 namespace emu {

@@ -1,4 +1,4 @@
-#include "abi/aclnn/scatters.h"
+#include "abi/aclnn/indexing.h"
 
 #include "emulator/numerics/narrow_numbers.h"
 #include "emulator/opapi/handles.h"

@@ -1,4 +1,4 @@
-#include "abi/aclnn/creation.h"
+#include "abi/aclnn/layout.h"
 
 #include "emulator/numerics/narrow_numbers.h"
 

@@ -1,4 +1,4 @@
-#include "abi/aclnn/fused_losses.h"
+#include "abi/aclnn/loss.h"
 
 #include "emulator/numerics/cube.h"
 #include "emulator/opapi/operands.h"

@@ -1,4 +1,5 @@
-#include "abi/aclnn/fused_layers.h"
+#include "abi/aclnn/attention.h"
+#include "abi/aclnn/matmul.h"
 
 #include <cmath>
 #include <numeric>

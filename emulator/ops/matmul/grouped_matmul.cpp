@@ -1,6 +1,6 @@
 #include "emulator/ops/matmul/grouped_matmul.h"
 
-#include "abi/aclnn/grouped_matmul.h"
+#include "abi/aclnn/matmul.h"
 #include "emulator/numerics/cube.h"
 #include "emulator/numerics/dequantization.h"
 #include "emulator/numerics/narrow_numbers.h"

@@ -1,4 +1,4 @@
-#include "abi/aclnn/quant_matmul.h"
+#include "abi/aclnn/matmul.h"
 
 #include "emulator/numerics/cube.h"
 #include "emulator/numerics/dequantization.h"

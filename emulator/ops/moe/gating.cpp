@@ -1,4 +1,4 @@
-#include "abi/aclnn/moe_gating.h"
+#include "abi/aclnn/moe.h"
 
 #include <cmath>
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "abi/aclnn/moe_permute.h"
+#include "abi/aclnn/moe.h"
 #include "emulator/numerics/rows.h"
 #include "emulator/numerics/vectorized.h"
 #include "emulator/opapi/operands.h"

@@ -1,8 +1,7 @@
-#include "abi/aclnn/norms.h"
+#include "abi/aclnn/norm.h"
 
 #include <cmath>
 
-#include "abi/aclnn/normalization.h"
 #include "emulator/numerics/narrow_numbers.h"
 #include "emulator/numerics/rows.h"
 #include "emulator/numerics/vectorized.h"

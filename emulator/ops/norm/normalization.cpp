@@ -1,4 +1,4 @@
-#include "abi/aclnn/normalization.h"
+#include "abi/aclnn/norm.h"
 
 #include "emulator/ops/norm/batch_norm_planes.h"
 

@@ -1,5 +1,5 @@
 // The steps of a batch norm whose statistics are shared between devices.
-#include "abi/aclnn/normalization.h"
+#include "abi/aclnn/norm.h"
 #include "emulator/opapi/kernel.h"
 
 namespace emu {

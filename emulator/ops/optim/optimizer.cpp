@@ -1,4 +1,4 @@
-#include "abi/aclnn/optimizer.h"
+#include "abi/aclnn/optim.h"
 
 #include <cmath>
 

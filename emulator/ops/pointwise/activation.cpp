@@ -1,4 +1,4 @@
-#include "abi/aclnn/activation.h"
+#include "abi/aclnn/pointwise.h"
 
 #include "emulator/opapi/kernel.h"
 

@@ -1,4 +1,4 @@
-#include "abi/aclnn/foreach.h"
+#include "abi/aclnn/pointwise.h"
 
 #include <ATen/ScalarOps.h>
 

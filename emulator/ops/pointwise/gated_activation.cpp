@@ -1,4 +1,4 @@
-#include "abi/aclnn/gated.h"
+#include "abi/aclnn/pointwise.h"
 
 #include <cmath>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "abi/aclnn/block_quantizers.h"
+#include "abi/aclnn/quant.h"
 
 #include <cmath>
 

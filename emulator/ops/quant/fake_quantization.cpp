@@ -1,4 +1,4 @@
-#include "abi/aclnn/quantization.h"
+#include "abi/aclnn/quant.h"
 
 #include "emulator/opapi/kernel.h"
 

@@ -1,4 +1,4 @@
-#include "abi/aclnn/quantizers.h"
+#include "abi/aclnn/quant.h"
 
 #include "emulator/numerics/group_ends.h"
 #include "emulator/numerics/narrow_numbers.h"

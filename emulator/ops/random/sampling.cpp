@@ -1,4 +1,4 @@
-#include "abi/aclnn/sampling.h"
+#include "abi/aclnn/random.h"
 
 #include <cmath>
 

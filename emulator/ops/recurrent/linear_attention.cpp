@@ -1,5 +1,5 @@
 // The gated delta rule of linear attention, a token at a time.
-#include "abi/aclnn/recurrent_layers.h"
+#include "abi/aclnn/recurrent.h"
 
 #include "emulator/numerics/parallel.h"
 #include "emulator/numerics/vectorized.h"

@@ -1,4 +1,4 @@
-#include "abi/aclnn/sorting.h"
+#include "abi/aclnn/reduction.h"
 
 #include "emulator/opapi/kernel.h"
 

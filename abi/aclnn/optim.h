@@ -1,3 +1,4 @@
+// The aclnn entries for optimizers.
 #pragma once
 
 #include "abi/aclnn_entry.h"

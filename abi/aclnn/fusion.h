@@ -1,4 +1,4 @@
-// Kernels that are made while the program runs. CANN has no such entries.
+// Entries that run generated kernels. Only the emulator has them.
 #pragma once
 
 #include "abi/aclnn_entry.h"

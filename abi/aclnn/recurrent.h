@@ -1,3 +1,4 @@
+// The aclnn entries for recurrent layers.
 #pragma once
 
 #include "abi/aclnn_entry.h"

@@ -1,8 +1,88 @@
+// The aclnn entries for convolution, pooling and interpolation.
 #pragma once
 
 #include "abi/aclnn_entry.h"
 
 namespace aclnn {
+
+// Convolution
+
+ACLNN(Convolution, const aclTensor* input, const aclTensor* weight, OPT const aclTensor* bias,
+      const aclIntArray* stride, const aclIntArray* padding, const aclIntArray* dilation,
+      bool transposed, const aclIntArray* outputPadding, int64_t groups, OUT aclTensor* output,
+      int8_t cubeMathType);
+ACLNN(ConvolutionBackward, const aclTensor* gradOutput, const aclTensor* input,
+      const aclTensor* weight, OPT const aclIntArray* biasSizes, const aclIntArray* stride,
+      const aclIntArray* padding, const aclIntArray* dilation, bool transposed,
+      const aclIntArray* outputPadding, int groups, const aclBoolArray* outputMask,
+      int8_t cubeMathType, OPT DENSE OUT aclTensor* gradInput, OPT DENSE OUT aclTensor* gradWeight,
+      OPT DENSE OUT aclTensor* gradBias);
+ACLNN(ConvDepthwise2d, const aclTensor* self, const aclTensor* weight,
+      const aclIntArray* kernelSize, OPT const aclTensor* bias, const aclIntArray* stride,
+      const aclIntArray* padding, const aclIntArray* dilation, OUT aclTensor* out,
+      int8_t cubeMathType);
+ACLNN(ConvTbc, const aclTensor* self, const aclTensor* weight, const aclTensor* bias, int64_t pad,
+      OUT aclTensor* output, int8_t cubeMathType);
+ACLNN(ConvTbcBackward, const aclTensor* self, const aclTensor* input, const aclTensor* weight,
+      const aclTensor* bias, int64_t pad, int8_t cubeMathType, DENSE OUT aclTensor* gradInput,
+      DENSE OUT aclTensor* gradWeight, DENSE OUT aclTensor* gradBias);
+
+// Pooling
+
+ACLNN(MaxPool3dWithArgmax, const aclTensor* self, const aclIntArray* kernelSize,
+      const aclIntArray* stride, const aclIntArray* padding, const aclIntArray* dilation,
+      bool ceilMode, OUT aclTensor* out, OUT aclTensor* indices);
+ACLNN(MaxPool3dWithArgmaxBackward, const aclTensor* gradOutput, const aclTensor* self,
+      const aclTensor* indices, const aclIntArray* kernelSize, const aclIntArray* stride,
+      const aclIntArray* padding, const aclIntArray* dilation, bool ceilMode,
+      OUT aclTensor* gradInput);
+ACLNN(AvgPool2d, const aclTensor* self, const aclIntArray* kernelSize, const aclIntArray* strides,
+      const aclIntArray* paddings, bool ceilMode, bool countIncludePad, int64_t divisorOverride,
+      int8_t cubeMathType, OUT aclTensor* out);
+ACLNN(AvgPool2dBackward, const aclTensor* gradOutput, const aclTensor* self,
+      const aclIntArray* kernelSize, const aclIntArray* stride, const aclIntArray* padding,
+      bool ceilMode, bool countIncludePad, int64_t divisorOverride, int8_t cubeMathType,
+      OUT aclTensor* gradInput);
+ACLNN(AdaptiveAvgPool2d, const aclTensor* self, const aclIntArray* outputSize, OUT aclTensor* out);
+ACLNN(AdaptiveAvgPool2dBackward, const aclTensor* gradOutput, const aclTensor* self,
+      OUT aclTensor* out);
+ACLNN(MaxPool2dWithMask, const aclTensor* self, const aclIntArray* kernelSize,
+      const aclIntArray* stride, const aclIntArray* padding, const aclIntArray* dilation,
+      bool ceilMode, OUT aclTensor* out, DENSE OUT aclTensor* indices);
+ACLNN(MaxPool2dWithMaskBackward, const aclTensor* gradOutput, const aclTensor* self,
+      DENSE const aclTensor* indices, const aclIntArray* kernelSize, const aclIntArray* stride,
+      const aclIntArray* padding, const aclIntArray* dilation, bool ceilMode,
+      OUT aclTensor* gradInput);
+ACLNN(AvgPool3d, const aclTensor* self, const aclIntArray* kernelSize, const aclIntArray* stride,
+      const aclIntArray* padding, bool ceilMode, bool countIncludePad, int64_t divisorOverride,
+      OUT aclTensor* out);
+ACLNN(AvgPool3dBackward, const aclTensor* gradOutput, const aclTensor* self,
+      const aclIntArray* kernelSize, const aclIntArray* stride, const aclIntArray* padding,
+      bool ceilMode, bool countIncludePad, int64_t divisorOverride, OUT aclTensor* output);
+ACLNN(AdaptiveAvgPool3d, const aclTensor* self, const aclIntArray* outputSize, OUT aclTensor* out);
+ACLNN(AdaptiveAvgPool3dBackward, const aclTensor* gradOutput, const aclTensor* self,
+      OUT aclTensor* out);
+ACLNN(AdaptiveMaxPool2d, const aclTensor* self, const aclIntArray* outputSize,
+      OUT aclTensor* outputOut, OUT aclTensor* indicesOut);
+ACLNN(AdaptiveMaxPool2dBackward, const aclTensor* gradOutput, const aclTensor* self,
+      const aclTensor* indices, OUT aclTensor* gradInput);
+ACLNN(AdaptiveMaxPool3d, const aclTensor* self, const aclIntArray* outputSize,
+      OUT aclTensor* outputOut, OUT aclTensor* indicesOut);
+ACLNN(AdaptiveMaxPool3dBackward, const aclTensor* gradOutput, const aclTensor* self,
+      const aclTensor* indices, OUT aclTensor* gradInput);
+ACLNN(MaxPool2dWithIndices, const aclTensor* self, const aclIntArray* kernelSize,
+      const aclIntArray* stride, const aclIntArray* padding, const aclIntArray* dilation,
+      bool ceilMode, OUT aclTensor* out, OUT aclTensor* indices);
+ACLNN(MaxPool2dWithIndicesBackward, const aclTensor* gradOutput, const aclTensor* self,
+      const aclTensor* indices, const aclIntArray* kernelSize, const aclIntArray* stride,
+      const aclIntArray* padding, const aclIntArray* dilation, bool ceilMode,
+      OUT aclTensor* gradInput);
+ACLNN(MaxUnpool2d, const aclTensor* self, const aclTensor* indices, const aclIntArray* outputSize,
+      OUT aclTensor* out);
+ACLNN(MaxUnpool3d, const aclTensor* self, const aclTensor* indices, const aclIntArray* outputSize,
+      const aclIntArray* stride, const aclIntArray* padding, OUT aclTensor* outRef);
+
+// Interpolation and grid sampling
 
 ACLNN(UpsampleBicubic2d, const aclTensor* self, const aclIntArray* outputSize, bool alignCorners,
       double scalesH, double scalesW, OUT aclTensor* out);
