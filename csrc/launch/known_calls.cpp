@@ -120,13 +120,13 @@ std::atomic<uint64_t>& success_slot(uint64_t signature) {
 
 }  // namespace
 
-Outcome earlier_refusal(const Request& request) {
+MaybeRefusal earlier_refusal(const Request& request) {
   if (!was_ever_refused(request.entry).load(std::memory_order_relaxed)) return std::nullopt;
   const uint64_t signature = Signature(request).value();
   Refusals& known = refusals();
   const std::lock_guard lock(known.mutex);
   const auto found = known.reasons.find(signature);
-  return found != known.reasons.end() ? Outcome(found->second) : std::nullopt;
+  return found != known.reasons.end() ? MaybeRefusal(found->second) : std::nullopt;
 }
 
 void remember_refusal(const Request& request, const std::string& reason) {

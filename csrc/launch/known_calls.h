@@ -8,7 +8,7 @@ namespace npu::detail {
 
 // Each refusal writes an error to CANN's log, and reading its reason queries the device. So a call
 // that was refused for its arguments is not made again.
-Outcome earlier_refusal(const Request& request);
+MaybeRefusal earlier_refusal(const Request& request);
 void remember_refusal(const Request& request, const std::string& reason);
 
 // Whether the call is of an entry that may refuse it only in its second phase, and has not yet got

@@ -21,7 +21,7 @@ namespace {
 
 using aclnn::Kind;
 
-Outcome look_up(aclnn::Declaration& entry) {
+MaybeRefusal look_up(aclnn::Declaration& entry) {
   const std::string name = entry.name;
   void* run = cann::find_operator(name);
   void* plan = cann::find_operator(name + "GetWorkspaceSize");
@@ -107,7 +107,7 @@ bool leaves_inputs_alone(const Request& request) {
   return is_alone;
 }
 
-Outcome run_second_phase(const Request& request, Call& call, Stream stream) {
+MaybeRefusal run_second_phase(const Request& request, Call& call, Stream stream) {
   const LaunchScope launching(stream);
   const aclnnStatus status = call.try_run();
   if (status == ACL_SUCCESS) [[likely]] {
@@ -135,17 +135,17 @@ void shrink_results(const Request& request, const Call& call) {
 
 }  // namespace
 
-Outcome attempt(const Request& request) {
+MaybeRefusal attempt(const Request& request) {
   return is_watched() ? attempt_watched(request) : attempt_unwatched(request);
 }
 
-Outcome attempt_unwatched(const Request& request) {
+MaybeRefusal attempt_unwatched(const Request& request) {
   const Stream stream = Stream::current(request.device);
   Device& device = stream.device();
   TaskQueue* queue = stream.queue();
   const LaunchSettings& settings = launch_settings();
   if (request.entry.plan.load(std::memory_order_acquire) == nullptr) [[unlikely]] {
-    if (Outcome missing = look_up(request.entry)) return missing;
+    if (MaybeRefusal missing = look_up(request.entry)) return missing;
   }
   device.set_deterministic(
       at::globalContext().deterministicAlgorithms() ? deterministic_level.load() : 0);
@@ -153,7 +153,7 @@ Outcome attempt_unwatched(const Request& request) {
     refuse_during_capture(c10::str(request.entry.name, ", whose result's shape depends on data,"));
   }
 
-  if (Outcome refused = earlier_refusal(request)) return refused;
+  if (MaybeRefusal refused = earlier_refusal(request)) return refused;
   const bool is_trial = queue != nullptr && may_be_refused_late(request);
 
   Call call(request.entry, request.planner, request.arguments, stream.handle());
@@ -194,7 +194,7 @@ Outcome attempt_unwatched(const Request& request) {
 
   if (request.how != Launch::kResizing) {
     if (is_trial) stream.flush();
-    if (Outcome refused = run_second_phase(request, call, stream)) return refused;
+    if (MaybeRefusal refused = run_second_phase(request, call, stream)) return refused;
     if (is_trial) remember_success(request);
     stream.block_if_asked();
     return std::nullopt;
@@ -202,14 +202,14 @@ Outcome attempt_unwatched(const Request& request) {
   // CANN waits inside such a launch, where nothing could interrupt it.
   announce_synchronization(request.entry.name);
   stream.synchronize(request.entry.name);
-  if (Outcome refused = run_second_phase(request, call, stream)) return refused;
+  if (MaybeRefusal refused = run_second_phase(request, call, stream)) return refused;
   stream.wait_until_idle(request.entry.name);
   shrink_results(request, call);
   return std::nullopt;
 }
 
-Outcome try_launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments,
-                   Launch how, Workspace* workspace) {
+MaybeRefusal try_launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments,
+                        Launch how, Workspace* workspace) {
   Request request{entry, planner, arguments, how, workspace};
   std::optional<c10::Device> stray;
   std::optional<ScalarType> foreign;
@@ -241,13 +241,13 @@ Outcome try_launch(aclnn::Declaration& entry, Planner planner, const Argument* a
   // Lazy fusion launches its programs with locks held.
   if (&entry != &aclnn::RunBytecode) Stream::current(request.device).wait_for_room();
   if (fuse_lazily(request)) return std::nullopt;
-  Outcome refused = attempt(request);
+  MaybeRefusal refused = attempt(request);
   return refused ? attempt_in_other_dtypes(request, *refused) : std::nullopt;
 }
 
 void launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments, Launch how,
             Workspace* workspace) {
-  if (const Outcome refused = try_launch(entry, planner, arguments, how, workspace))
+  if (const MaybeRefusal refused = try_launch(entry, planner, arguments, how, workspace))
     throw Refusal(*refused);
 }
 

@@ -56,10 +56,10 @@ aclnnStatus plan(void* symbol, const aclnn::Word* arguments, uint64_t* workspace
 }
 
 // The reason for a refusal, or nothing if the call was launched.
-using Outcome = std::optional<std::string>;
+using MaybeRefusal = std::optional<std::string>;
 
-Outcome try_launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments,
-                   Launch how, Workspace* workspace = nullptr);
+MaybeRefusal try_launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments,
+                        Launch how, Workspace* workspace = nullptr);
 void launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments, Launch how,
             Workspace* workspace = nullptr);
 

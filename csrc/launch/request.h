@@ -32,14 +32,14 @@ struct Request {
 bool fuse_lazily(const Request& request);
 
 // With the tensors as they are.
-Outcome attempt(const Request& request);
-Outcome attempt_unwatched(const Request& request);
-Outcome attempt_watched(const Request& request);
+MaybeRefusal attempt(const Request& request);
+MaybeRefusal attempt_unwatched(const Request& request);
+MaybeRefusal attempt_watched(const Request& request);
 
 // After a refusal. See Note [Refusals].
-Outcome attempt_in_other_dtypes(const Request& request, const std::string& reason);
+MaybeRefusal attempt_in_other_dtypes(const Request& request, const std::string& reason);
 
 // With stand-ins for host scalars, and for tensors whose layout the entry cannot read.
-Outcome attempt_staged(const Request& request);
+MaybeRefusal attempt_staged(const Request& request);
 
 }  // namespace npu::detail

@@ -50,8 +50,8 @@ class Substitution {
     }
   }
 
-  Outcome run(Outcome (*launcher)(const Request&)) const {
-    Outcome refused = launcher(request_);
+  MaybeRefusal run(MaybeRefusal (*launcher)(const Request&)) const {
+    MaybeRefusal refused = launcher(request_);
     if (refused) return refused;
     for (const auto& [result, stand_in] : results_) {
       if (request_.how == Launch::kResizing) result.resize_(stand_in.sizes());
@@ -76,7 +76,7 @@ c10::SmallVector<ScalarType, 2> wider_than(ScalarType dtype) {
   return {at::kInt, at::kLong};
 }
 
-Outcome attempt_widened(const Request& request, ScalarType narrow, ScalarType wide) {
+MaybeRefusal attempt_widened(const Request& request, ScalarType narrow, ScalarType wide) {
   Substitution widened(request, StandIn::kEmpty, [&](size_t /*position*/, In tensor) {
     return tensor.scalar_type() == narrow ? empty_on(tensor, tensor.sizes(), wide) : Tensor();
   });
@@ -84,7 +84,7 @@ Outcome attempt_widened(const Request& request, ScalarType narrow, ScalarType wi
   return widened.run(attempt);
 }
 
-Outcome attempt_as_integers(const Request& request) {
+MaybeRefusal attempt_as_integers(const Request& request) {
   ScalarType moved = ScalarType::Undefined;
   request.for_each_tensor([&](size_t position, In tensor) {
     if (request.entry.written.contains(position)) moved = tensor.scalar_type();
@@ -97,12 +97,12 @@ Outcome attempt_as_integers(const Request& request) {
       .run(attempt);
 }
 
-Outcome attempt_in_any_dtype(const Request& request) {
-  const Outcome refused = attempt(request);
+MaybeRefusal attempt_in_any_dtype(const Request& request) {
+  const MaybeRefusal refused = attempt(request);
   return refused ? attempt_in_other_dtypes(request, *refused) : std::nullopt;
 }
 
-Outcome attempt_gathered(const Request& request) {
+MaybeRefusal attempt_gathered(const Request& request) {
   const Substitution gathered(request, StandIn::kEmpty, [&](size_t position, In tensor) {
     if (!is_npu(tensor)) return on_device(value_of(tensor), tensor.scalar_type(), request.device);
     return request.needs_gathering(position, tensor) ? empty_on(tensor, tensor.sizes()) : Tensor();
@@ -112,7 +112,7 @@ Outcome attempt_gathered(const Request& request) {
 
 }  // namespace
 
-Outcome attempt_in_other_dtypes(const Request& request, const std::string& reason) {
+MaybeRefusal attempt_in_other_dtypes(const Request& request, const std::string& reason) {
   c10::SmallVector<ScalarType, 4> dtypes;
   request.for_each_tensor([&](size_t /*position*/, In tensor) {
     if (std::ranges::find(dtypes, tensor.scalar_type()) == dtypes.end())
@@ -134,7 +134,7 @@ Outcome attempt_in_other_dtypes(const Request& request, const std::string& reaso
 }
 
 // See Note [Fractal storage].
-Outcome attempt_staged(const Request& request) {
+MaybeRefusal attempt_staged(const Request& request) {
   struct Unpacked {
     c10::Storage plain;
     bool written = false;
@@ -147,7 +147,7 @@ Outcome attempt_staged(const Request& request) {
     found.written |= request.entry.written.contains(position);
     return same_view_of(found.plain, tensor);
   });
-  if (Outcome refused = unpacked.run(attempt_gathered)) return refused;
+  if (MaybeRefusal refused = unpacked.run(attempt_gathered)) return refused;
   for (const auto& [fractal, found] : storages) {
     if (found.written) pack(*fractal, found.plain);
   }

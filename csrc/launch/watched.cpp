@@ -40,7 +40,7 @@ void add_operands(Activity& activity, const Request& request, const std::string&
 
 }  // namespace
 
-Outcome attempt_watched(const Request& request) {
+MaybeRefusal attempt_watched(const Request& request) {
   if (request.workspace != nullptr && request.workspace->only_measure)
     return attempt_unwatched(request);
   const Stream stream = Stream::current(request.device);
@@ -50,7 +50,7 @@ Outcome attempt_watched(const Request& request) {
 
   Activity activity(Activity::kKernel, name, stream);
   const auto start = std::chrono::steady_clock::now();
-  if (Outcome refused = attempt_unwatched(request)) {
+  if (MaybeRefusal refused = attempt_unwatched(request)) {
     activity.cancel();
     log::write(log::kOpPlugin, log::kInfo, *refused);
     return refused;

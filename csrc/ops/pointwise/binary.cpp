@@ -15,7 +15,7 @@
 namespace npu {
 namespace {
 
-void raise_number(const Scalar& base, In exponent, Out out) {
+void pow_scalar(const Scalar& base, In exponent, Out out) {
   launch(aclnn::PowScalarTensor, base, as_dtype(exponent, at::result_type(base, exponent)), out);
 }
 
@@ -27,8 +27,8 @@ bool equal(In self, In other) {
   return self.sizes() == other.sizes() && (self.numel() == 0 || (self == other).all().item<bool>());
 }
 
-Tensor larger_number(In a, In b) { return at::where((a > b) | b.isnan(), a, b); }
-Tensor smaller_number(In a, In b) { return at::where((a < b) | b.isnan(), a, b); }
+Tensor fmax(In a, In b) { return at::where((a > b) | b.isnan(), a, b); }
+Tensor fmin(In a, In b) { return at::where((a < b) | b.isnan(), a, b); }
 
 Tensor with_sign(In magnitude, In sign) {
   return at::where(sign.signbit(), -magnitude.abs(), magnitude.abs());
@@ -108,7 +108,7 @@ ATEN_KERNELS {
   BINARY(pow_Tensor_Tensor, "pow.Tensor_Tensor",
          Binary<aclnn::PowTensorTensor, aclnn::PowTensorScalar>);
   BINARY(pow_Tensor_Scalar, "pow.Tensor_Scalar", Pointwise<aclnn::PowTensorScalar>);
-  BINARY(pow_Scalar, "pow.Scalar", Body<raise_number>);
+  BINARY(pow_Scalar, "pow.Scalar", Body<pow_scalar>);
   BINARY(maximum, "maximum", Pointwise<aclnn::Maximum>);
   BINARY(minimum, "minimum", Pointwise<aclnn::Minimum>);
   BINARY(bitwise_and_Tensor, "bitwise_and.Tensor",
@@ -140,8 +140,8 @@ ATEN_KERNELS {
   define_shifts<In>(library, "Tensor");
   define_shifts<const Scalar&>(library, "Scalar");
 
-  BINARY(fmax, "fmax", Formula<larger_number>);
-  BINARY(fmin, "fmin", Formula<smaller_number>);
+  BINARY(fmax, "fmax", Formula<fmax>);
+  BINARY(fmin, "fmin", Formula<fmin>);
   BINARY(copysign_Tensor, "copysign.Tensor", Formula<with_sign>);
   BINARY(hypot, "hypot", FloatsOnly<Formula<hypotenuse>>);
   BINARY(nextafter, "nextafter", FloatsOnly<Body<next_after>>);
