@@ -38,6 +38,7 @@ if(TORCH_NPU_SANITIZER)
 endif()
 
 include(cmake/optimization.cmake)
+include(cmake/unity.cmake)
 
 if(TORCH_NPU_WITH_TORCH)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)

@@ -1,10 +1,11 @@
 # optimize_launch_path(targets...) is for the few files that every operator passes through. The
 # operators themselves would only make the link slow.
-option(TORCH_NPU_LTO "Optimize the launch path across its files" ON)
+set(TORCH_NPU_LTO AUTO CACHE STRING "Optimize the launch path across its folders: ON, OFF or AUTO")
 set(TORCH_NPU_PGO OFF CACHE STRING "generate or use a profile of the launch path")
 
+# LTO gains nothing under GCC (see docs/performance.md), so AUTO leaves it off there.
 set(USE_LTO OFF)
-if(TORCH_NPU_LTO)
+if(TORCH_NPU_LTO AND NOT (TORCH_NPU_LTO STREQUAL "AUTO" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"))
   include(CheckIPOSupported)
   check_ipo_supported(RESULT USE_LTO)
 endif()

@@ -8,15 +8,11 @@ file(GLOB_RECURSE OPERATOR_SOURCES CONFIGURE_DEPENDS dispatch/*.cpp ops/*.cpp fu
 add_library(adapter_operators OBJECT ${OPERATOR_SOURCES})
 set_target_properties(adapter_operators PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(adapter_operators PUBLIC project_options torch_libraries)
+target_include_directories(adapter_operators PUBLIC ../include ../abi/include)
+target_include_directories(adapter_operators SYSTEM PUBLIC ${TORCH_HEADERS}/kineto)
 target_precompile_headers(adapter_operators PRIVATE <ATen/Functions.h> <aten_meta_classes.h>
   <ATen/TensorOperators.h> <ATen/core/dispatch/Dispatcher.h> <torch/library.h>)
 
-# These implement or use the headers that extensions get.
-file(GLOB PUBLIC_SOURCES CONFIGURE_DEPENDS extension/*.cpp launch/flops.cpp python/tools.cpp)
-set_source_files_properties(${PUBLIC_SOURCES} PROPERTIES INCLUDE_DIRECTORIES
-  "${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/abi/include")
-set_source_files_properties(profiler/kineto.cpp PROPERTIES COMPILE_OPTIONS
-  "-isystem;${TORCH_ROOT}/include/kineto")
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION torch_npu)
 install(FILES ${PROJECT_SOURCE_DIR}/cmake/TorchNPUConfig.cmake DESTINATION torch_npu/share/cmake/TorchNPU)
 file(CONFIGURE OUTPUT _built_for.py CONTENT "TORCH = \"${TORCH_VERSION}\"\n")
@@ -39,5 +35,8 @@ Python_add_library(_C MODULE WITH_SOABI ${BINDING_SOURCES})
 set_target_properties(_C PROPERTIES CXX_VISIBILITY_PRESET hidden
                       INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/../torch/lib")
 target_link_libraries(_C PRIVATE torch_npu project_options torch_python)
+target_include_directories(_C PRIVATE ../include ../abi/include)
 target_compile_options(_C PRIVATE -O1)
 install(TARGETS _C LIBRARY DESTINATION torch_npu)
+
+compile_by_folder(adapter_runtime adapter_operators torch_npu _C)

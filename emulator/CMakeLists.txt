@@ -35,6 +35,7 @@ endfunction()
 file(GLOB RUNTIME_SOURCES CONFIGURE_DEPENDS runtime/*.cpp)
 add_cann_library(emulator_runtime ascendcl ${RUNTIME_SOURCES} ${GENERATED}/runtime_exports.cpp)
 target_link_libraries(emulator_runtime PRIVATE json)
+compile_by_folder(emulator_runtime)
 
 # As in CANN, the runtime opens these by their bare names, and has no run path to find them by.
 set_target_properties(emulator_runtime PROPERTIES INSTALL_RPATH "")
@@ -94,3 +95,4 @@ target_compile_options(emulator_hccl PRIVATE -fopenmp-simd)
 
 set_target_properties(emulator_operators emulator_hccl PROPERTIES INSTALL_RPATH
                       "$ORIGIN;$ORIGIN/../../../torch/lib")
+compile_by_folder(emulator_kernels emulator_operators emulator_hccl)
