@@ -29,8 +29,10 @@ TOOLS = (
     "transformers>=5",
 )
 SMOKE_TESTS = """
-    attention compile_replay copies graphs inductor lazy_fusion memory memory_tools profiler random
-    streams training transfer_to_npu
+    compile/test_compile_replay compile/test_inductor compile/test_lazy_fusion
+    ops/attention/test_attention ops/random/test_random ops/test_training
+    runtime/test_copies runtime/test_graphs runtime/test_memory runtime/test_memory_tools
+    runtime/test_streams tools/test_profiler tools/test_transfer_to_npu
 """.split()  # noqa: SIM905
 USE_STABLE_EXTENSION = """
 import sys, torch
@@ -96,7 +98,7 @@ def outcome(python: Path, stable_extension: Path) -> str:
             "-m",
             "pytest",
             "-q",
-            *(f"tests/test_{name}.py" for name in SMOKE_TESTS),
+            *(f"tests/{name}.py" for name in SMOKE_TESTS),
         ),
     }
     return next(

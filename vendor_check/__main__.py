@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tests.opinfo import known
+from tests.ops.opinfo import known
 from vendor_check.comparison import compare
 from vendor_check.environment import ROOT, run_on_emulator
 

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from tests.opinfo import OPERATORS, has_values, on_device, samples
+from tests.ops.opinfo import OPERATORS, has_values, on_device, samples
 from tests.support import on_npu, with_gradients
 
 SAMPLES = 12

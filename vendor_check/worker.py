@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from tests.fused import harness, load_cases
+from tests.ops import harness
 from vendor_check.models import MODELS, check_model
 from vendor_check.operators import Case, all_cases
 
@@ -77,7 +77,7 @@ def outcome(check: Callable[[], Calls | None]) -> dict[str, Any]:
 def main() -> None:
     warnings.simplefilter("ignore")
     report = {name: outcome(partial(check_case, case)) for name, case in all_cases().items()}
-    fused = [case for case in load_cases()[0] if case.options.vendor]
+    fused = [case for case in harness.load_cases()[0] if case.options.vendor]
     report |= {case.label: outcome(partial(check_fused, case)) for case in fused}
     report |= {name: outcome(partial(check_model, name)) for name in MODELS}
     Path(sys.argv[1]).write_text(json.dumps(report))

@@ -1,0 +1,1 @@
+"""Tests of torch.compile, its backends, and lazy fusion."""

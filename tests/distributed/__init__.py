@@ -1,0 +1,1 @@
+"""Tests of HCCL process groups and multi-rank jobs."""

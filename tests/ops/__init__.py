@@ -1,0 +1,1 @@
+"""Tests of the operators: those that span families here, and the rest in a folder per family."""

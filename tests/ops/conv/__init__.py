@@ -1,0 +1,1 @@
+"""Tests of the convolution, pooling and vision operators."""

@@ -1,0 +1,1 @@
+"""Tests of devices, streams, memory, graphs and the life of the process."""
