@@ -1,5 +1,4 @@
-// Checks of values that are on the device, for composed operators. A native operator's kernel
-// makes its own.
+// Checks of values on the device, for composed operators. CANN's kernels make their own checks.
 #pragma once
 
 #include <string_view>
@@ -8,15 +7,15 @@
 
 namespace npu {
 
-// Nothing waits. If an element is false, the next wait for the device throws the message. The
-// stream carries on until then, so the launches that follow must be harmless for any values.
+// Does not synchronize. If an element is false, the next synchronization throws the message. The
+// stream keeps running until then, so the launches that follow must be safe for any values.
 inline void assert_all(In condition, std::string_view message) {
   at::_assert_async(condition.all(), message);
 }
 
 // False for NaN.
-inline Tensor is_between(In values, const Scalar& least, const Scalar& most) {
-  return (values >= least) & (values <= most);
+inline Tensor is_between(In values, const Scalar& low, const Scalar& high) {
+  return (values >= low) & (values <= high);
 }
 
 }  // namespace npu

@@ -1,4 +1,4 @@
-// Autocast treats each operator as it does under CUDA.
+// Autocast policies. Each operator gets the policy that it has under CUDA.
 #include <ATen/Operators.h>
 #include <ATen/autocast_mode.h>
 #include <torch/library.h>

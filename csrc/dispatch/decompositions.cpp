@@ -1,3 +1,4 @@
+// Runs PyTorch's decomposition of an operator. See decompositions.h.
 #include "csrc/dispatch/decompositions.h"
 
 #include <c10/util/ScopeExit.h>
@@ -12,7 +13,7 @@ namespace {
 
 auto& decomposition_source = *new DecompositionSource;
 
-// A decomposition may lead back to its own operator.
+// Prevents endless recursion, since a decomposition may call its own operator again.
 thread_local std::vector<c10::OperatorHandle> in_progress;
 
 const char* kind_of(In tensor) {
@@ -44,7 +45,8 @@ bool run_decomposed(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   c10::Dispatcher::singleton()
       .findSchemaOrThrow(name.c_str(), schema.overload_name().c_str())
       .callBoxed(stack);
-  // A decomposition may hand back an input, or a view of one.
+  // A decomposition may return an input or a view of one, but the operator must return a new
+  // tensor.
   for (c10::IValue& result : std::span(stack).last(schema.returns().size())) {
     const auto shares = [&](In input) { return input.is_alias_of(result.toTensor()); };
     if (result.isTensor() && result.toTensor().defined() && std::ranges::any_of(inputs, shares))

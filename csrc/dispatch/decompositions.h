@@ -1,4 +1,4 @@
-// PyTorch keeps its decompositions in Python, which the operators know nothing of.
+// The hook through which C++ runs PyTorch's decompositions, which are written in Python.
 #pragma once
 
 #include <c10/macros/Export.h>
@@ -8,9 +8,9 @@
 
 namespace npu {
 
-// Given a name such as "aten::elu" and the kind of its first tensor ("real", "complex", "integer"
-// or "none"), it says whether there is a decomposition. If so, it has made that the kernel of an
-// operator of the same name and schema in the namespace "npu_decomposed".
+// Takes a name such as "aten::elu" and the kind of its first tensor ("real", "complex", "integer"
+// or "none"), and returns whether there is a decomposition. If there is, it has registered it as
+// the kernel of an operator with the same name and schema in the namespace "npu_decomposed".
 using DecompositionSource = std::function<bool(const std::string& name, const std::string& kind)>;
 
 C10_EXPORT void set_decomposition_source(DecompositionSource source);

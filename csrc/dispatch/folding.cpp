@@ -1,4 +1,5 @@
-// CANN takes 8 dimensions. Most operators need only one, or the two of a matrix.
+// Folds tensors of more than CANN's 8 dimensions into fewer. Most operators need only one
+// dimension, or the two of a matrix.
 #include <ATen/ExpandUtils.h>
 
 #include "abi/aclnn_entry.h"
@@ -25,7 +26,7 @@ void change_tensors(std::span<IValue> values, const Change& change) {
 void run_flat(const c10::OperatorHandle& op, Stack& values, TensorList operands) {
   at::DimVector sizes;
   for (In operand : operands) sizes = at::infer_size_dimvector(sizes, operand.sizes());
-  // A 0-d operand counts for less in promotion, so it stays one.
+  // A 0-d operand has a lower priority in type promotion, so it stays 0-d.
   change_tensors(values, [&](In tensor) {
     return tensor.dim() == 0 ? tensor : tensor.expand(sizes).reshape({-1});
   });
@@ -33,8 +34,9 @@ void run_flat(const c10::OperatorHandle& op, Stack& values, TensorList operands)
   change_tensors(values, [&](In result) { return result.view(sizes); });
 }
 
-// The dimensions that the operator names become the columns, and the others the rows.
-bool run_on_matrices(const c10::OperatorHandle& op, Stack& values, TensorList operands, In widest) {
+// The dimensions in the operator's `dim` argument become the columns, and the others the rows.
+bool run_on_matrices(const c10::OperatorHandle& op, Stack& values, TensorList operands,
+                     In highest_rank) {
   const c10::FunctionSchema& schema = op.schema();
   auto position = schema.argumentIndexWithName("dim");
   if (!position) position = schema.argumentIndexWithName("dims");
@@ -43,15 +45,15 @@ bool run_on_matrices(const c10::OperatorHandle& op, Stack& values, TensorList op
 
   IValue& named = values[*position];
   const bool listed = named.isList();
-  const auto chosen = reduced_dims(widest, named.isInt() ? at::DimVector{named.toInt()}
-                                           : listed      ? named.toDimVector()
-                                                         : at::DimVector());
+  const auto chosen = reduced_dims(highest_rank, named.isInt() ? at::DimVector{named.toInt()}
+                                                 : listed      ? named.toDimVector()
+                                                               : at::DimVector());
   at::DimVector last(chosen.size());
-  std::iota(last.begin(), last.end(), widest.dim() - std::ssize(chosen));
-  const Tensor model = widest.movedim(chosen, last);
+  std::iota(last.begin(), last.end(), highest_rank.dim() - std::ssize(chosen));
+  const Tensor model = highest_rank.movedim(chosen, last);
   const IntArrayRef rows = model.sizes().slice(0, last[0]);
   for (In operand : operands) {
-    const bool fits = operand.dim() == widest.dim()
+    const bool fits = operand.dim() == highest_rank.dim()
                           ? operand.movedim(chosen, last).sizes().slice(0, last[0]) == rows
                           : operand.dim() <= 1;
     if (!fits) return false;
@@ -83,12 +85,12 @@ bool run_folded(const c10::OperatorHandle& op, Stack& stack) {
   Stack values = torch::jit::last(stack, count).vec();
   std::vector<Tensor> operands;
   change_tensors(values, [&](In tensor) { return operands.emplace_back(tensor); });
-  const auto widest = std::ranges::max_element(operands, {}, &Tensor::dim);
-  if (widest == operands.end() || widest->dim() <= aclnn::kMaxRank) return false;
+  const auto highest_rank = std::ranges::max_element(operands, {}, &Tensor::dim);
+  if (highest_rank == operands.end() || highest_rank->dim() <= aclnn::kMaxRank) return false;
 
   if (op.hasTag(at::Tag::pointwise)) {
     run_flat(op, values, operands);
-  } else if (!run_on_matrices(op, values, operands, *widest)) {
+  } else if (!run_on_matrices(op, values, operands, *highest_rank)) {
     return false;
   }
   torch::jit::drop(stack, count);

@@ -1,5 +1,5 @@
-// ATen offers these operators on every device, but reads some of their tensors on the host without
-// looking where they are. A device address would end the process.
+// Guards for operators that ATen offers on every device, but that read some of their tensors on the
+// host without checking the device. Reading a device address would crash the process.
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
@@ -10,7 +10,7 @@
 namespace npu {
 namespace {
 
-// They compute on the host.
+// These operators compute on the host.
 constexpr std::array kOnlyForCpu{"_grid_sampler_2d_cpu_fallback",
                                  "_grid_sampler_2d_cpu_fallback_backward",
                                  "_rowwise_prune",
@@ -37,7 +37,7 @@ constexpr std::array kOnlyForCpu{"_grid_sampler_2d_cpu_fallback",
                                  "quantized_rnn_relu_cell",
                                  "quantized_rnn_tanh_cell"};
 
-// They compute on the device, but their second argument holds sizes that the host reads.
+// These compute on the device, but their second argument holds sizes that the host reads.
 constexpr std::array kWithSizesOnHost{"_reshape_from_tensor", "gru.data", "lstm.data",
                                       "rnn_relu.data", "rnn_tanh.data"};
 

@@ -1,3 +1,4 @@
+// Decides when our fast path for a composite operator may replace ATen's composite.
 #pragma once
 
 #include <ATen/TensorSubclassLikeUtils.h>
@@ -6,8 +7,8 @@
 
 namespace npu {
 
-// A few composite operators have a faster form of our own. It may be used only for dense tensors
-// that no subclass, mode, transform or forward derivative is watching.
+// True for a dense NPU tensor that no subclass, dispatch mode, functorch transform or forward-mode
+// gradient needs to intercept.
 inline bool is_plain(In tensor) {
   return is_npu(tensor) && !at::isTensorSubclassLike(tensor) && !tensor.is_nested() &&
          !tensor._fw_grad(0).defined();

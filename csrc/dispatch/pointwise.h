@@ -9,7 +9,7 @@ namespace npu {
 
 using Iterator = const at::TensorIteratorBase&;
 
-// CANN promotes by rules of its own, so operands are brought to PyTorch's common dtype first.
+// CANN has its own type promotion rules, so operands are first converted to PyTorch's common dtype.
 inline c10::MaybeOwned<Tensor> promoted(Iterator iterator, In tensor) {
   return as_dtype(tensor, iterator.common_dtype());
 }
@@ -35,8 +35,8 @@ struct Pointwise {
   }
 };
 
-// A result composed from other operators. The function gets device tensors of the result's shape,
-// by default in the dtype that CUDA would compute in.
+// A body that composes the result from other operators. The function gets device tensors of the
+// output's shape, by default in the dtype that CUDA would compute in.
 template <auto kFunction>
 struct Formula {
   template <class... Arguments>
@@ -62,7 +62,8 @@ struct Formula {
   }
 };
 
-// The entry, or for the dtypes that CANN refuses a formula. Other refusals fall back.
+// Launches the entry, and uses the formula if CANN refuses float64 or a complex dtype. Other
+// refusals fall back.
 template <auto& kEntry, auto kFunction>
 struct PointwiseOrFormula {
   template <class... Arguments>
@@ -77,7 +78,7 @@ struct PointwiseOrFormula {
   }
 };
 
-// For operators that ATen's meta class lets integers into, though no device takes them.
+// Rejects integers, for operators whose meta class accepts them although no device implements them.
 template <class Compute>
 struct FloatsOnly {
   template <class... Arguments>
@@ -96,7 +97,7 @@ struct UnaryMeta : at::TensorIteratorBase {
   }
 };
 
-// Integers give the default float dtype.
+// For operators that promote integer inputs to the default float dtype.
 template <class... Constants>
 struct UnaryFloatMeta : at::TensorIteratorBase {
   void meta(In self, Constants... /*constants*/) {

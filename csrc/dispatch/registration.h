@@ -1,4 +1,4 @@
-// Registering the kernels of ATen's operators.
+// Registers kernels for ATen's operators.
 #pragma once
 
 #include <torch/library.h>
@@ -11,7 +11,7 @@
 namespace npu {
 namespace detail {
 
-// As in CUDA, only a 0-d CPU tensor may join the tensors of a device.
+// Checks that all tensors are on one device. As in CUDA, a 0-d CPU tensor is exempt.
 class DeviceCheck {
  public:
   explicit DeviceCheck(const c10::OperatorName& name) : name_(name) {}
@@ -36,13 +36,13 @@ class DeviceCheck {
   std::optional<c10::Device> common_;
 };
 
-// One type for each signature, not for each operator, which keeps the build short.
+// There is one such type for each signature, not for each operator, which keeps the build short.
 template <class Result, class... Parameters>
 struct Kernel {
   Result operator()(Parameters... arguments) const {
     [[maybe_unused]] DeviceCheck check(name);
     (check(std::as_const(arguments)), ...);
-    // The operators that a kernel composes its result from must keep their dtypes.
+    // Autocast must not change the dtypes of the operators that the kernel calls.
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastPrivateUse1);
     try {
       return function(arguments...);

@@ -1,3 +1,4 @@
+// The parts of structured operators that are not templates. See structured.h.
 #include "csrc/dispatch/structured.h"
 
 #include <ATen/native/Resize.h>
@@ -14,7 +15,7 @@ c10::OperatorName operator_name(std::string_view name) {
 void Outputs::provide(int64_t index, IntArrayRef sizes, IntArrayRef strides,
                       const at::TensorOptions& options) {
   const ScalarType dtype = options.dtype().toScalarType();
-  // The options are a host scalar's if that is the first argument.
+  // The options name the CPU if the first argument is a host scalar.
   const DeviceIndex device =
       options.device().type() == kNpu ? options.device().index() : DeviceIndex{-1};
   if (given_[index] == nullptr) {

@@ -1,11 +1,11 @@
-// An operator's functional, in-place and out= forms from one body. A meta class, ATen's own
-// wherever it has one, checks the arguments and decides on the results:
+// Defines an operator's functional, in-place and out= forms from one body. A meta class, ATen's own
+// wherever it has one, checks the arguments and decides the outputs' shapes and dtypes:
 //
 //   define_structured<at::meta::structured_tril>(library, "tril",
 //       [](In self, int64_t diagonal, Out out) { launch(aclnn::Tril, self, diagonal, out); });
 //
-// The body takes the operator's arguments, then its results. It may first take the meta object.
-// Its static shortcut(), if it has one, may answer a functional call without the meta class.
+// The body takes the operator's arguments and then its outputs, optionally preceded by the meta
+// object. If it has a static shortcut(), that may answer a functional call without the meta class.
 #pragma once
 
 #include <aten_meta_classes.h>
@@ -26,10 +26,10 @@ struct Names {
 
 namespace detail {
 
-// The results of one call, made or checked as the meta class asks for them.
+// The outputs of one call. They are allocated, or checked if given, when the meta class sets them.
 class Outputs {
  public:
-  static constexpr size_t kMost = 4;
+  static constexpr size_t kMaxOutputs = 4;
 
   Outputs() = default;
   Outputs(std::initializer_list<const Tensor*> given, bool resizable) : resizable_(resizable) {
@@ -42,8 +42,8 @@ class Outputs {
                const at::TensorOptions& options);
 
  private:
-  std::array<const Tensor*, kMost> given_{};
-  std::array<Tensor, kMost> made_;
+  std::array<const Tensor*, kMaxOutputs> given_{};
+  std::array<Tensor, kMaxOutputs> made_;
   bool resizable_ = false;
 };
 
@@ -140,7 +140,7 @@ void define_structured(torch::Library& library, const Names& names, Compute /*bo
   decltype(detail::forms_of<Meta, Compute, kResults>(&Meta::meta))::define_all(library, names);
 }
 
-// A named function as a body.
+// Wraps a named function as a body.
 template <auto kFunction>
 struct Body {
   template <class... Arguments>
@@ -159,7 +159,7 @@ struct AsInAten {
   }
 };
 
-// The base of our own meta classes, for operators that have none in ATen.
+// The base class for our own meta classes, for operators that have none in ATen.
 struct Shapes : at::impl::MetaBase {
   void result(int64_t index, IntArrayRef sizes, const at::TensorOptions& options) {
     set_output_raw_strided(index, sizes, {}, options);

@@ -1,3 +1,5 @@
+// Runs out= and in-place operators through their functional forms, and chooses among the
+// substitutes.
 #include "csrc/dispatch/substitutes.h"
 
 #include <ATen/MemoryOverlap.h>
@@ -67,7 +69,7 @@ bool run_through_functional_form(const OperatorHandle& op, Stack& stack) {
   const auto arguments = torch::jit::last(stack, count);
   const size_t inputs = count_inputs(op.schema());
 
-  if (op.hasTag(at::Tag::pointwise)) {  // as ATen's iterator would
+  if (op.hasTag(at::Tag::pointwise)) {  // TensorIterator would make this check
     In out = arguments[inputs == count ? 0 : inputs].toTensor();
     for (const c10::IValue& input : arguments.slice(0, inputs)) {
       if (input.isTensor() && input.toTensor().defined())

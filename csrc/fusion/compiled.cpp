@@ -1,3 +1,4 @@
+// Launches kernels that Inductor has compiled for the host.
 #include "abi/aclnn/fusion.h"
 #include "csrc/cann/loader.h"
 #include "csrc/fusion/fusion.h"
@@ -7,8 +8,9 @@
 namespace npu {
 namespace {
 
-// The function knows the layout, so any view from the same first element to the same last will do.
-std::vector<Tensor> of_few_dimensions(TensorList tensors) {
+// The compiled function already knows the layout, so a tensor with too many dimensions can be
+// passed as a flat view of the same memory.
+std::vector<Tensor> within_max_rank(TensorList tensors) {
   std::vector<Tensor> all = tensors.vec();
   for (Tensor& tensor : all) {
     if (tensor.dim() <= aclnn::kMaxRank) continue;
@@ -26,8 +28,8 @@ bool offers_generated_kernels() {
 }
 
 void launch_compiled(int64_t function, TensorList inputs, IntArrayRef numbers, TensorList results) {
-  launch<Launch::kExactly>(aclnn::RunCompiled, function, of_few_dimensions(inputs), numbers,
-                           of_few_dimensions(results));
+  launch<Launch::kExactly>(aclnn::RunCompiled, function, within_max_rank(inputs), numbers,
+                           within_max_rank(results));
 }
 
 }  // namespace npu

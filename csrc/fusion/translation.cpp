@@ -1,3 +1,4 @@
+// The bytecode for each pointwise aclnn entry that lazy fusion supports.
 #include "csrc/fusion/translation.h"
 
 #include <unordered_map>
@@ -20,7 +21,7 @@ bool is_float(ScalarType dtype) {
 struct Operands {
   bool has(size_t position) const { return request.arguments[position].count > 0; }
   In tensor(size_t position) const { return request.arguments[position].items<Tensor>()[0]; }
-  double number(size_t position) const {
+  double scalar_value(size_t position) const {
     return request.arguments[position].items<Scalar>()[0].toDouble();
   }
 
@@ -35,10 +36,10 @@ struct Translation : Operands {
     return writer.append({Op::kConstant, {}, std::bit_cast<uint32_t>(static_cast<float>(value))});
   }
 
-  // A tensor, or a scalar in the dtype of the first tensor.
+  // Loads a tensor argument, or a scalar argument rounded to the dtype of the first tensor.
   Place operator[](size_t position) const {
     if (request.entry.kinds[position] == aclnn::Kind::kTensor) return writer.load(tensor(position));
-    const auto value = static_cast<float>(number(position));
+    const auto value = static_cast<float>(scalar_value(position));
     const ScalarType dtype = tensor(0).scalar_type();
     if (dtype == at::kFloat) return constant(value);
     return constant(dtype == at::kHalf ? static_cast<float>(c10::Half(value))
@@ -78,14 +79,14 @@ constexpr Rule kUnary{[](T t) { return t(kOp, t[0]); }};
 template <Op kOp>
 constexpr Rule kBinary{[](T t) { return t(kOp, t[0], t[1]); }};
 
-// Products and quotients round their scalar where CANN's entries do: before the 950, beside
-// float16, and for an integer divisor also beside bfloat16.
+// Multiplication and division round their scalar where CANN's entries do. That is before the 950,
+// with a float16 tensor, and for an integer divisor also with a bfloat16 tensor.
 template <Op kOp>
 constexpr Rule kScaling{[](T t) {
-  const bool is_whole = !t.request.arguments[1].items<Scalar>()[0].isFloatingPoint();
+  const bool is_integer = !t.request.arguments[1].items<Scalar>()[0].isFloatingPoint();
   const bool rounds =
-      !chip().is_950 && (t.tensor(0).dtype() == at::kHalf || (kOp == Op::kDiv && is_whole));
-  return t(kOp, t[0], rounds ? t[1] : t.constant(t.number(1)));
+      !chip().is_950 && (t.tensor(0).dtype() == at::kHalf || (kOp == Op::kDiv && is_integer));
+  return t(kOp, t[0], rounds ? t[1] : t.constant(t.scalar_value(1)));
 }};
 
 template <Op kOp, size_t kLeft = 0>
@@ -96,15 +97,16 @@ template <int kSign, size_t kLeft = 0>
 constexpr Rule kSum{[](T t) {
                       const Place left = t[kLeft];
                       const Place right = t[1 - kLeft];
-                      if (t.number(2) == 1) return t(kSign > 0 ? Op::kAdd : Op::kSub, left, right);
-                      return t(Op::kAddProduct, left, right, t.constant(kSign * t.number(2)));
+                      if (t.scalar_value(2) == 1)
+                        return t(kSign > 0 ? Op::kAdd : Op::kSub, left, right);
+                      return t(Op::kAddProduct, left, right, t.constant(kSign * t.scalar_value(2)));
                     },
                     [](const Operands& call) {
                       return is_uniform(call) &&
-                             (call.number(2) == 1 || call.tensor(0).dtype() == at::kFloat);
+                             (call.scalar_value(2) == 1 || call.tensor(0).dtype() == at::kFloat);
                     }};
 
-// ATen rounds some steps of these in 16 bits.
+// Restricts a rule to float32, for operators whose 16-bit kernels round intermediate values.
 constexpr Rule in_float32(Rule rule) {
   return {rule.write, [](const Operands& call) {
             return is_uniform(call) && call.tensor(0).dtype() == at::kFloat;
@@ -116,7 +118,7 @@ Place clamp(T t) {
   return t.has(2) ? t(Op::kMin, raised, t[2]) : raised;
 }
 
-// A copy within one dtype must keep every bit.
+// Only a converting copy is fused, since a copy within one dtype must keep every bit.
 bool converts(const Operands& call) {
   const ScalarType from = call.tensor(1).scalar_type();
   const ScalarType to = call.tensor(0).scalar_type();
@@ -143,7 +145,7 @@ const Rule* rule_for(const aclnn::Declaration& entry) {
       {&aclnn::Rsqrt, in_float32(kUnary<Op::kRsqrt>)},
       {&aclnn::PowTensorScalar,
        {[](T t) { return t(Op::kMul, t[0], t[0]); },
-        [](const Operands& call) { return is_uniform(call) && call.number(1) == 2; }}},
+        [](const Operands& call) { return is_uniform(call) && call.scalar_value(1) == 2; }}},
       {&aclnn::Add, kSum<1>},
       {&aclnn::Adds, kSum<1>},
       {&aclnn::Sub, kSum<-1>},
@@ -179,7 +181,7 @@ const Rule* rule_for(const aclnn::Declaration& entry) {
       {&aclnn::TanhBackward, in_float32(kBinary<Op::kTanhBackward>)},
       {&aclnn::SigmoidBackward, in_float32(kBinary<Op::kSigmoidBackward>)},
       {&aclnn::ThresholdBackward, {[](T t) {
-         return t(Op::kWhere, t(Op::kLe, t[1], t.constant(t.number(2))), t.constant(0), t[0]);
+         return t(Op::kWhere, t(Op::kLe, t[1], t.constant(t.scalar_value(2))), t.constant(0), t[0]);
        }}},
       {&aclnn::InplaceCopy, {[](T t) { return t[1]; }, converts}},
   };
@@ -196,7 +198,8 @@ bool can_translate(const Request& request) {
     const Argument& argument = request.arguments[i];
     if (request.entry.kinds[i] == aclnn::Kind::kTensor && argument.count == 0) return false;
     if (request.entry.kinds[i] != aclnn::Kind::kScalar || argument.count == 0) continue;
-    // ATen has its own errors and roundings for what may not fit the dtype.
+    // A scalar that may not fit the dtype is left to the ordinary kernel, with its errors and
+    // rounding.
     const Scalar& scalar = argument.items<Scalar>()[0];
     if (scalar.isComplex() || !(std::abs(scalar.toDouble()) <= 65504)) return false;
   }

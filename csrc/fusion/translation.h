@@ -1,4 +1,4 @@
-// Saying in bytecode what a pointwise aclnn entry computes.
+// Translates a pointwise aclnn call into bytecode.
 #pragma once
 
 #include "abi/bytecode.h"
@@ -6,7 +6,7 @@
 
 namespace npu {
 
-// What a translation writes to.
+// Receives the instructions of a translation.
 class CodeWriter {
  public:
   virtual bytecode::Place load(In tensor) = 0;
@@ -21,7 +21,7 @@ inline constexpr size_t kLongestTranslation = 12;  // instructions, with the loa
 // Whether the call has a translation that gives the entry's own results.
 bool can_translate(const detail::Request& request);
 
-// Gives the place of the result's value, rounded to its dtype.
+// Returns the place that holds the call's result, rounded to the output's dtype.
 bytecode::Place translate(const detail::Request& request, CodeWriter& writer);
 
 }  // namespace npu

@@ -1,3 +1,4 @@
+// Convolutions and their gradients.
 #include "abi/aclnn/conv.h"
 
 #include <ATen/native/ConvUtils.h>
@@ -13,15 +14,17 @@ namespace {
 
 using Gradients = std::tuple<Tensor, Tensor, Tensor>;
 
-at::MemoryFormat result_format(In input, In weight) {
+at::MemoryFormat conv_memory_format(In input, In weight) {
   const at::MemoryFormat format = input.suggest_memory_format();
   return format != at::MemoryFormat::Contiguous ? format : weight.suggest_memory_format();
 }
 
-// For what CANN refuses: a matrix product for each tap of the filter. A convolution goes from a
-// large tensor to a small one, and a transposed one the other way.
-struct Taps {
-  // Calls visit(the part of `padded` under the tap, the tap's [groups, small, large] matrices).
+// Computes a convolution that CANN refuses, with one matmul for each tap (position) of the filter.
+// A convolution maps a `large` tensor to a `small` one, and a transposed convolution does the
+// reverse.
+struct ConvolutionByMatmul {
+  // For each tap, calls `visit` with the slice of `padded` that the tap reads, and with the tap's
+  // weights as [groups, small channels, large channels].
   template <class Visit>
   void for_each(In padded, In weight, IntArrayRef small_sizes, const Visit& visit) const {
     const Tensor matrices = weight.flatten(2).unflatten(0, {groups, -1});
@@ -71,7 +74,7 @@ struct Taps {
   int64_t groups;
 };
 
-// ATen has checked the shapes and made a 1-d convolution a 2-d one.
+// ATen has already checked the shapes, and turned a 1-d convolution into a 2-d one.
 Tensor convolve(In input, In weight, MaybeIn bias, IntArrayRef stride, IntArrayRef padding,
                 IntArrayRef dilation, bool transposed, IntArrayRef output_padding, int64_t groups) {
   TORCH_CHECK(input.dtype() == weight.dtype(), "Input type (", input.toString(),
@@ -83,73 +86,77 @@ Tensor convolve(In input, In weight, MaybeIn bias, IntArrayRef stride, IntArrayR
           ? at::native::conv_input_size(input.sizes(), weight.sizes(), padding, output_padding,
                                         stride, dilation, groups)
           : at::native::conv_output_size(input.sizes(), weight.sizes(), padding, stride, dilation);
-  Tensor out = empty_on(input, sizes, std::nullopt, result_format(input, weight));
+  Tensor out = empty_on(input, sizes, std::nullopt, conv_memory_format(input, weight));
   if (try_launch(aclnn::Convolution, input, weight, bias, stride, padding, dilation, transposed,
                  output_padding, groups, out, convolution_setting.math_type()))
     return out;
-  const Taps taps{stride, padding, dilation, groups};
-  out.copy_(transposed ? taps.to_large(input, weight, sizes) : taps.to_small(input, weight, sizes));
+  const ConvolutionByMatmul composed{stride, padding, dilation, groups};
+  out.copy_(transposed ? composed.to_large(input, weight, sizes)
+                       : composed.to_small(input, weight, sizes));
   return is_given(bias) ? out.add_(along(*bias, 1, out)) : out;
 }
 
 Gradients convolve_backward(In grad, In input, In weight, IntArrayRef stride, IntArrayRef padding,
                             IntArrayRef dilation, bool transposed, IntArrayRef output_padding,
-                            int64_t groups, std::array<bool, 3> wanted) {
-  const std::array bias_sizes{wanted[2] ? grad.size(1) : 0};
-  const Tensor grad_input = wanted[0] ? empty_on(input, input.sizes()) : Tensor();
-  const Tensor grad_weight = wanted[1] ? empty_on(weight, weight.sizes()) : Tensor();
-  const Tensor grad_bias = wanted[2] ? empty_on(weight, bias_sizes) : Tensor();
+                            int64_t groups, std::array<bool, 3> output_mask) {
+  const std::array bias_sizes{output_mask[2] ? grad.size(1) : 0};
+  const Tensor grad_input = output_mask[0] ? empty_on(input, input.sizes()) : Tensor();
+  const Tensor grad_weight = output_mask[1] ? empty_on(weight, weight.sizes()) : Tensor();
+  const Tensor grad_bias = output_mask[2] ? empty_on(weight, bias_sizes) : Tensor();
   if (!try_launch(aclnn::ConvolutionBackward, grad, input, weight, bias_sizes, stride, padding,
-                  dilation, transposed, output_padding, static_cast<int>(groups), wanted,
+                  dilation, transposed, output_padding, static_cast<int>(groups), output_mask,
                   convolution_setting.math_type(), grad_input, grad_weight, grad_bias)) {
-    const Taps taps{stride, padding, dilation, groups};
-    if (wanted[0])
-      grad_input.copy_(transposed ? taps.to_small(grad, weight, input.sizes())
-                                  : taps.to_large(grad, weight, input.sizes()));
-    if (wanted[1])
+    const ConvolutionByMatmul composed{stride, padding, dilation, groups};
+    if (output_mask[0])
+      grad_input.copy_(transposed ? composed.to_small(grad, weight, input.sizes())
+                                  : composed.to_large(grad, weight, input.sizes()));
+    if (output_mask[1])
       grad_weight.copy_(
-          taps.to_weight(transposed ? grad : input, transposed ? input : grad, weight.sizes()));
-    if (wanted[2]) grad_bias.copy_(grad.flatten(2).sum(at::IntArrayRef{0, 2}));
+          composed.to_weight(transposed ? grad : input, transposed ? input : grad, weight.sizes()));
+    if (output_mask[2]) grad_bias.copy_(grad.flatten(2).sum(at::IntArrayRef{0, 2}));
   }
   return {grad_input, grad_weight, grad_bias};
 }
 
-// Those below are other back ends' kernels, which programs sometimes call by name.
+// The functions below stand in for other backends' kernels, which programs sometimes call by name.
 template <bool kTransposed>
-Tensor convolve_any(In input, In weight, MaybeIn bias, IntArrayRef stride, IntArrayRef padding,
-                    IntArrayRef dilation, IntArrayRef output_padding, int64_t groups) {
+Tensor convolve_with_optional_batch(In input, In weight, MaybeIn bias, IntArrayRef stride,
+                                    IntArrayRef padding, IntArrayRef dilation,
+                                    IntArrayRef output_padding, int64_t groups) {
   const bool batched = input.dim() == weight.dim();
   const Tensor out = at::convolution(batched ? input : input.unsqueeze(0), weight, bias, stride,
                                      padding, dilation, kTransposed, output_padding, groups);
   return batched ? out : out.squeeze(0);
 }
 
-Tensor convolve_plainly(In input, In weight, IntArrayRef /*window*/, MaybeIn bias,
-                        IntArrayRef stride, IntArrayRef padding) {
-  return convolve_any<false>(input, weight, bias, stride, padding, 1, 0, 1);
+Tensor slow_conv(In input, In weight, IntArrayRef /*window*/, MaybeIn bias, IntArrayRef stride,
+                 IntArrayRef padding) {
+  return convolve_with_optional_batch<false>(input, weight, bias, stride, padding, 1, 0, 1);
 }
 
 Tensor convolve_dilated(In input, In weight, IntArrayRef /*window*/, MaybeIn bias,
                         IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation) {
-  return convolve_any<false>(input, weight, bias, stride, padding, dilation, 0, 1);
+  return convolve_with_optional_batch<false>(input, weight, bias, stride, padding, dilation, 0, 1);
 }
 
 Tensor convolve_depthwise(In input, In weight, IntArrayRef /*window*/, MaybeIn bias,
                           IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation) {
-  return convolve_any<false>(input, weight, bias, stride, padding, dilation, 0, input.size(1));
+  return convolve_with_optional_batch<false>(input, weight, bias, stride, padding, dilation, 0,
+                                             input.size(1));
 }
 
 Tensor convolve_transposed(In input, In weight, IntArrayRef /*window*/, MaybeIn bias,
                            IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding,
                            IntArrayRef dilation) {
-  return convolve_any<true>(input, weight, bias, stride, padding, dilation, output_padding, 1);
+  return convolve_with_optional_batch<true>(input, weight, bias, stride, padding, dilation,
+                                            output_padding, 1);
 }
 
-Gradients convolve_plainly_backward(In grad, In input, In weight, IntArrayRef /*window*/,
-                                    IntArrayRef stride, IntArrayRef padding,
-                                    std::array<bool, 3> wanted) {
+Gradients slow_conv_backward(In grad, In input, In weight, IntArrayRef /*window*/,
+                             IntArrayRef stride, IntArrayRef padding,
+                             std::array<bool, 3> output_mask) {
   return at::convolution_backward(grad, input, weight, IntArrayRef{weight.size(0)}, stride, padding,
-                                  1, false, 0, 1, wanted);
+                                  1, false, 0, 1, output_mask);
 }
 
 }  // namespace
@@ -158,9 +165,9 @@ ATEN_KERNELS {
   define(library, "convolution_overrideable", convolve);
   define(library, "convolution_backward_overrideable", convolve_backward);
 
-  define(library, "_slow_conv2d_forward", convolve_plainly);
-  define(library, "_slow_conv2d_backward.output_mask", convolve_plainly_backward);
-  define(library, "slow_conv3d_forward", convolve_plainly);
+  define(library, "_slow_conv2d_forward", slow_conv);
+  define(library, "_slow_conv2d_backward.output_mask", slow_conv_backward);
+  define(library, "slow_conv3d_forward", slow_conv);
   define(library, "slow_conv_dilated2d", convolve_dilated);
   define(library, "slow_conv_dilated3d", convolve_dilated);
   define(library, "slow_conv_transpose2d", convolve_transposed);
@@ -171,7 +178,7 @@ ATEN_KERNELS {
   define(
       library, "_nnpack_spatial_convolution",
       +[](In input, In weight, MaybeIn bias, IntArrayRef padding, IntArrayRef stride) {
-        return convolve_any<false>(input, weight, bias, stride, padding, 1, 0, 1);
+        return convolve_with_optional_batch<false>(input, weight, bias, stride, padding, 1, 0, 1);
       });
 }
 

@@ -1,3 +1,4 @@
+// Max, average, adaptive and fractional pooling, and max unpooling.
 #include "abi/aclnn/conv.h"
 
 #include <ATen/native/Pool.h>
@@ -11,12 +12,12 @@ namespace {
 
 using Divisor = std::optional<int64_t>;
 
-// ATen lets one number stand for both dimensions.
+// Extends a 2-d parameter to 3-d. ATen allows a single value for both dimensions.
 std::array<int64_t, 3> with_depth(int64_t depth, IntArrayRef values) {
   return {depth, values.front(), values.back()};
 }
 
-// `values` has one number for all of the pooled axes, or one for each.
+// `values` holds either one value for all pooled axes, or one for each.
 int64_t for_axis(IntArrayRef values, int64_t axis) { return values[axis % values.size()]; }
 
 Axes sliding(int64_t count, In self, In pooled, IntArrayRef window, IntArrayRef stride,
@@ -76,14 +77,14 @@ struct MaxPool3dMeta : Shapes {
   }
 };
 
-void max_pool_volume(In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
-                     IntArrayRef dilation, bool ceil_mode, Out out, Out indices) {
-  const Tensor places = empty_on(self, indices.sizes(), at::kInt);
+void max_pool3d(In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+                IntArrayRef dilation, bool ceil_mode, Out out, Out indices) {
+  const Tensor cann_indices = empty_on(self, indices.sizes(), at::kInt);
   if (try_launch(aclnn::MaxPool3dWithArgmax, self, window, stride, padding, dilation, ceil_mode,
-                 out, places))
-    return void(indices.copy_(places));
+                 out, cann_indices))
+    return void(indices.copy_(cann_indices));
   check_real(self);
-  pool_maxima(self, sliding(3, self, out, window, stride, padding, dilation), out, indices);
+  composed_max_pool(self, sliding(3, self, out, window, stride, padding, dilation), out, indices);
 }
 
 struct MaxPool3dBackwardMeta : Shapes {
@@ -93,29 +94,29 @@ struct MaxPool3dBackwardMeta : Shapes {
   }
 };
 
-void max_pool_volume_backward(In grad, In self, IntArrayRef window, IntArrayRef stride,
-                              IntArrayRef padding, IntArrayRef dilation, bool ceil_mode, In indices,
-                              Out out) {
+void max_pool3d_backward(In grad, In self, IntArrayRef window, IntArrayRef stride,
+                         IntArrayRef padding, IntArrayRef dilation, bool ceil_mode, In indices,
+                         Out out) {
   if (!try_launch(aclnn::MaxPool3dWithArgmaxBackward, grad, self, as_dtype(indices, at::kInt),
                   window, stride, padding, dilation, ceil_mode, out))
-    route_to_maxima(grad, indices, 3, out);
+    composed_max_pool_backward(grad, indices, 3, out);
 }
 
-// CANN's 2-d entry that gives PyTorch's indices is recent; the 3-d one does so in every version.
+// Runs as 3-d pooling, whose entry returns PyTorch's indices in every CANN release. Only recent
+// releases have a 2-d entry that does.
 void max_pool(In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
               IntArrayRef dilation, bool ceil_mode, Out out, Out indices) {
-  max_pool_volume(self.unsqueeze(-3), with_depth(1, window),
-                  with_depth(1, stride.empty() ? window : stride), with_depth(0, padding),
-                  with_depth(1, dilation), ceil_mode, out.unsqueeze(-3), indices.unsqueeze(-3));
+  max_pool3d(self.unsqueeze(-3), with_depth(1, window),
+             with_depth(1, stride.empty() ? window : stride), with_depth(0, padding),
+             with_depth(1, dilation), ceil_mode, out.unsqueeze(-3), indices.unsqueeze(-3));
 }
 
 void max_pool_backward(In grad, In self, IntArrayRef window, IntArrayRef stride,
                        IntArrayRef padding, IntArrayRef dilation, bool ceil_mode, In indices,
                        Out out) {
-  max_pool_volume_backward(grad.unsqueeze(-3), self.unsqueeze(-3), with_depth(1, window),
-                           with_depth(1, stride.empty() ? window : stride), with_depth(0, padding),
-                           with_depth(1, dilation), ceil_mode, indices.unsqueeze(-3),
-                           out.unsqueeze(-3));
+  max_pool3d_backward(grad.unsqueeze(-3), self.unsqueeze(-3), with_depth(1, window),
+                      with_depth(1, stride.empty() ? window : stride), with_depth(0, padding),
+                      with_depth(1, dilation), ceil_mode, indices.unsqueeze(-3), out.unsqueeze(-3));
 }
 
 template <int64_t kAxes>
@@ -128,8 +129,9 @@ void average_pool(In self, IntArrayRef window, IntArrayRef stride, IntArrayRef p
                               count_padding, divisor.value_or(0), out);
   if (launched) return;
   check_real(self);
-  out.copy_(Averaging{sliding(kAxes, self, out, window, stride, padding, 1), count_padding, divisor}
-                .forward(self));
+  out.copy_(
+      ComposedAvgPool{sliding(kAxes, self, out, window, stride, padding, 1), count_padding, divisor}
+          .forward(self));
 }
 
 template <int64_t kAxes>
@@ -143,9 +145,9 @@ void average_pool_backward(In grad, In self, IntArrayRef window, IntArrayRef str
           : try_launch(aclnn::AvgPool3dBackward, grad, self, window, stride, padding, ceil_mode,
                        count_padding, divisor.value_or(0), out);
   if (launched) return;
-  out.copy_(
-      Averaging{sliding(kAxes, self, grad, window, stride, padding, 1), count_padding, divisor}
-          .backward(grad, self.sizes()));
+  out.copy_(ComposedAvgPool{sliding(kAxes, self, grad, window, stride, padding, 1), count_padding,
+                            divisor}
+                .backward(grad, self.sizes()));
 }
 
 template <int64_t kAxes, auto& kEntry>
@@ -161,7 +163,7 @@ Tensor adaptive_average_pool(In self, IntArrayRef size) {
       self, ending_in(self.sizes(), size), std::nullopt,
       self.dim() == kAxes + 2 ? self.suggest_memory_format() : at::MemoryFormat::Contiguous);
   if (!try_launch(kEntry, self, size, out))
-    out.copy_(Averaging{adaptive(kAxes, self, out)}.forward(self));
+    out.copy_(ComposedAvgPool{adaptive(kAxes, self, out)}.forward(self));
   return out;
 }
 
@@ -170,26 +172,26 @@ Tensor adaptive_average_pool_backward(In grad, In self) {
   Tensor out = empty_as(self);
   if (grad.numel() == 0) return out.zero_();
   if (!try_launch(kEntry, grad, self, out))
-    out.copy_(Averaging{adaptive(kAxes, self, grad)}.backward(grad, self.sizes()));
+    out.copy_(ComposedAvgPool{adaptive(kAxes, self, grad)}.backward(grad, self.sizes()));
   return out;
 }
 
 template <int64_t kAxes, auto& kEntry>
 void adaptive_max_pool(In self, IntArrayRef size, Out out, Out indices) {
-  const Tensor places = kAxes == 2 ? indices : empty_on(self, indices.sizes(), at::kInt);
-  if (try_launch(kEntry, self, size, out, places)) return void(indices.copy_(places));
+  const Tensor cann_indices = kAxes == 2 ? indices : empty_on(self, indices.sizes(), at::kInt);
+  if (try_launch(kEntry, self, size, out, cann_indices)) return void(indices.copy_(cann_indices));
   check_real(self);
-  pool_maxima(self, adaptive(kAxes, self, out), out, indices);
+  composed_max_pool(self, adaptive(kAxes, self, out), out, indices);
 }
 
 template <int64_t kAxes, auto& kEntry>
 void adaptive_max_pool_backward(In grad, In self, In indices, Out out) {
   if (grad.numel() == 0 ||
       !try_launch(kEntry, grad, self, as_dtype(indices, kAxes == 2 ? at::kLong : at::kInt), out))
-    route_to_maxima(grad, indices, kAxes, out);
+    composed_max_pool_backward(grad, indices, kAxes, out);
 }
 
-// Each plane has a sample for each axis, which shifts the starts of its windows.
+// Each plane has one random sample for each axis, which shifts the starts of its windows.
 template <int64_t kAxes>
 void fractional_max_pool(In self, IntArrayRef window, IntArrayRef size, In samples, Out out,
                          Out indices) {
@@ -205,29 +207,29 @@ void fractional_max_pool(In self, IntArrayRef window, IntArrayRef size, In sampl
       (batched ? samples.narrow(0, 0, batch) : samples[0]).to(accumulation_type(self));
   Axes axes;
   for (int64_t axis = 0; axis < kAxes; ++axis) {
-    // In two dimensions the first sample is the width's.
+    // In 2-d pooling, the first sample belongs to the width.
     const Tensor shift = shifts.narrow(-1, kAxes == 2 ? 1 - axis : axis, 1);
-    const int64_t room = self.size(axis - kAxes) - window[axis];
+    const int64_t last_start = self.size(axis - kAxes) - window[axis];
     const double step =
-        static_cast<double>(room) / static_cast<double>(std::max<int64_t>(size[axis] - 1, 1));
+        static_cast<double>(last_start) / static_cast<double>(std::max<int64_t>(size[axis] - 1, 1));
     const Tensor first =
         ((counting(size[axis], self) + shift) * step).to(at::kLong) - (shift * step).to(at::kLong);
-    first.select(-1, -1).fill_(room);
+    first.select(-1, -1).fill_(last_start);
     axes.push_back({first.unsqueeze(-1), first.unsqueeze(-1) + (window[axis] - 1), window[axis]});
   }
-  pool_maxima(self, axes, out, indices);
+  composed_max_pool(self, axes, out, indices);
 }
 
 template <int64_t kAxes>
 Tensor fractional_max_pool_backward(In grad, In self, IntArrayRef /*window*/, IntArrayRef /*size*/,
                                     In indices) {
   Tensor out = empty_as(self);
-  route_to_maxima(grad, indices, kAxes, out);
+  composed_max_pool_backward(grad, indices, kAxes, out);
   return out;
 }
 
 template <int64_t kAxes>
-Tensor room_to_unpool(In self, In indices, IntArrayRef size) {
+Tensor unpool_output(In self, In indices, IntArrayRef size) {
   TORCH_CHECK(indices.scalar_type() == at::kLong,
               "elements in indices should be type int64 but got: ", indices.scalar_type());
   TORCH_CHECK(size.size() == kAxes, "There should be exactly ", kAxes,
@@ -251,9 +253,9 @@ ATEN_KERNELS {
                                                                  Body<max_pool>());
   define_structured<meta::structured_max_pool2d_with_indices_backward>(
       library, "max_pool2d_with_indices_backward", Body<max_pool_backward>());
-  define_structured<MaxPool3dMeta, 2>(library, "max_pool3d_with_indices", Body<max_pool_volume>());
+  define_structured<MaxPool3dMeta, 2>(library, "max_pool3d_with_indices", Body<max_pool3d>());
   define_structured<MaxPool3dBackwardMeta>(library, "max_pool3d_with_indices_backward",
-                                           Body<max_pool_volume_backward>());
+                                           Body<max_pool3d_backward>());
 
   define_structured<meta::structured_avg_pool2d>(library, "avg_pool2d", Body<average_pool<2>>());
   define_structured<meta::structured_avg_pool3d>(library, "avg_pool3d", Body<average_pool<3>>());
@@ -296,14 +298,14 @@ ATEN_KERNELS {
 
   define(
       library, "max_unpool2d", +[](In self, In indices, IntArrayRef size) {
-        Tensor out = room_to_unpool<2>(self, indices, size);
+        Tensor out = unpool_output<2>(self, indices, size);
         launch(aclnn::MaxUnpool2d, self, indices, size, out);
         return out;
       });
   define(
       library, "max_unpool3d",
       +[](In self, In indices, IntArrayRef size, IntArrayRef stride, IntArrayRef padding) {
-        Tensor out = room_to_unpool<3>(self, indices, size);
+        Tensor out = unpool_output<3>(self, indices, size);
         launch(aclnn::MaxUnpool3d, self, indices, size, stride, padding, out);
         return out;
       });

@@ -1,4 +1,4 @@
-// Pooling composed from gathers, for what CANN's entries refuse or lack.
+// Pooling composed from gathers, for calls that CANN refuses or has no entry for.
 #pragma once
 
 #include <vector>
@@ -13,8 +13,8 @@ struct Windows {
                          int64_t padding, int64_t dilation = 1);
   static Windows adaptive(In self, int64_t size, int64_t count);
 
-  // A row of places for each window. A short window repeats its last place.
-  Tensor places() const;
+  // Returns a row of input positions for each window. A short window repeats its last position.
+  Tensor positions() const;
 
   Tensor first, last;  // within the input
   int64_t longest;
@@ -22,14 +22,14 @@ struct Windows {
   Tensor padded_length;  // what an average that counts the padding divides by
 };
 
-// For each of the last dimensions.
+// The windows of each pooled dimension. These are the tensor's last dimensions.
 using Axes = std::vector<Windows>;
 
-void pool_maxima(In self, const Axes& axes, Out out, Out indices);
-// `indices` are places in the last `axes` dimensions, flattened.
-void route_to_maxima(In grad, In indices, int64_t axes, Out out);
+void composed_max_pool(In self, const Axes& axes, Out out, Out indices);
+// `indices` are flat indices into the last `axes` dimensions.
+void composed_max_pool_backward(In grad, In indices, int64_t axes, Out out);
 
-struct Averaging {
+struct ComposedAvgPool {
   Tensor forward(In self) const;
   Tensor backward(In grad, IntArrayRef sizes) const;
 

@@ -11,7 +11,8 @@
       library, #name "_backward",                                                               \
       ResampleBackward<aclnn::backward_entry, decltype(forward_##entry)>())
 
-// ATen's antialiased gradient is not the transpose of what it makes of a single line.
+// ATen's antialiased gradient is not the transpose of its forward pass over a single line, so these
+// operators cannot use ResampleBackward.
 #define UPSAMPLE_ANTIALIASED(name, entry, backward_entry)                                   \
   define_structured<at::meta::structured_##name>(library, #name, Resample<aclnn::entry>()); \
   define_structured<at::meta::structured_##name##_backward>(library, #name "_backward",     \
@@ -20,7 +21,7 @@
 namespace npu {
 namespace {
 
-// To CANN a scale of 0 is none.
+// CANN takes a scale of 0 to mean that none was given.
 double for_cann(std::optional<double> scale) { return scale.value_or(0); }
 template <class Other>
 const Other& for_cann(const Other& other) {
@@ -36,8 +37,8 @@ struct Resample {
   }
 };
 
-// For a refused dtype. Along each axis resampling is a matrix, which is what it makes of the
-// identity, and the gradient goes through its transpose.
+// Composes the gradient if CANN refuses the dtype. Resampling along one axis is a linear map.
+// Resampling the identity gives its matrix, and the gradient is a matmul with the transpose.
 template <auto& kEntry, class Forward>
 struct ResampleBackward {
   template <class... Arguments>
@@ -62,7 +63,7 @@ struct ResampleBackward {
   }
 };
 
-void check_sampling(In input, In grid, int64_t axes, int64_t interpolation) {
+void check_grid_sample(In input, In grid, int64_t axes, int64_t interpolation) {
   at::native::check_grid_sampler_common(input, grid);
   axes == 2 ? at::native::check_grid_sampler_2d(input, grid)
             : at::native::check_grid_sampler_3d(input, grid, interpolation);
@@ -72,25 +73,26 @@ void check_sampling(In input, In grid, int64_t axes, int64_t interpolation) {
 }
 
 template <int64_t kAxes, auto& kEntry>
-Tensor sample(In input, In grid, int64_t interpolation, int64_t padding, bool corners) {
-  check_sampling(input, grid, kAxes, interpolation);
+Tensor grid_sample(In input, In grid, int64_t interpolation, int64_t padding, bool align_corners) {
+  check_grid_sample(input, grid, kAxes, interpolation);
   at::DimVector sizes(input.sizes());
   std::copy_n(grid.sizes().begin() + 1, kAxes, sizes.begin() + 2);
   Tensor out = empty_on(input, sizes);
-  launch(kEntry, input, grid, interpolation, padding, corners, out);
+  launch(kEntry, input, grid, interpolation, padding, align_corners, out);
   return out;
 }
 
 template <int64_t kAxes, auto& kEntry>
-std::tuple<Tensor, Tensor> sample_backward(In grad, In input, In grid, int64_t interpolation,
-                                           int64_t padding, bool corners,
-                                           std::array<bool, 2> wanted) {
-  check_sampling(input, grid, kAxes, interpolation);
+std::tuple<Tensor, Tensor> grid_sample_backward(In grad, In input, In grid, int64_t interpolation,
+                                                int64_t padding, bool align_corners,
+                                                std::array<bool, 2> output_mask) {
+  check_grid_sample(input, grid, kAxes, interpolation);
   const Tensor grad_input = empty_on(input, input.sizes());
   const Tensor grad_grid = empty_on(grid, grid.sizes());
   if (grad.numel() == 0) return {grad_input.zero_(), grad_grid.zero_()};
-  launch(kEntry, grad, input, grid, interpolation, padding, corners, wanted, grad_input, grad_grid);
-  return {wanted[0] ? grad_input : Tensor(), wanted[1] ? grad_grid : Tensor()};
+  launch(kEntry, grad, input, grid, interpolation, padding, align_corners, output_mask, grad_input,
+         grad_grid);
+  return {output_mask[0] ? grad_input : Tensor(), output_mask[1] ? grad_grid : Tensor()};
 }
 
 }  // namespace
@@ -109,10 +111,12 @@ ATEN_KERNELS {
   UPSAMPLE_ANTIALIASED(_upsample_bilinear2d_aa, UpsampleBilinear2dAA, UpsampleBilinear2dAABackward);
   UPSAMPLE_ANTIALIASED(_upsample_bicubic2d_aa, UpsampleBicubic2dAA, UpsampleBicubic2dAAGrad);
 
-  define(library, "grid_sampler_2d", sample<2, aclnn::GridSampler2D>);
-  define(library, "grid_sampler_2d_backward", sample_backward<2, aclnn::GridSampler2DBackward>);
-  define(library, "grid_sampler_3d", sample<3, aclnn::GridSampler3D>);
-  define(library, "grid_sampler_3d_backward", sample_backward<3, aclnn::GridSampler3DBackward>);
+  define(library, "grid_sampler_2d", grid_sample<2, aclnn::GridSampler2D>);
+  define(library, "grid_sampler_2d_backward",
+         grid_sample_backward<2, aclnn::GridSampler2DBackward>);
+  define(library, "grid_sampler_3d", grid_sample<3, aclnn::GridSampler3D>);
+  define(library, "grid_sampler_3d_backward",
+         grid_sample_backward<3, aclnn::GridSampler3DBackward>);
 }
 
 }  // namespace npu

@@ -1,4 +1,4 @@
-// tensor[indices], where the indices are tensors.
+// Advanced indexing: reading and writing tensor[indices], where the indices are tensors.
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/native/IndexingUtils.h>
@@ -12,9 +12,9 @@ namespace {
 
 using IndexList = c10::List<std::optional<Tensor>>;
 
-// What the indices select, with masks turned into positions.
-struct Selection {
-  Selection(In self, const IndexList& given) {
+// The checked indices and the shape of the result. Masks are converted to integer indices.
+struct AdvancedIndex {
+  AdvancedIndex(In self, const IndexList& given) {
     TORCH_CHECK_INDEX(std::cmp_less_equal(given.size(), self.dim()),
                       "too many indices for tensor of dimension ", self.dim(), " (got ",
                       given.size(), ")");
@@ -23,21 +23,21 @@ struct Selection {
     while (!indices.empty() && !indices.back().defined()) indices.pop_back();
     TORCH_CHECK_INDEX(!indices.empty(), "at least one index must be provided");
 
-    picked = broadcast_shape();
+    index_shape = broadcast_shape();
     const auto is_indexed = [&](int64_t dim) {
       return dim < std::ssize(indices) && indices[dim].defined();
     };
     const int64_t first = std::ranges::find_if(indices, &Tensor::defined) - indices.begin();
-    // The picked dimensions stay in place only if the indexed ones are neighbours.
-    const bool together = std::all_of(indices.begin() + first, indices.end(),
+    // As in NumPy, the index dimensions stay in place only if the indexed dimensions are adjacent.
+    const bool adjacent = std::all_of(indices.begin() + first, indices.end(),
                                       [](In index) { return index.defined(); });
-    start = together ? first : 0;
+    start = adjacent ? first : 0;
     for (int64_t dim = 0; dim < self.dim(); ++dim) {
       if (is_indexed(dim)) indexed.push_back(dim);
-      if (dim == start) sizes.append(picked);
+      if (dim == start) sizes.append(index_shape);
       if (!is_indexed(dim)) sizes.push_back(self.size(dim));
       TORCH_CHECK_INDEX(
-          !is_indexed(dim) || self.size(dim) > 0 || c10::multiply_integers(picked) == 0,
+          !is_indexed(dim) || self.size(dim) > 0 || c10::multiply_integers(index_shape) == 0,
           "index is out of bounds for dimension with size 0");
     }
     for (Tensor& index : indices) index = for_cann(self, index);
@@ -66,9 +66,9 @@ struct Selection {
   }
 
   std::vector<Tensor> indices;
-  at::DimVector indexed;  // dimensions of the tensor
-  at::DimVector picked;   // the shape of the indices
-  at::DimVector sizes;    // of the result, in which `picked` begins at `start`
+  at::DimVector indexed;      // dimensions of the tensor
+  at::DimVector index_shape;  // the shape of the indices
+  at::DimVector sizes;        // of the result, in which `index_shape` begins at `start`
   int64_t start = 0;
 };
 
@@ -78,27 +78,28 @@ Tensor to_front(In tensor, IntArrayRef dims) {
   return tensor.movedim(dims, front);
 }
 
-// Beyond CANN's 8 dimensions, the selection is one of rows from a matrix.
-struct Rows {
-  static bool are_needed(In self, const Selection& selection) {
+// CANN takes at most 8 dimensions. Beyond that, we reshape the tensor to a matrix and index its
+// rows.
+struct MatrixIndex {
+  static bool are_needed(In self, const AdvancedIndex& selection) {
     return std::max(self.dim(), std::ssize(selection.sizes)) > aclnn::kMaxRank && self.numel() > 0;
   }
 
-  Rows(In self, const Selection& selection)
-      : source(to_front(self, selection.indexed)), picked_dims(selection.picked.size()) {
-    std::iota(picked_dims.begin(), picked_dims.end(), selection.start);
-    places = self.new_zeros({}, at::kLong);
+  MatrixIndex(In self, const AdvancedIndex& selection)
+      : source(to_front(self, selection.indexed)), index_dims(selection.index_shape.size()) {
+    std::iota(index_dims.begin(), index_dims.end(), selection.start);
+    row_indices = self.new_zeros({}, at::kLong);
     for (const int64_t dim : selection.indexed) {
-      // Indexing a count checks the bounds, and resolves a negative index.
-      places = places * self.size(dim) +
-               counting(self.size(dim), self)
-                   .index({flat(selection.indices[dim].expand(selection.picked))});
+      // Indexing an arange checks the bounds, and wraps a negative index.
+      row_indices = row_indices * self.size(dim) +
+                    counting(self.size(dim), self)
+                        .index({flat(selection.indices[dim].expand(selection.index_shape))});
       count *= self.size(dim);
     }
   }
 
-  Tensor source, places;
-  at::DimVector picked_dims;
+  Tensor source, row_indices;
+  at::DimVector index_dims;
   int64_t count = 1;
 };
 
@@ -110,12 +111,13 @@ void check_on_device(In self) {
 
 Tensor index(In self, const IndexList& indices) {
   check_on_device(self);
-  const Selection selection(self, indices);
+  const AdvancedIndex selection(self, indices);
   Tensor out = empty_on(self, selection.sizes);
-  if (Rows::are_needed(self, selection)) {
-    const Rows rows(self, selection);
-    const Tensor target = to_front(out, rows.picked_dims);
-    target.copy_(rows.source.reshape({rows.count, -1}).index({rows.places}).view(target.sizes()));
+  if (MatrixIndex::are_needed(self, selection)) {
+    const MatrixIndex rows(self, selection);
+    const Tensor target = to_front(out, rows.index_dims);
+    target.copy_(
+        rows.source.reshape({rows.count, -1}).index({rows.row_indices}).view(target.sizes()));
   } else if (self.is_complex()) {
     launch(aclnn::Index, at::view_as_real(self), selection.indices, at::view_as_real(out));
   } else {
@@ -124,8 +126,8 @@ Tensor index(In self, const IndexList& indices) {
   return out;
 }
 
-// tensor[mask] = number needs no positions, and so no wait for their count.
-bool fills_by_mask(In self, const IndexList& indices, In values) {
+// tensor[mask] = scalar runs as masked_fill_, which avoids the synchronization that nonzero needs.
+bool try_masked_fill(In self, const IndexList& indices, In values) {
   const auto mask = indices.size() == 1 ? indices.get(0) : std::nullopt;
   if (!is_given(mask) || mask->scalar_type() != at::kBool || values.dim() > 0) return false;
   if (mask->device() != self.device() || mask->dim() > self.dim()) return false;
@@ -138,7 +140,7 @@ bool fills_by_mask(In self, const IndexList& indices, In values) {
 
 Tensor& index_put(Tensor& self, const IndexList& indices, In values, bool accumulate, bool unsafe) {
   check_on_device(self);
-  if (!accumulate && fills_by_mask(self, indices, values)) return self;
+  if (!accumulate && try_masked_fill(self, indices, values)) return self;
   TORCH_CHECK(values.scalar_type() == self.scalar_type(),
               "Index put requires the source and destination dtypes match, got ",
               self.scalar_type(), " for the destination and ", values.scalar_type(),
@@ -147,17 +149,17 @@ Tensor& index_put(Tensor& self, const IndexList& indices, In values, bool accumu
   for (const std::optional<Tensor>& index : indices.vec()) {
     if (is_given(index)) at::assert_no_overlap(self, *index);
   }
-  const Selection selection(self, indices);
+  const AdvancedIndex selection(self, indices);
   TORCH_CHECK(at::is_expandable_to(values.sizes(), selection.sizes),
               "shape mismatch: value tensor of shape ", values.sizes(),
               " cannot be broadcast to indexing result of shape ", IntArrayRef(selection.sizes));
   if (c10::multiply_integers(selection.sizes) == 0) return self;
-  if (Rows::are_needed(self, selection)) {
-    const Rows rows(self, selection);
+  if (MatrixIndex::are_needed(self, selection)) {
+    const MatrixIndex rows(self, selection);
     const Tensor matrix = rows.source.clone(at::MemoryFormat::Contiguous).view({rows.count, -1});
     const Tensor given =
-        to_front(values.to(self.device()).expand(selection.sizes), rows.picked_dims);
-    matrix.index_put_({rows.places}, given.reshape({-1, matrix.size(1)}), accumulate);
+        to_front(values.to(self.device()).expand(selection.sizes), rows.index_dims);
+    matrix.index_put_({rows.row_indices}, given.reshape({-1, matrix.size(1)}), accumulate);
     rows.source.copy_(matrix.view(rows.source.sizes()));
   } else if (self.is_complex()) {
     launch(aclnn::IndexPutImpl, at::view_as_real(self), selection.indices, at::view_as_real(values),

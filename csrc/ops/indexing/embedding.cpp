@@ -1,3 +1,4 @@
+// Embeddings, embedding bags and their gradients.
 #include <ATen/ops/_embedding_bag_backward_native.h>
 #include "abi/aclnn/indexing.h"
 #include "csrc/dispatch/assertions.h"
@@ -28,19 +29,20 @@ Tensor embedding_backward(In grad, In indices, int64_t rows, int64_t padding_ind
   return out;
 }
 
-Tensor& renormalize(Tensor& weight, In indices, double most, double order) {
+Tensor& embedding_renorm(Tensor& weight, In indices, double max_norm, double norm_type) {
   TORCH_CHECK(weight.dim() == 2, "'weight' must be 2-D");
   check_index_dtype("embedding_renorm_()", indices);
-  if (indices.numel() == 0 || try_launch(aclnn::EmbeddingRenorm, weight, indices, most, order))
+  if (indices.numel() == 0 ||
+      try_launch(aclnn::EmbeddingRenorm, weight, indices, max_norm, norm_type))
     return weight;
   const Tensor rows = weight.index_select(0, flat(indices));
-  const Tensor norms = at::linalg_vector_norm(rows, order, {1}, /*keepdim=*/true);
+  const Tensor norms = at::linalg_vector_norm(rows, norm_type, {1}, /*keepdim=*/true);
   weight.index_copy_(0, flat(indices).to(at::kLong),
-                     at::where(norms > most, rows * (most / (norms + 1e-7)), rows));
+                     at::where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows));
   return weight;
 }
 
-enum Mode : uint8_t { kSum, kMean, kMax };
+enum BagMode : uint8_t { kSum, kMean, kMax };
 
 void check_bags(In weight, In indices, In offsets, int64_t mode, MaybeIn sample_weights,
                 bool last_offset) {
@@ -67,11 +69,13 @@ void assert_offsets(In offsets, int64_t end) {
              "length of input");
 }
 
-// What the backward pass needs is found here, since CANN's layout for it varies with the chip.
-std::tuple<Tensor, Tensor, Tensor, Tensor> embed_bags(In weight, In given_indices, In given_offsets,
-                                                      bool /*scale_by_frequency*/, int64_t mode,
-                                                      bool /*sparse*/, MaybeIn sample_weights,
-                                                      bool last_offset, int64_t padding_index) {
+// The outputs that the backward pass needs are computed here, since CANN's layout for them varies
+// with the chip.
+std::tuple<Tensor, Tensor, Tensor, Tensor> embedding_bag(In weight, In given_indices,
+                                                         In given_offsets,
+                                                         bool /*scale_by_frequency*/, int64_t mode,
+                                                         bool /*sparse*/, MaybeIn sample_weights,
+                                                         bool last_offset, int64_t padding_index) {
   check_bags(weight, given_indices, given_offsets, mode, sample_weights, last_offset);
   const ScalarType index_type =
       c10::promoteTypes(given_indices.scalar_type(), given_offsets.scalar_type());
@@ -81,23 +85,23 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> embed_bags(In weight, In given_indice
   const int64_t count = starts.numel();
   const Tensor out = weight.new_zeros({count, weight.size(1)});
   const Tensor sizes = indices.new_zeros({count});
-  Tensor winners = indices.new_zeros(mode == kMax ? out.sizes() : sizes.sizes());
-  if (count == 0) return {out, at::zeros_like(indices), sizes, winners};
+  Tensor max_indices = indices.new_zeros(mode == kMax ? out.sizes() : sizes.sizes());
+  if (count == 0) return {out, at::zeros_like(indices), sizes, max_indices};
   if (indices.numel() == 0) {
     assert_offsets(given_offsets, 0);
-    return {out, at::zeros_like(indices), sizes, winners};
+    return {out, at::zeros_like(indices), sizes, max_indices};
   }
 
-  const Tensor places = counting(indices.numel(), indices);
-  const Tensor bags = at::searchsorted(starts, places, /*out_int32=*/false, /*right=*/true) - 1;
+  const Tensor positions = counting(indices.numel(), indices);
+  const Tensor bags = at::searchsorted(starts, positions, /*out_int32=*/false, /*right=*/true) - 1;
   const Tensor skipped = (indices == padding_index).unsqueeze(1);
   sizes.index_add_(0, bags, flat(~skipped).to(index_type));
   const auto rows = [&] { return weight.index_select(0, indices); };
   const bool native =
-      !chip().is_950 &&
-      try_launch(aclnn::EmbeddingBag, weight, indices, starts, false, mode, false, sample_weights,
-                 false, padding_index, out, empty_as(indices), empty_as(sizes), empty_as(winners));
-  // CANN's entry does not get the last offset.
+      !chip().is_950 && try_launch(aclnn::EmbeddingBag, weight, indices, starts, false, mode, false,
+                                   sample_weights, false, padding_index, out, empty_as(indices),
+                                   empty_as(sizes), empty_as(max_indices));
+  // CANN's entry checks the offsets, except the last one, which it is not given.
   if (!native) assert_offsets(given_offsets, indices.numel());
   if (native && last_offset) {
     assert_all(given_offsets[-1] <= indices.numel(),
@@ -114,32 +118,32 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> embed_bags(In weight, In given_indice
     out.copy_(mode == kMean ? sums.div_(sizes.clamp_min(1).unsqueeze(1)) : sums);
   }
   if (mode == kMax) {
-    const Tensor lost = (rows() != out.index_select(0, bags)) | skipped;
+    const Tensor not_max = (rows() != out.index_select(0, bags)) | skipped;
     const Tensor first =
         at::zeros_like(out, at::kLong)
-            .index_reduce_(0, bags, at::where(lost, indices.numel() - 1, places.unsqueeze(1)),
+            .index_reduce_(0, bags, at::where(not_max, indices.numel() - 1, positions.unsqueeze(1)),
                            "amin", false);
-    winners = indices.take(first);
+    max_indices = indices.take(first);
   }
-  return {out, bags.to(index_type), sizes, winners};
+  return {out, bags.to(index_type), sizes, max_indices};
 }
 
-Tensor bags_backward(In grad, In indices, In bags, In sizes, In winners, int64_t rows,
-                     bool scale_by_frequency, int64_t mode, MaybeIn sample_weights,
-                     int64_t padding_index) {
+Tensor embedding_bag_backward(In grad, In indices, In bags, In sizes, In max_indices, int64_t rows,
+                              bool scale_by_frequency, int64_t mode, MaybeIn sample_weights,
+                              int64_t padding_index) {
   if (mode == kMax) {
     Tensor sums = grad.new_zeros({rows, grad.size(1)});
     if (indices.numel() == 0) return sums;
-    return sums.scatter_add_(0, winners.to(at::kLong),
+    return sums.scatter_add_(0, max_indices.to(at::kLong),
                              grad.masked_fill((sizes == 0).unsqueeze(1), 0));
   }
-  // The size of a bag need not fit in 16 bits.
+  // The division is done in float32, since the size of a bag may not fit in a 16-bit float.
   const auto by_size = [&] {
     return (grad.to(accumulation_type(grad)) / sizes.clamp_min(1).unsqueeze(1)).to(grad.dtype());
   };
-  Tensor shares = (mode == kMean ? by_size() : grad).index_select(0, bags);
-  if (is_given(sample_weights)) shares = shares * sample_weights->unsqueeze(1);
-  return at::embedding_dense_backward(shares, indices, rows, padding_index, scale_by_frequency);
+  Tensor row_grads = (mode == kMean ? by_size() : grad).index_select(0, bags);
+  if (is_given(sample_weights)) row_grads = row_grads * sample_weights->unsqueeze(1);
+  return at::embedding_dense_backward(row_grads, indices, rows, padding_index, scale_by_frequency);
 }
 
 Tensor sample_weights_backward(In grad, In weight, In indices, In /*offsets*/, In bags,
@@ -154,11 +158,11 @@ Tensor sample_weights_backward(In grad, In weight, In indices, In /*offsets*/, I
 ATEN_KERNELS {
   define(library, "embedding", embedding);
   define(library, "embedding_dense_backward", embedding_backward);
-  define(library, "embedding_renorm_", renormalize);
-  define(library, "_embedding_bag", embed_bags);
-  define(library, "_embedding_bag_forward_only", embed_bags);
+  define(library, "embedding_renorm_", embedding_renorm);
+  define(library, "_embedding_bag", embedding_bag);
+  define(library, "_embedding_bag_forward_only", embedding_bag);
   library.impl("_embedding_bag_backward", at::native::_embedding_bag_backward_symint);
-  define(library, "_embedding_bag_dense_backward", bags_backward);
+  define(library, "_embedding_bag_dense_backward", embedding_bag_backward);
   define(library, "_embedding_bag_per_sample_weights_backward", sample_weights_backward);
 }
 

@@ -14,7 +14,7 @@
 namespace npu {
 namespace {
 
-enum Reduction : uint8_t { kReplace, kAdd, kMultiply };
+enum ScatterMode : uint8_t { kReplace, kAdd, kMultiply };
 
 struct IndexSelectMeta : Shapes {
   void meta(In self, int64_t dim, In index) {
@@ -35,9 +35,10 @@ struct IndexSelectMeta : Shapes {
   }
 };
 
-// The entries that add are given the result as self too: only that use is known to work on a card.
+// The entries that add get the output as `self` too, since only that use is known to work on a
+// card.
 template <class Source>
-void scatter_reducing(In self, int64_t dim, In index, const Source& source, Reduction reduction,
+void scatter_reducing(In self, int64_t dim, In index, const Source& source, ScatterMode reduction,
                       Out out) {
   check_can_be_indexed(self, dim, index);
   at::assert_no_partial_overlap(out, self);
@@ -47,7 +48,7 @@ void scatter_reducing(In self, int64_t dim, In index, const Source& source, Redu
     launch(aclnn::ScatterValue, self, wrap(dim, self), unexpanded(index),
            fit(source, self.scalar_type()), reduction, out);
   } else if (reduction == kAdd) {
-    // Adding whole rows in place is what CANN's path for an expanded index is made for.
+    // CANN's fast path for an expanded index adds whole rows in place, which is right in this case.
     const bool adds_rows =
         index.dim() == 2 && index.sizes() == source.sizes() && index.size(1) == self.size(1);
     launch(aclnn::ScatterAdd, out.copy_(self), wrap(dim, self),
@@ -57,7 +58,7 @@ void scatter_reducing(In self, int64_t dim, In index, const Source& source, Redu
   }
 }
 
-template <class Source, Reduction kReduction>
+template <class Source, ScatterMode kReduction>
 void scatter(In self, int64_t dim, In index, const Source& source, Out out) {
   scatter_reducing(self, dim, index, source, kReduction, out);
 }
@@ -95,7 +96,7 @@ Tensor& index_fill(Tensor& self, int64_t dim, In index, const Value& value) {
   TORCH_CHECK(index.dim() <= 1, "Index has to be a vector/scalar");
   check_can_be_indexed(self, dim, index);
   const Tensor target = self.dim() > 0 ? self.movedim(dim, 0) : self.unsqueeze(wrap(dim, self));
-  // One element takes any number, but the CPU's index_fill does not.
+  // fill_ accepts any scalar for a single element, but the CPU's index_fill checks its range.
   if constexpr (std::is_same_v<Value, Scalar>) fit(value, self.scalar_type());
   target.index_put_({index}, empty_on(self, {}).fill_(value));
   return self;
@@ -114,8 +115,8 @@ Tensor& masked_scatter(Tensor& self, In mask, In source) {
   return self;
 }
 
-// CANN's documents do not promise that a negative index counts from the end.
-Tensor from_start(In index, In self, const char* name) {
+// Wraps negative indices, since CANN's documents do not promise that they count from the end.
+Tensor wrap_flat_index(In index, In self, const char* name) {
   TORCH_CHECK(index.scalar_type() == at::kLong, name,
               "(): Expected a long tensor for index, but got ", index.scalar_type());
   TORCH_CHECK_INDEX(self.numel() > 0 || index.numel() == 0, name,
@@ -125,12 +126,12 @@ Tensor from_start(In index, In self, const char* name) {
 
 Tensor take(In self, In index) {
   Tensor out = empty_on(self, index.sizes());
-  launch(aclnn::Take, self, from_start(index, self, "take"), out);
+  launch(aclnn::Take, self, wrap_flat_index(index, self, "take"), out);
   return out;
 }
 
 Tensor& put(Tensor& self, In index, In source, bool accumulate) {
-  const Tensor places = from_start(index, self, "put_");
+  const Tensor flat_index = wrap_flat_index(index, self, "put_");
   TORCH_CHECK(self.dtype() == source.dtype(),
               "put_(): self and source expected to have the same dtype, but got self.dtype = ",
               self.scalar_type(), " and source.dtype = ", source.scalar_type());
@@ -141,7 +142,7 @@ Tensor& put(Tensor& self, In index, In source, bool accumulate) {
   at::assert_no_internal_overlap(self);
   at::assert_no_overlap(self, index);
   at::assert_no_overlap(self, source);
-  if (index.numel() > 0) launch(aclnn::InplacePut, self, places, source, accumulate);
+  if (index.numel() > 0) launch(aclnn::InplacePut, self, flat_index, source, accumulate);
   return self;
 }
 
@@ -154,7 +155,7 @@ ATEN_KERNELS {
         at::assert_no_internal_overlap(out);
         at::assert_no_overlap(out, self);
         at::assert_no_overlap(out, index);
-        // No kernel runs for an empty result, so none would look at the indices.
+        // No kernel runs for an empty output, so the indices must be checked here.
         if (out.numel() == 0 && index.numel() > 0)
           assert_all(is_between(index, 0, self.size(dim) - 1),
                      "index_select(): index out of range");

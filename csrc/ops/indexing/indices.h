@@ -1,3 +1,4 @@
+// The dtype check that operators with an index tensor share.
 #pragma once
 
 #include "csrc/launch/tensors.h"

@@ -1,18 +1,19 @@
-// What operators that scatter or gather along a dimension do with their index.
+// Index handling shared by the operators that gather or scatter along a dimension.
 #pragma once
 
 #include "csrc/launch/tensors.h"
 
 namespace npu {
 
-// An operator whose result or input is empty runs no kernel that could find the bad index.
+// No kernel runs if the input or the output is empty, so this bad index must be caught on the host.
 inline void check_can_be_indexed(In self, int64_t dim, In index) {
   TORCH_CHECK_INDEX(self.dim() == 0 || self.size(dim) > 0 || index.numel() == 0,
                     "index out of range: dimension ", dim, " has size 0");
 }
 
-// For an index that is expanded along its last dimension, CANN's scatter entries move whole rows.
-// They then write into their input, and assign where they should multiply.
+// Materializes an index that is expanded along its last dimension. Given such an index, CANN's
+// scatter entries take a path that moves whole rows. That path writes into the input, and assigns
+// where it should multiply.
 inline Tensor unexpanded(In index) {
   if (index.dim() < 2 || index.stride(-1) != 0) return index;
   return empty_on(index, index.sizes()).copy_(index);

@@ -1,4 +1,4 @@
-// Operators whose result has a shape that depends on the data. Each waits for the device.
+// Operators whose output shape depends on the data. Each synchronizes with the device.
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 
@@ -11,15 +11,16 @@ namespace {
 
 using Triple = std::tuple<Tensor, Tensor, Tensor>;
 
-// A result was allocated at its largest, and should not keep much more than it needs.
-Tensor trimmed(In result) {
+// An output is allocated at its largest possible size. This frees the excess if there is much of
+// it.
+Tensor shrink_to_fit(In result) {
   return result.storage().nbytes() > 2 * result.nbytes() + 4096 ? result.clone() : result;
 }
 
-// From a column of places in the flattened tensor.
-Tensor coordinates(In places, IntArrayRef sizes) {
+// Converts a column of flat indices to coordinates.
+Tensor unravel_index(In flat_indices, IntArrayRef sizes) {
   std::vector<Tensor> columns(sizes.size());
-  Tensor rest = places;
+  Tensor rest = flat_indices;
   for (size_t dim = sizes.size(); dim-- > 0;) {
     const int64_t size = std::max<int64_t>(sizes[dim], 1);
     columns[dim] = rest.remainder(size);
@@ -30,10 +31,10 @@ Tensor coordinates(In places, IntArrayRef sizes) {
 
 Tensor nonzero(In self) {
   if (self.dim() == 0) return empty_on(self, {self.is_nonzero() ? 1 : 0, 0}, at::kLong);
-  if (self.dim() > aclnn::kMaxRank) return coordinates(flat(self).nonzero(), self.sizes());
-  const Tensor places = empty_on(self, {self.numel(), self.dim()}, at::kLong);
-  launch<Launch::kResizing>(aclnn::Nonzero, self.is_complex() ? self != 0 : self, places);
-  return trimmed(places);
+  if (self.dim() > aclnn::kMaxRank) return unravel_index(flat(self).nonzero(), self.sizes());
+  const Tensor flat_indices = empty_on(self, {self.numel(), self.dim()}, at::kLong);
+  launch<Launch::kResizing>(aclnn::Nonzero, self.is_complex() ? self != 0 : self, flat_indices);
+  return shrink_to_fit(flat_indices);
 }
 
 Tensor masked_select(In self, In mask) {
@@ -41,63 +42,66 @@ Tensor masked_select(In self, In mask) {
   const auto sizes = at::infer_size_dimvector(self.sizes(), mask.sizes());
   const Tensor values = empty_on(self, {c10::multiply_integers(sizes)});
   if (try_launch<Launch::kResizing>(aclnn::MaskedSelect, self, mask, values))
-    return trimmed(values);
+    return shrink_to_fit(values);
   return flat(self.expand(sizes)).index_select(0, flat(flat(mask.expand(sizes)).nonzero()));
 }
 
-// With a known size, nothing waits.
-Tensor nonzero_static(In self, int64_t size, int64_t filler) {
+// The output's size is given, so this does not synchronize.
+Tensor nonzero_static(In self, int64_t size, int64_t fill_value) {
   TORCH_CHECK(size >= 0, "nonzero_static: 'size' must be an non-negative integer");
   if (self.dim() == 0 || self.numel() == 0)
-    return empty_on(self, {size, self.dim()}, at::kLong).fill_(filler);
-  const Tensor places =
+    return empty_on(self, {size, self.dim()}, at::kLong).fill_(fill_value);
+  const Tensor flat_indices =
       at::searchsorted(flat(self != 0).cumsum(0), counting(size, self) + 1).unsqueeze(1);
-  return coordinates(places, self.sizes()).masked_fill_(places == self.numel(), filler);
+  return unravel_index(flat_indices, self.sizes())
+      .masked_fill_(flat_indices == self.numel(), fill_value);
 }
 
-// Room for the distinct values, the inverse and the counts.
-Triple room_for(In self, std::optional<int64_t> dim, bool with_inverse, bool with_counts) {
-  const int64_t most = dim ? self.size(*dim) : self.numel();
-  const IntArrayRef each = dim ? IntArrayRef(most) : self.sizes();
+// Allocates the unique values, the inverse indices and the counts at their largest possible sizes.
+Triple unique_outputs(In self, std::optional<int64_t> dim, bool with_inverse, bool with_counts) {
+  const int64_t max_count = dim ? self.size(*dim) : self.numel();
+  const IntArrayRef inverse_sizes = dim ? IntArrayRef(max_count) : self.sizes();
   TORCH_CHECK(
-      !dim || std::ranges::count(self.sizes(), 0) == (most == 0 ? 1 : 0),
+      !dim || std::ranges::count(self.sizes(), 0) == (max_count == 0 ? 1 : 0),
       "There are 0 sized dimensions, and they aren't selected, so unique cannot be applied");
-  return {empty_on(self, dim ? self.sizes() : IntArrayRef(most)),
-          with_inverse ? empty_on(self, each, at::kLong) : empty_on(self, {0}, at::kLong),
-          empty_on(self, {with_counts ? most : 0}, at::kLong)};
+  return {empty_on(self, dim ? self.sizes() : IntArrayRef(max_count)),
+          with_inverse ? empty_on(self, inverse_sizes, at::kLong) : empty_on(self, {0}, at::kLong),
+          empty_on(self, {with_counts ? max_count : 0}, at::kLong)};
 }
 
-Triple as_asked(const Triple& found, bool with_inverse, bool with_counts) {
-  const auto& [values, inverse, counts] = found;
-  return {trimmed(values), with_inverse ? inverse : empty_on(inverse, {0}),
-          with_counts ? trimmed(counts) : empty_on(counts, {0})};
+Triple requested_outputs(const Triple& outputs, bool with_inverse, bool with_counts) {
+  const auto& [values, inverse, counts] = outputs;
+  return {shrink_to_fit(values), with_inverse ? inverse : empty_on(inverse, {0}),
+          with_counts ? shrink_to_fit(counts) : empty_on(counts, {0})};
 }
 
 // As in CUDA, the values are always sorted.
 Triple unique(In self, bool /*sorted*/, bool with_inverse, bool with_counts) {
-  const Triple found = room_for(self, std::nullopt, with_inverse || with_counts, with_counts);
-  const auto& [values, inverse, counts] = found;
+  const Triple outputs =
+      unique_outputs(self, std::nullopt, with_inverse || with_counts, with_counts);
+  const auto& [values, inverse, counts] = outputs;
   launch<Launch::kResizing>(aclnn::Unique2, self, true, with_inverse, with_counts, values, inverse,
                             counts);
-  return as_asked(found, with_inverse, with_counts);
+  return requested_outputs(outputs, with_inverse, with_counts);
 }
 
-Triple unique_along(In self, int64_t dim, bool /*sorted*/, bool with_inverse, bool with_counts) {
-  const Triple found = room_for(self, dim, true, true);
-  const auto& [values, inverse, counts] = found;
+Triple unique_dim(In self, int64_t dim, bool /*sorted*/, bool with_inverse, bool with_counts) {
+  const Triple outputs = unique_outputs(self, dim, true, true);
+  const auto& [values, inverse, counts] = outputs;
   launch<Launch::kResizing>(aclnn::UniqueDim, self, true, with_inverse, wrap(dim, self), values,
                             inverse, counts);
-  return as_asked(found, with_inverse, with_counts);
+  return requested_outputs(outputs, with_inverse, with_counts);
 }
 
-Triple unique_runs(In self, bool with_inverse, bool with_counts, std::optional<int64_t> dim) {
+Triple unique_consecutive_kernel(In self, bool with_inverse, bool with_counts,
+                                 std::optional<int64_t> dim) {
   constexpr int64_t kFlattened = 1000;
   if (dim && self.dim() == 0 && wrap(*dim, self) == 0) dim.reset();
-  const Triple found = room_for(self, dim, with_inverse, with_counts);
-  const auto& [values, inverse, counts] = found;
+  const Triple outputs = unique_outputs(self, dim, with_inverse, with_counts);
+  const auto& [values, inverse, counts] = outputs;
   launch<Launch::kResizing>(aclnn::UniqueConsecutive, self, with_inverse, with_counts,
                             dim ? wrap(*dim, self) : kFlattened, values, inverse, counts);
-  return as_asked(found, with_inverse, with_counts);
+  return requested_outputs(outputs, with_inverse, with_counts);
 }
 
 }  // namespace
@@ -117,12 +121,12 @@ ATEN_KERNELS {
         auto [values, inverse, counts] = unique(self, sorted, with_inverse, false);
         return std::tuple(std::move(values), std::move(inverse));
       });
-  define(library, "unique_dim", unique_along);
-  define(library, "unique_consecutive", unique_runs);
+  define(library, "unique_dim", unique_dim);
+  define(library, "unique_consecutive", unique_consecutive_kernel);
   define(
       library, "unique_dim_consecutive",
       +[](In self, int64_t dim, bool with_inverse, bool with_counts) {
-        return unique_runs(self, with_inverse, with_counts, dim);
+        return unique_consecutive_kernel(self, with_inverse, with_counts, dim);
       });
 }
 

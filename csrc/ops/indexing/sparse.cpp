@@ -1,4 +1,4 @@
-// Sparse COO tensors, as far as the gradients of embeddings and their optimizers need them.
+// The sparse COO operators that embedding gradients and their optimizers need.
 #include <ATen/native/SparseTensorUtils.h>
 #include <ATen/ops/_coalesced_native.h>
 #include <ATen/ops/_indices_native.h>
@@ -45,7 +45,7 @@ Tensor sparse_like(In model, In indices, In values, bool coalesced) {
                                        values.options().layout(at::kSparse), coalesced);
 }
 
-Tensor& become(Tensor& out, In result) {
+Tensor& assign_sparse(Tensor& out, In result) {
   TORCH_CHECK(out.is_sparse(), "The result is sparse, so out must be sparse too");
   const Tensor values = result._values().to(out.scalar_type());
   const bool coalesced = result.is_coalesced();
@@ -63,20 +63,21 @@ c10::List<std::optional<Tensor>> as_indices(In indices) {
 
 Tensor coalesce(In self) {
   if (self._nnz() == 0) return self.clone()._coalesced_(true);
-  Tensor places = self._indices().new_zeros({self._nnz()});
+  Tensor flat_indices = self._indices().new_zeros({self._nnz()});
   for (int64_t dim = 0; dim < self.sparse_dim(); ++dim)
-    places = places * self.size(dim) + self._indices()[dim];
-  const auto [distinct, inverse] = at::_unique(places, /*sorted=*/true, /*return_inverse=*/true);
+    flat_indices = flat_indices * self.size(dim) + self._indices()[dim];
+  const auto [distinct, inverse] =
+      at::_unique(flat_indices, /*sorted=*/true, /*return_inverse=*/true);
   at::DimVector sizes(self._values().sizes());
   sizes[0] = distinct.numel();
   return sparse_like(self,
-                     empty_on(places, {self.sparse_dim(), distinct.numel()})
+                     empty_on(flat_indices, {self.sparse_dim(), distinct.numel()})
                          .index_copy_(1, inverse, self._indices()),
                      self._values().new_zeros(sizes).index_add_(0, inverse, self._values()),
                      /*coalesced=*/true);
 }
 
-Tensor& add(In self, In other, const Scalar& alpha, Tensor& out) {
+Tensor& sparse_add(In self, In other, const Scalar& alpha, Tensor& out) {
   TORCH_CHECK(other.is_sparse(),
               "add(sparse, dense) is not supported. Use add(dense, sparse) instead.");
   TORCH_CHECK(self.sizes() == other.sizes(),
@@ -85,8 +86,8 @@ Tensor& add(In self, In other, const Scalar& alpha, Tensor& out) {
   const Tensor values =
       alpha.equal(1) || alpha.isBoolean() ? other._values() : other._values() * alpha;
   if (self.is_sparse()) {
-    return become(out, sparse_like(self, at::cat({self._indices(), other._indices()}, 1),
-                                   at::cat({self._values(), values}), /*coalesced=*/false));
+    return assign_sparse(out, sparse_like(self, at::cat({self._indices(), other._indices()}, 1),
+                                          at::cat({self._values(), values}), /*coalesced=*/false));
   }
   out.resize_as_(self).copy_(self);
   if (other.sparse_dim() == 0) return out.add_(values.sum(0));
@@ -94,20 +95,20 @@ Tensor& add(In self, In other, const Scalar& alpha, Tensor& out) {
                         /*accumulate=*/true);
 }
 
-Tensor mask_with(In dense, In mask) {
+Tensor sparse_mask(In dense, In mask) {
   TORCH_CHECK(dense.sizes() == mask.sizes() && !dense.is_sparse(),
               "sparse_mask(): expected a dense tensor of the mask's size ", mask.sizes());
   return sparse_like(mask, mask._indices().clone(), dense.index(as_indices(mask._indices())),
                      mask.is_coalesced());
 }
 
-Tensor& multiply(In self, In other, Tensor& out) {
-  if (!self.is_sparse()) return multiply(other, self, out);
+Tensor& sparse_mul(In self, In other, Tensor& out) {
+  if (!self.is_sparse()) return sparse_mul(other, self, out);
   const Tensor factors = other.dim() == 0 && !other.is_sparse()
                              ? other
-                             : mask_with(other.to_dense().expand(self.sizes()), self)._values();
-  return become(out, sparse_like(self, self._indices().clone(), self._values() * factors,
-                                 self.is_coalesced()));
+                             : sparse_mask(other.to_dense().expand(self.sizes()), self)._values();
+  return assign_sparse(out, sparse_like(self, self._indices().clone(), self._values() * factors,
+                                        self.is_coalesced()));
 }
 
 Tensor to_sparse(In self, int64_t sparse_dims) {
@@ -137,11 +138,11 @@ ATEN_KERNELS {
 
 TORCH_LIBRARY_IMPL(aten, SparsePrivateUse1, library) {
   library.impl("_coalesce", coalesce);
-  library.impl("add.out", add);
-  library.impl("mul.out", multiply);
-  library.impl("sparse_mask", mask_with);
+  library.impl("add.out", sparse_add);
+  library.impl("mul.out", sparse_mul);
+  library.impl("sparse_mask", sparse_mask);
 
-  // ATen's own, which reach the elements only through other operators.
+  // ATen's own kernels work here, since they touch the elements only through other operators.
   library.impl("empty.memory_format", native::empty_sparse_symint);
   library.impl("empty_like", native::empty_like_sparse_coo);
   library.impl("_sparse_coo_tensor_with_dims", native::new_with_dims_sparse);

@@ -1,3 +1,4 @@
+// Factories and fills: fill_, zero_, arange, linspace, logspace, range and eye.
 #include "abi/aclnn/layout.h"
 
 #include <ATen/native/RangeUtils.h>
@@ -9,8 +10,8 @@
 namespace npu {
 namespace {
 
-// An expanded tensor may be filled, but CANN must not be given overlapping results.
-c10::MaybeOwned<Tensor> without_repeats(In self) {
+// PyTorch allows filling an expanded tensor, but CANN must not get an output that overlaps itself.
+c10::MaybeOwned<Tensor> without_expanded_dims(In self) {
   if (self.is_contiguous()) return c10::MaybeOwned<Tensor>::borrowed(self);
   at::DimVector sizes(self.sizes());
   for (int64_t dim = 0; dim < self.dim(); ++dim) {
@@ -19,10 +20,10 @@ c10::MaybeOwned<Tensor> without_repeats(In self) {
   return c10::MaybeOwned<Tensor>::owned(self.as_strided(sizes, self.strides()));
 }
 
-// Copying serves where CANN's fill does not: any rank and any dtype.
+// If CANN's fill refuses the rank or the dtype, a copy from a host scalar does the work.
 template <class Fill>
 Tensor& fill_with(Tensor& self, const Scalar& value, const Fill& fill) {
-  const auto target = without_repeats(self);
+  const auto target = without_expanded_dims(self);
   try {
     fill(*target);
   } catch (const Refusal&) {
@@ -31,8 +32,9 @@ Tensor& fill_with(Tensor& self, const Scalar& value, const Fill& fill) {
   return self;
 }
 
-// On the CPU, a single element of 8 or 16 bits takes a number beyond its range as a cast would.
-// Python's `tensor[index] = number` relies on that: it first makes such an element of the number.
+// On the CPU, filling a single 8-bit or 16-bit float with a scalar beyond its range casts the
+// scalar instead of raising. Python's `tensor[index] = scalar` relies on that, since it first makes
+// a one-element tensor of the scalar.
 Scalar fit_for_filling(const Scalar& value, In self) {
   constexpr double kFitsEveryFloat = 240;
   const ScalarType dtype = self.scalar_type();
@@ -58,18 +60,18 @@ Tensor& fill_tensor(Tensor& self, In value) {
               value.dim(), " dimensions.");
   if (value.is_cpu() && is_npu(self))
     return fill_scalar(self, value_of(value.to(self.scalar_type())));
-  without_repeats(self)->copy_(value.is_alias_of(self) ? value.clone() : value);
+  without_expanded_dims(self)->copy_(value.is_alias_of(self) ? value.clone() : value);
   return self;
 }
 
 // An out= tensor that has the right number of elements keeps its shape.
 template <class Fill>
-Tensor& fill_as_line(Tensor& out, int64_t count, const Fill& fill) {
+Tensor& fill_as_vector(Tensor& out, int64_t count, const Fill& fill) {
   TORCH_CHECK(count >= 0, "number of steps must be non-negative");
   if (out.numel() != count) at::native::resize_output(out, {count});
-  const Tensor line = out.dim() == 1 ? out : empty_on(out, {count});
-  fill(line);
-  if (!line.is_same(out)) out.copy_(line.view(out.sizes()));
+  const Tensor vector = out.dim() == 1 ? out : empty_on(out, {count});
+  fill(vector);
+  if (!vector.is_same(out)) out.copy_(vector.view(out.sizes()));
   return out;
 }
 
@@ -77,15 +79,16 @@ Tensor& arange(const Scalar& start, const Scalar& end, const Scalar& step, Tenso
   const int64_t count = out.scalar_type() == at::kLong
                             ? at::native::compute_arange_size<int64_t>(start, end, step)
                             : at::native::compute_arange_size<double>(start, end, step);
-  return fill_as_line(out, count, [&](Out line) { launch(aclnn::Arange, start, end, step, line); });
+  return fill_as_vector(out, count,
+                        [&](Out vector) { launch(aclnn::Arange, start, end, step, vector); });
 }
 
 Tensor& linspace(const Scalar& start, const Scalar& end, int64_t steps, Tensor& out) {
-  return fill_as_line(out, steps, [&](Out line) {
-    if (!line.is_complex()) return launch(aclnn::Linspace, start, end, steps, line);
+  return fill_as_vector(out, steps, [&](Out vector) {
+    if (!vector.is_complex()) return launch(aclnn::Linspace, start, end, steps, vector);
     const auto [first, last] = std::pair(start.toComplexDouble(), end.toComplexDouble());
-    launch(aclnn::Linspace, Scalar(first.real()), Scalar(last.real()), steps, at::real(line));
-    launch(aclnn::Linspace, Scalar(first.imag()), Scalar(last.imag()), steps, at::imag(line));
+    launch(aclnn::Linspace, Scalar(first.real()), Scalar(last.real()), steps, at::real(vector));
+    launch(aclnn::Linspace, Scalar(first.imag()), Scalar(last.imag()), steps, at::imag(vector));
   });
 }
 
@@ -97,11 +100,11 @@ Tensor& eye(int64_t rows, int64_t columns, Tensor& out) {
 }
 
 Tensor& logspace(const Scalar& start, const Scalar& end, int64_t steps, double base, Tensor& out) {
-  return fill_as_line(out, steps, [&](Out line) {
-    if (line.is_floating_point() && try_launch(aclnn::LogSpace, start, end, steps, base, line))
+  return fill_as_vector(out, steps, [&](Out vector) {
+    if (vector.is_floating_point() && try_launch(aclnn::LogSpace, start, end, steps, base, vector))
       return;
-    const ScalarType precise = line.is_complex() ? at::kComplexDouble : at::kDouble;
-    line.copy_(at::pow(base, at::linspace(start, end, steps, line.options().dtype(precise))));
+    const ScalarType precise = vector.is_complex() ? at::kComplexDouble : at::kDouble;
+    vector.copy_(at::pow(base, at::linspace(start, end, steps, vector.options().dtype(precise))));
   });
 }
 
@@ -109,7 +112,8 @@ Tensor& inclusive_range(const Scalar& start, const Scalar& end, const Scalar& st
   at::native::arange_check_bounds(start, end, step);
   const auto count =
       static_cast<int64_t>((end.toDouble() - start.toDouble()) / step.toDouble() + 1);
-  return fill_as_line(out, count, [&](Out line) { launch(aclnn::Range, start, end, step, line); });
+  return fill_as_vector(out, count,
+                        [&](Out vector) { launch(aclnn::Range, start, end, step, vector); });
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ void triangle(In self, int64_t diagonal, Out out) {
   out.copy_(self.masked_fill(~kept, 0));
 }
 
-Tensor shuffle_channels(In self, int64_t groups) {
+Tensor channel_shuffle(In self, int64_t groups) {
   TORCH_CHECK(self.dim() > 2,
               "channel_shuffle expects input with > 2 dims, but got input with sizes ",
               self.sizes());
@@ -62,7 +62,7 @@ Tensor shuffle_channels(In self, int64_t groups) {
   return out;
 }
 
-// How many windows fit into an image of this size.
+// Returns how many sliding windows fit into an image of this size.
 int64_t count_windows(IntArrayRef size, IntArrayRef window, IntArrayRef dilation,
                       IntArrayRef padding, IntArrayRef stride) {
   for (const IntArrayRef values : {size, window, dilation, padding, stride})
@@ -73,16 +73,16 @@ int64_t count_windows(IntArrayRef size, IntArrayRef window, IntArrayRef dilation
                 "kernel size, dilation and stride should be greater than zero and padding "
                 "non-negative, but got ",
                 window, ", ", dilation, ", ", stride, " and ", padding);
-    const int64_t room = size[axis] + 2 * padding[axis] - dilation[axis] * (window[axis] - 1) - 1;
-    TORCH_CHECK(room >= 0, "Given spatial size ", size, ", kernel_size=", window,
+    const int64_t slack = size[axis] + 2 * padding[axis] - dilation[axis] * (window[axis] - 1) - 1;
+    TORCH_CHECK(slack >= 0, "Given spatial size ", size, ", kernel_size=", window,
                 ", dilation=", dilation, " and padding=", padding, ", no sliding block fits");
-    count *= room / stride[axis] + 1;
+    count *= slack / stride[axis] + 1;
   }
   return count;
 }
 
-Tensor image_to_columns(In self, IntArrayRef window, IntArrayRef dilation, IntArrayRef padding,
-                        IntArrayRef stride) {
+Tensor im2col(In self, IntArrayRef window, IntArrayRef dilation, IntArrayRef padding,
+              IntArrayRef stride) {
   TORCH_CHECK(
       (self.dim() == 3 || self.dim() == 4) && self.size(-1) * self.size(-2) * self.size(-3) > 0,
       "Expected 3D or 4D (batch mode) tensor with possibly 0 batch size and other non-zero "
@@ -96,8 +96,8 @@ Tensor image_to_columns(In self, IntArrayRef window, IntArrayRef dilation, IntAr
   return out;
 }
 
-Tensor columns_to_image(In self, IntArrayRef size, IntArrayRef window, IntArrayRef dilation,
-                        IntArrayRef padding, IntArrayRef stride) {
+Tensor col2im(In self, IntArrayRef size, IntArrayRef window, IntArrayRef dilation,
+              IntArrayRef padding, IntArrayRef stride) {
   const int64_t count = count_windows(size, window, dilation, padding, stride);
   const int64_t area = window[0] * window[1];
   TORCH_CHECK(
@@ -116,8 +116,8 @@ Tensor unfold_backward(In grad, IntArrayRef sizes, int64_t dim, int64_t size, in
   const Tensor sums = grad.new_zeros(sizes);
   if (sizes.empty()) return grad.sum().to(grad.scalar_type());
   dim = wrap(dim, sums);
-  const Tensor places = counting(sizes[dim], grad).unfold(0, size, step);
-  return sums.index_add_(dim, flat(places), grad.movedim(-1, dim + 1).flatten(dim, dim + 1));
+  const Tensor positions = counting(sizes[dim], grad).unfold(0, size, step);
+  return sums.index_add_(dim, flat(positions), grad.movedim(-1, dim + 1).flatten(dim, dim + 1));
 }
 
 }  // namespace
@@ -129,9 +129,9 @@ ATEN_KERNELS {
   define(library, "flip", flip);
   define(library, "roll", roll);
 
-  define(library, "channel_shuffle", shuffle_channels);
-  define(library, "im2col", image_to_columns);
-  define(library, "col2im", columns_to_image);
+  define(library, "channel_shuffle", channel_shuffle);
+  define(library, "im2col", im2col);
+  define(library, "col2im", col2im);
   define(library, "unfold_backward", unfold_backward);
 
   define(

@@ -29,9 +29,9 @@ at::DimVector padded_sizes(In self, IntArrayRef padding) {
   return sizes;
 }
 
-// CANN only adds, so a negative amount is cut off afterwards.
-struct Amounts {
-  explicit Amounts(IntArrayRef padding) {
+// CANN takes no negative padding, so we pad by the positive amounts and then crop by the negative.
+struct SplitPadding {
+  explicit SplitPadding(IntArrayRef padding) {
     for (const int64_t amount : padding) {
       added.push_back(std::max<int64_t>(amount, 0));
       cut.push_back(std::min<int64_t>(amount, 0));
@@ -47,7 +47,7 @@ template <int64_t kAxes, bool kReflects, auto& kEntry, auto& kBackwardEntry>
 struct Padding {
   static Tensor forward(In self, IntArrayRef padding) {
     padded_sizes<kAxes, kReflects>(self, padding);
-    const Amounts amounts(padding);
+    const SplitPadding amounts(padding);
     Tensor out = empty_on(
         self, padded_sizes<kAxes, kReflects>(self, amounts.added), std::nullopt,
         self.dim() == kAxes + 2 ? self.suggest_memory_format() : at::MemoryFormat::Contiguous);
@@ -59,7 +59,7 @@ struct Padding {
     const auto sizes = padded_sizes<kAxes, kReflects>(self, padding);
     TORCH_CHECK(grad.sizes() == sizes, "grad_output has the shape ", grad.sizes(), " instead of ",
                 IntArrayRef(sizes));
-    const Amounts amounts(padding);
+    const SplitPadding amounts(padding);
     Tensor out = empty_as(self);
     launch(kBackwardEntry, amounts.cuts() ? at::constant_pad_nd(grad, amounts.restored) : grad,
            self, amounts.added, out);

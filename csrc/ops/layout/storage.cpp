@@ -32,32 +32,32 @@ bool fills_new_memory() {
   return context.deterministicAlgorithms() && context.deterministicFillUninitializedMemory();
 }
 
-Tensor filled_if_asked(Tensor fresh) {
+Tensor fill_if_deterministic(Tensor tensor) {
   if (fills_new_memory()) [[unlikely]] {
-    at::native::fill_empty_deterministic_(fresh);
+    at::native::fill_empty_deterministic_(tensor);
   }
-  return fresh;
+  return tensor;
 }
 
 Tensor empty_kernel(IntArrayRef sizes, optional<ScalarType> dtype, optional<at::Layout> /*strided*/,
                     optional<at::Device> device, optional<bool> pinned,
                     optional<at::MemoryFormat> format) {
-  return filled_if_asked(
+  return fill_if_deterministic(
       empty(sizes, c10::dtype_or_default(dtype), index_of(device, pinned), format));
 }
 
 Tensor empty_strided_kernel(IntArrayRef sizes, IntArrayRef strides, optional<ScalarType> dtype,
                             optional<at::Layout> /*strided*/, optional<at::Device> device,
                             optional<bool> pinned) {
-  return filled_if_asked(
+  return fill_if_deterministic(
       empty_strided(sizes, strides, c10::dtype_or_default(dtype), index_of(device, pinned)));
 }
 
 Tensor zero_tensor(IntArrayRef sizes, optional<ScalarType> dtype, optional<at::Layout> /*strided*/,
                    optional<at::Device> device, optional<bool> pinned) {
-  const at::Device place(kNpu, Device::get(index_of(device, pinned)).index());
+  const at::Device location(kNpu, Device::get(index_of(device, pinned)).index());
   Tensor zeros = at::detail::make_tensor<c10::TensorImpl>(
-      c10::Storage(c10::Storage::use_byte_size_t(), 0, c10::DataPtr(nullptr, place)),
+      c10::Storage(c10::Storage::use_byte_size_t(), 0, c10::DataPtr(nullptr, location)),
       c10::DispatchKeySet({c10::DispatchKey::PrivateUse1, c10::DispatchKey::ZeroTensor}),
       c10::scalarTypeToTypeMeta(c10::dtype_or_default(dtype)));
   zeros.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
@@ -92,7 +92,7 @@ Tensor& set_storage(Tensor& self, at::Storage storage, int64_t offset, IntArrayR
   return self;
 }
 
-Tensor& set_nothing(Tensor& self) {
+Tensor& set_empty(Tensor& self) {
   return set_storage(self, empty_on(self, {0}).storage(), 0, {0}, {});
 }
 
@@ -107,9 +107,9 @@ Tensor copy_and_resize(In source, Out destination) {
   return destination.copy_(source);
 }
 
-Scalar read_item(In self) {
+Scalar local_scalar_dense(In self) {
   TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
-  if (is_fractal(self)) return read_item(self.clone());
+  if (is_fractal(self)) return local_scalar_dense(self.clone());
   const at::TensorBase host = at::detail::empty_cpu({}, self.scalar_type());
   Stream::current(self.device().index())
       .copy_and_wait(host.mutable_data_ptr(), self.const_data_ptr(), self.itemsize(),
@@ -117,9 +117,9 @@ Scalar read_item(In self) {
   return value_of(Tensor(host));
 }
 
-// Torch's own answer is no for a custom device. Module.to would then make new parameters, which
+// Torch's default is false for a custom device. Module.to would then make new parameters, which
 // unties shared weights and leaves an optimizer with the old ones.
-bool can_swap_data(In self, In other) {
+bool has_compatible_shallow_copy_type(In self, In other) {
   const auto is_dense = [](In tensor) {
     return (tensor.is_cpu() || is_npu(tensor)) && tensor.layout() == at::kStrided &&
            !tensor.is_quantized() && !tensor.is_nested();
@@ -128,9 +128,9 @@ bool can_swap_data(In self, In other) {
          self.unsafeGetTensorImpl()->has_compatible_shallow_copy_type(other.key_set());
 }
 
-// The copy is made at once. Torch's copy-on-write aborts when the last owner writes, unless the
-// allocator frees memory by its address, and ours frees by block.
-Tensor clone_with_storage(In self) {
+// Copies eagerly. Torch's copy-on-write aborts when the last owner writes, unless the allocator
+// frees memory by its address, and our allocator frees by block.
+Tensor lazy_clone(In self) {
   if (is_fractal(self)) return self.clone();
   const auto count = static_cast<int64_t>(self.storage().nbytes());
   const Tensor bytes = tensor_over(self.storage(), {count}, {1}, 0, at::kByte);
@@ -152,13 +152,13 @@ ATEN_KERNELS {
   library.impl("empty_strided", TORCH_FN(empty_strided_kernel));
   library.impl("_efficientzerotensor", zero_tensor);
   library.impl("resize_", resize);
-  library.impl("set_", set_nothing);
+  library.impl("set_", set_empty);
   library.impl("set_.source_Storage_storage_offset", set_storage);
   library.impl("set_.source_Storage",
                static_cast<Tensor& (*)(Tensor&, at::Storage)>(at::native::set_));
   library.impl("set_.source_Tensor", at::native::set_tensor_);
   library.impl("is_set_to", at::native::is_set_to);
-  library.impl("_has_compatible_shallow_copy_type", can_swap_data);
+  library.impl("_has_compatible_shallow_copy_type", has_compatible_shallow_copy_type);
   library.impl("record_stream", record_stream);
 
   library.impl("view", static_cast<Tensor (*)(In, IntArrayRef)>(at::native::view));
@@ -174,8 +174,8 @@ ATEN_KERNELS {
         return Tensor(destination.copy_(source, non_blocking));
       });
   library.impl("_copy_from_and_resize", copy_and_resize);
-  library.impl("_local_scalar_dense", read_item);
-  library.impl("_lazy_clone", clone_with_storage);
+  library.impl("_local_scalar_dense", local_scalar_dense);
+  library.impl("_lazy_clone", lazy_clone);
 }
 
 }  // namespace npu

@@ -1,5 +1,6 @@
-// LU factorization and what follows from it. CANN has none, and its inverse and determinant give
-// neither the factors that autograd needs nor word of a singular matrix.
+// LU factorization, and the solvers, inverse and determinant built on it. CANN has no LU entry. Its
+// inverse and determinant neither return the factors that autograd needs nor report a singular
+// matrix.
 #include <ATen/ops/_linalg_det_native.h>
 #include <ATen/ops/_linalg_slogdet_native.h>
 #include <ATen/ops/_linalg_solve_ex_native.h>
@@ -10,21 +11,21 @@
 namespace npu {
 namespace {
 
-// LAPACK compares complex candidates for a pivot by this.
+// The magnitude by which LAPACK chooses a pivot: |re| + |im| for a complex number.
 Tensor magnitude(In tensor) {
   return tensor.is_complex() ? at::real(tensor).abs() + at::imag(tensor).abs() : tensor.abs();
 }
 
-// In each matrix, row `row` and the one that `others`, of shape [..., 1, 1], names.
+// In each matrix, swaps row `row` with the row whose index is in `others`, of shape [..., 1, 1].
 void swap_rows(Out matrices, int64_t row, In others) {
-  const Tensor own = matrices.narrow(-2, row, 1);
-  const Tensor places = others.expand_as(own);
-  const Tensor theirs = matrices.gather(-2, places);
-  matrices.scatter_(-2, places, own.clone());
-  own.copy_(theirs);
+  const Tensor current = matrices.narrow(-2, row, 1);
+  const Tensor indices = others.expand_as(current);
+  const Tensor other = matrices.gather(-2, indices);
+  matrices.scatter_(-2, indices, current.clone());
+  current.copy_(other);
 }
 
-void factor(In matrices, bool pivot, bool check_errors, Out lu, Out pivots, Out info) {
+void lu_factor(In matrices, bool pivot, bool check_errors, Out lu, Out pivots, Out info) {
   check_factorable(matrices, "linalg.lu_factor");
   const Tensor work = matrices.clone(at::MemoryFormat::Contiguous);
   const int64_t steps = work.numel() > 0 ? pivots.size(-1) : 0;
@@ -36,8 +37,8 @@ void factor(In matrices, bool pivot, bool check_errors, Out lu, Out pivots, Out 
       swap_rows(work, k, best);
       pivots.narrow(-1, k, 1).copy_(best.squeeze(-1) + 1);
     }
-    const Tensor corner = column.narrow(-2, 0, 1);
-    const Tensor below = column.slice(-2, 1).div_(corner.masked_fill(corner == 0, 1));
+    const Tensor diagonal = column.narrow(-2, 0, 1);
+    const Tensor below = column.slice(-2, 1).div_(diagonal.masked_fill(diagonal == 0, 1));
     work.slice(-2, k + 1).slice(-1, k + 1).sub_(below * work.narrow(-2, k, 1).slice(-1, k + 1));
   }
   lu.copy_(work);
@@ -46,7 +47,7 @@ void factor(In matrices, bool pivot, bool check_errors, Out lu, Out pivots, Out 
     at::_linalg_check_errors(info, "torch.linalg.lu_factor_ex", matrices.dim() == 2);
 }
 
-// [..., rows, 1]: which row of the matrix each row of L U is.
+// Returns the row permutation as [..., rows, 1]: for each row of L U, its index in the matrix.
 Tensor row_order(In pivots, int64_t rows) {
   const Tensor order = counting(rows, pivots)
                            .expand(ending_in(pivots.sizes(), rows))
@@ -58,7 +59,7 @@ Tensor row_order(In pivots, int64_t rows) {
   return order;
 }
 
-void unpack(In lu, In pivots, bool with_data, bool with_pivots, Out p, Out l, Out u) {
+void lu_unpack(In lu, In pivots, bool with_data, bool with_pivots, Out p, Out l, Out u) {
   const int64_t rows = lu.size(-2);
   const int64_t rank = std::min(rows, lu.size(-1));
   if (with_pivots) p.copy_(row_order(pivots, rows).mT() == counting(rows, lu).unsqueeze(1));
@@ -68,17 +69,17 @@ void unpack(In lu, In pivots, bool with_data, bool with_pivots, Out p, Out l, Ou
   u.copy_(upper);
 }
 
-void solve(In lu, In pivots, In given, bool left, bool adjoint, Out out) {
+void solve_with_lu(In lu, In pivots, In b, bool left, bool adjoint, Out out) {
   if (out.numel() == 0) return;
-  if (!left) return solve(lu, pivots, given.mH(), true, !adjoint, out.mH());
+  if (!left) return solve_with_lu(lu, pivots, b.mH(), true, !adjoint, out.mH());
   const Tensor order = row_order(pivots, lu.size(-1)).expand_as(out);
   if (adjoint) {
-    const Tensor half = solve_triangle(lu.mH(), given, /*upper=*/false, /*unit=*/false);
+    const Tensor half = solve_triangle(lu.mH(), b, /*upper=*/false, /*unit=*/false);
     out.copy_(empty_as(out).scatter_(-2, order,
                                      solve_triangle(lu.mH(), half, /*upper=*/true, /*unit=*/true)));
   } else {
     const Tensor half =
-        solve_triangle(lu, given.expand_as(out).gather(-2, order), /*upper=*/false, /*unit=*/true);
+        solve_triangle(lu, b.expand_as(out).gather(-2, order), /*upper=*/false, /*unit=*/true);
     out.copy_(solve_triangle(lu, half, /*upper=*/true, /*unit=*/false));
   }
 }
@@ -87,7 +88,7 @@ void invert(In matrices, bool check_errors, Out out, Out info) {
   const auto [lu, pivots, failures] = at::linalg_lu_factor_ex(matrices);
   info.copy_(failures);
   if (check_errors) at::_linalg_check_errors(info, "linalg.inv_ex", matrices.dim() == 2);
-  solve(lu, pivots, identity_like(matrices), /*left=*/true, /*adjoint=*/false, out);
+  solve_with_lu(lu, pivots, identity_like(matrices), /*left=*/true, /*adjoint=*/false, out);
 }
 
 }  // namespace
@@ -96,9 +97,10 @@ ATEN_KERNELS {
   namespace meta = at::meta;
   namespace native = at::native;
   define_structured<meta::structured_linalg_lu_factor_ex, 3>(library, "linalg_lu_factor_ex",
-                                                             Body<factor>());
-  define_structured<meta::structured_lu_unpack, 3>(library, "lu_unpack", Body<unpack>());
-  define_structured<meta::structured_linalg_lu_solve>(library, "linalg_lu_solve", Body<solve>());
+                                                             Body<lu_factor>());
+  define_structured<meta::structured_lu_unpack, 3>(library, "lu_unpack", Body<lu_unpack>());
+  define_structured<meta::structured_linalg_lu_solve>(library, "linalg_lu_solve",
+                                                      Body<solve_with_lu>());
   define_structured<meta::structured_linalg_inv_ex, 2>(library, {"linalg_inv_ex", "inverse"},
                                                        Body<invert>());
   define_structured<native::structured_linalg_lu_out, 3>(library, "linalg_lu", AsInAten());

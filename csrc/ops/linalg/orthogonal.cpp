@@ -1,4 +1,4 @@
-// QR, Householder reflections, singular values, and what follows from them.
+// QR, Householder reflections and SVD, and the eigh and lstsq built on them.
 #include <ATen/native/LinearAlgebraUtils.h>
 #include "csrc/dispatch/structured.h"
 #include "csrc/launch/settings.h"
@@ -25,8 +25,8 @@ void reflect(Out target, In reflectors, In tau, int64_t k) {
   rows.sub_(v * (tau.narrow(-1, k, 1).unsqueeze(-1) * (v.conj() * rows).sum(-2, /*keepdim=*/true)));
 }
 
-// By LAPACK's convention.
-std::tuple<Tensor, Tensor> find_reflectors(In self) {
+// Returns the reflectors and their scales in the layout of LAPACK's geqrf.
+std::tuple<Tensor, Tensor> geqrf(In self) {
   check_factorable(self, "torch.geqrf");
   const Tensor work = self.clone(at::MemoryFormat::Contiguous);
   const Tensor tau = at::zeros_like(diagonals(work), at::MemoryFormat::Contiguous);
@@ -74,7 +74,7 @@ Tensor apply_reflectors(In reflectors, In tau, In other, bool left, bool transpo
   return result;
 }
 
-Tensor multiply_reflectors(In reflectors, In tau) {
+Tensor householder_product(In reflectors, In tau) {
   check_reflectors(reflectors, tau, "torch.linalg.householder_product");
   TORCH_CHECK(reflectors.size(-2) >= reflectors.size(-1),
               "torch.linalg.householder_product: input.shape[-2] must be greater than or equal to "
@@ -100,9 +100,9 @@ void svd(In self, bool full, bool with_vectors, std::optional<std::string_view> 
   }
 }
 
-// Shifted until it is positive definite, a Hermitian matrix has its eigenvectors as singular
-// vectors. The shift rounds small eigenvalues away, so they come from the matrix as it was given:
-// each is the Rayleigh quotient of its vector.
+// Once a Hermitian matrix is shifted to be positive definite, its singular vectors are its
+// eigenvectors. The shift rounds small eigenvalues away, so each eigenvalue is computed as the
+// Rayleigh quotient of its vector with the original matrix.
 void eigh(In self, std::string_view triangle, bool with_vectors, Out values, Out vectors) {
   check_factorable(self, "linalg.eigh");
   if (self.numel() == 0) return;
@@ -120,13 +120,13 @@ void eigh(In self, std::string_view triangle, bool with_vectors, Out values, Out
   if (!with_vectors) return;
   const Tensor columns = order.unsqueeze(-2).expand_as(basis);
   const auto in_order = [&](In part) { return part.gather(-1, columns); };
-  // CANN gathers no complex128.
+  // CANN's gather does not take complex128.
   vectors.copy_(basis.is_complex()
                     ? at::complex(in_order(at::real(basis)), in_order(at::imag(basis)))
                     : in_order(basis));
 }
 
-// For matrices of full rank, however unlike the scales of their columns are.
+// Solves a full-rank system. It stays accurate when the columns differ widely in scale.
 Tensor solve_by_qr(In a, In b) {
   const bool tall = a.size(-2) >= a.size(-1);
   const auto [q, r] = at::linalg_qr(tall ? a : a.mH());
@@ -136,10 +136,10 @@ Tensor solve_by_qr(In a, In b) {
               : q.matmul(solve_triangle(r.mH(), b, /*upper=*/false, /*unit=*/false));
 }
 
-// With no driver named, the solution is the CPU's, which any rank may have, and the other results
-// are CUDA's.
+// If no driver is given, the solution follows the CPU, which allows any rank, and the other outputs
+// follow CUDA.
 std::tuple<Tensor&, Tensor&, Tensor&, Tensor&> least_squares(
-    In a, In given, std::optional<double> cutoff, std::optional<std::string_view> named,
+    In a, In given, std::optional<double> rcond, std::optional<std::string_view> named,
     Tensor& solution, Tensor& residuals, Tensor& rank, Tensor& singular_values) {
   check_factorable(a, "torch.linalg.lstsq");
   const std::string_view driver = named.value_or("gels");
@@ -157,7 +157,7 @@ std::tuple<Tensor&, Tensor&, Tensor&, Tensor&> least_squares(
               ")");
 
   const ExactProducts exact;
-  const Tensor nothing = empty_on(a, {0}, c10::toRealValueType(a.scalar_type()));
+  const Tensor empty_output = empty_on(a, {0}, c10::toRealValueType(a.scalar_type()));
   Tensor x;
   Tensor values;
   Tensor kept;
@@ -167,18 +167,19 @@ std::tuple<Tensor&, Tensor&, Tensor&, Tensor&> least_squares(
     const auto [u, found, vh] = at::linalg_svd(a, /*full_matrices=*/false);
     values = found;
     const double epsilon = values.scalar_type() == at::kFloat ? 0x1p-23 : 0x1p-52;
-    const double least =
-        cutoff.value_or(epsilon * static_cast<double>(std::max(a.size(-2), a.size(-1))));
-    kept = values > values.slice(-1, 0, 1) * (least < 0 ? epsilon : least);
+    const double threshold =
+        rcond.value_or(epsilon * static_cast<double>(std::max(a.size(-2), a.size(-1))));
+    kept = values > values.slice(-1, 0, 1) * (threshold < 0 ? epsilon : threshold);
     x = vh.mH().matmul(
         (u.mH().matmul(b) / values.unsqueeze(-1)).masked_fill_(~kept.unsqueeze(-1), 0));
   }
   const bool with_residuals =
       a.size(-2) > a.size(-1) && driver != "gelsy" && (driver == "gels" || kept.all().item<bool>());
-  return {deliver(vectors ? x.squeeze(-1) : x, solution),
-          deliver(with_residuals ? (a.matmul(x) - b).abs().square_().sum(-2) : nothing, residuals),
-          deliver(driver == "gels" ? nothing.to(at::kLong) : kept.sum(-1), rank),
-          deliver(driver == "gelsd" || driver == "gelss" ? values : nothing, singular_values)};
+  return {
+      deliver(vectors ? x.squeeze(-1) : x, solution),
+      deliver(with_residuals ? (a.matmul(x) - b).abs().square_().sum(-2) : empty_output, residuals),
+      deliver(driver == "gels" ? empty_output.to(at::kLong) : kept.sum(-1), rank),
+      deliver(driver == "gelsd" || driver == "gelss" ? values : empty_output, singular_values)};
 }
 
 }  // namespace
@@ -189,9 +190,9 @@ ATEN_KERNELS {
   define_structured<meta::structured__linalg_svd, 3>(library, {"_linalg_svd", "U"}, Body<svd>());
   define_structured<meta::structured__linalg_eigh, 2>(library, {"_linalg_eigh", "eigenvalues"},
                                                       Body<eigh>());
-  define(library, "geqrf", find_reflectors);
+  define(library, "geqrf", geqrf);
   define(library, "ormqr", apply_reflectors);
-  define(library, "linalg_householder_product", multiply_reflectors);
+  define(library, "linalg_householder_product", householder_product);
   define(library, "linalg_lstsq.out", least_squares);
 }
 

@@ -6,20 +6,21 @@
 namespace npu {
 namespace {
 
-Tensor solve(In a, In given, bool upper, bool left, bool unit) {
-  at::native::checkInputsSolver(a, given, left, "linalg.solve_triangular");
+Tensor solve_triangular_kernel(In a, In rhs, bool upper, bool left, bool unit) {
+  at::native::checkInputsSolver(a, rhs, left, "linalg.solve_triangular");
   check_factorable(a, "linalg.solve_triangular");
-  const Tensor b = given.to(a.scalar_type());
+  const Tensor b = rhs.to(a.scalar_type());
   return left ? solve_triangle(a, b, upper, unit)
               : solve_triangle(a.mT(), b.mT(), !upper, unit).mT();
 }
 
-void solve_and_copy(In b, In a, bool upper, bool transpose, bool unit, Out x, Out copy) {
-  x.copy_(solve(transpose ? a.mT() : a, b, upper != transpose, /*left=*/true, unit));
+void triangular_solve(In b, In a, bool upper, bool transpose, bool unit, Out x, Out copy) {
+  x.copy_(
+      solve_triangular_kernel(transpose ? a.mT() : a, b, upper != transpose, /*left=*/true, unit));
   copy.copy_(a);
 }
 
-// Composed, since CANN's entry does not tell of a matrix that is not positive definite.
+// Composed, since CANN's entry does not report a matrix that is not positive definite.
 void cholesky(In self, bool upper, bool check_errors, Out out, Out info) {
   const Tensor work = (upper ? self.mH() : self).clone(at::MemoryFormat::Contiguous);
   for (int64_t k = 0; k < work.size(-1) && work.numel() > 0; ++k) {
@@ -36,8 +37,9 @@ void cholesky(In self, bool upper, bool check_errors, Out out, Out info) {
 
 Tensor cholesky_solve(In b, In factor, bool upper) {
   const Tensor lower = upper ? factor.mH() : factor;
-  return solve(lower.mH(), solve(lower, b, /*upper=*/false, true, false), /*upper=*/true, true,
-               false);
+  return solve_triangular_kernel(lower.mH(),
+                                 solve_triangular_kernel(lower, b, /*upper=*/false, true, false),
+                                 /*upper=*/true, true, false);
 }
 
 Tensor cholesky_inverse(In factor, bool upper) {
@@ -50,9 +52,9 @@ Tensor cholesky_inverse(In factor, bool upper) {
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "linalg_solve_triangular", solve);
+  define(library, "linalg_solve_triangular", solve_triangular_kernel);
   define_structured<at::meta::structured_triangular_solve, 2>(library, {"triangular_solve", "X"},
-                                                              Body<solve_and_copy>());
+                                                              Body<triangular_solve>());
   define_structured<at::meta::structured_linalg_cholesky_ex, 2>(
       library, {"linalg_cholesky_ex", "L"}, Body<cholesky>());
   define(library, "cholesky", at::linalg_cholesky);

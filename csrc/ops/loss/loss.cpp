@@ -1,3 +1,4 @@
+// ATen's losses and their gradients.
 #include "abi/aclnn/loss.h"
 
 #include <ATen/ExpandUtils.h>
@@ -11,7 +12,7 @@
 namespace npu {
 namespace {
 
-// CANN has no unweighted form.
+// CANN's NLL loss needs class weights, so a missing tensor becomes ones.
 Tensor class_weights(In self, MaybeIn weight) {
   if (!is_given(weight)) {
     Tensor ones = empty_on(self, self.size(self.dim() > 1 ? 1 : 0));
@@ -24,25 +25,26 @@ Tensor class_weights(In self, MaybeIn weight) {
 }
 
 template <auto& kEntry>
-void likelihood(In self, In target, MaybeIn weight, int64_t reduction, int64_t ignored, Out out,
-                Out total_weight) {
+void nll_loss(In self, In target, MaybeIn weight, int64_t reduction, int64_t ignore_index, Out out,
+              Out total_weight) {
   if (target.numel() == 0) {
     out.fill_(reduction == at::Reduction::Mean ? NAN : 0);
     total_weight.zero_();
     return;
   }
-  launch(kEntry, self, target, class_weights(self, weight), reduction, ignored, out, total_weight);
+  launch(kEntry, self, target, class_weights(self, weight), reduction, ignore_index, out,
+         total_weight);
 }
 
 template <auto& kEntry>
-void likelihood_backward(In grad, In self, In target, MaybeIn weight, int64_t reduction,
-                         int64_t ignored, In total_weight, Out out) {
-  launch(kEntry, grad, self, target, class_weights(self, weight), reduction, ignored, total_weight,
-         out);
+void nll_loss_backward(In grad, In self, In target, MaybeIn weight, int64_t reduction,
+                       int64_t ignore_index, In total_weight, Out out) {
+  launch(kEntry, grad, self, target, class_weights(self, weight), reduction, ignore_index,
+         total_weight, out);
 }
 
-struct SpatialLikelihoodMeta : Shapes {
-  void meta(In self, In target, MaybeIn weight, int64_t reduction, int64_t /*ignored*/) {
+struct NllLoss2dMeta : Shapes {
+  void meta(In self, In target, MaybeIn weight, int64_t reduction, int64_t /*ignore_index*/) {
     TORCH_CHECK(self.dim() == 4 &&
                     target.sizes() == IntArrayRef({self.size(0), self.size(2), self.size(3)}),
                 "size mismatch (got input: ", self.sizes(), " , target: ", target.sizes(), ")");
@@ -55,15 +57,15 @@ struct SpatialLikelihoodMeta : Shapes {
   }
 };
 
-struct SpatialLikelihoodBackwardMeta : Shapes {
+struct NllLoss2dBackwardMeta : Shapes {
   void meta(In /*grad*/, In self, In /*target*/, MaybeIn /*weight*/, int64_t /*reduction*/,
-            int64_t /*ignored*/, In /*total_weight*/) {
+            int64_t /*ignore_index*/, In /*total_weight*/) {
     result(0, self.sizes(), self.options());
   }
 };
 
 template <class... Constants>
-struct ElementLossMeta : Shapes {
+struct PointwiseLossMeta : Shapes {
   void meta(In self, In target, int64_t reduction, Constants... /*constants*/) {
     const auto sizes = at::infer_size_dimvector(self.sizes(), target.sizes());
     result(0, reduction == at::Reduction::None ? IntArrayRef(sizes) : IntArrayRef(),
@@ -72,21 +74,21 @@ struct ElementLossMeta : Shapes {
 };
 
 template <class... Constants>
-struct ElementLossBackwardMeta : Shapes {
+struct PointwiseLossBackwardMeta : Shapes {
   void meta(In /*grad*/, In self, In target, int64_t /*reduction*/, Constants... /*constants*/) {
     result(0, at::infer_size_dimvector(self.sizes(), target.sizes()), self.options());
   }
 };
 
-// Then the result is known.
-bool is_of_nothing(In self, int64_t reduction, Out out) {
+// The loss of an empty input needs no launch: its mean is NaN, and its sum is 0.
+bool fill_if_empty(In self, int64_t reduction, Out out) {
   if (self.numel() == 0) out.fill_(reduction == at::Reduction::Mean ? NAN : 0);
   return self.numel() == 0;
 }
 
 void smooth_l1(In self, In target, int64_t reduction, double beta, Out out) {
   TORCH_CHECK(beta >= 0, "smooth_l1_loss does not support negative values for beta.");
-  if (is_of_nothing(self, reduction, out)) return;
+  if (fill_if_empty(self, reduction, out)) return;
   launch(aclnn::SmoothL1Loss, as_dtype(self, out.scalar_type()),
          as_dtype(target, out.scalar_type()), reduction, static_cast<float>(beta), out);
 }
@@ -95,17 +97,17 @@ void smooth_l1_backward(In grad, In self, In target, int64_t reduction, double b
   launch(aclnn::SmoothL1LossBackward, grad, self, target, reduction, static_cast<float>(beta), out);
 }
 
-Tensor cross_entropy(In self, In target, MaybeIn weight, int64_t reduction) {
+Tensor binary_cross_entropy(In self, In target, MaybeIn weight, int64_t reduction) {
   TORCH_CHECK(
       self.dtype() == target.dtype() && (!is_given(weight) || weight->dtype() == self.dtype()),
       "binary_cross_entropy: Found dtype ",
       (self.dtype() == target.dtype() ? *weight : target).scalar_type(), " but expected ",
       self.scalar_type());
   Tensor out = empty_on(self, reduction == at::Reduction::None ? self.sizes() : IntArrayRef());
-  if (is_of_nothing(self, reduction, out)) return out;
+  if (fill_if_empty(self, reduction, out)) return out;
   try {
     launch(aclnn::BinaryCrossEntropy, self, target, weight, reduction, out);
-  } catch (const Refusal&) {  // PyTorch's decomposition, which takes over, checks nothing
+  } catch (const Refusal&) {  // PyTorch's decomposition takes over, and checks no values
     if (self.is_floating_point()) {
       assert_all(
           is_between(self, 0, 1).all() & is_between(target, 0, 1).all(),
@@ -116,14 +118,16 @@ Tensor cross_entropy(In self, In target, MaybeIn weight, int64_t reduction) {
   return out;
 }
 
-Tensor cross_entropy_backward(In grad, In self, In target, MaybeIn weight, int64_t reduction) {
+Tensor binary_cross_entropy_backward(In grad, In self, In target, MaybeIn weight,
+                                     int64_t reduction) {
   Tensor out = empty_as(self);
   launch(aclnn::BinaryCrossEntropyBackward, grad, self, target, weight, reduction, out);
   return out;
 }
 
-// Each sample's share of the gradient, as a column, for a loss that is a mean over the classes.
-Tensor shares(In grad, In scores, int64_t reduction) {
+// Returns a column with the gradient's scale for each sample, for a loss that averages over the
+// classes.
+Tensor per_sample_scale(In grad, In scores, int64_t reduction) {
   return grad.reshape({-1, 1}) /
          (scores.size(1) * (reduction == at::Reduction::Mean ? scores.size(0) : 1));
 }
@@ -136,7 +140,7 @@ Tensor multi_margin_backward(In grad, In self, In target, const Scalar& power, c
   Tensor slopes = (power.equal(1) ? excess.sign() : excess * 2).scatter_(1, labels, 0);
   slopes.scatter_(1, labels, -slopes.sum(1, /*keepdim=*/true));
   if (is_given(weight)) slopes = slopes * weight->take(labels);
-  return (slopes * shares(grad, scores, reduction)).view(self.sizes());
+  return (slopes * per_sample_scale(grad, scores, reduction)).view(self.sizes());
 }
 
 std::tuple<Tensor, Tensor> multilabel_margin(In self, In target, int64_t reduction) {
@@ -148,7 +152,7 @@ std::tuple<Tensor, Tensor> multilabel_margin(In self, In target, int64_t reducti
   const Tensor out = empty_on(
       self, self.sizes().slice(0, reduction == at::Reduction::None && self.dim() == 2 ? 1 : 0));
   const Tensor is_target = empty_on(self, target.sizes());
-  if (!is_of_nothing(self, reduction, out))
+  if (!fill_if_empty(self, reduction, out))
     launch(aclnn::MultilabelMarginLoss, at::atleast_1d(self), at::atleast_1d(target), reduction,
            out, at::atleast_1d(is_target));
   return {out, is_target};
@@ -164,22 +168,22 @@ Tensor multilabel_margin_backward(In grad, In self, In target, int64_t reduction
                            listed.unsqueeze(2) & (at::atleast_2d(is_target) == 0).unsqueeze(1))
                               .to(self.scalar_type());
   return (violated.sum(1).scatter_add_(1, labels, -violated.sum(2)) *
-          shares(grad, scores, reduction))
+          per_sample_scale(grad, scores, reduction))
       .view(self.sizes());
 }
 
-// Gives the length of the longest target.
-int64_t check_sequences(In log_chances, In targets, IntArrayRef lengths, IntArrayRef target_lengths,
+// Checks the arguments of the CTC loss, and returns the length of the longest target.
+int64_t check_sequences(In log_probs, In targets, IntArrayRef lengths, IntArrayRef target_lengths,
                         int64_t blank) {
-  TORCH_CHECK(log_chances.dim() == 3 && log_chances.numel() > 0,
+  TORCH_CHECK(log_probs.dim() == 3 && log_probs.numel() > 0,
               "log_probs must be a 3-dimensional tensor that is not empty, but got ",
-              log_chances.sizes());
-  const int64_t batch = log_chances.size(1);
-  TORCH_CHECK(blank >= 0 && blank < log_chances.size(2), "blank must be in label range");
+              log_probs.sizes());
+  const int64_t batch = log_probs.size(1);
+  TORCH_CHECK(blank >= 0 && blank < log_probs.size(2), "blank must be in label range");
   TORCH_CHECK(std::ssize(lengths) == batch, "input_lengths must be of size batch_size");
   TORCH_CHECK(std::ssize(target_lengths) == batch, "target_lengths must be of size batch_size");
-  TORCH_CHECK(std::ranges::min(lengths) >= 0 && std::ranges::max(lengths) <= log_chances.size(0),
-              "Expected input_lengths between 0 and ", log_chances.size(0), ", but got ", lengths);
+  TORCH_CHECK(std::ranges::min(lengths) >= 0 && std::ranges::max(lengths) <= log_probs.size(0),
+              "Expected input_lengths between 0 and ", log_probs.size(0), ", but got ", lengths);
   const int64_t longest = std::ranges::max(target_lengths);
   const bool fit = targets.dim() == 1 ? targets.numel() == c10::sum_integers(target_lengths)
                                       : targets.dim() == 2 && targets.size(0) == batch &&
@@ -191,25 +195,25 @@ int64_t check_sequences(In log_chances, In targets, IntArrayRef lengths, IntArra
   return longest;
 }
 
-std::tuple<Tensor, Tensor> ctc(In log_chances, In targets, IntArrayRef lengths,
+std::tuple<Tensor, Tensor> ctc(In log_probs, In targets, IntArrayRef lengths,
                                IntArrayRef target_lengths, int64_t blank, bool zero_infinity) {
   const int64_t states =
-      2 * check_sequences(log_chances, targets, lengths, target_lengths, blank) + 1;
-  const Tensor loss = empty_on(log_chances, log_chances.size(1));
-  const Tensor log_alpha = empty_on(log_chances, {log_chances.size(1), log_chances.size(0),
-                                                  chip().is_950 ? states : (states + 7) / 8 * 8});
-  launch(aclnn::CtcLoss, log_chances, targets, lengths, target_lengths, blank, zero_infinity, loss,
+      2 * check_sequences(log_probs, targets, lengths, target_lengths, blank) + 1;
+  const Tensor loss = empty_on(log_probs, log_probs.size(1));
+  const Tensor log_alpha = empty_on(log_probs, {log_probs.size(1), log_probs.size(0),
+                                                chip().is_950 ? states : (states + 7) / 8 * 8});
+  launch(aclnn::CtcLoss, log_probs, targets, lengths, target_lengths, blank, zero_infinity, loss,
          log_alpha);
   return {loss, log_alpha};
 }
 
-Tensor ctc_backward(In grad, In log_chances, In targets, IntArrayRef lengths,
+Tensor ctc_backward(In grad, In log_probs, In targets, IntArrayRef lengths,
                     IntArrayRef target_lengths, In loss, In log_alpha, int64_t blank,
                     bool zero_infinity) {
-  check_sequences(log_chances, targets, lengths, target_lengths, blank);
-  Tensor out = empty_on(log_chances, log_chances.sizes());
-  launch(aclnn::CtcLossBackward, grad, log_chances, targets, lengths, target_lengths, loss,
-         log_alpha, blank, zero_infinity, out);
+  check_sequences(log_probs, targets, lengths, target_lengths, blank);
+  Tensor out = empty_on(log_probs, log_probs.sizes());
+  launch(aclnn::CtcLossBackward, grad, log_probs, targets, lengths, target_lengths, loss, log_alpha,
+         blank, zero_infinity, out);
   return out;
 }
 
@@ -218,29 +222,29 @@ Tensor ctc_backward(In grad, In log_chances, In targets, IntArrayRef lengths,
 ATEN_KERNELS {
   namespace meta = at::meta;
   define_structured<meta::structured_nll_loss_forward, 2>(library, {"nll_loss_forward", "output"},
-                                                          Body<likelihood<aclnn::NLLLoss>>());
+                                                          Body<nll_loss<aclnn::NLLLoss>>());
   define_structured<meta::structured_nll_loss_backward>(
-      library, "nll_loss_backward", Body<likelihood_backward<aclnn::NLLLossBackward>>());
-  define_structured<SpatialLikelihoodMeta, 2>(library, {"nll_loss2d_forward", "output"},
-                                              Body<likelihood<aclnn::NLLLoss2d>>());
-  define_structured<SpatialLikelihoodBackwardMeta>(
-      library, "nll_loss2d_backward", Body<likelihood_backward<aclnn::NLLLoss2dBackward>>());
+      library, "nll_loss_backward", Body<nll_loss_backward<aclnn::NLLLossBackward>>());
+  define_structured<NllLoss2dMeta, 2>(library, {"nll_loss2d_forward", "output"},
+                                      Body<nll_loss<aclnn::NLLLoss2d>>());
+  define_structured<NllLoss2dBackwardMeta>(library, "nll_loss2d_backward",
+                                           Body<nll_loss_backward<aclnn::NLLLoss2dBackward>>());
 
-  define_structured<ElementLossMeta<>>(library, "mse_loss",
-                                       [](In self, In target, int64_t reduction, Out out) {
-                                         if (!is_of_nothing(self, reduction, out))
-                                           launch(aclnn::MseLoss, self, target, reduction, out);
-                                       });
-  define_structured<ElementLossBackwardMeta<>>(
+  define_structured<PointwiseLossMeta<>>(library, "mse_loss",
+                                         [](In self, In target, int64_t reduction, Out out) {
+                                           if (!fill_if_empty(self, reduction, out))
+                                             launch(aclnn::MseLoss, self, target, reduction, out);
+                                         });
+  define_structured<PointwiseLossBackwardMeta<>>(
       library, "mse_loss_backward", [](In grad, In self, In target, int64_t reduction, Out out) {
         launch(aclnn::MseLossBackward, grad, self, target, reduction, out);
       });
 
-  define_structured<ElementLossMeta<double>>(library, "smooth_l1_loss", Body<smooth_l1>());
-  define_structured<ElementLossBackwardMeta<double>>(library, "smooth_l1_loss_backward",
-                                                     Body<smooth_l1_backward>());
-  define(library, "binary_cross_entropy", cross_entropy);
-  define(library, "binary_cross_entropy_backward", cross_entropy_backward);
+  define_structured<PointwiseLossMeta<double>>(library, "smooth_l1_loss", Body<smooth_l1>());
+  define_structured<PointwiseLossBackwardMeta<double>>(library, "smooth_l1_loss_backward",
+                                                       Body<smooth_l1_backward>());
+  define(library, "binary_cross_entropy", binary_cross_entropy);
+  define(library, "binary_cross_entropy_backward", binary_cross_entropy_backward);
   define(library, "multi_margin_loss_backward", multi_margin_backward);
   define(library, "multilabel_margin_loss_forward", multilabel_margin);
   define(library, "multilabel_margin_loss_backward", multilabel_margin_backward);

@@ -1,5 +1,5 @@
-// linear as one launch and one autograd node. ATen's composite makes up to four of each kind out of
-// its views, which is much of a transformer's time on the host.
+// Runs linear as one launch and one autograd node. ATen's composite goes through views, and makes
+// up to four of each, which is much of a transformer's host time.
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/linear_compositeimplicitautograd_dispatch.h>
 #include <torch/csrc/autograd/functions/utils.h>
@@ -18,7 +18,7 @@ namespace {
 
 namespace autograd = torch::autograd;
 
-// A matrix over the same memory. The tensor is contiguous, or a matrix already.
+// Views the tensor as a matrix. It must be contiguous or already 2-d.
 Tensor as_matrix(In tensor, bool transposed = false) {
   const int64_t columns = tensor.size(-1);
   std::array sizes{tensor.numel() / columns, columns};
@@ -31,8 +31,8 @@ Tensor as_matrix(In tensor, bool transposed = false) {
   return alias_of(tensor, sizes, strides, tensor.scalar_type());
 }
 
-// Anything else, bad arguments too, is left to the composite.
-bool suits(In input, In weight, MaybeIn bias) {
+// All other calls, invalid ones included, go to ATen's composite.
+bool can_use_fast_path(In input, In weight, MaybeIn bias) {
   const auto matches = [&](In tensor) {
     return is_plain(tensor) && tensor.numel() > 0 && !tensor.is_neg() && !tensor._is_zerotensor() &&
            tensor.dtype() == input.dtype() && tensor.device() == input.device();
@@ -44,7 +44,7 @@ bool suits(In input, In weight, MaybeIn bias) {
   return !is_given(bias) || (matches(*bias) && bias->sizes() == IntArrayRef(weight.size(0)));
 }
 
-Tensor project(In input, In weight, MaybeIn bias) {
+Tensor launch_linear(In input, In weight, MaybeIn bias) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
   at::DimVector sizes(input.sizes());
   sizes.back() = weight.size(0);
@@ -60,13 +60,13 @@ Tensor project(In input, In weight, MaybeIn bias) {
 }
 
 Tensor apply_linear(In input, In weight, MaybeIn bias) {
-  const bool tracked = autograd::compute_requires_grad(input, weight, bias);
+  const bool needs_grad = autograd::compute_requires_grad(input, weight, bias);
   // The node saves both operands, which would waste memory on a frozen layer.
-  if (suits(input, weight, bias) &&
-      (!tracked || (input.requires_grad() && weight.requires_grad()))) {
+  if (can_use_fast_path(input, weight, bias) &&
+      (!needs_grad || (input.requires_grad() && weight.requires_grad()))) {
     try {
-      Tensor out = project(input, weight, bias);
-      if (!tracked) return out;
+      Tensor out = launch_linear(input, weight, bias);
+      if (!needs_grad) return out;
       const auto node = compat::make_node<autograd::generated::LinearBackward0>();
       node->set_next_edges(autograd::collect_next_edges(input, weight, bias));
       node->input_ = autograd::SavedVariable(input, /*is_output=*/false);
@@ -80,16 +80,16 @@ Tensor apply_linear(In input, In weight, MaybeIn bias) {
 }
 
 std::tuple<Tensor, Tensor, Tensor> linear_backward(In input, In grad, In weight,
-                                                   std::array<bool, 3> wanted) {
+                                                   std::array<bool, 3> output_mask) {
   const auto dense = [](In tensor) { return tensor.dim() == 2 ? tensor : tensor.contiguous(); };
   const Tensor grads = dense(grad);
-  const Tensor grad_input = wanted[0] ? empty_on(input, input.sizes()) : Tensor();
-  const Tensor grad_weight = wanted[1] ? empty_on(weight, weight.sizes()) : Tensor();
+  const Tensor grad_input = output_mask[0] ? empty_on(input, input.sizes()) : Tensor();
+  const Tensor grad_weight = output_mask[1] ? empty_on(weight, weight.sizes()) : Tensor();
   const int8_t math_type = matmul_setting.math_type();
-  if (wanted[0]) launch(aclnn::Mm, as_matrix(grads), weight, as_matrix(grad_input), math_type);
-  if (wanted[1])
+  if (output_mask[0]) launch(aclnn::Mm, as_matrix(grads), weight, as_matrix(grad_input), math_type);
+  if (output_mask[1])
     launch(aclnn::Mm, as_matrix(grads, true), as_matrix(dense(input)), grad_weight, math_type);
-  return {grad_input, grad_weight, wanted[2] ? as_matrix(grads).sum(0) : Tensor()};
+  return {grad_input, grad_weight, output_mask[2] ? as_matrix(grads).sum(0) : Tensor()};
 }
 
 }  // namespace

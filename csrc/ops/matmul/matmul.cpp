@@ -1,3 +1,4 @@
+// mm, bmm, addmm and the other matmuls of ATen, with dot, cross and matrix_exp.
 #include "abi/aclnn/matmul.h"
 
 #include <ATen/ExpandUtils.h>
@@ -21,10 +22,10 @@ void check_same_dtype(In left, In right) {
               " != ", right.dtype());
 }
 
-// For the dtypes that the cube unit lacks.
-Tensor composed_product(In left, In right) {
+// Computes a matmul in a dtype that the cube unit lacks.
+Tensor composed_matmul(In left, In right) {
   TORCH_CHECK_NOT_IMPLEMENTED(left.scalar_type() != at::kBool,
-                              "Matrix products are not implemented for 'Bool'");
+                              "Matmul is not implemented for 'Bool'");
   if (left.is_complex()) {
     const auto [a, b, c, d] =
         std::tuple(at::real(left), at::imag(left), at::real(right), at::imag(right));
@@ -40,23 +41,23 @@ Tensor composed_product(In left, In right) {
 }
 
 template <auto& kEntry>
-void multiply(In left, In right, Out out) {
+void run_matmul(In left, In right, Out out) {
   check_same_dtype(left, right);
   if (left.size(-1) == 0) return void(out.zero_());
   const int8_t math_type = matmul_setting.math_type();
   if (is_whole_fractal_matrix(right) &&
       try_launch<Launch::kExactly>(aclnn::MatmulWeightNz, left, right, out, math_type))
     return;
-  if (!try_launch(kEntry, left, right, out, math_type)) out.copy_(composed_product(left, right));
+  if (!try_launch(kEntry, left, right, out, math_type)) out.copy_(composed_matmul(left, right));
 }
 
-template <auto& kEntry, auto& kProductEntry>
-void multiply_add(In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out) {
+template <auto& kEntry, auto& kMatmulEntry>
+void run_addmm(In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out) {
   check_same_dtype(left, right);
   if (!at::is_expandable_to(self.sizes(), out.sizes())) self.expand_as(out);  // throws
-  // With beta = 0 not even a NaN in self may show.
+  // With beta = 0, `self` is ignored, even if it holds NaN.
   if (beta.equal(0) || (beta.isBoolean() && !beta.toBool())) {
-    multiply<kProductEntry>(left, right, out);
+    run_matmul<kMatmulEntry>(left, right, out);
     if (!alpha.equal(1)) out.mul_(fit(alpha, accumulation_type(out)));
     return;
   }
@@ -74,7 +75,7 @@ void multiply_add(In self, In left, In right, const Scalar& beta, const Scalar& 
 }
 
 // ATen's meta class for baddbmm copies self into the result, which CANN does not need.
-struct BatchMultiplyAddMeta : at::meta::structured_bmm {
+struct BaddbmmMeta : at::meta::structured_bmm {
   void meta(In self, In left, In right, const Scalar& /*beta*/, const Scalar& /*alpha*/) {
     TORCH_CHECK(self.dtype() == left.dtype(), "Input dtypes must be the same, got: input ",
                 self.dtype(), ", batch1: ", left.dtype(), ", batch2: ", right.dtype());
@@ -82,10 +83,9 @@ struct BatchMultiplyAddMeta : at::meta::structured_bmm {
   }
 };
 
-void add_matrix_vector(In self, In matrix, In vector, const Scalar& beta, const Scalar& alpha,
-                       Out out) {
-  multiply_add<aclnn::Addmm, aclnn::Mm>(self.reshape({-1, 1}), matrix, vector.unsqueeze(1), beta,
-                                        alpha, out.unsqueeze(1));
+void addmv(In self, In matrix, In vector, const Scalar& beta, const Scalar& alpha, Out out) {
+  run_addmm<aclnn::Addmm, aclnn::Mm>(self.reshape({-1, 1}), matrix, vector.unsqueeze(1), beta,
+                                     alpha, out.unsqueeze(1));
 }
 
 Tensor dot(In left, In right) {
@@ -100,7 +100,7 @@ Tensor dot(In left, In right) {
   return (left.to(wide) * right.to(wide)).sum(wide).to(left.scalar_type());
 }
 
-Tensor add_batch_of_products(In self, In left, In right, const Scalar& beta, const Scalar& alpha) {
+Tensor addbmm(In self, In left, In right, const Scalar& beta, const Scalar& alpha) {
   TORCH_CHECK(left.dim() == 3 && right.dim() == 3, "batch1 and batch2 must be 3D tensors");
   TORCH_CHECK(left.size(0) == right.size(0),
               "batch1 and batch2 must have same number of batches, got ", left.size(0), " and ",
@@ -110,45 +110,46 @@ Tensor add_batch_of_products(In self, In left, In right, const Scalar& beta, con
   return at::addmm(self, left.transpose(0, 1).flatten(1), right.flatten(0, 1), beta, alpha);
 }
 
-Tensor integer_product(In left, In right) {
+Tensor int_mm(In left, In right) {
   TORCH_CHECK(left.scalar_type() == at::kChar && right.scalar_type() == at::kChar,
               "_int_mm: Expected int8 operands, but got ", left.scalar_type(), " and ",
               right.scalar_type());
   return at::mm(left.to(at::kInt), right.to(at::kInt));
 }
 
-Tensor for_result(In operand, ScalarType dtype) {
+Tensor to_out_dtype(In operand, ScalarType dtype) {
   TORCH_CHECK(dtype == operand.scalar_type() || dtype == accumulation_type(operand),
               "out_dtype must be the same as input dtype or fp32 for fp16/bf16 inputs");
   return operand.to(dtype);
 }
 
 void define_with_out_dtype(torch::Library& library) {
-  using Number = const Scalar&;
+  using ScalarRef = const Scalar&;
   define(
       library, "mm.dtype", +[](In a, In b, ScalarType dtype) {
-        return at::mm(for_result(a, dtype), for_result(b, dtype));
+        return at::mm(to_out_dtype(a, dtype), to_out_dtype(b, dtype));
       });
   define(
       library, "bmm.dtype", +[](In a, In b, ScalarType dtype) {
-        return at::bmm(for_result(a, dtype), for_result(b, dtype));
+        return at::bmm(to_out_dtype(a, dtype), to_out_dtype(b, dtype));
       });
   define(
       library, "addmm.dtype",
-      +[](In self, In a, In b, ScalarType dtype, Number beta, Number alpha) {
-        return at::addmm(for_result(self, dtype), for_result(a, dtype), for_result(b, dtype), beta,
-                         alpha);
+      +[](In self, In a, In b, ScalarType dtype, ScalarRef beta, ScalarRef alpha) {
+        return at::addmm(to_out_dtype(self, dtype), to_out_dtype(a, dtype), to_out_dtype(b, dtype),
+                         beta, alpha);
       });
   define(
       library, "baddbmm.dtype",
-      +[](In self, In a, In b, ScalarType dtype, Number beta, Number alpha) {
-        return at::baddbmm(for_result(self, dtype), for_result(a, dtype), for_result(b, dtype),
-                           beta, alpha);
+      +[](In self, In a, In b, ScalarType dtype, ScalarRef beta, ScalarRef alpha) {
+        return at::baddbmm(to_out_dtype(self, dtype), to_out_dtype(a, dtype),
+                           to_out_dtype(b, dtype), beta, alpha);
       });
 }
 
-// Each matrix is halved until Taylor's series is short, and the sum squared as often.
-Tensor exponential(In self) {
+// Scaling and squaring: each matrix is halved until a short Taylor series is accurate, and the sum
+// is squared once for each halving.
+Tensor matrix_exp(In self) {
   at::native::squareCheckInputs(self, "linalg.matrix_exp");
   at::native::checkFloatingOrComplex(self, "linalg.matrix_exp");
   if (self.numel() == 0) return self.clone();
@@ -170,18 +171,18 @@ Tensor exponential(In self) {
 
 ATEN_KERNELS {
   namespace meta = at::meta;
-  define_structured<meta::structured_mm>(library, "mm", Body<multiply<aclnn::Mm>>());
-  define_structured<meta::structured_bmm>(library, "bmm", Body<multiply<aclnn::BatchMatMul>>());
+  define_structured<meta::structured_mm>(library, "mm", Body<run_matmul<aclnn::Mm>>());
+  define_structured<meta::structured_bmm>(library, "bmm", Body<run_matmul<aclnn::BatchMatMul>>());
   define_structured<meta::structured_addmm>(library, "addmm",
-                                            Body<multiply_add<aclnn::Addmm, aclnn::Mm>>());
-  define_structured<BatchMultiplyAddMeta>(library, "baddbmm",
-                                          Body<multiply_add<aclnn::Baddbmm, aclnn::BatchMatMul>>());
-  define_structured<meta::structured_addmv>(library, "addmv", Body<add_matrix_vector>());
+                                            Body<run_addmm<aclnn::Addmm, aclnn::Mm>>());
+  define_structured<BaddbmmMeta>(library, "baddbmm",
+                                 Body<run_addmm<aclnn::Baddbmm, aclnn::BatchMatMul>>());
+  define_structured<meta::structured_addmv>(library, "addmv", Body<addmv>());
   define(library, "dot", dot);
 
   define(library, "vdot", +[](In left, In right) { return npu::dot(left.conj(), right); });
-  define(library, "addbmm", add_batch_of_products);
-  define(library, "_int_mm", integer_product);
+  define(library, "addbmm", addbmm);
+  define(library, "_int_mm", int_mm);
   define(
       library, "_addmm_activation",
       +[](In self, In left, In right, const Scalar& beta, const Scalar& alpha, bool gelu) {
@@ -190,7 +191,7 @@ ATEN_KERNELS {
       });
   define_with_out_dtype(library);
 
-  define(library, "linalg_matrix_exp", exponential);
+  define(library, "linalg_matrix_exp", matrix_exp);
   define_structured<meta::structured_linalg_cross>(
       library, "linalg_cross", [](In self, In other, int64_t dim, Out out) {
         check_same_dtype(self, other);

@@ -1,4 +1,4 @@
-// What the operators of linear algebra share. Each tensor is a batch of matrices.
+// Helpers for the linear algebra operators. Each tensor is a batch of matrices.
 #pragma once
 
 #include <ATen/ExpandUtils.h>
@@ -15,7 +15,7 @@ inline Tensor identity_like(In matrices) {
   return at::eye(matrices.size(-1), matrices.options()).expand_as(matrices);
 }
 
-// As on the CPU and in CUDA.
+// Accepts the dtypes that the CPU and CUDA can factorize.
 inline void check_factorable(In matrices, const char* name) {
   TORCH_CHECK(matrices.dim() >= 2, name, ": The input tensor must have at least 2 dimensions.");
   const ScalarType real = c10::toRealValueType(matrices.scalar_type());
@@ -23,12 +23,12 @@ inline void check_factorable(In matrices, const char* name) {
                               "\" not implemented for ", matrices.scalar_type());
 }
 
-// LAPACK's `info`: counted from 1 along the last dimension, and 0 if nothing failed.
+// Returns LAPACK's `info`: the 1-based index of the first failure along the last dimension, or 0.
 inline Tensor first_failure(In failed) {
   return ((failed.cumsum(-1) == 0).sum(-1) + 1) * failed.any(-1);
 }
 
-// X with A X = B. Only the triangle of A is read.
+// Solves A X = B for X. Only the given triangle of A is read.
 inline Tensor solve_triangle(In a, In b, bool upper, bool unit) {
   const auto batch =
       at::infer_size_dimvector(ending_in(a.sizes(), {1, 1}), ending_in(b.sizes(), {1, 1}));

@@ -1,3 +1,4 @@
+// ATen's batch, layer, group and weight normalization, and the steps of SyncBatchNorm.
 #include "abi/aclnn/norm.h"
 
 #include <ATen/native/layer_norm.h>
@@ -8,19 +9,22 @@ namespace npu {
 namespace {
 
 using Triple = std::tuple<Tensor, Tensor, Tensor>;
-using Wanted = std::array<bool, 3>;
+using OutputMask = std::array<bool, 3>;
 
-// The gradients of the input, the weight and the bias; undefined where they are not wanted.
-Triple gradients(In input, MaybeIn weight, IntArrayRef parameter_sizes, Wanted wanted) {
+// Allocates the gradients of the input, the weight and the bias. Those not in the mask are
+// undefined.
+Triple empty_gradients(In input, MaybeIn weight, IntArrayRef parameter_sizes,
+                       OutputMask output_mask) {
   In model = is_given(weight) ? *weight : input;
   const auto parameter = [&](bool needed) {
     if (!needed) return Tensor();
     const Tensor gradient = empty_on(model, parameter_sizes);
     return input.numel() > 0 ? gradient : gradient.zero_();
   };
-  return {wanted[0] ? empty_on(input, input.sizes(), std::nullopt, input.suggest_memory_format())
-                    : Tensor(),
-          parameter(wanted[1]), parameter(wanted[2])};
+  return {output_mask[0]
+              ? empty_on(input, input.sizes(), std::nullopt, input.suggest_memory_format())
+              : Tensor(),
+          parameter(output_mask[1]), parameter(output_mask[2])};
 }
 
 // Before the 950, CANN saves the variance where PyTorch saves its inverse square root.
@@ -32,22 +36,22 @@ Triple batch_norm(In input, MaybeIn weight, MaybeIn bias, MaybeIn running_mean, 
               "running_mean and running_var must be defined in evaluation mode");
   const Tensor out = empty_on(input, input.sizes(), std::nullopt, input.suggest_memory_format());
   const Tensor mean = empty_on(input, {training ? input.size(1) : 0}, accumulation_type(input));
-  const Tensor spread = empty_as(mean);
+  const Tensor invstd = empty_as(mean);
   launch(aclnn::BatchNorm, input, weight, bias, running_mean, running_var, training, momentum, eps,
-         out, mean, spread);
-  if (training && saves_variance()) spread.add_(eps).rsqrt_();
-  return {out, mean, spread};
+         out, mean, invstd);
+  if (training && saves_variance()) invstd.add_(eps).rsqrt_();
+  return {out, mean, invstd};
 }
 
 Triple batch_norm_backward(In grad, In input, MaybeIn weight, MaybeIn running_mean,
                            MaybeIn running_var, MaybeIn mean, MaybeIn invstd, bool training,
-                           double eps, Wanted wanted) {
-  Triple results = gradients(input, weight, input.size(1), wanted);
+                           double eps, OutputMask output_mask) {
+  Triple results = empty_gradients(input, weight, input.size(1), output_mask);
   if (input.numel() == 0) return results;
   const auto& [grad_input, grad_weight, grad_bias] = results;
   const bool convert = training && is_given(invstd) && saves_variance();
   launch(aclnn::BatchNormBackward, grad, input, weight, running_mean, running_var, mean,
-         convert ? invstd->pow(-2).sub_(eps).clamp_min_(0) : invstd, training, eps, wanted,
+         convert ? invstd->pow(-2).sub_(eps).clamp_min_(0) : invstd, training, eps, output_mask,
          grad_input, grad_weight, grad_bias);
   return results;
 }
@@ -65,12 +69,12 @@ Triple layer_norm(In input, IntArrayRef shape, MaybeIn weight, MaybeIn bias, dou
 }
 
 Triple layer_norm_backward(In grad, In input, IntArrayRef shape, In mean, In rstd, MaybeIn weight,
-                           MaybeIn bias, Wanted wanted) {
-  Triple results = gradients(input, is_given(weight) ? weight : bias, shape, wanted);
+                           MaybeIn bias, OutputMask output_mask) {
+  Triple results = empty_gradients(input, is_given(weight) ? weight : bias, shape, output_mask);
   if (input.numel() == 0) return results;
   const auto& [grad_input, grad_weight, grad_bias] = results;
-  launch(aclnn::LayerNormBackward, grad, input, shape, mean, rstd, weight, bias, wanted, grad_input,
-         grad_weight, grad_bias);
+  launch(aclnn::LayerNormBackward, grad, input, shape, mean, rstd, weight, bias, output_mask,
+         grad_input, grad_weight, grad_bias);
   return results;
 }
 
@@ -85,34 +89,34 @@ Triple group_norm(In input, MaybeIn weight, MaybeIn bias, int64_t batch, int64_t
 }
 
 Triple group_norm_backward(In grad, In input, In mean, In rstd, MaybeIn weight, int64_t batch,
-                           int64_t channels, int64_t area, int64_t groups, Wanted wanted) {
-  Triple results = gradients(input, weight, channels, wanted);
+                           int64_t channels, int64_t area, int64_t groups, OutputMask output_mask) {
+  Triple results = empty_gradients(input, weight, channels, output_mask);
   if (input.numel() == 0) return results;
   const auto& [grad_input, grad_weight, grad_bias] = results;
   launch(aclnn::GroupNormBackward, grad, input, mean, rstd,
          is_given(weight) ? *weight : input.new_ones({channels}), batch, channels, area, groups,
-         wanted, grad_input, grad_weight, grad_bias);
+         output_mask, grad_input, grad_weight, grad_bias);
   return results;
 }
 
 using Pair = std::tuple<Tensor, Tensor>;
 
-Tensor for_each_channel(In input) {
+Tensor empty_per_channel(In input) {
   TORCH_CHECK(input.dim() >= 2, "expected an input with a channel dimension, but got ",
               input.sizes());
   return empty_on(input, input.size(1), accumulation_type(input));
 }
 
-// The next five are the steps of SyncBatchNorm.
-Pair statistics(In input, double eps) {
-  const Tensor mean = for_each_channel(input);
+// The next five functions are the steps of SyncBatchNorm.
+Pair batch_norm_stats(In input, double eps) {
+  const Tensor mean = empty_per_channel(input);
   const Tensor invstd = empty_as(mean);
   launch(aclnn::BatchNormStats, input, eps, mean, invstd);
   return {mean, invstd};
 }
 
-Pair merge_statistics(In input, In means, In invstds, MaybeIn running_mean, MaybeIn running_var,
-                      double momentum, double eps, In counts) {
+Pair gather_stats(In input, In means, In invstds, MaybeIn running_mean, MaybeIn running_var,
+                  double momentum, double eps, In counts) {
   const Tensor mean = empty_on(means, means.size(-1), accumulation_type(input));
   const Tensor invstd = empty_as(mean);
   launch(aclnn::BatchNormGatherStatsWithCounts, input, means, invstds, running_mean, running_var,
@@ -120,33 +124,35 @@ Pair merge_statistics(In input, In means, In invstds, MaybeIn running_mean, Mayb
   return {mean, invstd};
 }
 
-Tensor normalize(In input, MaybeIn weight, MaybeIn bias, In mean, In invstd, double eps) {
+Tensor batch_norm_elemt(In input, MaybeIn weight, MaybeIn bias, In mean, In invstd, double eps) {
   Tensor out = empty_as(input);
   launch(aclnn::BatchNormElemt, input, weight, bias, mean, invstd, eps, out);
   return out;
 }
 
-std::tuple<Tensor, Tensor, Tensor, Tensor> reduce_gradients(In grad, In input, In mean, In invstd,
-                                                            MaybeIn weight, bool for_input,
-                                                            bool for_weight, bool for_bias) {
-  const auto room = [&](bool wanted, In model) { return wanted ? empty_as(model) : Tensor(); };
+std::tuple<Tensor, Tensor, Tensor, Tensor> batch_norm_backward_reduce(In grad, In input, In mean,
+                                                                      In invstd, MaybeIn weight,
+                                                                      bool for_input,
+                                                                      bool for_weight,
+                                                                      bool for_bias) {
+  const auto empty_if = [&](bool needed, In model) { return needed ? empty_as(model) : Tensor(); };
   In parameter = is_given(weight) ? *weight : mean;
-  const std::array results{room(for_input, mean), room(for_input, mean),
-                           room(for_weight, parameter), room(for_bias, parameter)};
+  const std::array results{empty_if(for_input, mean), empty_if(for_input, mean),
+                           empty_if(for_weight, parameter), empty_if(for_bias, parameter)};
   launch(aclnn::BatchNormReduceBackward, grad, input, mean, invstd, weight, for_input, for_weight,
          for_bias, results[0], results[1], results[2], results[3]);
   return {results[0], results[1], results[2], results[3]};
 }
 
-Tensor normalize_backward(In grad, In input, In mean, In invstd, MaybeIn weight, In sum,
-                          In centred_sum, In counts) {
+Tensor batch_norm_backward_elemt(In grad, In input, In mean, In invstd, MaybeIn weight, In sum,
+                                 In centred_sum, In counts) {
   Tensor out = empty_as(input);
   launch(aclnn::BatchNormElemtBackward, grad, input, mean, invstd, weight, sum, centred_sum, counts,
          out);
   return out;
 }
 
-Pair update_statistics(In input, MaybeIn running_mean, MaybeIn running_var, double momentum) {
+Pair batch_norm_update_stats(In input, MaybeIn running_mean, MaybeIn running_var, double momentum) {
   const Tensor channels = input.transpose(0, 1).flatten(1).to(accumulation_type(input));
   const auto [variance, mean] = at::var_mean(channels, 1, /*unbiased=*/false);
   if (is_given(running_mean)) running_mean->mul_(1 - momentum).add_(mean, momentum);
@@ -154,7 +160,7 @@ Pair update_statistics(In input, MaybeIn running_mean, MaybeIn running_var, doub
   return {mean, variance};
 }
 
-// Each slice of `direction` along `dim` gets the length in `length`.
+// Scales each slice of `direction` along `dim` so that its norm is the value in `length`.
 Pair weight_norm(In direction, In length, int64_t dim) {
   const Tensor norms = at::norm_except_dim(direction.to(accumulation_type(direction)), 2, dim);
   return {(direction * (length / norms)).to(direction.scalar_type()), norms};
@@ -182,19 +188,19 @@ ATEN_KERNELS {
   define(library, "native_group_norm", group_norm);
   define(library, "native_group_norm_backward", group_norm_backward);
 
-  define(library, "batch_norm_stats", statistics);
-  define(library, "batch_norm_gather_stats_with_counts", merge_statistics);
+  define(library, "batch_norm_stats", batch_norm_stats);
+  define(library, "batch_norm_gather_stats_with_counts", gather_stats);
   define(
       library, "batch_norm_gather_stats",
       +[](In input, In means, In invstds, MaybeIn running_mean, MaybeIn running_var,
           double momentum, double eps, int64_t count) {
-        return merge_statistics(input, means, invstds, running_mean, running_var, momentum, eps,
-                                means.new_full({means.size(0)}, count));
+        return gather_stats(input, means, invstds, running_mean, running_var, momentum, eps,
+                            means.new_full({means.size(0)}, count));
       });
-  define(library, "batch_norm_elemt", normalize);
-  define(library, "batch_norm_backward_reduce", reduce_gradients);
-  define(library, "batch_norm_backward_elemt", normalize_backward);
-  define(library, "batch_norm_update_stats", update_statistics);
+  define(library, "batch_norm_elemt", batch_norm_elemt);
+  define(library, "batch_norm_backward_reduce", batch_norm_backward_reduce);
+  define(library, "batch_norm_backward_elemt", batch_norm_backward_elemt);
+  define(library, "batch_norm_update_stats", batch_norm_update_stats);
   define(
       library, "_batch_norm_with_update",
       +[](In input, MaybeIn weight, MaybeIn bias, Tensor& mean, Tensor& var, double momentum,
@@ -206,9 +212,9 @@ ATEN_KERNELS {
   define(
       library, "batch_norm_backward",
       +[](In grad, In input, In weight, MaybeIn running_mean, MaybeIn running_var, MaybeIn mean,
-          MaybeIn invstd, bool training, double eps, Wanted wanted, In /*reserve*/) {
+          MaybeIn invstd, bool training, double eps, OutputMask output_mask, In /*reserve*/) {
         return at::native_batch_norm_backward(grad, input, weight, running_mean, running_var, mean,
-                                              invstd, training, eps, wanted);
+                                              invstd, training, eps, output_mask);
       });
   define(library, "_weight_norm_interface", weight_norm);
   define(library, "_weight_norm_interface_backward", at::_weight_norm_differentiable_backward);

@@ -1,3 +1,4 @@
+// Activation functions, softmax, and their gradients.
 #include "abi/aclnn/pointwise.h"
 
 #include <ATen/ops/glu_backward_jvp_native.h>
@@ -11,7 +12,7 @@
 namespace npu {
 namespace {
 
-using Number = const Scalar&;
+using ScalarRef = const Scalar&;
 
 void gelu(In self, std::string_view approximate, Out out) {
   TORCH_CHECK(approximate == "none" || approximate == "tanh",
@@ -26,7 +27,7 @@ void relu(In self, Out out) {
   launch(aclnn::Relu, self, out);
 }
 
-// As in CUDA, the buffer is not used.
+// As in CUDA, the `buffer` output is empty and unused.
 std::tuple<Tensor, Tensor> log_sigmoid(In self) {
   TORCH_CHECK_NOT_IMPLEMENTED(self.is_floating_point(), "\"log_sigmoid\" not implemented for ",
                               self.scalar_type());
@@ -45,7 +46,7 @@ void softmax(In self, int64_t dim, bool /*half_to_float*/, Out out) {
   launch(kEntry, as_dtype(self, out.scalar_type()), at::maybe_wrap_dim(dim, self.dim()), out);
 }
 
-// After half_to_float the gradient is narrower than the operands.
+// After a forward pass with half_to_float, the output's dtype is narrower than the operands'.
 template <auto& kEntry>
 void softmax_backward(In grad, In output, int64_t dim, ScalarType /*input_dtype*/, Out out) {
   const Tensor wide = grad.dtype() == out.dtype() ? out : empty_as(grad);
@@ -53,7 +54,7 @@ void softmax_backward(In grad, In output, int64_t dim, ScalarType /*input_dtype*
   out.copy_(wide);
 }
 
-Tensor shrink_backward(In grad, In self, Number limit) {
+Tensor shrink_backward(In grad, In self, ScalarRef limit) {
   return at::where(self.abs() <= limit, 0, grad);
 }
 
@@ -90,11 +91,12 @@ std::tuple<Tensor, Tensor> prelu_backward(In grad, In self, In weight) {
   return {grad_input, grad_weight};
 }
 
-// The mask says what to leave out. Type 1 is a padding mask, [batch, keys].
+// The mask is true for the elements to exclude. Type 1 is a key padding mask of shape [batch,
+// keys].
 Tensor masked_softmax(In self, In mask, std::optional<int64_t> dim, std::optional<int64_t> type) {
   TORCH_CHECK(mask.scalar_type() == at::kBool, "Mask should be a boolean tensor");
-  const bool of_keys = type == 1 && mask.dim() == 2 && self.dim() == 4;
-  return self.masked_fill(of_keys ? mask.unsqueeze(1).unsqueeze(1) : mask, -INFINITY)
+  const bool is_key_padding = type == 1 && mask.dim() == 2 && self.dim() == 4;
+  return self.masked_fill(is_key_padding ? mask.unsqueeze(1).unsqueeze(1) : mask, -INFINITY)
       .softmax(dim.value_or(-1));
 }
 
@@ -128,9 +130,10 @@ ATEN_KERNELS {
   define(library, "log_sigmoid_forward", log_sigmoid);
   define(library, "log_sigmoid_backward", log_sigmoid_backward);
   define_structured<UnaryMeta<>>(library, "relu", Body<relu>());
-  define_structured<UnaryMeta<Number, Number>>(library, "hardtanh", Pointwise<aclnn::Hardtanh>());
-  define_structured<BinaryMeta<Number, Number>>(library, "hardtanh_backward",
-                                                Pointwise<aclnn::HardtanhBackward>());
+  define_structured<UnaryMeta<ScalarRef, ScalarRef>>(library, "hardtanh",
+                                                     Pointwise<aclnn::Hardtanh>());
+  define_structured<BinaryMeta<ScalarRef, ScalarRef>>(library, "hardtanh_backward",
+                                                      Pointwise<aclnn::HardtanhBackward>());
 
   ACTIVATION(glu, Body<glu>);
   ACTIVATION(hardshrink, Pointwise<aclnn::Hardshrink>);

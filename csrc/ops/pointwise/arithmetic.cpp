@@ -1,4 +1,5 @@
-// Sums, products, quotients and remainders, with PyTorch's precision where CANN's has less.
+// Addition, multiplication, division and remainders, with PyTorch's precision where CANN's is
+// lower.
 #include <ATen/ScalarOps.h>
 #include <ATen/ops/ldexp_native.h>
 
@@ -11,16 +12,17 @@ namespace {
 
 enum DivisionMode : uint8_t { kTruncating = 1, kFlooring = 2 };
 
-// For two operands that are alike, ATen's iterator would take longer than the launch.
+// A fast path for two contiguous operands of one shape and dtype. For those, building a
+// TensorIterator would take longer than the launch.
 template <auto& kEntry, class General>
 struct Arithmetic : General {
   static Tensor shortcut(In self, In other, const auto&... alpha) {
     const ScalarType dtype = self.scalar_type();
-    const bool are_alike = (dtype == at::kFloat || dtype == at::kHalf || dtype == at::kBFloat16) &&
-                           other.scalar_type() == dtype && other.device() == self.device() &&
-                           other.sizes() == self.sizes() && self.is_contiguous() &&
-                           other.is_contiguous();
-    if (!are_alike || (... || (alpha.isBoolean() || alpha.isComplex()))) return {};
+    const bool operands_match =
+        (dtype == at::kFloat || dtype == at::kHalf || dtype == at::kBFloat16) &&
+        other.scalar_type() == dtype && other.device() == self.device() &&
+        other.sizes() == self.sizes() && self.is_contiguous() && other.is_contiguous();
+    if (!operands_match || (... || (alpha.isBoolean() || alpha.isComplex()))) return {};
     Tensor out = empty_on(self, self.sizes());
     launch(kEntry, self, other, alpha..., out);
     return out;
@@ -32,50 +34,51 @@ void store_narrowed(Iterator iterator, In result, Out out) {
   out.copy_(*promoted(iterator, result));
 }
 
-// The operand with the value that it has in the common dtype, as a wider one.
+// Rounds the operand to the common dtype, and then converts it to `wide`.
 Tensor widened(Iterator iterator, In operand, ScalarType wide) {
   return promoted(iterator, operand)->to(wide);
 }
 
 bool is_wide_integer(ScalarType dtype) { return dtype == at::kInt || dtype == at::kLong; }
 
-// CANN's pages warn that an integer above 2^24 may be added inexactly, unless it comes as a tensor.
-bool can_add_as_number(Iterator iterator, In operand) {
+// CANN's documents warn that an integer scalar above 2^24 may be added inexactly. A tensor is
+// exact.
+bool can_add_as_scalar(Iterator iterator, In operand) {
   return is_host_scalar(operand) && (!is_wide_integer(iterator.common_dtype()) ||
                                      std::abs(value_of(operand).toDouble()) <= 0x1p24);
 }
 
 template <auto& kEntry, auto& kScalarEntry>
 void add_or_subtract(Iterator iterator, In self, In other, const Scalar& alpha, Out out) {
-  if (can_add_as_number(iterator, other))
+  if (can_add_as_scalar(iterator, other))
     return launch(kScalarEntry, promoted(iterator, self), value_of(other), alpha, out);
   Pointwise<kEntry>()(iterator, self, other, alpha, out);
 }
 
 void add(Iterator iterator, In self, In other, const Scalar& alpha, Out out) {
   constexpr auto kAdd = add_or_subtract<aclnn::Add, aclnn::Adds>;
-  // Beside int32, CANN would take alpha as a float32.
+  // With int32 tensors, CANN would convert alpha to float32.
   if (iterator.common_dtype() == at::kInt && !alpha.equal(1))
     return kAdd(iterator, self, *promoted(iterator, other) * fit(alpha, at::kInt), 1, out);
   kAdd(iterator, self, other, alpha, out);
 }
 
 void subtract(Iterator iterator, In self, In other, const Scalar& alpha, Out out) {
-  if (can_add_as_number(iterator, self))
+  if (can_add_as_scalar(iterator, self))
     return launch(aclnn::Rsubs, promoted(iterator, other), value_of(self), alpha, out);
   add_or_subtract<aclnn::Sub, aclnn::Subs>(iterator, self, other, alpha, out);
 }
 
-// Multiplies or divides. Beside a 16-bit float, a 0-d `other` keeps the range of float32.
+// With a 16-bit float tensor, a 0-d `other` keeps the range of float32, as on the CPU.
 template <auto& kEntry, auto& kScalarEntry>
-void scale(Iterator iterator, In self, In other, Out out) {
+void multiply_or_divide(Iterator iterator, In self, In other, Out out) {
   const ScalarType dtype = iterator.common_dtype();
   if (is_host_scalar(other) && leaves_normal_range(value_of(other), dtype)) {
     const Tensor result = empty_as(out, at::kFloat);
     launch(kScalarEntry, widened(iterator, self, at::kFloat), value_of(other), result);
     store_narrowed(iterator, result, out);
   } else if (is_host_scalar(other) && !is_wide_integer(dtype)) {
-    // The entry's page does not promise exact products of int32 and int64.
+    // CANN does not promise that this entry multiplies int32 and int64 exactly.
     launch(kScalarEntry, promoted(iterator, self), value_of(other), out);
   } else if (is_16_bit_float(dtype) && other.dim() == 0 && other.scalar_type() != dtype) {
     const Tensor result = out.scalar_type() == dtype ? out : empty_as(out, dtype);
@@ -86,15 +89,15 @@ void scale(Iterator iterator, In self, In other, Out out) {
   }
 }
 
-// The CPU divides a 16-bit float by a 0-d operand in float32, which decides where the quotient
-// steps from one whole number to the next.
+// The CPU divides a 16-bit float by a 0-d operand in float32. The precision decides which integer
+// the quotient rounds to.
 bool divides_in_float32(Iterator iterator, In other) {
   return is_16_bit_float(iterator.common_dtype()) && other.dim() == 0;
 }
 
 void divide_rounding(Iterator iterator, In self, In other, std::optional<std::string_view> mode,
                      Out out) {
-  if (!mode) return scale<aclnn::Div, aclnn::Divs>(iterator, self, other, out);
+  if (!mode) return multiply_or_divide<aclnn::Div, aclnn::Divs>(iterator, self, other, out);
   const ScalarType dtype = iterator.common_dtype();
   const bool truncates = mode == "trunc";
   TORCH_CHECK_NOT_IMPLEMENTED(dtype != at::kBool, "\"div_", *mode, "\" not implemented for 'Bool'");
@@ -120,7 +123,7 @@ void floor_divide(Iterator iterator, In self, In other, Out out) {
   Binary<aclnn::FloorDivide, aclnn::FloorDivides>()(iterator, self, other, out);
 }
 
-// CANN's pages assure a remainder of int32 only up to 2^24.
+// CANN's documents guarantee an int32 remainder only for values up to 2^24.
 void remainder(Iterator iterator, In self, In other, Out out) {
   if (iterator.common_dtype() == at::kInt) {
     return store_narrowed(
@@ -130,21 +133,21 @@ void remainder(Iterator iterator, In self, In other, Out out) {
   Binary<aclnn::RemainderTensorTensor, aclnn::RemainderTensorScalar>()(iterator, self, other, out);
 }
 
-// 2^exponent need not fit where the product does, so it is applied as three normal factors, which
-// are made from their bits. The largest step comes last, so that only it can round a result.
+// 2^exponent may overflow although the result does not, so it is applied as three normal factors,
+// each built from its bits. The largest step comes last, so that only that step can round.
 Tensor times_power_of_two(In self, In exponent) {
   const bool is_double = self.scalar_type() == at::kDouble;
   const ScalarType real = is_double ? at::kDouble : at::kFloat;
   const int64_t bias = is_double ? 1023 : 127;
   const int64_t exponent_unit = int64_t{1} << (is_double ? 52 : 23);
-  const auto step_of = [&](In whole) { return whole.clamp(1 - bias, bias); };
+  const auto step_of = [&](In integer) { return integer.clamp(1 - bias, bias); };
   const auto power = [&](In step) {
     return ((step.to(is_double ? at::kLong : at::kInt) + bias) * exponent_unit).view(real);
   };
   const c10::Device device = is_npu(self) ? self.device() : exponent.device();
-  const Tensor whole = exponent.to(device, at::kLong);
-  const Tensor last = step_of(whole);
-  const Tensor rest = whole - last;
+  const Tensor integer = exponent.to(device, at::kLong);
+  const Tensor last = step_of(integer);
+  const Tensor rest = integer - last;
   const Tensor middle = step_of(rest);
   const Tensor first = step_of(rest - middle);
   return (self.to(real) * power(first))
@@ -153,18 +156,18 @@ Tensor times_power_of_two(In self, In exponent) {
       .to(self.scalar_type());
 }
 
-bool has_whole_exponent(In self, In exponent) {
+bool has_integer_exponent(In self, In exponent) {
   return self.is_floating_point() &&
          c10::isIntegralType(exponent.scalar_type(), /*includeBool=*/true);
 }
 
 Tensor ldexp(In self, In exponent) {
-  return has_whole_exponent(self, exponent) ? times_power_of_two(self, exponent)
-                                            : at::native::ldexp(self, exponent);
+  return has_integer_exponent(self, exponent) ? times_power_of_two(self, exponent)
+                                              : at::native::ldexp(self, exponent);
 }
 
 Tensor& ldexp_out(In self, In exponent, Tensor& out) {
-  if (!has_whole_exponent(self, exponent) || out.dtype() != self.dtype())
+  if (!has_integer_exponent(self, exponent) || out.dtype() != self.dtype())
     return at::native::ldexp_out(self, exponent, out);
   const Tensor result = times_power_of_two(self, exponent);
   TORCH_CHECK(!out.is_same(self) || result.sizes() == self.sizes(), "output with shape ",
@@ -181,9 +184,11 @@ ATEN_KERNELS {
   define_structured<meta::structured_sub_Tensor>(library, "sub.Tensor",
                                                  Arithmetic<aclnn::Sub, Body<subtract>>());
   define_structured<meta::structured_mul_Tensor>(
-      library, "mul.Tensor", Arithmetic<aclnn::Mul, Body<scale<aclnn::Mul, aclnn::Muls>>>());
+      library, "mul.Tensor",
+      Arithmetic<aclnn::Mul, Body<multiply_or_divide<aclnn::Mul, aclnn::Muls>>>());
   define_structured<meta::structured_div_Tensor>(
-      library, "div.Tensor", Arithmetic<aclnn::Div, Body<scale<aclnn::Div, aclnn::Divs>>>());
+      library, "div.Tensor",
+      Arithmetic<aclnn::Div, Body<multiply_or_divide<aclnn::Div, aclnn::Divs>>>());
   define_structured<meta::structured_div_Tensor_mode>(library, Names("div.Tensor_mode", "out_mode"),
                                                       Body<divide_rounding>());
   define_structured<meta::structured_remainder_Tensor>(library, "remainder.Tensor",
@@ -194,8 +199,8 @@ ATEN_KERNELS {
   define(
       library, "floor_divide_.Tensor",
       +[](Tensor& self, In other) -> Tensor& { return at::floor_divide_out(self, self, other); });
-  // ATen's own form puts the number first, where it is rounded to the tensor's dtype. Its loop for
-  // _foreach_mul_ calls this.
+  // ATen's own kernel passes the scalar as the first operand, where it is rounded to the tensor's
+  // dtype. ATen's loop for _foreach_mul_ calls this overload.
   define(
       library, "mul_.Scalar", +[](Tensor& self, const Scalar& other) -> Tensor& {
         return at::mul_out(self, self, at::native::wrapped_scalar_tensor(other));

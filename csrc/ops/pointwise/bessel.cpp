@@ -11,9 +11,9 @@ Tensor power_series(In x, double order, int sign, int terms) {
   return sum * (x / 2).pow(order) / std::tgamma(order + 1);
 }
 
-// The mean of (1 + u w)^(v - 1/2) over a gamma distribution of shape v + 1/2. With w = 1 / 2x that
-// is K without its leading term, and with w = i / 2x the Hankel function likewise. The trapezoid
-// rule in log u converges geometrically for every x.
+// The mean of (1 + u w)^(v - 1/2), where u has a gamma distribution of shape v + 1/2. With w = 1 /
+// 2x this is K divided by its leading asymptotic term, and with w = i / 2x the same for the Hankel
+// function. The trapezoid rule in log u converges geometrically for every x.
 Tensor laplace_integral(In w, double order) {
   constexpr double kStep = 0.3;
   const Tensor logs = at::arange(-90 / (2 * order + 1), 4, kStep, w.options().dtype(at::kDouble));
@@ -24,11 +24,11 @@ Tensor laplace_integral(In w, double order) {
   return at::cat(parts).view(w.sizes());
 }
 
-// For order 0 the integral's nodes do not reach far enough for a tiny x. Below this one, the first
-// term of the series is exact.
+// For order 0, the quadrature nodes do not reach far enough for a tiny x. Below this threshold the
+// first term of the series is exact.
 constexpr double kTiny = 1e-9;
 
-// K0(x) for such an x.
+// K0(x) for x below kTiny.
 Tensor logarithmic_pole(In x) { return (std::numbers::ln2 - std::numbers::egamma) - x.log(); }
 
 // K(x) exp(x)
@@ -41,20 +41,20 @@ Tensor scaled_k(In x, double order) {
 // J(x) + i Y(x)
 Tensor hankel(In x, double order) {
   const Tensor integral = laplace_integral(at::complex(at::zeros_like(x), 0.5 / x), order);
-  const c10::complex<double> lag = c10::polar(1.0, -(order / 2 + 0.25) * pi);
-  return at::polar((2 / pi / x).sqrt_(), x) * integral * lag;
+  const c10::complex<double> phase_shift = c10::polar(1.0, -(order / 2 + 0.25) * pi);
+  return at::polar((2 / pi / x).sqrt_(), x) * integral * phase_shift;
 }
 
-// I(|x|) exp(-|x|), with the sign of an odd function.
+// I(x) exp(-|x|). Order 1 is an odd function.
 template <int kOrder>
 Tensor scaled_i(In x) {
   const Tensor size = x.abs();
-  const Tensor far =
+  const Tensor asymptotic =
       series(size.reciprocal(), 20,
              [](int k) { return ((2 * k - 1) * (2 * k - 1) - 4 * kOrder) / (8.0 * k); }) /
       (size * (2 * pi)).sqrt_();
   const Tensor value =
-      at::where(size < 20, power_series(size, kOrder, 1, 40) * (-size).exp_(), far);
+      at::where(size < 20, power_series(size, kOrder, 1, 40) * (-size).exp_(), asymptotic);
   return kOrder == 1 ? at::copysign(value, x) : value;
 }
 
@@ -70,9 +70,9 @@ Tensor bessel_k(In x) {
 
 template <int kOrder>
 Tensor bessel_j(In x) {
-  const Tensor far = at::real(hankel(x.abs(), kOrder));
+  const Tensor asymptotic = at::real(hankel(x.abs(), kOrder));
   return at::where(x.abs() < 2, power_series(x, kOrder, -1, 14),
-                   kOrder == 1 ? far * x.sign() : far);
+                   kOrder == 1 ? asymptotic * x.sign() : asymptotic);
 }
 
 template <int kOrder>
@@ -91,12 +91,12 @@ Tensor airy(In x) {
   const Tensor size = x.abs();
   const Tensor phase = size.pow(1.5) * (2 * kThird);
   const Tensor decaying = scaled_k(phase, kThird) * (-phase).exp_() / pi;
-  const Tensor waving = at::real(hankel(phase, kThird) * c10::polar(1.0, pi / 6));
-  // At 0 the integrals have a pole, and the function is as good as straight.
-  const Tensor straight =
+  const Tensor oscillating = at::real(hankel(phase, kThird) * c10::polar(1.0, pi / 6));
+  // Near 0 the integrals have a pole, and the function's linear approximation is accurate.
+  const Tensor linear_part =
       1 / (std::cbrt(9) * std::tgamma(2 * kThird)) - x / (std::cbrt(3) * std::tgamma(kThird));
-  return at::where(size < 1e-5, straight,
-                   at::where(x > 0, decaying, waving) * (size * kThird).sqrt_())
+  return at::where(size < 1e-5, linear_part,
+                   at::where(x > 0, decaying, oscillating) * (size * kThird).sqrt_())
       .masked_fill_(x.isinf(), NAN);
 }
 

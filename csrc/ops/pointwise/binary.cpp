@@ -1,3 +1,5 @@
+// Pointwise operators of two operands: powers, comparisons, bitwise and logical operators, and
+// others.
 #include "abi/aclnn/pointwise.h"
 
 #include <ATen/ExpandUtils.h>
@@ -10,7 +12,7 @@
 
 #define COMPARISON(name, entry)                                                               \
   BINARY(name##_Tensor, #name ".Tensor", Binary<aclnn::entry##Tensor, aclnn::entry##Scalar>); \
-  BINARY(name##_Scalar, #name ".Scalar", WithNumber<aclnn::entry##Scalar>)
+  BINARY(name##_Scalar, #name ".Scalar", WithScalar<aclnn::entry##Scalar>)
 
 namespace npu {
 namespace {
@@ -30,18 +32,19 @@ bool equal(In self, In other) {
 Tensor fmax(In a, In b) { return at::where((a > b) | b.isnan(), a, b); }
 Tensor fmin(In a, In b) { return at::where((a < b) | b.isnan(), a, b); }
 
-Tensor with_sign(In magnitude, In sign) {
+Tensor copy_sign(In magnitude, In sign) {
   return at::where(sign.signbit(), -magnitude.abs(), magnitude.abs());
 }
 
-// Scaled, so that the squares neither overflow nor vanish.
+// The operands are scaled so that their squares neither overflow nor underflow.
 Tensor hypotenuse(In a, In b) {
   const Tensor longer = at::maximum(a.abs(), b.abs());
   const Tensor ratio = at::minimum(a.abs(), b.abs()).div_(longer).masked_fill_(longer == 0, 0);
   return (longer * (ratio.square() + 1).sqrt_()).masked_fill_(a.isinf() | b.isinf(), INFINITY);
 }
 
-// Floats of one sign are ordered like their bits.
+// Floats of one sign are ordered like their bit patterns, so the next float is one integer step
+// away.
 void next_after(Iterator iterator, In self, In other, Out out) {
   const auto exactly = [&](In tensor) { return tensor.to(out.device(), iterator.common_dtype()); };
   const Tensor from = exactly(self).expand_as(out);
@@ -142,7 +145,7 @@ ATEN_KERNELS {
 
   BINARY(fmax, "fmax", Formula<fmax>);
   BINARY(fmin, "fmin", Formula<fmin>);
-  BINARY(copysign_Tensor, "copysign.Tensor", Formula<with_sign>);
+  BINARY(copysign_Tensor, "copysign.Tensor", Formula<copy_sign>);
   BINARY(hypot, "hypot", FloatsOnly<Formula<hypotenuse>>);
   BINARY(nextafter, "nextafter", FloatsOnly<Body<next_after>>);
   define_structured<ComplexMeta>(library, "complex", [](In real, In imaginary, Out out) {

@@ -1,4 +1,4 @@
-// Bodies for pointwise operators whose second operand may be a number.
+// Bodies for pointwise operators whose second operand may be a scalar.
 #pragma once
 
 #include "csrc/dispatch/pointwise.h"
@@ -6,23 +6,23 @@
 
 namespace npu {
 
-// As on the CPU, the number first becomes a value of the common dtype. CANN might promote to the
-// number's dtype instead, and the launch might widen the tensor.
+// As on the CPU, the scalar is first converted to the common dtype. Otherwise CANN might promote to
+// the scalar's dtype, and the launch might widen the tensor.
 template <auto& kEntry>
-struct WithNumber {
+struct WithScalar {
   template <class... Rest>
   void operator()(Iterator iterator, In self, const Scalar& other, const Rest&... rest) const {
     launch(kEntry, promoted(iterator, self), converted(other, iterator.common_dtype()), rest...);
   }
 };
 
-// With a second entry for the case that `other` is a number.
+// Uses kScalarEntry if `other` is a host scalar, and kEntry otherwise.
 template <auto& kEntry, auto& kScalarEntry>
 struct Binary {
   template <class... Rest>
   void operator()(Iterator iterator, In self, In other, const Rest&... rest) const {
     if (is_host_scalar(other)) {
-      WithNumber<kScalarEntry>()(iterator, self, value_of(other), rest...);
+      WithScalar<kScalarEntry>()(iterator, self, value_of(other), rest...);
     } else {
       launch(kEntry, promoted(iterator, self), promoted(iterator, other), rest...);
     }

@@ -1,4 +1,5 @@
-// Lists of tensors in a few launches. Lists that CANN's entries do not take go to ATen's loop.
+// The foreach operators, which process a list of tensors in a few launches. Lists that CANN's
+// entries do not take go to ATen's loop.
 #include "abi/aclnn/pointwise.h"
 
 #include <ATen/CompositeExplicitAutogradFunctions.h>
@@ -16,13 +17,13 @@ namespace {
 
 namespace loops = at::compositeexplicitautograd;
 using List = TensorList;
-using Number = const Scalar&;
-using Numbers = c10::ArrayRef<Scalar>;
+using ScalarRef = const Scalar&;
+using Scalars = c10::ArrayRef<Scalar>;
 
 // How many tensors fit in the arguments of one of the card's kernels.
 constexpr size_t kTensorsInLaunch = 48;
 
-bool suits(List first, List list) {
+bool is_supported(List first, List list) {
   if (first.empty() || list.size() != first.size()) return false;
   const c10::Device device = first[0].device();
   const ScalarType dtype = first[0].scalar_type();
@@ -40,37 +41,38 @@ bool suits(List first, List list) {
   return true;
 }
 
-bool suits(List first, Number number) {
-  return !number.isComplex() && !number.isBoolean() &&
-         !leaves_normal_range(number, first[0].scalar_type());
+bool is_supported(List first, ScalarRef scalar) {
+  return !scalar.isComplex() && !scalar.isBoolean() &&
+         !leaves_normal_range(scalar, first[0].scalar_type());
 }
 
-bool suits(List first, Numbers numbers) {
-  return numbers.size() == first.size() &&
-         std::ranges::all_of(numbers, [&](Number n) { return suits(first, n); });
+bool is_supported(List first, Scalars scalars) {
+  return scalars.size() == first.size() &&
+         std::ranges::all_of(scalars, [&](ScalarRef n) { return is_supported(first, n); });
 }
 
-// The part of an argument that belongs to one launch. Numbers go with floats as float64.
-List part(List list, size_t start, size_t count) { return list.slice(start, count); }
-Scalar part(Number number, size_t /*start*/, size_t /*count*/) { return number.toDouble(); }
+// Returns the part of an argument that belongs to one launch. Scalars are passed as float64.
+List chunk(List list, size_t start, size_t count) { return list.slice(start, count); }
+Scalar chunk(ScalarRef scalar, size_t /*start*/, size_t /*count*/) { return scalar.toDouble(); }
 
-c10::SmallVector<Scalar, kTensorsInLaunch> part(Numbers numbers, size_t start, size_t count) {
+c10::SmallVector<Scalar, kTensorsInLaunch> chunk(Scalars scalars, size_t start, size_t count) {
   c10::SmallVector<Scalar, kTensorsInLaunch> reals;
-  for (Number number : numbers.slice(start, count)) reals.emplace_back(number.toDouble());
+  for (ScalarRef scalar : scalars.slice(start, count)) reals.emplace_back(scalar.toDouble());
   return reals;
 }
 
-// Calls run(start, count) for parts so short that `lists` lists of that length fit in a launch.
+// Calls callback(start, count) for chunks short enough that `lists` lists of that length fit in one
+// launch.
 template <class Run>
-void in_parts(size_t size, size_t lists, const Run& run) {
+void for_each_chunk(size_t size, size_t lists, const Run& callback) {
   const size_t step = kTensorsInLaunch / lists;
-  for (size_t start = 0; start < size; start += step) run(start, std::min(step, size - start));
+  for (size_t start = 0; start < size; start += step) callback(start, std::min(step, size - start));
 }
 
 template <class... Rest>
 constexpr size_t kListsIn = (1 + ... + (std::is_same_v<Rest, List> ? 1 : 0));
 
-// The memory of a contiguous tensor.
+// The address range of a contiguous tensor.
 struct Extent {
   explicit Extent(In tensor)
       : start(static_cast<const char*>(tensor.const_data_ptr())), end(start + tensor.nbytes()) {}
@@ -82,9 +84,9 @@ struct Extent {
   const char* end;
 };
 
-// One launch works on all its tensors at once. So a written tensor may share memory only with an
-// operand at its own place in a list, and then all of it. ATen's loop does the other cases in
-// order, or refuses them.
+// One launch processes all its tensors at once. So a written tensor may overlap only an operand at
+// the same index of a list, and then only exactly. ATen's loop runs the other cases in order, or
+// rejects them.
 template <class... Operands>
 bool are_independent(List written, const Operands&... operands) {
   c10::SmallVector<Extent, kTensorsInLaunch> targets;
@@ -103,34 +105,35 @@ bool are_independent(List written, const Operands&... operands) {
   return is_apart(written) && (is_apart(operands) && ...);
 }
 
-void mark_changed(List tensors) {
+void bump_versions(List tensors) {
   for (In tensor : tensors) tensor.unsafeGetTensorImpl()->bump_version();
 }
 
 template <class... Rest, class Entry, class Loop>
 void run_in_place(Entry& entry, const Loop& loop, List self, std::type_identity_t<Rest>... rest) {
-  if (!suits(self, self) || !(suits(self, rest) && ...)) return loop(self, rest...);
-  in_parts(self.size(), kListsIn<Rest...>, [&](size_t start, size_t count) {
-    const List some = part(self, start, count);
-    if (!are_independent(some, part(rest, start, count)...) ||
-        !try_launch<Launch::kExactly>(entry, some, part(rest, start, count)..., some))
-      loop(some, part(rest, start, count)...);
+  if (!is_supported(self, self) || !(is_supported(self, rest) && ...)) return loop(self, rest...);
+  for_each_chunk(self.size(), kListsIn<Rest...>, [&](size_t start, size_t count) {
+    const List targets = chunk(self, start, count);
+    if (!are_independent(targets, chunk(rest, start, count)...) ||
+        !try_launch<Launch::kExactly>(entry, targets, chunk(rest, start, count)..., targets))
+      loop(targets, chunk(rest, start, count)...);
   });
-  mark_changed(self);
+  bump_versions(self);
 }
 
-// `result_for` makes the result for one tensor.
+// `result_for` allocates the output for one tensor. Returns nullopt if ATen's loop must run
+// instead.
 template <class... Rest, class Entry>
-std::optional<std::vector<Tensor>> run(Entry& entry, Tensor (*result_for)(In), List self,
-                                       Rest... rest) {
-  if (!suits(self, self) || !(suits(self, rest) && ...)) return std::nullopt;
+std::optional<std::vector<Tensor>> run_foreach(Entry& entry, Tensor (*result_for)(In), List self,
+                                               Rest... rest) {
+  if (!is_supported(self, self) || !(is_supported(self, rest) && ...)) return std::nullopt;
   std::vector<Tensor> results;
   results.reserve(self.size());
   for (In tensor : self) results.push_back(result_for(tensor));
   try {
-    in_parts(self.size(), kListsIn<Rest...> + 1, [&](size_t start, size_t count) {
-      launch<Launch::kExactly>(entry, part(self, start, count), part(rest, start, count)...,
-                               part(results, start, count));
+    for_each_chunk(self.size(), kListsIn<Rest...> + 1, [&](size_t start, size_t count) {
+      launch<Launch::kExactly>(entry, chunk(self, start, count), chunk(rest, start, count)...,
+                               chunk(results, start, count));
     });
   } catch (const Refusal&) {
     return std::nullopt;
@@ -145,7 +148,7 @@ void define_foreach(torch::Library& library, const std::string& name, const char
                     Entry& entry, std::type_identity_t<std::vector<Tensor> (*)(List, Rest...)> loop,
                     std::type_identity_t<void (*)(List, Rest...)> loop_in_place) {
   library.impl((name + overload).c_str(), [&entry, loop](List self, Rest... rest) {
-    auto results = run<Rest...>(entry, same_shape, self, rest...);
+    auto results = run_foreach<Rest...>(entry, same_shape, self, rest...);
     return results ? std::move(*results) : loop(self, rest...);
   });
   library.impl((name + "_" + overload).c_str(), [&entry, loop_in_place](List self, Rest... rest) {
@@ -153,41 +156,43 @@ void define_foreach(torch::Library& library, const std::string& name, const char
   });
 }
 
-// Adam passes a step size for each tensor, but they differ only if some have missed a step.
-// CANN's entry for a list of numbers would round them to the tensors' dtype.
-void add_quotients(List self, List first, List second, Numbers numbers) {
-  const bool uniform =
-      !self.empty() && suits(self, numbers) &&
-      std::ranges::all_of(numbers, [&](Number n) { return n.toDouble() == numbers[0].toDouble(); });
-  if (!uniform) return loops::_foreach_addcdiv_(self, first, second, numbers);
-  void (*loop)(List, List, List, Number) = loops::_foreach_addcdiv_;
-  run_in_place<List, List, Number>(aclnn::ForeachAddcdivScalarV2, loop, self, first, second,
-                                   numbers[0]);
+// Adam passes a step size for each tensor. They are equal unless some tensors have missed a step,
+// so the entry for a single scalar usually serves. CANN's entry for a list of scalars would round
+// them to the tensors' dtype.
+void addcdiv_scalar_list(List self, List first, List second, Scalars scalars) {
+  const bool uniform = !self.empty() && is_supported(self, scalars) &&
+                       std::ranges::all_of(scalars, [&](ScalarRef n) {
+                         return n.toDouble() == scalars[0].toDouble();
+                       });
+  if (!uniform) return loops::_foreach_addcdiv_(self, first, second, scalars);
+  void (*loop)(List, List, List, ScalarRef) = loops::_foreach_addcdiv_;
+  run_in_place<List, List, ScalarRef>(aclnn::ForeachAddcdivScalarV2, loop, self, first, second,
+                                      scalars[0]);
 }
 
-// The order of a norm or a mode stays an integer, unlike the numbers that are operands.
-struct Choice {
+// The order of a norm or a rounding mode. Unlike a scalar operand, it is passed as an integer.
+struct IntegerOption {
   int64_t value;
 };
-bool suits(List /*first*/, Choice /*choice*/) { return true; }
-Scalar part(Choice choice, size_t /*start*/, size_t /*count*/) { return choice.value; }
+bool is_supported(List /*first*/, IntegerOption /*option*/) { return true; }
+Scalar chunk(IntegerOption option, size_t /*start*/, size_t /*count*/) { return option.value; }
 
-std::vector<Tensor> norms(List self, Number order, std::optional<ScalarType> dtype) {
+std::vector<Tensor> foreach_norm(List self, ScalarRef order, std::optional<ScalarType> dtype) {
   if (!dtype && (order.equal(1) || order.equal(2))) {
-    auto results = run<Choice>(aclnn::ForeachNorm, [](In tensor) { return empty_on(tensor, {}); },
-                               self, {order.toLong()});
+    auto results = run_foreach<IntegerOption>(
+        aclnn::ForeachNorm, [](In tensor) { return empty_on(tensor, {}); }, self, {order.toLong()});
     if (results) return std::move(*results);
   }
   return loops::_foreach_norm(self, order, dtype);
 }
 
-void zero(List self) {
-  if (!suits(self, self)) return loops::_foreach_zero_(self);
+void foreach_zero(List self) {
+  if (!is_supported(self, self)) return loops::_foreach_zero_(self);
   try {
-    in_parts(self.size(), 1, [&](size_t start, size_t count) {
-      launch<Launch::kExactly>(aclnn::ForeachZeroInplace, part(self, start, count));
+    for_each_chunk(self.size(), 1, [&](size_t start, size_t count) {
+      launch<Launch::kExactly>(aclnn::ForeachZeroInplace, chunk(self, start, count));
     });
-    mark_changed(self);
+    bump_versions(self);
   } catch (const Refusal&) {
     loops::_foreach_zero_(self);
   }
@@ -196,50 +201,51 @@ void zero(List self) {
 template <int64_t kMode, std::vector<Tensor> (*kLoop)(List), void (*kLoopInPlace)(List)>
 void define_rounding(torch::Library& library, const std::string& name) {
   library.impl(("_foreach_" + name).c_str(), +[](List self) {
-    auto results = run<Choice>(aclnn::ForeachRoundOffNumberV2, same_shape, self, {kMode});
+    auto results =
+        run_foreach<IntegerOption>(aclnn::ForeachRoundOffNumberV2, same_shape, self, {kMode});
     return results ? std::move(*results) : kLoop(self);
   });
   library.impl(("_foreach_" + name + "_").c_str(), +[](List self) {
-    run_in_place<Choice>(aclnn::ForeachRoundOffNumberV2,
-                         [](List some, const auto& /*mode*/) { kLoopInPlace(some); }, self,
-                         {kMode});
+    run_in_place<IntegerOption>(aclnn::ForeachRoundOffNumberV2,
+                                [](List targets, const auto& /*mode*/) { kLoopInPlace(targets); },
+                                self, {kMode});
   });
 }
 
-void copy(List self, List sources, bool non_blocking) {
-  if (!suits(self, self) || !suits(self, sources))
+void foreach_copy(List self, List sources, bool non_blocking) {
+  if (!is_supported(self, self) || !is_supported(self, sources))
     return loops::_foreach_copy_(self, sources, non_blocking);
-  in_parts(self.size(), 2, [&](size_t start, size_t count) {
-    const List some = part(self, start, count);
-    if (!are_independent(some, part(sources, start, count)) ||
-        !try_launch<Launch::kExactly>(aclnn::ForeachCopy, part(sources, start, count), some))
-      loops::_foreach_copy_(some, part(sources, start, count));
+  for_each_chunk(self.size(), 2, [&](size_t start, size_t count) {
+    const List targets = chunk(self, start, count);
+    if (!are_independent(targets, chunk(sources, start, count)) ||
+        !try_launch<Launch::kExactly>(aclnn::ForeachCopy, chunk(sources, start, count), targets))
+      loops::_foreach_copy_(targets, chunk(sources, start, count));
   });
-  mark_changed(self);
+  bump_versions(self);
 }
 
 }  // namespace
 
 ATEN_KERNELS {
-  FOREACH(add, ".Scalar", ForeachAddScalarV2, Number);
-  FOREACH(mul, ".Scalar", ForeachMulScalarV2, Number);
-  FOREACH(div, ".Scalar", ForeachDivScalarV2, Number);
-  FOREACH(add, ".ScalarList", ForeachAddScalarList, Numbers);
-  FOREACH(mul, ".ScalarList", ForeachMulScalarList, Numbers);
-  FOREACH(div, ".ScalarList", ForeachDivScalarList, Numbers);
-  FOREACH(add, ".List", ForeachAddListV2, List, Number);
-  FOREACH(sub, ".List", ForeachSubListV2, List, Number);
+  FOREACH(add, ".Scalar", ForeachAddScalarV2, ScalarRef);
+  FOREACH(mul, ".Scalar", ForeachMulScalarV2, ScalarRef);
+  FOREACH(div, ".Scalar", ForeachDivScalarV2, ScalarRef);
+  FOREACH(add, ".ScalarList", ForeachAddScalarList, Scalars);
+  FOREACH(mul, ".ScalarList", ForeachMulScalarList, Scalars);
+  FOREACH(div, ".ScalarList", ForeachDivScalarList, Scalars);
+  FOREACH(add, ".List", ForeachAddListV2, List, ScalarRef);
+  FOREACH(sub, ".List", ForeachSubListV2, List, ScalarRef);
   FOREACH(mul, ".List", ForeachMulList, List);
   FOREACH(div, ".List", ForeachDivList, List);
   FOREACH(maximum, ".List", ForeachMaximumList, List);
-  FOREACH(lerp, ".Scalar", ForeachLerpScalar, List, Number);
-  FOREACH(addcmul, ".Scalar", ForeachAddcmulScalarV2, List, List, Number);
-  FOREACH(addcdiv, ".Scalar", ForeachAddcdivScalarV2, List, List, Number);
+  FOREACH(lerp, ".Scalar", ForeachLerpScalar, List, ScalarRef);
+  FOREACH(addcmul, ".Scalar", ForeachAddcmulScalarV2, List, List, ScalarRef);
+  FOREACH(addcdiv, ".Scalar", ForeachAddcdivScalarV2, List, List, ScalarRef);
   FOREACH(sqrt, "", ForeachSqrt);
   FOREACH(neg, "", ForeachNeg);
-  library.impl("_foreach_addcdiv_.ScalarList", add_quotients);
-  library.impl("_foreach_norm.Scalar", norms);
-  library.impl("_foreach_zero_", zero);
+  library.impl("_foreach_addcdiv_.ScalarList", addcdiv_scalar_list);
+  library.impl("_foreach_norm.Scalar", foreach_norm);
+  library.impl("_foreach_zero_", foreach_zero);
 
   FOREACH(abs, "", ForeachAbs);
   FOREACH(acos, "", ForeachAcos);
@@ -262,28 +268,28 @@ ATEN_KERNELS {
   FOREACH(sinh, "", ForeachSinh);
   FOREACH(tan, "", ForeachTan);
   FOREACH(tanh, "", ForeachTanh);
-  FOREACH(sub, ".Scalar", ForeachSubScalarV2, Number);
-  FOREACH(sub, ".ScalarList", ForeachSubScalarList, Numbers);
-  FOREACH(pow, ".Scalar", ForeachPowScalarV2, Number);
-  FOREACH(pow, ".ScalarList", ForeachPowScalarList, Numbers);
+  FOREACH(sub, ".Scalar", ForeachSubScalarV2, ScalarRef);
+  FOREACH(sub, ".ScalarList", ForeachSubScalarList, Scalars);
+  FOREACH(pow, ".Scalar", ForeachPowScalarV2, ScalarRef);
+  FOREACH(pow, ".ScalarList", ForeachPowScalarList, Scalars);
   FOREACH(pow, ".List", ForeachPowList, List);
   FOREACH(lerp, ".List", ForeachLerpList, List, List);
   FOREACH(minimum, ".List", ForeachMinimumList, List);
   FOREACH(clamp_min, ".List", ForeachMaximumList, List);
   FOREACH(clamp_max, ".List", ForeachMinimumList, List);
-  FOREACH(maximum, ".Scalar", ForeachMaximumScalarV2, Number);
-  FOREACH(maximum, ".ScalarList", ForeachMaximumScalarList, Numbers);
-  FOREACH(clamp_min, ".Scalar", ForeachMaximumScalarV2, Number);
-  FOREACH(clamp_min, ".ScalarList", ForeachMaximumScalarList, Numbers);
-  FOREACH(minimum, ".Scalar", ForeachMinimumScalarV2, Number);
-  FOREACH(minimum, ".ScalarList", ForeachMinimumScalarList, Numbers);
-  FOREACH(clamp_max, ".Scalar", ForeachMinimumScalarV2, Number);
-  FOREACH(clamp_max, ".ScalarList", ForeachMinimumScalarList, Numbers);
+  FOREACH(maximum, ".Scalar", ForeachMaximumScalarV2, ScalarRef);
+  FOREACH(maximum, ".ScalarList", ForeachMaximumScalarList, Scalars);
+  FOREACH(clamp_min, ".Scalar", ForeachMaximumScalarV2, ScalarRef);
+  FOREACH(clamp_min, ".ScalarList", ForeachMaximumScalarList, Scalars);
+  FOREACH(minimum, ".Scalar", ForeachMinimumScalarV2, ScalarRef);
+  FOREACH(minimum, ".ScalarList", ForeachMinimumScalarList, Scalars);
+  FOREACH(clamp_max, ".Scalar", ForeachMinimumScalarV2, ScalarRef);
+  FOREACH(clamp_max, ".ScalarList", ForeachMinimumScalarList, Scalars);
   define_rounding<1, loops::_foreach_round, loops::_foreach_round_>(library, "round");
   define_rounding<2, loops::_foreach_floor, loops::_foreach_floor_>(library, "floor");
   define_rounding<3, loops::_foreach_ceil, loops::_foreach_ceil_>(library, "ceil");
   define_rounding<5, loops::_foreach_trunc, loops::_foreach_trunc_>(library, "trunc");
-  library.impl("_foreach_copy_", copy);
+  library.impl("_foreach_copy_", foreach_copy);
 }
 
 }  // namespace npu

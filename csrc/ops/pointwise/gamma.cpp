@@ -4,12 +4,12 @@
 namespace npu {
 namespace {
 
-// B(2), B(4), ...
+// The Bernoulli numbers B(2), B(4), ...
 constexpr std::array kBernoulli{1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
                                 5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
 
-// Recurrences take an argument this far out, where the asymptotic series are exact to the last
-// digit.
+// Recurrences shift an argument up by this much, where the asymptotic series are accurate to the
+// last digit.
 constexpr int kShift = 10;
 
 // The sum over k from 1 of B(2k) / (divisor(k) x^2k).
@@ -22,18 +22,18 @@ Tensor bernoulli_series(In x, const Divisor& divisor) {
   return sum;
 }
 
-// [..., kShift]: x, x + 1, ...
+// Returns x, x + 1, ... as [..., kShift].
 Tensor steps_from(In x) { return x.unsqueeze(-1) + counting(kShift, x); }
 
 Tensor is_pole(In x) { return (x <= 0) & (x == x.floor()); }
 
-// pi x, reduced before it is rounded.
-Tensor half_turns(In x) { return (x - x.round()) * pi; }
+// Returns pi (x - round(x)). Reducing x first avoids the rounding error of pi x.
+Tensor reduced_pi_times(In x) { return (x - x.round()) * pi; }
 
 // Stirling's series would cancel within this distance of the zeros of log Gamma, 1 and 2.
 constexpr double kNearZero = 0.05;
 
-// log Gamma(2 + t) for such a t, by Taylor's series.
+// log Gamma(2 + t) for |t| < kNearZero, by its Taylor series.
 Tensor log_gamma_near_two(In t) {
   Tensor sum = at::zeros_like(t);
   for (int k = 11; k >= 2; --k)
@@ -51,7 +51,7 @@ Tensor log_gamma(In x) {
   const Tensor direct =
       at::where(offset.abs() < kNearZero, log_gamma_near_two(offset) - offset.log1p() * is_low,
                 stirling - steps_from(positive).log_().sum(-1));
-  return at::where(x < 0, std::log(pi) - half_turns(x).sin().abs().log() - direct, direct)
+  return at::where(x < 0, std::log(pi) - reduced_pi_times(x).sin().abs().log() - direct, direct)
       .masked_fill_(x.isinf(), INFINITY);
 }
 
@@ -60,20 +60,22 @@ Tensor digamma(In x) {
   const Tensor z = positive + kShift;
   const Tensor direct = z.log() - 0.5 / z - bernoulli_series(z, [](int k) { return 2 * k; }) -
                         steps_from(positive).reciprocal_().sum(-1);
-  return at::where(x < 0, (direct - pi / half_turns(x).tan()).masked_fill_(is_pole(x), NAN),
+  return at::where(x < 0, (direct - pi / reduced_pi_times(x).tan()).masked_fill_(is_pole(x), NAN),
                    at::where(x == 0, -1 / x, direct));
 }
 
-// By the formula of Euler and Maclaurin. Terms are first added until q is positive.
+// The Hurwitz zeta function, by Euler-Maclaurin summation. Terms are first added until q is
+// positive.
 Tensor zeta(In exponent, In q) {
   const Tensor s = exponent.clamp_max(1e30);  // as good as infinite, but its square is finite
   constexpr int64_t kMostNegative = 1000;
-  const auto behind =
+  const auto negative_terms =
       (-q).nan_to_num(0, 0, 0).clamp(0, kMostNegative + 1).ceil_().max().item<int64_t>();
-  if (behind > kMostNegative) throw Refusal("the series is too long for so negative an argument");
+  if (negative_terms > kMostNegative)
+    throw Refusal("the series is too long for so negative an argument");
   Tensor sum = at::zeros_like(q);
   Tensor z = q;
-  for (int64_t taken = 0; taken < behind + kShift; taken += kShift, z = z + kShift)
+  for (int64_t taken = 0; taken < negative_terms + kShift; taken += kShift, z = z + kShift)
     sum.add_(steps_from(z).pow(-s.unsqueeze(-1)).sum(-1));
   Tensor term = z.pow(-s);
   sum.add_(z.pow(1 - s) / (s - 1) + term / 2);
@@ -92,13 +94,14 @@ Tensor polygamma(int64_t order, In x) {
   if (order == 0) return npu::digamma(x);
   if (order == 1) {
     const Tensor direct = zeta(at::full_like(x, 2), at::where(x < 0, 1 - x, x));
-    return at::where(x < 0, (pi / half_turns(x).sin()).square_() - direct, direct);
+    return at::where(x < 0, (pi / reduced_pi_times(x).sin()).square_() - direct, direct);
   }
   const double factorial = std::tgamma(static_cast<double>(order) + 1);
   return zeta(at::full_like(x, order + 1), x) * (order % 2 == 1 ? factorial : -factorial);
 }
 
-// The upper part for an a near 0 and an x below a + 1, where the lower part is nearly 1.
+// The upper incomplete gamma function for a near 0 and x < a + 1. The lower one is nearly 1 there,
+// so subtracting it from 1 would cancel.
 Tensor upper_gamma_near_zero(In a, In x) {
   const Tensor logarithm = a * x.log() - (log_gamma_near_two(a) - a.log1p());
   Tensor sum = at::zeros_like(x);
@@ -106,7 +109,8 @@ Tensor upper_gamma_near_zero(In a, In x) {
   return -logarithm.expm1() - logarithm.exp() * a * sum;
 }
 
-// A series gives the lower part for a small x, and a continued fraction the upper for a large one.
+// A series gives the lower function for a small x, and a continued fraction gives the upper one for
+// a large x.
 template <bool kUpper>
 Tensor incomplete_gamma(In a, In x) {
   constexpr double kLargest = 1e5;
@@ -123,9 +127,9 @@ Tensor incomplete_gamma(In a, In x) {
                       at::where(by_series, lower / a, (x - a + 1 + fraction).reciprocal_());
   const Tensor none_below = (x == 0) | (a == INFINITY);
   const Tensor all_below = (a == 0) | (x == INFINITY);
-  Tensor wanted = at::where(by_series == kUpper, 1 - part, part);
-  if (kUpper) wanted = at::where(by_series & (a < kNearZero), upper_gamma_near_zero(a, x), wanted);
-  return wanted.masked_fill_(none_below, kUpper ? 1 : 0)
+  Tensor result = at::where(by_series == kUpper, 1 - part, part);
+  if (kUpper) result = at::where(by_series & (a < kNearZero), upper_gamma_near_zero(a, x), result);
+  return result.masked_fill_(none_below, kUpper ? 1 : 0)
       .masked_fill_(all_below, kUpper ? 0 : 1)
       .masked_fill_(~((a >= 0) & (x >= 0)) | (none_below & all_below & (a == x)), NAN);
 }
@@ -145,7 +149,7 @@ Tensor normal_quantile(In p) {
   }
   x.masked_fill_(target.isinf(), -INFINITY);
   x = at::where(p > 0.5, -x, x);
-  // The logarithm has lost the digits of a result near 0. One more step, on erf, finds them.
+  // The logarithm loses the digits of a result near 0. One more Newton step, on erf, recovers them.
   const Tensor excess = (x / std::numbers::sqrt2).erf() / 2 - (p - 0.5);
   return at::where(x.abs() < 0.5, x - excess * (x * x / 2).exp() * std::sqrt(2 * pi), x)
       .masked_fill_(p == 0.5, 0);

@@ -6,17 +6,17 @@ namespace {
 
 // next(k, p(k), p(k - 1)) gives p(k + 1).
 template <class Next>
-Tensor climb(In degrees, In first, const Next& next) {
+Tensor three_term_recurrence(In degrees, In first, const Next& next) {
   constexpr int64_t kHighest = 1000;
-  const Tensor wanted = degrees.nan_to_num(-1).clamp(-1, kHighest + 1).to(at::kLong);
-  const auto highest = wanted.max().item<int64_t>();
+  const Tensor degree = degrees.nan_to_num(-1).clamp(-1, kHighest + 1).to(at::kLong);
+  const auto highest = degree.max().item<int64_t>();
   if (highest > kHighest) throw Refusal("the recurrence is too long for so high a degree");
-  Tensor before = at::ones_like(first);
+  Tensor previous = at::ones_like(first);
   Tensor current = first;
-  Tensor result = (wanted == 0).to(at::kDouble);
+  Tensor result = (degree == 0).to(at::kDouble);
   for (int64_t k = 1; k <= highest; ++k) {
-    result = at::where(wanted == k, current, result);
-    before = std::exchange(current, next(k, current, before));
+    result = at::where(degree == k, current, result);
+    previous = std::exchange(current, next(k, current, previous));
   }
   return result;
 }
@@ -25,26 +25,28 @@ Tensor climb(In degrees, In first, const Next& next) {
 template <int kSlope, int kOffset, bool kShifted>
 Tensor chebyshev(In given, In degrees) {
   const Tensor x = kShifted ? given * 2 - 1 : given;
-  return climb(degrees, x * kSlope + kOffset,
-               [&](int64_t /*k*/, In p, In before) { return x * p * 2 - before; });
+  return three_term_recurrence(
+      degrees, x * kSlope + kOffset,
+      [&](int64_t /*k*/, In p, In previous) { return x * p * 2 - previous; });
 }
 
-// 2 for the physicists', 1 for the probabilists'.
+// kScale is 2 for the physicists' Hermite polynomials, and 1 for the probabilists'.
 template <int kScale>
 Tensor hermite(In x, In degrees) {
-  return climb(degrees, x * kScale,
-               [&](int64_t k, In p, In before) { return (x * p - before * k) * kScale; });
+  return three_term_recurrence(degrees, x * kScale, [&](int64_t k, In p, In previous) {
+    return (x * p - previous * k) * kScale;
+  });
 }
 
 Tensor laguerre(In x, In degrees) {
-  return climb(degrees, 1 - x, [&](int64_t k, In p, In before) {
-    return (((2 * k + 1) - x) * p - before * k) / (k + 1);
+  return three_term_recurrence(degrees, 1 - x, [&](int64_t k, In p, In previous) {
+    return (((2 * k + 1) - x) * p - previous * k) / (k + 1);
   });
 }
 
 Tensor legendre(In x, In degrees) {
-  return climb(degrees, x, [&](int64_t k, In p, In before) {
-    return (x * p * (2 * k + 1) - before * k) / (k + 1);
+  return three_term_recurrence(degrees, x, [&](int64_t k, In p, In previous) {
+    return (x * p * (2 * k + 1) - previous * k) / (k + 1);
   });
 }
 

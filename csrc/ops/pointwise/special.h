@@ -1,5 +1,5 @@
-// Special functions, which CANN lacks. Their formulas run on the device in float64, which keeps
-// their cancellations out of a float32 result.
+// Support for special functions, which CANN lacks. Their formulas run on the device in float64, so
+// that cancellation does not degrade a float32 result.
 #pragma once
 
 #include <numbers>
@@ -24,7 +24,7 @@ struct InFloat64 {
   }
 };
 
-// 1 + r(1) x (1 + r(2) x (1 + ...)), where r(k) is the ratio of neighbouring coefficients.
+// Evaluates 1 + r(1) x (1 + r(2) x (1 + ...)), where r(k) is the ratio of consecutive coefficients.
 template <class Ratio>
 Tensor series(In x, int terms, const Ratio& ratio) {
   Tensor sum = at::ones_like(x);

@@ -17,7 +17,10 @@ struct WhereMeta : at::TensorIteratorBase {
     In out = maybe_get_output();
     TORCH_CHECK(!out.defined() || out.scalar_type() == dtype, "Expected out type to be ", dtype,
                 " but got ", out.scalar_type());
-    In placed = is_npu(condition) ? condition : is_npu(self) ? self : is_npu(other) ? other : out;
+    In on_device_operand = is_npu(condition) ? condition
+                           : is_npu(self)    ? self
+                           : is_npu(other)   ? other
+                                             : out;
     build(at::TensorIteratorConfig()
               .add_output(out)
               .add_const_input(condition)
@@ -25,7 +28,7 @@ struct WhereMeta : at::TensorIteratorBase {
               .add_const_input(other)
               .check_all_same_dtype(false)
               .check_all_same_device(false)
-              .declare_static_dtype_and_device(dtype, placed.device()));
+              .declare_static_dtype_and_device(dtype, on_device_operand.device()));
   }
 };
 
@@ -40,7 +43,7 @@ void check_mask(In self, In mask) {
   if (!at::is_expandable_to(mask.sizes(), self.sizes())) mask.expand_as(self);  // throws
 }
 
-// CANN's masked fill takes fewer dtypes than its select.
+// CANN's masked fill takes fewer dtypes than its `where`, which serves for the others.
 Tensor& masked_fill_scalar(Tensor& self, In mask, const Scalar& value) {
   const Scalar fitted = fit(value, self.scalar_type());
   check_mask(self, mask);
@@ -60,7 +63,7 @@ Tensor& masked_fill_tensor(Tensor& self, In mask, In value) {
   return at::where_out(self, mask, *fitted, self);
 }
 
-// A bound that the dtype cannot hold is an error of the call, not of the kernel.
+// A bound that the dtype cannot hold raises at the call, and is not left to fail in the kernel.
 void clamp(Iterator iterator, In self, const std::optional<Scalar>& low,
            const std::optional<Scalar>& high, Out out) {
   // As on the CPU, NaN as either bound gives NaN, whatever the other one is.
@@ -74,10 +77,10 @@ void clamp(Iterator iterator, In self, const std::optional<Scalar>& low,
   launch(aclnn::Clamp, promoted(iterator, self), low, high, out);
 }
 
-// For an entry that rounds its number, the last operand, to the dtype of its tensors. Where that
-// would lose the number, the operator runs again in float32.
+// For an entry that rounds its scalar, the last operand, to the dtype of its tensors. If the scalar
+// would overflow or underflow there, the operator runs in float32 instead.
 template <auto& kEntry, auto kOperator>
-struct Weighted {
+struct WithScalarWeight {
   template <class... Arguments>
   void operator()(Iterator iterator, const Arguments&... arguments) const {
     if (leaves_normal_range(std::get<const Scalar&>(std::tie(arguments...)),
@@ -96,12 +99,12 @@ Tensor lerp(In self, In end, const Scalar& weight) { return at::lerp(self, end, 
 ATEN_KERNELS {
   namespace meta = at::meta;
   define_structured<meta::structured_addcmul>(library, "addcmul",
-                                              Weighted<aclnn::Addcmul, at::addcmul>());
+                                              WithScalarWeight<aclnn::Addcmul, at::addcmul>());
   define_structured<meta::structured_addcdiv>(library, "addcdiv",
-                                              Weighted<aclnn::Addcdiv, at::addcdiv>());
+                                              WithScalarWeight<aclnn::Addcdiv, at::addcdiv>());
   define_structured<meta::structured_lerp_Tensor>(library, "lerp.Tensor", Pointwise<aclnn::Lerp>());
   define_structured<meta::structured_lerp_Scalar>(library, "lerp.Scalar",
-                                                  Weighted<aclnn::Lerps, lerp>());
+                                                  WithScalarWeight<aclnn::Lerps, lerp>());
 
   define_structured<meta::structured_clamp>(library, "clamp", Body<clamp>());
   define_structured<meta::structured_clamp_Tensor>(library, "clamp.Tensor",

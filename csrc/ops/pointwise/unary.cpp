@@ -1,3 +1,4 @@
+// Pointwise operators of one operand.
 #include "abi/aclnn/pointwise.h"
 
 #include <numbers>
@@ -57,9 +58,9 @@ Tensor& logical_not(In self, Tensor& out) {
   return out;
 }
 
-using MaybeReal = std::optional<double>;
+using OptionalDouble = std::optional<double>;
 
-void nan_to_num(In self, MaybeReal nan, MaybeReal high, MaybeReal low, Out out) {
+void nan_to_num(In self, OptionalDouble nan, OptionalDouble high, OptionalDouble low, Out out) {
   if (c10::isIntegralType(self.scalar_type(), /*includeBool=*/true)) return void(out.copy_(self));
   if (self.is_complex())
     return nan_to_num(at::view_as_real(self), nan, high, low, at::view_as_real(out));
@@ -90,28 +91,28 @@ void fraction(In self, Out out) {
   if (!try_launch(aclnn::Frac, self, out)) out.copy_(self - self.trunc());
 }
 
-Tensor exp_minus_one(In x) {
+Tensor composed_expm1(In x) {
   return at::where(x.abs() < 1, (x / 2).exp() * (x / 2).sinh() * 2, x.exp() - 1);
 }
 
-// The whole part is taken out first, so that a power of ten gives a whole number. Programs count
-// digits by rounding the result down.
-Tensor decimal_log(In x) {
+// The integer part is taken out first, so that a power of ten gives an exact integer. Programs
+// count digits by rounding the result down.
+Tensor composed_log10(In x) {
   const auto quotient = [](In value) { return value.log() / std::numbers::ln10; };
   if (x.is_complex()) return quotient(x);
-  const Tensor whole = quotient(x).round_().clamp_(-300, 300);
-  return whole + quotient(x / at::pow(10.0, whole));
+  const Tensor integer_part = quotient(x).round_().clamp_(-300, 300);
+  return integer_part + quotient(x / at::pow(10.0, integer_part));
 }
 
-Tensor power_of_two(In x) { return (x * std::numbers::ln2).exp(); }
+Tensor composed_exp2(In x) { return (x * std::numbers::ln2).exp(); }
 
-// The quotient undoes the rounding of the sum.
-Tensor log_of_one_plus(In x) {
+// The factor x / (sum - 1) corrects for the rounding of 1 + x.
+Tensor composed_log1p(In x) {
   const Tensor sum = x + 1;
   return at::where(sum == 1, x, at::where(x.abs() < 1, sum.log() * (x / (sum - 1)), sum.log()));
 }
 
-Tensor hyperbolic_tangent(In x) {
+Tensor composed_tanh(In x) {
   const Tensor real = at::real(x);
   return at::where(real.abs() > 20, real.sign(), x.sinh() / x.cosh());
 }
@@ -122,11 +123,11 @@ void round_to_decimals(In self, int64_t decimals, Out out) {
   launch(aclnn::RoundDecimals, self, decimals, out);
 }
 
-void logit(Iterator iterator, In self, MaybeReal eps, Out out) {
+void logit(Iterator iterator, In self, OptionalDouble eps, Out out) {
   launch(aclnn::Logit, promoted(iterator, self), eps.value_or(-1), out);
 }
 
-void logit_backward(Iterator iterator, In grad, In self, MaybeReal eps, Out out) {
+void logit_backward(Iterator iterator, In grad, In self, OptionalDouble eps, Out out) {
   const auto [grads, points] = std::pair(promoted(iterator, grad), promoted(iterator, self));
   launch(aclnn::LogitGrad, points->expand_as(out), grads->expand_as(out), eps.value_or(-1), out);
 }
@@ -148,7 +149,7 @@ Tensor& conjugate(In self, Tensor& out) {
 }
 
 // The exponent is read from the bits, after subnormal numbers are scaled into the normal range.
-std::tuple<Tensor, Tensor> split_float(In self) {
+std::tuple<Tensor, Tensor> composed_frexp(In self) {
   TORCH_CHECK(self.is_floating_point(), "torch.frexp() only supports floating-point dtypes");
   constexpr int64_t kFraction = (int64_t{1} << 52) - 1;
   const Tensor wide = self.to(at::kDouble);
@@ -162,7 +163,7 @@ std::tuple<Tensor, Tensor> split_float(In self) {
 }
 
 std::tuple<Tensor&, Tensor&> frexp(In self, Tensor& mantissa, Tensor& exponent) {
-  const auto [found_mantissa, found_exponent] = split_float(self);
+  const auto [found_mantissa, found_exponent] = composed_frexp(self);
   return {deliver(found_mantissa, mantissa), deliver(found_exponent, exponent)};
 }
 
@@ -175,12 +176,12 @@ ATEN_KERNELS {
   UNARY(erf, Pointwise<aclnn::Erf>);
   UNARY(erfinv, Pointwise<aclnn::Erfinv>);
   UNARY(exp, Pointwise<aclnn::Exp>);
-  UNARY(exp2, PointwiseOrFormula<aclnn::Exp2, power_of_two>);
-  UNARY(expm1, PointwiseOrFormula<aclnn::Expm1, exp_minus_one>);
+  UNARY(exp2, PointwiseOrFormula<aclnn::Exp2, composed_exp2>);
+  UNARY(expm1, PointwiseOrFormula<aclnn::Expm1, composed_expm1>);
   UNARY(floor, Rounding<aclnn::Floor>);
   UNARY(log, Pointwise<aclnn::Log>);
-  UNARY(log10, PointwiseOrFormula<aclnn::Log10, decimal_log>);
-  UNARY(log1p, PointwiseOrFormula<aclnn::Log1p, log_of_one_plus>);
+  UNARY(log10, PointwiseOrFormula<aclnn::Log10, composed_log10>);
+  UNARY(log1p, PointwiseOrFormula<aclnn::Log1p, composed_log1p>);
   UNARY(log2, Pointwise<aclnn::Log2>);
   UNARY(neg, Pointwise<aclnn::Neg>);
   UNARY(reciprocal, Pointwise<aclnn::Reciprocal>);
@@ -191,7 +192,7 @@ ATEN_KERNELS {
   UNARY(sign, Pointwise<aclnn::Sign>);
   UNARY(sin, Pointwise<aclnn::Sin>);
   UNARY(sqrt, Pointwise<aclnn::Sqrt>);
-  UNARY(tanh, PointwiseOrFormula<aclnn::Tanh, hyperbolic_tangent>);
+  UNARY(tanh, PointwiseOrFormula<aclnn::Tanh, composed_tanh>);
   UNARY(trunc, Body<truncate>);
 
   UNARY(isneginf, IsInfinity<-1>);
@@ -201,8 +202,8 @@ ATEN_KERNELS {
   define(library, "abs.out", abs_out);
   define(library, "logical_not.out", logical_not);
   define(library, "isnan", +[](In self) { return at::ne(self, self); });
-  define_structured<UnaryMeta<MaybeReal, MaybeReal, MaybeReal>>(library, "nan_to_num",
-                                                                Body<nan_to_num>());
+  define_structured<UnaryMeta<OptionalDouble, OptionalDouble, OptionalDouble>>(
+      library, "nan_to_num", Body<nan_to_num>());
 
   UNARY(acos, Pointwise<aclnn::Acos>);
   UNARY(acosh, Pointwise<aclnn::Acosh>);
@@ -220,7 +221,7 @@ ATEN_KERNELS {
   UNARY(logit_backward, Body<logit_backward>);
   define_structured<at::meta::structured_round_decimals>(library, "round.decimals",
                                                          Body<round_to_decimals>());
-  define_structured<UnaryFloatMeta<MaybeReal>>(library, "logit", Body<logit>());
+  define_structured<UnaryFloatMeta<OptionalDouble>>(library, "logit", Body<logit>());
   define(library, "angle", angle);
   define(library, "conj_physical.out", conjugate);
   define(library, "frexp.Tensor_out", frexp);

@@ -1,4 +1,4 @@
-// PyTorch's quantized tensors, as far as making them and reading them back.
+// Creating PyTorch's quantized tensors, and reading them back.
 #include <ATen/ops/q_per_channel_axis_native.h>
 #include <ATen/ops/q_per_channel_scales_native.h>
 #include <ATen/ops/q_per_channel_zero_points_native.h>
@@ -16,13 +16,13 @@
 namespace npu {
 namespace {
 
-Tensor integers_of(In quantized) {
+Tensor int_repr_view(In quantized) {
   return alias_of(quantized, quantized.sizes(), quantized.strides(),
                   c10::toUnderlying(quantized.scalar_type()));
 }
 
-// The scale and the zero point, as they broadcast to the tensor.
-std::pair<Tensor, Tensor> parameters_of(In quantized) {
+// Returns the scale and the zero point, shaped to broadcast with the tensor.
+std::pair<Tensor, Tensor> quantization_parameters(In quantized) {
   if (quantized.qscheme() == at::kPerTensorAffine) {
     return {at::scalar_tensor(quantized.q_scale(), at::kFloat),
             at::scalar_tensor(quantized.q_zero_point(), at::kLong)};
@@ -32,7 +32,7 @@ std::pair<Tensor, Tensor> parameters_of(In quantized) {
           along(quantized.q_per_channel_zero_points(), axis, quantized)};
 }
 
-Tensor quantize(In self, const at::QuantizerPtr& quantizer) {
+Tensor quantize_with(In self, const at::QuantizerPtr& quantizer) {
   const ScalarType dtype = quantizer->scalar_type();
   TORCH_CHECK(self.scalar_type() == at::kFloat, "Quantize only works on Float Tensor, got ",
               self.scalar_type());
@@ -40,27 +40,28 @@ Tensor quantize(In self, const at::QuantizerPtr& quantizer) {
                               "The NPU cannot quantize to ", dtype);
   const DeviceScope scope(self.device().index());
   Tensor quantized = at::new_qtensor(self.sizes(), self.options().dtype(dtype), quantizer);
-  const auto [scale, zero_point] = parameters_of(quantized);
+  const auto [scale, zero_point] = quantization_parameters(quantized);
   const int64_t span = int64_t{1} << (8 * quantized.itemsize());
-  const int64_t least = dtype == at::kQUInt8 ? 0 : -span / 2;
-  assert_all(is_between(zero_point, least, least + span - 1),
+  const int64_t quant_min = dtype == at::kQUInt8 ? 0 : -span / 2;
+  assert_all(is_between(zero_point, quant_min, quant_min + span - 1),
              c10::str("zero_point is out of range for ", dtype));
   const Tensor steps = (self * scale.reciprocal()).round_().clamp_(-0x1p40, 0x1p40).to(at::kLong);
-  integers_of(quantized).copy_((steps + zero_point).clamp_(least, least + span - 1));
+  int_repr_view(quantized).copy_((steps + zero_point).clamp_(quant_min, quant_min + span - 1));
   return quantized;
 }
 
-Tensor per_channel(In self, In scales, In zero_points, int64_t axis, ScalarType dtype) {
+Tensor quantize_per_channel(In self, In scales, In zero_points, int64_t axis, ScalarType dtype) {
   TORCH_CHECK(axis >= 0 && scales.numel() == self.size(axis),
               "Expected a scale for each channel of axis ", axis, " of ", self.sizes());
   TORCH_CHECK_NOT_IMPLEMENTED(!zero_points.is_floating_point(),
                               "The NPU needs integer zero points");
-  return quantize(self, at::make_per_channel_affine_quantizer(scales, zero_points, axis, dtype));
+  return quantize_with(self,
+                       at::make_per_channel_affine_quantizer(scales, zero_points, axis, dtype));
 }
 
 Tensor dequantize(In self) {
-  const auto [scale, zero_point] = parameters_of(self);
-  return (integers_of(self).to(at::kLong) - zero_point).to(at::kFloat) * scale;
+  const auto [scale, zero_point] = quantization_parameters(self);
+  return (int_repr_view(self).to(at::kLong) - zero_point).to(at::kFloat) * scale;
 }
 
 }  // namespace
@@ -69,13 +70,13 @@ ATEN_KERNELS {
   define(
       library, "quantize_per_tensor",
       +[](In self, double scale, int64_t zero_point, ScalarType dtype) {
-        return quantize(self, at::make_per_tensor_affine_quantizer(scale, zero_point, dtype));
+        return quantize_with(self, at::make_per_tensor_affine_quantizer(scale, zero_point, dtype));
       });
-  define(library, "quantize_per_channel", per_channel);
+  define(library, "quantize_per_channel", quantize_per_channel);
 }
 
 TORCH_LIBRARY_IMPL(aten, QuantizedPrivateUse1, library) {
-  library.impl("int_repr", +[](In self) { return integers_of(self).clone(); });
+  library.impl("int_repr", +[](In self) { return int_repr_view(self).clone(); });
   library.impl("dequantize.self", dequantize);
   library.impl("qscheme", at::native::qscheme_quant);
   library.impl("q_scale", at::native::q_scale_quant);

@@ -1,4 +1,4 @@
-// Distributions that CANN has no entry for, made from uniform and normal numbers.
+// Distributions that CANN has no entry for, composed from uniform and normal samples.
 #include <ATen/native/DistributionTemplates.h>
 #include <numbers>
 #include "csrc/dispatch/registration.h"
@@ -9,8 +9,8 @@ namespace {
 namespace templates = at::native::templates;
 using Generator = std::optional<at::Generator>;
 
-// Each loop below ends long before this, unless it is fed NaN.
-constexpr int kMostRounds = 256;
+// Each sampling loop below ends long before this many rounds, unless its input is NaN.
+constexpr int kMaxRounds = 256;
 
 void check_continuous(In out) {
   TORCH_CHECK(out.is_floating_point(),
@@ -19,8 +19,8 @@ void check_continuous(In out) {
               out.dtype());
 }
 
-// In (0, 1].
-Tensor units_like(In model, const Generator& generator) {
+// Returns uniform samples in (0, 1].
+Tensor uniform_like(In model, const Generator& generator) {
   return 1 - empty_as(model, model.is_floating_point() ? accumulation_type(model) : at::kDouble)
                  .uniform_(0, 1, generator);
 }
@@ -31,26 +31,26 @@ struct Cauchy {
                   const Generator& generator) const {
     In out = iterator.output();
     check_continuous(out);
-    out.copy_(((units_like(out, generator) - 0.5) * std::numbers::pi).tan_() * scale + median);
+    out.copy_(((uniform_like(out, generator) - 0.5) * std::numbers::pi).tan_() * scale + median);
   }
 };
 
 template <class>
 struct LogNormal {
-  void operator()(at::TensorIteratorBase& iterator, double mean, double deviation,
+  void operator()(at::TensorIteratorBase& iterator, double mean, double stddev,
                   const Generator& generator) const {
     In out = iterator.output();
     check_continuous(out);
-    out.copy_(empty_as(out, accumulation_type(out)).normal_(mean, deviation, generator).exp_());
+    out.copy_(empty_as(out, accumulation_type(out)).normal_(mean, stddev, generator).exp_());
   }
 };
 
 template <class>
 struct Geometric {
-  void operator()(at::TensorIteratorBase& iterator, double chance,
+  void operator()(at::TensorIteratorBase& iterator, double probability,
                   const Generator& generator) const {
     In out = iterator.output();
-    out.copy_(units_like(out, generator).log_().div_(std::log1p(-chance)).floor_().add_(1));
+    out.copy_(uniform_like(out, generator).log_().div_(std::log1p(-probability)).floor_().add_(1));
   }
 };
 
@@ -60,12 +60,12 @@ Tensor gamma_from_one(In shape, const Generator& generator) {
   const Tensor c = (d * 9).rsqrt_();
   Tensor result = at::full_like(shape, NAN);
   Tensor missing = ~shape.isnan();
-  for (int round = 0; round < kMostRounds && missing.any().item<bool>(); ++round) {
+  for (int round = 0; round < kMaxRounds && missing.any().item<bool>(); ++round) {
     const Tensor x = empty_as(shape).normal_(0, 1, generator);
     const Tensor v = (c * x + 1).pow_(3);
     const Tensor accepted =
         missing & (v > 0) &
-        (units_like(shape, generator).log_() < x * x / 2 + d * (1 - v + v.log()));
+        (uniform_like(shape, generator).log_() < x * x / 2 + d * (1 - v + v.log()));
     result = at::where(accepted, d * v, result);
     missing = missing ^ accepted;
   }
@@ -75,10 +75,11 @@ Tensor gamma_from_one(In shape, const Generator& generator) {
 Tensor gamma(In shape, const Generator& generator) {
   check_continuous(shape);
   const Tensor wide = shape.to(accumulation_type(shape));
-  return gamma_from_one(wide + 1, generator) * units_like(wide, generator).pow_(wide.reciprocal());
+  return gamma_from_one(wide + 1, generator) *
+         uniform_like(wide, generator).pow_(wide.reciprocal());
 }
 
-double least_positive(In model) {
+double smallest_normal(In model) {
   return model.scalar_type() == at::kHalf     ? 0x1p-14
          : model.scalar_type() == at::kDouble ? 0x1p-1022
                                               : 0x1p-126;
@@ -87,38 +88,40 @@ double least_positive(In model) {
 Tensor dirichlet(In concentration, Generator generator) {
   check_continuous(concentration);
   const Tensor draws = gamma(concentration.to(at::kDouble), generator).clamp_min_(0x1p-1022);
-  const Tensor shares = (draws / draws.sum(-1, /*keepdim=*/true)).to(concentration.scalar_type());
-  return at::minimum(shares.clamp_min_(least_positive(shares)),
-                     at::nextafter(at::ones_like(shares), at::zeros_like(shares)));
+  const Tensor proportions =
+      (draws / draws.sum(-1, /*keepdim=*/true)).to(concentration.scalar_type());
+  return at::minimum(proportions.clamp_min_(smallest_normal(proportions)),
+                     at::nextafter(at::ones_like(proportions), at::zeros_like(proportions)));
 }
 
-// Counts how many of `trials` uniform numbers lie below `chance`. Their median has a beta
-// distribution, and settles half of them.
-Tensor count_successes(Tensor trials, Tensor chance, const Generator& generator) {
+// Counts how many of `trials` uniform samples lie below `probability`. Their median has a beta
+// distribution, and drawing it decides half of them in each round.
+Tensor count_successes(Tensor trials, Tensor probability, const Generator& generator) {
   Tensor count = at::zeros_like(trials);
-  for (int round = 0; round < kMostRounds && (trials > 0).any().item<bool>(); ++round) {
+  for (int round = 0; round < kMaxRounds && (trials > 0).any().item<bool>(); ++round) {
     const Tensor rank = ((trials + 1) / 2).floor_();
     const Tensor left = gamma_from_one(rank.clamp_min(1), generator);
     const Tensor median = left / (left + gamma_from_one(trials + 1 - rank, generator));
-    const Tensor below = median < chance;
+    const Tensor below = median < probability;
     count = count + rank * below;
     trials = at::where(below, trials - rank, rank - 1).clamp_min_(0);
-    chance = at::where(below, (chance - median) / (1 - median), chance / median);
+    probability = at::where(below, (probability - median) / (1 - median), probability / median);
   }
   return count;
 }
 
-Tensor binomial(In trials, In chance, Generator generator) {
-  TORCH_CHECK_VALUE(trials.is_floating_point() && chance.dtype() == trials.dtype(),
+Tensor binomial(In trials, In probability, Generator generator) {
+  TORCH_CHECK_VALUE(trials.is_floating_point() && probability.dtype() == trials.dtype(),
                     "binomial only supports one floating-point dtype for count and prob, got: ",
-                    trials.scalar_type(), " and ", chance.scalar_type());
-  const auto both =
-      at::broadcast_tensors({trials.to(at::kDouble).floor().clamp_min_(0), chance.to(at::kDouble)});
+                    trials.scalar_type(), " and ", probability.scalar_type());
+  const auto both = at::broadcast_tensors(
+      {trials.to(at::kDouble).floor().clamp_min_(0), probability.to(at::kDouble)});
   return count_successes(both[0], both[1], generator).to(trials.scalar_type());
 }
 
-// Counts the arrivals of a unit process before `rate`, most of them at a stroke. If a stroke
-// overshoots, the arrivals before its end lie uniformly.
+// Counts the arrivals of a unit-rate Poisson process before time `rate`. Each round draws the time
+// of many arrivals at once from a gamma distribution. If that overshoots, the earlier of those
+// arrivals are uniform over the interval, so a binomial draw counts them.
 Tensor poisson(In rate, Generator generator) {
   TORCH_CHECK_NOT_IMPLEMENTED(rate.is_floating_point(), "\"poisson\" not implemented for ",
                               rate.scalar_type());
@@ -127,21 +130,21 @@ Tensor poisson(In rate, Generator generator) {
   Tensor time = rate.to(at::kDouble);
   Tensor count = at::zeros_like(time);
   Tensor trials = count;
-  Tensor chance = count;
-  for (int round = 0; round < kMostRounds && (time > 0).any().item<bool>(); ++round) {
+  Tensor probability = count;
+  for (int round = 0; round < kMaxRounds && (time > 0).any().item<bool>(); ++round) {
     const Tensor arrivals = (time * 0.875).floor_().clamp_min_(1);
     const Tensor taken = gamma_from_one(arrivals, generator);
     const Tensor overshot = (time > 0) & (taken >= time);
     count = count + arrivals * (taken < time);
     trials = at::where(overshot, arrivals - 1, trials);
-    chance = at::where(overshot, time / taken, chance);
+    probability = at::where(overshot, time / taken, probability);
     time = (time - taken).clamp_min_(0);
   }
-  return (count + count_successes(trials, chance, generator)).to(rate.scalar_type());
+  return (count + count_successes(trials, probability, generator)).to(rate.scalar_type());
 }
 
-Tensor random_leaky_relu(In self, Tensor& noise, const Scalar& lower, const Scalar& upper,
-                         bool training, Generator generator) {
+Tensor rrelu_with_noise(In self, Tensor& noise, const Scalar& lower, const Scalar& upper,
+                        bool training, Generator generator) {
   TORCH_CHECK(self.sizes() == noise.sizes(),
               "noise tensor shape must match self tensor shape. Got self.shape = ", self.sizes(),
               " noise.shape = ", noise.sizes());
@@ -162,23 +165,23 @@ ATEN_KERNELS {
       });
   define(
       library, "log_normal_",
-      +[](Tensor& self, double mean, double deviation, Generator generator) -> Tensor& {
-        return templates::log_normal_impl_<LogNormal, RNG>(self, mean, deviation,
+      +[](Tensor& self, double mean, double stddev, Generator generator) -> Tensor& {
+        return templates::log_normal_impl_<LogNormal, RNG>(self, mean, stddev,
                                                            std::move(generator));
       });
   define(
-      library, "geometric_", +[](Tensor& self, double chance, Generator generator) -> Tensor& {
-        return templates::geometric_impl_<Geometric, RNG>(self, chance, std::move(generator));
+      library, "geometric_", +[](Tensor& self, double probability, Generator generator) -> Tensor& {
+        return templates::geometric_impl_<Geometric, RNG>(self, probability, std::move(generator));
       });
   define(
       library, "_standard_gamma", +[](In shape, Generator generator) {
-        return gamma(shape, generator).clamp_min_(least_positive(shape)).to(shape.scalar_type());
+        return gamma(shape, generator).clamp_min_(smallest_normal(shape)).to(shape.scalar_type());
       });
   define(library, "_sample_dirichlet", dirichlet);
   define(library, "binomial", binomial);
   define(library, "poisson", poisson);
 
-  define(library, "rrelu_with_noise", random_leaky_relu);
+  define(library, "rrelu_with_noise", rrelu_with_noise);
 }
 
 }  // namespace npu

@@ -1,4 +1,5 @@
-// ATen's distribution templates check the arguments, then call the kernel templates here.
+// Random operators on CANN's entries. ATen's distribution templates check the arguments, and then
+// call the kernel templates here.
 #include "abi/aclnn/random.h"
 
 #include <ATen/native/DistributionTemplates.h>
@@ -14,7 +15,7 @@ namespace {
 namespace templates = at::native::templates;
 using Generator = std::optional<at::Generator>;
 
-// Appends the generator's next seed and offset to the arguments.
+// Launches the entry, with the generator's next seed and offset appended to the arguments.
 template <class Entry, class GraphEntry, class... Arguments>
 void draw(Entry& entry, GraphEntry& graph_entry, Out self, const Generator& generator,
           const Arguments&... arguments) {
@@ -29,7 +30,8 @@ void draw_below(int64_t bound, Out self, const Generator& generator) {
   draw(aclnn::InplaceRandom, aclnn::InplaceRandomTensor, self, generator, int64_t{0}, bound);
 }
 
-// int64 in the shape of `model`, with all 64 bits random. One draw of CANN's has at most 24.
+// Returns int64 values in the shape of `model`, with all 64 bits random. A single draw from CANN
+// has at most 24 random bits.
 Tensor random_bits(In model, const Generator& generator) {
   const Tensor bytes = empty_on(model, model.numel() * 8, at::kByte);
   draw_below(256, bytes, generator);
@@ -51,20 +53,20 @@ struct Uniform {
 
 template <class>
 struct Normal {
-  // CANN's mean and deviation are float32.
-  void operator()(Tensor& self, double mean, double deviation, const Generator& generator) const {
+  // CANN takes the mean and the standard deviation as float32.
+  void operator()(Tensor& self, double mean, double stddev, const Generator& generator) const {
     at::assert_no_internal_overlap(self);
     if (self.scalar_type() != at::kDouble) {
       return draw(aclnn::InplaceNormal, aclnn::InplaceNormalTensor, self, generator,
-                  static_cast<float>(mean), static_cast<float>(deviation));
+                  static_cast<float>(mean), static_cast<float>(stddev));
     }
     draw(aclnn::InplaceNormal, aclnn::InplaceNormalTensor, self, generator, 0.0F, 1.0F);
-    self.mul_(deviation).add_(mean);
+    self.mul_(stddev).add_(mean);
   }
 };
 
-// CANN truncates a random float32. That is even and exact only from 0 to a small bound, and not for
-// booleans, which it rounds.
+// CANN truncates a random float32. That is uniform and exact only from 0 up to a small bound, and
+// not for booleans, which CANN rounds.
 template <class>
 struct Integers {
   static constexpr uint64_t kLargestDirectRange = 1 << 16;
@@ -83,7 +85,7 @@ struct Integers {
     iterator.output().copy_(random_bits(iterator.output(), generator));
   }
 
-  // int64 in the shape of `model`, to be read as unsigned.
+  // Returns int64 values below `range` in the shape of `model`. They are to be read as unsigned.
   static Tensor below(uint64_t range, In model, const Generator& generator) {
     const auto signed_range = static_cast<int64_t>(range);
     if (range <= kLargestDirectRange) {
@@ -94,29 +96,32 @@ struct Integers {
     const Tensor bits = random_bits(model, generator);
     if (std::has_single_bit(range)) return bits.bitwise_and_(static_cast<int64_t>(range - 1));
     if (range < kHalfOfAll) return bits.remainder_(signed_range);
-    // As unsigned numbers, these are the ones that reach the range. Subtracting it once is enough.
+    // This selects the values that are at least `range` as unsigned. One subtraction brings them
+    // below it.
     return at::where((bits < 0) & (bits >= signed_range), bits - signed_range, bits);
   }
 };
 
-// CANN's entries cannot read a seed from the device, nor take more than eight dimensions.
+// CANN's Bernoulli entries cannot read a seed from the device, as a graph needs, or take more than
+// 8 dimensions. In those cases we compare uniform samples with the probability.
 template <class>
 struct Bernoulli {
-  void operator()(Tensor& self, double chance, const Generator& generator) const {
-    sample(aclnn::InplaceBernoulli, self, Scalar(chance), generator);
+  void operator()(Tensor& self, double probability, const Generator& generator) const {
+    sample(aclnn::InplaceBernoulli, self, Scalar(probability), generator);
   }
-  void operator()(Tensor& self, In chances, const Generator& generator) const {
-    sample(aclnn::InplaceBernoulliTensor, self, chances.to(self.device()).expand_as(self),
+  void operator()(Tensor& self, In probabilities, const Generator& generator) const {
+    sample(aclnn::InplaceBernoulliTensor, self, probabilities.to(self.device()).expand_as(self),
            generator);
   }
 
-  static void sample(auto& entry, Tensor& self, const auto& chance, const Generator& generator) {
+  static void sample(auto& entry, Tensor& self, const auto& probability,
+                     const Generator& generator) {
     if (self.dim() > aclnn::kMaxRank || is_capturing(self.device().index())) {
-      self.copy_(empty_on(self, self.sizes(), at::kFloat).uniform_(0, 1, generator) < chance);
+      self.copy_(empty_on(self, self.sizes(), at::kFloat).uniform_(0, 1, generator) < probability);
       return;
     }
     const RandomState state = next_random_state(generator, self.device().index());
-    launch(entry, self, chance, state.seed, state.offset);
+    launch(entry, self, probability, state.seed, state.offset);
   }
 };
 
@@ -128,7 +133,7 @@ struct Exponential {
                 "Exponential distribution is a continuous probability distribution. "
                 "dtype must be a floating point but you specified ",
                 out.dtype());
-    // Sampling divides by these numbers, so none may be 0.
+    // Token sampling divides by these values, so none may be 0.
     const double least = out.scalar_type() == at::kHalf ? 0x1p-24 : 0x1p-126;
     const Tensor unit = empty_as(out, accumulation_type(out)).uniform_(0, 1, generator);
     out.copy_(unit.neg_().log1p_().div_(-rate).clamp_min_(std::isinf(rate) ? 0 : least));
@@ -140,16 +145,16 @@ Tensor& random_from_to(Tensor& self, int64_t from, std::optional<int64_t> to, Ge
                                                                  std::move(generator));
 }
 
-template <class Mean, class Deviation>
+template <class Mean, class Stddev>
 void define_normal(torch::Library& library, const std::string& name) {
   define(
-      library, name, +[](Mean mean, Deviation deviation, Generator generator) {
-        return templates::normal_impl<Normal, at::Generator>(mean, deviation, std::move(generator));
+      library, name, +[](Mean mean, Stddev stddev, Generator generator) {
+        return templates::normal_impl<Normal, at::Generator>(mean, stddev, std::move(generator));
       });
   define(
       library, name + "_out",
-      +[](Mean mean, Deviation deviation, Generator generator, Tensor& out) -> Tensor& {
-        return templates::normal_out_impl<Normal, at::Generator>(out, mean, deviation,
+      +[](Mean mean, Stddev stddev, Generator generator, Tensor& out) -> Tensor& {
+        return templates::normal_out_impl<Normal, at::Generator>(out, mean, stddev,
                                                                  std::move(generator));
       });
 }
@@ -184,7 +189,7 @@ Tensor& randperm(int64_t count, Generator generator, Tensor& out) {
   TORCH_CHECK(count >= 0, "n must be non-negative, got", count);
   at::native::resize_output(out, {count});
   if (is_capturing(out.device().index())) {
-    // Keys of 62 bits, so that ties are too rare to bias the order.
+    // Sorts random keys of 62 bits, for which ties are too rare to bias the order.
     return out.copy_(
         empty_on(out, {count}, at::kLong).random_(0, int64_t{1} << 62, generator).argsort());
   }
@@ -195,12 +200,12 @@ Tensor& randperm(int64_t count, Generator generator, Tensor& out) {
 
 Tensor dropout_backward(In grad, In mask, double scale) { return grad * mask * scale; }
 
-// The mask is boolean, as PyTorch defines it, not CANN's packed one.
-std::tuple<Tensor, Tensor> dropout(In self, double chance, std::optional<bool> training) {
+// The mask is a boolean tensor, as PyTorch defines it, and not CANN's bit-packed mask.
+std::tuple<Tensor, Tensor> dropout(In self, double probability, std::optional<bool> training) {
   const Tensor mask = empty_as(self, at::kBool);
   if (!training.value_or(true)) return {self.clone(), mask.fill_(true)};
-  mask.bernoulli_(1 - chance);
-  return {dropout_backward(self, mask, chance < 1 ? 1 / (1 - chance) : 0), mask};
+  mask.bernoulli_(1 - probability);
+  return {dropout_backward(self, mask, probability < 1 ? 1 / (1 - probability) : 0), mask};
 }
 
 }  // namespace
@@ -214,8 +219,8 @@ ATEN_KERNELS {
       });
   define(
       library, "normal_",
-      +[](Tensor& self, double mean, double deviation, Generator generator) -> Tensor& {
-        return templates::normal_impl_<Normal, RNG>(self, mean, deviation, std::move(generator));
+      +[](Tensor& self, double mean, double stddev, Generator generator) -> Tensor& {
+        return templates::normal_impl_<Normal, RNG>(self, mean, stddev, std::move(generator));
       });
   define_normal<In, double>(library, "normal.Tensor_float");
   define_normal<double, In>(library, "normal.float_Tensor");
@@ -237,16 +242,19 @@ ATEN_KERNELS {
 
   define(
       library, "bernoulli_.float",
-      +[](Tensor& self, double chance, Generator generator) -> Tensor& {
-        return templates::bernoulli_impl_<Bernoulli, RNG>(self, chance, std::move(generator));
+      +[](Tensor& self, double probability, Generator generator) -> Tensor& {
+        return templates::bernoulli_impl_<Bernoulli, RNG>(self, probability, std::move(generator));
       });
   define(
-      library, "bernoulli_.Tensor", +[](Tensor& self, In chances, Generator generator) -> Tensor& {
-        return templates::bernoulli_impl_<Bernoulli, RNG>(self, chances, std::move(generator));
+      library, "bernoulli_.Tensor",
+      +[](Tensor& self, In probabilities, Generator generator) -> Tensor& {
+        return templates::bernoulli_impl_<Bernoulli, RNG>(self, probabilities,
+                                                          std::move(generator));
       });
   define(
-      library, "bernoulli.out", +[](In chances, Generator generator, Tensor& out) -> Tensor& {
-        return templates::bernoulli_out_impl<Bernoulli, RNG>(out, chances, std::move(generator));
+      library, "bernoulli.out", +[](In probabilities, Generator generator, Tensor& out) -> Tensor& {
+        return templates::bernoulli_out_impl<Bernoulli, RNG>(out, probabilities,
+                                                             std::move(generator));
       });
 
   define(library, "multinomial", multinomial);

@@ -1,5 +1,5 @@
-// PyTorch asks a device for fused LSTM and GRU cells, which the CPU lacks and so cannot stand in
-// for.
+// Fused LSTM and GRU cells. PyTorch calls them on every accelerator, and the CPU has no kernel to
+// fall back to.
 #include <ATen/TensorOperators.h>
 
 #include "csrc/dispatch/registration.h"
@@ -9,7 +9,7 @@ namespace {
 
 Tensor biased(In gates, MaybeIn bias) { return bias && bias->defined() ? gates + *bias : gates; }
 
-// Autograd sees each step of a cell, so the workspace of a fused backward stays empty.
+// Autograd records each step of the cell, so the workspace for a fused backward pass stays empty.
 std::tuple<Tensor, Tensor, Tensor> lstm_cell(In input_gates, In hidden_gates, In cell,
                                              MaybeIn input_bias, MaybeIn hidden_bias) {
   const auto gates =

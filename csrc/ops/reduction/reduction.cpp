@@ -1,3 +1,4 @@
+// Reductions: sums, means, extremes, norms and variances.
 #include "abi/aclnn/reduction.h"
 
 #include <ATen/MemoryOverlap.h>
@@ -14,26 +15,28 @@ using Dims = at::OptionalIntArrayRef;
 using MaybeType = std::optional<ScalarType>;
 using MaybeScalar = const std::optional<Scalar>&;
 
-Tensor within_rank(In self) { return self.dim() > aclnn::kMaxRank ? flat(self) : self; }
+Tensor flatten_if_too_many_dims(In self) {
+  return self.dim() > aclnn::kMaxRank ? flat(self) : self;
+}
 
-void sum(In self, Dims dims, bool keep, MaybeType /*dtype*/, Out out) {
+void sum(In self, Dims dims, bool keepdim, MaybeType /*dtype*/, Out out) {
   if (self.numel() == 0) return void(out.zero_());
-  launch(aclnn::ReduceSum, self, reduced_dims(self, dims), keep, out.scalar_type(), out);
+  launch(aclnn::ReduceSum, self, reduced_dims(self, dims), keepdim, out.scalar_type(), out);
 }
 
-void mean(In self, Dims dims, bool keep, MaybeType /*dtype*/, Out out) {
+void mean(In self, Dims dims, bool keepdim, MaybeType /*dtype*/, Out out) {
   if (self.numel() == 0) return void(out.fill_(NAN));
-  launch(aclnn::Mean, self, reduced_dims(self, dims), keep, out.scalar_type(), out);
+  launch(aclnn::Mean, self, reduced_dims(self, dims), keepdim, out.scalar_type(), out);
 }
 
-void product(In self, int64_t dim, bool keep, MaybeType /*dtype*/, Out out) {
+void product(In self, int64_t dim, bool keepdim, MaybeType /*dtype*/, Out out) {
   if (self.numel() == 0) return void(out.fill_(1));
-  launch(aclnn::ProdDim, self, wrap(dim, self), keep, out.scalar_type(), out);
+  launch(aclnn::ProdDim, self, wrap(dim, self), keepdim, out.scalar_type(), out);
 }
 
 template <auto& kEntry>
-void extreme(In self, IntArrayRef dims, bool keep, Out out) {
-  launch(kEntry, self, reduced_dims(self, dims), keep, out);
+void extreme(In self, IntArrayRef dims, bool keepdim, Out out) {
+  launch(kEntry, self, reduced_dims(self, dims), keepdim, out);
 }
 
 template <auto& kEntry>
@@ -42,112 +45,113 @@ Tensor overall_extreme(In self) {
               "Expected reduction dim to be specified for input.numel() == 0. "
               "Specify the reduction dim with the 'dim' argument.");
   Tensor out = empty_on(self, {});
-  extreme<kEntry>(within_rank(self), {}, false, out);
+  extreme<kEntry>(flatten_if_too_many_dims(self), {}, false, out);
   return out;
 }
 
-template <auto& kEntry, auto kFindPlaces>
-void extreme_with_index(In self, int64_t dim, bool keep, Out values, Out indices) {
+template <auto& kEntry, auto kArgExtreme>
+void extreme_with_index(In self, int64_t dim, bool keepdim, Out values, Out indices) {
   if (self.dim() == 0)
-    return extreme_with_index<kEntry, kFindPlaces>(flat(self), 0, false, values, indices);
-  if (try_launch(kEntry, self, wrap(dim, self), keep, values, indices)) return;
-  const Tensor places = kFindPlaces(self, dim, /*keepdim=*/true);
-  values.copy_(self.gather(dim, places).view(values.sizes()));
-  indices.copy_(places.view(indices.sizes()));
+    return extreme_with_index<kEntry, kArgExtreme>(flat(self), 0, false, values, indices);
+  if (try_launch(kEntry, self, wrap(dim, self), keepdim, values, indices)) return;
+  const Tensor positions = kArgExtreme(self, dim, /*keepdim=*/true);
+  values.copy_(self.gather(dim, positions).view(values.sizes()));
+  indices.copy_(positions.view(indices.sizes()));
 }
 
 template <auto& kEntry>
-void index_of_extreme(In self, std::optional<int64_t> dim, bool keep, Out out) {
-  if (dim && self.dim() > 0) return launch(kEntry, self, wrap(*dim, self), keep, out);
+void index_of_extreme(In self, std::optional<int64_t> dim, bool keepdim, Out out) {
+  if (dim && self.dim() > 0) return launch(kEntry, self, wrap(*dim, self), keepdim, out);
   launch(kEntry, flat(self), 0, false, out.view(IntArrayRef()));
 }
 
-template <auto& kEntry, bool kOfNothing>
+template <auto& kEntry, bool kIfEmpty>
 struct Logical {
-  void operator()(In self, Out out) const { (*this)(within_rank(self), Dims(), false, out); }
-  void operator()(In self, int64_t dim, bool keep, Out out) const {
-    (*this)(self, Dims(dim), keep, out);
+  void operator()(In self, Out out) const {
+    (*this)(flatten_if_too_many_dims(self), Dims(), false, out);
   }
-  void operator()(In self, Dims dims, bool keep, Out out) const {
-    if (self.numel() == 0) return void(out.fill_(kOfNothing));
+  void operator()(In self, int64_t dim, bool keepdim, Out out) const {
+    (*this)(self, Dims(dim), keepdim, out);
+  }
+  void operator()(In self, Dims dims, bool keepdim, Out out) const {
+    if (self.numel() == 0) return void(out.fill_(kIfEmpty));
     if (dims && dims->empty()) return void(out.copy_(self != 0));
     const Tensor truth = out.scalar_type() == at::kBool ? out : empty_as(out, at::kBool);
-    launch(kEntry, self.is_complex() ? self != 0 : self, reduced_dims(self, dims), keep, truth);
+    launch(kEntry, self.is_complex() ? self != 0 : self, reduced_dims(self, dims), keepdim, truth);
     out.copy_(truth);
   }
 };
 
-void vector_norm(In self, const Scalar& order, Dims dims, bool keep, MaybeType dtype, Out out) {
+void vector_norm(In self, const Scalar& order, Dims dims, bool keepdim, MaybeType dtype, Out out) {
   if (self.numel() == 0) return void(out.zero_());
   const Tensor magnitudes =
       self.is_complex() ? self.to(dtype.value_or(self.scalar_type())).abs() : self;
-  launch(aclnn::LinalgVectorNorm, magnitudes, order, reduced_dims(self, dims), keep,
+  launch(aclnn::LinalgVectorNorm, magnitudes, order, reduced_dims(self, dims), keepdim,
          out.scalar_type(), out);
 }
 
 std::tuple<Tensor, Tensor> variance_and_mean(In self, Dims named, MaybeScalar correction,
-                                             bool keep) {
+                                             bool keepdim) {
   TORCH_CHECK(self.is_floating_point() || self.is_complex(),
               "std and var only support floating point and complex dtypes");
-  const double lost = correction.value_or(1).toDouble();
+  const double ddof = correction.value_or(1).toDouble();
   const auto dims = reduced_dims(self, named);
-  const auto sizes = reduced_shape(self, dims, keep);
+  const auto sizes = reduced_shape(self, dims, keepdim);
   Tensor variance = empty_on(self, sizes);
   Tensor average = empty_on(self, sizes);
   if (self.is_complex()) {
-    const auto [of_real, real] = variance_and_mean(at::real(self), named, correction, keep);
-    const auto [of_imag, imag] = variance_and_mean(at::imag(self), named, correction, keep);
+    const auto [of_real, real] = variance_and_mean(at::real(self), named, correction, keepdim);
+    const auto [of_imag, imag] = variance_and_mean(at::imag(self), named, correction, keepdim);
     return {of_real + of_imag, at::complex(real, imag)};
   }
   if (self.numel() == 0) return {variance.fill_(NAN), average.fill_(NAN)};
   const double count = static_cast<double>(self.numel()) / static_cast<double>(variance.numel());
-  // CANN takes only a whole correction.
-  const bool whole = lost == std::floor(lost);
-  if (!try_launch(aclnn::VarMean, self, dims, whole ? static_cast<int64_t>(lost) : 0, keep,
+  // CANN takes only an integer correction.
+  const bool is_integer = ddof == std::floor(ddof);
+  if (!try_launch(aclnn::VarMean, self, dims, is_integer ? static_cast<int64_t>(ddof) : 0, keepdim,
                   variance, average)) {
     const Tensor centre = self.mean(dims, /*keepdim=*/true);
-    return {(self - centre).square_().sum(dims, keep).div_(std::max(count - lost, 0.0)),
+    return {(self - centre).square_().sum(dims, keepdim).div_(std::max(count - ddof, 0.0)),
             centre.view(sizes)};
   }
-  if (!whole) variance.mul_(count / std::max(count - lost, 0.0));
+  if (!is_integer) variance.mul_(count / std::max(count - ddof, 0.0));
   return {variance, average};
 }
 
-std::tuple<Tensor, Tensor> deviation_and_mean(In self, Dims dims, MaybeScalar correction,
-                                              bool keep) {
+std::tuple<Tensor, Tensor> std_and_mean(In self, Dims dims, MaybeScalar correction, bool keepdim) {
   const auto wide = as_dtype(self, accumulation_type(self));
   const ScalarType real = c10::toRealValueType(self.scalar_type());
   if (self.numel() == 0 || (real != at::kFloat && real != at::kBFloat16)) {
-    const auto [variance, average] = variance_and_mean(*wide, dims, correction, keep);
+    const auto [variance, average] = variance_and_mean(*wide, dims, correction, keepdim);
     return {variance.sqrt_().to(real), average.to(self.scalar_type())};
   }
-  // The deviation may fit in float32 although its square does not.
+  // The standard deviation may fit in float32 although the variance does not.
   const Tensor scale = scale_of(*wide, reduced_dims(self, dims));
-  const auto [variance, average] = variance_and_mean(*wide / scale, dims, correction, keep);
+  const auto [variance, average] = variance_and_mean(*wide / scale, dims, correction, keepdim);
   const Tensor factor = scale.reshape(average.sizes());
   return {variance.sqrt_().mul_(factor).to(real), average.mul_(factor).to(self.scalar_type())};
 }
 
 template <auto kWithMean>
-Tensor without_mean(In self, Dims dims, MaybeScalar correction, bool keep) {
-  return std::get<0>(kWithMean(self, dims, correction, keep));
+Tensor without_mean(In self, Dims dims, MaybeScalar correction, bool keepdim) {
+  return std::get<0>(kWithMean(self, dims, correction, keepdim));
 }
 
-Tensor sum_of_numbers(In self, Dims named, bool keep, MaybeType dtype) {
-  if (!self.is_floating_point() && !self.is_complex()) return self.sum(named, keep, dtype);
+Tensor nansum(In self, Dims named, bool keepdim, MaybeType dtype) {
+  if (!self.is_floating_point() && !self.is_complex()) return self.sum(named, keepdim, dtype);
   const auto dims = reduced_dims(self, named);
-  Tensor out = empty_on(self, reduced_shape(self, dims, keep), dtype);
+  Tensor out = empty_on(self, reduced_shape(self, dims, keepdim), dtype);
   if (self.numel() > 0 && out.is_floating_point() &&
-      try_launch(aclnn::ReduceNansum, self, dims, keep, out.scalar_type(), out))
+      try_launch(aclnn::ReduceNansum, self, dims, keepdim, out.scalar_type(), out))
     return out;
-  return self.masked_fill(self.isnan(), 0).sum(named, keep, dtype);
+  return self.masked_fill(self.isnan(), 0).sum(named, keepdim, dtype);
 }
 
-void norm(In self, MaybeScalar order, IntArrayRef dims, bool keep, Out out) {
+void norm(In self, MaybeScalar order, IntArrayRef dims, bool keepdim, Out out) {
   const ScalarType dtype =
       self.is_complex() ? c10::toComplexType(out.scalar_type()) : out.scalar_type();
   out.copy_(at::linalg_vector_norm(self.to(dtype), order.value_or(2), dims.empty() ? Dims() : dims,
-                                   keep));
+                                   keepdim));
 }
 
 void renorm(In self, const Scalar& order, int64_t dim, const Scalar& most, Out out) {
@@ -174,10 +178,11 @@ ATEN_KERNELS {
   define_structured<meta::structured_amax>(library, "amax", Body<extreme<aclnn::Amax>>());
   define_structured<meta::structured_amin>(library, "amin", Body<extreme<aclnn::Amin>>());
   define_structured<meta::structured_aminmax, 2>(
-      library, "aminmax", [](In self, std::optional<int64_t> dim, bool keep, Out least, Out most) {
+      library, "aminmax",
+      [](In self, std::optional<int64_t> dim, bool keepdim, Out least, Out most) {
         const IntArrayRef dims = dim ? IntArrayRef(*dim) : IntArrayRef();
-        extreme<aclnn::Amin>(self, dims, keep, least);
-        extreme<aclnn::Amax>(self, dims, keep, most);
+        extreme<aclnn::Amin>(self, dims, keepdim, least);
+        extreme<aclnn::Amax>(self, dims, keepdim, most);
       });
   define(library, "max", overall_extreme<aclnn::Amax>);
   define(library, "min", overall_extreme<aclnn::Amin>);
@@ -205,24 +210,24 @@ ATEN_KERNELS {
   define_structured<meta::structured_linalg_vector_norm>(library, "linalg_vector_norm",
                                                          Body<vector_norm>());
   define(library, "var_mean.correction", variance_and_mean);
-  define(library, "std_mean.correction", deviation_and_mean);
+  define(library, "std_mean.correction", std_and_mean);
   define(library, "var.correction", without_mean<variance_and_mean>);
-  define(library, "std.correction", without_mean<deviation_and_mean>);
+  define(library, "std.correction", without_mean<std_and_mean>);
 
   define_structured<meta::structured_norm_ScalarOpt_dim>(library, "norm.ScalarOpt_dim",
                                                          Body<norm>());
   define_structured<meta::structured_norm_ScalarOpt_dim_dtype>(
       library, {"norm.ScalarOpt_dim_dtype", "dtype_out"},
-      [](In self, MaybeScalar order, IntArrayRef dims, bool keep, ScalarType, Out out) {
-        norm(self, order, dims, keep, out);
+      [](In self, MaybeScalar order, IntArrayRef dims, bool keepdim, ScalarType, Out out) {
+        norm(self, order, dims, keepdim, out);
       });
   define_structured<meta::structured_renorm>(library, "renorm", Body<renorm>());
-  define(library, "nansum", sum_of_numbers);
+  define(library, "nansum", nansum);
   define(library, "trace", trace);
   define(library, "_aminmax", +[](In self) { return at::aminmax(self); });
   define(
       library, "_aminmax.dim",
-      +[](In self, int64_t dim, bool keep) { return at::aminmax(self, dim, keep); });
+      +[](In self, int64_t dim, bool keepdim) { return at::aminmax(self, dim, keepdim); });
 }
 
 }  // namespace npu

@@ -1,4 +1,4 @@
-// Scaling that keeps squares and sums from overflowing or vanishing.
+// Scaling that keeps squares and sums from overflowing or underflowing.
 #pragma once
 
 #include <limits>
@@ -7,8 +7,8 @@
 
 namespace npu {
 
-// A power of two near the largest magnitude along `dims`, which are kept. Dividing by it rounds
-// nothing. It is finite and positive for any values, which are in single or double precision.
+// Returns a power of two near the largest magnitude along `dims`, with keepdim. Dividing by it is
+// exact. It is finite and positive for any values, which must be in single or double precision.
 inline Tensor scale_of(In values, IntArrayRef dims) {
   const Tensor largest = values.abs().amax(dims, /*keepdim=*/true);
   const bool single = largest.scalar_type() == at::kFloat;

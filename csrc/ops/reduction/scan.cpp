@@ -1,4 +1,4 @@
-// Running sums, products and extremes.
+// Scans: cumsum, cumprod, cummax, cummin and logcumsumexp.
 #include <ATen/MemoryOverlap.h>
 
 #include "abi/aclnn/reduction.h"
@@ -10,41 +10,43 @@ namespace {
 
 using MaybeType = std::optional<ScalarType>;
 
-// Each round doubles how far back an element has looked. `combine` gets the earlier part first.
+// The Hillis-Steele inclusive scan: each round doubles the distance over which elements are
+// combined. `combine` gets the earlier part first.
 template <class Combine>
 Tensor scan(In self, int64_t dim, const Combine& combine) {
   Tensor result = self.clone();
   const int64_t size = self.dim() > 0 ? self.size(dim) : 1;
-  for (int64_t reach = 1; reach < size; reach *= 2) {
-    const Tensor later = result.narrow(dim, reach, size - reach);
-    later.copy_(combine(result.narrow(dim, 0, size - reach), later));
+  for (int64_t distance = 1; distance < size; distance *= 2) {
+    const Tensor later = result.narrow(dim, distance, size - distance);
+    later.copy_(combine(result.narrow(dim, 0, size - distance), later));
   }
   return result;
 }
 
-void running_sum(In self, int64_t dim, MaybeType /*dtype*/, Out out) {
+void cumsum(In self, int64_t dim, MaybeType /*dtype*/, Out out) {
   at::assert_no_partial_overlap(out, self);
   launch(aclnn::Cumsum, as_dtype(self, out.scalar_type()), wrap(dim, self), out.scalar_type(), out);
 }
 
-void running_product(In self, int64_t dim, MaybeType /*dtype*/, Out out) {
+void cumprod(In self, int64_t dim, MaybeType /*dtype*/, Out out) {
   at::assert_no_partial_overlap(out, self);
   const auto factors = as_dtype(self, out.scalar_type());
   if (try_launch(aclnn::Cumprod, factors, Scalar(wrap(dim, self)), out.scalar_type(), out)) return;
-  // The product of a stretch in the middle may overflow although no result does.
+  // A partial product in the middle of the scan may overflow although no output does.
   out.copy_(scan(out.is_complex() ? factors->to(at::kComplexDouble) : *factors, dim,
                  [](In earlier, In later) { return earlier * later; }));
 }
 
 template <auto& kEntry>
-void running_extreme(In self, Tensor& values, Tensor& indices, int64_t dim) {
+void cumulative_extreme(In self, Tensor& values, Tensor& indices, int64_t dim) {
   launch(kEntry, self, wrap(dim, self), values, indices);
 }
 
-Tensor running_log_sum(In self, int64_t dim) {
+Tensor logcumsumexp(In self, int64_t dim) {
   TORCH_CHECK_NOT_IMPLEMENTED(self.is_floating_point() || self.is_complex(),
                               "\"logcumsumexp\" not implemented for ", self.scalar_type());
-  // Each round rounds at the size of the largest sum, and the gradient exponentiates that error.
+  // Computed in double precision. Each round has a rounding error relative to the largest sum, and
+  // the gradient exponentiates that error.
   return scan(self.to(self.is_complex() ? at::kComplexDouble : at::kDouble), wrap(dim, self),
               at::logaddexp)
       .to(self.scalar_type());
@@ -53,11 +55,11 @@ Tensor running_log_sum(In self, int64_t dim) {
 }  // namespace
 
 ATEN_KERNELS {
-  define_structured<at::meta::structured_cumsum>(library, "cumsum", Body<running_sum>());
-  define_structured<at::meta::structured_cumprod>(library, "cumprod", Body<running_product>());
-  define(library, "_cummax_helper", running_extreme<aclnn::Cummax>);
-  define(library, "_cummin_helper", running_extreme<aclnn::Cummin>);
-  define(library, "_logcumsumexp", running_log_sum);
+  define_structured<at::meta::structured_cumsum>(library, "cumsum", Body<cumsum>());
+  define_structured<at::meta::structured_cumprod>(library, "cumprod", Body<cumprod>());
+  define(library, "_cummax_helper", cumulative_extreme<aclnn::Cummax>);
+  define(library, "_cummin_helper", cumulative_extreme<aclnn::Cummin>);
+  define(library, "_logcumsumexp", logcumsumexp);
 }
 
 }  // namespace npu

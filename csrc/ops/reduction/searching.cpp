@@ -1,4 +1,4 @@
-// Searching and counting.
+// Searching and counting: searchsorted, bucketize, isin, histc, bincount and repeat_interleave.
 #include "abi/aclnn/reduction.h"
 
 #include <ATen/ScalarOps.h>
@@ -25,20 +25,20 @@ Tensor histc(In self, int64_t bins, const Scalar& low, const Scalar& high) {
     return counts;
   if (first == last) std::tie(first, last) = std::pair(first - 1, last + 1);
   const Tensor inside = flat((self >= first) & (self <= last));
-  const Tensor places = ((flat(self) - first) * bins / (last - first)).masked_fill_(~inside, 0);
-  return counts.zero_().scatter_add_(0, places.to(at::kLong).clamp_max_(bins - 1),
+  const Tensor positions = ((flat(self) - first) * bins / (last - first)).masked_fill_(~inside, 0);
+  return counts.zero_().scatter_add_(0, positions.to(at::kLong).clamp_max_(bins - 1),
                                      inside.to(counts.scalar_type()));
 }
 
-Tensor bincount(In self, MaybeIn weights, int64_t least) {
-  TORCH_CHECK(least >= 0, "minlength should be >= 0");
+Tensor bincount(In self, MaybeIn weights, int64_t minlength) {
+  TORCH_CHECK(minlength >= 0, "minlength should be >= 0");
   TORCH_CHECK(self.dim() == 1 && c10::isIntegralType(self.scalar_type(), false) &&
                   (self.numel() == 0 || self.min().item<int64_t>() >= 0),
               "bincount only supports 1-d non-negative integral inputs.");
   TORCH_CHECK(!is_given(weights) || weights->sizes() == self.sizes(),
               "weights should be 1-d and have the same length as input");
-  if (self.numel() == 0) return self.new_zeros({least}, at::kLong);
-  const int64_t bins = std::max(least, self.max().item<int64_t>() + 1);
+  if (self.numel() == 0) return self.new_zeros({minlength}, at::kLong);
+  const int64_t bins = std::max(minlength, self.max().item<int64_t>() + 1);
   const Tensor amounts =
       !is_given(weights)
           ? at::ones_like(self, at::kLong)
@@ -46,16 +46,16 @@ Tensor bincount(In self, MaybeIn weights, int64_t least) {
   return amounts.new_zeros({bins}).scatter_add_(0, self.to(at::kLong), amounts);
 }
 
-Tensor find_places(In sequence, In self, bool as_int32, bool right,
-                   std::optional<std::string_view> side, MaybeIn sorter) {
-  Tensor places = empty_on(self, self.sizes(), as_int32 ? at::kInt : at::kLong);
-  at::native::searchsorted_pre_check(sequence, self, places, as_int32, right, side,
+Tensor search_sorted(In sequence, In self, bool as_int32, bool right,
+                     std::optional<std::string_view> side, MaybeIn sorter) {
+  Tensor positions = empty_on(self, self.sizes(), as_int32 ? at::kInt : at::kLong);
+  at::native::searchsorted_pre_check(sequence, self, positions, as_int32, right, side,
                                      sorter.value_or(Tensor()));
-  if (sequence.numel() == 0) return places.zero_();
+  if (sequence.numel() == 0) return positions.zero_();
   const ScalarType dtype = at::result_type(sequence, self);
   launch(aclnn::SearchSorted, as_dtype(sequence, dtype), as_dtype(self, dtype), as_int32,
-         side ? side == "right" : right, sorter, places);
-  return places;
+         side ? side == "right" : right, sorter, positions);
+  return positions;
 }
 
 Tensor repeat_indices(In repeats, std::optional<int64_t> total) {
@@ -74,7 +74,7 @@ Tensor repeat_indices(In repeats, std::optional<int64_t> total) {
     TORCH_CHECK(repeats.min().item<int64_t>() >= 0, "repeats can not be negative");
     total = ends[-1].item<int64_t>();
   }
-  // Without the last end, the result is a valid index whatever the total.
+  // Leaving out the last end keeps the result a valid index even if `total` is wrong.
   if (repeats.numel() == 1) return repeats.new_zeros({*total});
   return at::searchsorted(ends.slice(0, 0, -1), at::arange(*total, ends.options()),
                           repeats.scalar_type() == at::kInt, /*right=*/true);
@@ -84,8 +84,8 @@ void is_in(In elements, In candidates, bool /*assume_unique*/, bool invert, Out 
   const int64_t step = items_at_once(elements.numel());
   const Tensor column = elements.reshape({-1, 1});
   Tensor found;
-  for (In some : candidates.reshape({-1}).split(step)) {
-    const Tensor among = (column == some).any(1);
+  for (In chunk : candidates.reshape({-1}).split(step)) {
+    const Tensor among = (column == chunk).any(1);
     found = found.defined() ? found.logical_or_(among) : among;
   }
   out.copy_((invert ? found.logical_not_() : found).view(out.sizes()));
@@ -112,15 +112,15 @@ ATEN_KERNELS {
 
   define(library, "histc", histc);
   define(library, "bincount", bincount);
-  define(library, "searchsorted.Tensor", find_places);
+  define(library, "searchsorted.Tensor", search_sorted);
   define(
       library, "searchsorted.Scalar",
       +[](In sequence, const Scalar& value, bool as_int32, bool right,
           std::optional<std::string_view> side, MaybeIn sorter) {
-        // As on the CPU, a number that the dtype cannot hold is cast.
+        // As on the CPU, a scalar that the dtype cannot hold is cast.
         const Tensor needle = empty_on(sequence, {}, at::result_type(sequence, value))
                                   .fill_(c10::scalar_to_tensor(value));
-        return find_places(sequence, needle, as_int32, right, side, sorter);
+        return search_sorted(sequence, needle, as_int32, right, side, sorter);
       });
   define(library, "repeat_interleave.Tensor", repeat_indices);
 

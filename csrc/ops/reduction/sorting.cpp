@@ -11,7 +11,7 @@ namespace {
 
 using Pair = std::tuple<Tensor, Tensor>;
 
-// CANN sorts no float64, but its bits can be ordered as integers.
+// CANN cannot sort float64, so we sort its bit patterns as integers that have the same order.
 Tensor sort_keys(In self) {
   const Tensor bits = as_integers((self + 0.0).masked_fill_(self.isnan(), NAN));  // one 0, one NaN
   return at::where(bits < 0, bits ^ INT64_MAX, bits);
@@ -27,19 +27,19 @@ void sort(In self, std::optional<bool> stable, int64_t dim, bool descending, Out
   values.copy_(self.gather(dim, indices));
 }
 
-void top(In self, int64_t k, int64_t dim, bool largest, bool sorted, Out values, Out indices) {
+void topk(In self, int64_t k, int64_t dim, bool largest, bool sorted, Out values, Out indices) {
   launch(aclnn::Topk, self, k, wrap(dim, self), largest, sorted, values, indices);
 }
 
-// One element from each line along `dim`. `native` may launch an entry for it. Otherwise `rank_of`
-// says, from the sorted lines, which element of each it is.
+// Selects one element of each slice along `dim`. `native` tries CANN's entry. If that is refused,
+// the slices are sorted, and `rank_of` returns the position to select in each.
 template <class Native, class Rank>
-Pair statistic(const char* name, In self, int64_t dim, bool keep, const Native& native,
-               const Rank& rank_of) {
+Pair order_statistic(const char* name, In self, int64_t dim, bool keepdim, const Native& native,
+                     const Rank& rank_of) {
   dim = wrap(dim, self);
   at::native::zero_numel_check_dims(self, dim, name);
   if (self.dim() == 0) return {self.clone(), at::zeros_like(self, at::kLong)};
-  const auto sizes = reduced_shape(self, dim, keep);
+  const auto sizes = reduced_shape(self, dim, keepdim);
   const Tensor values = empty_on(self, sizes);
   const Tensor indices = empty_on(self, sizes, at::kLong);
   if (values.numel() == 0 || native(dim, values, indices)) return {values, indices};
@@ -56,29 +56,29 @@ std::tuple<Tensor&, Tensor&> deliver_both(const Pair& found, Tensor& values, Ten
   return {deliver(std::get<0>(found), values), deliver(std::get<1>(found), indices)};
 }
 
-std::tuple<Tensor&, Tensor&> kth(In self, int64_t k, int64_t dim, bool keep, Tensor& out,
-                                 Tensor& out_indices) {
+std::tuple<Tensor&, Tensor&> kthvalue(In self, int64_t k, int64_t dim, bool keepdim, Tensor& out,
+                                      Tensor& out_indices) {
   at::native::zero_numel_check_dims(self, wrap(dim, self), "kthvalue()");
   TORCH_CHECK(k >= 1 && k <= (self.dim() > 0 ? self.size(dim) : 1),
               "kthvalue(): selected number k out of range for dimension ", dim);
   at::assert_no_overlap(self, out);
   const auto native = [&](int64_t axis, Out values, Out indices) {
-    return try_launch(aclnn::Kthvalue, self, k, axis, keep, values, indices);
+    return try_launch(aclnn::Kthvalue, self, k, axis, keepdim, values, indices);
   };
-  return deliver_both(statistic("kthvalue()", self, dim, keep, native,
-                                [&](In sorted) { return same_rank(sorted, k - 1); }),
+  return deliver_both(order_statistic("kthvalue()", self, dim, keepdim, native,
+                                      [&](In sorted) { return same_rank(sorted, k - 1); }),
                       out, out_indices);
 }
 
 template <auto& kEntry, bool kSkipsNan>
-Pair median(In self, int64_t dim, bool keep) {
+Pair median(In self, int64_t dim, bool keepdim) {
   const auto native = [&](int64_t axis, Out values, Out indices) {
-    return try_launch(kEntry, self, axis, keep, values, indices);
+    return try_launch(kEntry, self, axis, keepdim, values, indices);
   };
-  return statistic("median()", self, dim, keep, native, [](In sorted) {
-    const Tensor numbers = (~sorted.isnan()).sum(-1, /*keepdim=*/true);  // NaN sorts last
-    const Tensor middle = (numbers - 1).clamp_min_(0).floor_divide_(2);
-    return kSkipsNan ? middle : at::where(numbers < sorted.size(-1), numbers, middle);
+  return order_statistic("median()", self, dim, keepdim, native, [](In sorted) {
+    const Tensor valid_count = (~sorted.isnan()).sum(-1, /*keepdim=*/true);  // NaN sorts last
+    const Tensor middle = (valid_count - 1).clamp_min_(0).floor_divide_(2);
+    return kSkipsNan ? middle : at::where(valid_count < sorted.size(-1), valid_count, middle);
   });
 }
 
@@ -86,8 +86,8 @@ template <auto& kEntry, bool kSkipsNan>
 void define_median(torch::Library& library, const std::string& name) {
   define(
       library, name + ".dim_values",
-      +[](In self, int64_t dim, bool keep, Tensor& values, Tensor& indices) {
-        return deliver_both(median<kEntry, kSkipsNan>(self, dim, keep), values, indices);
+      +[](In self, int64_t dim, bool keepdim, Tensor& values, Tensor& indices) {
+        return deliver_both(median<kEntry, kSkipsNan>(self, dim, keepdim), values, indices);
       });
   define(
       library, name, +[](In self) {
@@ -97,10 +97,10 @@ void define_median(torch::Library& library, const std::string& name) {
       });
 }
 
-// The last element of the first longest run.
-Pair mode(In self, int64_t dim, bool keep) {
-  return statistic(
-      "mode()", self, dim, keep, [](int64_t, Out, Out) { return false; },
+// Selects the last element of the first longest run of equal values in the sorted slice.
+Pair mode(In self, int64_t dim, bool keepdim) {
+  return order_statistic(
+      "mode()", self, dim, keepdim, [](int64_t, Out, Out) { return false; },
       [](In sorted) {
         const Tensor places = counting(sorted.size(-1), sorted);
         const Tensor starts = std::get<0>(((sorted != sorted.roll(1, -1)) * places).cummax(-1));
@@ -113,15 +113,15 @@ Pair mode(In self, int64_t dim, bool keep) {
 ATEN_KERNELS {
   define_structured<at::meta::structured_sort_stable, 2>(library, {"sort.stable", "values_stable"},
                                                          Body<sort>());
-  define_structured<at::meta::structured_topk, 2>(library, {"topk", "values"}, Body<top>());
-  define(library, "kthvalue.values", kth);
+  define_structured<at::meta::structured_topk, 2>(library, {"topk", "values"}, Body<topk>());
+  define(library, "kthvalue.values", kthvalue);
   define_median<aclnn::MedianDim, false>(library, "median");
   define_median<aclnn::NanMedianDim, true>(library, "nanmedian");
   define(library, "mode", mode);
   define(
       library, "mode.values",
-      +[](In self, int64_t dim, bool keep, Tensor& values, Tensor& indices) {
-        return deliver_both(self.mode(dim, keep), values, indices);
+      +[](In self, int64_t dim, bool keepdim, Tensor& values, Tensor& indices) {
+        return deliver_both(self.mode(dim, keepdim), values, indices);
       });
 }
 
