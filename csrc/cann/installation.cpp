@@ -14,12 +14,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum Runtime : uint8_t { kAuto, kCann, kEmulator };
+enum RuntimeChoice : uint8_t { kAuto, kCann, kEmulator };
 
-Runtime wanted_runtime() {
+RuntimeChoice wanted_runtime() {
   const auto value = environment::choice("TORCH_NPU_RUNTIME", {"auto", "cann", "emulator", "off"});
   TORCH_CHECK(value != 3, "TORCH_NPU_RUNTIME=off turns the NPU off. Unset it to use one.");
-  return static_cast<Runtime>(value.value_or(kAuto));
+  return static_cast<RuntimeChoice>(value.value_or(kAuto));
 }
 
 std::vector<fs::path>& search_roots() {
@@ -137,7 +137,7 @@ void add_search_roots(const std::vector<std::string>& roots) {
 }
 
 Installation find_installation() {
-  const Runtime wanted = wanted_runtime();
+  const RuntimeChoice wanted = wanted_runtime();
   if (wanted == kCann) return find_cann("TORCH_NPU_RUNTIME=cann asks for CANN");
   if (wanted == kEmulator) return installation_at(emulator_home());
   if (has_card()) return find_cann("This machine has an Ascend card");

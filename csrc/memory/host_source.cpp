@@ -16,8 +16,6 @@ namespace {
 
 constexpr size_t kPage = 4096;
 
-size_t round_up(size_t bytes, size_t step) { return (bytes + step - 1) / step * step; }
-
 // First fit in a range of addresses.
 class Arena {
  public:

@@ -96,7 +96,7 @@ uint32_t unused_entry() {
 }
 
 // Returns where the named memory starts.
-char* describe(Segment& segment, const Block& block, std::ostream& handle) {
+char* write_handle(Segment& segment, const Block& block, std::ostream& handle) {
   if (const VirtualRange* range = segment.range.get()) {
     const auto [first, end] = range->pages_touching(block.address, block.size);
     handle << reinterpret_cast<uintptr_t>(range->address_of(first)) << " pages "
@@ -248,7 +248,8 @@ Loan lend(const c10::DataPtr& data, bool single_use) {
   std::ostringstream handle;
   handle << kHandleVersion << ' ' << single_use << ' ';
   const char* start = nullptr;
-  cache_of(block).hold(block, [&](Segment& segment) { start = describe(segment, *block, handle); });
+  cache_of(block).hold(block,
+                       [&](Segment& segment) { start = write_handle(segment, *block, handle); });
   if (!is_new) cache_of(block).let_go(block);  // a loan holds its block once
   lender.open_loans[position] = {block, single_use};
   if (!single_use) lender.reusable_loans[block] = position;

@@ -81,31 +81,31 @@ struct PinnedAllocator final : at::CachingHostAllocatorInterface<PinnedCache, fr
   }
 };
 
-auto& instance = *new PinnedAllocator;
-const at::HostAllocatorRegistry<kNpu> registration(&instance);
+auto& pinned_instance = *new PinnedAllocator;
+const at::HostAllocatorRegistry<kNpu> pinned_registration(&pinned_instance);
 
 void free_pinned(void* context) {
-  if (is_alive()) warn_on_failure([&] { instance.free(context); });
+  if (is_alive()) warn_on_failure([&] { pinned_instance.free(context); });
 }
 
 }  // namespace
 
-at::HostAllocator& pinned_allocator() { return instance; }
+at::HostAllocator& pinned_allocator() { return pinned_instance; }
 
 bool is_pinned(const void* address) {
   return is_alive() && host_source::start_of(address) != nullptr;
 }
 
 void hold_pinned(const void* address, c10::Stream stream) {
-  instance.record_event(host_source::start_of(address), nullptr, stream);
+  pinned_instance.record_event(host_source::start_of(address), nullptr, stream);
 }
 
 void begin_pinned_pool(c10::MempoolId_t pool, std::function<bool(c10::Stream)> is_captured) {
-  instance.impl_->begin_allocate_to_pool(pool, std::move(is_captured));
+  pinned_instance.impl_->begin_allocate_to_pool(pool, std::move(is_captured));
 }
 
-void end_pinned_pool(c10::MempoolId_t pool) { instance.impl_->end_allocate_to_pool(pool); }
+void end_pinned_pool(c10::MempoolId_t pool) { pinned_instance.impl_->end_allocate_to_pool(pool); }
 
-void release_pinned_pool(c10::MempoolId_t pool) { instance.impl_->release_pool(pool); }
+void release_pinned_pool(c10::MempoolId_t pool) { pinned_instance.impl_->release_pool(pool); }
 
 }  // namespace npu

@@ -10,8 +10,6 @@ namespace {
 constexpr size_t kHugePage = 2 * kMiB;
 constexpr size_t kLargeSegment = 20 * kMiB;
 
-size_t round_up(size_t bytes, size_t step) { return (bytes + step - 1) / step * step; }
-
 bool wants_gigabyte_pages(const ReservedMemory::Request& request) {
   return request.settings.gigabyte_pages && !request.pool.kind.small && !request.exactly &&
          request.pool.kind.splits;

@@ -9,6 +9,8 @@
 
 namespace npu {
 
+inline size_t round_up(size_t bytes, size_t step) { return (bytes + step - 1) / step * step; }
+
 class PhysicalPage {
  public:
   // Null if there is no memory left. A negative device means the host. A context must be bound.

@@ -16,7 +16,7 @@ namespace {
 using aclnn::from_word;
 
 constexpr size_t kPooledBytes = 768;
-using Pool = BlockPool<kPooledBytes>;
+using ExecutorPool = BlockPool<kPooledBytes>;
 
 // Below ATen's grain size, so that a light kernel starts no threads.
 constexpr int64_t kLightElements = 32768;

@@ -8,12 +8,12 @@
 namespace emu {
 namespace {
 
-using Pool = BlockPool<sizeof(aclTensor)>;
+using HandlePool = BlockPool<sizeof(aclTensor)>;
 
 template <class Handle>
 Handle* create() {
   static_assert(sizeof(Handle) <= sizeof(aclTensor));
-  auto* handle = new (Pool::take()) Handle;
+  auto* handle = new (HandlePool::take()) Handle;
   handle->tag = Handle::kTag;
   return handle;
 }
@@ -35,7 +35,7 @@ void destroy(const Handle* handle) {
     if (doomed.items.data() != doomed.few.data()) delete[] doomed.items.data();
   }
   doomed.tag = Tag::kDestroyed;
-  Pool::give(&doomed);
+  HandlePool::give(&doomed);
 }
 
 template <class Handle, class Item>

@@ -24,7 +24,7 @@ uint64_t round_up(uint64_t value, uint64_t step) { return (value + step - 1) / s
 }
 
 template <class T>
-T* map(uint64_t bytes, int protection, int file = -1) {
+T* map_pages(uint64_t bytes, int protection, int file = -1) {
   const int flags = MAP_NORESERVE | (file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
   void* start = mmap(nullptr, bytes, protection, flags, file, 0);
   if (start == MAP_FAILED) fail_to_reserve(bytes);
@@ -73,10 +73,10 @@ DeviceMemory::DeviceMemory(const Device& device, int physical_id, uint64_t capac
       capacity_(capacity),
       span_(round_up(2 * capacity + kGiB, kGranule)),
       file_(create_file(physical_id, span_)),
-      addresses_(map<char>(span_, PROT_NONE)),
-      bytes_(map<char>(span_, PROT_READ | PROT_WRITE, file_)),
-      ends_(map<std::atomic<uint64_t>>(span_ / kGranule * 8, PROT_READ | PROT_WRITE)),
-      written_(map<std::atomic<uint64_t>>(span_ / kPage / 8 + 8, PROT_READ | PROT_WRITE)),
+      addresses_(map_pages<char>(span_, PROT_NONE)),
+      bytes_(map_pages<char>(span_, PROT_READ | PROT_WRITE, file_)),
+      ends_(map_pages<std::atomic<uint64_t>>(span_ / kGranule * 8, PROT_READ | PROT_WRITE)),
+      written_(map_pages<std::atomic<uint64_t>>(span_ / kPage / 8 + 8, PROT_READ | PROT_WRITE)),
       usage_(new (bytes_) Usage{1, static_cast<uint64_t>(getpid()), 0}),
       gaps_{{kGranule, span_ - kGranule}} {
   madvise(bytes_, span_, MADV_DONTFORK);

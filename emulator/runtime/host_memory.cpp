@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <functional>
 #include <map>
-#include <mutex>
+#include <pinned_mutex>
 
 #include "emulator/runtime/call.h"
 #include "emulator/runtime/context.h"
@@ -13,14 +13,14 @@ namespace {
 
 constexpr size_t kPage = 4096;
 
-struct Range {
+struct PinnedRange {
   size_t bytes;
   void* device_address = nullptr;
 };
 
-using Ranges = std::map<const char*, Range, std::greater<>>;
+using Ranges = std::map<const char*, PinnedRange, std::greater<>>;
 
-std::mutex mutex;
+std::mutex pinned_mutex;
 Ranges& allocated = *new Ranges;
 Ranges& registered = *new Ranges;
 
@@ -38,7 +38,7 @@ void* register_range(void* address, size_t bytes, bool mapped) {
     fail(ACL_ERROR_INVALID_PARAM, "the ", bytes, " bytes at ", address, " are not host memory");
   if (mapped && reinterpret_cast<uintptr_t>(start) % kPage != 0)
     fail(ACL_ERROR_RT_PARAM_INVALID, address, " is not at a multiple of 4 KiB");
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(pinned_mutex);
   const auto before = registered.lower_bound(start + bytes - 1);
   if (before != registered.end() && before->first + before->second.bytes > start)
     fail(ACL_ERROR_RT_PARAM_INVALID, "the memory at ", address, " is already registered");
@@ -51,7 +51,7 @@ void* register_range(void* address, size_t bytes, bool mapped) {
 
 bool is_pinned(const void* address, size_t bytes) {
   const auto* start = static_cast<const char*>(address);
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(pinned_mutex);
   return covers(allocated, start, bytes) || covers(registered, start, bytes) ||
          regions::translate(nullptr, address, bytes) != nullptr;
 }
@@ -65,12 +65,12 @@ void aclrtMallocHost(void** hostPtr, size_t size) {
   if (posix_memalign(&out, 64, size) != 0) {
     fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "cannot allocate ", size, " bytes of host memory");
   }
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(pinned_mutex);
   allocated[static_cast<const char*>(out)] = {size};
 }
 
 void aclrtFreeHost(void* hostPtr) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(pinned_mutex);
   if (allocated.erase(static_cast<const char*>(hostPtr)) == 0) {
     fail(ACL_ERROR_INVALID_PARAM, hostPtr, " is not a block from aclrtMallocHost");
   }
@@ -91,7 +91,7 @@ void aclrtHostRegisterV2(void* ptr, uint64_t size, uint32_t flag) {
 }
 
 void aclrtHostUnregister(void* ptr) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(pinned_mutex);
   const auto range = registered.extract(static_cast<const char*>(ptr));
   if (!range) fail(ACL_ERROR_INVALID_PARAM, ptr, " is not the start of registered memory");
   if (void* address = range.mapped().device_address) {

@@ -25,7 +25,7 @@ struct Import {
   int uses;
 };
 
-std::mutex mutex;
+std::mutex ipc_mutex;
 auto& exports = *new std::map<uint64_t, std::shared_ptr<SharedPage>>;
 auto& imports = *new std::map<uint64_t, Import>;
 
@@ -41,7 +41,7 @@ std::shared_ptr<SharedPage> make_offer(const Backing& backing, uint64_t flags) {
 
 void allow(uint64_t id, const int32_t* processes, size_t count) {
   const SharedPage page(id);
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(ipc_mutex);
   auto& offer = page.as<Offer>();
   if (page.maker() != getpid() || count > offer.allowed.size() - offer.allowed_count)
     fail(ACL_ERROR_RT_PARAM_INVALID, "only the exporter can allow importers, and at most 512");
@@ -74,7 +74,7 @@ void aclrtIpcMemGetExportKey(void* devPtr, size_t size, char* key, size_t len, u
   const auto page = make_offer(backing, flags);
   std::fill_n(out, ACL_IPC_HANDLE_SIZE, 0);
   page->key().copy(out, ACL_IPC_HANDLE_SIZE);
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(ipc_mutex);
   exports[page->id()] = page;
 }
 
@@ -88,7 +88,7 @@ void aclrtIpcMemImportByKey(void** devPtr, const char* key, uint64_t flags) {
   if (flags > 1) fail(ACL_ERROR_INVALID_PARAM, "flags ", flags, " are unknown");
   const uint64_t id = id_of(key);
   const auto memory = accept_offer(id, current_device());
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(ipc_mutex);
   if (!imports.contains(id)) {
     void* address = regions::reserve(memory->backing.bytes);
     regions::map(address, memory);
@@ -100,7 +100,7 @@ void aclrtIpcMemImportByKey(void** devPtr, const char* key, uint64_t flags) {
 
 void aclrtIpcMemClose(const char* key) {
   const uint64_t id = id_of(key);
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(ipc_mutex);
   if (exports.erase(id) > 0) return;
   const auto found = imports.find(id);
   if (found == imports.end())

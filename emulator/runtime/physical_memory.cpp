@@ -21,7 +21,7 @@ struct Entry {
   std::vector<std::shared_ptr<void>> attachments;
 };
 
-std::mutex mutex;
+std::mutex physical_mutex;
 uintptr_t last_handle = uintptr_t{0x9d} << 40;
 auto& entries = *new std::unordered_map<aclrtDrvMemHandle, Entry>;
 
@@ -44,7 +44,7 @@ std::shared_ptr<const Physical> on_host(uint64_t bytes) {
   static const int file = memfd_create("npu-emu-host", MFD_CLOEXEC);
   static uint64_t end = 0;
   const auto installed = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(physical_mutex);
   if (bytes > installed || ftruncate(file, static_cast<off_t>(end + bytes)) != 0)
     fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "cannot allocate ", bytes, " bytes of host memory");
   return {new Physical{nullptr, {getpid(), file, std::exchange(end, end + bytes), bytes}},
@@ -63,19 +63,19 @@ void check_reserved(uint64_t value, const char* name) {
 }  // namespace
 
 aclrtDrvMemHandle add_physical(std::shared_ptr<const Physical> memory) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(physical_mutex);
   auto* handle = std::bit_cast<aclrtDrvMemHandle>(++last_handle);
   entries[handle].memory = std::move(memory);
   return handle;
 }
 
 std::shared_ptr<const Physical> physical(aclrtDrvMemHandle handle) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(physical_mutex);
   return entry(handle).memory;
 }
 
 void attach_to_physical(aclrtDrvMemHandle handle, std::shared_ptr<void> attachment) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(physical_mutex);
   entry(handle).attachments.push_back(std::move(attachment));
 }
 
@@ -113,7 +113,7 @@ void aclrtMallocPhysical(aclrtDrvMemHandle* handle, size_t size, const aclrtPhys
 
 void aclrtFreePhysical(aclrtDrvMemHandle handle) {
   Entry freed;  // is released after the lock
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(physical_mutex);
   freed = std::move(entry(handle));
   entries.erase(handle);
 }

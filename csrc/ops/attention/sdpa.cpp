@@ -16,7 +16,7 @@ namespace npu {
 namespace {
 
 constexpr int64_t kCompressedSize = 2048;  // of the causal mask that stands for any larger one
-constexpr int64_t kAllTokens = 2147483647;
+constexpr int64_t kUnlimitedWindow = 2147483647;
 
 // Tensors of a compiler, whose sizes may be symbols.
 bool is_traced(In tensor) {
@@ -109,7 +109,7 @@ Tensor flash(In query, In key, In value, MaybeIn mask, double dropout, bool caus
                  {"scale",
                   scale ? *scale : 1 / std::sqrt(query.sym_size(3).guard_int(__FILE__, __LINE__))},
                  {"keep_prob", 1 - dropout},
-                 {"next_tockens", causal ? 0 : kAllTokens},
+                 {"next_tockens", causal ? 0 : kUnlimitedWindow},
                  {"inner_precise",
                   is_given(mask) ? 2 : 0},  // 2: a query that sees no key gives zeros
                  {"sparse_mode", causal && is_compressed(query, key) ? 2 : 0}});

@@ -8,7 +8,7 @@ namespace npu {
 namespace {
 
 constexpr int64_t kCausal = 3;
-constexpr int64_t kAllTokens = std::numeric_limits<int64_t>::max();
+constexpr int64_t kNoTokenLimit = std::numeric_limits<int64_t>::max();
 
 // Only the 950 reads a cache with gaps.
 Tensor dense(In cache) { return cache.defined() ? cache.contiguous() : cache; }
@@ -28,7 +28,8 @@ Results indexer_statistics(Arguments& a) {
   a.launch(aclnn::DenseLightningIndexerSoftmaxLse, a.tensor("query_index"), a.tensor("key_index"),
            a.tensor("weights"), a.integers("actual_seq_qlen"), a.integers("actual_seq_klen"),
            a.text("layout", "BSND"), a.integer("sparse_mode", kCausal),
-           a.integer("pre_tokens", kAllTokens), a.integer("next_tokens", kAllTokens), max, sum);
+           a.integer("pre_tokens", kNoTokenLimit), a.integer("next_tokens", kNoTokenLimit), max,
+           sum);
   return {max, sum};
 }
 
@@ -43,8 +44,8 @@ Results indexer_loss(Arguments& a) {
            a.tensor("softmax_sum_index"), a.tensor("query_rope"), a.tensor("key_rope"),
            a.integers("actual_seq_qlen"), a.integers("actual_seq_klen"), a.real("scale_value"),
            a.text("layout", "BSND"), a.integer("sparse_mode", kCausal),
-           a.integer("pre_tokens", kAllTokens), a.integer("next_tokens", kAllTokens), grad_query,
-           grad_key, grad_weights, loss);
+           a.integer("pre_tokens", kNoTokenLimit), a.integer("next_tokens", kNoTokenLimit),
+           grad_query, grad_key, grad_weights, loss);
   return {grad_query, grad_key, grad_weights, loss};
 }
 

@@ -134,7 +134,7 @@ struct Attention {
   double scale;
 };
 
-Results indexer_loss(Arguments& a) {
+Results composed_indexer_loss(Arguments& a) {
   constexpr double kLeastProbability = 1e-8;
   const KeyCache cache(a);
   const Picks picks(a, cache);
@@ -355,7 +355,7 @@ NPU_OPERATORS {
           str? layout='BSND', int? sparse_mode=3, int? pre_tokens=9223372036854775807,
           int? next_tokens=9223372036854775807, Tensor? sinks=None) -> (Tensor, Tensor, Tensor,
           Tensor))",
-                  indexer_loss);
+                  composed_indexer_loss);
   define_operator(library, R"(
       npu_sparse_flash_attention_grad(Tensor query, Tensor key, Tensor value,
           Tensor sparse_indices, Tensor d_out, Tensor out, Tensor softmax_max,

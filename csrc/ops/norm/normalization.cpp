@@ -78,8 +78,8 @@ Triple layer_norm_backward(In grad, In input, IntArrayRef shape, In mean, In rst
   return results;
 }
 
-Triple group_norm(In input, MaybeIn weight, MaybeIn bias, int64_t batch, int64_t channels,
-                  int64_t area, int64_t groups, double eps) {
+Triple native_group_norm(In input, MaybeIn weight, MaybeIn bias, int64_t batch, int64_t channels,
+                         int64_t area, int64_t groups, double eps) {
   const Tensor out = empty_on(input, input.sizes(), std::nullopt, input.suggest_memory_format());
   const Tensor mean = empty_on(input, {batch, groups});
   const Tensor rstd = empty_as(mean);
@@ -185,7 +185,7 @@ ATEN_KERNELS {
       });
   define(library, "native_layer_norm", layer_norm);
   define(library, "native_layer_norm_backward", layer_norm_backward);
-  define(library, "native_group_norm", group_norm);
+  define(library, "native_group_norm", native_group_norm);
   define(library, "native_group_norm_backward", group_norm_backward);
 
   define(library, "batch_norm_stats", batch_norm_stats);

@@ -14,7 +14,7 @@ namespace {
 
 using ScalarRef = const Scalar&;
 
-void gelu(In self, std::string_view approximate, Out out) {
+void gelu_kernel(In self, std::string_view approximate, Out out) {
   TORCH_CHECK(approximate == "none" || approximate == "tanh",
               "approximate argument must be either none or tanh.");
   launch(aclnn::GeluV2, self, approximate == "tanh" ? 1 : 0, out);
@@ -110,7 +110,7 @@ Tensor masked_softmax_backward(In grad, In output, In mask, std::optional<int64_
 ATEN_KERNELS {
   ACTIVATION(elu, Pointwise<aclnn::Elu>);
   ACTIVATION(elu_backward, Pointwise<aclnn::EluBackward>);
-  ACTIVATION(gelu, Body<gelu>);
+  ACTIVATION(gelu, Body<gelu_kernel>);
   ACTIVATION(gelu_backward, Pointwise<aclnn::GeluBackwardV2>);
   ACTIVATION(leaky_relu, Pointwise<aclnn::LeakyRelu>);
   ACTIVATION(leaky_relu_backward, Pointwise<aclnn::LeakyReluBackward>);

@@ -329,13 +329,13 @@ void attend(Operands& o) { Attention(o).run(); }
 }  // namespace
 }  // namespace inference
 
-#define ATTENTION(name) \
+#define INFERENCE_ATTENTION(name) \
   CHECKED_NAMED_KERNEL(name, inference::check_limits(aclnn::name, arguments), inference::attend)
 
-ATTENTION(FusedInferAttentionScoreV3);
-ATTENTION(FusedInferAttentionScoreV4);
-ATTENTION(FusedInferAttentionScoreV5);
-ATTENTION(PromptFlashAttentionV3);
-ATTENTION(IncreFlashAttentionV4);
+INFERENCE_ATTENTION(FusedInferAttentionScoreV3);
+INFERENCE_ATTENTION(FusedInferAttentionScoreV4);
+INFERENCE_ATTENTION(FusedInferAttentionScoreV5);
+INFERENCE_ATTENTION(PromptFlashAttentionV3);
+INFERENCE_ATTENTION(IncreFlashAttentionV4);
 
 }  // namespace emu

@@ -20,15 +20,15 @@ Tensor encoded(In values, ScalarType dtype) {
 }
 
 // The gated ones activate the second half.
-Tensor activated(In values, std::string_view name) {
+Tensor ffn_activation(In values, std::string_view name) {
   if (name == "relu") return values.relu();
   if (name == "silu") return at::silu(values);
   if (name == "gelu") return at::gelu(values);
   if (name == "fastgelu") return fast_gelu_of(values);
   const std::vector<Tensor> halves = values.chunk(2, -1);
-  return halves[0] * activated(halves[1], name == "reglu"   ? "relu"
-                                          : name == "geglu" ? "gelu"
-                                                            : "silu");
+  return halves[0] * ffn_activation(halves[1], name == "reglu"   ? "relu"
+                                               : name == "geglu" ? "gelu"
+                                                                 : "silu");
 }
 
 void feed_forward(Operands& o) {
@@ -62,7 +62,7 @@ void feed_forward(Operands& o) {
     // Between two int8 products the card works in float16, if that is the result's dtype.
     const bool quantized = x.scalar_type() == at::kChar;
     const ScalarType working = quantized && y.scalar_type() == at::kHalf ? at::kHalf : at::kFloat;
-    hidden = activated(hidden.to(working), o.text("activation"));
+    hidden = ffn_activation(hidden.to(working), o.text("activation"));
     if (quantized) hidden = hidden * own("scale").to(working) + own("offset").to(working);
     y.narrow(0, group.start, group.size).copy_(linear(encoded(hidden, x.scalar_type()), "2"));
   }

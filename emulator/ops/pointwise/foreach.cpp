@@ -23,7 +23,7 @@ using List = TensorList;
 using One = const Scalar&;
 namespace cpu = at::cpu;
 
-Tensor operand(One value) { return at::native::wrapped_scalar_tensor(value); }
+Tensor scalar_operand(One value) { return at::native::wrapped_scalar_tensor(value); }
 
 void round(Out out, In self, int64_t mode) {
   TORCH_CHECK(mode != 4 && mode != 6, "roundMode ", mode, " is not emulated");
@@ -36,17 +36,17 @@ void round(Out out, In self, int64_t mode) {
 
 }  // namespace
 
-FOREACH(ForeachAddScalarV2, (List x, One s, List outs), cpu::add_out(out, x[i], operand(s)));
+FOREACH(ForeachAddScalarV2, (List x, One s, List outs), cpu::add_out(out, x[i], scalar_operand(s)));
 FOREACH(ForeachMulScalarV2, (List x, One s, List outs),
-        cpu::mul_out(out, x[i], operand(rounded_if_half_before_950(out, s))));
+        cpu::mul_out(out, x[i], scalar_operand(rounded_if_half_before_950(out, s))));
 FOREACH(ForeachDivScalarV2, (List x, One s, List outs),
-        cpu::div_out(out, x[i], operand(rounded_if_half(out, s))));
+        cpu::div_out(out, x[i], scalar_operand(rounded_if_half(out, s))));
 FOREACH(ForeachAddScalarList, (List x, Scalars s, List outs),
-        cpu::add_out(out, x[i], operand(s.at(i))));
+        cpu::add_out(out, x[i], scalar_operand(s.at(i))));
 FOREACH(ForeachMulScalarList, (List x, Scalars s, List outs),
-        cpu::mul_out(out, x[i], operand(rounded_if_half_before_950(out, s.at(i)))));
+        cpu::mul_out(out, x[i], scalar_operand(rounded_if_half_before_950(out, s.at(i)))));
 FOREACH(ForeachDivScalarList, (List x, Scalars s, List outs),
-        cpu::div_out(out, x[i], operand(rounded_if_half_before_950(out, s.at(i)))));
+        cpu::div_out(out, x[i], scalar_operand(rounded_if_half_before_950(out, s.at(i)))));
 FOREACH(ForeachSqrt, (List x, List outs), cpu::sqrt_out(out, x[i]));
 FOREACH(ForeachNeg, (List x, List outs), cpu::neg_out(out, x[i]));
 FOREACH(ForeachZeroInplace, (List outs), cpu::zero_(out));
@@ -90,13 +90,13 @@ FOREACH_UNARY(Tanh, tanh);
 
 FOREACH(ForeachCopy, (List x, List outs), out = out.copy_(x[i]));
 FOREACH(ForeachRoundOffNumberV2, (List x, One mode, List outs), round(out, x[i], mode.toLong()));
-FOREACH(ForeachSubScalarV2, (List x, One s, List outs), cpu::sub_out(out, x[i], operand(s)));
+FOREACH(ForeachSubScalarV2, (List x, One s, List outs), cpu::sub_out(out, x[i], scalar_operand(s)));
 FOREACH(ForeachMaximumScalarV2, (List x, One s, List outs), cpu::clamp_min_out(out, x[i], s));
 FOREACH(ForeachMinimumScalarV2, (List x, One s, List outs), cpu::clamp_max_out(out, x[i], s));
 FOREACH(ForeachPowScalarV2, (List x, One s, List outs), cpu::pow_out(out, x[i], s));
 FOREACH(ForeachPowScalarAndTensor, (One s, List x, List outs), cpu::pow_out(out, s, x.at(i)));
 FOREACH(ForeachSubScalarList, (List x, Scalars s, List outs),
-        cpu::sub_out(out, x[i], operand(s.at(i))));
+        cpu::sub_out(out, x[i], scalar_operand(s.at(i))));
 FOREACH(ForeachMaximumScalarList, (List x, Scalars s, List outs),
         cpu::clamp_min_out(out, x[i], s.at(i)));
 FOREACH(ForeachMinimumScalarList, (List x, Scalars s, List outs),

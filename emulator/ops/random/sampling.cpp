@@ -23,7 +23,7 @@ void apply_top_k_top_p(In logits, In p, In k, Out out) {
   store(out, at::empty_like(sorted).scatter_(1, order, sorted));
 }
 
-void sample(Operands& o) {
+void top_k_top_p_sample(Operands& o) {
   const Tensor logits = o.numbers("logits");
   const int64_t words = logits.size(1);
   const bool raw = o.integer("inputIsLogits") != 0;
@@ -103,7 +103,7 @@ void advance_speculative_step(Operands& o) {
 }  // namespace
 
 KERNEL(ApplyTopKTopP, apply_top_k_top_p);
-NAMED_KERNEL(TopKTopPSampleV2, sample);
+NAMED_KERNEL(TopKTopPSampleV2, top_k_top_p_sample);
 NAMED_KERNEL(AdvanceStep, advance_step);
 NAMED_KERNEL(AdvanceStepV2, advance_speculative_step);
 
