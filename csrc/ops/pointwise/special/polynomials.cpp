@@ -1,5 +1,5 @@
 // Orthogonal polynomials, by their recurrences.
-#include "csrc/ops/pointwise/special.h"
+#include "csrc/ops/pointwise/special/special.h"
 
 namespace npu {
 namespace {

@@ -1,5 +1,5 @@
 // Bessel and Airy functions.
-#include "csrc/ops/pointwise/special.h"
+#include "csrc/ops/pointwise/special/special.h"
 
 namespace npu {
 namespace {

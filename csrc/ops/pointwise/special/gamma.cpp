@@ -1,5 +1,5 @@
 // The gamma function, the error function, and their relatives.
-#include "csrc/ops/pointwise/special.h"
+#include "csrc/ops/pointwise/special/special.h"
 
 namespace npu {
 namespace {
