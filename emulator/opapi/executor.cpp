@@ -152,7 +152,7 @@ aclOpExecutor* aclOpExecutor::create(const emu::Operator& op, const emu::Word* a
                                      const emu::Needs& needs) {
   const size_t bytes = sizeof(aclOpExecutor) + needs.words * 8;
   const bool pooled = bytes <= emu::kPooledBytes;
-  auto* executor = new (pooled ? emu::Pool::take() : operator new(bytes)) aclOpExecutor;
+  auto* executor = new (pooled ? emu::ExecutorPool::take() : operator new(bytes)) aclOpExecutor;
   executor->pooled = pooled;
   executor->light = needs.elements < emu::kLightElements && !op.waits_for_peers;
   executor->tensors = needs.tensors;
@@ -178,7 +178,7 @@ void aclOpExecutor::release() noexcept {
   if (found_shapes) found_shapes.reset();
   if (late_refusal) late_refusal = nullptr;
   if (pooled) {
-    emu::Pool::give(this);
+    emu::ExecutorPool::give(this);
   } else {
     operator delete(this);
   }

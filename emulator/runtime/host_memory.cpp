@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <functional>
 #include <map>
-#include <pinned_mutex>
+#include <mutex>
 
 #include "emulator/runtime/call.h"
 #include "emulator/runtime/context.h"

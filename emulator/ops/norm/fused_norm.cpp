@@ -111,7 +111,7 @@ Tensor in_groups(In tensor, int64_t groups) {
   return tensor.reshape({tensor.size(0), groups, tensor.size(1) / groups, -1});
 }
 
-Tensor by_group(In values, int64_t groups, double if_absent) {
+Tensor grouped_parameter(In values, int64_t groups, double if_absent) {
   return values.defined() ? values.reshape({groups, -1, 1}) : or_else(values, if_absent);
 }
 
@@ -120,8 +120,8 @@ void group_norm(Operands& o) {
   const Tensor x = in_groups(o.numbers("self|x"), groups);
   const auto [variance, mean] = at::var_mean(x, {2, 3}, /*correction=*/0, /*keepdim=*/true);
   const Tensor rstd = (variance + o.real("eps")).rsqrt_();
-  const Tensor y = (x - mean) * rstd * by_group(o.numbers("gamma"), groups, 1) +
-                   by_group(o.numbers("beta"), groups, 0);
+  const Tensor y = (x - mean) * rstd * grouped_parameter(o.numbers("gamma"), groups, 1) +
+                   grouped_parameter(o.numbers("beta"), groups, 0);
   o.store("out|y", o.integer("activateSwish", 1) ? y * (y * o.real("swishScale", 1)).sigmoid() : y);
   o.store("mean", mean);
   o.store("rstd", rstd);
@@ -131,9 +131,9 @@ void group_norm_gradient(Operands& o) {
   const int64_t groups = o.integer("numGroups");
   const auto by_group = [&](In values) { return values.reshape({-1, groups, 1, 1}); };
   const Tensor rstd = by_group(o.numbers("rstd"));
-  const Tensor gamma = by_group(o.numbers("gamma"), groups, 1);
+  const Tensor gamma = grouped_parameter(o.numbers("gamma"), groups, 1);
   const Tensor unit = (in_groups(o.numbers("x"), groups) - by_group(o.numbers("mean"))) * rstd;
-  const Tensor y = unit * gamma + by_group(o.numbers("beta"), groups, 0);
+  const Tensor y = unit * gamma + grouped_parameter(o.numbers("beta"), groups, 0);
   const Tensor grad =
       at::silu_backward(in_groups(o.numbers("dy"), groups), y * o.real("swishScale"));
   const Tensor weighted = grad * gamma;
