@@ -35,7 +35,7 @@ struct State {
   uint64_t uses_outside_captures = 0;
 };
 
-bool is_capturing(DeviceIndex index) {
+bool is_current_stream_capturing(DeviceIndex index) {
   Device* device = Device::if_open(index < 0 ? current_device() : index);
   return device != nullptr && device->is_capturing() &&
          Stream::current(device->index()).capture() != nullptr;
@@ -90,7 +90,7 @@ class GeneratorImpl final : public c10::GeneratorImpl {
  private:
   void move_to(Position position) {
     TORCH_CHECK(position.offset % 4 == 0, "offset must be a multiple of 4");
-    if (position.seed != current_seed() && is_capturing(device_.index()))
+    if (position.seed != current_seed() && is_current_stream_capturing(device_.index()))
       refuse_during_capture("Changing a generator's seed");
     const std::lock_guard lock(state->mutex);
     state->position = position;

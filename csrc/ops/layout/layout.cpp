@@ -2,7 +2,6 @@
 #include "abi/aclnn/layout.h"
 
 #include <ATen/WrapDimUtilsMulti.h>
-#include <ATen/native/TensorTransformations.h>
 
 #include "csrc/dispatch/structured.h"
 #include "csrc/launch/dimensions.h"
@@ -31,13 +30,22 @@ Tensor flip(In self, IntArrayRef dims) {
   return out;
 }
 
-Tensor roll(In self, IntArrayRef shifts, IntArrayRef dims) {
-  if (dims.size() != 1 || shifts.size() != 1) return at::native::roll_common(self, shifts, dims);
+Tensor roll_along(In self, int64_t shift, int64_t dim) {
   if (self.numel() == 0) return self.clone();
-  const int64_t size = self.size(dims[0]);
-  const int64_t start = ((size - shifts[0]) % size + size) % size;
-  return at::cat({self.narrow(dims[0], start, size - start), self.narrow(dims[0], 0, start)},
-                 dims[0]);
+  const int64_t size = self.size(dim);
+  const int64_t start = ((size - shift) % size + size) % size;
+  return at::cat({self.narrow(dim, start, size - start), self.narrow(dim, 0, start)}, dim);
+}
+
+Tensor roll(In self, IntArrayRef shifts, IntArrayRef dims) {
+  TORCH_CHECK(!shifts.empty(), "`shifts` required");
+  if (dims.empty() && shifts.size() == 1)
+    return roll_along(flat(self), shifts[0], 0).view(self.sizes());
+  TORCH_CHECK(shifts.size() == dims.size(),
+              "shifts and dimensions must align. shifts: ", shifts.size(), ", dims:", dims.size());
+  Tensor rolled = self;
+  for (size_t i = 0; i < dims.size(); ++i) rolled = roll_along(rolled, shifts[i], dims[i]);
+  return rolled;
 }
 
 template <auto& kEntry>
