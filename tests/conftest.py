@@ -1,12 +1,12 @@
 import os
 import subprocess
 import sys
-import textwrap
 
 import pytest
 import torch
 
 import torch_npu
+from tests.scripts import script_source
 
 os.environ.setdefault("TORCH_NPU_FALLBACK_CPU_DISABLE", "1")
 
@@ -70,7 +70,7 @@ def run_python(tmp_path):
     def run(script, *, status=0, prefix=(), head=_IMPORTS, **settings):
         kept = {k: v for k, v in os.environ.items() if not k.startswith(_SETTINGS)}
         path = tmp_path / "script.py"
-        path.write_text(head + textwrap.dedent(script))
+        path.write_text(head + script_source(script))
         done = subprocess.run(
             [*prefix, sys.executable, str(path)],
             env=kept | {name: str(value) for name, value in settings.items()},

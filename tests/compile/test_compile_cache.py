@@ -1,4 +1,4 @@
-"""A cache entry runs only if it is whole, fits the call, and no other user could have written it."""
+"""A cache entry is used only if it is intact, matches the call, and is private to the user."""
 
 import os
 import pickle

@@ -16,6 +16,7 @@ from transformers.models.llama.modeling_llama import rotate_half
 import torch_npu
 import torchair
 from tests.compile.support import fresh_compiler, graphs, llama  # noqa: F401
+from tests.scripts import script_source
 from tests.support import assert_matches, on_npu
 
 
@@ -120,20 +121,28 @@ def test_a_replacement_of_the_users(monkeypatch):
     assert called == ["tan.default"]
 
 
-CACHED = """
-import json, os, signal, sys, torch
-if sys.argv[1] == "die":
-    os.rename = os.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL)
-function = torch.npu.npugraph_ex.inference.cache_compile(lambda x: (x + 1).relu(), cache_dir="cache")
-x = torch.arange(-3.0, 3.0, device="npu")
-assert all(function(x).tolist() == [0, 0, 0, 1, 2, 3] for _ in range(3))
-print(json.dumps(torch._dynamo.utils.counters["aot_autograd"]))
-"""
+def compile_with_cache():
+    import json
+    import os
+    import signal
+    import sys
+
+    import torch
+
+    if sys.argv[1] == "die":
+        os.rename = os.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL)
+    function = torch.npu.npugraph_ex.inference.cache_compile(
+        lambda x: (x + 1).relu(), cache_dir="cache"
+    )
+    x = torch.arange(-3.0, 3.0, device="npu")
+    assert all(function(x).tolist() == [0, 0, 0, 1, 2, 3] for _ in range(3))
+    print(json.dumps(torch._dynamo.utils.counters["aot_autograd"]))
 
 
 def test_the_cache_survives_killed_and_concurrent_writers(tmp_path):
     def start(fate="live"):
-        return subprocess.Popen([sys.executable, "-c", CACHED, fate], cwd=tmp_path, stdout=-1)
+        command = [sys.executable, "-c", script_source(compile_with_cache), fate]
+        return subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE)
 
     def hits(process):
         output = process.communicate()[0]
@@ -203,19 +212,19 @@ def test_settings_hold_within_their_scope():
 
 @pytest.mark.emulator
 def test_what_reaches_cann(run_python, tmp_path):
-    run_python(
-        """
+    def script():
         import torchair
+
         def function(x, gamma):
             with torchair.scope.super_kernel("gate"):
                 y = (x * 2 + 1).sigmoid() * x
             return torch.nn.functional.rms_norm(y + x, (4,), gamma, 1e-5).neg()
+
         x, gamma = torch.randn(3, 4), torch.randn(4)
         got = torch.compile(function, backend=torchair.get_npu_backend())(x.npu(), gamma.npu())
         torch.testing.assert_close(got.cpu(), function(x, gamma))
-        """,
-        NPU_EMU_TRACE=tmp_path / "trace",
-    )
+
+    run_python(script, NPU_EMU_TRACE=tmp_path / "trace")
     calls = [json.loads(line)["call"] for line in (tmp_path / "trace").open()]
     planned = [call.removesuffix("GetWorkspaceSize") for call in calls if "GetWorkspace" in call]
     assert planned == ["npuEmuRunBytecode", "aclnnAddRmsNorm", "aclnnNeg"]

@@ -1,5 +1,7 @@
 """What Dynamo and torch.export make of the device's functions."""
 
+import importlib
+
 import pytest
 import torch
 import torch._dynamo.testing
@@ -48,17 +50,23 @@ def test_streams_and_events(backend):
 
 @pytest.mark.parametrize("first", ["torch._dynamo", "torch_npu.contrib.transfer_to_npu"])
 def test_a_cuda_script(first, run_python):
-    run_python(f"""
-        import {first}, torch_npu.contrib.transfer_to_npu
+    def script():
+        importlib.import_module(first)
+        importlib.import_module("torch_npu.contrib.transfer_to_npu")
+
         def forked(x, side):
             side.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(side), torch.autocast("cuda"):
                 y = x @ torch.ones(2, 2, device="cuda")
             torch.cuda.current_stream().wait_stream(side)
             return y + torch.zeros(2).cuda().half() + torch.zeros(2).to("cuda", y.dtype) + x.is_cuda
-        y = torch.compile(forked, backend="aot_eager", fullgraph=True)(torch.ones(2, 2).cuda(), torch.cuda.Stream())
+
+        y = torch.compile(forked, backend="aot_eager", fullgraph=True)(
+            torch.ones(2, 2).cuda(), torch.cuda.Stream()
+        )
         assert y.is_npu and y.dtype == torch.float16 and y.tolist() == [[3, 3], [3, 3]], y
-    """)
+
+    run_python(script)
 
 
 def test_questions_about_the_device():

@@ -72,12 +72,13 @@ def test_a_kernel_keeps_its_place_on_the_stream():
 
 @needs_kernels
 def test_a_bad_index_is_an_error_of_the_stream(run_python):
-    run_python("""
+    def script():
         table, places = torch.randn(8, 64, device="npu"), torch.full((1 << 14,), 8, device="npu")
-        with pytest.raises(RuntimeError, match="npuEmuRunCompiled.*index out of bounds"):
+        with pytest.raises(RuntimeError, match=r"npuEmuRunCompiled.*index out of bounds"):
             torch.compile(lambda: table[places] + 1)()
             torch.npu.synchronize()
-    """)
+
+    run_python(script)
 
 
 @needs_kernels
@@ -125,19 +126,18 @@ def test_the_accuracy_check_names_the_kernel_at_fault(monkeypatch, recwarn):
 
 
 def test_a_device_without_generated_kernels_says_what_runs(run_python):
-    done = run_python(
-        """
+    def script():
         import torch.nn.functional as F
+
         def function(x):
             return F.scaled_dot_product_attention(x, x, x).sin() + 1
+
         x = torch.randn(1, 2, 8, 16)
         for compiled in (torch.compile(function), torch.compile(function, mode="reduce-overhead")):
             for _ in range(3):
                 torch.testing.assert_close(compiled(x.npu()).cpu(), function(x), atol=1e-2, rtol=0)
-        """,
-        NPU_EMU_CHIP="Ascend310P3",
-        TORCH_NPU_LAZY_FUSION="True",
-    )
+
+    done = run_python(script, NPU_EMU_CHIP="Ascend310P3", TORCH_NPU_LAZY_FUSION="True")
     assert done.stderr.count("runs no generated kernels. torch.compile calls aclnn") == 1
     assert done.stderr.count("Operators run one by one") == 1
 

@@ -99,14 +99,16 @@ def test_a_graph_captures_what_is_held():
 
 
 def test_only_what_is_still_held_is_written(run_python, tmp_path):
-    run_python(
-        """
+    def script():
         def chain(x):
             kept = (x * 2 + 1).tanh()
             return kept, ((kept - x).relu() * x).exp()
+
         x = torch.randn(300, 300)
         torch.testing.assert_close([y.cpu() for y in chain(x.npu())], list(chain(x)))
-        """,
+
+    run_python(
+        script,
         TORCH_NPU_LAZY_FUSION=" TRUE",
         NPU_EMU_TRACE=tmp_path / "trace",
         TASK_QUEUE_ENABLE=2,

@@ -111,9 +111,9 @@ def test_a_rank_table_under_the_vendors_launcher(tmp_path):
 
 
 def test_hccl_is_the_default_and_nccl_is_mapped_to_it(run_python):
-    run_python(
-        """
+    def script():
         import torch.distributed as dist
+
         def check(*backend):
             dist.init_process_group(*backend, store=dist.HashStore(), rank=0, world_size=1)
             assert dist.group.WORLD._get_backend(torch.device("npu")).name() == "hccl"
@@ -122,10 +122,11 @@ def test_hccl_is_the_default_and_nccl_is_mapped_to_it(run_python):
             assert model.module.weight.grad.tolist() == [[1, 1]]
             dist.barrier()
             dist.destroy_process_group()
+
         check()
         check("cpu:gloo,npu:hccl")
-        from torch_npu.contrib import transfer_to_npu
+        from torch_npu.contrib import transfer_to_npu  # noqa: F401
+
         check("nccl")
-    """,
-        GLOO_SOCKET_IFNAME="lo",
-    )
+
+    run_python(script, GLOO_SOCKET_IFNAME="lo")

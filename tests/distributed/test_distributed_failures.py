@@ -6,37 +6,42 @@ import shutil
 import signal
 import subprocess
 import sys
-import textwrap
 import time
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
+import torch
+import torch.distributed as dist
+
+import torch_npu
+from tests.scripts import script_source
 
 pytestmark = pytest.mark.emulator
 
 EXAMPLE = Path(__file__).parents[2] / "examples/distributed_llama.py"
-HEAD = """
-import os, signal, sys, time
-from datetime import timedelta
-import pytest, torch, torch_npu
-import torch.distributed as dist
 
-rank = int(sys.argv[1])
-store = dist.FileStore("store", -1)
-torch.npu.set_device(rank)
-dist.init_process_group("hccl", store=store, rank=rank, world_size=2)
-x = torch.ones(4, device="npu")
 
-def meet(name):
+def join_pair():
+    """Join the two-rank job, and return this rank, the job's store and a tensor of ones."""
+    rank, store = int(sys.argv[1]), dist.FileStore("store", -1)
+    torch.npu.set_device(rank)
+    dist.init_process_group("hccl", store=store, rank=rank, world_size=2)
+    return rank, store, torch.ones(4, device="npu")
+
+
+def meet(store, name):
+    """Wait for the other rank through the store, without using HCCL."""
+    rank = dist.get_rank()
     store.set(f"{name} {rank}", "")
     store.wait([f"{name} {1 - rank}"])
 
+
 def group_with_timeout(seconds):
     group = dist.new_group()
-    dist.barrier(group, device_ids=[rank])
+    dist.barrier(group, device_ids=[dist.get_rank()])
     group._get_backend(torch.device("npu"))._set_default_timeout(timedelta(seconds=seconds))
     return group
-"""
 
 
 @pytest.fixture
@@ -44,7 +49,7 @@ def run_pair(tmp_path):
     """Run a script as ranks 0 and 1, and return what each printed."""
 
     def run(script, statuses=(0, 0), **settings):
-        (tmp_path / "script.py").write_text(HEAD + textwrap.dedent(script))
+        (tmp_path / "script.py").write_text("import torch, torch_npu\n" + script_source(script))
         env = os.environ | {"NPU_EMU_DEVICES": "2"} | settings
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         ranks = [
@@ -63,42 +68,57 @@ def run_pair(tmp_path):
 
 
 def test_ranks_that_disagree_are_named_and_can_start_again(run_pair):
-    run_pair("""
+    def script():
+        rank, _store, x = join_pair()
         reduce = dist.all_reduce
         for calls, words in [
             ((lambda: reduce(x), lambda: reduce(x[:3])), ["4 x float32", "3 x float32"]),
             ((lambda: reduce(x), lambda: reduce(x.int())), ["4 x float32", "4 x int32"]),
             ((lambda: reduce(x), lambda: reduce(x, dist.ReduceOp.MAX)), ["sum", "max"]),
             ((lambda: reduce(x), lambda: dist.broadcast(x, 0)), ["HcclAllReduce", "HcclBroadcast"]),
-            ((lambda: dist.send(x, 1), lambda: dist.recv(x[:2], 0)), ["4 x float32", "2 x float32"]),
+            (
+                (lambda: dist.send(x, 1), lambda: dist.recv(x[:2], 0)),
+                ["4 x float32", "2 x float32"],
+            ),
         ]:
             with pytest.raises(RuntimeError) as caught:
                 calls[rank]()
                 torch.npu.synchronize()
-            assert all(word in str(caught.value) for word in [*words, "rank 0", "rank 1"]), caught.value
+            assert all(word in str(caught.value) for word in [*words, "rank 0", "rank 1"]), (
+                caught.value
+            )
             torch_npu.distributed.reinit_process_group()
             reduce(x.fill_(1))
             assert x.tolist() == [2] * 4
-    """)
+
+    run_pair(script)
 
 
 def test_a_lagging_rank_is_named_and_torch_reads_the_flight_record(run_pair, tmp_path):
     (tmp_path / "traces").mkdir()
-    run_pair(
-        """
+
+    def script():
+        rank, store, x = join_pair()
         group = group_with_timeout(1)
         if rank == 0:
             with pytest.raises(dist.DistBackendError) as caught:
                 dist.all_reduce(x, group=group)
-            for words in ("all_reduce (Float[4]), collective 2", "after 1000 ms", "waiting for rank 1",
-                          "Rank 1 last began all_reduce_barrier, collective 1", "traces/rank_0"):
+            for words in (
+                "all_reduce (Float[4]), collective 2",
+                "after 1000 ms",
+                "waiting for rank 1",
+                "Rank 1 last began all_reduce_barrier, collective 1",
+                "traces/rank_0",
+            ):
                 assert words in str(caught.value), caught.value
             with pytest.raises(dist.DistBackendError, match="timed out"):
                 dist.broadcast(x, 0, group)
         else:
-            open("traces/rank_1", "wb").write(torch_npu._C._distributed_c10d._dump_hccl_trace())
-        meet("done")
-        """,
+            Path("traces/rank_1").write_bytes(torch_npu._C._distributed_c10d._dump_hccl_trace())
+        meet(store, "done")
+
+    run_pair(
+        script,
         TORCH_HCCL_BLOCKING_WAIT="1",
         TORCH_HCCL_DESYNC_DEBUG="1",
         TORCH_HCCL_DUMP_ON_TIMEOUT="1",
@@ -111,8 +131,8 @@ def test_a_lagging_rank_is_named_and_torch_reads_the_flight_record(run_pair, tmp
 
 
 def test_the_watchdog_ends_a_process_that_does_not_react(run_pair):
-    output, _ = run_pair(
-        """
+    def script():
+        rank, store, x = join_pair()
         group = group_with_timeout(1)
         if rank == 1:
             store.wait(["reported"])
@@ -122,31 +142,29 @@ def test_the_watchdog_ends_a_process_that_does_not_react(run_pair):
             time.sleep(0.1)
         store.set("reported", "")
         time.sleep(100)
-        """,
-        statuses=(1, 0),
-    )
+
+    output, _ = run_pair(script, statuses=(1, 0))
     assert "timed out after 1000 ms" in output and "waiting for rank 1" in output
     assert "rank 0 ends" in output
 
 
 def test_a_killed_rank_is_named(run_pair):
-    output, _ = run_pair(
-        """
+    def script():
+        rank, _store, x = join_pair()
         dist.barrier(device_ids=[rank])
         if rank == 1:
             os.kill(os.getpid(), signal.SIGKILL)
         dist.all_reduce(x)
         print("result", x.tolist())
-        """,
-        statuses=(1, -signal.SIGKILL),
-    )
+
+    output, _ = run_pair(script, statuses=(1, -signal.SIGKILL))
     assert re.search(r"HcclAllReduce\(4 x float32, sum\).*rank 1 has exited", output)
     assert "result [" not in output
 
 
 def test_an_exception_does_not_wait_for_a_rank_that_never_comes(run_pair):
-    run_pair(
-        """
+    def script():
+        rank, _store, x = join_pair()
         dist.barrier(device_ids=[rank])
         dist.irecv(x, 1) if rank == 0 else dist.isend(x, 0)
         if rank == 0:
@@ -154,73 +172,78 @@ def test_an_exception_does_not_wait_for_a_rank_that_never_comes(run_pair):
             raise ValueError
         with pytest.raises(RuntimeError, match="rank 0"):
             dist.barrier(device_ids=[rank])
-        """,
-        statuses=(1, 0),
-    )
+
+    run_pair(script, statuses=(1, 0))
 
 
 def test_a_planned_loss_of_the_link(run_pair):
-    run_pair(
-        """
+    def script():
+        _rank, store, x = join_pair()
         dist.all_reduce(x)
         assert x.tolist() == [2] * 4
-        meet("first")
-        with pytest.raises(RuntimeError, match="collective 2 .* link is lost"):
+        meet(store, "first")
+        with pytest.raises(RuntimeError, match=r"collective 2 .* link is lost"):
             dist.all_reduce(x)
             x.tolist()
-        """,
-        NPU_EMU_FAULT="link:2",
-    )
+
+    run_pair(script, NPU_EMU_FAULT="link:2")
 
 
 def test_hccls_own_limits(run_pair):
-    run_pair(
-        """
+    def script():
+        rank, store, x = join_pair()
         options = dist.ProcessGroupHCCL.Options()
         options.hccl_config = {"hccl_exec_timeout": 1}
-        hasty, crowded, lonely = dist.new_group(pg_options=options), dist.new_group(), dist.new_group()
+        hasty, crowded, lonely = (
+            dist.new_group(pg_options=options),
+            dist.new_group(),
+            dist.new_group(),
+        )
         with pytest.raises(dist.DistBackendError, match="ranks 0 and 1 use the same device"):
             dist.all_reduce(x.to("npu:0"), group=crowded)
         dist.barrier(hasty, device_ids=[rank])
         if rank == 0:
-            with pytest.raises(RuntimeError, match="timed out after 1 s.*waiting for rank 1"):
+            with pytest.raises(RuntimeError, match=r"timed out after 1 s.*waiting for rank 1"):
                 dist.barrier(hasty, device_ids=[rank])
             os.environ["HCCL_CONNECT_TIMEOUT"] = "1"
             with pytest.raises(dist.DistBackendError, match="rank 1 did not join"):
                 dist.all_reduce(x, group=lonely)
-        meet("done")
-        """,
-        TORCH_HCCL_ASYNC_ERROR_HANDLING="2",
-    )
+        meet(store, "done")
+
+    run_pair(script, TORCH_HCCL_ASYNC_ERROR_HANDLING="2")
 
 
 def test_a_collective_that_fails_on_its_stream_alone_fails_the_group(run_pair):
-    run_pair(
-        """
+    def script():
+        _rank, store, x = join_pair()
         dist.all_reduce(x)
         work = dist.all_reduce(x, async_op=True)
-        with pytest.raises(dist.DistBackendError, match="collective 2.*NPU_EMU_FAULT"):
+        with pytest.raises(dist.DistBackendError, match=r"collective 2.*NPU_EMU_FAULT"):
             work.wait(timedelta(seconds=60))
         with pytest.raises(torch.AcceleratorError, match="HcclAllReduce"):
             x.tolist()
-        meet("done")
-        """,
-        NPU_EMU_FAULT="kernel:3",
-        TORCH_HCCL_ASYNC_ERROR_HANDLING="2",
-    )
+        meet(store, "done")
+
+    run_pair(script, NPU_EMU_FAULT="kernel:3", TORCH_HCCL_ASYNC_ERROR_HANDLING="2")
 
 
 def test_tags_that_disagree_fail_and_those_that_agree_pass(run_pair):
-    run_pair(
-        """
+    def script():
+        rank, store, x = join_pair()
+
         def exchange(tags, batched):
             tensors = [x * (i + 1) * (1 - rank) for i in range(len(tags))]
             move = dist.irecv if rank else dist.isend
             if batched:
-                works = dist.batch_isend_irecv([dist.P2POp(move, t, 1 - rank, tag=tag) for t, tag in zip(tensors, tags)])
+                works = dist.batch_isend_irecv(
+                    [
+                        dist.P2POp(move, t, 1 - rank, tag=tag)
+                        for t, tag in zip(tensors, tags, strict=True)
+                    ]
+                )
             else:
-                works = [move(t, 1 - rank, tag=tag) for t, tag in zip(tensors, tags)]
-            meet(f"{tags if rank == 0 else sent} {batched}")
+                works = [move(t, 1 - rank, tag=tag) for t, tag in zip(tensors, tags, strict=True)]
+            meet(store, f"{tags if rank == 0 else sent} {batched}")
             for work in works:
                 work.wait()
             return [t[0].item() for t in tensors]
@@ -235,20 +258,20 @@ def test_tags_that_disagree_fail_and_those_that_agree_pass(run_pair):
                 except RuntimeError as error:
                     store.append(f"errors {sent} {batched}", str(error))
                 store.append(f"errors {sent} {batched}", ".")
-                meet(f"failed {sent} {batched}")
+                meet(store, f"failed {sent} {batched}")
                 assert b"has the tag" in store.get(f"errors {sent} {batched}")
                 torch_npu.distributed.reinit_process_group()
-        """,
-        TORCH_HCCL_ASYNC_ERROR_HANDLING="2",
-    )
+
+    run_pair(script, TORCH_HCCL_ASYNC_ERROR_HANDLING="2")
 
 
 def test_a_stopped_device_gives_no_result_and_restarts(run_pair):
-    run_pair("""
+    def script():
+        rank, store, x = join_pair()
         dist.barrier(device_ids=[rank])
         if rank == 0:
             dist.all_reduce(x)  # rank 1 never comes
-        meet("stuck")
+        meet(store, "stuck")
         torch.npu.stop_device(rank)
         for _ in range(2):
             with pytest.raises(RuntimeError, match="FORCE STOP"):
@@ -259,17 +282,28 @@ def test_a_stopped_device_gives_no_result_and_restarts(run_pair):
         torch_npu.distributed.reinit_process_group()
         dist.all_reduce(x.fill_(3))
         assert x.tolist() == [6] * 4
-    """)
+
+    run_pair(script)
 
 
 def test_one_host_listens_only_on_loopback(run_pair):
-    run_pair(r"""
+    def script():
+        rank, store, _x = join_pair()
         dist.barrier(device_ids=[rank])
-        own = {os.path.realpath(f"/proc/self/fd/{fd}").rpartition("[")[2][:-1] for fd in os.listdir("/proc/self/fd")}
-        rows = [line.split() for name in ("tcp", "tcp6") if os.path.exists(f"/proc/net/{name}") for line in open(f"/proc/net/{name}")]
+        own = {
+            os.path.realpath(f"/proc/self/fd/{fd}").rpartition("[")[2][:-1]
+            for fd in os.listdir("/proc/self/fd")
+        }
+        rows = [
+            line.split()
+            for name in ("tcp", "tcp6")
+            if os.path.exists(f"/proc/net/{name}")
+            for line in Path(f"/proc/net/{name}").read_text().splitlines()
+        ]
         assert {row[1].split(":")[0] for row in rows if row[9] in own} == {"0100007F"}
-        meet("done")
-    """)
+        meet(store, "done")
+
+    run_pair(script)
 
 
 class Hosts:

@@ -1,6 +1,10 @@
+import json
 import logging
 import math
+import os
 import re
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -17,19 +21,16 @@ STRUCK_OUT = "feature detection detects abnormal results"
 BAD_PRODUCT = "The result of Matmul checksum is abnormal"
 DTYPES = [torch.bfloat16, torch.float16, torch.float32]
 
-# With a trace, `mark` prints the number of the operator that a second run is to spoil.
-HEAD = """
-import json, os, sys, torch, torch_npu
+HEAD = "import torch, torch_npu; torch.manual_seed(0)\n"
+
 
 def mark(entry, back=1):
+    """If tracing is on, print the number of the launch that the second run is to corrupt."""
     if path := os.environ.get("NPU_EMU_TRACE"):
         torch.npu.synchronize()
-        calls = [json.loads(line)["call"] for line in open(path)]
+        calls = [json.loads(line)["call"] for line in Path(path).read_text().splitlines()]
         launches = [c for c in calls if c.startswith("aclnn") and not c.endswith("WorkspaceSize")]
         print([n for n, call in enumerate(launches, 1) if call == entry][-back])
-
-torch.manual_seed(0)
-"""
 
 
 @pytest.fixture
@@ -47,17 +48,19 @@ def healthy_and_faulty(run_python, tmp_path):
 
 @pytest.mark.emulator
 def test_a_bit_flipped_in_the_last_step_of_training(healthy_and_faulty):
-    script = """
+    def script():
         x, y = torch.randn(32, 16).npu(), torch.randn(32, 16).npu()
-        model = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.Tanh(), torch.nn.Linear(16, 16)).npu()
-        for step in range(30):
+        model = torch.nn.Sequential(
+            torch.nn.Linear(16, 16), torch.nn.Tanh(), torch.nn.Linear(16, 16)
+        ).npu()
+        for _ in range(30):
             model.zero_grad()
             (model(x) - y).square().mean().backward()
             with torch.no_grad():
                 for weight in model.parameters():
                     weight -= 0.1 * weight.grad
         mark("aclnnMm")
-        """
+
     config = "enable:true,with_checksum:true,strikes_num:1"
     _, faulty = healthy_and_faulty(script, NPU_ASD_CONFIG=config, TORCH_NPU_LOGS="silent")
     assert f"{SPIKE}: the gradient of Sequential.0.weight on npu:0" in faulty
@@ -66,11 +69,11 @@ def test_a_bit_flipped_in_the_last_step_of_training(healthy_and_faulty):
 
 @pytest.mark.emulator
 def test_bits_flipped_in_products_and_in_an_activations_gradient(healthy_and_faulty):
-    script = """
+    def script():
         from torch_npu.asd.detector import process_detector
 
         layer = torch.nn.Linear(16, 16).npu()
-        for step in range(12):
+        for _ in range(12):
             x = torch.randn(8, 16).npu().requires_grad_()
             torch_npu.utils.register_asd_hook(x, layer.weight)
             layer(x).mean().backward()
@@ -91,7 +94,7 @@ def test_bits_flipped_in_products_and_in_an_activations_gradient(healthy_and_fau
         mark("aclnnAddmm")
         process_detector()._products.check_for(0)
         print("checksum", torch_npu.matmul_checksum(a, a, c).item(), file=sys.stderr)
-        """
+
     healthy, faulty = healthy_and_faulty(script, TORCH_NPU_LOGS="silent")
     assert "checksum False" in healthy and "checksum True" in faulty
     assert f"{SPIKE}: the gradient of input 0 (weight [16, 16])" in faulty
@@ -113,8 +116,14 @@ def checksum(*operands):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize(
     ("left", "right"),
-    [((33, 300), (300, 500)), ((2, 1, 5, 7), (3, 7, 4)), ((7,), (2, 7, 4)), ((5, 7), (7,)), ((9,), (9,))],
-)  # fmt: skip
+    [
+        ((33, 300), (300, 500)),
+        ((2, 1, 5, 7), (3, 7, 4)),
+        ((7,), (2, 7, 4)),
+        ((5, 7), (7,)),
+        ((9,), (9,)),
+    ],
+)
 def test_the_checksum_tells_a_float64_product_from_a_spoiled_one(left, right, dtype):
     a, b = torch.randn(left).to(dtype), torch.randn(right).to(dtype)
     c = (a.double() @ b.double()).to(dtype)
@@ -125,7 +134,9 @@ def test_the_checksum_tells_a_float64_product_from_a_spoiled_one(left, right, dt
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("kind", ["equal", "positive", "zero", "huge", "tiny", "nan", "empty", "no sum"])  # fmt: skip
+@pytest.mark.parametrize(
+    "kind", ["equal", "positive", "zero", "huge", "tiny", "nan", "empty", "no sum"]
+)
 def test_awkward_operands_are_not_taken_for_corruption(kind, dtype):
     a, b = torch.randn(8, 600), torch.randn(600, 400)
     limits = torch.finfo(dtype)

@@ -7,11 +7,11 @@ import shlex
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
 
+from tests.scripts import script_source
 from torch_npu import _C
 
 pytestmark = pytest.mark.emulator
@@ -19,6 +19,7 @@ pytestmark = pytest.mark.emulator
 HOME = Path(_C.emulator_home()).resolve()
 # Without site-packages, so that an import of torch or torch_npu would fail.
 BARE_PYTHON = [sys.executable, "-S"]
+TABLE_HEAD = Path(__file__).with_name("npu_smi_head.txt").read_text()
 
 
 def start(command, *, shell="bash", home=HOME, cwd="/", **settings):
@@ -49,7 +50,7 @@ def failure(command, **settings):
 
 
 def python(script, interpreter=BARE_PYTHON):
-    return "exec " + shlex.join([*interpreter, "-u", "-c", textwrap.dedent(script)])
+    return "exec " + shlex.join([*interpreter, "-u", "-c", script_source(script)])
 
 
 @contextlib.contextmanager
@@ -105,12 +106,13 @@ def test_set_env_refuses_a_folder_that_a_search_path_cannot_hold(tmp_path):
 
 
 def test_version_files_agree_with_the_library():
-    script = """
+    def script():
         import ctypes
+
         version = ctypes.create_string_buffer(512)
         assert ctypes.CDLL("libascendcl.so").aclsysGetCANNVersion(0, version) == 0
         print(version.value.decode())
-    """
+
     version = run(python(script)).strip()
     for folder in ("runtime", "compiler", "opp", "toolkit", "share/info/runtime"):
         assert (HOME / folder / "version.info").read_text() == f"Version={version}\n"
@@ -129,14 +131,7 @@ def test_the_table_has_a_cards_layout_and_shows_hidden_devices(tmp_path):
         NPU_EMU_CANN="nonsense",
         NPU_EMU_TRACE=tmp_path / "trace",
     )
-    assert table.splitlines()[1:7] == [
-        "| npu-smi 25.5.0                   Version: 25.5.0                                               |",
-        "+---------------------------+---------------+----------------------------------------------------+",
-        "| NPU   Name                | Health        | Power(W)    Temp(C)           Hugepages-Usage(page)|",
-        "| Chip                      | Bus-Id        | AICore(%)   Memory-Usage(MB)  HBM-Usage(MB)        |",
-        "+===========================+===============+====================================================+",
-        "| 0     910B3               | OK            | NA          NA                0    / 0             |",
-    ]
+    assert table.splitlines()[1:7] == TABLE_HEAD.splitlines()
     assert ["1 910B3", "OK", "NA NA 0 / 0"] in cells(table)
     assert "npu-smi" not in table.partition("Process id")[2]  # it made no context
     assert not (tmp_path / "trace").exists()
@@ -182,16 +177,18 @@ def test_reports_on_one_npu():
     assert topology.splitlines()[1].split() == ["NPU0", "X", str(cpu)]
 
 
-HOLDER = """
-    import acl, sys
+def hold_memory():
+    import sys
+
+    import acl
+
     assert acl.rt.set_device(0) == 0
-    kept, _ = acl.rt.malloc(300 << 20, 0)
+    _kept, _ = acl.rt.malloc(300 << 20, 0)
     freed, _ = acl.rt.malloc(100 << 20, 0)
     print("holding")
     sys.stdin.readline()
     print(acl.rt.free(freed))
     sys.stdin.read()
-"""
 
 
 @pytest.mark.parametrize(("chip", "owner"), [("Ascend910B3", "1 0"), ("Ascend910_9382", "0 1")])
@@ -201,7 +198,7 @@ def test_a_process_shows_on_its_physical_device_while_it_lives(chip, owner):
     def rows_of(pid, table):
         return [row for row in process_rows(table) if row[1] == pid]
 
-    with running(HOLDER, ASCEND_RT_VISIBLE_DEVICES=1, **machine) as holder:
+    with running(hold_memory, ASCEND_RT_VISIBLE_DEVICES=1, **machine) as holder:
         table = run("npu-smi info", **machine)
         assert rows_of(holder.pid, table) == [(owner, holder.pid, 400)]
         # Other programs may be using the device too, and each row is rounded down.
@@ -217,21 +214,25 @@ def test_a_process_shows_on_its_physical_device_while_it_lives(chip, owner):
 
 
 def test_only_an_owners_record_of_a_known_version_counts_and_only_once():
-    script = """
-        import os, struct, sys
+    def script():
+        import os
+        import struct
+        import sys
+
         def publish(record):
             file = os.memfd_create("npu-emu-device-15")
             os.write(file, record)
             return file
+
         os.dup(publish(struct.pack("<3Q", 1, os.getpid(), 512 << 20)))
         publish(struct.pack("<3Q", 2, os.getpid(), 64 << 20))
         publish(b"")
         with open("/proc/self/comm", "w") as name:
-            name.write("odd|na\\nme")
+            name.write("odd|na\nme")
         if os.fork() != 0:
             print("forked")
         sys.stdin.read()
-    """
+
     with running(script) as parent:
         table = run("npu-smi info", NPU_EMU_DEVICES=16)
         usages = run("npu-smi info -t usages -i 15", NPU_EMU_DEVICES=16, NPU_EMU_MEMORY="2G")
@@ -269,9 +270,10 @@ def test_acl_names_the_chip():
 
 
 def test_acl_manages_devices():
-    script = """
+    def script():
         import acl
         from acl import rt
+
         assert acl.init() == 0 and acl.init() == 100002
         assert rt.get_device_count() == (2, 0)
         assert rt.get_device_info(1, 301) == (8 << 30, 0)
@@ -288,18 +290,21 @@ def test_acl_manages_devices():
         assert "cannot allocate" in acl.get_recent_err_msg() and acl.get_recent_err_msg() is None
         assert rt.free(address) == 0 and rt.reset_device(1) == 0
         print(rt.get_primary_ctx_state(1), acl.finalize())
-    """
+
     assert run(python(script), NPU_EMU_DEVICES=2, NPU_EMU_MEMORY="8G") == "(0, 0, 0) 0\n"
 
 
 def test_acl_moves_bytes_through_two_streams():
-    script = """
+    def script():
         import ctypes
+
         from acl import rt
+
         def ok(result):
             *values, status = result if isinstance(result, tuple) else (result,)
             assert status == 0, status
             return values and values[0]
+
         ok(rt.set_device(0))
         device, host = ok(rt.malloc(8, 0)), ok(rt.malloc_host(8))
         first, second = ok(rt.create_stream()), ok(rt.create_stream_with_config(0, 1))
@@ -322,18 +327,22 @@ def test_acl_moves_bytes_through_two_streams():
         ok(rt.destroy_stream_force(second))
         for result in rt.destroy_event(event), rt.destroy_stream(first), rt.free_host(host):
             ok(result)
-    """
+
     assert run(python(script), NPU_EMU_JITTER=1) == "xxcdeyyh 0\n"
 
 
 def test_acl_reads_a_tensor_of_torch_npu():
-    script = """
-        import acl, ctypes, torch
+    def script():
+        import ctypes
+
+        import acl
+        import torch
+
         tensor = torch.tensor([1, 2, 3], dtype=torch.uint8).npu() + 4
         torch.npu.synchronize()
         host = (ctypes.c_uint8 * 3)()
         print(acl.rt.memcpy(ctypes.addressof(host), 3, tensor.data_ptr(), 3, 2), list(host))
-    """
+
     assert run(python(script, [sys.executable])) == "0 [5, 6, 7]\n"
 
 

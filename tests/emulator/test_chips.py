@@ -1,5 +1,7 @@
 """What differs between chips: precision, overflow and dtypes."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -9,8 +11,7 @@ SATURATING = [{"NPU_EMU_CHIP": "Ascend310P3"}, {"INF_NAN_MODE_FORCE_DISABLE": 1}
 @pytest.mark.emulator
 @pytest.mark.parametrize("settings", SATURATING, ids=["310P", "forced"])
 def test_saturation_sets_the_flag(run_python, settings):
-    run_python(
-        """
+    def script():
         from torch_npu.npu import utils
 
         x = torch.tensor([12.0, -1.0], dtype=torch.float16).npu()
@@ -21,16 +22,18 @@ def test_saturation_sets_the_flag(run_python, settings):
         assert utils.npu_check_overflow(x) and not utils.npu_check_overflow(x)
 
         weight = torch.ones(2, device="npu", requires_grad=True)
-        optimizer, scaler = torch.optim.SGD([weight], lr=1), torch.npu.amp.GradScaler(init_scale=2.0**13)
+        optimizer, scaler = (
+            torch.optim.SGD([weight], lr=1),
+            torch.npu.amp.GradScaler(init_scale=2.0**13),
+        )
         for expected in ([1, 1], [-11, 2]):  # 12 * 2 ** 13 overflows, and half of it does not
             optimizer.zero_grad()
             scaler.scale((weight.half() * x).sum().float()).backward()
             scaler.step(optimizer)
             scaler.update()
             assert weight.tolist() == expected
-        """,
-        **settings,
-    )
+
+    run_python(script, **settings)
 
 
 @pytest.mark.emulator
@@ -56,10 +59,12 @@ def test_overflow_with_inf_and_nan():
 
 @pytest.mark.emulator
 def test_cube_precision_follows_the_settings_but_spares_transforms(run_python):
-    run_python(
-        """
+    def script():
         x = torch.full((1, 1), 1 + 2**-11 + 2**-20, device="npu")
-        bits_kept = lambda: {x.item(): 23, 1 + 2**-11: 11, 1 + 2**-10: 10}[(x @ x.new_ones(1, 1)).item()]
+
+        def bits_kept():
+            return {x.item(): 23, 1 + 2**-11: 11, 1 + 2**-10: 10}[(x @ x.new_ones(1, 1)).item()]
+
         assert bits_kept() == 23 and torch.npu.matmul.cube_math_type is None
         torch.npu.set_option({"ALLOW_MATMUL_HF32": "enable"})
         assert bits_kept() == 11 and torch.npu.matmul.allow_hf32
@@ -73,22 +78,19 @@ def test_cube_precision_follows_the_settings_but_spares_transforms(run_python):
             torch.npu.matmul.cube_math_type = 2
         with pytest.raises(NotImplementedError, match="ACL_PRECISION_MODE"):
             torch.npu.set_option({"ACL_PRECISION_MODE": "allow_fp32_to_fp16"})
-        """,
-        NPU_EMU_HF32=1,
-    )
+
+    run_python(script, NPU_EMU_HF32=1)
 
 
 @pytest.mark.emulator
 def test_the_310p_multiplies_in_float16_unless_told_not_to(run_python):
-    run_python(
-        """
+    def script():
         x = torch.full((1, 1), 1 + 2**-20, device="npu")
         assert (x @ x.new_ones(1, 1)).item() == 1
         torch.npu.matmul.cube_math_type = torch.npu.CubeMathType.KEEP_DTYPE
         assert (x @ x.new_ones(1, 1)).item() == x.item()
-        """,
-        NPU_EMU_CHIP="Ascend310P3",
-    )
+
+    run_python(script, NPU_EMU_CHIP="Ascend310P3")
 
 
 @pytest.mark.emulator
@@ -96,39 +98,32 @@ def test_the_310p_multiplies_in_float16_unless_told_not_to(run_python):
     ("chip", "native"), [("Ascend910B3", False), ("Ascend910_9392", False), ("Ascend950DT", True)]
 )
 def test_an_entry_is_used_on_the_chips_that_take_the_call(run_python, chip, native):
-    run_python(
-        f"""
+    def script():
         x, index = torch.randn(6), torch.tensor([0, 0, 2, 2, 2, 5])
         got = x.npu().scatter_reduce(0, index.npu(), x.npu().flip(0), "amax")
         assert torch.equal(got.cpu(), x.scatter_reduce(0, index, x.flip(0), "amax"))
-        assert ('"aclnnScatterReduce"' in open("calls.jsonl").read()) == {native}
-        """,
-        NPU_EMU_CHIP=chip,
-        NPU_EMU_TRACE="calls.jsonl",
-    )
+        assert ('"aclnnScatterReduce"' in Path("calls.jsonl").read_text()) == native
+
+    run_python(script, NPU_EMU_CHIP=chip, NPU_EMU_TRACE="calls.jsonl")
 
 
 def test_the_compatible_implementation_has_pytorchs_graph(run_python):
-    run_python(
-        """
+    def script():
         layer, x = torch.nn.Linear(2, 2), torch.ones(2, 2, requires_grad=True)
         stock = layer(x).grad_fn.name()
         assert torch.npu.are_compatible_impl_enabled()
         assert layer.npu()(x.npu()).grad_fn.name() == stock
         torch.npu.use_compatible_impl(False)
         assert layer(x.npu()).grad_fn.name() != stock
-        """,
-        TORCH_NPU_USE_COMPATIBLE_IMPL=1,
-    )
+
+    run_python(script, TORCH_NPU_USE_COMPATIBLE_IMPL=1)
 
 
 @pytest.mark.emulator
 def test_the_950_converts_fp8_on_the_device(run_python):
-    run_python(
-        """
+    def script():
         x = torch.randn(5, 7)
         narrow = x.npu().to(torch.float8_e4m3fn)
         assert narrow.t().half().cpu().equal(x.to(torch.float8_e4m3fn).t().half())
-        """,
-        NPU_EMU_CHIP="Ascend950DT",
-    )
+
+    run_python(script, NPU_EMU_CHIP="Ascend950DT")

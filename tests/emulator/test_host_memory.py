@@ -1,9 +1,13 @@
 """An emulated device that is larger than the memory which the host allows the process."""
 
+import os
 import subprocess
+import threading
+import time
 from pathlib import Path
 
 import pytest
+import torch
 
 pytestmark = pytest.mark.emulator
 
@@ -13,32 +17,34 @@ WITH_OWN_CGROUPS = (
     'mount -t tmpfs none /sys/fs/cgroup && exec "$@"', "sh",
 )  # fmt: skip
 
-COMMITTED = """
-import os, pathlib, pytest, torch
 
-torch.npu.init()
-[memory_file] = [fd for fd in pathlib.Path("/proc/self/fd").iterdir() if "npu-emu-device" in os.path.realpath(fd)]
+def device_memory_file():
+    """Return the path of the memfd that holds the emulated device's bytes."""
+    torch.npu.init()
+    descriptors = Path("/proc/self/fd").iterdir()
+    [found] = [path for path in descriptors if "npu-emu-device" in os.path.realpath(path)]
+    return found
 
-def committed():
+
+def committed(memory_file):
     return memory_file.stat().st_blocks * 512
-"""
 
-# A cgroup of 512 MiB, which is charged for the device's pages.
-CGROUP = """
-import threading, time
 
-folder = pathlib.Path("/sys/fs/cgroup", {folder!r})
-folder.mkdir(exist_ok=True)
-(folder / {limit!r}).write_text(str(512 << 20))
+def fake_cgroup(memory_file, folder, limit, usage):
+    """Write the files of a 512 MiB cgroup, and keep charging it for the device's pages."""
+    folder = Path("/sys/fs/cgroup", folder)
+    folder.mkdir(exist_ok=True)
+    (folder / limit).write_text(str(512 << 20))
 
-def charge():
-    while True:
-        (folder / "next").write_text(str(committed()))
-        (folder / "next").rename(folder / {usage!r})
-        time.sleep(0.002)
+    def charge():
+        while True:
+            (folder / "next").write_text(str(committed(memory_file)))
+            (folder / "next").rename(folder / usage)
+            time.sleep(0.002)
 
-threading.Thread(target=charge, daemon=True).start()
-"""
+    threading.Thread(target=charge, daemon=True).start()
+
+
 VERSIONS = {
     ":memory:": {
         "folder": "memory",
@@ -59,8 +65,10 @@ def test_filling_more_than_the_cgroup_allows_is_an_error(run_python, line, alloc
         pytest.skip("this system has the other version of cgroups")
     if subprocess.run([*WITH_OWN_CGROUPS, "true"], capture_output=True).returncode != 0:
         pytest.skip("this system does not allow a mount namespace")
-    run_python(
-        """
+
+    def script():
+        memory_file = device_memory_file()
+        fake_cgroup(memory_file, **VERSIONS[line])
         kept = torch.arange(1 << 20, device="npu")
         cache = torch.zeros(1 << 14, 1 << 14, device="npu")
         rows = torch.tensor([0, 5000, 16000], device="npu")
@@ -68,33 +76,37 @@ def test_filling_more_than_the_cgroup_allows_is_an_error(run_python, line, alloc
         assert cache[rows].sum().item() == 3 << 14
 
         for too_much in (lambda: torch.ones(1 << 28, device="npu"), cache.sum):
-            with pytest.raises(torch.OutOfMemoryError, match="host is out of memory.*cgroup allows 512 MiB"):
+            with pytest.raises(
+                torch.OutOfMemoryError, match=r"host is out of memory.*cgroup allows 512 MiB"
+            ):
                 too_much()
                 torch.npu.synchronize()
-            assert committed() < 32 << 20
+            assert committed(memory_file) < 32 << 20
             time.sleep(0.2)
-        assert cache[rows].sum().item() == 3 << 14 and torch.equal(kept.cpu(), torch.arange(1 << 20))
+        assert cache[rows].sum().item() == 3 << 14 and torch.equal(
+            kept.cpu(), torch.arange(1 << 20)
+        )
 
         with pytest.raises(torch.OutOfMemoryError, match="host is out of memory"):
-            many = [torch.ones(1 << 20, device="npu") for _ in range(256)]
+            _many = [torch.ones(1 << 20, device="npu") for _ in range(256)]
             torch.npu.synchronize()
-        """,
-        head=COMMITTED + CGROUP.format(**VERSIONS[line]),
-        prefix=WITH_OWN_CGROUPS,
-        PYTORCH_NPU_ALLOC_CONF=allocator,
-    )
+
+    run_python(script, prefix=WITH_OWN_CGROUPS, PYTORCH_NPU_ALLOC_CONF=allocator)
 
 
 @pytest.mark.parametrize("allocator", ["", "expandable_segments:True"])
 def test_zeros_commit_no_memory_and_are_zeros(run_python, allocator):
-    run_python(
-        """
+    def script():
+        memory_file = device_memory_file()
         x = torch.zeros(1 << 28, device="npu")
-        others = [torch.full((1 << 26,), 0, device="npu"), torch.zeros(8, 64, 256, 256, device="npu")]
+        others = [
+            torch.full((1 << 26,), 0, device="npu"),
+            torch.zeros(8, 64, 256, 256, device="npu"),
+        ]
         others.append(torch.empty_like(others[1], memory_format=torch.channels_last).fill_(0.0))
         torch._foreach_zero_(others)
         torch.npu.synchronize()
-        assert committed() < 1 << 20
+        assert committed(memory_file) < 1 << 20
 
         part, want = x[: 1 << 22], torch.zeros(1 << 22)
         for start, end in ((0, 7), (1000, 70000), (3 << 20, (3 << 20) + 1), (-9, None)):
@@ -102,7 +114,5 @@ def test_zeros_commit_no_memory_and_are_zeros(run_python, allocator):
         part[3:-3].zero_(), want[3:-3].zero_()
         assert torch.equal(part.cpu(), want)
         assert x[1 << 23 : 1 << 24].fill_(-0.0).signbit().all()
-        """,
-        head=COMMITTED,
-        PYTORCH_NPU_ALLOC_CONF=allocator,
-    )
+
+    run_python(script, PYTORCH_NPU_ALLOC_CONF=allocator)

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import torch
 
 pytestmark = pytest.mark.emulator
 
@@ -8,15 +9,13 @@ pytestmark = pytest.mark.emulator
 def test_the_trace_holds_each_call_with_its_arguments(run_python, tmp_path):
     trace = tmp_path / "calls.jsonl"
     trace.write_text('{"call": "earlier"}\n')
-    run_python(
-        """
+
+    def script():
         x = torch.ones(2, 3, 4, dtype=torch.float16, device="npu")
         torch.add(x.mT, float("inf"), alpha=2).cpu()
         -torch.ones(1, dtype=torch.uint8, device="npu")
-        """,
-        NPU_EMU_TRACE=trace,
-        TASK_QUEUE_ENABLE=1,
-    )
+
+    run_python(script, NPU_EMU_TRACE=trace, TASK_QUEUE_ENABLE=1)
     earlier, *records = map(json.loads, trace.read_text().splitlines())
     assert earlier == {"call": "earlier"} and {record["version"] for record in records} == {1}
 
@@ -42,10 +41,8 @@ def test_the_trace_holds_each_call_with_its_arguments(run_python, tmp_path):
 
 
 def test_a_trace_that_cannot_be_written_is_an_error(run_python):
-    run_python(
-        """
-        with pytest.raises(RuntimeError, match="NPU_EMU_TRACE=.*No such file"):
+    def script():
+        with pytest.raises(RuntimeError, match=r"NPU_EMU_TRACE=.*No such file"):
             torch.ones(1, device="npu")
-        """,
-        NPU_EMU_TRACE="missing/calls.jsonl",
-    )
+
+    run_python(script, NPU_EMU_TRACE="missing/calls.jsonl")

@@ -142,7 +142,8 @@ def assert_close(got, want, tolerance, what):
     )
     wrong = ~(((got - want).abs() <= allowed) | (got == want) | want.isnan())
     assert not wrong.any(), (
-        f"{what}: {wrong.sum()} of {wrong.numel()} are wrong, first at {wrong.nonzero()[0].tolist()}: "
+        f"{what}: {wrong.sum()} of {wrong.numel()} are wrong, "
+        f"first at {wrong.nonzero()[0].tolist()}: "
         f"{got[wrong][:4].tolist()} instead of {want[wrong][:4].tolist()}"
     )
 

@@ -17,8 +17,9 @@ OPERATORS = {
 
 # Their values are random, unspecified or unique only up to sign.
 _SHAPES_ONLY = (
-    "empty", "new_empty", "resize_", "rand", "bernoulli", "multinomial", "normal", "uniform", "cauchy",
-    "exponential", "geometric", "log_normal", "svd", "pca_lowrank", "linalg.svd", "linalg.eig",
+    "empty", "new_empty", "resize_", "rand", "bernoulli", "multinomial", "normal", "uniform",
+    "cauchy", "exponential", "geometric", "log_normal", "svd", "pca_lowrank", "linalg.svd",
+    "linalg.eig",
 )  # fmt: skip
 
 

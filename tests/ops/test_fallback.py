@@ -7,8 +7,7 @@ from tests.support import assert_matches, check_against_cpu
 
 
 def test_a_fallback_warns_once_by_name_and_is_counted(run_python):
-    run_python(
-        """
+    def script():
         import warnings
 
         x = torch.tensor([0.5, 2.0])
@@ -18,9 +17,8 @@ def test_a_fallback_warns_once_by_name_and_is_counted(run_python):
         assert len(caught) == 1 and "aten::hash_tensor" in str(caught[0].message)
         assert torch.npu.cpu_fallback_counts() == {"aten::hash_tensor.out": 3}
         assert results[0].is_npu and torch.equal(results[0].cpu(), torch.hash_tensor(x))
-        """,
-        TORCH_NPU_FALLBACK_CPU_DISABLE=0,
-    )
+
+    run_python(script, TORCH_NPU_FALLBACK_CPU_DISABLE=0)
 
 
 def test_a_forbidden_fallback_names_the_operator():

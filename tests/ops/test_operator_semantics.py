@@ -1,4 +1,4 @@
-"""Kinds of fault that cut across operators: layouts, out=, empty shapes, promotion, host scalars."""
+"""Semantics that all operators share: layouts, out=, empty shapes, promotion, host scalars."""
 
 import pytest
 import torch

@@ -148,14 +148,18 @@ def test_bad_input_raises_the_cpus_exception(op, check):
 @pytest.mark.emulator
 def test_no_operator_downloads_more_than_a_number(run_python, tmp_path, request):
     """So none of them computes on the host, whatever the count of fallbacks says."""
-    run_python(
-        """
-        import json, os, warnings
+
+    def script():
+        import json
+        import os
+        import warnings
+
         from tests.ops.opinfo import OPERATORS, first_dtype, known, on_device, samples
         from tests.support import on_npu, with_gradients
 
         warnings.simplefilter("ignore")
-        trace, largest, launches = open(os.environ["NPU_EMU_TRACE"], "a+"), {}, 0
+        trace = open(os.environ["NPU_EMU_TRACE"], "a+")  # noqa: SIM115
+        largest, launches = {}, 0
         for name, op in OPERATORS.items():
             if known(name, "float32") or known(name, "downloads"):
                 continue
@@ -172,7 +176,9 @@ def test_no_operator_downloads_more_than_a_number(run_python, tmp_path, request)
                         if copy["kind"] == 2 and copy["count"] > 16:
                             largest[name] = copy["count"]
         assert launches > 5000 and not largest, largest
-        """,
+
+    run_python(
+        script,
         NPU_EMU_TRACE=tmp_path / "calls.jsonl",
         TASK_QUEUE_ENABLE=0,
         PYTHONPATH=request.config.rootpath,

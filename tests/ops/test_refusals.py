@@ -17,9 +17,9 @@ def test_a_convolution_that_has_no_kernel_is_composed():
 @pytest.mark.emulator
 @pytest.mark.parametrize("queue", [0, 1, 2])
 def test_attention_that_fails_in_the_second_phase_is_composed(run_python, queue):
-    run_python(
-        """
+    def script():
         import torch_npu
+
         attention = torch.nn.functional.scaled_dot_product_attention
         query = torch.randn(1, 1, 1, 4)
         for length in (16, 16, 2**20 + 1, 2**20 + 1):
@@ -32,9 +32,8 @@ def test_attention_that_fails_in_the_second_phase_is_composed(run_python, queue)
         with pytest.raises(RuntimeError, match="attenMask is"):
             torch_npu.npu_fusion_attention(x, x, x, 1, "BNSD", atten_mask=x[0, 0] > 0)
         assert x.sum().item() == 64
-        """,
-        TASK_QUEUE_ENABLE=queue,
-    )
+
+    run_python(script, TASK_QUEUE_ENABLE=queue)
 
 
 @pytest.fixture
@@ -58,30 +57,35 @@ def first_phases(run_python, tmp_path):
 
 @pytest.mark.emulator
 def test_a_refused_call_is_not_tried_again(first_phases):
-    calls = first_phases(
-        """
+    def script():
         for size in (2, 2, 2, 3):
             x = torch.ones(size, dtype=torch.uint8)
             assert torch.equal(x.npu().neg().cpu(), -x)
-        """
-    )
+
+    calls = first_phases(script)
     assert calls.count(("Neg", 161002)) == 2
     assert calls.count(("Neg", 0)) == 4
 
 
 @pytest.mark.emulator
 def test_calls_that_cann_does_not_assure_are_avoided(first_phases):
-    calls = first_phases(
-        """
+    def script():
         F = torch.nn.functional
-        for dtype, width in [(torch.float, 6), (torch.half, 528), (torch.half, 6), (torch.float, 512)]:
+        for dtype, width in [
+            (torch.float, 6),
+            (torch.half, 528),
+            (torch.half, 6),
+            (torch.float, 512),
+        ]:
             x = torch.randn(1, 2, 3, width).to(dtype)
             got = F.scaled_dot_product_attention(*[x.npu()] * 3).cpu()
-            torch.testing.assert_close(got, F.scaled_dot_product_attention(x, x, x), rtol=1e-2, atol=1e-2)
+            torch.testing.assert_close(
+                got, F.scaled_dot_product_attention(x, x, x), rtol=1e-2, atol=1e-2
+            )
         F.logsigmoid(x.npu())
         torch.ones(2, dtype=torch.long).npu() + (2**24 + 1)
-        """
-    )
+
+    calls = first_phases(script)
     entries = [entry for entry, _ in calls]
     assert sum(entry.startswith("FlashAttentionScore") for entry in entries) == 2
     assert "LogSigmoidForward" in entries and "Adds" not in entries
@@ -89,12 +93,18 @@ def test_calls_that_cann_does_not_assure_are_avoided(first_phases):
 
 @pytest.mark.emulator
 def test_a_number_that_float16_holds_costs_one_launch(first_phases):
-    calls = first_phases(
-        """
+    def script():
         x = torch.ones(2, dtype=torch.half).npu()
-        x * 0.1, x * 0, x * float("inf"), x / 65504, x.bfloat16() * 1e-8, torch._foreach_mul([x], 1e-4)
-        """
-    )
+        (
+            x * 0.1,
+            x * 0,
+            x * float("inf"),
+            x / 65504,
+            x.bfloat16() * 1e-8,
+            torch._foreach_mul([x], 1e-4),
+        )
+
+    calls = first_phases(script)
     assert [entry for entry, _ in calls] == [
         *["Muls"] * 3,
         "Divs",

@@ -3,16 +3,21 @@
 import pytest
 import torch
 
-HEAD = """
-import pytest, torch
-MB = 1 << 20
-configure = torch.npu.memory._set_allocator_settings
-reserved = lambda: torch.npu.memory_reserved() / MB
-block = lambda megabytes: torch.empty(int(megabytes * MB) - 32, dtype=torch.uint8, device="npu")
-statistic = lambda name: torch.npu.memory_stats()[name]
-"""
-
 pytestmark = pytest.mark.emulator
+
+MB = 1 << 20
+
+
+def block(megabytes):
+    return torch.empty(int(megabytes * MB) - 32, dtype=torch.uint8, device="npu")
+
+
+def reserved():
+    return torch.npu.memory_reserved() / MB
+
+
+def statistic(name):
+    return torch.npu.memory_stats()[name]
 
 
 @pytest.mark.parametrize(
@@ -40,8 +45,7 @@ def test_a_bad_setting_is_named_and_changes_nothing(text, message):
 
 
 def test_expandable_segments_fit_what_fragments_the_ordinary_ones(run_python):
-    run_python(
-        """
+    def script():
         def fill_the_holes():
             whole = block(200)
             del whole
@@ -66,20 +70,16 @@ def test_expandable_segments_fit_what_fragments_the_ordinary_ones(run_python):
         torch._C._accelerator_setAllocatorSettings("expandable_segments:False")
         with pytest.raises(torch.OutOfMemoryError, match="out of memory"):
             fill_the_holes()
-        """,
-        head=HEAD,
-        NPU_EMU_MEMORY="300M",
-        PYTORCH_NPU_ALLOC_CONF=" Expandable_Segments : true, ",
+
+    run_python(
+        script, NPU_EMU_MEMORY="300M", PYTORCH_NPU_ALLOC_CONF=" Expandable_Segments : true, "
     )
 
 
 def test_each_key_for_device_memory_has_its_effect(run_python):
-    run_python(
-        """
-        import time
-
+    def script():
         def start(text):
-            configure(text)
+            torch.npu.memory._set_allocator_settings(text)
             torch.npu.empty_cache()
             assert reserved() == 0
 
@@ -92,7 +92,9 @@ def test_each_key_for_device_memory_has_its_effect(run_python):
         address = block(100).data_ptr()
         small, near = block(30), block(75)
         assert near.data_ptr() == address and reserved() == 130
-        assert statistic("oversize_allocations.current") == statistic("oversize_segments.current") == 1
+        assert (
+            statistic("oversize_allocations.current") == statistic("oversize_segments.current") == 1
+        )
         del small, near
 
         start("garbage_collection_threshold:0.1")  # of 2048 MB
@@ -124,16 +126,16 @@ def test_each_key_for_device_memory_has_its_effect(run_python):
         start("page_size:1g")
         block(0.5), block(5)
         assert reserved() == 1026
-        """,
-        head=HEAD,
+
+    run_python(
+        script,
         NPU_EMU_MEMORY="4G",
         PYTORCH_ALLOC_CONF="per_process_memory_fraction:0.5,throw_on_npumalloc_oom:True",
     )
 
 
 def test_without_caching_memory_goes_back_once_its_stream_has_passed(run_python):
-    run_python(
-        """
+    def script():
         x = torch.ones(1000, device="npu")
         assert torch.npu.memory_reserved() == torch.npu.memory_allocated() == 4096
         for _ in range(200):
@@ -141,10 +143,8 @@ def test_without_caching_memory_goes_back_once_its_stream_has_passed(run_python)
         assert x[0].item() == 201
         del x
         assert torch.npu.memory_reserved() == 0
-        """,
-        PYTORCH_NO_NPU_MEMORY_CACHING=1,
-        NPU_EMU_JITTER=2,
-    )
+
+    run_python(script, PYTORCH_NO_NPU_MEMORY_CACHING=1, NPU_EMU_JITTER=2)
 
 
 @pytest.mark.parametrize(
@@ -160,21 +160,22 @@ def test_without_caching_memory_goes_back_once_its_stream_has_passed(run_python)
     ],
 )
 def test_each_key_for_pinned_memory_has_its_effect(run_python, settings, held, cached):
-    run_python(
-        f"""
-        pinned = lambda megabytes: torch.ones(int(megabytes * MB), dtype=torch.uint8).pin_memory()
-        total = lambda: torch.npu.host_memory_stats()["allocated_bytes.current"] / MB
+    def script():
+        def pinned(megabytes):
+            return torch.ones(int(megabytes * MB), dtype=torch.uint8).pin_memory()
+
+        def total():
+            return torch.npu.host_memory_stats()["allocated_bytes.current"] / MB
+
         tensors = [pinned(3), pinned(9)]
-        assert total() == {held} and tensors[0].is_pinned()
+        assert total() == held and tensors[0].is_pinned()
         assert tensors[1].to("npu", non_blocking=True)[-1].item() == 1
         del tensors
         while torch.npu.host_memory_stats()["active_requests.current"]:
             torch.empty(1, pin_memory=True)  # looks at the events, unless a thread does
-        assert int(total()) == {cached}
+        assert int(total()) == cached
         assert pinned(3.9).sum() == int(3.9 * MB)  # larger than the cached block of its class
         torch.npu.host_empty_cache()
         assert total() == 0
-        """,
-        head=HEAD,
-        PYTORCH_NPU_ALLOC_CONF=settings,
-    )
+
+    run_python(script, PYTORCH_NPU_ALLOC_CONF=settings)

@@ -151,10 +151,9 @@ def test_save_and_load(tmp_path, weights_only, location, lands_on):
 
 def test_plain_pytorch_loads_a_checkpoint_of_device_tensors(tmp_path, run_python):
     torch.save(torch.arange(3, device="npu"), tmp_path / "state.pt")
-    run_python(
-        """
+
+    def script():
         assert not hasattr(torch, "npu")
         assert torch.load("state.pt", map_location="cpu").tolist() == [0, 1, 2]
-        """,
-        TORCH_NPU_RUNTIME="off",
-    )
+
+    run_python(script, TORCH_NPU_RUNTIME="off")

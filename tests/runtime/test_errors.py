@@ -1,5 +1,6 @@
 """Error codes, the log, the warning switches, and the line behind an asynchronous fault."""
 
+import inspect
 import re
 
 import pytest
@@ -56,23 +57,27 @@ def test_an_unknown_topic_is_named(run_python):
     assert "no topic 'kernels'" in done.stderr
 
 
+def names_the_next_line(work):
+    """Expect a fault that says that `work` was queued by the line after the caller's."""
+    line = inspect.currentframe().f_back.f_lineno + 1
+    message = rf"{work} was queued by .*script.py:{line}\."
+    return pytest.raises(torch.AcceleratorError, match=message)
+
+
 @pytest.mark.emulator
 @pytest.mark.parametrize("queue", [0, 1])
 def test_an_asynchronous_fault_names_the_line_that_queued_it(run_python, queue):
-    run_python(
-        """
+    def script():
         x, index = torch.ones(4, device="npu"), torch.tensor([7], device="npu")
         x.index_select(0, index - 7)
-        with pytest.raises(torch.AcceleratorError, match=r"aclnnIndexSelect was queued by .*script.py:6\\."):
+        with names_the_next_line("aclnnIndexSelect"):
             x.index_select(0, index)
             x.exp().cpu()
         graph = torch.npu.NPUGraph()
         with torch.npu.graph(graph):
             x.index_select(0, index)
-        with pytest.raises(torch.AcceleratorError, match=r"replay was queued by .*script.py:12\\."):
+        with names_the_next_line("replay"):
             graph.replay()
             torch.npu.synchronize()
-        """,
-        TORCH_NPU_TRACK_LAUNCHES=1,
-        TASK_QUEUE_ENABLE=queue,
-    )
+
+    run_python(script, TORCH_NPU_TRACK_LAUNCHES=1, TASK_QUEUE_ENABLE=queue)

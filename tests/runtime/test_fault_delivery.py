@@ -142,8 +142,7 @@ def test_a_wait_ends_while_another_thread_keeps_the_stream_busy():
     "settings", [{"TASK_QUEUE_ENABLE": 1}, {"NPU_EMU_CANN": "8.1.RC1"}], ids=str
 )
 def test_many_threads_never_read_a_failed_result(run_python, settings):
-    run_python(
-        """
+    def script():
         from concurrent.futures import ThreadPoolExecutor
 
         table, bad, good = torch.ones(4, 4).npu(), torch.tensor([9]).npu(), torch.tensor([1]).npu()
@@ -166,6 +165,5 @@ def test_many_threads_never_read_a_failed_result(run_python, settings):
 
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(serve, range(4)))
-        """,
-        **settings,
-    )
+
+    run_python(script, **settings)

@@ -1,6 +1,7 @@
 """Failures and hangs reach the caller with their cause, and the process then exits cleanly."""
 
 import pytest
+import torch
 
 pytestmark = pytest.mark.emulator
 
@@ -8,10 +9,9 @@ QUEUES = [{"TASK_QUEUE_ENABLE": 0}, {"TASK_QUEUE_ENABLE": 1}]
 
 
 def test_a_failed_allocation_a_failed_kernel_and_a_flipped_bit(run_python):
-    done = run_python(
-        r"""
+    def script():
         x = torch.ones(4, device="npu")
-        big = torch.empty(1 << 22, device="npu")  # fails once, and the allocator tries again
+        _big = torch.empty(1 << 22, device="npu")  # fails once, and the allocator retries
         assert torch.npu.memory_stats()["num_alloc_retries"] == 1
         with pytest.raises(torch.OutOfMemoryError, match="NPU out of memory"):
             torch.empty(1 << 24, device="npu")
@@ -20,25 +20,27 @@ def test_a_failed_allocation_a_failed_kernel_and_a_flipped_bit(run_python):
             x.exp().cpu()
         assert (x + x).tolist() == [0, 2, 2, 2]
         assert (x + x).tolist() == [2, 2, 2, 2]
-        """,
-        NPU_EMU_FAULT="alloc:2, Kernel : 2,bitflip:3,alloc:4+",
-    )
+
+    done = run_python(script, NPU_EMU_FAULT="alloc:2, Kernel : 2,bitflip:3,alloc:4+")
     assert "Warning" not in done.stderr
 
 
 @pytest.mark.parametrize("queue", QUEUES, ids=str)
 def test_waits_for_a_hung_kernel_time_out(run_python, queue):
-    done = run_python(
-        """
+    def script():
         x = torch.ones(4, device="npu").exp()
         event = torch.npu.current_stream().record_event()
         for wait, name in ((x.cpu, "copy to the CPU"), (event.synchronize, "Event.synchronize")):
-            with pytest.raises(torch.AcceleratorError, match=f"{name}.* timed out.*50 ms.*ACL_STREAM_TIMEOUT"):
+            with pytest.raises(
+                torch.AcceleratorError, match=f"{name}.* timed out.*50 ms.*ACL_STREAM_TIMEOUT"
+            ):
                 wait()
         with torch.npu.stream(torch.npu.Stream()):
             assert torch.ones(2, device="npu").sum().item() == 2
         torch.npu.synchronize()
-        """,
+
+    done = run_python(
+        script,
         status=1,
         NPU_EMU_FAULT="hang:2",
         ACL_STREAM_TIMEOUT=50,
@@ -49,23 +51,22 @@ def test_waits_for_a_hung_kernel_time_out(run_python, queue):
 
 
 def test_the_operator_time_limit_names_the_hung_kernel(run_python):
-    run_python(
-        """
+    def script():
         torch.npu.set_op_timeout_ms(100)
         x = torch.ones(4, device="npu")
-        with pytest.raises(torch.AcceleratorError, match="aclnnExp.*time limit of 100 ms"):
+        with pytest.raises(torch.AcceleratorError, match=r"aclnnExp.*time limit of 100 ms"):
             x.exp().cpu()
         assert x.sum().item() == 4
-        """,
-        NPU_EMU_FAULT="hang:2",
-    )
+
+    run_python(script, NPU_EMU_FAULT="hang:2")
 
 
 @pytest.mark.parametrize("queue", QUEUES, ids=str)
 def test_ctrl_c_ends_a_wait(run_python, queue):
-    done = run_python(
-        """
-        import os, signal, threading
+    def script():
+        import os
+        import signal
+        import threading
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         x, graph = torch.ones(4, device="npu"), torch.npu.NPUGraph()
@@ -80,21 +81,24 @@ def test_ctrl_c_ends_a_wait(run_python, queue):
             threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
             with pytest.raises(KeyboardInterrupt):
                 wait()
-        """,
-        NPU_EMU_FAULT="hang:2",
-        **queue,
-    )
+
+    done = run_python(script, NPU_EMU_FAULT="hang:2", **queue)
     assert "Warning" not in done.stderr
 
 
 @pytest.mark.parametrize("queue", QUEUES, ids=str)
 def test_ctrl_c_ends_a_launch_that_waits_for_room(run_python, queue):
-    done = run_python(
-        """
-        import os, signal, threading
+    def script():
+        import os
+        import signal
+        import threading
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        x, host, graph = torch.ones(4, device="npu"), torch.ones(4).pin_memory(), torch.npu.NPUGraph()
+        x, host, graph = (
+            torch.ones(4, device="npu"),
+            torch.ones(4).pin_memory(),
+            torch.npu.NPUGraph(),
+        )
         with torch.npu.graph(graph):
             x.exp_()
         for _ in range(900):  # so that the queues do not fill from their first slot
@@ -105,34 +109,32 @@ def test_ctrl_c_ends_a_launch_that_waits_for_room(run_python, queue):
             with pytest.raises(KeyboardInterrupt):
                 while True:
                     launch()
-        """,
-        NPU_EMU_FAULT="hang:2",
-        **queue,
-    )
+
+    done = run_python(script, NPU_EMU_FAULT="hang:2", **queue)
     assert "Warning" not in done.stderr
 
 
 def test_long_waits_write_no_error_to_canns_log(run_python):
-    done = run_python(
-        """
+    def script():
         import time
 
         stream = torch.npu.current_stream()
-        for wait in (stream.synchronize, torch.npu.synchronize, lambda: stream.record_event().synchronize()):
+        for wait in (
+            stream.synchronize,
+            torch.npu.synchronize,
+            lambda: stream.record_event().synchronize(),
+        ):
             torch.npu._launch_host_func(stream, time.sleep, 0.7)
             wait()
             assert stream.query()
-        """,
-        ASCEND_SLOG_PRINT_TO_STDOUT=1,
-    )
+
+    done = run_python(script, ASCEND_SLOG_PRINT_TO_STDOUT=1)
     assert "ERROR" not in done.stdout
 
 
 def test_a_bad_fault_is_refused(run_python):
-    run_python(
-        """
-        with pytest.raises(RuntimeError, match="NPU_EMU_FAULT=kernel:0 is not valid.*kernel:20"):
+    def script():
+        with pytest.raises(RuntimeError, match=r"NPU_EMU_FAULT=kernel:0 is not valid.*kernel:20"):
             torch.ones(1, device="npu")
-        """,
-        NPU_EMU_FAULT="kernel:0",
-    )
+
+    run_python(script, NPU_EMU_FAULT="kernel:0")

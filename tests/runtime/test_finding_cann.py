@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from torch_npu import _C
 
@@ -38,20 +39,26 @@ def run_wanting_cann(request, run_python, tmp_path):
 
 
 def works_from(home):
-    return f"""
+    def script():
         assert (torch.ones(3, device="npu") * 2).sum().item() == 6
-        loaded = {{line.split()[-1] for line in open("/proc/self/maps") if "/lib64/lib" in line and "emulator" in line or "Ascend" in line}}
-        assert loaded and all(path.startswith({str(home)!r}) for path in loaded), loaded
-        """
+        loaded = {
+            line.split()[-1]
+            for line in Path("/proc/self/maps").read_text().splitlines()
+            if ("/lib64/lib" in line and "emulator" in line) or "Ascend" in line
+        }
+        assert loaded and all(path.startswith(str(home)) for path in loaded), loaded
+
+    return script
 
 
 def refuses(message):
-    return f"""
-        with pytest.warns(UserWarning, match={message!r}):
+    def script():
+        with pytest.warns(UserWarning, match=message):
             assert not torch.npu.is_available()
-        with pytest.raises(RuntimeError, match={message!r}):
+        with pytest.raises(RuntimeError, match=message):
             torch.ones(1, device="npu")
-        """
+
+    return script
 
 
 def rename_in(library, name):
@@ -70,17 +77,19 @@ def test_cann_is_found_without_set_env(run_python, cann, tmp_path, root):
 
 @pytest.mark.parametrize(("chip", "runtime"), [("Ascend910B3", "v100"), ("Ascend950DT", "v200")])
 def test_what_cann_opens_late_is_found_without_set_env(run_python, cann, chip, runtime):
-    run_python(
-        f"""
-        import ctypes, re
+    def script():
+        import ctypes
+        import re
 
         assert torch.ones(1, device="npu").item() == 1
-        maps = open("/proc/self/maps").read()
-        assert set(re.findall(r"libruntime_(v...)", maps)) == {{{runtime!r}}} and "libtsdclient" in maps
+        maps = Path("/proc/self/maps").read_text()
+        assert set(re.findall(r"libruntime_(v...)", maps)) == {runtime} and "libtsdclient" in maps
         getenv = ctypes.CDLL(None).getenv
         getenv.restype = ctypes.c_char_p
-        assert getenv(b"ASCEND_AICPU_PATH").decode() == {str(cann)!r}
-        """,
+        assert getenv(b"ASCEND_AICPU_PATH").decode() == str(cann)
+
+    run_python(
+        script,
         TORCH_NPU_RUNTIME="cann",
         ASCEND_HOME_PATH=cann,
         LD_LIBRARY_PATH="",
@@ -101,7 +110,8 @@ def test_a_cann_without_a_card_does_not_fall_to_the_emulator(run_python, cann, t
 def test_a_driver_without_a_card_does_not_fall_to_the_emulator(run_python):
     with_driver = (
         "unshare", "--map-root-user", "--mount", "sh", "-c",
-        'mount -t tmpfs none /usr/local && mkdir -p /usr/local/Ascend/driver/lib64 && exec "$@"', "sh",
+        'mount -t tmpfs none /usr/local && mkdir -p /usr/local/Ascend/driver/lib64 && exec "$@"',
+        "sh",
     )  # fmt: skip
     if subprocess.run([*with_driver, sys.executable, "-c", ""], capture_output=True).returncode:
         pytest.skip("needs a mount namespace, and a Python outside /usr/local")
@@ -124,10 +134,11 @@ def test_a_missing_cann_is_never_replaced_by_the_emulator(run_wanting_cann, tmp_
 
 def test_a_missing_library(run_wanting_cann, cann):
     (cann / "lib64/libopapi.so").unlink()
-    script = """
-        with pytest.raises(RuntimeError, match="libopapi.so.*Reinstall CANN.*operator package"):
+
+    def script():
+        with pytest.raises(RuntimeError, match=r"libopapi.so.*Reinstall CANN.*operator package"):
             torch.ones(1, device="npu")
-        """
+
     run_wanting_cann(script, ASCEND_HOME_PATH=cann)
 
 
@@ -154,10 +165,11 @@ def test_a_version_that_is_too_old(run_wanting_cann, cann):
 
 def test_a_missing_operator_names_its_symbol_and_the_version(run_python, cann):
     rename_in(cann / "lib64/libopapi.so", b"aclnnErf")
-    script = """
-        with pytest.raises(NotImplementedError, match="aten::erf.*CANN 8.3.RC1 has no aclnnErf"):
+
+    def script():
+        with pytest.raises(NotImplementedError, match=r"aten::erf.*CANN 8.3.RC1 has no aclnnErf"):
             torch.ones(1, device="npu").erf()
-        """
+
     run_python(
         script,
         TORCH_NPU_RUNTIME="cann",
@@ -169,19 +181,20 @@ def test_a_missing_operator_names_its_symbol_and_the_version(run_python, cann):
 
 @pytest.mark.parametrize("version", ["8.1.RC1", "8.2.RC1", "8.3.RC1", "8.5.0", "9.0.0"])
 def test_the_quick_start_trains_on_older_versions(run_python, version):
-    done = run_python(
-        f"""
-        import ctypes, runpy, sys
+    def script():
+        import ctypes
+        import runpy
+        import sys
+
         from torch_npu import _C
 
         assert torch.npu.get_device_properties(0).total_memory == 64 << 30
         sys.argv[1:] = ["--epochs", "3"]
-        runpy.run_path({str(QUICK_START)!r}, run_name="__main__")
+        runpy.run_path(str(QUICK_START), run_name="__main__")
         operators = ctypes.CDLL(_C.emulator_home() + "/lib64/libopapi.so")
         for newer in ("aclrtGetDeviceInfo", "aclnnFastLayerNorm"):
-            assert hasattr(operators, newer) == {version >= "9"}
-        assert _C.cann_version() == {version!r}
-        """,
-        NPU_EMU_CANN=version,
-    )
+            assert hasattr(operators, newer) == (version >= "9")
+        assert _C.cann_version() == version
+
+    done = run_python(script, NPU_EMU_CANN=version)
     assert float(done.stdout.split("accuracy ")[-1].split("%")[0]) > 95

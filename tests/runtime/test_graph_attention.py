@@ -170,19 +170,17 @@ def test_a_refused_update_can_be_sent_again():
 @pytest.mark.emulator
 @pytest.mark.parametrize(
     ("wrong", "message"),
-    [
-        ("block_table=torch.full((1, 1), 7, dtype=torch.int32).npu(), block_size=128", "block 7"),
-        (
-            "atten_mask=torch.ones(2048, 2048).tril().bool().npu(), sparse_mode=3",
-            "above its diagonal",
-        ),
-    ],
+    [("block_table", "block 7"), ("atten_mask", "above its diagonal")],
 )
 def test_bad_data_on_the_device_is_a_fault(wrong, message, run_python):
-    run_python(f"""
-        import torch_npu
+    def script():
+        if wrong == "block_table":
+            options = {"block_table": torch.full((1, 1), 7).int().npu(), "block_size": 128}
+        else:
+            options = {"atten_mask": torch.ones(2048, 2048).tril().bool().npu(), "sparse_mode": 3}
         x = torch.ones(1, 128, 64, dtype=torch.half, device="npu")
-        with pytest.raises(RuntimeError, match="{message}"):
-            torch_npu.npu_fused_infer_attention_score(x, x, x, actual_seq_lengths_kv=[9], {wrong})
+        with pytest.raises(RuntimeError, match=message):
+            torch_npu.npu_fused_infer_attention_score(x, x, x, actual_seq_lengths_kv=[9], **options)
             torch.npu.synchronize()
-    """)
+
+    run_python(script)

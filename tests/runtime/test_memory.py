@@ -73,14 +73,13 @@ def test_random_allocations_never_overlap_and_all_come_back():
 
 @pytest.mark.emulator
 def test_running_out_of_memory_is_an_error_that_leaves_the_process_usable(run_python):
-    run_python(
-        """
+    def script():
         def megabytes(count):
             return torch.zeros(count << 20, dtype=torch.uint8, device="npu")
 
         assert torch.npu.mem_get_info() == (64 << 20, 64 << 20)
         kept = megabytes(30).fill_(1)
-        with pytest.raises(torch.OutOfMemoryError, match="40.00 MiB.*64.00 MiB.*NPU_EMU_MEMORY"):
+        with pytest.raises(torch.OutOfMemoryError, match=r"40.00 MiB.*64.00 MiB.*NPU_EMU_MEMORY"):
             megabytes(40)
         with pytest.raises(torch.OutOfMemoryError):
             kept.resize_(1 << 60)
@@ -93,9 +92,8 @@ def test_running_out_of_memory_is_an_error_that_leaves_the_process_usable(run_py
         torch.npu.set_per_process_memory_fraction(0.5)
         with pytest.raises(torch.OutOfMemoryError, match="set_per_process_memory_fraction"):
             megabytes(40)
-        """,
-        NPU_EMU_MEMORY="64M",
-    )
+
+    run_python(script, NPU_EMU_MEMORY="64M")
 
 
 @pytest.mark.emulator
@@ -106,8 +104,7 @@ def test_the_host_cannot_read_device_memory(run_python):
 
 @pytest.mark.emulator
 def test_with_kernels_off_sizes_are_kept_and_nothing_is_committed(run_python):
-    run_python(
-        """
+    def script():
         import resource
 
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -121,6 +118,5 @@ def test_with_kernels_off_sizes_are_kept_and_nothing_is_committed(run_python):
         del numbers  # the next result gets its block
         assert (torch.ones(8, device="npu") + 1).tolist() == [0] * 8
         assert torch.ones(7, device="npu").nonzero().shape == (7, 1)
-        """,
-        NPU_EMU_KERNELS="off",
-    )
+
+    run_python(script, NPU_EMU_KERNELS="off")

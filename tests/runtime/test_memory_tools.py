@@ -48,8 +48,8 @@ def test_a_pool_may_refuse_to_split_and_lend_to_others(request):
 
 def test_a_custom_allocator_serves_a_pool_or_every_tensor(run_python, tmp_path):
     build_allocator(tmp_path)
-    run_python(
-        """
+
+    def script():
         import ctypes
 
         custom = torch.npu.NPUPluggableAllocator("./allocator.so", "my_malloc", "my_free")
@@ -73,9 +73,8 @@ def test_a_custom_allocator_serves_a_pool_or_every_tensor(run_python, tmp_path):
         assert live.value == 1
         del tensors, pool
         assert live.value == 0
-        """,
-        NPU_EMU_JITTER=1,
-    )
+
+    run_python(script, NPU_EMU_JITTER=1)
 
 
 def test_raw_blocks_and_erased_streams():
@@ -132,15 +131,12 @@ def test_pytorchs_viewer_reads_the_history(tmp_path, request):
 
 @pytest.mark.emulator
 def test_out_of_memory_writes_a_snapshot(run_python, tmp_path):
-    done = run_python(
-        """
+    def script():
         hog = torch.empty(40 << 20, dtype=torch.uint8, device="npu")
         hog.clone()
-        """,
-        status=1,
-        NPU_EMU_MEMORY="64M",
-        OOM_SNAPSHOT_ENABLE=1,
-        OOM_SNAPSHOT_PATH=tmp_path,
+
+    done = run_python(
+        script, status=1, NPU_EMU_MEMORY="64M", OOM_SNAPSHOT_ENABLE=1, OOM_SNAPSHOT_PATH=tmp_path
     )
     [path] = tmp_path.glob("oom_snapshot_*.pickle")
     assert str(path) in done.stderr and "OutOfMemoryError" in done.stderr.splitlines()[-2]

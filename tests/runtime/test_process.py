@@ -1,17 +1,20 @@
 """Starting, settings, fork and exit: what needs a process of its own."""
 
+from pathlib import Path
+
 import pytest
+import torch
 
 pytestmark = pytest.mark.emulator
 
 
 def test_autoload_starts_nothing_until_first_use(run_python):
-    done = run_python(
-        """
-        import os, sys
+    def script():
+        import os
+        import sys
 
         def mapped(name):
-            return name in open("/proc/self/maps").read()
+            return name in Path("/proc/self/maps").read_text()
 
         torch.manual_seed(1)
         assert not mapped("libascendcl")
@@ -26,55 +29,56 @@ def test_autoload_starts_nothing_until_first_use(run_python):
         torch.ones(1, device="npu"), torch.ones(1, device="npu")
         assert torch.npu.is_initialized() and mapped("npu-emu-device")
         assert torch.accelerator.current_accelerator().type == "npu"
-        """,
-        TORCH_NPU_RUNTIME="auto",
-    )
+
+    done = run_python(script, TORCH_NPU_RUNTIME="auto")
     before, announcement = done.stderr.splitlines()
     assert before == "first use" and "emulator" in announcement
 
 
 def test_importing_replaces_nothing_in_torch(run_python):
-    run_python(
-        """
-        owners = [torch, torch.Tensor, torch.nn.Module, torch.cuda, torch.serialization, torch.nn.functional]
+    def script():
+        owners = [
+            torch,
+            torch.Tensor,
+            torch.nn.Module,
+            torch.cuda,
+            torch.serialization,
+            torch.nn.functional,
+        ]
         before = [dict(vars(owner)) for owner in owners]
         import torch_npu
-        for owner, old in zip(owners, before):
+
+        for owner, old in zip(owners, before, strict=True):
             assert [name for name, value in old.items() if vars(owner)[name] is not value] == []
         assert torch_npu.__version__.startswith(torch.__version__.partition("+")[0] + "+open.")
-        """,
-        TORCH_DEVICE_BACKEND_AUTOLOAD=0,
-    )
+
+    run_python(script, TORCH_DEVICE_BACKEND_AUTOLOAD=0)
 
 
 def test_off_registers_nothing(run_python):
-    run_python(
-        """
+    def script():
         import torch_npu
+
         assert not hasattr(torch, "npu") and torch.accelerator.current_accelerator() is None
         with pytest.raises(AttributeError, match="TORCH_NPU_RUNTIME=off"):
-            torch_npu.npu
-        """,
-        TORCH_NPU_RUNTIME=" Off ",
-    )
+            _ = torch_npu.npu
+
+    run_python(script, TORCH_NPU_RUNTIME=" Off ")
 
 
 def test_autoload_leaves_a_working_gpu_alone(run_python):
-    run_python(
-        """
+    def script():
         import torch_npu_autoload
+
         torch.cuda.device_count = lambda: 1
         torch_npu_autoload.autoload()
         assert not hasattr(torch, "npu")
-        """,
-        TORCH_DEVICE_BACKEND_AUTOLOAD=0,
-        TORCH_NPU_RUNTIME="auto",
-    )
+
+    run_python(script, TORCH_DEVICE_BACKEND_AUTOLOAD=0, TORCH_NPU_RUNTIME="auto")
 
 
 def test_a_bad_setting_is_named_and_can_be_mended(run_python):
-    run_python(
-        """
+    def script():
         import os
 
         def refused(name, value, remedy):
@@ -92,25 +96,21 @@ def test_a_bad_setting_is_named_and_can_be_mended(run_python):
         refused("NPU_EMU_JITTER", "-1", "whole number")
         refused("TASK_QUEUE_ENABLE", "3", "0, 1, 2")
         assert torch.ones(2, device="npu").sum().item() == 2
-        """,
-        ASCEND_HOME_PATH="",
-    )
+
+    run_python(script, ASCEND_HOME_PATH="")
 
 
 def test_a_runtime_that_cannot_load_warns_and_finds_no_device(run_python):
-    run_python(
-        """
+    def script():
         with pytest.warns(UserWarning, match="NPU_EMU_CHIP=H100"):
             assert not torch.npu.is_available()
         torch.ones(1, requires_grad=True).sum().backward()
-        """,
-        NPU_EMU_CHIP="H100",
-    )
+
+    run_python(script, NPU_EMU_CHIP="H100")
 
 
 def test_devices_are_numbered_selected_and_kept_apart(run_python):
-    run_python(
-        """
+    def script():
         assert torch.npu.device_count() == 2
         with torch.npu.device(1):
             second = torch.ones(3, device="npu")
@@ -120,21 +120,24 @@ def test_devices_are_numbered_selected_and_kept_apart(run_python):
         assert (first + second.to(0, torch.float16)).tolist() == [2, 2, 2]
         with pytest.raises(RuntimeError, match="npu:0 and npu:1"):
             first + second
-        for use in (torch.npu.set_device, torch.npu.get_device_name, lambda i: torch.ones(1, device=f"npu:{i}")):
-            with pytest.raises(RuntimeError, match="index 2: this process sees 2.*NPU_EMU_DEVICES"):
+        for use in (
+            torch.npu.set_device,
+            torch.npu.get_device_name,
+            lambda i: torch.ones(1, device=f"npu:{i}"),
+        ):
+            with pytest.raises(
+                RuntimeError, match=r"index 2: this process sees 2.*NPU_EMU_DEVICES"
+            ):
                 use(2)
         with pytest.raises(RuntimeError, match="index 256"):
             torch.npu.set_device(256)
         assert torch.npu.current_device() == 0
-        """,
-        LOCAL_WORLD_SIZE=4,
-        ASCEND_RT_VISIBLE_DEVICES="1, 3",
-    )
+
+    run_python(script, LOCAL_WORLD_SIZE=4, ASCEND_RT_VISIBLE_DEVICES="1, 3")
 
 
 def test_the_310p_has_no_bfloat16_and_no_flash_attention(run_python):
-    run_python(
-        """
+    def script():
         assert torch.npu.get_device_name() == "Ascend310P3" and not torch.npu.is_bf16_supported()
         x = torch.randn(1, 2, 4, 8)
         with pytest.raises(RuntimeError, match="no bfloat16: use float16"):
@@ -143,32 +146,30 @@ def test_the_310p_has_no_bfloat16_and_no_flash_attention(run_python):
             torch.ops.npu.npu_fusion_attention(*[x.npu()] * 3, 2, "BNSD")
         attend = torch.nn.functional.scaled_dot_product_attention
         torch.testing.assert_close(attend(*[x.npu()] * 3).cpu(), attend(x, x, x), atol=5e-3, rtol=0)
-        """,
-        NPU_EMU_CHIP="ascend310p3",
-    )
+
+    run_python(script, NPU_EMU_CHIP="ascend310p3")
 
 
 def test_the_950_saves_other_batch_norm_statistics_and_rounds_to_hf32_on_request(run_python):
-    run_python(
-        """
+    def script():
         assert torch.npu.get_device_name().startswith("Ascend950DT")
         x = torch.randn(8, 3)
-        statistics = lambda t: torch.native_batch_norm(t, None, None, None, None, True, 0.1, 1e-5)[2].cpu()
+
+        def statistics(t):
+            return torch.native_batch_norm(t, None, None, None, None, True, 0.1, 1e-5)[2].cpu()
+
         torch.testing.assert_close(statistics(x.npu()), statistics(x))
 
         fine, one = torch.tensor([[1 + 2**-20]], device="npu"), torch.ones(1, 1, device="npu")
         assert (fine @ one).item() > 1
         torch.npu.matmul.allow_hf32 = True
         assert (fine @ one).item() == 1
-        """,
-        NPU_EMU_CHIP="Ascend950DT",
-        NPU_EMU_HF32=1,
-    )
+
+    run_python(script, NPU_EMU_CHIP="Ascend950DT", NPU_EMU_HF32=1)
 
 
 def test_fork_works_before_first_use_and_is_refused_after(run_python):
-    run_python(
-        """
+    def script():
         import os
 
         def in_child(work):
@@ -181,37 +182,41 @@ def test_fork_works_before_first_use_and_is_refused_after(run_python):
             assert os.waitpid(child, 0)[1] == 0
 
         def refused():
-            global x
-            for use in (lambda: x + 1, lambda: torch.ones(1, device="npu"), torch.npu.synchronize):
+            for use in (
+                lambda: kept[0] + 1,
+                lambda: torch.ones(1, device="npu"),
+                torch.npu.synchronize,
+            ):
                 with pytest.raises(RuntimeError, match="spawn"):
                     use()
-            del x
+            kept.clear()
             torch.manual_seed(0)
 
         torch.npu.get_device_properties(0)
         in_child(lambda: torch.ones(2, device="npu").sum().item())
-        x = torch.ones(4, device="npu")
+        kept = [torch.ones(4, device="npu")]
         in_child(refused)
         loader = torch.utils.data.DataLoader(range(4), num_workers=1, pin_memory=True)
-        assert sum(batch.npu() + x for batch in loader).tolist() == [10] * 4
-        """,
-        TASK_QUEUE_ENABLE=1,
-    )
+        assert sum(batch.npu() + kept[0] for batch in loader).tolist() == [10] * 4
+
+    run_python(script, TASK_QUEUE_ENABLE=1)
 
 
 @pytest.mark.parametrize("level", [0, 2])
 def test_exit_with_work_queued_is_clean_and_reports_unseen_failures(run_python, level):
-    done = run_python(
-        """
+    def script():
         weight = torch.ones(256, 256, device="npu", requires_grad=True)
         loss = (weight @ weight).sum()
         loss.backward(retain_graph=True)
-        event, pinned = torch.npu.current_stream().record_event(), torch.ones(4).pin_memory()
+        _event, pinned = torch.npu.current_stream().record_event(), torch.ones(4).pin_memory()
         rows = torch.tensor([999], device="npu")
-        pending = [pinned.to("npu", non_blocking=True), weight[rows], *(weight @ weight for _ in range(50))]
-        """,
-        TASK_QUEUE_ENABLE=level,
-    )
+        _pending = [
+            pinned.to("npu", non_blocking=True),
+            weight[rows],
+            *(weight @ weight for _ in range(50)),
+        ]
+
+    done = run_python(script, TASK_QUEUE_ENABLE=level)
     assert "index 999 is out of bounds" in done.stderr
 
 
@@ -223,14 +228,12 @@ def test_a_malformed_configuration_is_refused(run_python, tmp_path):
 
 
 def test_the_names_that_vllm_ascend_needs_to_start(run_python):
-    run_python(
-        """
+    def script():
         import torch_npu
         from torch_npu.op_plugin.atb._atb_ops import _register_atb_extensions
 
         _register_atb_extensions()
         assert vars(torch_npu)["_npu_paged_attention"] is torch.ops.atb._npu_paged_attention
         assert torch.version.cann == "8.5.0" and not hasattr(torch.version, "can")
-        """,
-        NPU_EMU_CANN="8.5.0",
-    )
+
+    run_python(script, NPU_EMU_CANN="8.5.0")

@@ -90,8 +90,7 @@ def test_the_allocator_keeps_every_tensor_apart_and_gives_everything_back(settin
 @pytest.mark.emulator
 @pytest.mark.parametrize(("level", "per_stream"), [(0, 0), (1, 0), (1, 1), (2, 1)])
 def test_queues_and_events_keep_the_order_of_a_sequential_model(run_python, level, per_stream):
-    run_python(
-        """
+    def script():
         import random
 
         # Each cell has one event, recorded after each use and awaited before the next, so every
@@ -128,7 +127,9 @@ def test_queues_and_events_keep_the_order_of_a_sequential_model(run_python, leve
         for index, event in enumerate(events):
             event.synchronize()
             assert cells[index].tolist() == [model[index]] * 2
-        """,
+
+    run_python(
+        script,
         NPU_EMU_DEVICES=2,
         NPU_EMU_JITTER=5,
         TASK_QUEUE_ENABLE=level,

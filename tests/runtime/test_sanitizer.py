@@ -3,7 +3,7 @@ import torch
 
 from torch_npu.npu._sanitizer import NPUSanitizerErrors, enable_npu_sanitizer, npu_sanitizer
 
-PROGRAMS = """
+
 def produce_then_consume(corrected):
     side, value = torch.npu.Stream(), torch.zeros(256, device="npu")
     torch.npu.synchronize()
@@ -25,7 +25,6 @@ def free_while_in_use(corrected):
     torch.zeros(256, device="npu")
     side.synchronize()
     return result
-"""
 
 
 @pytest.mark.emulator
@@ -33,27 +32,31 @@ def free_while_in_use(corrected):
     "mode", [{"TASK_QUEUE_ENABLE": 0}, {"TASK_QUEUE_ENABLE": 1, "PER_STREAM_QUEUE": 1}], ids=str
 )
 def test_jitter_gives_wrong_data_only_to_the_faulty_programs(run_python, mode):
-    script = """
-for program in (produce_then_consume, free_while_in_use):
-    wrong = [sum(not program(corrected).cpu().all() for _ in range(40)) for corrected in (False, True)]
-    assert wrong[0] > 0 and wrong[1] == 0, (program, wrong)
-"""
-    run_python(PROGRAMS + script, NPU_EMU_JITTER=3, **mode)
+    def script():
+        for program in (produce_then_consume, free_while_in_use):
+            wrong = [
+                sum(not program(corrected).cpu().all() for _ in range(40))
+                for corrected in (False, True)
+            ]
+            assert wrong[0] > 0 and wrong[1] == 0, (program, wrong)
+
+    run_python(script, NPU_EMU_JITTER=3, **mode)
 
 
 def test_the_sanitizer_reports_only_the_faulty_programs_with_both_stacks(run_python):
-    script = """
-import sys
-for program in (produce_then_consume, free_while_in_use):
-    assert program(corrected=True).cpu().all()
-print("corrected", file=sys.stderr)
-with pytest.raises(Exception, match=r"(?s)wait_stream.*# the producer.*# the consumer"):
-    produce_then_consume(corrected=False)
-torch.npu.synchronize()
-print("race", file=sys.stderr)
-free_while_in_use(corrected=False)
-"""
-    done = run_python(PROGRAMS + script, TORCH_NPU_SANITIZER=1, TORCH_NPU_RUNTIME="auto")
+    def script():
+        import sys
+
+        for program in (produce_then_consume, free_while_in_use):
+            assert program(corrected=True).cpu().all()
+        print("corrected", file=sys.stderr)
+        with pytest.raises(Exception, match=r"(?s)wait_stream.*# the producer.*# the consumer"):
+            produce_then_consume(corrected=False)
+        torch.npu.synchronize()
+        print("race", file=sys.stderr)
+        free_while_in_use(corrected=False)
+
+    done = run_python(script, TORCH_NPU_SANITIZER=1, TORCH_NPU_RUNTIME="auto")
     assert "sanitizer" not in done.stderr.partition("corrected\n")[0]
     report = done.stderr.partition("race\n")[2]
     assert report.count("record_stream(other)") == 1

@@ -4,6 +4,7 @@ import io
 import os
 import threading
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -93,9 +94,12 @@ def test_the_next_save_is_made_and_raises_the_failure(size):
 
 
 def test_a_failure_is_never_status_0(run_python, tmp_path):
-    script = """
-        import atexit, concurrent.futures, multiprocessing, os
-        from pathlib import Path
+    def script():
+        import atexit
+        import concurrent.futures
+        import multiprocessing
+        import os
+
         from torch_npu.utils import save_async
 
         def save(path, ending=lambda: None):
@@ -117,15 +121,17 @@ def test_a_failure_is_never_status_0(run_python, tmp_path):
 
         atexit.register(Path("log.txt").write_text, "all checked")  # it runs after save_async's
         save("/dev/full")
-        """
+
     assert "could not write /dev/full" in run_python(script, status=1, OMP_NUM_THREADS=1).stderr
     assert (tmp_path / "log.txt").read_text() == "all checked"
 
 
 def test_a_child_that_is_forked_meanwhile_leaves_the_file_alone(run_python):
-    run_python(
-        """
-        import os, sys, threading
+    def script():
+        import os
+        import sys
+        import threading
+
         from torch_npu.utils import save_async, serialization
 
         forked, write = threading.Event(), serialization._StagedArchive.write_to
@@ -135,6 +141,9 @@ def test_a_child_that_is_forked_meanwhile_leaves_the_file_alone(run_python):
             sys.exit()
         assert os.wait()[1] == 0
         forked.set()
-        assert torch.load("a.pt").tolist() == [0, 1, 2] and open("a.pt", "rb").read().count(b"PK\\5\\6") == 1
-        """
-    )
+        assert (
+            torch.load("a.pt").tolist() == [0, 1, 2]
+            and Path("a.pt").read_bytes().count(b"PK\5\6") == 1
+        )
+
+    run_python(script)

@@ -25,13 +25,14 @@ def test_case_blanks_and_marks_around_a_value_change_nothing(run_python):
         "TORCH_TRANSFER_TO_NPU": "1",
         "PYTORCH_NPU_ALLOC_CONF": "expandable_segments: True",
     }
-    script = """
+
+    def script():
         assert torch.npu.device_count() == 2
         assert torch.npu.get_device_name().startswith("Ascend950DT")
         assert torch.npu.get_device_properties(1).total_memory == 512 << 20
-        x = torch.ones(2, device="cuda:1")
+        _kept = torch.ones(2, device="cuda:1")
         assert torch.npu.memory_snapshot()[0]["is_expandable"]
-        """
+
     run_python(
         script, **{name: f"\ufeff {value.upper()}\xa0\r" for name, value in settings.items()}
     )
@@ -50,18 +51,24 @@ def test_a_rank_table_gives_the_same_result_or_names_the_cause(run_python, tmp_p
         (clean.replace("completed", "Completed"), "in lower case"),
         (clean.replace("rank_id", "Rank_ID"), "rank_id"),
     ]
-    script = f"""
-        import os, contextlib, torch.distributed as dist
-        for text, message in {variants!r}:
+
+    def script():
+        import contextlib
+
+        import torch.distributed as dist
+
+        for text, message in variants:
             with open("ranks.json", "w", encoding="utf-8", newline="") as file:
                 file.write(text)
             dist.init_process_group("hccl", store=dist.HashStore(), rank=0, world_size=1)
-            with pytest.raises(RuntimeError, match=message) if message else contextlib.nullcontext():
+            with (
+                pytest.raises(RuntimeError, match=message) if message else contextlib.nullcontext()
+            ):
                 x = torch.ones(2, device="npu")
                 dist.all_reduce(x)
                 assert x.tolist() == [1, 1]
             dist.destroy_process_group()
-        """
+
     run_python(script, RANK_TABLE_FILE=f" {tmp_path}/ranks.json\r")
 
 

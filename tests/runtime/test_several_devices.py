@@ -1,14 +1,14 @@
 """One process that uses several devices."""
 
 import pytest
+import torch
 
 pytestmark = pytest.mark.emulator
 
 
 @pytest.mark.parametrize("queue", [0, 1])
 def test_copies_and_waits_order_two_devices(run_python, queue):
-    run_python(
-        """
+    def script():
         import time
 
         first, second = torch.npu.current_stream(0), torch.npu.current_stream(1)
@@ -44,51 +44,43 @@ def test_copies_and_waits_order_two_devices(run_python, queue):
         gate.record(first)
         with pytest.raises(RuntimeError, match="npu:1 cannot wait for an ExternalEvent of npu:0"):
             gate.wait(second)
-        """,
-        NPU_EMU_DEVICES=2,
-        TASK_QUEUE_ENABLE=queue,
-    )
+
+    run_python(script, NPU_EMU_DEVICES=2, TASK_QUEUE_ENABLE=queue)
 
 
 def test_a_device_copies_to_more_devices_than_it_can_have_as_peers(run_python):
-    run_python(
-        """
+    def script():
         want = torch.arange(6.0).view(2, 3)
         x = want.npu()
         for index in range(1, 11):
             there = x.T.to(f"npu:{index}", torch.half)
             assert torch.equal(there.to("npu:0", torch.float).cpu(), want.T)
-        """,
-        NPU_EMU_DEVICES=11,
-    )
+
+    run_python(script, NPU_EMU_DEVICES=11)
 
 
 @pytest.mark.parametrize("devices", ["1,0", "0,0", "0,2,1"])
 def test_a_list_of_devices_that_cann_rejects_gives_none(run_python, devices):
-    run_python(
-        """
-        with pytest.warns(UserWarning, match="ASCEND_RT_VISIBLE_DEVICES.*ascending order, each once"):
+    def script():
+        with pytest.warns(
+            UserWarning, match=r"ASCEND_RT_VISIBLE_DEVICES.*ascending order, each once"
+        ):
             assert torch.npu.device_count() == 0
         with pytest.raises(RuntimeError, match="ascending order"):
             torch.ones(1, device="npu")
-        """,
-        NPU_EMU_DEVICES=4,
-        ASCEND_RT_VISIBLE_DEVICES=devices,
-    )
+
+    run_python(script, NPU_EMU_DEVICES=4, ASCEND_RT_VISIBLE_DEVICES=devices)
 
 
 @pytest.mark.parametrize(("devices", "count"), [(" 0, 2\r", 2), ("1,9,2", 1), ("", 0), ("-1", 0)])
 def test_the_count_is_the_same_before_and_after_cann_has_started(run_python, devices, count):
-    run_python(
-        f"""
-        assert torch.npu.device_count() == {count}
-        if {count}:
-            assert torch.ones(1, device="npu:{count - 1}").item() == 1
+    def script():
+        assert torch.npu.device_count() == count
+        if count:
+            assert torch.ones(1, device=f"npu:{count - 1}").item() == 1
         else:
             with pytest.raises(RuntimeError, match="this process sees 0 NPUs"):
                 torch.ones(1, device="npu")
-        assert torch.npu.device_count() == {count}
-        """,
-        NPU_EMU_DEVICES=4,
-        ASCEND_RT_VISIBLE_DEVICES=devices,
-    )
+        assert torch.npu.device_count() == count
+
+    run_python(script, NPU_EMU_DEVICES=4, ASCEND_RT_VISIBLE_DEVICES=devices)

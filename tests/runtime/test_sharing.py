@@ -2,6 +2,7 @@
 
 import pickle
 from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,9 +13,8 @@ import torch_npu
 @pytest.mark.emulator
 @pytest.mark.parametrize("expandable", [False, True])
 def test_two_processes_use_the_same_memory(run_python, expandable):
-    run_python(
-        """
-        import os, time
+    def script():
+        import time
 
         def active():
             torch.npu.ipc_collect()
@@ -44,8 +44,14 @@ def test_two_processes_use_the_same_memory(run_python, expandable):
             inbox, outbox = context.Queue(), context.Queue()
             process = context.Process(target=consumer, args=(inbox, outbox))
             process.start()
-            base, large = torch.arange(8.0, device="npu").view(2, 4), torch.zeros(12 << 20, device="npu")
-            ready, weight = torch.npu.Event(interprocess=True), torch.nn.Parameter(torch.ones(2, device="npu"))
+            base, large = (
+                torch.arange(8.0, device="npu").view(2, 4),
+                torch.zeros(12 << 20, device="npu"),
+            )
+            ready, weight = (
+                torch.npu.Event(interprocess=True),
+                torch.nn.Parameter(torch.ones(2, device="npu")),
+            )
             inbox.put((base.T[1:3], weight, large, base.new_empty(0, 3), ready))
             assert outbox.get() == "received"
 
@@ -60,16 +66,18 @@ def test_two_processes_use_the_same_memory(run_python, expandable):
             ready.synchronize()
             assert base.tolist() == [[0, 10, 20, 3], [4, 50, 60, 7]]
 
-            inbox.put(torch.multiprocessing.reductions.reduce_tensor(torch.full((1,), 7, device="npu:1")))
+            inbox.put(
+                torch.multiprocessing.reductions.reduce_tensor(torch.full((1,), 7, device="npu:1"))
+            )
             assert outbox.get() == "released"
             process.join()
             assert process.exitcode == 0 and active() == 1
             del base
             torch.npu.empty_cache()
             assert torch.npu.memory_reserved(0) == torch.npu.memory_reserved(1) == 0
-        """,
-        NPU_EMU_DEVICES=2,
-        PYTORCH_NPU_ALLOC_CONF=f"expandable_segments:{expandable}",
+
+    run_python(
+        script, NPU_EMU_DEVICES=2, PYTORCH_NPU_ALLOC_CONF=f"expandable_segments:{expandable}"
     )
 
 
@@ -115,11 +123,13 @@ def test_a_message_is_unpickled_only_once():
 @pytest.mark.emulator
 def test_a_handle_of_reduce_tensor_serves_while_its_sender_keeps_the_tensor(run_python):
     """As in a weight update, where each worker rebuilds the same buffer for each chunk."""
-    run_python(
-        """
-        import glob, os
+
+    def script():
+        import glob
+        import os
+
         from torch.multiprocessing.reductions import reduce_tensor
-        import torch_npu
+
         from torch_npu.multiprocessing.reductions import rebuild_npu_tensor
 
         def receive(pipe):
@@ -147,7 +157,7 @@ def test_a_handle_of_reduce_tensor_serves_while_its_sender_keeps_the_tensor(run_
         pipe, killed = start(send)
         killed.join()
         assert all("has ended" in answer for answer in ask(pipe.recv()))
-        creators = [line.split()[4] for line in open("/proc/sysvipc/shm")]
+        creators = [line.split()[4] for line in Path("/proc/sysvipc/shm").read_text().splitlines()]
         assert str(killed.pid) not in creators and not glob.glob(f"/dev/shm/*_{killed.pid}_*")
 
         buffer = torch.zeros(2, device="npu")
@@ -164,6 +174,5 @@ def test_a_handle_of_reduce_tensor_serves_while_its_sender_keeps_the_tensor(run_
         torch.npu.ipc_collect()
         assert torch.npu.memory_stats()["active.all.current"] == 0
         assert all("already been released" in answer for answer in ask(arguments))
-        """,
-        TORCH_DEVICE_BACKEND_AUTOLOAD=0,
-    )
+
+    run_python(script, TORCH_DEVICE_BACKEND_AUTOLOAD=0)

@@ -2,6 +2,7 @@ import ctypes
 import os
 import threading
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -93,8 +94,7 @@ MODES = [{"TASK_QUEUE_ENABLE": level} for level in (0, 1, 2)] + [{"ASCEND_LAUNCH
 @pytest.mark.emulator
 @pytest.mark.parametrize("mode", MODES, ids=lambda mode: "{}={}".format(*next(iter(mode.items()))))
 def test_each_launch_mode_computes_orders_and_reports(run_python, mode):
-    run_python(
-        """
+    def script():
         import os
 
         # More launches than any ring holds, with workspaces, on two streams and two devices.
@@ -114,17 +114,16 @@ def test_each_launch_mode_computes_orders_and_reports(run_python, mode):
 
         table, rows = torch.ones(5, 3, device="npu"), torch.tensor([1, 7], device="npu")
         blocking = "ASCEND_LAUNCH_BLOCKING" in os.environ
-        with pytest.raises(RuntimeError, match=r"aclnnIndexSelect.*float32\\[5, 3\\].*int64\\[2\\].*out of range") as caught:
+        with pytest.raises(
+            RuntimeError, match=r"aclnnIndexSelect.*float32\[5, 3\].*int64\[2\].*out of range"
+        ) as caught:
             table.index_select(0, rows)
             assert not blocking
             torch.npu.synchronize()
         assert ("ASCEND_LAUNCH_BLOCKING=1" in str(caught.value)) != blocking
         assert table.sum().item() == 15
-        """,
-        NPU_EMU_DEVICES=2,
-        NPU_EMU_JITTER=1,
-        **mode,
-    )
+
+    run_python(script, NPU_EMU_DEVICES=2, NPU_EMU_JITTER=1, **mode)
 
 
 def test_an_external_event_holds_a_stream_until_a_later_record():
@@ -198,8 +197,7 @@ def test_events_tell_the_time_without_a_synchronize():
 
 @pytest.mark.emulator
 def test_pools_limits_and_copies_between_devices(run_python):
-    run_python(
-        """
+    def script():
         import json
 
         def calls(name):
@@ -227,50 +225,48 @@ def test_pools_limits_and_copies_between_devices(run_python):
         torch.npu.set_deterministic_level(2)
         x + 1
         assert calls("aclrtSetSysParamOpt") == [{"opt": 2, "value": 1}]
-        """,
-        NPU_EMU_DEVICES=2,
-        NPU_EMU_TRACE="trace",
-        STREAMS_PER_DEVICE=8,
-    )
+
+    run_python(script, NPU_EMU_DEVICES=2, NPU_EMU_TRACE="trace", STREAMS_PER_DEVICE=8)
 
 
 @pytest.mark.emulator
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 @pytest.mark.parametrize("mode", [1, 2])
 def test_threads_are_bound_within_the_cpuset(run_python, mode):
-    run_python(
-        f"""
-        import os, pathlib, torch_npu
+    def script():
+        import os
+
+        import torch_npu
 
         first, second = cores = sorted(os.sched_getaffinity(0))[:2]
         os.sched_setaffinity(0, cores)
-        torch.npu.set_device({2 - mode})
+        torch.npu.set_device(2 - mode)
         torch.ones(1, device="npu").item()
-        tasks = pathlib.Path("/proc/self/task").iterdir()
+        tasks = Path("/proc/self/task").iterdir()
         [queue] = [int(task.name) for task in tasks if "queue" in (task / "comm").read_text()]
-        main = {{second if {mode} == 1 else first}}
-        assert os.sched_getaffinity(0) == main and os.sched_getaffinity(queue) == {{second}}
+        main = {second if mode == 1 else first}
+        assert os.sched_getaffinity(0) == main and os.sched_getaffinity(queue) == {second}
         torch_npu.utils.set_thread_affinity()
-        assert os.sched_getaffinity(0) == {{second}}
+        assert os.sched_getaffinity(0) == {second}
         torch_npu.utils.reset_thread_affinity()
         assert os.sched_getaffinity(0) == main
-        """,
-        CPU_AFFINITY_CONF=mode,
-        NPU_EMU_DEVICES=3 - mode,
-        TASK_QUEUE_ENABLE=1,
-    )
+
+    run_python(script, CPU_AFFINITY_CONF=mode, NPU_EMU_DEVICES=3 - mode, TASK_QUEUE_ENABLE=1)
 
 
 def test_dynamo_is_told_of_the_device(run_python):
-    run_python("""
-        import torch_npu._inductor
+    def script():
         from torch._dynamo.device_interface import get_interface_for_device
+
+        import torch_npu._inductor  # noqa: F401
+
         interface, side = get_interface_for_device(torch.device("npu:0")), torch.npu.Stream()
         with interface.stream(side):
             assert interface.get_raw_stream(0) == side.npu_stream
         interface._set_stream_by_id(side.stream_id, side.device_index, side.device_type)
         assert torch.npu.current_stream() == side
-    """)
+
+    run_python(script)
 
 
 def test_kernels_of_several_streams_keep_their_temporaries_apart():

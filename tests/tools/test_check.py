@@ -7,86 +7,95 @@ import re
 import shutil
 import subprocess
 import sys
-import textwrap
 
 import pytest
 import torch
 
+from tests.scripts import script_source
+
 pytestmark = pytest.mark.emulator
 
-FAULTY = """
-import torch
-from torch import nn
 
-model = nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.Linear(32, 16)).cuda()
-optimizer = torch.optim.AdamW(model.parameters())
-side = torch.cuda.Stream()
-for step in range(4):
-    torch.cuda.nvtx.range_push("<img src=x onerror=document.write(6*7)>")  # cuda
-    x = torch.randn(16, 16).to("cuda")
-    loss = model(x).square().mean()
-    loss.backward()
-    optimizer.step()
-    optimizer.zero_grad()
-    print(loss.item())  # sync
-wide = x.double()  # float64
-torch.linalg.eigvals(x)  # fallback
-torch.lgamma(x)  # vendor
-torch.bmm(x[None].int(), x[None].int())  # dtype
-torch.inner(x, x)  # unsupported
-y = x + 1
-with torch.cuda.stream(side):
-    z = y * 2  # race
-torch.cuda.synchronize()
-"""
+def faulty_training():
+    import torch
+    from torch import nn
 
-CORRECTED = """
-import torch
-from torch import nn
+    model = nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.Linear(32, 16)).cuda()
+    optimizer = torch.optim.AdamW(model.parameters())
+    side = torch.cuda.Stream()
+    for _ in range(4):
+        torch.cuda.nvtx.range_push("<img src=x onerror=document.write(6*7)>")  # cuda
+        x = torch.randn(16, 16).to("cuda")
+        loss = model(x).square().mean()
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        print(loss.item())  # sync
+    _wide = x.double()  # float64
+    torch.linalg.eigvals(x)  # fallback
+    torch.lgamma(x)  # vendor
+    torch.bmm(x[None].int(), x[None].int())  # dtype
+    torch.inner(x, x)  # unsupported
+    y = x + 1
+    with torch.cuda.stream(side):
+        _z = y * 2  # race
+    torch.cuda.synchronize()
 
-model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(288, 4)).cuda()
-optimizer = torch.optim.AdamW(model.parameters())
-side = torch.cuda.Stream()
-total = torch.zeros((), device="cuda")
-for step in range(8):
-    x, labels = torch.randn(4, 3, 8, 8).to("cuda"), torch.arange(4).cuda()
-    with torch.autocast("cuda", torch.bfloat16):
-        loss = nn.functional.cross_entropy(model(x), labels)
-    loss.backward()
-    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-    optimizer.step()
-    optimizer.zero_grad()
-    total += loss.detach()
-    if step % 4 == 3:
-        print(total.item())
-y = x + 1
-side.wait_stream(torch.cuda.current_stream())
-with torch.cuda.stream(side):
-    z = y * 2
-y.record_stream(side)
-del y
-torch.cuda.current_stream().wait_stream(side)
-print(z)
-torch.save(model.state_dict(), "weights.pt")
-"""
 
-SIZED = """
-import sys, torch, torch_npu
-from torch import nn
+def corrected_training():
+    import torch
+    from torch import nn
 
-width = int(sys.argv[1])
-with torch.device("npu"):
-    model = nn.Sequential(nn.Embedding(99, width), nn.RMSNorm(width), nn.Linear(width, width), nn.SiLU())
-    tokens = torch.randint(99, (8, 64))
-optimizer = torch.optim.AdamW(model.parameters())
-model(tokens).mean().backward()
-optimizer.step()  # memory
-print("allocator:", torch.npu.max_memory_allocated())
-"""
+    model = nn.Sequential(
+        nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(288, 4)
+    ).cuda()
+    optimizer = torch.optim.AdamW(model.parameters())
+    side = torch.cuda.Stream()
+    total = torch.zeros((), device="cuda")
+    for step in range(8):
+        x, labels = torch.randn(4, 3, 8, 8).to("cuda"), torch.arange(4).cuda()
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = nn.functional.cross_entropy(model(x), labels)
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        total += loss.detach()
+        if step % 4 == 3:
+            print(total.item())
+    y = x + 1
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        z = y * 2
+    y.record_stream(side)
+    del y
+    torch.cuda.current_stream().wait_stream(side)
+    print(z)
+    torch.save(model.state_dict(), "weights.pt")
+
+
+def sized_training():
+    import sys
+
+    import torch
+    from torch import nn
+
+    import torch_npu  # noqa: F401
+
+    width = int(sys.argv[1])
+    with torch.device("npu"):
+        model = nn.Sequential(
+            nn.Embedding(99, width), nn.RMSNorm(width), nn.Linear(width, width), nn.SiLU()
+        )
+        tokens = torch.randint(99, (8, 64))
+    optimizer = torch.optim.AdamW(model.parameters())
+    model(tokens).mean().backward()
+    optimizer.step()  # memory
+    print("allocator:", torch.npu.max_memory_allocated())
 
 
 def check(folder, script, *options, name="train.py", arguments=(), status):
-    (folder / name).write_text(textwrap.dedent(script))
+    (folder / name).write_text(script_source(script))
     command = [sys.executable, "-c", "from torch_npu_tools.cli import main; main()", "check"]
     done = subprocess.run(
         [*command, *options, name, *arguments],
@@ -102,7 +111,7 @@ def check(folder, script, *options, name="train.py", arguments=(), status):
 
 
 def planted(script):
-    marks = (re.search(r"  # (\w+)$", line) for line in textwrap.dedent(script).splitlines())
+    marks = (re.search(r"  # (\w+)$", line) for line in script_source(script).splitlines())
     return {(mark[1], number) for number, mark in enumerate(marks, 1) if mark}
 
 
@@ -113,14 +122,16 @@ def found(report):
 @pytest.fixture(scope="module")
 def faulty(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faulty")
-    return folder, *check(folder, FAULTY, "--chip", "ascend950dt", name="<b>&amp;.py", status=1)
+    return folder, *check(
+        folder, faulty_training, "--chip", "ascend950dt", name="<b>&amp;.py", status=1
+    )
 
 
 def test_each_planted_problem_is_found_at_its_line(faulty):
     folder, done, report = faulty
-    assert found(report) == planted(FAULTY)
+    assert found(report) == planted(faulty_training)
     assert {finding["file"] for finding in report["findings"]} == {str(folder / "<b>&amp;.py")}
-    assert all(f"<b>&amp;.py:{line}: " in done.stdout for _, line in planted(FAULTY))
+    assert all(f"<b>&amp;.py:{line}: " in done.stdout for _, line in planted(faulty_training))
     assert (report["version"], report["steps"], report["capacity"]) == (1, 4, 144 << 30)
     linear = next(row for row in report["operators"] if row["name"] == "aten::linear")
     assert (linear["calls"], linear["flops"]) == (8, 8 * 2 * 16 * 16 * 32)
@@ -142,48 +153,52 @@ def test_a_browser_shows_the_scripts_names_as_text(faulty):
 
 
 def test_the_corrected_script_has_no_problem(tmp_path):
-    done, report = check(tmp_path, CORRECTED, status=0)
+    done, report = check(tmp_path, corrected_training, status=0)
     assert report["findings"] == []
     assert "No problems" in done.stdout
 
 
 def test_sizing_gives_the_real_peak_and_the_excess_of_a_model_that_is_too_large(tmp_path):
-    done, real = check(tmp_path, SIZED, arguments=["256"], status=0)
-    _, sized = check(tmp_path, SIZED, "--sizes-only", arguments=["256"], status=0)
+    done, real = check(tmp_path, sized_training, arguments=["256"], status=0)
+    _, sized = check(tmp_path, sized_training, "--sizes-only", arguments=["256"], status=0)
     peak = int(re.search(r"allocator: (\d+)", done.stdout)[1])
     assert real["memory"][0]["peak_allocated"] == max(real["memory"][0]["allocated"]) == peak
     assert sized["memory"][0]["peak_allocated"] == pytest.approx(peak, rel=0.02)
 
     options = ["--sizes-only", "--allow", "memory"]
-    done, large = check(tmp_path, SIZED, *options, arguments=["131072"], status=0)
+    done, large = check(tmp_path, sized_training, *options, arguments=["131072"], status=0)
     (use,) = large["memory"]
     assert use["excess"] == use["peak_allocated"] - (64 << 30)
     assert use["peak_allocated"] > 4 * 4 * 131072**2  # weights, gradients and two moments
-    assert found(large) == planted(SIZED)
+    assert found(large) == planted(sized_training)
     assert "Values read as zero" in done.stdout
 
 
 def test_an_npu_script_with_children_a_backward_pass_and_an_error(tmp_path):
-    script = """
-    import multiprocessing, torch, torch_npu
+    def script():
+        import multiprocessing
 
-    def child():
-        x = torch.ones(4, device="npu:1", requires_grad=True)
-        for _ in range(3):
-            x.sum().item()  # sync
-        y = x.double()  # float64
-        torch.cuda.empty_cache()  # cuda
+        import torch
 
-    process = multiprocessing.get_context("fork").Process(target=child)
-    process.start()
-    process.join()
-    x = torch.rand(4, device="npu", requires_grad=True)
-    y = x.mvlgamma(1)  # vendor
-    scaler = torch.amp.GradScaler("npu")
-    scaler.scale(y.sum()).backward()
-    scaler.unscale_(torch.optim.SGD([x]))
-    x.cuda()  # cuda
-    """
+        import torch_npu  # noqa: F401
+
+        def child():
+            x = torch.ones(4, device="npu:1", requires_grad=True)
+            for _ in range(3):
+                x.sum().item()  # sync
+            _wide = x.double()  # float64
+            torch.cuda.empty_cache()  # cuda
+
+        process = multiprocessing.get_context("fork").Process(target=child)
+        process.start()
+        process.join()
+        x = torch.rand(4, device="npu", requires_grad=True)
+        y = x.mvlgamma(1)  # vendor
+        scaler = torch.amp.GradScaler("npu")
+        scaler.scale(y.sum()).backward()
+        scaler.unscale_(torch.optim.SGD([x]))
+        x.cuda()  # cuda
+
     _, report = check(tmp_path, script, "--devices", "2", status=3)
     assert found(report) == planted(script)
     assert "aten::digamma_" in {finding["name"] for finding in report["findings"]}
@@ -199,24 +214,31 @@ def test_a_run_that_proves_nothing_does_not_pass(tmp_path):
 
 
 def test_sizing_changes_no_file_and_the_script_reads_what_it_wrote(tmp_path):
-    script = """
-    import os, shutil, subprocess, numpy, torch, torch_npu
-    from safetensors.torch import load_file, save_file
+    def script():
+        import os
+        import shutil
+        import subprocess
 
-    weight = (torch.load("run/step-1/model.pt").npu() + 1).cpu()
-    os.mkdir("run/partial")
-    torch.save(weight, "run/partial/model.pt")
-    os.replace("run/partial", "run/step-2")
-    shutil.rmtree("run/step-1")
-    save_file({"weight": weight}, "run/model.safetensors")
-    numpy.save("run/model.npy", weight.numpy())
-    subprocess.run("cp run/step-2/model.pt run/best.pt", shell=True, check=True)
+        import numpy
+        import torch
+        from safetensors.torch import load_file, save_file
 
-    assert sorted(os.listdir("run")) == ["best.pt", "model.npy", "model.safetensors", "step-2"]
-    assert torch.load("run/best.pt").equal(load_file("run/model.safetensors")["weight"])
-    (batch,) = torch.utils.data.DataLoader([numpy.load("run/model.npy")], num_workers=1)
-    assert batch.tolist() == [[0, 0]]
-    """
+        import torch_npu  # noqa: F401
+
+        weight = (torch.load("run/step-1/model.pt").npu() + 1).cpu()
+        os.mkdir("run/partial")
+        torch.save(weight, "run/partial/model.pt")
+        os.replace("run/partial", "run/step-2")
+        shutil.rmtree("run/step-1")
+        save_file({"weight": weight}, "run/model.safetensors")
+        numpy.save("run/model.npy", weight.numpy())
+        subprocess.run("cp run/step-2/model.pt run/best.pt", shell=True, check=True)
+
+        assert sorted(os.listdir("run")) == ["best.pt", "model.npy", "model.safetensors", "step-2"]
+        assert torch.load("run/best.pt").equal(load_file("run/model.safetensors")["weight"])
+        (batch,) = torch.utils.data.DataLoader([numpy.load("run/model.npy")], num_workers=1)
+        assert batch.tolist() == [[0, 0]]
+
     run = tmp_path / "run"
     (run / "step-1").mkdir(parents=True)
     torch.save(torch.ones(2), run / "step-1/model.pt")
@@ -241,24 +263,30 @@ ENDINGS = {
     "crash": "ctypes.string_at(0)  # error",
     "exception": "raise KeyError(1)  # error",
 }
-WORKER = """
-def worker():
-    x, wrong = torch.ones(4, 2, device="npu"), torch.tensor([9], device="npu")
-    torch.histogram(x, 2)  # fallback
-    for _ in range(3):
-        x.sum().item()  # sync
-    torch.embedding(x, wrong)  # error
-    {}
 
-process = multiprocessing.get_context("fork").Process(target=worker)
-process.start()
-process.join()
-"""
+
+def run_a_worker():
+    import multiprocessing
+
+    import torch
+
+    def worker():
+        x, wrong = torch.ones(4, 2, device="npu"), torch.tensor([9], device="npu")
+        torch.histogram(x, 2)  # fallback
+        for _ in range(3):
+            x.sum().item()  # sync
+        torch.embedding(x, wrong)  # error
+        print("ending")
+
+    process = multiprocessing.get_context("fork").Process(target=worker)
+    process.start()
+    process.join()
 
 
 def test_nothing_is_lost_however_a_worker_ends(tmp_path):
     script = "import ctypes, multiprocessing, os, signal, threading, torch, torch_npu\n"
-    script += "".join(map(WORKER.format, ENDINGS.values()))
+    for ending in ENDINGS.values():
+        script += script_source(run_a_worker).replace('print("ending")', ending)
     script += "threading.Thread(target=lambda: 1 / 0).start()  # error\n"
     _, report = check(tmp_path, script, status=3)
     assert found(report) == planted(script)
@@ -266,28 +294,39 @@ def test_nothing_is_lost_however_a_worker_ends(tmp_path):
 
 
 def test_a_killed_script_keeps_its_peak_and_a_withdrawn_finding_stays_so(tmp_path):
-    script = """
-    import os, signal, torch, torch_npu
-    x = torch.ones(2, device="npu", requires_grad=True)
-    optimizer = torch.optim.SGD([x])
-    for step in range(8):
-        if step < 3:
-            x.sum().item()
-        optimizer.step()
-    torch.empty(100 << 30, dtype=torch.uint8, device="npu")  # memory
-    os.kill(os.getpid(), signal.SIGKILL)
-    """
+    def script():
+        import os
+        import signal
+
+        import torch
+
+        import torch_npu  # noqa: F401
+
+        x = torch.ones(2, device="npu", requires_grad=True)
+        optimizer = torch.optim.SGD([x])
+        for step in range(8):
+            if step < 3:
+                x.sum().item()
+            optimizer.step()
+        torch.empty(100 << 30, dtype=torch.uint8, device="npu")  # memory
+        os.kill(os.getpid(), signal.SIGKILL)
+
     _, report = check(tmp_path, script, "--sizes-only", status=3)
     assert found(report) == planted(script) | {("error", 0)}
     assert (report["script_status"], report["steps"]) == (-9, 8)
 
 
 def test_findings_that_cannot_be_written_fail_the_check(tmp_path):
-    script = """
-    import resource, torch, torch_npu
-    x = torch.ones(2, device="npu")
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1, 1))
-    x.double()
-    """
+    def script():
+        import resource
+
+        import torch
+
+        import torch_npu  # noqa: F401
+
+        x = torch.ones(2, device="npu")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1, 1))
+        x.double()
+
     _, report = check(tmp_path, script, status=3)
     assert [finding["name"] for finding in report["findings"]] == ["findings lost"]

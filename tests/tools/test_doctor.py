@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -17,9 +18,15 @@ from torch_npu_tools.doctor.machine import CONTROL_NODES, read_machine
 from torch_npu_tools.doctor.probe import Probe
 
 HEALTHY_CARD = {
-    "built_for": "2.13.0", "torch": "2.13.1+cpu", "package_folder": "/site/torch_npu", "emulated": False,
-    "cann": "9.1.0", "cann_home": "/usr/local/Ascend/cann", "chip": "Ascend910B3", "devices": 8,
-}  # fmt: skip
+    "built_for": "2.13.0",
+    "torch": "2.13.1+cpu",
+    "package_folder": "/site/torch_npu",
+    "emulated": False,
+    "cann": "9.1.0",
+    "cann_home": "/usr/local/Ascend/cann",
+    "chip": "Ascend910B3",
+    "devices": 8,
+}
 
 
 def write(root, files):
@@ -69,10 +76,15 @@ def test_this_installation_is_healthy(capsys, monkeypatch):
     ("settings", "subject", "text", "remedy"),
     [
         ({"NPU_EMU_FAULT": "bitflip:1"}, "operator", "differs from the CPU", "unset NPU_EMU_FAULT"),
-        ({"NPU_EMU_CHIP": "H100"}, "device", "NPU_EMU_CHIP=H100 is not valid", "unset NPU_EMU_CHIP"),
+        (
+            {"NPU_EMU_CHIP": "H100"},
+            "device",
+            "NPU_EMU_CHIP=H100 is not valid",
+            "unset NPU_EMU_CHIP",
+        ),
         ({"NPU_EMU_CANN": "8.0.0"}, "CANN", "is too old", "Ascend-cann-toolkit"),
     ],
-)  # fmt: skip
+)
 def test_a_fault_is_found_where_it_is(capsys, monkeypatch, settings, subject, text, remedy):
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
@@ -84,11 +96,14 @@ def test_a_fault_is_found_where_it_is(capsys, monkeypatch, settings, subject, te
     ("torch_source", "text"),
     [
         ("import libgomp", "No module named 'libgomp'"),
-        ("import os, resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); os.abort()", "crashed: Aborted"),
+        (
+            "import os, resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); os.abort()",
+            "crashed: Aborted",
+        ),
         ("import os; os._exit(0)", "ended early"),
         ("import time; time.sleep(1000)", "did not end within 1 seconds"),
     ],
-)  # fmt: skip
+)
 def test_a_torch_that_fails_to_import(capsys, monkeypatch, tmp_path, torch_source, text):
     monkeypatch.setenv("PYTHONPATH", str(write(tmp_path, {"torch.py": torch_source})))
     if "sleep" in torch_source:
@@ -125,8 +140,15 @@ def test_what_can_be_wrong_with_a_card(card):
 
 @pytest.mark.parametrize(
     ("version", "warns"),
-    [("8.1.RC1", True), ("8.3.RC1.alpha003", True), ("8.5.0", False), ("9.0.0-beta.2", False), ("10.0.0", True), ("unknown", True)],
-)  # fmt: skip
+    [
+        ("8.1.RC1", True),
+        ("8.3.RC1.alpha003", True),
+        ("8.5.0", False),
+        ("9.0.0-beta.2", False),
+        ("10.0.0", True),
+        ("unknown", True),
+    ],
+)
 def test_versions_of_cann(card, version, warns):
     found = troubles(read_machine(card), Probe(HEALTHY_CARD | {"cann": version}))
     assert [finding.status for finding in found.values()] == ["warning"] * warns
@@ -146,14 +168,17 @@ def test_a_settings_name_with_a_byte_order_mark(card):
 
 
 def test_a_build_for_another_torch_explains_itself_and_leaves_torch_usable(run_python):
-    script = """
-        import sys, types
+    def script():
+        import sys
+        import types
+
         sys.modules["torch_npu._built_for"] = types.SimpleNamespace(TORCH="2.1.0")
         import torch
+
         assert torch.ones(2).sum() == 2 and not hasattr(torch, "npu")
-        assert "libtorch_npu" not in open("/proc/self/maps").read()
-        import torch_npu
-        """
+        assert "libtorch_npu" not in Path("/proc/self/maps").read_text()
+        import torch_npu  # noqa: F401
+
     done = run_python(script, head="", status=1, TORCH_NPU_RUNTIME="emulator")
     explanation = f"This torch_npu was built for torch 2.1, but torch {torch.__version__} is"
     assert f"torch_npu was not loaded: {explanation}" in done.stderr

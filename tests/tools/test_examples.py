@@ -1,4 +1,6 @@
 import re
+import runpy
+import sys
 from pathlib import Path
 
 import torch
@@ -7,10 +9,11 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def run_example(run_python, name, *arguments):
-    return run_python(
-        f"sys.argv[1:] = {list(arguments)!r}\nrunpy.run_path({str(EXAMPLES / name)!r}, run_name='__main__')",
-        head="import runpy, sys\n",
-    ).stdout
+    def script():
+        sys.argv[1:] = arguments
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+
+    return run_python(script, head="").stdout
 
 
 def test_the_quick_start_learns_and_saves(run_python, tmp_path):

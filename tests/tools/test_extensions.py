@@ -13,22 +13,27 @@ import torch
 import torch.nn.functional as F
 
 import torch_npu
+from tests.scripts import script_source
 from tests.support import assert_matches, on_npu
 from torch_npu.utils import cpp_extension
 
 TESTS = Path(__file__).parent
-BUILD_ALL = """
-import runpy, setuptools
-from torch.utils.cpp_extension import BuildExtension
-from torch_npu.utils.cpp_extension import NpuExtension
 
-runpy.run_path("setup.py")
-setuptools.setup(
-    name="probe",
-    ext_modules=[NpuExtension("probe", ["extension_probe.cpp"], libraries=["ascendcl"])],
-    cmdclass={"build_ext": BuildExtension.with_options(no_python_abi_suffix=True)},
-)
-"""
+
+def build_all():
+    import runpy
+
+    import setuptools
+    from torch.utils.cpp_extension import BuildExtension
+
+    from torch_npu.utils.cpp_extension import NpuExtension
+
+    runpy.run_path("setup.py")
+    setuptools.setup(
+        name="probe",
+        ext_modules=[NpuExtension("probe", ["extension_probe.cpp"], libraries=["ascendcl"])],
+        cmdclass={"build_ext": BuildExtension.with_options(no_python_abi_suffix=True)},
+    )
 
 
 def run(folder, *command, **settings):
@@ -62,7 +67,7 @@ def examples(tmp_path_factory):
 @pytest.fixture(scope="module")
 def built(examples):
     shutil.copy(TESTS / "extension_probe.cpp", examples)
-    run(examples, sys.executable, "-c", BUILD_ALL, "build_ext", "--inplace")
+    run(examples, sys.executable, "-c", script_source(build_all), "build_ext", "--inplace")
     return examples
 
 
@@ -197,16 +202,17 @@ def test_the_demo(demo_output):
 @pytest.mark.emulator
 @pytest.mark.parametrize("queue", [0, 2])
 def test_extensions_keep_their_place_among_queued_operators(run_python, built, package, queue):
-    run_python(
-        f"""
+    def script():
         torch.npu.init()
         for name in ("operators.so", "stable.so", "probe.so"):
-            torch.ops.load_library("{built}/" + name)
+            torch.ops.load_library(built / name)
         ops = torch.ops
         assert ops.probe.devices_under_guards(1) == [0, 1, 1, 0]
 
         def step(x):
-            return ops.example.soft_cap(ops.stable_example.roll(ops.probe.copy(x + 1, 0) * 2, 1).T, 3.0)
+            return ops.example.soft_cap(
+                ops.stable_example.roll(ops.probe.copy(x + 1, 0) * 2, 1).T, 3.0
+            )
 
         def formula(x):
             return 3 * torch.tanh(((x.double() + 1) * 2).roll(1).T / 3)
@@ -225,7 +231,9 @@ def test_extensions_keep_their_place_among_queued_operators(run_python, built, p
         x.normal_()
         graph.replay()
         torch.testing.assert_close(out.cpu(), formula(x.cpu()).float())
-        """,
+
+    run_python(
+        script,
         ASCEND_CUSTOM_OPP_PATH=f"/nowhere: {package} :",
         TASK_QUEUE_ENABLE=queue,
         NPU_EMU_DEVICES=2,

@@ -4,56 +4,79 @@ import os
 import signal
 import subprocess
 import sys
-import textwrap
 
 import pytest
 
+from tests.scripts import script_source
 from torch_npu_tools import overlay
 
-# Prints the outcome of each random call, and then all that is below the working directory.
-RANDOM_CALLS = """
-import os, random, shutil, stat, sys
 
-random.seed(int(sys.argv[1]))
-root = os.getcwd()
+def read(path):
+    with open(path) as file:
+        return file.read()
 
-def path():
-    names = random.choices(["a", "b", "d", "e", "f", "link", "d/..", "."], k=random.choice([1, 1, 2, 2, 3]))
-    return random.choice(["", root + "/"]) + "/".join(names) + random.choice([""] * 9 + ["/"])
 
-def write(mode):
-    with open(path(), mode) as file:
-        file.write(str(random.random()))
+def random_calls():
+    # Prints the outcome of each random call, and then everything below the working directory.
+    import os
+    import random
+    import shutil
+    import stat
+    import sys
 
-def enter():
-    os.chdir(path())
-    try:
-        return os.path.relpath(os.getcwd(), root), sorted(os.listdir())
-    finally:
-        os.chdir(root)
+    random.seed(int(sys.argv[1]))
+    root = os.getcwd()
 
-def remove_tree():
-    name = random.choice(["d/e", "e", "b"])
-    shutil.rmtree(name)
+    def path():
+        names = random.choices(
+            ["a", "b", "d", "e", "f", "link", "d/..", "."], k=random.choice([1, 1, 2, 2, 3])
+        )
+        return random.choice(["", root + "/"]) + "/".join(names) + random.choice([""] * 9 + ["/"])
 
-calls = [
-    lambda: write("w"), lambda: write("a"), lambda: write("x"), lambda: write("r+"), enter, remove_tree,
-    lambda: open(path()).read(), lambda: sorted(os.listdir(path())), lambda: os.mkdir(path()),
-    lambda: os.remove(path()), lambda: os.rmdir(path()), lambda: os.rename(path(), path()),
-    lambda: os.link(path(), path()), lambda: os.symlink(random.choice("abdef"), path()),
-    lambda: os.truncate(path(), 2), lambda: os.chmod(path(), 0o750), lambda: os.utime(path(), (1, 1)),
-    lambda: stat.filemode(os.lstat(path()).st_mode),
-]
-for step in range(400):
-    try:
-        print(step, random.choice(calls)())
-    except OSError:
-        print(step, "failed")
-for folder, folders, files in sorted(os.walk(".")):
-    for name in sorted(folders + files):
-        name = os.path.join(folder, name)
-        print(name, os.lstat(name).st_mode, os.path.isfile(name) and open(name).read())
-"""
+    def write(mode):
+        with open(path(), mode) as file:
+            file.write(str(random.random()))
+
+    def enter():
+        os.chdir(path())
+        try:
+            return os.path.relpath(os.getcwd(), root), sorted(os.listdir())
+        finally:
+            os.chdir(root)
+
+    def remove_tree():
+        name = random.choice(["d/e", "e", "b"])
+        shutil.rmtree(name)
+
+    calls = [
+        lambda: write("w"),
+        lambda: write("a"),
+        lambda: write("x"),
+        lambda: write("r+"),
+        enter,
+        remove_tree,
+        lambda: read(path()),
+        lambda: sorted(os.listdir(path())),
+        lambda: os.mkdir(path()),
+        lambda: os.remove(path()),
+        lambda: os.rmdir(path()),
+        lambda: os.rename(path(), path()),
+        lambda: os.link(path(), path()),
+        lambda: os.symlink(random.choice("abdef"), path()),
+        lambda: os.truncate(path(), 2),
+        lambda: os.chmod(path(), 0o750),
+        lambda: os.utime(path(), (1, 1)),
+        lambda: stat.filemode(os.lstat(path()).st_mode),
+    ]
+    for step in range(400):
+        try:
+            print(step, random.choice(calls)())
+        except OSError:
+            print(step, "failed")
+    for folder, folders, files in sorted(os.walk(".")):
+        for name in sorted(folders + files):
+            name = os.path.join(folder, name)
+            print(name, os.lstat(name).st_mode, os.path.isfile(name) and read(name))
 
 
 def populate(folder):
@@ -74,7 +97,7 @@ def state(folder):
 
 
 def run(folder, script, *arguments, prefix=(), **options):
-    command = [*prefix, sys.executable, "-ISc", textwrap.dedent(script), *arguments]
+    command = [*prefix, sys.executable, "-ISc", script_source(script), *arguments]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
 
 
@@ -90,40 +113,54 @@ def run_protected(folder, script, *arguments, status=0):
 
 @pytest.mark.parametrize("seed", "0123")
 def test_random_calls_give_what_the_real_file_system_gives(tmp_path, seed):
-    want = run(populate(tmp_path / "real"), RANDOM_CALLS, seed, check=True).stdout
-    got = run_protected(populate(tmp_path / "covered"), RANDOM_CALLS, seed)
+    want = run(populate(tmp_path / "real"), random_calls, seed, check=True).stdout
+    got = run_protected(populate(tmp_path / "covered"), random_calls, seed)
     assert got.splitlines() == want.splitlines()
 
 
 def test_subprocesses_threads_sockets_and_descriptors(tmp_path):
-    script = """
-        import concurrent.futures, mmap, os, socket, subprocess
+    def script():
+        import concurrent.futures
+        import contextlib
+        import mmap
+        import os
+        import socket
+        import subprocess
 
         def shell(line):
             return subprocess.check_output(line, shell=True, text=True)
 
-        assert shell("cp -a d copy && mv d/e moved && rm -r d && cat moved/b copy/a") == "real d/e/breal d/a"
-        assert shell("printf '#!/bin/sh\\\\necho ran' > new.sh && chmod +x new.sh && ./new.sh") == "ran\\n"
+        assert (
+            shell("cp -a d copy && mv d/e moved && rm -r d && cat moved/b copy/a")
+            == "real d/e/breal d/a"
+        )
+        assert (
+            shell("printf '#!/bin/sh\\necho ran' > new.sh && chmod +x new.sh && ./new.sh")
+            == "ran\n"
+        )
         with concurrent.futures.ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda n: os.makedirs(f"ranks/{n}"), range(40)))
         assert len(os.listdir("ranks")) == 40
 
         reading = os.open("a", os.O_RDONLY)
-        try:
+        with contextlib.suppress(OSError):
             os.fchmod(reading, 0)
-        except OSError:
-            pass
         with open(f"/proc/self/fd/{reading}", "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
             memory[:4] = b"fake"
-        assert open("a").read() == "fake a"
+        assert read("a") == "fake a"
 
         server, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
         server.bind("s" * 80)
         server.listen()
         client.connect(server.getsockname())
-        assert "self" in os.listdir("/proc") and "proc" in os.listdir("/") and os.listdir("/proc/self/fd")
-        print("done", file=open("/dev/stdout", "w"))
-        """
+        assert (
+            "self" in os.listdir("/proc")
+            and "proc" in os.listdir("/")
+            and os.listdir("/proc/self/fd")
+        )
+        with open("/dev/stdout", "w") as output:
+            print("done", file=output)
+
     assert run_protected(populate(tmp_path), script) == "done\n"
 
 

@@ -257,13 +257,14 @@ def test_a_running_job_is_profiled_when_its_file_changes(tmp_path, monkeypatch):
 def test_a_job_is_profiled_without_a_change_to_its_code(run_python, tmp_path):
     request = {"start_step": 2, "analyse": True, "async_mode": True}
     (tmp_path / "profiler_config.json").write_text(json.dumps(request))
-    script = """
+
+    def script():
         weight = torch.ones(3, device="npu", requires_grad=True)
         optimizer = torch.optim.SGD([weight])
         for _ in range(5):
             weight.exp().sum().backward()
             optimizer.step()
-        """
+
     run_python(script, PROF_CONFIG_PATH=tmp_path, TASK_QUEUE_ENABLE=1)
     (output,) = outputs(tmp_path)
     rows = table(output, "kernel_details")

@@ -3,32 +3,33 @@ import subprocess
 import sys
 
 import pytest
+import torch
+
+from tests.scripts import script_source
 
 pytestmark = [pytest.mark.emulator]
 
-TESTS = """
-import pytest, torch
 
-def test_chip():
-    assert (torch.npu.get_device_name(), torch.npu.device_count()) == ("Ascend910_9382", 3)
+def project_tests():
+    def test_chip():
+        assert (torch.npu.get_device_name(), torch.npu.device_count()) == ("Ascend910_9382", 3)
 
-def test_falls_back():
-    torch.linalg.eigvals(torch.eye(2, device="npu"))
+    def test_falls_back():
+        torch.linalg.eigvals(torch.eye(2, device="npu"))
 
-@pytest.mark.npu_fallback
-def test_may_fall_back():
-    test_falls_back()
+    @pytest.mark.npu_fallback
+    def test_may_fall_back():
+        test_falls_back()
 
-def test_queues_a_fault():
-    torch.ones(2, device="npu").index_select(0, torch.tensor([7], device="npu"))
+    def test_queues_a_fault():
+        torch.ones(2, device="npu").index_select(0, torch.tensor([7], device="npu"))
 
-def test_after_the_fault():
-    assert torch.ones(2, device="npu").sum() == 2
-"""
+    def test_after_the_fault():
+        assert torch.ones(2, device="npu").sum() == 2
 
 
 def run_pytest(folder, *options):
-    (folder / "test_project.py").write_text(TESTS)
+    (folder / "test_project.py").write_text(script_source(project_tests))
     (folder / "conftest.py").write_text("import torch\ntorch.npu.init()\n")
     (folder / "pytest.ini").write_text("[pytest]\nnpu_devices = 3\nnpu_chip = Ascend310P3\n")
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("NPU_EMU_", "TORCH_NPU_"))}

@@ -1,5 +1,15 @@
-CUDA_SCRIPT = """
-    import io, pickle, warnings
+"""Scripts written for CUDA run unchanged under transfer_to_npu."""
+
+from pathlib import Path
+
+import torch
+
+
+def cuda_script():
+    import io
+    import pickle
+    import warnings
+
     warnings.simplefilter("ignore", FutureWarning)
 
     assert torch.cuda.is_available() and torch.cuda.device_count() == torch.npu.device_count()
@@ -9,10 +19,19 @@ CUDA_SCRIPT = """
     with torch.device("cuda"):
         implicit = torch.ones(2)
     for x in (
-        implicit, host.cuda(), host.cuda(0, non_blocking=True), host.to("cuda:0"), host.to(device=device),
-        torch.ones(2, device="cuda"), torch.ones_like(host, device="cuda"), host.new_ones(2, device="cuda"),
-        torch.tensor([1.0, 1.0], device="cuda"), torch.cuda.FloatTensor([1, 1]), host.type(torch.cuda.FloatTensor),
-        torch.nn.LayerNorm(2).cuda().weight, torch.nn.LayerNorm(2).to("cuda").weight,
+        implicit,
+        host.cuda(),
+        host.cuda(0, non_blocking=True),
+        host.to("cuda:0"),
+        host.to(device=device),
+        torch.ones(2, device="cuda"),
+        torch.ones_like(host, device="cuda"),
+        host.new_ones(2, device="cuda"),
+        torch.tensor([1.0, 1.0], device="cuda"),
+        torch.cuda.FloatTensor([1, 1]),
+        host.type(torch.cuda.FloatTensor),
+        torch.nn.LayerNorm(2).cuda().weight,
+        torch.nn.LayerNorm(2).to("cuda").weight,
         torch.nn.LayerNorm(2, device="cuda").weight,
     ):
         assert x.device == device and x.is_npu and x.is_cuda and x.tolist() == [1, 1]
@@ -22,7 +41,9 @@ CUDA_SCRIPT = """
     assert isinstance(device, torch.device) and not isinstance("cuda", torch.device | None)
     assert pickle.loads(pickle.dumps(device)) == device
     generator = torch.Generator(device="cuda")
-    assert isinstance(generator, torch.Generator) and isinstance(torch.default_generator, torch.Generator)
+    assert isinstance(generator, torch.Generator) and isinstance(
+        torch.default_generator, torch.Generator
+    )
     torch.randn(2, device="cuda", generator=generator)
 
     stream = torch.cuda.Stream()
@@ -32,10 +53,21 @@ CUDA_SCRIPT = """
     torch.cuda.synchronize()
     assert torch.cuda.max_memory_allocated() > 0
 
-    for autocast in (torch.autocast("cuda"), torch.autocast(device_type="cuda"), torch.cuda.amp.autocast()):
+    for autocast in (
+        torch.autocast("cuda"),
+        torch.autocast(device_type="cuda"),
+        torch.cuda.amp.autocast(),
+    ):
         with autocast:
-            assert torch.is_autocast_enabled() and (implicit[None] @ implicit[:, None]).dtype == torch.float16
-    for scaler in (torch.amp.GradScaler(), torch.amp.GradScaler("cuda"), torch.cuda.amp.GradScaler()):
+            assert (
+                torch.is_autocast_enabled()
+                and (implicit[None] @ implicit[:, None]).dtype == torch.float16
+            )
+    for scaler in (
+        torch.amp.GradScaler(),
+        torch.amp.GradScaler("cuda"),
+        torch.cuda.amp.GradScaler(),
+    ):
         assert scaler.scale(implicit)[0].item() == 65536
 
     graph = torch.cuda.CUDAGraph()
@@ -74,26 +106,28 @@ CUDA_SCRIPT = """
     torch.cuda.memory._record_memory_history(max_entries=10)
     kept = torch.ones(9, device="cuda")
     torch.cuda.memory._dump_snapshot("snapshot.pickle")
-    for snapshot in (torch.cuda.memory._snapshot(), pickle.load(open("snapshot.pickle", "rb"))):
+    for snapshot in (
+        torch.cuda.memory._snapshot(),
+        pickle.loads(Path("snapshot.pickle").read_bytes()),
+    ):
         assert kept.data_ptr() in [entry["addr"] for entry in snapshot["device_traces"][0]]
     torch.cuda.memory._record_memory_history(True, trace_alloc_max_entries=2, clear_history=True)
     kept = [torch.ones(9, device="cuda") for _ in range(3)]
     assert len(torch.cuda.memory._snapshot()["device_traces"][0]) == 2
     torch.cuda._lazy_call(kept.clear)
     assert not kept and torch.cuda.streams.Stream is torch.npu.Stream
-"""
 
 
 def test_a_cuda_script_runs_after_the_import(run_python):
-    run_python(CUDA_SCRIPT, head="import torch\nfrom torch_npu.contrib import transfer_to_npu\n")
+    run_python(cuda_script, head="import torch\nfrom torch_npu.contrib import transfer_to_npu\n")
 
 
 def test_a_cuda_script_runs_under_the_setting(run_python):
-    run_python(CUDA_SCRIPT, TORCH_TRANSFER_TO_NPU=1)
+    run_python(cuda_script, TORCH_TRANSFER_TO_NPU=1)
 
 
 def test_lightning_trains_and_resumes_as_on_the_cpu(run_python):
-    script = """
+    def script():
         import lightning
 
         class Line(lightning.LightningModule):
@@ -118,5 +152,5 @@ def test_lightning_trains_and_resumes_as_on_the_cpu(run_python):
         assert resumed.trained_on == "npu"
         torch.testing.assert_close(resumed.weight, fit("cpu", 4)[0].weight)
         assert lightning.Fabric(accelerator="gpu").setup(Line()).weight.is_npu
-    """
+
     run_python(script, TORCH_TRANSFER_TO_NPU=1)

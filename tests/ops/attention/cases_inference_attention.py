@@ -41,7 +41,7 @@ def laid_out(layout, batch, heads, length, width, dtype):
 
 
 def inputs(layout, queries, keys, *, width=32, heads=(4, 2), dtype=HALF, **more):
-    """`pages` is the layout and block size of a cache, in which each sequence has room for `keys`."""
+    """`pages` is the layout and block size of a KV cache that holds `keys` keys per sequence."""
     own = layout.split("_")[0]
     batch, cache_dtype = 2 if "B" in own else 1, more.pop("cache_dtype", dtype)
     cache, named = (own, batch, heads[1], keys), {}

@@ -2,6 +2,7 @@
 
 import copy
 import io
+from pathlib import Path
 
 import pytest
 import torch
@@ -105,8 +106,7 @@ def test_a_layer_with_a_fractal_weight_trains(bias):
 
 @pytest.mark.emulator
 def test_products_read_a_fractal_weight_as_it_lies(run_python):
-    run_python(
-        """
+    def script():
         import torch_npu
 
         torch.npu.config.allow_internal_format = True
@@ -114,12 +114,13 @@ def test_products_read_a_fractal_weight_as_it_lies(run_python):
         cast = torch_npu.npu_format_cast(weight.npu(), 29)
         for b in (None, bias):
             got = torch.nn.functional.linear(x.npu(), cast, b if b is None else b.npu())
-            torch.testing.assert_close(got.cpu(), torch.nn.functional.linear(x, weight, b), atol=0.02, rtol=0)
-        calls = open("calls.jsonl").read()
+            torch.testing.assert_close(
+                got.cpu(), torch.nn.functional.linear(x, weight, b), atol=0.02, rtol=0
+            )
+        calls = Path("calls.jsonl").read_text()
         assert '"aclnnMatmulWeightNz"' in calls and '"aclnnAddmmWeightNz"' in calls
-        """,
-        NPU_EMU_TRACE="calls.jsonl",
-    )
+
+    run_python(script, NPU_EMU_TRACE="calls.jsonl")
 
 
 def test_casts_in_place_and_gradients():
@@ -134,15 +135,14 @@ def test_casts_in_place_and_gradients():
 
 
 def test_other_private_formats_become_the_base_format_with_one_warning(run_python):
-    done = run_python(
-        """
+    def script():
         from torch_npu import get_npu_format, npu_format_cast
 
         x = torch.ones(2, 3, 4, 5, device="npu")
         torch.npu.config.allow_internal_format = False
         assert [get_npu_format(npu_format_cast(x, f)) for f in (3, 4, 2, 29, 29)] == [0, 0, 2, 0, 0]
-        """
-    )
+
+    done = run_python(script)
     assert (
         done.stderr.count("in place of format") == done.stderr.count("allow_internal_format") == 1
     )

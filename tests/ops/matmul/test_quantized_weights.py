@@ -1,5 +1,7 @@
 """Quantized products with a weight in each of the layouts that it may have."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -42,8 +44,7 @@ def test_int8_sums_are_exact(layout, m, k, n):
 
 @pytest.mark.emulator
 def test_a_whole_fractal_weight_is_read_as_it_lies(run_python):
-    run_python(
-        """
+    def script():
         import torch_npu
 
         torch.npu.config.allow_internal_format = True
@@ -55,18 +56,16 @@ def test_a_whole_fractal_weight_is_read_as_it_lies(run_python):
             lambda w: torch_npu.npu_transpose_batchmatmul(x.half(), w(weight.half())),
         ):
             assert product(lambda w: torch_npu.npu_format_cast(w, 29)).equal(product(lambda w: w))
-        calls = open("calls.jsonl").read()
+        calls = Path("calls.jsonl").read_text()
         for entry in ("QuantMatmul", "FusedQuantMatmul", "TransposeBatchMatMul"):
             assert f'"aclnn{entry}WeightNz"' in calls
-        """,
-        NPU_EMU_TRACE="calls.jsonl",
-    )
+
+    run_python(script, NPU_EMU_TRACE="calls.jsonl")
 
 
 @pytest.mark.emulator
 def test_fractal_weights_of_narrow_floats(run_python):
-    run_python(
-        """
+    def script():
         import torch_npu
 
         fp8, fp4, e8m0 = torch.float8_e4m3fn, torch_npu.float4_e2m1fn_x2, torch.float8_e8m0fnu
@@ -82,8 +81,12 @@ def test_fractal_weights_of_narrow_floats(run_python):
                 x, w(weight), columns, pertoken_scale=rows, output_dtype=torch.half
             ),
             lambda w: torch_npu.npu_quant_matmul(
-                x[0], w(codes, customize_dtype=fp8, input_dtype=fp4).t(), columns[0],
-                pertoken_scale=rows[0], x2_dtype=fp4, output_dtype=torch.half
+                x[0],
+                w(codes, customize_dtype=fp8, input_dtype=fp4).t(),
+                columns[0],
+                pertoken_scale=rows[0],
+                x2_dtype=fp4,
+                output_dtype=torch.half,
             ),
             lambda w: torch_npu.npu_transpose_quant_batchmatmul(
                 x, w(weight), torch.half, x1_scale=rows, x2_scale=columns
@@ -94,13 +97,15 @@ def test_fractal_weights_of_narrow_floats(run_python):
         ):
             cast = product(lambda w, **dtypes: torch_npu.npu_format_cast(w, 29, **dtypes))
             assert cast.equal(product(lambda w, **dtypes: w))
-        calls = open("calls.jsonl").read()
-        for entry in ("QuantMatmulWeight", "TransposeQuantBatchMatMulWeight", "WeightQuantBatchMatmul"):
+        calls = Path("calls.jsonl").read_text()
+        for entry in (
+            "QuantMatmulWeight",
+            "TransposeQuantBatchMatMulWeight",
+            "WeightQuantBatchMatmul",
+        ):
             assert f'"aclnn{entry}Nz"' in calls
-        """,
-        NPU_EMU_CHIP="Ascend950DT",
-        NPU_EMU_TRACE="calls.jsonl",
-    )
+
+    run_python(script, NPU_EMU_CHIP="Ascend950DT", NPU_EMU_TRACE="calls.jsonl")
 
 
 @pytest.mark.filterwarnings("ignore:.*strips of 64 bytes")

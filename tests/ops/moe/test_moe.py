@@ -28,9 +28,11 @@ def test_permute_with_routing_map_differentiates_either_result_alone(used):
 
 @pytest.mark.emulator
 def test_an_index_beyond_the_rows_is_a_fault(run_python):
-    run_python("""
+    def script():
         import torch_npu
+
         rows, indices = torch.ones(2, 4).npu(), torch.tensor([0, 7]).int().npu()
         with pytest.raises(RuntimeError, match="index 1 is 7"):
             torch_npu.npu_moe_token_unpermute(rows, indices).cpu()
-    """)
+
+    run_python(script)

@@ -175,7 +175,7 @@ def grouped_block_quant(
     **HIFLOAT | {"round_mode": "hybrid"},
 )
 def hybrid_rounding(x, **_):
-    """From 16 on, it rounds outwards from a threshold in the lowest 14 bits, which are zero here."""
+    """From 16 on, it rounds away from zero at a threshold in the low 14 bits (zero here)."""
     values = torch.tensor([[32768, 1, 20, -20, 0.140625]])
     return Coded(values, "hifloat8"), torch.tensor([[1.0], [0.0]])
 
