@@ -4,6 +4,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 TOLERANCE = {torch.float16: 1e-2, torch.bfloat16: 6e-2, torch.float32: 1e-4, torch.float64: 1e-9}
+EDGES = torch.tensor([0.0, -0.0, 1, -1, -2, 2, torch.inf, -torch.inf, torch.nan])
 
 
 def on_npu(values):
@@ -23,6 +24,10 @@ def assert_matches(got, want, tolerance=None):
         torch.testing.assert_close(
             ours.detach().cpu(), theirs.detach(), rtol=limit, atol=limit, equal_nan=True
         )
+
+
+def assert_relatively_close(got, want, tolerance):
+    torch.testing.assert_close(got.cpu(), want, rtol=tolerance, atol=0)
 
 
 def with_gradients(function, args, kwargs):

@@ -58,8 +58,8 @@ def test_compiled_models():
 def test_operators_that_communicate(chip, selection):
     launch(
         2,
-        "fused_matmul",
-        "tests/distributed/ranks/fused_experts.py",
+        "collective_matmul",
+        "tests/distributed/ranks/moe_dispatch.py",
         "-m",
         selection,
         NPU_EMU_CHIP=chip,
@@ -72,8 +72,8 @@ def test_operators_that_communicate_on_this_card():
     family = "950" if "950" in name else "A3" if "910_93" in name else "A2"
     launch(
         2,
-        "fused_matmul",
-        "tests/distributed/ranks/fused_experts.py",
+        "collective_matmul",
+        "tests/distributed/ranks/moe_dispatch.py",
         "-m",
         f"not chips(on_{family}=False)",
     )

@@ -1,4 +1,4 @@
-"""Attention and RMS norm, against their formulas in float64."""
+"""Attention, against its formula in float64."""
 
 import pytest
 import torch
@@ -6,7 +6,13 @@ import torch.nn.functional as F
 from functorch.compile import aot_function, nop
 
 import torch_npu
-from tests.support import TOLERANCE, assert_matches, check_against_cpu, on_npu, with_gradients
+from tests.support import (
+    TOLERANCE,
+    assert_matches,
+    check_against_cpu,
+    on_npu,
+    with_gradients,
+)
 
 
 def formula(query, key, value, excluded=None, shift=None, scale=1.0):
@@ -271,15 +277,11 @@ def test_sdpa_with_an_additive_mask_that_is_learned():
     check_against_cpu(F.scaled_dot_product_attention, *operands(key_heads=4), bias.requires_grad_())
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize(
-    ("shape", "normalized"), [((2, 5, 32), (32,)), ((3, 4, 8), (4, 8)), ((32,), (32,))]
-)
-def test_rms_norm(shape, normalized, dtype):
-    def theirs(x, gamma):
-        inner = tuple(range(-gamma.dim(), 0))
-        rstd = (x.double().square().mean(inner, keepdim=True) + 1e-3).rsqrt()
-        return (x.double() * rstd * gamma.double()).to(dtype), rstd.float().detach()
-
-    tensors = [torch.randn(size).to(dtype).requires_grad_() for size in (shape, normalized)]
-    check(lambda x, gamma: torch_npu.npu_rms_norm(x, gamma, 1e-3), theirs, tensors)
+def test_transformer_layers_evaluate_with_a_padding_mask():
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    model, x = torch.nn.TransformerEncoder(layer, 2).eval(), torch.randn(2, 5, 8)
+    padded = torch.arange(5) >= torch.tensor([[5], [3]])
+    with torch.enable_grad():  # which keeps the CPU off its inference path
+        want = model(x, src_key_padding_mask=padded)
+    with torch.no_grad():
+        assert_matches(model.npu()(x.npu(), src_key_padding_mask=padded.npu()), want)

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.support import on_npu
+from tests.support import EDGES, check_against_cpu, on_npu
 
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 
@@ -138,3 +138,20 @@ def exact_ldexp(value, exponent):
 def test_log_sigmoid_at_its_extremes(dtype):
     x = torch.tensor([-math.inf, -1e4, -21, -1, 0, 5, 30, 1e4, math.inf, math.nan], dtype=dtype)
     check(F.logsigmoid, x, rtol=4 * torch.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(
+    "name", ["hypot", "nextafter", "copysign", "fmax", "fmin", "logaddexp", "xlogy"]
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_binary_edges(name, dtype):
+    edges = torch.cat([EDGES, torch.tensor([1e-44, 2e38])]).to(dtype)
+    got, want = (getattr(torch, name)(e[:, None], e).cpu() for e in (edges.npu(), edges))
+    torch.testing.assert_close(
+        got, want, equal_nan=True, atol=0, rtol=0 if name == "nextafter" else 1e-6
+    )
+
+
+def test_an_infinite_complex_product_stays_infinite_in_addcmul():
+    z = torch.tensor([1 - 4j, 2 + 1j])
+    check_against_cpu(torch.addcmul, z, z, torch.tensor([torch.inf, 3]))

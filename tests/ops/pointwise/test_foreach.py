@@ -60,3 +60,10 @@ def test_tensors_that_occur_twice_are_written_in_order():
 
     arguments = torch.rand(4), torch.rand(4)
     assert_matches(run(*on_npu(arguments)), run(*arguments))
+
+
+@pytest.mark.parametrize(("value", "factor"), [(2.0**-10, 2.0**17), (2.0**15, 2.0**-26)])
+def test_the_factor_keeps_its_range(value, factor):
+    tensors = [torch.tensor([0, value], dtype=torch.half, device="npu")]
+    torch._foreach_mul_(tensors, factor)
+    assert tensors[0].tolist() == [0, value * factor]

@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 
 import torch_npu
-from tests.distributed.ranks.communicating import (
+from tests.distributed.ranks.support import (
     RANK,
     RANKS,
     SIZE,

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 import torch_npu
 from tests.ops.harness import ON_950, case, randn, refuses
 from tests.ops.narrow_dtypes import TABLES, Coded
-from tests.ops.quant.cases_quantizers import CODINGS, E1M2, E2M1, RANGES, bfloat, ends, saturated
+from tests.ops.quant.cases_quantize import CODINGS, E1M2, E2M1, RANGES, bfloat, ends, saturated
 
 E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
 

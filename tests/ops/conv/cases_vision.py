@@ -1,10 +1,12 @@
+"""Cases for deformable convolution and RoI align."""
+
 import itertools
 import math
 
 import torch
 import torch.nn.functional as F
 
-from tests.ops.harness import Options, case, integers, learned, randn, refuses, uniform
+from tests.ops.harness import case, learned, randn, refuses
 
 
 def bilinear(image, x, y):
@@ -99,77 +101,6 @@ def roi_align(self, rois, spatial_scale, pooled_height, pooled_width, sample_num
     return out
 
 
-@case("npu_gather_sparse_index", input=learned(5, 4), index=integers(0, 5, 2, 3, dtype=torch.int32))
-def gather_sparse_index(input, index):
-    return input[index]
-
-
-RATES = {"lr": 0.1, "weight_decay": 0.2, "beta1": 0.9, "beta2": 0.8, "epsilon": 0.01}
-STEP = RATES | {"beta1_power": 0.9**2, "beta2_power": 0.8**2, "grad": uniform(-1, 1, 6)}
-STATE = {"var": uniform(-1, 1, 6), "m": uniform(-1, 1, 6), "v": uniform(0, 1, 6)}
-
-
-@case(
-    "npu_apply_adam_w.out",
-    **STEP,
-    max_grad_norm=uniform(0, 1, 6),
-    amsgrad=True,
-    maximize=True,
-    **STATE,
-)
-@case("npu_apply_adam_w.out", **STEP, max_grad_norm=None, amsgrad=None, maximize=None, **STATE)
-def apply_adam_w(
-    grad,
-    max_grad_norm,
-    amsgrad,
-    maximize,
-    var,
-    m,
-    v,
-    lr,
-    weight_decay,
-    beta1,
-    beta2,
-    epsilon,
-    **powers,
-):
-    optimizer = torch.optim.AdamW(
-        [var], lr, (beta1, beta2), epsilon, weight_decay, bool(amsgrad), maximize=bool(maximize)
-    )
-    optimizer.state[var] = {
-        "step": torch.tensor(2.0),
-        "exp_avg": m,
-        "exp_avg_sq": v,
-        "max_exp_avg_sq": max_grad_norm,
-    }
-    var.grad = grad
-    optimizer.step()
-    return var, m, v
-
-
-@case("_npu_dropout", Options(random=True), self=learned(4, 40), p=0.0)
-def dropout(self, p):
-    return self, None
-
-
-@case(
-    "npu_dropout_backward",
-    grad_output=randn(2, 8),
-    mask=integers(0, 256, 16, dtype=torch.uint8),
-    p=0.5,
-)
-def dropout_backward(grad_output, mask, p):
-    return grad_output * (mask[:2, None] >> torch.arange(8) & 1) / (1 - p)
-
-
-refuses(
-    "npu_apply_adam_w",
-    r"out=\(var, m, v\)",
-    **STEP,
-    max_grad_norm=None,
-    amsgrad=None,
-    maximize=None,
-)
 refuses("npu_roi_align", "must be 0, 1 or 3", **REGIONS, sample_num=2, roi_end_mode=2)
 refuses(
     "npu_deformable_conv2d",
@@ -180,23 +111,3 @@ refuses(
     bias=None,
     **WINDOW,
 )
-
-
-@case("npu_prefetch", self=randn(4, 8), dependency=None, max_size=1000, offset=16)
-def prefetch(**arguments):
-    """It changes nothing."""
-
-
-refuses(
-    "npu_prefetch",
-    "beyond the tensor's 64 bytes",
-    self=randn(4, 8),
-    dependency=None,
-    max_size=1,
-    offset=64,
-)
-
-
-@case("_npu_matmul_add_fp32", x=randn(5, 3), weight=randn(5, 4), C=randn(3, 4, dtype=torch.float32))
-def matmul_add_fp32(x, weight, C):
-    C += x.T @ weight

@@ -3,7 +3,7 @@ import torch
 import torch_npu
 from tests.ops.harness import ON_950, VENDOR, case, integers, randn, refuses, uniform
 from tests.ops.narrow_dtypes import Coded, decode, encode
-from tests.ops.quant.cases_quantizers import RANGES, bfloat
+from tests.ops.quant.cases_quantize import RANGES, bfloat
 
 
 def both(name, formula, *options, **arguments):

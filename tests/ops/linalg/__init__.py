@@ -1,0 +1,1 @@
+"""Tests of the linear algebra, FFT and distance operators."""
