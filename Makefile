@@ -29,7 +29,7 @@ demo: build
 
 # Idle OpenMP threads would spin on the other worker's core.
 test: build
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest --numprocesses=$(WORKERS) --dist=loadfile
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder
 
 # Needs GoogleTest from the system.
 test-cpp: $(VENV)/.installed

@@ -1,3 +1,5 @@
+"""Fixtures and hooks for the whole suite."""
+
 import os
 import subprocess
 import sys
@@ -10,7 +12,7 @@ from tests.scripts import script_source
 
 os.environ.setdefault("TORCH_NPU_FALLBACK_CPU_DISABLE", "1")
 
-# What a test does not set itself must not leak in from the caller's shell.
+# run_python drops the variables with these prefixes, so they cannot leak in from the shell.
 _SETTINGS = (
     "NPU_EMU_",
     "TASK_QUEUE_ENABLE",
@@ -20,10 +22,10 @@ _SETTINGS = (
     "PYTORCH_ALLOC_CONF",
 )
 
-# Collecting torch's objects would take a quarter of a short script's time.
+# Garbage collection of torch's objects would take a quarter of a short script's run time.
 _IMPORTS = "import gc; gc.disable(); import pytest, torch; gc.freeze(); gc.enable()\n"
 
-# A test has started this run of pytest, and sees only its status.
+# True if another test started this pytest run. That test sees only the exit status, not skips.
 _IS_INNER_RUN = "PYTEST_CURRENT_TEST" in os.environ
 
 
@@ -47,6 +49,8 @@ def pytest_make_collect_report():
 
 
 def pytest_collection_modifyitems(items):
+    # The longest files start first, so that no worker is left running one alone at the end.
+    items.sort(key=lambda item: item.path.parent.name not in ("distributed", "tools", "compile"))
     if not torch_npu.npu.is_emulated():
         for item in items:
             if item.get_closest_marker("emulator"):
@@ -65,7 +69,11 @@ def _seeded_and_clean(request, monkeypatch):
 
 @pytest.fixture
 def run_python(tmp_path):
-    """Run a script in a new process that has imported torch and pytest, with these settings."""
+    """Run a script (see scripts.py) in a new process, and check its exit status.
+
+    `head` is the code that runs first, and `prefix` a command that wraps the interpreter. Other
+    keyword arguments become environment variables.
+    """
 
     def run(script, *, status=0, prefix=(), head=_IMPORTS, **settings):
         kept = {k: v for k, v in os.environ.items() if not k.startswith(_SETTINGS)}

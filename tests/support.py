@@ -1,4 +1,4 @@
-"""Comparing the device with the CPU."""
+"""Helpers that compare results on the NPU with results on the CPU."""
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -14,15 +14,15 @@ def on_npu(values):
 
 
 def assert_matches(got, want, tolerance=None):
-    """`got` is on the device, with the shapes, dtypes and values of `want`."""
-    for ours, theirs in zip(tree_leaves(got), tree_leaves(want), strict=True):
-        if not isinstance(theirs, torch.Tensor):
-            assert ours == theirs
+    """Assert that `got` is on the NPU and has the shapes, dtypes and values of `want`."""
+    for actual, expected in zip(tree_leaves(got), tree_leaves(want), strict=True):
+        if not isinstance(expected, torch.Tensor):
+            assert actual == expected
             continue
-        assert ours.is_npu
-        limit = TOLERANCE.get(theirs.real.dtype, 0) if tolerance is None else tolerance
+        assert actual.is_npu
+        limit = TOLERANCE.get(expected.real.dtype, 0) if tolerance is None else tolerance
         torch.testing.assert_close(
-            ours.detach().cpu(), theirs.detach(), rtol=limit, atol=limit, equal_nan=True
+            actual.detach().cpu(), expected.detach(), rtol=limit, atol=limit, equal_nan=True
         )
 
 
@@ -37,12 +37,12 @@ def with_gradients(function, args, kwargs):
     if not roots or not inputs:
         return outputs
     generator = torch.Generator().manual_seed(1)
-    seeds = [torch.randn(t.shape, generator=generator).to(t) for t in roots]
-    return [*outputs, *torch.autograd.grad(roots, inputs, seeds, allow_unused=True)]
+    grad_outputs = [torch.randn(t.shape, generator=generator).to(t) for t in roots]
+    return [*outputs, *torch.autograd.grad(roots, inputs, grad_outputs, allow_unused=True)]
 
 
 def check_against_cpu(function, *args, tolerance=None, **kwargs):
-    """The function's results and gradients on the device are the CPU's."""
+    """Assert that the function gives the same outputs and gradients on the NPU and the CPU."""
     device_args, device_kwargs = on_npu((args, kwargs))
     got = with_gradients(function, device_args, device_kwargs)
     assert_matches(got, with_gradients(function, args, kwargs), tolerance)

@@ -1,4 +1,4 @@
-"""The suite's own guards."""
+"""Tests of the test suite's own safeguards."""
 
 import shutil
 from pathlib import Path

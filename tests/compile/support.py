@@ -1,4 +1,4 @@
-"""What the tests of torch.compile share."""
+"""Fixtures and helpers for the torch.compile tests."""
 
 import collections
 
@@ -31,7 +31,7 @@ def fresh_compiler():
 
 @pytest.fixture
 def graphs(monkeypatch):
-    """Counts the captures and replays."""
+    """Count graph captures and replays."""
     counts = collections.Counter()
     for name in ("capture_end", "replay"):
 

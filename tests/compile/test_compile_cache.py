@@ -25,7 +25,7 @@ def is_hit(folder):
     return bool(counters["aot_autograd"]["autograd_cache_hit"])
 
 
-class Planted:
+class MarkerPayload:
     """Unpickling this creates a folder."""
 
     def __init__(self, mark):
@@ -42,19 +42,19 @@ def test_a_changed_entry_is_replaced(tmp_path):
     assert [is_hit(tmp_path), is_hit(tmp_path)] == [False, True]
 
 
-def give_away(path):
+def chown_to_another_user(path):
     if os.geteuid() != 0:
         pytest.skip("only root can give a file to another user")
     os.chown(path, 12345, -1)
 
 
-@pytest.mark.parametrize("expose", [lambda path: path.chmod(0o707), give_away])
+@pytest.mark.parametrize("expose", [lambda path: path.chmod(0o707), chown_to_another_user])
 @pytest.mark.parametrize("level", range(5))
 def test_what_another_user_could_have_written_is_not_unpickled(level, expose, tmp_path, recwarn):
     root = tmp_path / "project" / "cache"
     is_hit(root)
     (entry,) = root.glob("aotautograd/*/*")
-    content = pickle.dumps(Planted(tmp_path / "ran"))
+    content = pickle.dumps(MarkerPayload(tmp_path / "ran"))
     entry = entry.rename(entry.with_name(sha256_hash(content)))
     entry.write_bytes(content)
     expose(exposed := [entry, *entry.parents][level])
@@ -68,7 +68,7 @@ def test_what_another_user_could_have_written_is_not_unpickled(level, expose, tm
     ("name", "members", "is_shared"),
     [("ada", [], False), ("ada", ["ada", "eve"], True), ("staff", [], True)],
 )
-def test_a_group_may_write_only_if_it_is_the_users_own(
+def test_a_group_writable_cache_is_trusted_only_for_the_users_private_group(
     name, members, is_shared, tmp_path, monkeypatch
 ):
     if os.geteuid() == 0:  # root's group is never trusted
@@ -92,7 +92,7 @@ def test_entries_are_private_under_any_umask(tmp_path):
         os.umask(previous)
 
 
-def test_a_setting_that_tracing_reads_is_in_the_key():
+def test_a_setting_read_during_tracing_is_part_of_the_cache_key():
     def attention_calls():
         torch.compiler.reset()
         x = torch.randn(1, 2, 8, 16, device="npu")
@@ -132,7 +132,7 @@ def test_inductor_runs_no_damaged_file(tmp_path, monkeypatch):
     }
     for path in files:
         content = path.read_bytes()
-        path.unlink()  # a library that is loaded must stay whole
+        path.unlink()  # overwriting a loaded library in place would corrupt it
         is_library = content.startswith(b"\x7fELF")
         path.write_bytes(content[:5000] if is_library else content.replace(b"0.125", b"0.126"))
     assert run() == 0

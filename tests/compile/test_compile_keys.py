@@ -1,4 +1,4 @@
-"""A captured graph is replayed only for calls that it computes rightly."""
+"""A captured graph is replayed only for calls that it computes correctly."""
 
 import math
 
@@ -42,14 +42,14 @@ def beyond_the_view(x):
 
 @pytest.mark.parametrize("backend", REPLAYING)
 @pytest.mark.parametrize("function", [before_the_view, beyond_the_view])
-def test_the_storage_around_a_view(function, backend, graphs):
+def test_as_strided_reads_the_storage_outside_a_view(function, backend, graphs):
     compiled, storages = compiled_with(backend, function), torch.randn(3, 12)
     ours = [storage.npu() for storage in storages]
     for _ in range(3):
-        for storage, our in zip(storages, ours, strict=True):
+        for storage, on_device in zip(storages, ours, strict=True):
             for start in (4, 2):
                 part = slice(start, start + 4)
-                assert_matches(compiled(our[part]), function(storage.clone()[part]), 0)
+                assert_matches(compiled(on_device[part]), function(storage.clone()[part]), 0)
     assert graphs["replay"] == 12
 
 
@@ -73,14 +73,14 @@ def test_a_negative_view_beside_another_input(graphs):
     assert graphs["replay"] == 3
 
 
-def test_host_scalars_that_python_takes_for_equal(graphs):
+def test_host_scalars_that_compare_equal_get_separate_graphs(graphs):
     compiled, x = compiled_with("npugraphs", lambda x, s: 1 / (x * s)), torch.ones(1, device="npu")
     for value, want in ((0.0, "inf"), (-0.0, "-inf"), (math.nan, "nan")):
         assert [str(compiled(x, torch.tensor(value)).item()) for _ in range(3)] == [want] * 3
     assert graphs["replay"] == 6
 
 
-def test_numbers_that_python_takes_for_equal():
+def test_python_scalars_that_compare_equal_get_separate_graphs():
     x = torch.ones(1, dtype=torch.bool, device="npu")
     module = make_fx(lambda x, number: x * number, tracing_mode="symbolic")(x, 2)
     compiled = torch.npu.npugraph_ex.compile_fx(
@@ -150,7 +150,7 @@ read_setting.register_fake(lambda x, name: torch.empty_like(x))
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_a_setting_that_kernels_read(name, graphs):
+def test_changing_a_kernel_setting_captures_a_new_graph(name, graphs):
     compiled = compiled_with("npugraphs", lambda x: read_setting(x, name))
     read, write, usual, other = SETTINGS[name]
     x = torch.zeros(1, device="npu")

@@ -1,4 +1,4 @@
-"""Compiled functions that write to their inputs, against eager mode on the CPU."""
+"""Compiled functions that mutate their inputs, against eager mode on the CPU."""
 
 import copy
 import random
@@ -29,7 +29,7 @@ def snapshot_of_a_view(a, b, i):
     return old
 
 
-def twins(a, b, i):
+def identical_clones(a, b, i):
     total = a + b
     return total.clone(), total.clone(), a.clone().T.clone()
 
@@ -62,11 +62,11 @@ def nested_views(a, b, i):
     return before
 
 
-WRITERS = [
+MUTATING_FUNCTIONS = [
     swap,
     rotate_rows,
     snapshot_of_a_view,
-    twins,
+    identical_clones,
     snapshot_after_a_write,
     update_of_a_copy,
     shift,
@@ -75,8 +75,8 @@ WRITERS = [
 ]
 
 
-def run_and_spoil(function, inputs):
-    """Return the inputs and results, after a write to each result that no other may see."""
+def run_and_mutate_outputs(function, inputs):
+    """Return the inputs and outputs after mutating each output, which exposes any aliasing."""
     results = function(*inputs)
     results = [] if results is None else [results] if torch.is_tensor(results) else results
     for number, result in enumerate(results, 1):
@@ -84,28 +84,28 @@ def run_and_spoil(function, inputs):
     return [*inputs, *results]
 
 
-def check_writer(function, backend):
+def check_mutation(function, backend):
     compiled, kept = compiled_with(backend, function), []
     for _ in range(4):
         inputs = [*torch.randint(50, (2, 4, 4)).float().unbind(), torch.randperm(4)[:2]]
-        kept.append(run_and_spoil(compiled, [x.npu() for x in inputs]))
-        assert_matches(kept[-1], run_and_spoil(function, inputs), 0)
+        kept.append(run_and_mutate_outputs(compiled, [x.npu() for x in inputs]))
+        assert_matches(kept[-1], run_and_mutate_outputs(function, inputs), 0)
 
 
 @pytest.mark.parametrize("backend", ["npugraph_ex", "inductor"])
-@pytest.mark.parametrize("function", WRITERS)
+@pytest.mark.parametrize("function", MUTATING_FUNCTIONS)
 def test_writes_and_snapshots(function, backend):
-    check_writer(function, backend)
+    check_mutation(function, backend)
 
 
 @pytest.mark.parametrize("backend", ["npugraphs", "torchair", "dvm"])
-def test_a_swap_under_the_other_back_ends(backend):
-    check_writer(swap, backend)
+def test_a_swap_under_the_other_backends(backend):
+    check_mutation(swap, backend)
 
 
 @pytest.mark.filterwarnings("ignore:A compiled function is not replayed")
 @pytest.mark.parametrize("backend", ["npugraph_ex", "inductor"])
-def test_writes_at_places_that_vary(backend):
+def test_writes_at_dynamic_positions(backend):
     def function(cache, values, start, where):
         cache[1][start : start + len(values)] = values
         cache[:, start - 1] = 0
@@ -147,36 +147,36 @@ def test_random_copies_and_writes(seed):
     returned = "".join(f"{name}, " for name in names[2:] if draw.random() < 0.4)
     space = {"torch": torch}
     exec(f"def program(a, b, i): {'; '.join(lines)}; return ({returned})", space)
-    check_writer(space["program"], "npugraph_ex")
+    check_mutation(space["program"], "npugraph_ex")
 
 
-def by_rows(cache, places, values):
-    cache[places, 0] = values
+def by_index(cache, indices, values):
+    cache[indices, 0] = values
 
 
-def through_a_view(cache, places, values):
-    cache.view(-1, 8)[places] = values
+def through_a_view(cache, indices, values):
+    cache.view(-1, 8)[indices] = values
 
 
-def into_a_layer(cache, places, values):
-    cache[1][places] = values
+def into_a_layer(cache, indices, values):
+    cache[1][indices] = values
     cache[0, 2:4] = values
     return cache[1].sum()
 
 
-def with_an_operator_of_ours(cache, places, values):
-    torch_npu.npu_scatter_nd_update_(cache.view(-1, 8), places[:, None], values)
+def with_a_fused_operator(cache, indices, values):
+    torch_npu.npu_scatter_nd_update_(cache.view(-1, 8), indices[:, None], values)
 
 
 @pytest.mark.parametrize("backend", ["npugraph_ex", "inductor"])
-@pytest.mark.parametrize("write", [by_rows, through_a_view, into_a_layer, with_an_operator_of_ours])
-def test_a_cache_is_updated_without_a_copy_of_it(write, backend):
-    cache, places = torch.zeros(2, 1 << 14, 8, device="npu"), torch.tensor([1, 0]).npu()
+@pytest.mark.parametrize("write", [by_index, through_a_view, into_a_layer, with_a_fused_operator])
+def test_a_kv_cache_is_updated_without_a_copy(write, backend):
+    cache, indices = torch.zeros(2, 1 << 14, 8, device="npu"), torch.tensor([1, 0]).npu()
     want, values = cache.clone(), torch.randn(2, 8).npu()
-    write(want, places, values)
+    write(want, indices, values)
     torch.npu.reset_peak_memory_stats()
     before = torch.npu.memory_allocated()
-    compiled_with(backend, write)(cache, places, values)
+    compiled_with(backend, write)(cache, indices, values)
     assert torch.npu.max_memory_allocated() - before < cache.nbytes // 4
     assert_matches(cache, want.cpu(), 0)
 
@@ -213,7 +213,7 @@ def test_a_write_to_an_input_that_needs_gradients(backend):
 @pytest.mark.filterwarnings("ignore:A compiled function writes to inputs that overlap")
 @pytest.mark.parametrize("backend", ["npugraphs", "inductor"])
 @pytest.mark.parametrize("starts", [(4, 1, 2, 0), (1, 2, 4, 1)])
-def test_inputs_that_come_to_overlap(starts, backend):
+def test_inputs_that_overlap_only_in_later_calls(starts, backend):
     def function(a, b):
         a.add_(1)
         return b * 2

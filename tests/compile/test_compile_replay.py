@@ -1,4 +1,4 @@
-"""The back ends that capture and replay."""
+"""The backends that capture and replay graphs."""
 
 import copy
 import random
@@ -60,7 +60,7 @@ def aliasing(x, y, step):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_inputs_that_move_and_are_written(seed, graphs):
+def test_mutated_inputs_at_changing_addresses(seed, graphs):
     draw, function = random.Random(seed), replayed(aliasing)
     pairs = [(x, x.npu()) for x in (torch.randint(8, (3, 4)).float() for _ in range(4))]
     for _ in range(16):
@@ -119,12 +119,12 @@ def test_in_and_out_of_inference_mode():
             assert [(function(x).item(), x.item()) for x in inputs] == [(3, 2)] * 3
 
 
-def test_each_replay_draws_new_numbers():
+def test_each_replay_draws_new_random_numbers():
     function, x = replayed(lambda x: torch.dropout(x, 0.5, True)), torch.ones(256, device="npu")
     assert len({tuple(function(x).tolist()) for _ in range(5)}) == 5
 
 
-def test_within_a_capture_of_the_users():
+def test_a_compiled_function_inside_a_user_capture():
     function, x = replayed(lambda x: x * 2), torch.ones(2, device="npu")
     for _ in range(3):
         function(x)
@@ -160,7 +160,7 @@ def test_the_capture_limit(graphs):
 
 
 @pytest.mark.parametrize(("option", "captures"), [("force_eager", 0), ("force_recapture", 3)])
-def test_forcing(option, captures, graphs):
+def test_force_eager_and_force_recapture(option, captures, graphs):
     function, x = replayed(lambda x: x + 1, **{option: True}), torch.ones(1, device="npu")
     assert [function(x).item() for _ in range(4)] == [2] * 4
     assert graphs["capture"] == captures

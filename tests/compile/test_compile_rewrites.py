@@ -1,4 +1,4 @@
-"""npugraph_ex and torchair: rewrites, the cache on disk, scopes and dumps."""
+"""npugraph_ex and torchair: graph rewrites, the disk cache, scopes and dumps."""
 
 import copy
 import json
@@ -21,14 +21,14 @@ from tests.support import assert_matches, on_npu
 
 
 def rewritten(function, dynamic=None):
-    """The compiled function, and a list that gets the names of what its graph calls."""
+    """Return the compiled function, and a list that receives the operators in its graph."""
     called = []
 
-    def note(module, *details):
+    def record_operators(module, *details):
         targets = [node.target for node in module.graph.nodes if node.op == "call_function"]
         called.extend(target.__name__ for target in targets)
 
-    options = {"post_grad_custom_post_pass": note}
+    options = {"post_grad_custom_post_pass": record_operators}
     return torch.compile(function, backend="npugraph_ex", dynamic=dynamic, options=options), called
 
 
@@ -37,7 +37,7 @@ def norm(x, gamma, power=2):
     return gamma * (wide * torch.rsqrt(wide.pow(power).mean(-1, True) + 1e-5)).to(x.dtype)
 
 
-def turn(x, cos, sin):
+def apply_rotary(x, cos, sin):
     x = x.transpose(1, 2)
     return (x * cos + rotate_half(x) * sin).transpose(1, 2).view(2, -1)
 
@@ -56,8 +56,8 @@ FORMULAS = {
         lambda x: x[:, x.size(1) // 2 :] * F.silu(x[:, : x.size(1) // 2]),
         [(3, 16)],
     ),
-    "rotary": ("rotary", turn, [(2, 5, 3, 16), (5, 16), (5, 16)]),
-    "rotary that CANN refuses": ("rotary", turn, [(2, 5, 3, 1040), (5, 1040), (5, 1040)]),
+    "rotary": ("rotary", apply_rotary, [(2, 5, 3, 16), (5, 16), (5, 16)]),
+    "rotary that CANN refuses": ("rotary", apply_rotary, [(2, 5, 3, 1040), (5, 1040), (5, 1040)]),
     "bias": ("addmm.default", lambda x, w, b: x @ w + b, [(3, 4), (4, 5), (5,)]),
     "bias and relu": ("_add_relu.Tensor", lambda x, b: (x + b).relu(), [(3, 4), (4,)]),
 }
@@ -99,18 +99,18 @@ def test_decoding_with_a_static_cache(graphs):
     assert graphs["replay"] == 4
 
 
-def test_an_operator_that_writes(graphs):
-    def remember(cache, places, values):
-        torch_npu.npu_scatter_nd_update_(cache, places, values + 1)
+def test_an_operator_that_mutates_its_input(graphs):
+    def update_cache(cache, indices, values):
+        torch_npu.npu_scatter_nd_update_(cache, indices, values + 1)
 
-    compiled, cache = rewritten(remember)[0], torch.zeros(4, 2, device="npu")
+    compiled, cache = rewritten(update_cache)[0], torch.zeros(4, 2, device="npu")
     for row in range(4):
         compiled(cache, torch.tensor([[row]]).npu(), torch.full((1, 2), float(row)).npu())
     assert cache.tolist() == [[1, 1], [2, 2], [3, 3], [4, 4]]
     assert graphs["replay"] == 3
 
 
-def test_a_replacement_of_the_users(monkeypatch):
+def test_a_user_defined_replacement(monkeypatch):
     from torch_npu._compiler import program
 
     monkeypatch.setattr(program, "users_patterns", type(program.users_patterns)())
@@ -140,8 +140,8 @@ def compile_with_cache():
 
 
 def test_the_cache_survives_killed_and_concurrent_writers(tmp_path):
-    def start(fate="live"):
-        command = [sys.executable, "-c", script_source(compile_with_cache), fate]
+    def start(mode="live"):
+        command = [sys.executable, "-c", script_source(compile_with_cache), mode]
         return subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE)
 
     def hits(process):
@@ -185,7 +185,7 @@ def test_dumps_of_a_range(layers, dumped, tmp_path):
 
 @pytest.mark.parametrize("compiler", [torchair.get_compiler(), torch.npu.npugraph_ex.compile_fx])
 @pytest.mark.filterwarnings("ignore:Your compiler for AOTAutograd")
-def test_a_back_end_of_the_users(compiler, graphs):
+def test_a_user_defined_backend(compiler, graphs):
     function = torch.compile(lambda x: x + 1, backend=aot_autograd(fw_compiler=compiler))
     assert [function(torch.ones(1, device="npu")).item() for _ in range(3)] == [2] * 3
     assert graphs["replay"] == 2
@@ -211,7 +211,7 @@ def test_settings_hold_within_their_scope():
 
 
 @pytest.mark.emulator
-def test_what_reaches_cann(run_python, tmp_path):
+def test_the_aclnn_calls_of_a_rewritten_graph(run_python, tmp_path):
     def script():
         import torchair
 
@@ -230,7 +230,7 @@ def test_what_reaches_cann(run_python, tmp_path):
     assert planned == ["npuEmuRunBytecode", "aclnnAddRmsNorm", "aclnnNeg"]
 
 
-def test_what_needs_the_graph_engine_is_refused_by_name():
+def test_options_that_need_the_graph_engine_are_refused_by_name():
     config = torchair.CompilerConfig()
     config.experimental_config.tiling_schedule_optimize = False
     with pytest.raises(NotImplementedError, match=r"experimental_config\.tiling_schedule_optimize"):

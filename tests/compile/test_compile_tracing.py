@@ -1,4 +1,4 @@
-"""What Dynamo and torch.export make of the device's functions."""
+"""How Dynamo and torch.export trace NPU functions and operators."""
 
 import importlib
 
@@ -22,7 +22,7 @@ CASES = {
 }
 
 
-def whole(function, backend="aot_eager"):
+def compile_fullgraph(function, backend="aot_eager"):
     return torch.compile(function, backend=backend, fullgraph=True)
 
 
@@ -44,7 +44,7 @@ def test_streams_and_events(backend):
         return w
 
     x = torch.randn(8, 8)
-    got = whole(forked, backend)(x.npu(), torch.npu.Stream())
+    got = compile_fullgraph(forked, backend)(x.npu(), torch.npu.Stream())
     assert_matches(got, torch.linalg.matrix_power(x + 1, 4), 1e-3)
 
 
@@ -69,12 +69,15 @@ def test_a_cuda_script(first, run_python):
     run_python(script)
 
 
-def test_questions_about_the_device():
-    def asking(x):
+def test_device_queries_are_traced():
+    def query_device(x):
         if torch.npu.is_available() and torch.npu.get_device_name().startswith("Ascend"):
             return x + torch.npu.device_count() + torch.npu.current_device()
 
-    assert whole(asking)(torch.zeros(1, device="npu")).item() == torch.npu.device_count()
+    assert (
+        compile_fullgraph(query_device)(torch.zeros(1, device="npu")).item()
+        == torch.npu.device_count()
+    )
 
 
 @pytest.mark.parametrize("autocast", [torch.npu.amp.autocast, lambda: torch.autocast("npu")])
@@ -85,16 +88,18 @@ def test_autocast(autocast):
         return y, x @ x
 
     x = torch.randn(8, 8, device="npu", requires_grad=True)
-    narrow, wide = whole(mixed)(x)
+    narrow, wide = compile_fullgraph(mixed)(x)
     assert (narrow.dtype, wide.dtype) == (torch.float16, torch.float32)
     torch.testing.assert_close(narrow, x.half() @ x.half())
 
 
 def test_autocast_around_the_call():
     x = torch.randn(8, 8, device="npu", requires_grad=True)
-    product = whole(lambda x: torch.cond(x.sum() > 0, lambda: x @ x.sin(), lambda: x @ x.cos()))
+    matmul = compile_fullgraph(
+        lambda x: torch.cond(x.sum() > 0, lambda: x @ x.sin(), lambda: x @ x.cos())
+    )
     with torch.autocast("npu"):
-        assert product(x).dtype == torch.float16
+        assert matmul(x).dtype == torch.float16
 
 
 @pytest.mark.skipif("910B" not in torch.npu.get_device_name(), reason="the cases are the A2's")
@@ -107,7 +112,7 @@ def test_an_operator_makes_no_graph_break(name):
         operator = getattr(torch_npu, short)
         return getattr(operator, overload)(**named) if overload else operator(**named)
 
-    got = whole(call, "eager")(case.on_device())
+    got = compile_fullgraph(call, "eager")(case.on_device())
     for ours, eager in zip(*map(as_results, (got, case.operator(**case.on_device()))), strict=True):
         if not case.options.random and torch.is_tensor(eager) and eager.itemsize > 1:
             assert ours.shape == eager.shape and ours.dtype == eager.dtype
@@ -141,12 +146,14 @@ def test_export(tmp_path):
 @pytest.mark.parametrize("backend", [None, "npugraphs", "inductor"])
 def test_flex_attention(backend):
     operands = [torch.randn(1, 2, 24, 16, requires_grad=True) for _ in range(3)]
-    places = torch.arange(24)
-    bias = (0.1 * (places - places[:, None])).masked_fill(places > places[:, None], -torch.inf)
+    positions = torch.arange(24)
+    bias = (0.1 * (positions - positions[:, None])).masked_fill(
+        positions > positions[:, None], -torch.inf
+    )
     want = torch.nn.functional.scaled_dot_product_attention(*operands, bias)
 
     mask = create_block_mask(lambda b, h, q, k: q >= k, None, None, 24, 24, device="npu")
-    attend = whole(flex_attention, backend) if backend else flex_attention
+    attend = compile_fullgraph(flex_attention, backend) if backend else flex_attention
     got = attend(*(x.npu() for x in operands), lambda s, b, h, q, k: s + 0.1 * (k - q), mask)
     assert_matches(got, want)
     gradients = [torch.autograd.grad(out.square().sum(), operands) for out in (got, want)]

@@ -1,4 +1,4 @@
-"""The default back end. With "reduce-overhead", test_compile_replay.py trains a model under it."""
+"""The default backend. test_compile_replay.py trains a model in its "reduce-overhead" mode."""
 
 import pytest
 import torch
@@ -11,11 +11,11 @@ pytestmark = pytest.mark.emulator
 needs_kernels = pytest.mark.skipif(torch.__version__ < "2.10", reason="needs a newer torch")
 
 
-def softly(x, y):
+def pointwise_and_reduce(x, y):
     return ((x * y + 1).sin() - x.mean(-1, keepdim=True)).square().sum(1)
 
 
-def code_of(function, *inputs, **options):
+def generated_code(function, *inputs, **options):
     got, code = run_and_get_code(
         torch.compile(function, options=options), *(x.npu() for x in inputs)
     )
@@ -25,27 +25,27 @@ def code_of(function, *inputs, **options):
 
 @needs_kernels
 def test_ten_shapes_share_one_compile_and_one_kernel():
-    compiled = torch.compile(softly, dynamic=True)
+    compiled = torch.compile(pointwise_and_reduce, dynamic=True)
     shapes = [(2, 3, 4, 5), *torch.randint(2, 40, (9, 4)).tolist()]
     _, code = run_and_get_code(compiled, *(torch.randn(shapes[0]).npu() for _ in "xy"))
     assert code[0].count("= compile_npu_kernel(") == 1
     with torch.compiler.set_stance("fail_on_recompile"):
         for shape in shapes:
             x, y = torch.randn(shape), torch.randn(shape)
-            assert_matches(compiled(x.npu(), y.npu()), softly(x, y))
+            assert_matches(compiled(x.npu(), y.npu()), pointwise_and_reduce(x, y))
 
 
-def test_what_inductor_lowers_by_device():
-    def various(x, places):
+def test_operators_with_device_specific_lowerings():
+    def various(x, indices):
         table = (
             torch.zeros_like(x)
-            .index_add(0, places, x)
-            .scatter_add(0, places[:, None].expand_as(x), x)
+            .index_add(0, indices, x)
+            .scatter_add(0, indices[:, None].expand_as(x), x)
         )
         joined = torch.cat([x.T, x.T * 2], 1)
         return (x.T * 2).argmax(), table, joined.var(0), torch.nn.functional.pad(x, (1, 2)) / 3
 
-    code_of(various, torch.randn(40, 24), torch.randint(40, (40,)))
+    generated_code(various, torch.randn(40, 24), torch.randint(40, (40,)))
 
 
 def test_shape_handling_makes_sizes_dynamic():
@@ -57,10 +57,10 @@ def test_shape_handling_makes_sizes_dynamic():
 
 @needs_kernels
 def test_compiling_on_one_thread():
-    assert "cpp_fused" in code_of(lambda x: x * 3, torch.randn(8), compile_threads=1)
+    assert "cpp_fused" in generated_code(lambda x: x * 3, torch.randn(8), compile_threads=1)
 
 
-def test_a_kernel_keeps_its_place_on_the_stream():
+def test_a_generated_kernel_runs_in_stream_order():
     compiled, x = torch.compile(lambda x, y: x.add_(y[0, :4] * 768)), torch.zeros(4, device="npu")
     compiled(x, keep_busy())
     side = torch.npu.Stream()
@@ -71,11 +71,11 @@ def test_a_kernel_keeps_its_place_on_the_stream():
 
 
 @needs_kernels
-def test_a_bad_index_is_an_error_of_the_stream(run_python):
+def test_an_out_of_bounds_index_is_an_asynchronous_fault(run_python):
     def script():
-        table, places = torch.randn(8, 64, device="npu"), torch.full((1 << 14,), 8, device="npu")
+        table, indices = torch.randn(8, 64, device="npu"), torch.full((1 << 14,), 8, device="npu")
         with pytest.raises(RuntimeError, match=r"npuEmuRunCompiled.*index out of bounds"):
-            torch.compile(lambda: table[places] + 1)()
+            torch.compile(lambda: table[indices] + 1)()
             torch.npu.synchronize()
 
     run_python(script)
@@ -86,24 +86,24 @@ def test_the_fallback_list(monkeypatch):
     x, y = torch.randn(2, 3, 8)
     monkeypatch.setenv("CI", "true")  # Inductor is stricter then
     monkeypatch.setenv("NPU_INDUCTOR_FALLBACK_LIST", "aten.silu, aten.div.Tensor")
-    code = code_of(lambda x, y: torch.nn.functional.silu(x / y) + 1, x, y)
+    code = generated_code(lambda x, y: torch.nn.functional.silu(x / y) + 1, x, y)
     assert "= torch.ops.aten.silu.default(" in code and "= torch.ops.aten.div.Tensor(" in code
     monkeypatch.setenv("NPU_INDUCTOR_FALLBACK_LIST", "allfallback")
-    assert code_of(softly, x, y) == ""
+    assert generated_code(pointwise_and_reduce, x, y) == ""
     monkeypatch.setenv("NPU_INDUCTOR_FALLBACK_LIST", "aten.dvi")
     with pytest.raises(RuntimeError, match=r"names 'aten\.dvi', but no operator"):
-        code_of(softly, x, y)
+        generated_code(pointwise_and_reduce, x, y)
 
 
 @needs_kernels
-def test_choosing_the_generator(monkeypatch):
+def test_selecting_the_code_generator(monkeypatch):
     x, y = torch.randn(2, 3, 8)
-    assert code_of(softly, x, y, npu_backend="dvm") == ""
+    assert generated_code(pointwise_and_reduce, x, y, npu_backend="dvm") == ""
     monkeypatch.setenv("TORCHINDUCTOR_NPU_BACKEND", " MLIR")
     with pytest.warns(UserWarning, match="'mlir' is not available. Inductor's C\\+\\+ generator"):
-        assert "cpp_fused" in code_of(lambda x: x * 2, x)
+        assert "cpp_fused" in generated_code(lambda x: x * 2, x)
     with pytest.raises(RuntimeError, match="take default, dvm, mlir, ascendc, not 'tvm'"):
-        code_of(softly, x, y, npu_backend="tvm")
+        generated_code(pointwise_and_reduce, x, y, npu_backend="tvm")
 
 
 @needs_kernels
@@ -125,7 +125,7 @@ def test_the_accuracy_check_names_the_kernel_at_fault(monkeypatch, recwarn):
     assert len([warning for warning in caught if "ACCURACY" in str(warning.message)]) == 1
 
 
-def test_a_device_without_generated_kernels_says_what_runs(run_python):
+def test_a_chip_without_generated_kernels_warns_once(run_python):
     def script():
         import torch.nn.functional as F
 
@@ -142,19 +142,19 @@ def test_a_device_without_generated_kernels_says_what_runs(run_python):
     assert done.stderr.count("Operators run one by one") == 1
 
 
-def with_host_scalars(x, scale, places):
+def with_host_scalars(x, scale, indices):
     total = scale * x + (scale + 1) / x - torch.tensor(2.0) ** x
     chosen = torch.where(scale > 0, scale, x), torch.maximum(scale, x), scale < x
     listed = torch._foreach_mul([x, scale], [scale, scale])
     return total, *chosen, *listed, scale + x.sum(), torch.lerp(x, x * 2, scale), scale.exp()
 
 
-def with_host_tensors(x, scale, places):
-    updated = x.index_put((places,), scale)
+def with_host_tensors(x, scale, indices):
+    updated = x.index_put((indices,), scale)
     filled = x.masked_fill(x > 1, scale), x.clone().fill_(scale), x.clone().copy_(scale)
-    on_host = (x * 2).cpu() + places.sum()
-    places.add_(1)
-    return x[places - 1], updated, *filled, on_host, on_host.to(x.device) * scale, x.sum().cpu()
+    on_host = (x * 2).cpu() + indices.sum()
+    indices.add_(1)
+    return x[indices - 1], updated, *filled, on_host, on_host.to(x.device) * scale, x.sum().cpu()
 
 
 @pytest.mark.filterwarnings("ignore:A compiled function is not replayed")
@@ -163,21 +163,23 @@ def with_host_tensors(x, scale, places):
 def test_cpu_and_npu_tensors_in_one_graph(function, backend):
     compiled = compiled_with(backend, function)
     for scale in (2.0, 2.0, 2.0, -3.0):
-        x, places = torch.rand(3, 4) + 0.5, torch.tensor([2, 0])
-        got = compiled(x.npu(), torch.tensor(scale), places.clone())
-        eager = function(x.npu(), torch.tensor(scale), places.clone())
+        x, indices = torch.rand(3, 4) + 0.5, torch.tensor([2, 0])
+        got = compiled(x.npu(), torch.tensor(scale), indices.clone())
+        eager = function(x.npu(), torch.tensor(scale), indices.clone())
         assert [y.device for y in got] == [y.device for y in eager]
-        torch.testing.assert_close([y.cpu() for y in got], function(x, torch.tensor(scale), places))
+        torch.testing.assert_close(
+            [y.cpu() for y in got], function(x, torch.tensor(scale), indices)
+        )
 
 
 @needs_kernels
-def test_a_bad_index_in_the_cpus_part_is_an_error():
-    compiled = torch.compile(lambda x, table, places: x + (table[places] * 2).npu())
+def test_an_out_of_bounds_index_in_a_cpu_kernel_is_an_error():
+    compiled = torch.compile(lambda x, table, indices: x + (table[indices] * 2).npu())
     with pytest.raises(RuntimeError, match="index out of bounds"):
         compiled(torch.ones(1, device="npu"), torch.ones(4), torch.tensor([4]))
 
 
-def test_what_inductor_gets_wrong_on_the_cpu():
+def test_cases_that_inductor_miscompiles_on_the_cpu():
     def various(x, halves):
         constant = torch.zeros((), device=x.device).cumsum(0)
         rounded = (halves + 256) - 256

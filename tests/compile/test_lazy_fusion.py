@@ -1,4 +1,4 @@
-"""Lazy fusion changes what is launched, and no result."""
+"""Lazy fusion changes which kernels are launched, but not the results."""
 
 import json
 import random
@@ -16,7 +16,7 @@ DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 
 
 @pytest.mark.parametrize("name", [name for name in OPERATORS if not known(name, "float32")])
-def test_opinfo_gives_the_same(name):
+def test_opinfo_results_match_unfused_results(name):
     op = OPERATORS[name]
     narrow = type(op).__name__.endswith("UfuncInfo")
     for dtype in op.dtypes.intersection(DTYPES if narrow else DTYPES[:1]):
@@ -34,7 +34,7 @@ def test_opinfo_gives_the_same(name):
                 torch.testing.assert_close(fused, run(), equal_nan=True)
 
 
-# Each is exact, so any difference is a fault.
+# Each step gives the same bits fused or unfused, so any difference is a bug.
 STEPS = [
     lambda a, b: a + b,
     lambda a, b: a * b,
@@ -81,13 +81,13 @@ def random_program(seed):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_a_random_program_gives_the_same(seed):
+def test_random_programs_match_unfused_results(seed):
     with lazy_fusion():
         fused = random_program(seed)
     torch.testing.assert_close(fused, random_program(seed), rtol=0, atol=0, equal_nan=True)
 
 
-def test_a_graph_captures_what_is_held():
+def test_a_graph_captures_deferred_operators():
     x = torch.ones(4, device="npu")
     with lazy_fusion():
         y = x + 1
@@ -98,7 +98,7 @@ def test_a_graph_captures_what_is_held():
     assert (y.tolist(), z.tolist()) == ([3] * 4, [9] * 4)
 
 
-def test_only_what_is_still_held_is_written(run_python, tmp_path):
+def test_only_live_tensors_are_materialized(run_python, tmp_path):
     def script():
         def chain(x):
             kept = (x * 2 + 1).tanh()

@@ -1,4 +1,4 @@
-"""Jobs under a launcher. What their ranks check is in ranks/."""
+"""Launches multi-rank jobs. The tests that their ranks run are in ranks/."""
 
 import json
 import os
@@ -55,7 +55,7 @@ def test_compiled_models():
     ids=["950", "the rest on A2"],
 )
 @pytest.mark.emulator
-def test_operators_that_communicate(chip, selection):
+def test_fused_collectives(chip, selection):
     launch(
         2,
         "collective_matmul",
@@ -67,7 +67,7 @@ def test_operators_that_communicate(chip, selection):
 
 
 @pytest.mark.skipif(torch.npu.is_emulated(), reason="needs a card")
-def test_operators_that_communicate_on_this_card():
+def test_fused_collectives_on_this_card():
     name = torch.npu.get_device_name()
     family = "950" if "950" in name else "A3" if "910_93" in name else "A2"
     launch(

@@ -1,4 +1,4 @@
-"""Ranks that disagree, lag or die, on one host and on two."""
+"""Ranks that mismatch, lag or die, on one host and on two."""
 
 import os
 import re
@@ -30,7 +30,7 @@ def join_pair():
     return rank, store, torch.ones(4, device="npu")
 
 
-def meet(store, name):
+def store_barrier(store, name):
     """Wait for the other rank through the store, without using HCCL."""
     rank = dist.get_rank()
     store.set(f"{name} {rank}", "")
@@ -67,7 +67,7 @@ def run_pair(tmp_path):
     return run
 
 
-def test_ranks_that_disagree_are_named_and_can_start_again(run_pair):
+def test_mismatched_collectives_name_both_ranks_and_the_group_recovers(run_pair):
     def script():
         rank, _store, x = join_pair()
         reduce = dist.all_reduce
@@ -115,7 +115,7 @@ def test_a_lagging_rank_is_named_and_torch_reads_the_flight_record(run_pair, tmp
                 dist.broadcast(x, 0, group)
         else:
             Path("traces/rank_1").write_bytes(torch_npu._C._distributed_c10d._dump_hccl_trace())
-        meet(store, "done")
+        store_barrier(store, "done")
 
     run_pair(
         script,
@@ -124,8 +124,8 @@ def test_a_lagging_rank_is_named_and_torch_reads_the_flight_record(run_pair, tmp
         TORCH_HCCL_DUMP_ON_TIMEOUT="1",
         TORCH_HCCL_DEBUG_INFO_TEMP_FILE="traces/rank_",
     )
-    analyser = [sys.executable, "-m", "torch.distributed.flight_recorder.fr_trace", "traces"]
-    done = subprocess.run(analyser, cwd=tmp_path, capture_output=True, text=True)
+    analyzer = [sys.executable, "-m", "torch.distributed.flight_recorder.fr_trace", "traces"]
+    done = subprocess.run(analyzer, cwd=tmp_path, capture_output=True, text=True)
     assert "missing ranks: {1}" in done.stdout + done.stderr
     assert "hccl:all_reduce" in done.stdout + done.stderr
 
@@ -162,7 +162,7 @@ def test_a_killed_rank_is_named(run_pair):
     assert "result [" not in output
 
 
-def test_an_exception_does_not_wait_for_a_rank_that_never_comes(run_pair):
+def test_an_exception_does_not_wait_for_a_rank_that_never_joins(run_pair):
     def script():
         rank, _store, x = join_pair()
         dist.barrier(device_ids=[rank])
@@ -176,12 +176,12 @@ def test_an_exception_does_not_wait_for_a_rank_that_never_comes(run_pair):
     run_pair(script, statuses=(1, 0))
 
 
-def test_a_planned_loss_of_the_link(run_pair):
+def test_an_injected_link_failure(run_pair):
     def script():
         _rank, store, x = join_pair()
         dist.all_reduce(x)
         assert x.tolist() == [2] * 4
-        meet(store, "first")
+        store_barrier(store, "first")
         with pytest.raises(RuntimeError, match=r"collective 2 .* link is lost"):
             dist.all_reduce(x)
             x.tolist()
@@ -189,26 +189,26 @@ def test_a_planned_loss_of_the_link(run_pair):
     run_pair(script, NPU_EMU_FAULT="link:2")
 
 
-def test_hccls_own_limits(run_pair):
+def test_hccl_timeouts_and_two_ranks_on_one_device(run_pair):
     def script():
         rank, store, x = join_pair()
         options = dist.ProcessGroupHCCL.Options()
         options.hccl_config = {"hccl_exec_timeout": 1}
-        hasty, crowded, lonely = (
+        short_timeout, same_device, never_joined = (
             dist.new_group(pg_options=options),
             dist.new_group(),
             dist.new_group(),
         )
         with pytest.raises(dist.DistBackendError, match="ranks 0 and 1 use the same device"):
-            dist.all_reduce(x.to("npu:0"), group=crowded)
-        dist.barrier(hasty, device_ids=[rank])
+            dist.all_reduce(x.to("npu:0"), group=same_device)
+        dist.barrier(short_timeout, device_ids=[rank])
         if rank == 0:
             with pytest.raises(RuntimeError, match=r"timed out after 1 s.*waiting for rank 1"):
-                dist.barrier(hasty, device_ids=[rank])
+                dist.barrier(short_timeout, device_ids=[rank])
             os.environ["HCCL_CONNECT_TIMEOUT"] = "1"
             with pytest.raises(dist.DistBackendError, match="rank 1 did not join"):
-                dist.all_reduce(x, group=lonely)
-        meet(store, "done")
+                dist.all_reduce(x, group=never_joined)
+        store_barrier(store, "done")
 
     run_pair(script, TORCH_HCCL_ASYNC_ERROR_HANDLING="2")
 
@@ -222,12 +222,12 @@ def test_a_collective_that_fails_on_its_stream_alone_fails_the_group(run_pair):
             work.wait(timedelta(seconds=60))
         with pytest.raises(torch.AcceleratorError, match="HcclAllReduce"):
             x.tolist()
-        meet(store, "done")
+        store_barrier(store, "done")
 
     run_pair(script, NPU_EMU_FAULT="kernel:3", TORCH_HCCL_ASYNC_ERROR_HANDLING="2")
 
 
-def test_tags_that_disagree_fail_and_those_that_agree_pass(run_pair):
+def test_mismatched_tags_fail_and_matching_tags_pass(run_pair):
     def script():
         rank, store, x = join_pair()
 
@@ -243,7 +243,7 @@ def test_tags_that_disagree_fail_and_those_that_agree_pass(run_pair):
                 )
             else:
                 works = [move(t, 1 - rank, tag=tag) for t, tag in zip(tensors, tags, strict=True)]
-            meet(store, f"{tags if rank == 0 else sent} {batched}")
+            store_barrier(store, f"{tags if rank == 0 else sent} {batched}")
             for work in works:
                 work.wait()
             return [t[0].item() for t in tensors]
@@ -254,11 +254,11 @@ def test_tags_that_disagree_fail_and_those_that_agree_pass(run_pair):
             for sent, received in [((1, 2), (2, 1)), ((0, 1), (1, 0)), ((5,), (0,))]:
                 try:
                     exchange(received if rank else sent, batched)
-                    assert rank == 1 and received == (0,)  # only a rank with a tag can know
+                    assert rank == 1 and received == (0,)  # only a rank that uses a tag checks it
                 except RuntimeError as error:
                     store.append(f"errors {sent} {batched}", str(error))
                 store.append(f"errors {sent} {batched}", ".")
-                meet(store, f"failed {sent} {batched}")
+                store_barrier(store, f"failed {sent} {batched}")
                 assert b"has the tag" in store.get(f"errors {sent} {batched}")
                 torch_npu.distributed.reinit_process_group()
 
@@ -270,8 +270,8 @@ def test_a_stopped_device_gives_no_result_and_restarts(run_pair):
         rank, store, x = join_pair()
         dist.barrier(device_ids=[rank])
         if rank == 0:
-            dist.all_reduce(x)  # rank 1 never comes
-        meet(store, "stuck")
+            dist.all_reduce(x)  # rank 1 never joins
+        store_barrier(store, "stuck")
         torch.npu.stop_device(rank)
         for _ in range(2):
             with pytest.raises(RuntimeError, match="FORCE STOP"):
@@ -301,13 +301,13 @@ def test_one_host_listens_only_on_loopback(run_pair):
             for line in Path(f"/proc/net/{name}").read_text().splitlines()
         ]
         assert {row[1].split(":")[0] for row in rows if row[9] in own} == {"0100007F"}
-        meet(store, "done")
+        store_barrier(store, "done")
 
     run_pair(script)
 
 
 class Hosts:
-    """Two network namespaces with a cable between them."""
+    """Two network namespaces that are connected by a veth pair."""
 
     def __init__(self, folder):
         self.folder = folder

@@ -1,4 +1,4 @@
-"""What a process group tells HCCL, and what joining one does to the process."""
+"""The configuration that a process group passes to HCCL, and the side effects of joining one."""
 
 import json
 import os

@@ -1,3 +1,5 @@
+"""Detection of silent data corruption (asd): gradient spikes and matmul checksums."""
+
 import json
 import logging
 import math
@@ -18,13 +20,13 @@ from torch_npu.asd.verdicts import History, Strikes
 
 SPIKE = "A grad-norm spike may happen"
 STRUCK_OUT = "feature detection detects abnormal results"
-BAD_PRODUCT = "The result of Matmul checksum is abnormal"
+BAD_CHECKSUM = "The result of Matmul checksum is abnormal"
 DTYPES = [torch.bfloat16, torch.float16, torch.float32]
 
 HEAD = "import torch, torch_npu; torch.manual_seed(0)\n"
 
 
-def mark(entry, back=1):
+def print_launch_number(entry, back=1):
     """If tracing is on, print the number of the launch that the second run is to corrupt."""
     if path := os.environ.get("NPU_EMU_TRACE"):
         torch.npu.synchronize()
@@ -37,7 +39,7 @@ def mark(entry, back=1):
 def healthy_and_faulty(run_python, tmp_path):
     def run(script, **settings):
         healthy = run_python(script, head=HEAD, NPU_EMU_TRACE=tmp_path / "trace", **settings)
-        assert not re.search(f"{SPIKE}|{STRUCK_OUT}|{BAD_PRODUCT}", healthy.stderr)
+        assert not re.search(f"{SPIKE}|{STRUCK_OUT}|{BAD_CHECKSUM}", healthy.stderr)
         faults = ",".join(f"bitflip:{call}" for call in healthy.stdout.split())
         return healthy.stderr, run_python(
             script, head=HEAD, NPU_EMU_FAULT=faults, **settings
@@ -59,7 +61,7 @@ def test_a_bit_flipped_in_the_last_step_of_training(healthy_and_faulty):
             with torch.no_grad():
                 for weight in model.parameters():
                     weight -= 0.1 * weight.grad
-        mark("aclnnMm")
+        print_launch_number("aclnnMm")
 
     config = "enable:true,with_checksum:true,strikes_num:1"
     _, faulty = healthy_and_faulty(script, NPU_ASD_CONFIG=config, TORCH_NPU_LOGS="silent")
@@ -68,7 +70,7 @@ def test_a_bit_flipped_in_the_last_step_of_training(healthy_and_faulty):
 
 
 @pytest.mark.emulator
-def test_bits_flipped_in_products_and_in_an_activations_gradient(healthy_and_faulty):
+def test_bits_flipped_in_matmuls_and_in_an_activations_gradient(healthy_and_faulty):
     def script():
         from torch_npu.asd.detector import process_detector
 
@@ -77,12 +79,12 @@ def test_bits_flipped_in_products_and_in_an_activations_gradient(healthy_and_fau
             x = torch.randn(8, 16).npu().requires_grad_()
             torch_npu.utils.register_asd_hook(x, layer.weight)
             layer(x).mean().backward()
-        mark("aclnnMm", back=2)
+        print_launch_number("aclnnMm", back=2)
 
         x = x.detach().requires_grad_()
         a = torch.randn(64, 64).bfloat16().npu()
         c = a @ a
-        mark("aclnnMm")
+        print_launch_number("aclnnMm")
         process_detector()._products.check_for(600)
         for dtype in (torch.bfloat16, torch.float32):
             with torch.autocast("npu", torch.bfloat16, enabled=dtype == torch.bfloat16):
@@ -91,20 +93,20 @@ def test_bits_flipped_in_products_and_in_an_activations_gradient(healthy_and_fau
         layer(x).sum().backward()
         torch.ones(2, 2) @ torch.ones(2, 2)
         layer(x.detach())
-        mark("aclnnAddmm")
+        print_launch_number("aclnnAddmm")
         process_detector()._products.check_for(0)
         print("checksum", torch_npu.matmul_checksum(a, a, c).item(), file=sys.stderr)
 
     healthy, faulty = healthy_and_faulty(script, TORCH_NPU_LOGS="silent")
     assert "checksum False" in healthy and "checksum True" in faulty
     assert f"{SPIKE}: the gradient of input 0 (weight [16, 16])" in faulty
-    assert set(re.findall(f"{BAD_PRODUCT}: \\w+ of (.*\\]),", faulty)) == {"[8, 16] and [16, 16]"}
+    assert set(re.findall(f"{BAD_CHECKSUM}: \\w+ of (.*\\]),", faulty)) == {"[8, 16] and [16, 16]"}
 
 
-def flipped(tensor, index):
-    spoiled = tensor.clone(memory_format=torch.contiguous_format)
-    spoiled.view(-1)[index : index + 1].view(torch.uint8)[-1] ^= 0x40
-    return spoiled
+def with_flipped_bit(tensor, index):
+    corrupted = tensor.clone(memory_format=torch.contiguous_format)
+    corrupted.view(-1)[index : index + 1].view(torch.uint8)[-1] ^= 0x40
+    return corrupted
 
 
 def checksum(*operands):
@@ -124,20 +126,23 @@ def checksum(*operands):
         ((9,), (9,)),
     ],
 )
-def test_the_checksum_tells_a_float64_product_from_a_spoiled_one(left, right, dtype):
+def test_the_checksum_accepts_a_float64_matmul_and_detects_a_flipped_bit(left, right, dtype):
     a, b = torch.randn(left).to(dtype), torch.randn(right).to(dtype)
     c = (a.double() @ b.double()).to(dtype)
     assert not checksum(a, b, c)
     for index in torch.randint(c.numel(), (8,)).tolist():
-        # A number of 2 or more becomes nearly 0, and a small one is then lost in the rounding.
-        assert checksum(a, b, flipped(c, index)) or 2 <= abs(c.view(-1)[index]) < c.float().std()
+        # The flip turns a value of 2 or more into nearly 0, which rounding hides if it was small.
+        assert (
+            checksum(a, b, with_flipped_bit(c, index))
+            or 2 <= abs(c.view(-1)[index]) < c.float().std()
+        )
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize(
     "kind", ["equal", "positive", "zero", "huge", "tiny", "nan", "empty", "no sum"]
 )
-def test_awkward_operands_are_not_taken_for_corruption(kind, dtype):
+def test_extreme_operands_are_not_reported_as_corruption(kind, dtype):
     a, b = torch.randn(8, 600), torch.randn(600, 400)
     limits = torch.finfo(dtype)
     a, b = {
@@ -165,7 +170,7 @@ def test_the_checksum_changes_nothing_and_refuses_bad_arguments():
         torch_npu.matmul_checksum(a, a, a[0])
 
 
-def test_what_is_usual_is_the_weighted_mean_of_the_unsuspicious_values():
+def test_the_baseline_is_the_weighted_mean_of_the_unsuspicious_values():
     history, values = History("w"), (torch.rand(50, dtype=torch.float64) + 1)
     assert not any(history.is_spike(value, Config()) for value in values.tolist())
     weights = 0.99 ** torch.arange(49, -1, -1, dtype=torch.float64)
@@ -190,7 +195,7 @@ def test_strikes_cool_down_expire_and_start_again():
 
 @pytest.fixture
 def watch(monkeypatch):
-    """A detector of the test's own, with a clock that the test sets, and its product checks."""
+    """Start a private detector. Return it, its fake clock, and the matmul checks it requests."""
     clock, checks, handles = [0.0], [], []
     monkeypatch.setattr(detecting, "_minutes", lambda: clock[0])
     monkeypatch.setattr(detecting.ProductChecker, "check_for", lambda _, s: checks.append(s))
@@ -269,7 +274,7 @@ def test_nothing_is_hooked_by_default():
     )
 
 
-def test_the_setting_as_people_write_it(monkeypatch):
+def test_the_setting_tolerates_case_and_whitespace(monkeypatch):
     monkeypatch.setenv("NPU_ASD_CONFIG", "\ufeff Enable: TRUE, cooldown : 7,\n upper_thresh2:3,\r")
     assert read_config() == Config(enable=True, cooldown=7, upper_thresh2=3)
 

@@ -55,7 +55,7 @@ def python(script, interpreter=BARE_PYTHON):
 
 @contextlib.contextmanager
 def running(script, **settings):
-    """A process that has printed a line, and ends when its input does."""
+    """Start a script and wait for its first line. It exits when its stdin is closed."""
     with start(python(script), **settings) as process:
         assert process.stdout.readline(), process.stderr.read()
         yield process
@@ -67,7 +67,7 @@ def cells(table):
 
 
 def process_rows(table):
-    """(owner, pid, MB) for each row of the process table."""
+    """Return (owner, pid, MB) for each row of the process table."""
     rows = [row for row in cells(table) if len(row) == 4 and row[1].isdigit()]
     return [(owner, int(pid), int(used)) for owner, pid, _, used in rows]
 
@@ -77,7 +77,7 @@ def fields(report):
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh"])
-def test_set_env_works_from_an_awkward_folder_and_twice(shell, tmp_path):
+def test_set_env_works_from_a_folder_with_special_characters_and_twice(shell, tmp_path):
     if (shell := shutil.which(shell)) is None:
         pytest.skip("this shell is not installed")
     home = tmp_path.resolve() / "my [cann] $x"
@@ -133,7 +133,7 @@ def test_the_table_has_a_cards_layout_and_shows_hidden_devices(tmp_path):
     )
     assert table.splitlines()[1:7] == TABLE_HEAD.splitlines()
     assert ["1 910B3", "OK", "NA NA 0 / 0"] in cells(table)
-    assert "npu-smi" not in table.partition("Process id")[2]  # it made no context
+    assert "npu-smi" not in table.partition("Process id")[2]  # npu-smi itself creates no context
     assert not (tmp_path / "trace").exists()
 
 
@@ -213,7 +213,7 @@ def test_a_process_shows_on_its_physical_device_while_it_lives(chip, owner):
     assert rows_of(holder.pid, run("npu-smi info", **machine)) == []
 
 
-def test_only_an_owners_record_of_a_known_version_counts_and_only_once():
+def test_a_memory_record_counts_once_and_only_with_its_owner_and_a_known_version():
     def script():
         import os
         import struct

@@ -37,7 +37,7 @@ def test_saturation_sets_the_flag(run_python, settings):
 
 
 @pytest.mark.emulator
-def test_saturation_must_be_insisted_on(run_python):
+def test_saturation_must_be_forced(run_python):
     script = "torch.ones(1, device='npu')"
     assert "FORCE_DISABLE=1" in run_python(script, status=1, INF_NAN_MODE_ENABLE=0).stderr
     run_python(script, INF_NAN_MODE_ENABLE=0, NPU_EMU_CHIP="Ascend950DT")
@@ -58,7 +58,7 @@ def test_overflow_with_inf_and_nan():
 
 
 @pytest.mark.emulator
-def test_cube_precision_follows_the_settings_but_spares_transforms(run_python):
+def test_cube_precision_follows_the_settings_but_does_not_affect_fft(run_python):
     def script():
         x = torch.full((1, 1), 1 + 2**-11 + 2**-20, device="npu")
 
@@ -83,7 +83,7 @@ def test_cube_precision_follows_the_settings_but_spares_transforms(run_python):
 
 
 @pytest.mark.emulator
-def test_the_310p_multiplies_in_float16_unless_told_not_to(run_python):
+def test_the_310p_multiplies_in_float16_by_default(run_python):
     def script():
         x = torch.full((1, 1), 1 + 2**-20, device="npu")
         assert (x @ x.new_ones(1, 1)).item() == 1
@@ -97,7 +97,7 @@ def test_the_310p_multiplies_in_float16_unless_told_not_to(run_python):
 @pytest.mark.parametrize(
     ("chip", "native"), [("Ascend910B3", False), ("Ascend910_9392", False), ("Ascend950DT", True)]
 )
-def test_an_entry_is_used_on_the_chips_that_take_the_call(run_python, chip, native):
+def test_an_aclnn_entry_is_used_only_on_the_chips_that_support_it(run_python, chip, native):
     def script():
         x, index = torch.randn(6), torch.tensor([0, 0, 2, 2, 2, 5])
         got = x.npu().scatter_reduce(0, index.npu(), x.npu().flip(0), "amax")

@@ -1,4 +1,4 @@
-"""An emulated device that is larger than the memory which the host allows the process."""
+"""An emulated device with more memory than the host's cgroup allows the process."""
 
 import os
 import subprocess

@@ -45,7 +45,7 @@ def handle(cann, tensor, dtype=FLOAT, shape=None):
     )
 
 
-def plan(cann, name, *arguments):
+def first_phase(cann, name, *arguments):
     executor = c_void_p()
     status = getattr(cann, f"aclnn{name}GetWorkspaceSize")(
         *arguments, byref(c_uint64()), byref(executor)
@@ -57,7 +57,7 @@ def test_two_phases_and_one_launch(cann):
     x, out = torch.arange(4.0, device="npu"), torch.empty(4, device="npu")
     torch.npu.synchronize()
     source = handle(cann, x)
-    status, executor = plan(cann, "Neg", source, handle(cann, out))
+    status, executor = first_phase(cann, "Neg", source, handle(cann, out))
     assert (
         status
         == cann.aclnnNeg(None, c_uint64(0), executor, None)
@@ -73,7 +73,7 @@ def test_the_first_phase_refuses(cann):
     x = torch.ones(4, device="npu")
 
     def refusal(name, *arguments):
-        return plan(cann, name, *arguments)[0], cann.aclGetRecentErrMsg().decode()
+        return first_phase(cann, name, *arguments)[0], cann.aclGetRecentErrMsg().decode()
 
     good = handle(cann, x)
     assert refusal("Neg", None, good) == (NULL_ARGUMENT, "self is null")
@@ -89,7 +89,7 @@ def test_the_first_phase_refuses(cann):
 
 def test_a_kernel_cannot_reach_host_memory(cann):
     host, out = torch.ones(4), torch.empty(4, device="npu")
-    status, executor = plan(cann, "Neg", handle(cann, host), handle(cann, out))
+    status, executor = first_phase(cann, "Neg", handle(cann, host), handle(cann, out))
     assert status == cann.aclnnNeg(None, c_uint64(0), executor, None) == 0
     with pytest.raises(RuntimeError, match=r"aclnnNeg.*self .* does not lie within an allocation"):
         torch.npu.synchronize()

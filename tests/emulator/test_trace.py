@@ -1,3 +1,5 @@
+"""NPU_EMU_TRACE, the emulator's log of C API calls."""
+
 import json
 
 import pytest

@@ -1,11 +1,13 @@
-"""Declaring a call of a fused operator, and comparing it with a formula in float64.
+"""Declares test cases for fused operators, and compares each with a formula in float64.
 
     @case("npu_swiglu", self=learned(4, 8), dim=0)
     def swiglu(self, dim=-1): ...
 
-The formula gets the same keyword arguments, with floats in float64, and returns the results. It
-changes the arguments that the operator changes. Its gradients come from autograd. For a quantized
-result it gives the value before rounding. None, or NaN in a tensor, is not compared.
+The formula gets the same keyword arguments, with floats in float64, and returns the outputs. It
+mutates the arguments that the operator mutates. Its gradients come from autograd. For a quantized
+output it returns the value before rounding. None, or NaN in a tensor, is not compared.
+
+The cases are in FAMILY/cases_*.py, and test_fused_operators.py runs them.
 """
 
 import importlib
@@ -27,8 +29,8 @@ _generator = torch.Generator().manual_seed(0)
 
 @dataclass(frozen=True)
 class Options:
-    chips: tuple[str, ...] = ("A2",)  # the families on which it runs: A2, A3, 950
-    tolerance: float | None = None  # by default, that of the coarsest float among the arguments
+    chips: tuple[str, ...] = ("A2",)  # the chip families on which it runs: A2, A3, 950
+    tolerance: float | None = None  # by default, that of the least precise float argument
     host: tuple[str, ...] = ()  # tensors that stay on the CPU
     random: bool = False  # two calls give different results
     vendor: bool = False  # the vendor check runs it too
@@ -98,7 +100,7 @@ def case(operator, options=DEFAULT, /, **arguments):
 
 
 def refuses(operator, message, options=DEFAULT, /, **arguments):
-    """The call raises at once, with a message that matches."""
+    """Declare a call that must raise synchronously, with a matching message."""
     REFUSALS.append(Case(operator, options, arguments, message=message))
 
 
@@ -107,7 +109,7 @@ def randn(*shape, dtype=torch.float16):
 
 
 def learned(*shape, dtype=torch.float32):
-    """A tensor whose gradient is compared too."""
+    """Return a random tensor that requires grad, so its gradient is compared too."""
     return randn(*shape, dtype=dtype).requires_grad_()
 
 
@@ -153,36 +155,37 @@ def as_results(returned):
 
 
 def check(case, as_the_vendors=False):
-    """The results, the arguments afterwards, and the gradients are those of the formula.
+    """Assert that the outputs, the mutated arguments and the gradients match the formula.
 
-    The vendor's wheel has no name `self`, and claims gradients for results that have none.
+    `as_the_vendors` adapts to the vendor's wheel, which has no argument named `self`, and marks
+    some non-differentiable outputs as requiring grad.
     """
-    ours, theirs = case.on_device(), case.in_float64()
-    named = dict(ours)
+    on_device, reference = case.on_device(), case.in_float64()
+    named = dict(on_device)
     first = [named.pop("self")] if as_the_vendors and "self" in named else []
-    got, want = as_results(case.operator(*first, **named)), as_results(case.formula(**theirs))
+    got, want = as_results(case.operator(*first, **named)), as_results(case.formula(**reference))
     for index, pair in enumerate(zip(got, want, strict=True)):
         assert_close(*pair, case.tolerance, f"result {index}")
-    for name in ours:
-        for pair in zip(tree_leaves(ours[name]), tree_leaves(theirs[name]), strict=True):
+    for name in on_device:
+        for pair in zip(tree_leaves(on_device[name]), tree_leaves(reference[name]), strict=True):
             assert_close(*pair, case.tolerance, f"{name} afterwards")
 
-    names = [name for name, value in ours.items() if getattr(value, "requires_grad", False)]
+    names = [name for name, value in on_device.items() if getattr(value, "requires_grad", False)]
     if not names:
         return
     roots = [(a, b) for a, b in zip(got, want, strict=True) if getattr(a, "requires_grad", False)]
     roots = [(a, b) for a, b in roots if b is not None][: 1 if as_the_vendors else None]
-    seeds = [randn(*root.shape, dtype=root.dtype) for root, _ in roots]
+    grad_outputs = [randn(*root.shape, dtype=root.dtype) for root, _ in roots]
     found = torch.autograd.grad(
         [a for a, _ in roots],
-        [ours[n] for n in names],
-        [s.npu() for s in seeds],
+        [on_device[n] for n in names],
+        [s.npu() for s in grad_outputs],
         materialize_grads=as_the_vendors,
     )
     wanted = torch.autograd.grad(
         [b for _, b in roots],
-        [theirs[n] for n in names],
-        [s.double() for s in seeds],
+        [reference[n] for n in names],
+        [s.double() for s in grad_outputs],
         materialize_grads=as_the_vendors,
     )
     for name, *pair in zip(names, found, wanted, strict=True):

@@ -1,4 +1,4 @@
-"""The dtypes of 4 and 8 bits, from their definitions."""
+"""Reference encodings of the 4-bit and 8-bit dtypes, written from their definitions."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import torch
 
 @dataclass
 class Coded:
-    """Expected values of a result that holds a dtype which PyTorch lacks: a key of TABLES."""
+    """The expected values of an output whose dtype PyTorch lacks. `dtype` is a key of TABLES."""
 
     values: torch.Tensor
     dtype: str
@@ -49,16 +49,16 @@ def _table(dtype):
     return torch.arange(256, dtype=torch.uint8).view(dtype).double()
 
 
-def decode(holder, dtype):
-    """In float64. Numbers of 4 bits lie along the last dimension, the first in the low bits."""
-    codes = holder.contiguous().view(torch.uint8).long()
+def decode(packed, dtype):
+    """Decode to float64. 4-bit values are packed along the last dimension, low bits first."""
+    codes = packed.contiguous().view(torch.uint8).long()
     if len(_table(dtype)) == 16:
         codes = torch.stack([codes % 16, codes // 16], -1).flatten(-2)
     return _table(dtype)[codes]
 
 
 def encode(values, dtype):
-    """The nearest numbers, held in bytes, or int4 in int32."""
+    """Round to the nearest values of the dtype, packed in uint8 (or in int32, for int4)."""
     distances = (
         (values.double().unsqueeze(-1) - _table(dtype)).abs().nan_to_num(torch.inf, torch.inf)
     )
@@ -69,7 +69,7 @@ def encode(values, dtype):
 
 
 def rounding_error(values, dtype):
-    """Half the step between the two numbers of a quantized dtype that enclose each value."""
+    """Return half the gap between the two quantized values that enclose each value."""
     if dtype not in TABLES and (dtype.itemsize > 1 or not dtype.is_floating_point):
         return 0 if dtype.is_floating_point else 0.5
     steps = _table(dtype)[_table(dtype).isfinite()].unique()

@@ -1,4 +1,4 @@
-"""Samples from PyTorch's operator database, and the table of what is known not to match."""
+"""Samples from PyTorch's operator database (OpInfo), and the table of known mismatches."""
 
 import configparser
 import itertools
@@ -35,7 +35,7 @@ def first_dtype(op):
 
 
 def samples(op, dtype, count, grad=False):
-    """A few, spread over the first eight times as many."""
+    """Return up to `count` samples, evenly spaced among the first 8 * count."""
     torch.manual_seed(0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -46,7 +46,7 @@ def samples(op, dtype, count, grad=False):
 
 
 def on_device(op, function, device):
-    """Samples name the CPU as the device of a factory, and keep some tensors there."""
+    """Wrap `function` to use `device` where a sample says "cpu", as factory functions do."""
 
     def call(*args, **kwargs):
         if op.name == "tensor_split" and torch.is_tensor(args[1]):
@@ -75,5 +75,5 @@ _KNOWN = _read_known()
 
 
 def known(name, check):
-    """The row of opinfo_known.ini that covers this, if any."""
+    """Return the section of opinfo_known.ini that covers this operator and check, if any."""
     return _KNOWN.get((name, check)) or _KNOWN.get((name, "all"))

@@ -1,4 +1,4 @@
-"""A training step of other people's models, at a tiny size, with no fallback and like the CPU's."""
+"""One training step of tiny third-party models matches the CPU, with no fallback."""
 
 import copy
 
@@ -17,13 +17,13 @@ LAYERS = {
     "num_hidden_layers": 2,
     "num_attention_heads": 2,
 }
-WORDS = {"vocab_size": 64, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
-TWO_STACKS = {"d_model": 32} | {
+VOCABULARY = {"vocab_size": 64, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+ENCODER_DECODER = {"d_model": 32} | {
     f"{stack}_{key}": value
     for stack in ("encoder", "decoder")
     for key, value in {"layers": 2, "attention_heads": 2, "ffn_dim": 48}.items()
 }
-WAVES = {
+AUDIO_FRONTEND = {
     "conv_dim": (8, 8),
     "conv_stride": (4, 2),
     "conv_kernel": (8, 3),
@@ -82,12 +82,17 @@ def noisy(*shape, **more):
 
 
 DETECT, SEGMENT = hf.AutoModelForObjectDetection, hf.AutoModelForSemanticSegmentation
-CLASSIFY, LISTEN = hf.AutoModelForImageClassification, hf.AutoModelForSpeechSeq2Seq
-CONTINUE, FILL = hf.AutoModelForCausalLM, hf.AutoModelForMaskedLM
+CLASSIFY, SPEECH_TO_TEXT = hf.AutoModelForImageClassification, hf.AutoModelForSpeechSeq2Seq
+CAUSAL_LM, MASKED_LM = hf.AutoModelForCausalLM, hf.AutoModelForMaskedLM
 
 MODELS = {
     "detr": from_hf(
-        DETECT, "detr", boxes, backbone_config=backbone(STAGES[3:]), num_queries=5, **TWO_STACKS
+        DETECT,
+        "detr",
+        boxes,
+        backbone_config=backbone(STAGES[3:]),
+        num_queries=5,
+        **ENCODER_DECODER,
     ),
     "deformable_detr": from_hf(
         DETECT,
@@ -95,7 +100,7 @@ MODELS = {
         boxes,
         backbone_config=backbone(STAGES[1:]),
         num_queries=5,
-        **TWO_STACKS,
+        **ENCODER_DECODER,
     ),
     "yolos": from_hf(DETECT, "yolos", boxes, image_size=[96, 80], num_detection_tokens=5, **LAYERS),
     "segformer": from_hf(
@@ -129,24 +134,26 @@ MODELS = {
         CLASSIFY, "convnextv2", classes, hidden_sizes=[8, 16, 16, 32], depths=[1] * 4
     ),
     "mobilenet_v2": from_hf(CLASSIFY, "mobilenet_v2", classes, depth_multiplier=0.25),
-    "wav2vec2": from_hf(hf.AutoModelForCTC, "wav2vec2", speech, **WORDS, **LAYERS, **WAVES),
-    "wav2vec2_conformer": from_hf(
-        hf.AutoModelForCTC, "wav2vec2-conformer", speech, **WORDS, **LAYERS, **WAVES
+    "wav2vec2": from_hf(
+        hf.AutoModelForCTC, "wav2vec2", speech, **VOCABULARY, **LAYERS, **AUDIO_FRONTEND
     ),
-    "wavlm": from_hf(hf.AutoModelForCTC, "wavlm", speech, **WORDS, **LAYERS, **WAVES),
+    "wav2vec2_conformer": from_hf(
+        hf.AutoModelForCTC, "wav2vec2-conformer", speech, **VOCABULARY, **LAYERS, **AUDIO_FRONTEND
+    ),
+    "wavlm": from_hf(hf.AutoModelForCTC, "wavlm", speech, **VOCABULARY, **LAYERS, **AUDIO_FRONTEND),
     "speech_to_text": from_hf(
-        LISTEN,
+        SPEECH_TO_TEXT,
         "speech_to_text",
         lambda: {"input_features": torch.randn(2, 40, 80), "labels": tokens()},
         conv_channels=16,
-        **WORDS,
-        **TWO_STACKS,
+        **VOCABULARY,
+        **ENCODER_DECODER,
     ),
     "mamba": from_hf(
-        CONTINUE, "mamba", text, hidden_size=32, num_hidden_layers=2, state_size=4, **WORDS
+        CAUSAL_LM, "mamba", text, hidden_size=32, num_hidden_layers=2, state_size=4, **VOCABULARY
     ),
     "mamba2": from_hf(
-        CONTINUE,
+        CAUSAL_LM,
         "mamba2",
         text,
         hidden_size=32,
@@ -156,23 +163,23 @@ MODELS = {
         head_dim=16,
         n_groups=1,
         chunk_size=8,
-        **WORDS,
+        **VOCABULARY,
     ),
     "rwkv": from_hf(
-        CONTINUE,
+        CAUSAL_LM,
         "rwkv",
         text,
         hidden_size=32,
         num_hidden_layers=2,
         rescale_every=0,
         use_cache=False,
-        **WORDS,
+        **VOCABULARY,
     ),
     "qwen3_next": from_hf(
-        CONTINUE,
+        CAUSAL_LM,
         "qwen3_next",
         text,
-        **WORDS,
+        **VOCABULARY,
         **LAYERS,
         num_key_value_heads=1,
         head_dim=16,
@@ -187,16 +194,24 @@ MODELS = {
         shared_expert_intermediate_size=16,
     ),
     "fnet": from_hf(
-        FILL, "fnet", text, hidden_size=32, intermediate_size=48, num_hidden_layers=2, **WORDS
+        MASKED_LM,
+        "fnet",
+        text,
+        hidden_size=32,
+        intermediate_size=48,
+        num_hidden_layers=2,
+        **VOCABULARY,
     ),
-    "longformer": from_hf(FILL, "longformer", text, attention_window=4, **WORDS, **LAYERS),
+    "longformer": from_hf(
+        MASKED_LM, "longformer", text, attention_window=4, **VOCABULARY, **LAYERS
+    ),
     "deberta_v2": from_hf(
-        FILL,
+        MASKED_LM,
         "deberta-v2",
         text,
         relative_attention=True,
         pos_att_type=["c2p", "p2c"],
-        **WORDS,
+        **VOCABULARY,
         **LAYERS,
     ),
     "stable_diffusion_unet": lambda: (
@@ -252,10 +267,10 @@ def step(model, batch):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_training_step_is_the_cpus(name, monkeypatch):
+def test_a_training_step_matches_the_cpu(name, monkeypatch):
     monkeypatch.setattr(torch.npu.conv, "allow_hf32", False)
     model, batch = MODELS[name]()
-    for module in model.modules():  # dropout would differ, since the devices draw other numbers
+    for module in model.modules():  # dropout would differ, since the devices have different RNGs
         module.training = isinstance(module, torch.nn.modules.batchnorm._BatchNorm)
     got = step(copy.deepcopy(model).npu(), on_npu(batch))
     for ours, theirs in zip(got, step(model, batch), strict=True):

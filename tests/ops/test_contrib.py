@@ -1,3 +1,5 @@
+"""The layers and functions of torch_npu.contrib."""
+
 import itertools
 import math
 
@@ -81,14 +83,14 @@ def test_label_smoothing():
 
 
 @pytest.mark.parametrize("kind", [contrib.NpuDropPath, contrib.NpuFairseqDropout])
-def test_dropping_keeps_the_mean(kind):
+def test_dropout_keeps_the_mean(kind):
     layer, ones = kind(0.75), torch.ones(4000, 2, device="npu")
     assert layer(ones).unique().tolist() == [0, 4]
     assert layer(ones).mean().item() == pytest.approx(1, abs=0.1)
     assert layer.eval()(ones).equal(ones)
 
 
-def test_attention_layers_are_pytorchs():
+def test_attention_layers_match_pytorch():
     peer, x, mask = (
         torch.nn.MultiheadAttention(128, 2, batch_first=True),
         torch.randn(2, 3, 128),

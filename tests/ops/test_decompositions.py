@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from tests.support import EDGES, assert_matches, assert_relatively_close, check_against_cpu
 
 
-def test_float64_keeps_every_digit():
+def test_float64_keeps_full_precision():
     x = torch.cat(
         [
             EDGES.double(),
@@ -107,7 +107,7 @@ def test_squares_do_not_leave_the_range_of_float32(function, scale):
     assert_relatively_close(function(matrix.float().npu()), function(matrix).float(), 1e-4)
 
 
-def test_complex_formulas_do_not_overflow_or_underflow_on_the_way():
+def test_complex_formulas_do_not_overflow_or_underflow_in_intermediates():
     factors = torch.tensor([1e-30, 1e30, 1e30, 1e-30], dtype=torch.complex64)
     assert_relatively_close(factors.npu().cumprod(0), factors.cumprod(0), 1e-6)
     tiny = torch.tensor([1e-30 + 1e-30j])

@@ -1,3 +1,5 @@
+"""The CPU fallback: its warning, its counts, and forbidding it."""
+
 import warnings
 
 import pytest
@@ -37,7 +39,7 @@ def test_a_refusal_names_the_entry_the_dtype_and_the_chip():
 
 @pytest.mark.filterwarnings("ignore:The operator")
 @pytest.mark.falls_back
-def test_what_cannot_be_composed_is_computed_exactly_on_the_cpu():
+def test_an_operator_without_a_decomposition_is_computed_exactly_on_the_cpu():
     x = torch.rand(4, 3, dtype=torch.float64, requires_grad=True)
     check_against_cpu(torch.erfinv, x)
     assert_matches(x.detach().npu().T.erfinv_(), x.T.erfinv())

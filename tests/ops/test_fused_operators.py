@@ -1,6 +1,6 @@
-"""Every case of tests/fused: its values, torch's opcheck, and its sharding rule.
+"""Runs every case in FAMILY/cases_*.py: its values, torch's opcheck, and its sharding strategies.
 
-FUSED_FAMILIES=norms,rotary loads only those modules.
+FUSED_FAMILIES=norm,rotary loads only norm/cases_*.py and */cases_rotary.py.
 """
 
 import os
@@ -27,7 +27,7 @@ def over(cases):
 
 
 def with_defaults(op, given):
-    """The schema's arguments, so with the results of out=[...] under their own names."""
+    """Return all the schema's arguments, with the tensors of out=[...] under their own names."""
     named = {argument.name: argument.default_value for argument in op._schema.arguments}
     results = [argument.name for argument in op._schema.arguments if argument.is_out]
     if "out" in given and "out" not in named:
@@ -37,7 +37,7 @@ def with_defaults(op, given):
 
 
 def primitive_of(case):
-    """The operator that DTensor sees."""
+    """Return the operator that DTensor sees."""
     writing = getattr(torch.ops.npu, f"_{case.name.replace('.', '_').rstrip('_')}_writing", None)
     return writing.default if writing else case.operator
 
@@ -49,7 +49,7 @@ def splits(case):
 
 
 def first_of_each_operator():
-    """Preferably one for the A2, so that the other chips' runs stay short."""
+    """Pick one case per operator, preferably for the A2, so the other chips' runs stay short."""
     first = {}
     for case in sorted(CASES, key=lambda case: "A2" not in case.options.chips):
         first.setdefault(case.name, case)
@@ -81,7 +81,7 @@ def test_opcheck(case):
 
 @over([case for case in HERE if splits(case)])
 @torch.no_grad()
-def test_halves_give_the_whole(case):
+def test_sharded_results_match_the_unsharded_result(case):
     def half(way, index):
         named = with_defaults(case.operator, case.on_device())
         for name, value in named.items():

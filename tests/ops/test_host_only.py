@@ -1,4 +1,4 @@
-"""Functions of torch's that read memory on the host work or raise. Each of these could crash."""
+"""PyTorch functions that read memory on the host must work or raise, and never crash."""
 
 import pytest
 import torch

@@ -51,7 +51,7 @@ def test_dlpack_shares_the_memory():
     shared.fill_(1)
     assert original.sum().item() == 4 and shared.stride() == (4, 2)
     del original
-    torch.full((3, 4), 7.0, device="npu")  # would take the block, had it been freed
+    torch.full((3, 4), 7.0, device="npu")  # would reuse the block if it had been freed
     assert shared.sum().item() == 4
 
 

@@ -24,11 +24,11 @@ FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
     ],
 )
 def test_out_is_written_through_its_strides_and_nowhere_else(op):
-    def run(x, canvas):
-        window = canvas[1::2, 2:5].T
+    def run(x, base):
+        window = base[1::2, 2:5].T
         assert op(x, out=window) is window
         assert window.stride() == (1, 14)
-        return canvas
+        return base
 
     check_against_cpu(run, torch.randn(3, 4), torch.full((8, 7), 5.0))
 
@@ -101,7 +101,7 @@ def test_full_reductions_have_the_right_rank(op, keepdim, shape):
 
 @pytest.mark.parametrize("op", [torch.add, torch.sub, torch.mul, torch.div])
 @pytest.mark.parametrize("shape", [(), (0, 3), (1, 7, 1), (2048,), (2049,), (2, 1, 3, 3)])
-def test_arithmetic_on_operands_that_are_alike_is_exact(op, shape):
+def test_arithmetic_on_operands_of_equal_shape_and_layout_is_exact(op, shape):
     a, b = torch.randn(shape), torch.randn(shape)
     a.view(-1)[:1], b.view(-1)[1:2] = torch.inf, 0
     if len(shape) == 4:
@@ -166,12 +166,12 @@ def test_clamp_bounds_promote_too():
     ],
 )
 def test_a_host_scalar_is_read_at_the_call(op):
-    x, numbers = torch.rand(5) + 1, torch.tensor([9.0, 2.5, 1.5])
+    x, scalars = torch.rand(5) + 1, torch.tensor([9.0, 2.5, 1.5])
     on_device = x.npu()
-    want = op(x, numbers[1]), op(numbers[2], x)
+    want = op(x, scalars[1]), op(scalars[2], x)
     keep_busy()
-    got = op(on_device, numbers[1]), op(numbers[2], on_device)
-    numbers.fill_(-7)
+    got = op(on_device, scalars[1]), op(scalars[2], on_device)
+    scalars.fill_(-7)
     assert_matches(got, want)
 
 
@@ -189,7 +189,7 @@ def test_a_value_that_the_dtype_cannot_hold_is_refused_at_once():
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("rows", [1, 3, 20, 100])
 @pytest.mark.parametrize("depth", [0, 5, 333, 4096])
-def test_16_bit_products_accumulate_in_float32(dtype, rows, depth):
+def test_16_bit_matmuls_accumulate_in_float32(dtype, rows, depth):
     x, weight, bias = (torch.randn(shape).to(dtype) for shape in [(rows, depth), (40, 4096), (40,)])
     exact = F.linear(x.double(), weight.double()[:, :depth], bias.double())
     got = F.linear(x.npu(), weight.npu()[:, :depth], bias.npu()).cpu().double()

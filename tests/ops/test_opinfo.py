@@ -1,4 +1,4 @@
-"""PyTorch's own operator database, sampled. opinfo_known.ini has the exceptions."""
+"""Compares samples of OpInfo with the CPU. opinfo_known.ini lists the exceptions."""
 
 import pytest
 import torch
@@ -33,23 +33,23 @@ def arguments(sample):
     return (sample.input, *sample.args), sample.kwargs
 
 
-def spread(values):
-    def apart(tensor):
+def make_noncontiguous(values):
+    def strided(tensor):
         return noncontiguous_like(tensor) if tensor.layout == torch.strided else tensor
 
-    return tree_map_only(torch.Tensor, apart, values)
+    return tree_map_only(torch.Tensor, strided, values)
 
 
 def assert_same(op, sample, got, want, dtype):
     if not isinstance(sample.input, torch.Tensor | list) and not sample.kwargs.get("device"):
-        got = on_npu(got)  # nothing told the operator of the device
+        got = on_npu(got)  # no argument named a device, so the result is on the CPU
     if not has_values(op, sample):
         got, want = tree_map_only(torch.Tensor, torch.zeros_like, (got, want))
     assert_matches(got, want, TOLERANCE.get(dtype, 1e-3))
 
 
 def in_float32(op, sample, dtype):
-    """The CPU's result for the same numbers, rounded only at the end."""
+    """Compute the sample on the CPU in float32, and round only the result."""
 
     def cast(values, old, new):
         return tree_map_only(torch.Tensor, lambda t: t.to(new) if t.dtype == old else t, values)
@@ -58,17 +58,17 @@ def in_float32(op, sample, dtype):
     return cast(with_gradients(on_device(op, op, "cpu"), *wide), torch.float32, dtype)
 
 
-def compare(op, dtype, count, arrange=lambda values: values, way=None):
+def compare(op, dtype, count, arrange=lambda values: values, comparison=None):
     grad = op.supports_autograd and dtype in (torch.float32, torch.float64)
     # The gradient of eigenvectors is defined only for some losses.
     grad = grad and dtype in op.supported_backward_dtypes("cpu") and op.name != "linalg.eig"
     for sample in samples(op, dtype, count, grad):
-        if way == "in float32":
+        if comparison == "in float32":
             want = in_float32(op, sample, dtype)
         else:
             want = with_gradients(on_device(op, op, "cpu"), *arguments(sample))
         got = with_gradients(on_device(op, op, "npu"), *arrange(on_npu(arguments(sample))))
-        if way == "first result":
+        if comparison == "first result":
             got, want = got[0], want[0]
         assert_same(op, sample, got, want, dtype)
 
@@ -77,14 +77,14 @@ def compare(op, dtype, count, arrange=lambda values: values, way=None):
     ("op", "check"),
     [case for d in DTYPES for case in cases(d, lambda op, d=d: getattr(torch, d) in op.dtypes)],
 )
-def test_values_and_gradients_are_the_cpus(op, check):
-    way = (known(op.full_name, check) or {}).get("compare")
-    compare(op, getattr(torch, check), 12 if check == "float32" else 3, way=way)
+def test_values_and_gradients_match_the_cpu(op, check):
+    comparison = (known(op.full_name, check) or {}).get("compare")
+    compare(op, getattr(torch, check), 12 if check == "float32" else 3, comparison=comparison)
 
 
 @pytest.mark.parametrize(("op", "check"), cases("strided", lambda op: op.name != "view_as_complex"))
-def test_any_strides_give_the_same(op, check):
-    compare(op, first_dtype(op), 4, spread)
+def test_noncontiguous_inputs_match_the_cpu(op, check):
+    compare(op, first_dtype(op), 4, make_noncontiguous)
 
 
 @pytest.mark.parametrize(("op", "check"), cases("in-place", lambda op: op.inplace_variant))
@@ -93,11 +93,13 @@ def test_in_place_forms_write_through_views(op, check):
         if sample.broadcasts_input or not isinstance(sample.input, torch.Tensor):
             continue
         try:
-            want = op.inplace_variant(spread(sample.input.clone()), *sample.args, **sample.kwargs)
+            want = op.inplace_variant(
+                make_noncontiguous(sample.input.clone()), *sample.args, **sample.kwargs
+            )
         except RuntimeError:
             continue  # the result has another dtype
         (first, *rest), named = on_npu(arguments(sample))
-        target = spread(first)
+        target = make_noncontiguous(first)
         assert op.inplace_variant(target, *rest, **named) is target
         assert_same(op, sample, target, want, torch.float32)
 
@@ -109,8 +111,10 @@ def test_out_forms_fill_views_and_resize_empty_tensors(op, check):
         if not all(map(torch.is_tensor, tree_leaves(model))):
             continue
         model = model if torch.is_tensor(model) else tuple(model)
-        for room in (torch.ones_like, lambda tensor: tensor.new_empty(0)):
-            on_host, got = spread(tree_map_only(torch.Tensor, room, (model, on_npu(model))))
+        for make_out in (torch.ones_like, lambda tensor: tensor.new_empty(0)):
+            on_host, got = make_noncontiguous(
+                tree_map_only(torch.Tensor, make_out, (model, on_npu(model)))
+            )
             try:
                 on_device(op, op, "cpu")(sample.input, *sample.args, **sample.kwargs, out=on_host)
             except (RuntimeError, TypeError):
@@ -146,8 +150,8 @@ def test_bad_input_raises_the_cpus_exception(op, check):
 
 
 @pytest.mark.emulator
-def test_no_operator_downloads_more_than_a_number(run_python, tmp_path, request):
-    """So none of them computes on the host, whatever the count of fallbacks says."""
+def test_no_operator_downloads_more_than_a_scalar(run_python, tmp_path, request):
+    """This shows that no operator computes on the host, independently of the fallback count."""
 
     def script():
         import json

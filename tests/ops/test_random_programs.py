@@ -1,6 +1,6 @@
 """Seeded programs that read and write overlapping windows of a few buffers, against the CPU.
 
-Every value is a small whole number, which every dtype holds, so the results must be equal.
+Every value is a small integer, which every dtype holds exactly, so the results must be equal.
 """
 
 import random
@@ -33,7 +33,7 @@ FUNCTIONS = {
     "joined": lambda a, b, n: torch.cat([a[:1], b[1:]]),
 }
 
-# Each gets a value of its target's dtype.
+# Each write receives a value that already has its target's dtype.
 WRITES = {
     "copy": lambda target, value, n: target.copy_(value),
     "add": lambda target, value, n: target.add_(value, alpha=n),
@@ -61,7 +61,7 @@ class Window:
 @dataclass(frozen=True)
 class Step:
     function: str
-    operands: tuple  # windows, or the numbers of earlier steps
+    operands: tuple  # windows, or the indices of earlier steps
     number: int
     write: str | None
     target: Window
@@ -93,7 +93,7 @@ def draw_program(seed, dtypes, length, writes=tuple(WRITES)):
 
 
 def run(steps, buffers):
-    """Change the buffers, and return some of the values. The others are freed on the way."""
+    """Mutate the buffers and return some intermediate values. The others are freed early."""
     values = {}
     for i, step in enumerate(steps):
         a, b = (values[x] if isinstance(x, int) else x.of(buffers) for x in step.operands)

@@ -1,4 +1,4 @@
-"""However and whenever CANN refuses a call, the adapter can still compute it another way."""
+"""When CANN refuses a call, in either phase, the adapter falls back to a decomposition."""
 
 import json
 
@@ -9,14 +9,14 @@ import torch.nn.functional as F
 from tests.support import check_against_cpu
 
 
-def test_a_convolution_that_has_no_kernel_is_composed():
+def test_a_convolution_that_has_no_kernel_is_decomposed():
     x, weight = torch.randn(1, 2, 3, 3), torch.randn(2, 2, 1, 3)
     check_against_cpu(F.conv2d, x.requires_grad_(), weight.requires_grad_(), padding=(0, 256))
 
 
 @pytest.mark.emulator
 @pytest.mark.parametrize("queue", [0, 1, 2])
-def test_attention_that_fails_in_the_second_phase_is_composed(run_python, queue):
+def test_attention_that_fails_in_the_second_phase_is_decomposed(run_python, queue):
     def script():
         import torch_npu
 
@@ -27,7 +27,7 @@ def test_attention_that_fails_in_the_second_phase_is_composed(run_python, queue)
             got = attention(query.npu(), keys.npu(), keys.npu()).cpu()
             torch.testing.assert_close(got, attention(query, keys, keys), rtol=1e-3, atol=1e-3)
 
-        # With nothing to retreat to, the error is raised by the call that caused it.
+        # With no decomposition to fall back to, the error is raised by the call that caused it.
         x = torch.ones(1, 1, 4, 16, device="npu")
         with pytest.raises(RuntimeError, match="attenMask is"):
             torch_npu.npu_fusion_attention(x, x, x, 1, "BNSD", atten_mask=x[0, 0] > 0)
@@ -68,7 +68,7 @@ def test_a_refused_call_is_not_tried_again(first_phases):
 
 
 @pytest.mark.emulator
-def test_calls_that_cann_does_not_assure_are_avoided(first_phases):
+def test_calls_that_cann_does_not_guarantee_are_avoided(first_phases):
     def script():
         F = torch.nn.functional
         for dtype, width in [
@@ -92,7 +92,7 @@ def test_calls_that_cann_does_not_assure_are_avoided(first_phases):
 
 
 @pytest.mark.emulator
-def test_a_number_that_float16_holds_costs_one_launch(first_phases):
+def test_a_scalar_that_float16_holds_costs_one_launch(first_phases):
     def script():
         x = torch.ones(2, dtype=torch.half).npu()
         (

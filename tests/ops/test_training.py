@@ -33,22 +33,22 @@ def test_optimizers_follow_the_plain_loop(optimizer, options, how):
         torch.manual_seed(0)
         params = [torch.randn(shape).to(device) for shape in SHAPES]
         params.append(torch.randn(4, 3).to(device).T)
-        stepper = optimizer(params, lr=0.1, **options, **implementation)
+        instance = optimizer(params, lr=0.1, **options, **implementation)
         for _ in range(4):
             for p in params:
                 p.grad = torch.empty_like(p).copy_(torch.randn(p.shape))
-            stepper.step()
+            instance.step()
         return params
 
     assert_matches(train("npu", **{how: True}), train("cpu", foreach=False))
 
 
-def test_foreach_with_a_number_for_each_tensor():
+def test_foreach_with_a_scalar_for_each_tensor():
     def run(tensors):
-        numbers = [1.5 + i for i in range(len(tensors))]
-        torch._foreach_addcdiv_(tensors, tensors, [t.abs() + 1 for t in tensors], numbers)
-        torch._foreach_div_(tensors, numbers)
-        return torch._foreach_add(tensors, numbers), torch._foreach_norm(tensors)
+        scalars = [1.5 + i for i in range(len(tensors))]
+        torch._foreach_addcdiv_(tensors, tensors, [t.abs() + 1 for t in tensors], scalars)
+        torch._foreach_div_(tensors, scalars)
+        return torch._foreach_add(tensors, scalars), torch._foreach_norm(tensors)
 
     check_against_cpu(run, [torch.randn(shape) for shape in SHAPES])
 
@@ -151,10 +151,10 @@ def test_language_models_give_the_cpus_gradients(name):
     model = language_model(name)
 
     def step(tokens, mask):
-        twin = copy.deepcopy(model).to(tokens.device)
-        loss = twin(tokens, mask, labels=tokens.masked_fill(mask == 0, -100)).loss
+        replica = copy.deepcopy(model).to(tokens.device)
+        loss = replica(tokens, mask, labels=tokens.masked_fill(mask == 0, -100)).loss
         loss.backward()
-        return loss.detach(), [p.grad for p in twin.parameters()]
+        return loss.detach(), [p.grad for p in replica.parameters()]
 
     check_against_cpu(step, *padded_batch())
 

@@ -1,4 +1,4 @@
-"""Composed operators report bad values and overlap, and take the numbers that the CPU takes."""
+"""Decompositions report bad values and overlap, and accept the scalars that the CPU accepts."""
 
 import pytest
 import torch
@@ -16,8 +16,8 @@ def ones(*shape, dtype=torch.half):
     return torch.ones(shape, dtype=dtype, device="npu")
 
 
-def cross_entropy(chance, target):
-    return F.binary_cross_entropy(npu([chance], torch.double), npu([target], torch.double))
+def cross_entropy(probability, target):
+    return F.binary_cross_entropy(npu([probability], torch.double), npu([target], torch.double))
 
 
 def bags(offsets, dtype=torch.double, **options):
@@ -109,7 +109,7 @@ def test_a_bad_convolution_leaves_its_cache_alone():
     assert (cache == 5).all()
 
 
-def test_a_check_does_not_wait():
+def test_a_value_check_does_not_synchronize():
     values, repeats = ones(2), npu([1, 2])
     keep_busy()
     torch.npu.set_sync_debug_mode("error")
@@ -120,7 +120,7 @@ def test_a_check_does_not_wait():
     assert repeated.tolist() == [1, 1, 1]
 
 
-def test_each_replay_of_a_graph_checks_anew():
+def test_each_replay_of_a_graph_checks_again():
     values, repeats, graph = npu([5, 7]), npu([1, 2]), torch.npu.NPUGraph()
     with torch.npu.graph(graph):
         repeated = values.repeat_interleave(repeats, output_size=3)
@@ -155,7 +155,7 @@ def test_a_result_may_not_overlap_an_operand(call, device):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "number"), [(torch.half, -1e9), (torch.half, 10**9), (torch.bfloat16, 1e300)]
+    ("dtype", "scalar"), [(torch.half, -1e9), (torch.half, 10**9), (torch.bfloat16, 1e300)]
 )
 @pytest.mark.parametrize(
     "call",
@@ -170,19 +170,19 @@ def test_a_result_may_not_overlap_an_operand(call, device):
         lambda t, n: torch.searchsorted(t, n),
     ],
 )
-def test_a_number_beyond_the_dtype_is_cast_where_the_cpu_casts_it(call, dtype, number):
+def test_a_scalar_beyond_the_dtype_is_cast_where_the_cpu_casts_it(call, dtype, scalar):
     def result_and_operand(tensor):
-        return call(tensor, number), tensor
+        return call(tensor, scalar), tensor
 
     check_against_cpu(result_and_operand, torch.arange(4, dtype=dtype))
 
 
 @pytest.mark.parametrize("device", ["cpu", "npu"])
-def test_a_number_beyond_the_dtype_is_refused_where_the_cpu_refuses_it(device):
-    for count, dtype, number in [
+def test_a_scalar_beyond_the_dtype_is_refused_where_the_cpu_refuses_it(device):
+    for count, dtype, scalar in [
         (2, torch.half, 1e9),
         (1, torch.int8, 300),
         (1, torch.float, 1e99),
     ]:
         with pytest.raises(RuntimeError, match="without overflow"):
-            torch.zeros(count, dtype=dtype, device=device).fill_(number)
+            torch.zeros(count, dtype=dtype, device=device).fill_(scalar)

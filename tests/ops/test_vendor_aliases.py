@@ -1,4 +1,4 @@
-"""The vendor's names for small things, against float64 formulas."""
+"""The vendor's operators that are thin wrappers of ATen operators, against float64 formulas."""
 
 import pytest
 import torch
@@ -44,7 +44,7 @@ def test_a_slice_into_a_given_tensor():
     assert_matches(out, x[1:, 2:])
 
 
-def test_products_and_one_hot():
+def test_matmuls_and_one_hot():
     x, weight, bias = torch.randn(3, 4), torch.randn(5, 4), torch.randn(5)
     assert_matches(torch_npu.npu_linear(x.npu(), weight.npu(), bias.npu()), x @ weight.T + bias)
     assert_matches(torch_npu.npu_bmmV2(x.npu(), weight.npu().T, []), x @ weight.T)

@@ -1,4 +1,4 @@
-"""PYTORCH_NPU_ALLOC_CONF and its neighbours."""
+"""PYTORCH_NPU_ALLOC_CONF and the related environment variables."""
 
 import pytest
 import torch
@@ -44,7 +44,7 @@ def test_a_bad_setting_is_named_and_changes_nothing(text, message):
     assert torch.npu.memory._snapshot()["allocator_settings"] == before
 
 
-def test_expandable_segments_fit_what_fragments_the_ordinary_ones(run_python):
+def test_expandable_segments_avoid_fragmentation(run_python):
     def script():
         def fill_the_holes():
             whole = block(200)
@@ -134,7 +134,7 @@ def test_each_key_for_device_memory_has_its_effect(run_python):
     )
 
 
-def test_without_caching_memory_goes_back_once_its_stream_has_passed(run_python):
+def test_without_caching_memory_is_freed_once_its_stream_is_done(run_python):
     def script():
         x = torch.ones(1000, device="npu")
         assert torch.npu.memory_reserved() == torch.npu.memory_allocated() == 4096
@@ -172,9 +172,9 @@ def test_each_key_for_pinned_memory_has_its_effect(run_python, settings, held, c
         assert tensors[1].to("npu", non_blocking=True)[-1].item() == 1
         del tensors
         while torch.npu.host_memory_stats()["active_requests.current"]:
-            torch.empty(1, pin_memory=True)  # looks at the events, unless a thread does
+            torch.empty(1, pin_memory=True)  # polls the events, if no background thread does
         assert int(total()) == cached
-        assert pinned(3.9).sum() == int(3.9 * MB)  # larger than the cached block of its class
+        assert pinned(3.9).sum() == int(3.9 * MB)  # larger than the cached block of its size class
         torch.npu.host_empty_cache()
         assert total() == 0
 

@@ -1,3 +1,5 @@
+"""Copies between the host and the device, and saving and loading device tensors."""
+
 import copy
 import itertools
 import random
@@ -20,16 +22,16 @@ DTYPES = [
 
 
 def random_view(rng, shape, dtype, may_repeat):
-    """A canvas, and a function that takes the same view of any such canvas."""
+    """Return a base tensor, and a function that takes one random view of a tensor like it."""
     order = rng.sample(range(len(shape)), len(shape))
     steps = [rng.choice([1, 1, 2]) for _ in shape]
     repeated = may_repeat and shape and rng.random() < 0.3
-    canvas = torch.randint(
+    base = torch.randint(
         0,
         100,
         [2 * shape[d] + 1 for d in order] if rng.random() < 0.6 else [shape[d] for d in order],
     )
-    gapped = canvas.numel() != torch.Size(shape).numel()
+    gapped = base.numel() != torch.Size(shape).numel()
 
     def view(tensor):
         if gapped:
@@ -37,7 +39,7 @@ def random_view(rng, shape, dtype, may_repeat):
         tensor = tensor.permute([order.index(d) for d in range(len(shape))])
         return tensor[:1].expand(shape) if repeated else tensor
 
-    return canvas.to(dtype), view
+    return base.to(dtype), view
 
 
 @pytest.mark.parametrize(("source", "target"), [("cpu", "npu"), ("npu", "cpu"), ("npu", "npu")])
@@ -46,14 +48,14 @@ def test_any_view_copies_to_any_view(source, target):
     for _ in range(200):
         shape = [rng.randint(1, 4) for _ in range(rng.choice([0, 1, 2, 3, 4]))]
         values, read = random_view(rng, shape, rng.choice(DTYPES), may_repeat=True)
-        canvas, write = random_view(rng, shape, rng.choice(DTYPES), may_repeat=False)
-        ours = [values.to(source, copy=True), canvas.to(target, copy=True)]
+        base, write = random_view(rng, shape, rng.choice(DTYPES), may_repeat=False)
+        ours = [values.to(source, copy=True), base.to(target, copy=True)]
         if rng.random() < 0.5:
             ours = [t.pin_memory() if t.is_cpu else t for t in ours]
         write(ours[1]).copy_(read(ours[0]), non_blocking=rng.random() < 0.5)
         torch.npu.synchronize()
-        write(canvas).copy_(read(values))
-        assert torch.equal(ours[1].cpu(), canvas)
+        write(base).copy_(read(values))
+        assert torch.equal(ours[1].cpu(), base)
 
 
 def test_more_than_eight_dimensions():
@@ -130,9 +132,9 @@ def test_resizing_keeps_the_contents():
 
 def test_deepcopy_keeps_views_of_one_storage_together():
     base = torch.arange(6.0, device="npu")
-    twin, view = copy.deepcopy([base, base[2:]])
+    duplicate, view = copy.deepcopy([base, base[2:]])
     view.zero_()
-    assert (twin.tolist(), base[-1].item()) == ([0, 1, 0, 0, 0, 0], 5)
+    assert (duplicate.tolist(), base[-1].item()) == ([0, 1, 0, 0, 0, 0], 5)
 
 
 @pytest.mark.parametrize("weights_only", [True, False])

@@ -1,4 +1,4 @@
-"""Error codes, the log, the warning switches, and the line behind an asynchronous fault."""
+"""Error codes, logging, the warning switches, and the source line of an asynchronous fault."""
 
 import inspect
 import re
@@ -40,7 +40,7 @@ def test_the_newer_warning_switch_wins(newer, older, wanted, monkeypatch):
     assert torch_npu._C.wants_warnings() is wanted
 
 
-def test_the_log_has_the_chosen_topics_and_words(run_python):
+def test_the_log_is_filtered_by_topic_and_keyword(run_python):
     done = run_python(
         'torch.ones(3, device="npu").exp().neg().cpu()',
         TORCH_NPU_LOGS=" OP_Plugin, +memory\r",

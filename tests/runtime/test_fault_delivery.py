@@ -1,4 +1,4 @@
-"""Whoever may read the result of a kernel that failed gets its error first."""
+"""Any thread that could read the output of a failed kernel gets the kernel's error first."""
 
 import threading
 import time
@@ -34,7 +34,7 @@ def through_another_stream(result, side):
     (result + 1).sum().item()
 
 
-WAYS_TO_WAIT = {
+WAITS = {
     "another stream": through_another_stream,
     "event": lambda result, side: side.record_event().synchronize(),
     "event query": lambda result, side: poll(side.record_event().query),
@@ -43,13 +43,13 @@ WAYS_TO_WAIT = {
 }
 
 
-@pytest.mark.parametrize("way", WAYS_TO_WAIT)
-def test_a_fault_on_a_side_stream_is_raised_once(way):
+@pytest.mark.parametrize("wait", WAITS)
+def test_a_fault_on_a_side_stream_is_raised_once(wait):
     side = torch.npu.Stream()
     with torch.npu.stream(side):
         result = bad_lookup()
     with fails():
-        WAYS_TO_WAIT[way](result, side)
+        WAITS[wait](result, side)
     side.synchronize()
 
 
@@ -68,7 +68,7 @@ def test_a_fault_is_raised_although_its_stream_stays_busy():
         side.synchronize()
 
 
-def test_other_threads_hear_of_a_fault_until_its_own_thread_has():
+def test_a_fault_is_raised_in_other_threads_until_its_own_thread_has_seen_it():
     result = bad_lookup()
     for _ in range(2):
         with fails():
@@ -78,7 +78,7 @@ def test_other_threads_hear_of_a_fault_until_its_own_thread_has():
     assert in_new_thread(lambda: torch.ones(2, device="npu").sum().item()) == 2
 
 
-def test_each_thread_with_work_on_the_stream_hears_of_it():
+def test_a_fault_is_raised_in_each_thread_with_work_on_the_stream():
     index = torch.tensor([9], device="npu")
     with ThreadPoolExecutor(1) as pool:
         result = bad_lookup(index)

@@ -73,7 +73,7 @@ def test_ctrl_c_ends_a_wait(run_python, queue):
         with torch.npu.graph(graph):
             x.exp_()
         graph.replay()
-        # With a queue, more than the stream takes, so that the queue's thread is stuck as well.
+        # With a queue, launch more than the stream holds, so the queue's thread blocks too.
         for _ in range(3000 if os.environ["TASK_QUEUE_ENABLE"] == "1" else 3):
             x.add_(1)
         stream = torch.npu.current_stream()
@@ -87,7 +87,7 @@ def test_ctrl_c_ends_a_wait(run_python, queue):
 
 
 @pytest.mark.parametrize("queue", QUEUES, ids=str)
-def test_ctrl_c_ends_a_launch_that_waits_for_room(run_python, queue):
+def test_ctrl_c_ends_a_launch_that_blocks_on_a_full_queue(run_python, queue):
     def script():
         import os
         import signal
@@ -132,7 +132,7 @@ def test_long_waits_write_no_error_to_canns_log(run_python):
     assert "ERROR" not in done.stdout
 
 
-def test_a_bad_fault_is_refused(run_python):
+def test_an_invalid_fault_setting_is_refused(run_python):
     def script():
         with pytest.raises(RuntimeError, match=r"NPU_EMU_FAULT=kernel:0 is not valid.*kernel:20"):
             torch.ones(1, device="npu")

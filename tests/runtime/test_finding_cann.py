@@ -1,4 +1,4 @@
-"""Loading an installed CANN, whole or broken. A copy of the emulator stands for one."""
+"""Loading an installed CANN, intact or broken. A copy of the emulator stands in for it."""
 
 import shutil
 import subprocess
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.emulator
 
 QUICK_START = Path(__file__).parents[2] / "examples/quick_start.py"
 
-# Runs a command with a /dev of its own, in which there is a card.
+# Runs a command with a private /dev that contains a card's device node.
 WITH_CARD = (
     "unshare", "--map-root-user", "--mount", "sh", "-c",
     'mkdir -p dev && mount --rbind /dev dev && mount -t tmpfs none /dev && touch /dev/davinci0 && '
@@ -62,7 +62,7 @@ def refuses(message):
 
 
 def rename_in(library, name):
-    """Spoil a name in a library, as a symbol or as a dependency."""
+    """Corrupt the name of a symbol or a dependency in a library."""
     library.write_bytes(library.read_bytes().replace(name + b"\0", name[:-1] + b"_\0"))
 
 
@@ -76,7 +76,9 @@ def test_cann_is_found_without_set_env(run_python, cann, tmp_path, root):
 
 
 @pytest.mark.parametrize(("chip", "runtime"), [("Ascend910B3", "v100"), ("Ascend950DT", "v200")])
-def test_what_cann_opens_late_is_found_without_set_env(run_python, cann, chip, runtime):
+def test_libraries_that_cann_loads_lazily_are_found_without_set_env(
+    run_python, cann, chip, runtime
+):
     def script():
         import ctypes
         import re
@@ -98,16 +100,18 @@ def test_what_cann_opens_late_is_found_without_set_env(run_python, cann, chip, r
 
 
 @pytest.mark.parametrize("variable", ["HOME", "ASCEND_HOME_PATH"])
-def test_a_cann_without_a_card_does_not_fall_to_the_emulator(run_python, cann, tmp_path, variable):
+def test_a_cann_without_a_card_does_not_fall_back_to_the_emulator(
+    run_python, cann, tmp_path, variable
+):
     place = {variable: tmp_path if variable == "HOME" else cann}
     works = 'assert torch.ones(1, device="npu").item() == 1'
     run_python(works, TORCH_NPU_RUNTIME="auto", **place)
-    (cann / "include/npu_emu_operator.h").unlink()  # now it passes for Huawei's
+    (cann / "include/npu_emu_operator.h").unlink()  # now it looks like a real CANN
     run_python(refuses("sees no card.*RUNTIME=emulator"), TORCH_NPU_RUNTIME="auto", **place)
     run_python(works, TORCH_NPU_RUNTIME="emulator", **place)
 
 
-def test_a_driver_without_a_card_does_not_fall_to_the_emulator(run_python):
+def test_a_driver_without_a_card_does_not_fall_back_to_the_emulator(run_python):
     with_driver = (
         "unshare", "--map-root-user", "--mount", "sh", "-c",
         'mount -t tmpfs none /usr/local && mkdir -p /usr/local/Ascend/driver/lib64 && exec "$@"',
@@ -120,7 +124,7 @@ def test_a_driver_without_a_card_does_not_fall_to_the_emulator(run_python):
 
 def test_dependencies_are_found_without_a_library_path(run_python, cann):
     (cann / "runtime/lib64").mkdir()
-    # Now the operators' library lies where the system would not look for it.
+    # Move the operator library to a folder that the dynamic loader does not search.
     (cann / "lib64/libopapi.so").rename(cann / "runtime/lib64/libopapi.so")
     (cann / "lib64/libnnopbase.so").rename(cann / "lib64/libopapi_math.so")
     run_python(works_from(cann), TORCH_NPU_RUNTIME="cann", ASCEND_HOME_PATH=cann)

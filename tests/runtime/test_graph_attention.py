@@ -1,4 +1,4 @@
-"""Giving new sequence lengths to attention in a captured graph."""
+"""Updating the sequence lengths of attention in a captured graph."""
 
 from contextlib import nullcontext
 
@@ -11,25 +11,25 @@ import torch_npu
 HEADS, KEY_HEADS, WIDTH, BLOCK = 4, 2, 64, 16
 LENGTHS = ([3, 40], [48, 1], [17, 16])
 # The operator, and its names for the lengths of queries and keys, the heads and the scale.
-FIRST = (
+V1 = (
     "npu_fused_infer_attention_score",
     "actual_seq_lengths",
     "actual_seq_lengths_kv",
     "num_heads",
     "scale",
 )
-SECOND = (
+V2 = (
     "npu_fused_infer_attention_score_v2",
     "actual_seq_qlen",
     "actual_seq_kvlen",
     "num_query_heads",
     "softmax_scale",
 )
-both_versions = pytest.mark.parametrize("names", [FIRST, SECOND], ids=["first", "second"])
+both_versions = pytest.mark.parametrize("names", [V1, V2], ids=["first", "second"])
 
 
 class Decoding:
-    """A step for two sequences, over a cache of six blocks."""
+    """One decoding step for two sequences, over a KV cache of six blocks."""
 
     def __init__(self, value_width=WIDTH):
         # Not contiguous, so that even the emulator needs a workspace.
@@ -67,7 +67,7 @@ class Decoding:
 
 
 def replay_with_updates(step, launch):
-    """As vllm-ascend does it: launch(lengths) is captured as a task group, and then replaced."""
+    """Capture launch(lengths) as a task group and update it per replay, as vllm-ascend does."""
     graph, event, updater = torch.npu.NPUGraph(), torch.npu.ExternalEvent(), torch.npu.Stream()
     with torch.npu.graph(graph):
         stream = torch.npu.current_stream()
@@ -83,7 +83,7 @@ def replay_with_updates(step, launch):
             launch(lengths)
             torch.npu.graph_task_update_end(updater)
             event.record(updater)
-        # Such memory would be given away before the replay uses it.
+        # Memory allocated in an update could be reused before the replay reads it.
         assert torch.npu.memory_stats()["allocation.all.allocated"] == allocations
         graph.replay()
         step.check(step.out, lengths)
@@ -116,10 +116,10 @@ def test_a_task_group_of_paged_attention_takes_new_lengths(value_width):
 @pytest.mark.parametrize("mode", [nullcontext, torch.inference_mode])
 def test_update_reaches_each_form_of_fused_attention(names, mode):
     step, operator, graph = Decoding(), getattr(torch_npu, names[0]), torch.npu.NPUGraph()
-    room = [step.out, torch.empty(0, device="npu")]
+    outputs = [step.out, torch.empty(0, device="npu")]
     with mode(), torch.npu.graph(graph, auto_dispatch_capture=True):
         negated = -operator(**step.fused(names, [1, 1]))[0]
-        written, _ = operator.out(**step.fused(names, [1, 1]), out=room)
+        written, _ = operator.out(**step.fused(names, [1, 1]), out=outputs)
     assert written.data_ptr() == step.out.data_ptr()
     with mode():
         for lengths in LENGTHS:
@@ -141,7 +141,7 @@ def test_update_reaches_paged_attention(value_width):
         step.check(step.out, lengths)
 
 
-def test_room_for_the_results_follows_the_layout():
+def test_inferred_output_shapes_follow_the_layout():
     query, value = (
         torch.empty(2, 3, width, dtype=torch.half, device="npu") for width in (768, 256)
     )
@@ -159,7 +159,7 @@ def test_room_for_the_results_follows_the_layout():
 def test_a_refused_update_can_be_sent_again():
     step, graph = Decoding(), torch.npu.NPUGraph()
     with torch.npu.graph(graph, auto_dispatch_capture=True):
-        result, _ = torch_npu.npu_fused_infer_attention_score(**step.fused(FIRST, [1, 1]))
+        result, _ = torch_npu.npu_fused_infer_attention_score(**step.fused(V1, [1, 1]))
     with pytest.raises(RuntimeError, match="room for 0 to 48"):
         graph.update([{"actual_seq_lengths_kv": [49, 1]}])
     graph.update([{"actual_seq_lengths_kv": [48, 2]}])

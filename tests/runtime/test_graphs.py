@@ -1,3 +1,5 @@
+"""Capturing and replaying with NPUGraph."""
+
 import copy
 import gc
 import json
@@ -17,7 +19,7 @@ def captured(work, **options):
     return graph, result
 
 
-def test_a_capture_runs_nothing_and_each_replay_reads_the_inputs_anew():
+def test_a_capture_runs_nothing_and_each_replay_rereads_the_inputs():
     x, total = torch.ones(4, device="npu"), torch.zeros(4, device="npu")
 
     def work():
@@ -74,7 +76,7 @@ def test_other_streams_join_by_waiting():
     assert result.tolist() == [-1, 0, 5, 14] and not side.is_capturing()
 
 
-def test_a_graph_keeps_its_memory_until_it_is_gone():
+def test_a_graph_keeps_its_memory_until_it_is_deleted():
     gc.collect()
     torch.npu.empty_cache()
     before, x = torch.npu.memory_reserved(), torch.ones(1 << 22, device="npu")
@@ -84,10 +86,10 @@ def test_a_graph_keeps_its_memory_until_it_is_gone():
     assert torch.npu.memory_reserved() == held
     del first
     torch.npu.empty_cache()
-    bystander = torch.zeros(1 << 22, device="npu")
+    unrelated = torch.zeros(1 << 22, device="npu")
     second.replay()
-    assert sum_of_second.item() == 3 << 22 and not bystander.any()
-    del second, sum_of_first, sum_of_second, x, bystander
+    assert sum_of_second.item() == 3 << 22 and not unrelated.any()
+    del second, sum_of_first, sum_of_second, x, unrelated
     torch.npu.empty_cache()
     assert torch.npu.memory_reserved() == before
 
@@ -100,7 +102,7 @@ def attention_with_dropout():
     return torch.cat([out.detach(), *torch.autograd.grad(out.sum(), value)])
 
 
-DRAWS = {
+RANDOM_CALLS = {
     "rand": lambda: torch.rand(64, device="npu"),
     "randn": lambda: torch.randn(64, device="npu"),
     "randint": lambda: torch.randint(1000, (64,), device="npu"),
@@ -113,7 +115,7 @@ DRAWS = {
 
 
 @pytest.mark.emulator
-@pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
+@pytest.mark.parametrize("draw", RANDOM_CALLS.values(), ids=RANDOM_CALLS)
 def test_replays_draw_the_numbers_that_eager_calls_would(draw):
     eager = [draw() for _ in range(6)]
     torch.manual_seed(0)
@@ -126,7 +128,7 @@ def test_replays_draw_the_numbers_that_eager_calls_would(draw):
     assert all(map(torch.equal, eager, replayed)) and not torch.equal(eager[0], eager[2])
 
 
-def test_randperm_and_a_generator_of_ones_own_are_fresh_on_each_replay():
+def test_randperm_with_a_custom_generator_differs_on_each_replay():
     generator = torch.Generator("npu").manual_seed(5)
     graph, order = captured(lambda: torch.randperm(40, device="npu", generator=generator))
     state, orders = torch.npu.get_rng_state(), set()
@@ -191,7 +193,7 @@ def test_a_failed_capture_leaves_no_graph_and_a_usable_process():
 @pytest.mark.parametrize(
     ("mode", "allowed"), [("global", False), ("thread_local", True), ("relaxed", True)]
 )
-def test_the_mode_says_whether_other_threads_may_wait(mode, allowed):
+def test_the_capture_mode_decides_whether_other_threads_may_wait(mode, allowed):
     x, outcomes = torch.ones(1, device="npu"), []
 
     def read():
@@ -211,13 +213,13 @@ def test_the_mode_says_whether_other_threads_may_wait(mode, allowed):
     assert result.item() == 2 and outcomes == [1 if allowed else None]
 
 
-def test_what_dies_during_a_capture_is_released_after_it():
+def test_objects_deleted_during_a_capture_are_released_after_it():
     x, side = torch.ones(3, device="npu"), torch.npu.Stream()
-    doomed = [captured(lambda: x + 1), torch.ones(3).pin_memory(), torch.ones(3, device="npu")]
-    doomed[2].record_stream(side)
+    to_release = [captured(lambda: x + 1), torch.ones(3).pin_memory(), torch.ones(3, device="npu")]
+    to_release[2].record_stream(side)
     with torch.npu.stream(side):
-        doomed[1].to("npu", non_blocking=True)
-    graph, result = captured(lambda: (doomed.clear(), x * 3)[1], stream=side)
+        to_release[1].to("npu", non_blocking=True)
+    graph, result = captured(lambda: (to_release.clear(), x * 3)[1], stream=side)
     graph.replay()
     assert result.tolist() == [3] * 3
     torch.npu.empty_cache()

@@ -1,3 +1,5 @@
+"""The caching allocator: statistics, block reuse and running out of memory."""
+
 import gc
 import itertools
 import random
@@ -51,7 +53,7 @@ def test_record_stream_holds_a_block_until_the_other_stream_is_done():
     assert block(5000).data_ptr() == address
 
 
-def test_random_allocations_never_overlap_and_all_come_back():
+def test_random_allocations_never_overlap_and_are_all_freed():
     rng, live = random.Random(0), []
     start = torch.npu.memory_stats()
     for _ in range(3000):
@@ -85,7 +87,7 @@ def test_running_out_of_memory_is_an_error_that_leaves_the_process_usable(run_py
             kept.resize_(1 << 60)
         assert kept.numel() == 30 << 20 and kept[-1].item() == 1
         del kept
-        megabytes(60)  # fits only if the cached block is given back
+        megabytes(60)  # fits only if the cached block is released
         assert torch.npu.memory_stats()["num_ooms"] == 2
 
         torch.npu.empty_cache()
@@ -115,7 +117,7 @@ def test_with_kernels_off_sizes_are_kept_and_nothing_is_committed(run_python):
 
         numbers = torch.arange(4, device="npu") * 3
         assert numbers.tolist() == [0, 3, 6, 9] and (numbers > 4).nonzero().tolist() == [[2], [3]]
-        del numbers  # the next result gets its block
+        del numbers  # the next output reuses its block
         assert (torch.ones(8, device="npu") + 1).tolist() == [0] * 8
         assert torch.ones(7, device="npu").nonzero().shape == (7, 1)
 

@@ -1,4 +1,4 @@
-"""Pools, custom allocators, snapshots and the other kinds of memory."""
+"""Memory pools, custom allocators, snapshots, and swapped and pinned memory."""
 
 import gc
 import pickle
@@ -17,7 +17,7 @@ def block(size):
     return torch.empty(size, dtype=torch.uint8, device="npu")
 
 
-def test_a_pool_keeps_its_threads_memory_apart_until_it_is_gone():
+def test_a_pool_isolates_its_threads_allocations_until_it_is_deleted():
     gc.collect()
     torch.npu.empty_cache()
     before, pool, others = torch.npu.memory_reserved(), torch.npu.MemPool(), []
@@ -33,7 +33,7 @@ def test_a_pool_keeps_its_threads_memory_apart_until_it_is_gone():
     assert torch.npu.memory_reserved() == before
 
 
-def test_a_pool_may_refuse_to_split_and_lend_to_others(request):
+def test_the_pool_options_no_split_and_use_on_oom(request):
     whole, lender = torch.npu.MemPool(no_split=True), torch.npu.MemPool(use_on_oom=True)
     with torch.npu.use_mem_pool(whole):
         tensors = [block(2 << 20), block(2 << 20)]
@@ -145,7 +145,7 @@ def test_out_of_memory_writes_a_snapshot(run_python, tmp_path):
     assert snapshot["segments"][0]["blocks"][0]["frames"][0]["filename"].endswith("script.py")
 
 
-def test_swapped_memory_computes_and_takes_none_of_the_devices():
+def test_swapped_memory_is_usable_and_takes_no_device_memory():
     x = torch.arange(6.0, device="npu")
     free = torch.npu.mem_get_info()[0]
     swapped = torch_npu.empty_with_swapped_memory((1 << 20, 6), device="npu")
@@ -173,7 +173,7 @@ def test_host_statistics_and_their_resets():
     assert (statistics["allocated_bytes.peak"], statistics["num_host_free"]) == (start, 0)
 
 
-def test_combined_tensors_share_one_buffer_that_outlives_its_name():
+def test_combined_tensors_share_one_buffer_that_outlives_the_combined_tensor():
     parts = [torch.ones(2, 3, device="npu"), torch.arange(4.0, device="npu")]
     view = parts[1][2:]
     combined = torch_npu.utils.npu_combine_tensors(parts)

@@ -1,4 +1,4 @@
-"""Starting, settings, fork and exit: what needs a process of its own."""
+"""Start-up, settings, fork and exit. Each test needs a new process."""
 
 from pathlib import Path
 
@@ -77,7 +77,7 @@ def test_autoload_leaves_a_working_gpu_alone(run_python):
     run_python(script, TORCH_DEVICE_BACKEND_AUTOLOAD=0, TORCH_NPU_RUNTIME="auto")
 
 
-def test_a_bad_setting_is_named_and_can_be_mended(run_python):
+def test_a_bad_setting_is_named_and_can_be_fixed(run_python):
     def script():
         import os
 

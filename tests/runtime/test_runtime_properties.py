@@ -22,7 +22,7 @@ DEFAULTS = (
 
 
 def check_against_snapshot(live):
-    """The statistics are sums over the snapshot, whose allocated blocks are the live tensors."""
+    """Check that the statistics match the snapshot, and its blocks match the live tensors."""
     totals, blocks = Counter(), {}
     for segment in torch.npu.memory_snapshot():
         assert sum(block["size"] for block in segment["blocks"]) == segment["total_size"]
@@ -43,16 +43,16 @@ def check_against_snapshot(live):
 
 
 @pytest.mark.parametrize("settings", SETTINGS)
-def test_the_allocator_keeps_every_tensor_apart_and_gives_everything_back(settings, request):
+def test_the_allocator_never_overlaps_tensors_and_frees_everything(settings, request):
     torch.npu.init()
-    gc.collect()  # or tensors of earlier tests may go between two readings
+    gc.collect()  # or tensors of earlier tests may be freed between two readings
     torch.npu.empty_cache()
     start = torch.npu.memory_stats()
     request.addfinalizer(lambda: torch.npu.memory._set_allocator_settings(DEFAULTS))
     torch.npu.memory._set_allocator_settings(settings)
     rng, pool = random.Random(settings), torch.npu.MemPool()
     streams = [torch.npu.current_stream(), torch.npu.Stream(), torch.npu.Stream()]
-    live, reads = {}, []  # a tensor's ends hold its number
+    live, reads = {}, []  # a tensor's first and last elements hold its number
 
     for number in range(1500):
         action = rng.random()
@@ -108,7 +108,7 @@ def test_queues_and_events_keep_the_order_of_a_sequential_model(run_python, leve
 
         def done(index, stream):
             if rng.random() < 0.2:
-                events[index] = torch.npu.Event()  # the old one ends while waits for it are queued
+                events[index] = torch.npu.Event()  # frees the old one while waits are queued
             events[index].record(stream)
 
         for step in range(1500):

@@ -1,3 +1,5 @@
+"""The stream sanitizer, and the emulator's jitter, on programs with and without data races."""
+
 import pytest
 import torch
 
@@ -82,7 +84,7 @@ ORDERINGS = {
 
 
 @pytest.mark.parametrize("order", ORDERINGS.values(), ids=ORDERINGS)
-def test_each_way_of_ordering_ends_a_race(sanitizer, order):
+def test_each_kind_of_synchronization_removes_a_race(sanitizer, order):
     side = torch.npu.Stream()
     with torch.npu.stream(side):
         x = torch.ones(8, device="npu")
@@ -102,7 +104,7 @@ def test_each_way_of_ordering_ends_a_race(sanitizer, order):
         (lambda x: x, lambda x: x.T[3, 1], True),
     ],
 )
-def test_views_race_where_their_bytes_meet(sanitizer, first, second, races):
+def test_views_race_where_their_bytes_overlap(sanitizer, first, second, races):
     x, side = torch.zeros(4, 4).npu(), torch.npu.Stream()
     with torch.npu.stream(side):
         first(x).fill_(1)

@@ -20,7 +20,7 @@ def finish():
 
 @pytest.fixture(autouse=True)
 def _slow_disk(monkeypatch, tmp_path):
-    """The test goes on before the thread has written anything."""
+    """Delay the writer thread, so that the test continues before anything is written."""
     run = serialization._Save.run
     monkeypatch.setattr(serialization._Save, "run", lambda save: (time.sleep(0.05), run(save)))
     monkeypatch.chdir(tmp_path)
@@ -28,7 +28,7 @@ def _slow_disk(monkeypatch, tmp_path):
     finish()
 
 
-def test_the_file_has_torch_saves_bytes_and_the_values_of_the_moment(tmp_path):
+def test_the_file_matches_torch_save_at_the_time_of_the_call(tmp_path):
     model, host = torch.nn.Linear(4, 4).npu(), torch.ones(3)
     hidden = model(torch.ones(4, device="npu"))
     state = {"model": model.state_dict(), "views": [hidden[:2], hidden], "host": host}
@@ -64,7 +64,7 @@ def test_an_open_file_may_be_closed_or_read_next():
 
 
 @pytest.mark.parametrize("second", [save_async, torch.save])
-def test_the_later_of_two_saves_stays(second):
+def test_the_later_of_two_saves_wins(second):
     save_async(torch.zeros(1000), "a.pt")
     second("later", "a.pt")
     finish()
@@ -93,7 +93,7 @@ def test_the_next_save_is_made_and_raises_the_failure(size):
     assert torch.load("a.pt") == "next"
 
 
-def test_a_failure_is_never_status_0(run_python, tmp_path):
+def test_a_failed_save_never_exits_with_status_0(run_python, tmp_path):
     def script():
         import atexit
         import concurrent.futures
@@ -119,7 +119,7 @@ def test_a_failure_is_never_status_0(run_python, tmp_path):
             with pool, pytest.raises(RuntimeError):
                 list(pool.map(save, ["/dev/full"]))
 
-        atexit.register(Path("log.txt").write_text, "all checked")  # it runs after save_async's
+        atexit.register(Path("log.txt").write_text, "all checked")  # runs after save_async's hook
         save("/dev/full")
 
     assert "could not write /dev/full" in run_python(script, status=1, OMP_NUM_THREADS=1).stderr

@@ -1,4 +1,4 @@
-"""Settings and rank tables as people write them, and names that need a card."""
+"""Settings and rank tables with untidy formatting, and functions that need a card."""
 
 import inspect
 import json
@@ -14,7 +14,7 @@ from torch_npu.npu import _hardware
 pytestmark = pytest.mark.emulator
 
 
-def test_case_blanks_and_marks_around_a_value_change_nothing(run_python):
+def test_case_whitespace_and_a_byte_order_mark_are_ignored(run_python):
     settings = {
         "TORCH_NPU_RUNTIME": "emulator",
         "NPU_EMU_CHIP": "Ascend950dt",
@@ -80,7 +80,7 @@ def test_a_rank_table_gives_the_same_result_or_names_the_cause(run_python, tmp_p
         if inspect.isfunction(f) and n[0] != "_" and f.__module__ == _hardware.__name__
     ],
 )
-def test_a_name_that_needs_a_card_says_so_and_is_listed(name):
+def test_a_function_that_needs_a_card_says_so_and_is_listed(name):
     function = getattr(torch.npu, name)
     needed = [p for p in inspect.signature(function).parameters.values() if p.default is p.empty]
     with pytest.raises(

@@ -1,4 +1,4 @@
-"""Tensors and events in two processes."""
+"""Sharing tensors and events between processes."""
 
 import pickle
 from multiprocessing.reduction import ForkingPickler
@@ -84,10 +84,10 @@ def test_two_processes_use_the_same_memory(run_python, expandable):
 def test_a_tensor_can_come_back_to_its_own_process():
     x = torch.ones(3, device="npu")
     message = ForkingPickler.dumps([x, torch.ones(2)])
-    twin, on_cpu = pickle.loads(message)
-    twin.add_(1)
+    received, on_cpu = pickle.loads(message)
+    received.add_(1)
     assert x.tolist() == [2] * 3 and on_cpu.is_shared()
-    del twin
+    del received
     torch.npu.ipc_collect()
     with pytest.raises(RuntimeError, match="only once"):
         pickle.loads(message)
@@ -110,19 +110,19 @@ def test_what_cannot_be_shared_says_why():
 def test_a_message_is_unpickled_only_once():
     x = torch.ones(3, device="npu")
     message = ForkingPickler.dumps(x)
-    twin = pickle.loads(message)
+    received = pickle.loads(message)
     with pytest.raises(RuntimeError, match="only once"):
         pickle.loads(message)
-    del twin
-    later = ForkingPickler.dumps(x + 1)  # it takes over the first one's entry in the ledger
+    del received
+    later = ForkingPickler.dumps(x + 1)  # reuses the first message's reference-count slot
     with pytest.raises(RuntimeError, match="only once"):
         pickle.loads(message)
     assert pickle.loads(later).tolist() == [2] * 3
 
 
 @pytest.mark.emulator
-def test_a_handle_of_reduce_tensor_serves_while_its_sender_keeps_the_tensor(run_python):
-    """As in a weight update, where each worker rebuilds the same buffer for each chunk."""
+def test_a_handle_of_reduce_tensor_is_valid_while_its_sender_keeps_the_tensor(run_python):
+    """This mimics a weight update, in which each worker rebuilds one buffer for every chunk."""
 
     def script():
         import glob

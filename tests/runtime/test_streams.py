@@ -1,3 +1,5 @@
+"""Streams, events, the task queue and thread affinity."""
+
 import ctypes
 import os
 import threading
@@ -38,7 +40,7 @@ def test_a_stream_waits_for_another():
         assert (value * 2).tolist() == [6] * 4
 
 
-def test_events_mark_progress_and_time_it():
+def test_events_can_be_queried_and_timed():
     start, end = (torch.npu.Event(enable_timing=True) for _ in range(2))
     assert end.query()
     start.record()
@@ -97,7 +99,7 @@ def test_each_launch_mode_computes_orders_and_reports(run_python, mode):
     def script():
         import os
 
-        # More launches than any ring holds, with workspaces, on two streams and two devices.
+        # More launches than any queue holds, with workspaces, on two streams and two devices.
         x = torch.arange(12.0).view(3, 4)
         total, side = torch.zeros(4, 3, device="npu"), torch.npu.Stream()
         transposed = x.npu().T
@@ -108,7 +110,7 @@ def test_each_launch_mode_computes_orders_and_reports(run_python, mode):
             moved = (total * 2).to("npu:1")
         assert torch.equal((moved + 1).cpu(), x.T * 10000 + 1)
 
-        # A refusal is known in time to widen, even after the same operator was accepted.
+        # A refused dtype is still widened in time, even after the operator accepted another.
         for dtype in (torch.float32, torch.float32, torch.int16):
             assert (-torch.ones(2, dtype=dtype, device="npu")).tolist() == [-1, -1]
 
@@ -183,7 +185,7 @@ def test_the_sync_debug_mode_finds_hidden_waits():
         torch.npu.set_sync_debug_mode(0)
 
 
-def test_events_tell_the_time_without_a_synchronize():
+def test_elapsed_time_needs_no_synchronize():
     start, end = (torch.npu.Event(enable_timing=True) for _ in range(2))
     start.record()
     torch.npu._launch_host_func(torch.npu.current_stream(), time.sleep, 0.02)
@@ -254,7 +256,7 @@ def test_threads_are_bound_within_the_cpuset(run_python, mode):
     run_python(script, CPU_AFFINITY_CONF=mode, NPU_EMU_DEVICES=3 - mode, TASK_QUEUE_ENABLE=1)
 
 
-def test_dynamo_is_told_of_the_device(run_python):
+def test_the_device_interface_is_registered_with_dynamo(run_python):
     def script():
         from torch._dynamo.device_interface import get_interface_for_device
 

@@ -1,4 +1,4 @@
-"""`torch-npu check` on scripts whose problems are planted, and marked by a comment."""
+"""`torch-npu check` on scripts with deliberate problems, each marked by a trailing comment."""
 
 import html
 import json
@@ -110,12 +110,12 @@ def check(folder, script, *options, name="train.py", arguments=(), status):
     return done, json.loads(report.read_text()) if report.exists() else None
 
 
-def planted(script):
+def marked_problems(script):
     marks = (re.search(r"  # (\w+)$", line) for line in script_source(script).splitlines())
     return {(mark[1], number) for number, mark in enumerate(marks, 1) if mark}
 
 
-def found(report):
+def reported_problems(report):
     return {(finding["kind"], finding["line"]) for finding in report["findings"]}
 
 
@@ -127,11 +127,13 @@ def faulty(tmp_path_factory):
     )
 
 
-def test_each_planted_problem_is_found_at_its_line(faulty):
+def test_each_marked_problem_is_found_at_its_line(faulty):
     folder, done, report = faulty
-    assert found(report) == planted(faulty_training)
+    assert reported_problems(report) == marked_problems(faulty_training)
     assert {finding["file"] for finding in report["findings"]} == {str(folder / "<b>&amp;.py")}
-    assert all(f"<b>&amp;.py:{line}: " in done.stdout for _, line in planted(faulty_training))
+    assert all(
+        f"<b>&amp;.py:{line}: " in done.stdout for _, line in marked_problems(faulty_training)
+    )
     assert (report["version"], report["steps"], report["capacity"]) == (1, 4, 144 << 30)
     linear = next(row for row in report["operators"] if row["name"] == "aten::linear")
     assert (linear["calls"], linear["flops"]) == (8, 8 * 2 * 16 * 16 * 32)
@@ -170,7 +172,7 @@ def test_sizing_gives_the_real_peak_and_the_excess_of_a_model_that_is_too_large(
     (use,) = large["memory"]
     assert use["excess"] == use["peak_allocated"] - (64 << 30)
     assert use["peak_allocated"] > 4 * 4 * 131072**2  # weights, gradients and two moments
-    assert found(large) == planted(sized_training)
+    assert reported_problems(large) == marked_problems(sized_training)
     assert "Values read as zero" in done.stdout
 
 
@@ -200,12 +202,12 @@ def test_an_npu_script_with_children_a_backward_pass_and_an_error(tmp_path):
         x.cuda()  # cuda
 
     _, report = check(tmp_path, script, "--devices", "2", status=3)
-    assert found(report) == planted(script)
+    assert reported_problems(report) == marked_problems(script)
     assert "aten::digamma_" in {finding["name"] for finding in report["findings"]}
     assert [use["device"] for use in report["memory"]] == [0, 1]
 
 
-def test_a_run_that_proves_nothing_does_not_pass(tmp_path):
+def test_a_run_that_never_uses_the_npu_does_not_pass(tmp_path):
     done, report = check(tmp_path, "", "--chip", "A100", status=2)
     assert "NPU_EMU_CHIP" in done.stderr
     assert report is None
@@ -289,7 +291,7 @@ def test_nothing_is_lost_however_a_worker_ends(tmp_path):
         script += script_source(run_a_worker).replace('print("ending")', ending)
     script += "threading.Thread(target=lambda: 1 / 0).start()  # error\n"
     _, report = check(tmp_path, script, status=3)
-    assert found(report) == planted(script)
+    assert reported_problems(report) == marked_problems(script)
     assert report["script_status"] == 0 and len(report["memory"]) == len(ENDINGS)
 
 
@@ -312,7 +314,7 @@ def test_a_killed_script_keeps_its_peak_and_a_withdrawn_finding_stays_so(tmp_pat
         os.kill(os.getpid(), signal.SIGKILL)
 
     _, report = check(tmp_path, script, "--sizes-only", status=3)
-    assert found(report) == planted(script) | {("error", 0)}
+    assert reported_problems(report) == marked_problems(script) | {("error", 0)}
     assert (report["script_status"], report["steps"]) == (-9, 8)
 
 

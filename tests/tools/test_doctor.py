@@ -1,3 +1,5 @@
+"""`torch-npu doctor` on this installation and on simulated machines."""
+
 import json
 import os
 import subprocess
@@ -38,7 +40,7 @@ def write(root, files):
 
 @pytest.fixture
 def card(tmp_path):
-    """The files of a machine with a card."""
+    """Create the files of a machine with a card."""
     files = {name[1:]: "" for name in ("/dev/davinci0", *CONTROL_NODES)}
     files["etc/ascend_install.info"] = "UserName=HwHiAiUser\r\nDriver_Install_Path_Param=/opt/a\r\n"
     files["opt/a/driver/version.info"] = "\ufeffVersion=25.5.0\nascendhal_version=7.35\n"
@@ -47,7 +49,7 @@ def card(tmp_path):
     return write(tmp_path, files)
 
 
-def troubles(machine, probe=None, environment=None):
+def warnings_and_problems(machine, probe=None, environment=None):
     findings = examine(machine, probe or Probe(HEALTHY_CARD), environment or {})
     found = {f.subject: f for f in findings if f.status in ("warning", "problem")}
     assert all(finding.remedy for finding in found.values())
@@ -85,7 +87,9 @@ def test_this_installation_is_healthy(capsys, monkeypatch):
         ({"NPU_EMU_CANN": "8.0.0"}, "CANN", "is too old", "Ascend-cann-toolkit"),
     ],
 )
-def test_a_fault_is_found_where_it_is(capsys, monkeypatch, settings, subject, text, remedy):
+def test_a_problem_is_attributed_to_the_right_component(
+    capsys, monkeypatch, settings, subject, text, remedy
+):
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
     _, [problem] = diagnose(capsys)
@@ -122,19 +126,24 @@ def test_the_doctor_itself_loads_no_torch():
 
 def test_a_healthy_card(card):
     machine = read_machine(card)
-    assert (machine.driver, machine.cards_on_bus) == ("25.5.0", 1) and not troubles(machine)
+    assert (machine.driver, machine.cards_on_bus) == ("25.5.0", 1) and not warnings_and_problems(
+        machine
+    )
 
 
-def test_what_can_be_wrong_with_a_card(card):
+def test_problems_with_a_card(card):
     closed = replace(read_machine(card), closed_nodes={"/dev/davinci0": "HwHiAiUser"})
-    assert "usermod -aG HwHiAiUser" in troubles(closed)["card"].remedy
+    assert "usermod -aG HwHiAiUser" in warnings_and_problems(closed)["card"].remedy
     emulated = Probe(HEALTHY_CARD | {"emulated": True})
-    assert "although there is a card" in troubles(read_machine(card), emulated)["CANN"].text
+    assert (
+        "although there is a card"
+        in warnings_and_problems(read_machine(card), emulated)["CANN"].text
+    )
     (card / "opt/a/driver/version.info").unlink()
-    assert troubles(read_machine(card))["driver"].status == "problem"
+    assert warnings_and_problems(read_machine(card))["driver"].status == "problem"
     (card / "dev/davinci0").unlink()
     (card / "dev/hisi_hdc").unlink()
-    remedy = troubles(read_machine(card), emulated)["card"].remedy
+    remedy = warnings_and_problems(read_machine(card), emulated)["card"].remedy
     assert "--device /dev/davinci0 --device /dev/hisi_hdc" in remedy
 
 
@@ -150,20 +159,24 @@ def test_what_can_be_wrong_with_a_card(card):
     ],
 )
 def test_versions_of_cann(card, version, warns):
-    found = troubles(read_machine(card), Probe(HEALTHY_CARD | {"cann": version}))
+    found = warnings_and_problems(read_machine(card), Probe(HEALTHY_CARD | {"cann": version}))
     assert [finding.status for finding in found.values()] == ["warning"] * warns
 
 
 def test_versions_of_python_and_torch(card):
     machine = read_machine(card)
-    assert "3.14 at most" in troubles(replace(machine, python="3.15.0"))["Python"].text
-    assert troubles(replace(machine, system="Darwin"))["OS"].status == "problem"
+    assert "3.14 at most" in warnings_and_problems(replace(machine, python="3.15.0"))["Python"].text
+    assert warnings_and_problems(replace(machine, system="Darwin"))["OS"].status == "problem"
     probe = Probe({"built_for": "2.13.0", "torch": "2.9.1"}, "torch_npu", "ImportError")
-    assert troubles(machine, probe)["torch_npu"].remedy.endswith("install 'torch==2.13.*'")
+    assert warnings_and_problems(machine, probe)["torch_npu"].remedy.endswith(
+        "install 'torch==2.13.*'"
+    )
 
 
 def test_a_settings_name_with_a_byte_order_mark(card):
-    found = troubles(read_machine(card), environment={"\ufeffNPU_EMU_CHIP": "Ascend310P3\r"})
+    found = warnings_and_problems(
+        read_machine(card), environment={"\ufeffNPU_EMU_CHIP": "Ascend310P3\r"}
+    )
     assert found["settings"].remedy == "export NPU_EMU_CHIP=Ascend310P3"
 
 

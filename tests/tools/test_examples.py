@@ -1,3 +1,5 @@
+"""The examples run and give the expected output."""
+
 import re
 import runpy
 import sys

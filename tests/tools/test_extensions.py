@@ -1,4 +1,4 @@
-"""The examples of examples/extensions, built as a user builds them, and the installed headers."""
+"""Builds examples/extensions against the installed headers, as a user would, and runs them."""
 
 import json
 import os
@@ -115,7 +115,7 @@ def test_each_kind_of_argument_arrives(ops, name):
     assert_matches(ops.probe.launch(name, on_npu(operands)), LAUNCHES[name](*operands), 1e-5)
 
 
-def test_one_call_site_takes_a_tensor_and_its_absence(ops):
+def test_one_call_site_takes_a_tensor_or_none(ops):
     x, weight = torch.randn(3, 8), torch.randn(8)
     for rest in ([weight], [], [weight]):
         got = ops.probe.launch("layer_norm", on_npu([x, *rest]))
@@ -201,7 +201,7 @@ def test_the_demo(demo_output):
 
 @pytest.mark.emulator
 @pytest.mark.parametrize("queue", [0, 2])
-def test_extensions_keep_their_place_among_queued_operators(run_python, built, package, queue):
+def test_extensions_stay_in_order_with_queued_operators(run_python, built, package, queue):
     def script():
         torch.npu.init()
         for name in ("operators.so", "stable.so", "probe.so"):

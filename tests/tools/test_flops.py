@@ -30,7 +30,7 @@ def counter():
     counter.stop()
 
 
-def both_passes(function, shapes, device):
+def forward_and_backward(function, shapes, device):
     function(
         *(torch.ones(shape, device=device, requires_grad=True) for shape in shapes)
     ).sum().backward()
@@ -38,19 +38,19 @@ def both_passes(function, shapes, device):
 
 def counted_by_torch(function, shapes):
     with FlopCounterMode(display=False) as mode:
-        both_passes(function, shapes, "cpu")
+        forward_and_backward(function, shapes, "cpu")
     return mode.get_total_flops()
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_both_passes_count_as_torch_counts_them(counter, name):
-    both_passes(*CASES[name], "npu")
+def test_forward_and_backward_match_torchs_counter(counter, name):
+    forward_and_backward(*CASES[name], "npu")
     assert counter.get_flops() == [counted_by_torch(*CASES[name])] * 2
 
 
 def test_flash_attention_counts_as_its_formula(counter):
     shapes = [(2, 3, 16, 32), (2, 3, 48, 32), (2, 3, 48, 32)]
-    both_passes(F.scaled_dot_product_attention, shapes, "npu")
+    forward_and_backward(F.scaled_dot_product_attention, shapes, "npu")
     formula = counted_by_torch(lambda q, k, v: (q @ k.mT).softmax(-1) @ v, shapes)
     assert counter.get_flops() == [formula] * 2
 

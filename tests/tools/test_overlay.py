@@ -1,4 +1,4 @@
-"""The overlay behind `check --sizes-only`: the program sees its changes, and nobody else does."""
+"""The file system overlay of `check --sizes-only`: only the program sees its own changes."""
 
 import os
 import signal
@@ -164,7 +164,7 @@ def test_subprocesses_threads_sockets_and_descriptors(tmp_path):
     assert run_protected(populate(tmp_path), script) == "done\n"
 
 
-def test_the_commands_ending_is_passed_on(tmp_path):
+def test_the_commands_exit_status_is_passed_on(tmp_path):
     run_protected(tmp_path, "raise SystemExit(7)", status=7)
     run_protected(tmp_path, "import os; os.abort()", status=-signal.SIGABRT)
 
@@ -182,7 +182,7 @@ def test_a_shared_folder_is_real(tmp_path):
     assert (tmp_path / "result").read_text() == "kept"
 
 
-def test_nothing_runs_on_without_the_overlay(tmp_path):
+def test_the_command_dies_with_the_overlay(tmp_path):
     script = "import sys; print(flush=True); sys.stdin.read(); open('late', 'w')"
     with overlay.discarding_changes() as prefix:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -17,7 +17,7 @@ from torch_npu.profiler import dynamic_profile
 from torch_npu.profiler.profiler import analyse
 
 TIMED_ON = "emulator" if torch.npu.is_emulated() else "card"
-AWKWARD = '=cmd|"/c calc"!A1,\\<b>'
+SPECIAL_CHARACTERS = '=cmd|"/c calc"!A1,\\<b>'
 
 
 def work():
@@ -39,12 +39,12 @@ def timeline(recorder, folder):
     return json.loads((folder / "trace.json").read_text())
 
 
-def test_torchs_profiler_gives_operators_their_kernels(tmp_path):
+def test_torchs_profiler_links_operators_to_their_kernels(tmp_path):
     with torch.profiler.profile() as recorder:
         work()
-    (product,) = [event for event in recorder.events() if event.name == "aten::mm"]
-    assert [kernel.name for kernel in product.kernels] == ["aclnnMm"]
-    assert product.device_time_total > 0
+    (matmul,) = [event for event in recorder.events() if event.name == "aten::mm"]
+    assert [kernel.name for kernel in matmul.kernels] == ["aclnnMm"]
+    assert matmul.device_time_total > 0
     events = timeline(recorder, tmp_path)["traceEvents"]
     kernels = [event for event in events if event.get("cat") in ("kernel", "gpu_memcpy")]
     kernels.sort(key=lambda event: event["ts"])
@@ -57,7 +57,7 @@ def test_torchs_profiler_gives_operators_their_kernels(tmp_path):
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
-    """Two recordings of two steps."""
+    """Record two profiles of two steps each, and return their output folders."""
     folder = tmp_path_factory.mktemp("profiles")
     with profiler.profile(
         schedule=profiler.schedule(wait=1, warmup=1, active=2, repeat=2, skip_first=1),
@@ -66,7 +66,7 @@ def recorded(tmp_path_factory):
         profile_memory=True,
         with_stack=True,
     ) as recorder:
-        recorder.add_metadata("note", AWKWARD)
+        recorder.add_metadata("note", SPECIAL_CHARACTERS)
         for _ in range(11):
             with torch.profiler.record_function("=SUM(A1), <b>"):
                 work()
@@ -115,7 +115,7 @@ def test_the_scripts_names_stay_text(recorded):
     names = [row["Name"] for row in table(recorded[0], "operator_details")]
     assert names.count("'=SUM(A1), <b>") == 2
     metadata = json.loads((recorded[0].parent / "profiler_metadata.json").read_text())
-    assert metadata["note"] == AWKWARD
+    assert metadata["note"] == SPECIAL_CHARACTERS
 
 
 def test_the_timeline_links_calls_to_kernels(recorded):
@@ -125,7 +125,7 @@ def test_the_timeline_links_calls_to_kernels(recorded):
 
 
 @pytest.mark.parametrize("skip_first_wait", [0, 1])
-def test_the_schedule_is_torchs(skip_first_wait):
+def test_the_schedule_matches_torchs(skip_first_wait):
     options = {"wait": 2, "warmup": 1, "active": 3, "repeat": 2, "skip_first": 3}
     ours = profiler.schedule(**options, skip_first_wait=skip_first_wait)
     theirs = torch.profiler.schedule(**options, skip_first_wait=skip_first_wait)
@@ -146,7 +146,7 @@ def test_analysing_later_and_a_damaged_recording(tmp_path):
     assert len(table(output, "kernel_details")) == 2
 
 
-def test_no_hardware_counter_is_made_up(tmp_path):
+def test_no_hardware_counter_is_fabricated(tmp_path):
     config = profiler._ExperimentalConfig(profiler.ProfilerLevel.Level1, l2_cache=True)
     handler = profiler.tensorboard_trace_handler(str(tmp_path))
     with pytest.warns(UserWarning, match="will lack aic_metrics, l2_cache"):
@@ -164,7 +164,7 @@ def test_no_hardware_counter_is_made_up(tmp_path):
 def test_ranges_show_on_the_host_and_on_their_stream(tmp_path):
     config = profiler._ExperimentalConfig(mstx=True, mstx_domain_exclude=["hidden"])
     with profiler.profile(experimental_config=config) as recorder:
-        outer = mstx.range_start(AWKWARD, torch.npu.current_stream())
+        outer = mstx.range_start(SPECIAL_CHARACTERS, torch.npu.current_stream())
         mstx.mark("unseen", domain="hidden")
         with mstx.mstx_range("host only"):
             work()
@@ -193,7 +193,7 @@ def test_a_replay_is_one_kernel_and_a_capture_is_none(tmp_path):
     torch.testing.assert_close(y.cpu(), -torch.ones(4).exp())
 
 
-def test_a_thread_can_join(tmp_path):
+def test_a_child_thread_can_be_profiled(tmp_path):
     def child():
         profiler.profile.enable_profiler_in_child_thread()
         work()
@@ -284,7 +284,7 @@ def test_a_job_is_profiled_without_a_change_to_its_code(run_python, tmp_path):
     ],
     ids=["deep", "huge", "pipe", "nul", "surrogate", "overflow", "metadata"],
 )
-def test_no_config_ends_the_job(content, cause, tmp_path, monkeypatch, capsys):
+def test_a_bad_config_never_ends_the_job(content, cause, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(dynamic_profile, "_job", dynamic_profile._Job())
     monkeypatch.chdir(tmp_path)
     file = tmp_path / "profiler_config.json"

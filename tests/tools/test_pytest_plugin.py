@@ -1,3 +1,5 @@
+"""The pytest plugin, run on a small project."""
+
 import os
 import subprocess
 import sys

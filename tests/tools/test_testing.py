@@ -1,4 +1,4 @@
-"""torch_npu.testing decides what other suites prove, so its verdicts are pinned here."""
+"""torch_npu.testing decides whether other suites pass, so its comparisons are pinned here."""
 
 import unittest
 
@@ -32,7 +32,10 @@ def with_wrong(count, size, dtype=np.float32):
         (with_wrong(3, 2_000, np.float16), False),
         ((np.float32([1e4]), np.float32([1e4 + 0.5])), True),
         ((np.float32([0]), np.float32([5e-5])), True),
-        ((np.float32([1e4, 0]), np.float32([1e4 + 0.5, 5e-5])), False),  # each kind misses one
+        (
+            (np.float32([1e4, 0]), np.float32([1e4 + 0.5, 5e-5])),
+            False,
+        ),  # fails rtol and atol once each
         ((np.float32([np.nan]), np.float32([np.nan])), True),
         ((np.float32([np.nan]), np.float32([1])), False),
         ((np.float32([np.inf]), np.float32([np.inf])), False),

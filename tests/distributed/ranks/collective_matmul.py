@@ -1,4 +1,4 @@
-"""Matrix products that are fused with a collective, against formulas in float64."""
+"""Matmuls that are fused with a collective, against formulas in float64."""
 
 import time
 
@@ -26,12 +26,12 @@ ALL_REDUCE = "npu_mm_all_reduce_base"
 
 
 def packed(scale):
-    """As npu_trans_quant_param gives it, for numbers that need no rounding."""
+    """Pack scales that need no rounding, as npu_trans_quant_param does."""
     return scale.float().view(torch.int32).long() | 1 << 46
 
 
 def all_reduce(x1, x2, **named):
-    """Lists hold a value for each rank."""
+    """Call the fused all-reduce. An argument that is a list holds one value per rank."""
     own = {name: value[RANK] if isinstance(value, list) else value for name, value in named.items()}
     return call(ALL_REDUCE, x1[RANK], x2[RANK], WORLD, **own)
 
@@ -92,7 +92,7 @@ def test_quantized_all_reduce(kind):
 
 
 @on("A2", "950")
-def test_all_reduce_that_travels_as_int8():
+def test_all_reduce_with_int8_communication():
     x, w = each_rank(integers, -9, 9, M, 32), each_rank(integers, -9, 9, 32, N)
     first, second = 2.0 ** integers(1, 5, N).half(), 2.0 ** integers(4, 7, N).half()
     sent = [(x[r].double() @ w[r].double() / first).round().clamp(-128, 127) for r in RANKS]
@@ -108,7 +108,7 @@ def test_all_reduce_that_travels_as_int8():
 
 
 @on("950")
-def test_all_reduce_of_narrow_floats():
+def test_all_reduce_of_float8():
     x, w = (each_rank(randn, *shape, dtype=torch.float8_e4m3fn) for shape in ((130, 160), (160, N)))
 
     def want(left, right):
@@ -142,7 +142,7 @@ def test_all_reduce_of_narrow_floats():
 
 
 @on("950")
-def test_all_reduce_of_four_bits():
+def test_all_reduce_of_float4():
     x, w = ([encode(randn(rows, 64), "float4_e2m1") for _ in RANKS] for rows in (M, N))
     ones = [torch.full((*shape, 2), 127, dtype=torch.uint8) for shape in ((M, 1), (1, N))]
     fp4, e8m0 = torch_npu.float4_e2m1fn_x2, torch_npu.float8_e8m0fnu
@@ -205,7 +205,7 @@ def test_quantized_gather_and_scatter(pack, asked, dtype):
     assert y.dtype == scattered.dtype == dtype
 
 
-def test_products_with_an_all_to_all():
+def test_matmuls_with_an_all_to_all():
     x, w = (each_rank(randn, *shape, dtype=torch.bfloat16) for shape in ((M, 16), (16, N)))
     bias = randn(N, dtype=torch.float32)
     got = call("npu_matmul_all_to_all", x[RANK], w[RANK], WORLD, SIZE, bias, [-1, -2])
@@ -222,7 +222,7 @@ def test_products_with_an_all_to_all():
     assert kept is None
 
 
-# By sender, receiver and expert. In the second, one rank receives nothing.
+# Counts are indexed by sender, receiver and expert. In the second case one rank receives nothing.
 @on("950")
 @pytest.mark.parametrize(
     "counts", [[[[2, 0, 1], [3, 1, 2]], [[1, 0, 4], [0, 2, 2]]], [[[1], [0]], [[2], [0]]]]
@@ -274,7 +274,7 @@ def test_quantized_experts_after_an_all_to_all(mx):
     counts = torch.tensor([[[2, 0, 1], [3, 1, 2]], [[1, 0, 4], [0, 2, 2]]])
 
     def operand(*shape, k_dim):
-        """What the operator takes, its scale, and the numbers that they stand for."""
+        """Return a quantized operand, its scale, and its dequantized values."""
         if not mx:
             codes = encode(randn(*shape), "hifloat8")
             return codes, torch.tensor([0.75]), decode(codes, "hifloat8") * 0.75
@@ -363,7 +363,7 @@ def test_a_pending_collective_may_run_before_or_after():
 
 
 @pytest.mark.emulator
-def test_ranks_that_disagree_get_an_error():
+def test_mismatched_shapes_across_ranks_are_an_error():
     with new_communicator() as backend:
         name = backend.get_hccl_comm_name(RANK)
         y, _ = torch_npu.npu_all_gather_base_mm(

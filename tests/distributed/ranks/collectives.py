@@ -1,4 +1,4 @@
-"""Every rank runs these tests, in step. Each can compute what the others hold, on the CPU."""
+"""Collectives. All ranks run these tests in lockstep, and compute the expected values locally."""
 
 import copy
 import functools
@@ -22,7 +22,7 @@ RANKS = range(SIZE)
 LAST = SIZE - 1
 REDUCED = "float32 float16 bfloat16 float64 int8 int16 int32 int64 uint8 bool".split()  # noqa: SIM905
 MOVED = ["float32", "float64", "bool", "uint8", "complex64"]
-FOLDS = {
+REDUCE_FUNCTIONS = {
     "SUM": torch.add,
     "PRODUCT": torch.mul,
     "MAX": torch.maximum,
@@ -31,46 +31,48 @@ FOLDS = {
 
 
 def values(rank, *shape, dtype="float32"):
-    """Small whole numbers, so that every dtype reduces them exactly."""
+    """Return small integers, which every dtype reduces exactly."""
     numbers = torch.randint(4, shape, generator=torch.Generator().manual_seed(rank))
     return numbers.to(getattr(torch, dtype))
 
 
 def total(*shape, dtype="float32", op="SUM"):
-    return functools.reduce(FOLDS[op], (values(rank, *shape, dtype=dtype) for rank in RANKS))
+    return functools.reduce(
+        REDUCE_FUNCTIONS[op], (values(rank, *shape, dtype=dtype) for rank in RANKS)
+    )
 
 
 def strided(tensor):
-    """The same values on the device, with gaps and an offset."""
+    """Copy the values to a non-contiguous NPU tensor with a storage offset."""
     wide = torch.zeros(*tensor.shape, 2, dtype=tensor.dtype, device="npu")
     return wide[..., 1].copy_(tensor)
 
 
-def exactly(got, want):
+def assert_equal(got, want):
     assert_matches(got, want, tolerance=0)
 
 
 @pytest.fixture(params=[torch.Tensor.npu, strided], ids=["plain", "strided"])
-def place(request):
+def to_device(request):
     return request.param
 
 
-@pytest.mark.parametrize("op", FOLDS)
+@pytest.mark.parametrize("op", REDUCE_FUNCTIONS)
 @pytest.mark.parametrize("dtype", REDUCED)
-def test_reductions(place, dtype, op):
+def test_reductions(to_device, dtype, op):
     mine, want = values(RANK, SIZE, 5, dtype=dtype), total(SIZE, 5, dtype=dtype, op=op)
-    everywhere, at_root, whole, part = (place(t) for t in (mine, mine, mine, mine[0]))
+    everywhere, at_root, whole, part = (to_device(t) for t in (mine, mine, mine, mine[0]))
     dist.all_reduce(everywhere, getattr(ReduceOp, op))
     dist.reduce(at_root, LAST, getattr(ReduceOp, op))
     dist.reduce_scatter_tensor(part, whole.flatten(), getattr(ReduceOp, op))
-    exactly([everywhere, at_root, part], [want, want if RANK == LAST else mine, want[RANK]])
-    exactly(whole, mine)
+    assert_equal([everywhere, at_root, part], [want, want if RANK == LAST else mine, want[RANK]])
+    assert_equal(whole, mine)
 
 
 @pytest.mark.parametrize("count", [0, 1, SIZE + 1, 3_500_001])
-def test_lengths_that_do_not_divide(count):
+def test_lengths_that_are_not_a_multiple_of_the_world_size(count):
     dist.all_reduce(tensor := values(RANK, count).npu())
-    exactly(tensor, total(count))
+    assert_equal(tensor, total(count))
 
 
 def test_average_and_premultiplied_sum():
@@ -80,77 +82,81 @@ def test_average_and_premultiplied_sum():
     for factor in (RANK + 1.0, torch.tensor([RANK + 1.0], device="npu")):
         op = torch_npu.distributed._make_hccl_premul_sum(factor)
         dist.all_reduce(tensor := values(RANK, 9).npu(), op)
-        exactly(tensor, sum(values(rank, 9) * (rank + 1) for rank in RANKS))
+        assert_equal(tensor, sum(values(rank, 9) * (rank + 1) for rank in RANKS))
 
 
-def test_nan_wins_a_maximum():
+def test_max_propagates_nan():
     dist.all_reduce(tensor := (1 / torch.eye(SIZE)[RANK].sub(1) * 0).npu(), ReduceOp.MAX)
     assert tensor.isnan().all()
 
 
 @pytest.mark.parametrize("dtype", MOVED)
-def test_movements(place, dtype):
+def test_collectives_that_only_move_data(to_device, dtype):
     each = [values(rank, SIZE, 3, dtype=dtype) for rank in RANKS]
     mine, blank = each[RANK], torch.zeros_like(each[0])
 
-    dist.broadcast(tensor := place(mine), LAST)
-    exactly(tensor, each[LAST])
-    dist.all_gather(pieces := [place(blank) for _ in RANKS], place(mine))
-    exactly(pieces, each)
-    dist.all_gather_into_tensor(tensor := place(blank.repeat(SIZE, 1)), place(mine))
-    exactly(tensor, torch.cat(each))
-    pieces = [place(blank) for _ in RANKS] if RANK == LAST else None
-    dist.gather(place(mine), pieces, LAST)
+    dist.broadcast(tensor := to_device(mine), LAST)
+    assert_equal(tensor, each[LAST])
+    dist.all_gather(pieces := [to_device(blank) for _ in RANKS], to_device(mine))
+    assert_equal(pieces, each)
+    dist.all_gather_into_tensor(tensor := to_device(blank.repeat(SIZE, 1)), to_device(mine))
+    assert_equal(tensor, torch.cat(each))
+    pieces = [to_device(blank) for _ in RANKS] if RANK == LAST else None
+    dist.gather(to_device(mine), pieces, LAST)
     if pieces:
-        exactly(pieces, each)
-    dist.scatter(tensor := place(blank), [*map(place, each)] if RANK == LAST else None, LAST)
-    exactly(tensor, mine)
-    dist.all_to_all_single(tensor := place(mine), tensor)
-    exactly(tensor, torch.stack([theirs[RANK] for theirs in each]))
+        assert_equal(pieces, each)
+    dist.scatter(
+        tensor := to_device(blank), [*map(to_device, each)] if RANK == LAST else None, LAST
+    )
+    assert_equal(tensor, mine)
+    dist.all_to_all_single(tensor := to_device(mine), tensor)
+    assert_equal(tensor, torch.stack([theirs[RANK] for theirs in each]))
 
 
-def test_uneven_forms(place):
+def test_uneven_splits(to_device):
     rows = list(RANKS)  # the first rank has none
     each = [values(rank, rank, 2) for rank in RANKS]
-    whole = place(torch.zeros(sum(rows), 2))
-    torch_npu.distributed.all_gather_into_tensor_uneven(whole, place(each[RANK]), rows)
-    exactly(whole, torch.cat(each))
-    part, whole = place(torch.zeros(RANK, 2)), place(values(RANK, sum(rows), 2))
+    whole = to_device(torch.zeros(sum(rows), 2))
+    torch_npu.distributed.all_gather_into_tensor_uneven(whole, to_device(each[RANK]), rows)
+    assert_equal(whole, torch.cat(each))
+    part, whole = to_device(torch.zeros(RANK, 2)), to_device(values(RANK, sum(rows), 2))
     torch_npu.distributed.reduce_scatter_tensor_uneven(part, whole, rows)
-    exactly(part, total(sum(rows), 2).split(rows)[RANK])
+    assert_equal(part, total(sum(rows), 2).split(rows)[RANK])
 
     want = [values(rank, sum(rows), 2).split(rows)[RANK] for rank in RANKS]
-    received = place(torch.zeros(SIZE * RANK, 2))
+    received = to_device(torch.zeros(SIZE * RANK, 2))
     dist.all_to_all_single(received, whole, [RANK] * SIZE, rows)
-    exactly(received, torch.cat(want))
-    dist.all_to_all(pieces := [place(torch.zeros(RANK, 2)) for _ in RANKS], list(whole.split(rows)))
-    exactly(pieces, want)
+    assert_equal(received, torch.cat(want))
+    dist.all_to_all(
+        pieces := [to_device(torch.zeros(RANK, 2)) for _ in RANKS], list(whole.split(rows))
+    )
+    assert_equal(pieces, want)
 
 
 def test_fractal_and_conjugated_tensors(monkeypatch):
     monkeypatch.setattr(torch.npu.config, "allow_internal_format", True)
     matrix = torch_npu.npu_format_cast(values(RANK, 20, 18, dtype="float16").npu(), 29)
     dist.all_reduce(matrix[3:])
-    exactly(matrix[3:].clone(), total(20, 18, dtype="float16")[3:])
+    assert_equal(matrix[3:].clone(), total(20, 18, dtype="float16")[3:])
     pieces = torch.zeros(SIZE, dtype=torch.complex64, device="npu")
     dist.group.WORLD._allgather_base(pieces, torch.tensor([RANK * 1j]).npu().conj()).wait()
-    exactly(pieces, torch.arange(SIZE) * -1j)
+    assert_equal(pieces, torch.arange(SIZE) * -1j)
 
 
-def test_send_and_receive(place):
-    tensor = place(values(RANK, 6))
+def test_send_and_receive(to_device):
+    tensor = to_device(values(RANK, 6))
     if RANK > 0:
         dist.recv(tensor, RANK - 1)
     if RANK < LAST:
         dist.send(tensor, RANK + 1)
-    exactly(tensor, values(0, 6))
+    assert_equal(tensor, values(0, 6))
 
-    received = [place(torch.zeros(6)) for _ in RANKS]
-    batch = [dist.P2POp(dist.isend, place(values(RANK, 6) + peer), peer) for peer in RANKS]
+    received = [to_device(torch.zeros(6)) for _ in RANKS]
+    batch = [dist.P2POp(dist.isend, to_device(values(RANK, 6) + peer), peer) for peer in RANKS]
     batch += [dist.P2POp(dist.irecv, received[peer], peer) for peer in RANKS]
     for work in dist.batch_isend_irecv(batch):
         work.wait()
-    exactly(received, [values(rank, 6) + RANK for rank in RANKS])
+    assert_equal(received, [values(rank, 6) + RANK for rank in RANKS])
 
 
 def test_coalescing():
@@ -159,7 +165,7 @@ def test_coalescing():
         for tensor in tensors:
             dist.all_reduce(tensor)
     manager.wait()
-    exactly(tensors, [total(3), total(8)])
+    assert_equal(tensors, [total(3), total(8)])
 
 
 def test_objects():
@@ -187,9 +193,9 @@ def test_a_freed_input_is_not_reused_early():
     if RANK == LAST:
         keep_busy()
     dist.all_gather_into_tensor(gathered, torch.ones(1, 1000, device="npu"), async_op=True)
-    litter = [torch.full((1000,), 7.0, device="npu") for _ in range(8)]
+    later_allocations = [torch.full((1000,), 7.0, device="npu") for _ in range(8)]
     torch.npu.synchronize()
-    assert gathered.eq(1).all() and litter[0].eq(7).all()
+    assert gathered.eq(1).all() and later_allocations[0].eq(7).all()
 
 
 def test_memory_is_reused_after_a_wait():
@@ -208,7 +214,7 @@ def test_a_graph_replays_a_collective():
     for shift in range(2):
         tensor.copy_(values(RANK, 4) + shift)
         graph.replay()
-        exactly(result, 2 * (total(4) + SIZE * shift))
+        assert_equal(result, 2 * (total(4) + SIZE * shift))
 
 
 def test_subgroups_and_their_options():
@@ -223,16 +229,18 @@ def test_subgroups_and_their_options():
     dist.destroy_process_group(made)
     assert torch.npu.mem_get_info()[0] - free >= 2 * 3 * 2**20
     dist.all_reduce(tensor := values(RANK, 5).npu(), group=split)
-    exactly(tensor, values(0, 5) + values(LAST, 5))
+    assert_equal(tensor, values(0, 5) + values(LAST, 5))
 
 
 def test_functional_collectives_and_dtensor():
-    exactly(functional.all_reduce(values(RANK, 5).npu(), "sum", dist.group.WORLD) + 0, total(5))
+    assert_equal(
+        functional.all_reduce(values(RANK, 5).npu(), "sum", dist.group.WORLD) + 0, total(5)
+    )
     mesh = dist.init_device_mesh("npu", (SIZE,))
     a, b = values(0, 7, 2 * SIZE), values(1, 2 * SIZE, 4)
-    product = distribute_tensor(a, mesh, [Shard(1)]) @ distribute_tensor(b, mesh, [Shard(0)])
-    moved = product.redistribute(mesh, [Shard(0)]).redistribute(mesh, [Shard(1)])
-    exactly(moved.redistribute(mesh, [Replicate()]).to_local() + 0, a @ b)
+    matmul = distribute_tensor(a, mesh, [Shard(1)]) @ distribute_tensor(b, mesh, [Shard(0)])
+    moved = matmul.redistribute(mesh, [Shard(0)]).redistribute(mesh, [Shard(1)])
+    assert_equal(moved.redistribute(mesh, [Replicate()]).to_local() + 0, a @ b)
 
 
 @pytest.mark.parametrize("dim", [0, 1, 2])
@@ -321,7 +329,7 @@ def test_reduce_scatter_of_a_list_that_does_not_match_the_ranks(surplus, capfd):
     part = torch.empty(4, device="npu")
     dist.reduce_scatter(part, [values(RANK, count).npu()])
     assert (f"has {count}" in capfd.readouterr().err) == bool(surplus)  # c10d warns on stderr
-    exactly(part, torch.cat([total(count), torch.zeros(1)]).split(4)[RANK])
+    assert_equal(part, torch.cat([total(count), torch.zeros(1)]).split(4)[RANK])
 
 
 def test_a_trace_links_a_collective_to_its_call(tmp_path):

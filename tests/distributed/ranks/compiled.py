@@ -11,7 +11,7 @@ from torch import nn
 from tests.support import assert_matches
 
 RANK, SIZE = dist.get_rank(), dist.get_world_size()
-WAYS = [
+COMPILE_SETTINGS = [
     {"backend": "aot_eager"},
     {"backend": "npugraphs"},
     {"backend": "npugraph_ex"},
@@ -21,7 +21,7 @@ WAYS = [
 ]
 
 
-@pytest.mark.parametrize("settings", WAYS, ids=str)
+@pytest.mark.parametrize("settings", COMPILE_SETTINGS, ids=str)
 def test_ddp(settings):
     torch.compiler.reset()
     reference = nn.Sequential(nn.Linear(64, 600), nn.Tanh(), nn.Linear(600, 600), nn.Linear(600, 4))

@@ -1,4 +1,4 @@
-"""Under a launcher, joins its job before the tests are read."""
+"""Joins the launcher's job, if there is one, before the tests are collected."""
 
 import os
 from datetime import timedelta

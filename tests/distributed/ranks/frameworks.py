@@ -1,4 +1,4 @@
-"""transformers' Llama follows the CPU's losses under accelerate and DeepSpeed."""
+"""Llama from transformers reproduces the CPU's losses under accelerate and DeepSpeed."""
 
 import os
 
@@ -8,7 +8,7 @@ import torch.distributed as dist
 from transformers import LlamaConfig, LlamaForCausalLM
 
 STEPS = 3
-WORDS = torch.randint(64, (STEPS, 4, 16), generator=torch.Generator().manual_seed(0))
+TOKENS = torch.randint(64, (STEPS, 4, 16), generator=torch.Generator().manual_seed(0))
 
 
 def llama():
@@ -18,13 +18,13 @@ def llama():
     return model, torch.optim.AdamW(model.parameters(), lr=3e-3)
 
 
-def check_losses(model, learn):
+def check_losses(model, train_step):
     reference, optimizer = llama()
-    for words in WORDS:
-        own = words.chunk(dist.get_world_size())[dist.get_rank()].npu()
-        learn(loss := model(own, labels=own).loss)
+    for tokens in TOKENS:
+        own = tokens.chunk(dist.get_world_size())[dist.get_rank()].npu()
+        train_step(loss := model(own, labels=own).loss)
         dist.all_reduce(loss := loss.detach(), dist.ReduceOp.AVG)
-        (want := reference(words, labels=words).loss).backward()
+        (want := reference(tokens, labels=tokens).loss).backward()
         optimizer.step()
         optimizer.zero_grad()
         assert loss.item() == pytest.approx(want.item(), abs=1e-4)
@@ -37,12 +37,12 @@ def test_accelerate():
     assert accelerator.device == torch.device("npu", int(os.environ["LOCAL_RANK"]))
     model, optimizer = accelerator.prepare(*llama())
 
-    def learn(loss):
+    def train_step(loss):
         accelerator.backward(loss)
         optimizer.step()
         optimizer.zero_grad()
 
-    check_losses(model, learn)
+    check_losses(model, train_step)
 
 
 @pytest.mark.parametrize("stage", [2, 3])
@@ -58,8 +58,8 @@ def test_deepspeed(stage):
     }
     engine, *_ = deepspeed.initialize(model=model, optimizer=optimizer, config=config)
 
-    def learn(loss):
+    def train_step(loss):
         engine.backward(loss)
         engine.step()
 
-    check_losses(engine, learn)
+    check_losses(engine, train_step)

@@ -1,4 +1,4 @@
-"""Tokens that travel to their experts' ranks and back, against formulas in float64."""
+"""MoE dispatch and combine across ranks, against formulas in float64."""
 
 import time
 from types import SimpleNamespace
@@ -34,7 +34,7 @@ def job(
     masks=(None, None),
     **settings,
 ):
-    """Each rank's tokens. Expert e multiplies by e + 2, and the shared one, -1, by 1."""
+    """Generate each rank's tokens. Expert e multiplies by e + 2; the shared expert is e = -1."""
     common = {
         "group_ep": WORLD,
         "ep_world_size": SIZE,
@@ -54,10 +54,10 @@ def job(
         common=common | {"x_active_mask": masks[RANK]} | settings,
         has_shared="shared_expert_rank_num" in settings,
     )
-    homes = (
+    experts_by_rank = (
         [[-1], range(EXPERTS)] if j.has_shared else torch.arange(EXPERTS).view(SIZE, -1).tolist()
     )
-    j.experts = homes[RANK]
+    j.experts = experts_by_rank[RANK]
     # The expert, sender, token and slot of each row that this rank receives.
     j.rows = [
         (e, r, t, k)
@@ -136,18 +136,18 @@ def test_first_version(settings):
     close(round_trip(j, "npu_moe_distribute_dispatch", "npu_moe_distribute_combine"), combined(j))
 
 
-def test_results_have_room_for_the_worst_case():
+def test_outputs_are_sized_for_the_worst_case():
     j = job()
     results = dispatch(j, expert_scales=j.weights[RANK], expert_token_nums_type=0)
-    most = TOKENS * SIZE * TOP
+    max_rows = TOKENS * SIZE * TOP
     assert [tuple(r.shape) for r in results] == [
-        (most, H),
-        (most,),
-        (most * 128,),
+        (max_rows, H),
+        (max_rows,),
+        (max_rows * 128,),
         (2,),
         (4,),
         (0,),
-        (most,),
+        (max_rows,),
     ]
     assert results[3].tolist() == [sum(row[0] <= e for row in j.rows) for e in j.experts]
     close(results[6][: len(j.rows)], torch.stack([j.weights[r][t, k] for _, r, t, k in j.rows]))
@@ -183,7 +183,7 @@ def test_constant_and_shared_experts(shape):
     ("mode", "tolerance"),
     [(2, 0.02), pytest.param(3, 0.3, marks=on("950")), pytest.param(4, 0.15, marks=on("950"))],
 )
-def test_rows_that_return_in_eight_bits(mode, tolerance):
+def test_combine_with_8_bit_communication(mode, tolerance):
     j = job()
     got = round_trip(j, comm_quant_mode=mode)
     close(got, combined(j), tolerance)
@@ -206,7 +206,7 @@ def test_combine_add_rms_norm(zeros):
 
 
 @pytest.mark.parametrize("shared", [0, pytest.param(1, marks=on("A3", "950"))])
-def test_quantization_by_token(shared):
+def test_per_token_quantization(shared):
     j = job(**{"shared_expert_rank_num": 1} if shared else {})
     smooth = uniform(0.5, 2, shared + EXPERTS, H)
     rows, scales, *_ = dispatch(j, quant_mode=2, scales=smooth)
@@ -242,12 +242,12 @@ def test_quantization_of_the_950():
         pytest.param(torch.float8_e5m2, (8,), marks=on("950")),
     ],
 )
-def test_quantized_tokens_travel_with_their_scales(dtype, shape):
+def test_quantized_tokens_are_dispatched_with_their_scales(dtype, shape):
     j = job()
-    numbers, given = each_rank(integers, -4, 4, TOKENS, H), each_rank(uniform, 1, 2, TOKENS, *shape)
-    j.x = [x.to(dtype) for x in numbers]
+    values, given = each_rank(integers, -4, 4, TOKENS, H), each_rank(uniform, 1, 2, TOKENS, *shape)
+    j.x = [x.to(dtype) for x in values]
     rows, scales, *_ = dispatch(j, scales=given[RANK])
-    close(rows[: len(j.rows)], pick(j, numbers))
+    close(rows[: len(j.rows)], pick(j, values))
     close(scales[: len(j.rows)], pick(j, given), 0)
 
 
@@ -286,7 +286,7 @@ def open_window(backend, size):
 
 
 def to_ffn(backend, x, ids, quantized=False, **named):
-    """From rank 0, as the second of two micro-batches. Expert e is number 10 + e of rank 1."""
+    """Send the second of two micro-batches from rank 0. Expert e has id 10 + e on rank 1."""
     table = torch.tensor([[[1, 1, 10 + e] for e in range(EXPERTS + 1)]], dtype=torch.int32)
     zero, slots = torch.zeros(1, dtype=torch.int32), [TOKENS, TOP + 1]
     tensors = [t.npu() for t in (x[None], zero, zero + 1, zero, ids[None], table)]
@@ -342,12 +342,12 @@ def test_the_ffn_ranks_flag():
     j = job()
     with new_communicator() as backend:
         window = open_window(backend, 1 << 17)
-        # With no token to send, only the synchronous mode raises it.
+        # With no token to send, only the synchronous mode sets the flag.
         for sync_flag in (1, 0):
             if RANK == 0:
-                nobody = torch.zeros(1, TOKENS, dtype=torch.bool, device="npu")
+                none_active = torch.zeros(1, TOKENS, dtype=torch.bool, device="npu")
                 args, named = to_ffn(
-                    backend, j.x[0], j.ids[0], active_mask=nobody, sync_flag=sync_flag
+                    backend, j.x[0], j.ids[0], active_mask=none_active, sync_flag=sync_flag
                 )
                 checks = ("test_schema", "test_faketensor", "test_aot_dispatch_dynamic")
                 torch.library.opcheck(
@@ -356,7 +356,7 @@ def test_the_ffn_ranks_flag():
             dist.barrier()
             assert RANK == 0 or table_in(window)[0].item() == 1 - sync_flag
             dist.barrier()
-        # While it is up, the next batch waits.
+        # While the flag is set, the next batch waits.
         if RANK == 0:
             to_ffn(backend, j.x[0], j.ids[0])
         else:

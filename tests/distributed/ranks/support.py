@@ -1,4 +1,4 @@
-"""For the tests of operators that communicate. Every rank draws the values of all ranks."""
+"""Helpers for the tests of fused collectives. Every rank generates the inputs of all ranks."""
 
 from contextlib import contextmanager
 
@@ -23,7 +23,7 @@ WORLD = backend_of(dist.group.WORLD).get_hccl_comm_name(RANK)
 
 
 def on(*chips):
-    """Two ranks have this only on these chips. test_distributed.py selects by the mark."""
+    """Mark the chips that support a two-rank test. test_distributed.py selects by this mark."""
     return pytest.mark.chips(**{f"on_{chip}": chip in chips for chip in ("A2", "A3", "950")})
 
 
@@ -33,7 +33,7 @@ def each_rank(draw, *arguments, **named):
 
 @contextmanager
 def new_communicator():
-    """Gives its back end. For tests that change it or make it fail."""
+    """Yield the backend of a new group, for tests that modify it or make it fail."""
     group = dist.new_group()
     yield backend_of(group)
     dist.barrier()
@@ -44,7 +44,7 @@ _checked = set()
 
 
 def call(name, *args, **named):
-    """With the tensors on the device. An operator's first call also goes through opcheck."""
+    """Call an operator with its tensors moved to the NPU. Its first call also runs opcheck."""
     operator = getattr(torch.ops.npu, name).default
     args, named = tree_map_only(torch.Tensor, torch.Tensor.npu, (args, named))
     results = operator(*args, **named)

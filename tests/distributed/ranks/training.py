@@ -1,4 +1,4 @@
-"""Every rank trains the example's Llama in each way, and compares its losses with the CPU's."""
+"""Trains the example's Llama with each parallelism strategy, and compares losses with the CPU."""
 
 import os
 from pathlib import Path
@@ -17,8 +17,8 @@ def cpu_losses():
     model, losses = llama(), {}
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
     for step in range(1, STEPS + 1):
-        words, targets = batch(step)
-        (loss := loss_of(model(words), targets)).backward()
+        tokens, targets = batch(step)
+        (loss := loss_of(model(tokens), targets)).backward()
         optimizer.step()
         optimizer.zero_grad()
         losses[step] = loss.item()

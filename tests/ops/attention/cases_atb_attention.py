@@ -1,3 +1,5 @@
+"""Cases for the ATB attention operators: flash attention and paged attention."""
+
 import torch
 
 from tests.ops.harness import Options, case, randn, refuses, shuffled
@@ -7,15 +9,15 @@ PAGED = Options(chips=("A2", "950"), host=("context_lens",))
 ABOVE = torch.ones(8, 8, dtype=torch.bool).triu(1)
 
 
-def attended(query, key, value, scale, bias=0):
-    """Each has tokens, then heads."""
+def attention(query, key, value, scale, bias=0):
+    """Compute attention on tensors of the shape [tokens, heads, width]."""
     key, value = (t.repeat_interleave(query.shape[1] // t.shape[1], 1) for t in (key, value))
     scores = torch.einsum("qnd,knd->nqk", query, key) * scale + bias
     return torch.einsum("nqk,knd->qnd", scores.softmax(-1), value)
 
 
 def sequences(width=32, value_width=32, dtype=torch.float16, key_heads=2):
-    """Two tokens follow the last."""
+    """Return arguments for three packed sequences, followed by two tokens of padding."""
     return {
         "query": randn(13, 4, width, dtype=dtype),
         "key": randn(13, key_heads, width, dtype=dtype),
@@ -41,7 +43,7 @@ def flash_attention(query, key, value, seq_len, scale_value, out, mask=None, **h
     parts = [t[: seq_len.sum()].split(seq_len.tolist()) for t in (query, key, value, out)]
     for index, (*operands, result) in enumerate(zip(*parts, strict=True)):
         bias = 0 if mask is None else mask.expand(3, -1, -1)[index, : len(result), : len(result)]
-        result.copy_(attended(*operands, scale_value, bias))
+        result.copy_(attention(*operands, scale_value, bias))
 
 
 def pages(width, value_width, key_heads=2, latent=False):
@@ -68,7 +70,7 @@ def paged_attention(query, key_cache, block_table, context_lens, scale_value, ou
     caches = key_cache, more.get("value_cache", key_cache)[..., : out.shape[-1]]
     for index, length in enumerate(context_lens):
         tokens = [cache[block_table[index]].flatten(0, 1)[:length] for cache in caches]
-        out[index] = attended(query[index][None], *tokens, scale_value)[0]
+        out[index] = attention(query[index][None], *tokens, scale_value)[0]
 
 
 refuses("_npu_flash_attention", "S at least 6", PACKED, **sequences(), mask=randn(5, 5))

@@ -1,3 +1,5 @@
+"""Cases for attention update, Floyd attention and block-sparse attention."""
+
 from dataclasses import replace
 from functools import partial
 

@@ -1,3 +1,5 @@
+"""Cases for npu_fusion_attention, its v3, their gradients and their dropout masks."""
+
 from functools import partial
 from itertools import pairwise
 
@@ -38,13 +40,13 @@ def operands(
     }
 
 
-def packed(query_ends=(3, 3, 9), key_ends=(5, 5, 13), held_in=list, **sizes):
-    ends = {"actual_seq_qlen": held_in(query_ends), "actual_seq_kvlen": held_in(key_ends)}
+def packed(query_ends=(3, 3, 9), key_ends=(5, 5, 13), container=list, **sizes):
+    ends = {"actual_seq_qlen": container(query_ends), "actual_seq_kvlen": container(key_ends)}
     return operands("TND", **{"queries": max(query_ends), "keys": max(key_ends)} | sizes) | ends
 
 
 def sequences(tensor, layout, heads, ends):
-    """Views of the shape [heads, tokens, width]."""
+    """Return a view of each sequence, of the shape [heads, tokens, width]."""
     if layout == "TND":
         ends = torch.as_tensor(ends).cummax(0).values.tolist()
         return [tensor[start:end].transpose(0, 1) for start, end in pairwise([0, *ends])]
@@ -84,7 +86,7 @@ def flash(
     sink=None,
     dropout_mask=None,
 ):
-    """The output, the maxima, the sums, and the number of scores."""
+    """Return the output, the softmax maxima and sums, and the number of scores."""
     layout = input_layout
     key_heads = (
         key.size(2) * head_num // query.size(2) if "H" in layout else key.size(layout.find("N"))
@@ -128,14 +130,14 @@ def flash(
         sums.append((scores - maxima[-1][..., None]).exp().sum(2))
         scores_before, keys_before = place.stop, keys_before + keys
 
-    def laid_out(parts):
+    def as_statistics(parts):
         if layout != "TND":
             return torch.stack(parts)[..., None].expand(-1, -1, -1, 8)
         flat = torch.cat([(part.T if softmax_layout else part).flatten() for part in parts])
         flat = torch.cat([flat, flat.new_full([len(query) * head_num - len(flat)], torch.nan)])
         return flat.view(-1, head_num, 1).expand(-1, -1, 8)
 
-    return out, laid_out(maxima), laid_out(sums), scores_before
+    return out, as_statistics(maxima), as_statistics(sums), scores_before
 
 
 def some_excluded(*shape):
@@ -143,49 +145,49 @@ def some_excluded(*shape):
 
 
 half = partial(learned, dtype=torch.half)
-first = partial(case, "npu_fusion_attention")
+v1_case = partial(case, "npu_fusion_attention")
 BAND = {"atten_mask": CAUSAL, "pre_tockens": 2, "next_tockens": 1}
 
 
-# Several pieces of keys, and several threads for one head.
-@first(
+# Long enough for several tiles of keys, and for several threads per head.
+@v1_case(
     **operands(queries=260, keys=2300, batch=1, heads=1, key_heads=1),
     sink=learned(1),
     atten_mask=CAUSAL,
     sparse_mode=3,
 )
-@first(
+@v1_case(
     **operands(queries=130, keys=1200, batch=1, heads=2, key_heads=1),
     atten_mask=(torch.arange(1200) < 1100).repeat(130, 1),
 )
-@first(**packed(), keep_prob=0.5, dropout_mask=integers(0, 256, 32, dtype=torch.uint8))
-@first(**operands(), keep_prob=0.5, dropout_mask=integers(0, 256, 64, dtype=torch.uint8))
-@first(**packed((3, 9), (5, 13)), pse=randn(4 * 13, dtype=torch.float), scale=0.5)
-@first(**packed((3, 9), (5, 13)), pse=randn(4 * 63, dtype=torch.float), scale=0.5)
-@first(**packed(), **BAND, sparse_mode=8)
-@first(**packed(), **BAND, sparse_mode=7)
-@first(**packed(), atten_mask=PREFIXED, sparse_mode=6, prefix=[4, 0, 7])
-@first(**operands(), atten_mask=PREFIXED, sparse_mode=6, prefix=[6, 9])
-@first(**operands(), atten_mask=some_excluded(2, 4, 6, 10).byte(), sparse_mode=1)
-@first(**packed(), atten_mask=some_excluded(6, 8))
-@first(**packed((3, 7, 0), (5, 9, 0), queries=9, keys=13), softmax_layout="TND")
-@first(**packed(), sink=learned(4), softmax_layout="TND")
-@first(**packed(), sink=learned(4), atten_mask=CAUSAL, sparse_mode=3)
-@first(
+@v1_case(**packed(), keep_prob=0.5, dropout_mask=integers(0, 256, 32, dtype=torch.uint8))
+@v1_case(**operands(), keep_prob=0.5, dropout_mask=integers(0, 256, 64, dtype=torch.uint8))
+@v1_case(**packed((3, 9), (5, 13)), pse=randn(4 * 13, dtype=torch.float), scale=0.5)
+@v1_case(**packed((3, 9), (5, 13)), pse=randn(4 * 63, dtype=torch.float), scale=0.5)
+@v1_case(**packed(), **BAND, sparse_mode=8)
+@v1_case(**packed(), **BAND, sparse_mode=7)
+@v1_case(**packed(), atten_mask=PREFIXED, sparse_mode=6, prefix=[4, 0, 7])
+@v1_case(**operands(), atten_mask=PREFIXED, sparse_mode=6, prefix=[6, 9])
+@v1_case(**operands(), atten_mask=some_excluded(2, 4, 6, 10).byte(), sparse_mode=1)
+@v1_case(**packed(), atten_mask=some_excluded(6, 8))
+@v1_case(**packed((3, 7, 0), (5, 9, 0), queries=9, keys=13), softmax_layout="TND")
+@v1_case(**packed(), sink=learned(4), softmax_layout="TND")
+@v1_case(**packed(), sink=learned(4), atten_mask=CAUSAL, sparse_mode=3)
+@v1_case(
     **operands("SBH", key_heads=1, width=4), sink=learned(4), atten_mask=some_excluded(2, 1, 6, 10)
 )
-@first(**operands("BSH", width=4), pse=randn(1, 4, 6, 10, dtype=torch.float), scale=0.5)
-@first(ON_950, **packed(), softmax_layout="TND")
-@first(VENDOR, **packed(make=half), softmax_layout="TND", scale=0.25)
-@first(VENDOR, **operands("BSND", make=half), atten_mask=CAUSAL, sparse_mode=3, scale=0.25)
-@first(VENDOR, **operands(make=half), scale=0.25)
+@v1_case(**operands("BSH", width=4), pse=randn(1, 4, 6, 10, dtype=torch.float), scale=0.5)
+@v1_case(ON_950, **packed(), softmax_layout="TND")
+@v1_case(VENDOR, **packed(make=half), softmax_layout="TND", scale=0.25)
+@v1_case(VENDOR, **operands("BSND", make=half), atten_mask=CAUSAL, sparse_mode=3, scale=0.25)
+@v1_case(VENDOR, **operands(make=half), scale=0.25)
 def fusion_attention(**arguments):
     *results, scores = flash(**arguments)
     return *results, torch.empty(0), None, None, scores
 
 
 def alibi(rows, length):
-    """The last rows of the shift for two heads."""
+    """Return the last rows of the ALiBi bias for two heads."""
     behind = torch.arange(length - rows, length)[:, None] - torch.arange(length)
     return -behind.abs() * torch.tensor([0.5, 0.01]).view(1, 2, 1, 1)
 
@@ -193,8 +195,8 @@ def alibi(rows, length):
 ALIBI = {"atten_mask": CAUSAL, "sparse_mode": 2, "scale": 0.5}
 
 
-@first(**packed((5, 12), (5, 12), heads=2), pse=alibi(1024, 7), **ALIBI)
-@first(**operands(queries=1100, keys=1100, batch=1, heads=2), pse=alibi(1024, 1100), **ALIBI)
+@v1_case(**packed((5, 12), (5, 12), heads=2), pse=alibi(1024, 7), **ALIBI)
+@v1_case(**operands(queries=1100, keys=1100, batch=1, heads=2), pse=alibi(1024, 1100), **ALIBI)
 def compressed_alibi(pse, **arguments):
     return fusion_attention(pse=alibi(pse.size(3), pse.size(3)).double(), **arguments)
 
@@ -202,7 +204,7 @@ def compressed_alibi(pse, **arguments):
 @case(
     "npu_fusion_attention_v3",
     HOST,
-    **packed(held_in=torch.tensor),
+    **packed(container=torch.tensor),
     sink=learned(4),
     softmax_layout="TND",
 )
@@ -212,25 +214,27 @@ def fusion_attention_v3(**arguments):
     return *flash(**arguments)[:3], torch.empty(0), None, None
 
 
-def plain(*shape):
+def float32(*shape):
     return randn(*shape, dtype=torch.float)
 
 
 RESULTS = {
-    "attention_score": plain(9, 4, 8),
-    "softmax_max": plain(9, 4, 8),
-    "softmax_sum": plain(9, 8, 4).mT,
-    "softmax_out": plain(0),
+    "attention_score": float32(9, 4, 8),
+    "softmax_max": float32(9, 4, 8),
+    "softmax_sum": float32(9, 8, 4).mT,
+    "softmax_out": float32(0),
     "seed": torch.zeros(1, dtype=torch.long),
     "offset": torch.zeros(1, dtype=torch.long),
 }
 
 
-@case("npu_fusion_attention_v3.out", HOST, **packed(held_in=torch.tensor, make=plain), **RESULTS)
+@case(
+    "npu_fusion_attention_v3.out", HOST, **packed(container=torch.tensor, make=float32), **RESULTS
+)
 @case(
     "npu_fusion_attention_v3.out",
-    **operands(make=plain),
-    **RESULTS | {name: plain(2, 4, 6, 8) for name in list(RESULTS)[:3]},
+    **operands(make=float32),
+    **RESULTS | {name: float32(2, 4, 6, 8) for name in list(RESULTS)[:3]},
 )
 def fusion_attention_v3_out(**arguments):
     results = [arguments.pop(name) for name in RESULTS]
@@ -247,23 +251,23 @@ def after_forward(**arguments):
         "softmax_sum": sums.contiguous(),
     }
     arguments["scale_value"] = arguments.pop("scale", 1.0)
-    return arguments | saved | {"dy": plain(*out.shape)}
+    return arguments | saved | {"dy": float32(*out.shape)}
 
 
 @case(
     "npu_fusion_attention_grad_v3",
     HOST,
-    **after_forward(**packed(held_in=torch.tensor, make=plain)),
+    **after_forward(**packed(container=torch.tensor, make=float32)),
 )
-@case("npu_fusion_attention_grad_v3", **after_forward(**operands(make=plain), scale=0.5))
-@case("npu_fusion_attention_grad", **after_forward(**packed(make=plain), softmax_layout="TND"))
+@case("npu_fusion_attention_grad_v3", **after_forward(**operands(make=float32), scale=0.5))
+@case("npu_fusion_attention_grad", **after_forward(**packed(make=float32), softmax_layout="TND"))
 @case(
     "npu_fusion_attention_grad",
-    **after_forward(**operands("SBH", key_heads=1, make=plain), pse=plain(2, 4, 1, 10)),
+    **after_forward(**operands("SBH", key_heads=1, make=float32), pse=float32(2, 4, 1, 10)),
 )
 @case(
     "npu_fusion_attention_grad",
-    **after_forward(**operands("BSH", make=plain), sink=plain(4), scale=0.5),
+    **after_forward(**operands("BSH", make=float32), sink=float32(4), scale=0.5),
 )
 def fusion_attention_grad(dy, attention_in, softmax_max, softmax_sum, scale_value, **arguments):
     names = [name for name in ("query", "key", "value", "sink") if name in arguments]
@@ -275,12 +279,12 @@ def fusion_attention_grad(dy, attention_in, softmax_max, softmax_sum, scale_valu
 
 @case(
     "npu_fusion_attention_grad_v3.out",
-    **after_forward(**operands(make=plain), sink=plain(4)),
-    dq=plain(2, 4, 6, 8),
-    dk=plain(2, 2, 10, 8),
-    dv=plain(2, 2, 10, 8),
-    dpse=plain(0),
-    dsink=plain(4),
+    **after_forward(**operands(make=float32), sink=float32(4)),
+    dq=float32(2, 4, 6, 8),
+    dk=float32(2, 2, 10, 8),
+    dv=float32(2, 2, 10, 8),
+    dpse=float32(0),
+    dsink=float32(4),
 )
 def fusion_attention_grad_out(dq, dk, dv, dpse, dsink, **arguments):
     found = fusion_attention_grad(**arguments)
@@ -297,24 +301,24 @@ def refused(message, options=DEFAULT, /, **arguments):
     refuses("npu_fusion_attention", message, options, **operands() | arguments)
 
 
-refused("padding_mask", padding_mask=plain(6, 10))
+refused("padding_mask", padding_mask=float32(6, 10))
 refused("softmax_layout goes only with", softmax_layout="TND")
-refused("sink.numel == headNum", sink=plain(3))
-refused("sinkOptional .* takes no tensor", ON_950, sink=plain(4))
+refused("sink.numel == headNum", sink=float32(3))
+refused("sinkOptional .* takes no tensor", ON_950, sink=float32(4))
 refused("a bit for each of the 480", keep_prob=0.5, dropout_mask=torch.zeros(59, dtype=torch.uint8))
-refused("with TND must be", **packed((3, 9), (5, 13)), pse=plain(50))
-refused("pse takes no empty sequence", **packed(), pse=plain(4 * 13))
+refused("with TND must be", **packed((3, 9), (5, 13)), pse=float32(50))
+refused("pse takes no empty sequence", **packed(), pse=float32(4 * 13))
 refused("causal attenMask", **packed((5, 12), (5, 12), heads=2), pse=alibi(1024, 7))
 refused("not running totals", **packed((9, 3), (5, 13)))
-refuses("npu_fusion_attention_v3", "on the CPU", **packed(held_in=torch.tensor))
+refuses("npu_fusion_attention_v3", "on the CPU", **packed(container=torch.tensor))
 refuses(
     "npu_fusion_attention_grad_v3",
     "seed and offset",
-    **after_forward(**operands(make=plain)),
+    **after_forward(**operands(make=float32)),
     keep_prob=0.5,
 )
 refuses(
     "npu_fusion_attention_grad",
     "8 numbers for each",
-    **after_forward(**operands(make=plain)) | {"softmax_sum": plain(2, 4, 6, 1)},
+    **after_forward(**operands(make=float32)) | {"softmax_sum": float32(2, 4, 6, 1)},
 )

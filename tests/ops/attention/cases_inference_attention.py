@@ -1,3 +1,5 @@
+"""Cases for the inference attention operators: fused infer, prompt and incremental."""
+
 from functools import partial
 
 import torch
@@ -24,15 +26,15 @@ TRIANGLE = torch.ones(2048, 2048, dtype=torch.bool).triu(1)
 HALF, BFLOAT = torch.float16, torch.bfloat16
 
 
-def numbers(*shape, dtype):
+def random_tensor(*shape, dtype):
     if dtype.is_floating_point:
         return randn(*shape, dtype=dtype)
     limits = torch.iinfo(dtype)
     return integers(limits.min, limits.max, *shape, dtype=dtype)
 
 
-def laid_out(layout, batch, heads, length, width, dtype):
-    tensor = numbers(batch, heads, length, width, dtype=dtype)
+def in_layout(layout, batch, heads, length, width, dtype):
+    tensor = random_tensor(batch, heads, length, width, dtype=dtype)
     if layout == "NZ":
         return tensor.unflatten(3, (-1, 32 // dtype.itemsize)).transpose(2, 3).contiguous()
     if "B" not in layout:
@@ -51,13 +53,13 @@ def inputs(layout, queries, keys, *, width=32, heads=(4, 2), dtype=HALF, **more)
         named = {"block_table": shuffled(cache[1]).view(2, -1), "block_size": size}
     packing = {torch.int32: 8, torch.uint8: 2}.get(cache_dtype, 1)
     named |= {
-        "query": laid_out(own, batch, heads[0], queries, width, dtype),
-        "key": laid_out(*cache, width // packing, cache_dtype),
-        "value": laid_out(*cache, more.pop("value_width", width) // packing, cache_dtype),
+        "query": in_layout(own, batch, heads[0], queries, width, dtype),
+        "key": in_layout(*cache, width // packing, cache_dtype),
+        "value": in_layout(*cache, more.pop("value_width", width) // packing, cache_dtype),
     }
     if rope := more.pop("rope", None):
-        named["query_rope"] = laid_out(own, batch, heads[0], queries, 64, rope)
-        named["key_rope"] = laid_out(*cache, 64, rope)
+        named["query_rope"] = in_layout(own, batch, heads[0], queries, 64, rope)
+        named["key_rope"] = in_layout(*cache, 64, rope)
     named |= {"num_heads": heads[0], "num_key_value_heads": heads[1], "scale": width**-0.5}
     return named | {"input_layout": layout} | more
 
@@ -68,7 +70,7 @@ def renamed(operator, named):
     return {own.get(name, name): value for name, value in named.items()}
 
 
-def attends(named, options=DEFAULT, operator=FIRST):
+def attention_case(named, options=DEFAULT, operator=FIRST):
     case(operator, options, **renamed(operator, named))(attention)
 
 
@@ -96,9 +98,9 @@ PAGED = inputs("TND", 5, 48, width=64, pages=("BSH", 16), **lengths([1, 5], [37,
 
 # Layouts and lengths.
 for operator in FIRST, SECOND:
-    attends(PROMPT | LSE | lengths([5, 3], [2, 7]), VENDOR, operator)
-    attends(PAGED | causal(), VENDOR, operator)
-    attends(PAGED | LSE, ON_950, operator)
+    attention_case(PROMPT | LSE | lengths([5, 3], [2, 7]), VENDOR, operator)
+    attention_case(PAGED | causal(), VENDOR, operator)
+    attention_case(PAGED | LSE, ON_950, operator)
 for layout in [
     "BSH",
     "BSND",
@@ -110,32 +112,32 @@ for layout in [
     "BSND_NBSD",
     "BNSD_NBSD",
 ]:
-    attends(inputs(layout, 3, 6, **LSE))
+    attention_case(inputs(layout, 3, 6, **LSE))
 for layout in "TND", "NTD", "NTD_TND", "TND_NTD":
-    attends(inputs(layout, 9, 12, dtype=BFLOAT, **LSE, **lengths([4, 4, 9], [0, 7, 12])))
-attends(inputs("BSH", 1, 9, width=20, heads=(4, 1), **lengths([100], [6])))
-attends(inputs("BSND", 4, 0))
-attends(inputs("TND", 3, 3, width=192, value_width=128, **lengths([3], [3])))
-attends(inputs("BSH", 3, 5, width=64, value_width=16), ON_950)
-attends(PROMPT | {"key": randn(2, 2, 32, 7).mT, "query": randn(2, 5, 4, 32).transpose(1, 2)})
+    attention_case(inputs(layout, 9, 12, dtype=BFLOAT, **LSE, **lengths([4, 4, 9], [0, 7, 12])))
+attention_case(inputs("BSH", 1, 9, width=20, heads=(4, 1), **lengths([100], [6])))
+attention_case(inputs("BSND", 4, 0))
+attention_case(inputs("TND", 3, 3, width=192, value_width=128, **lengths([3], [3])))
+attention_case(inputs("BSH", 3, 5, width=64, value_width=16), ON_950)
+attention_case(PROMPT | {"key": randn(2, 2, 32, 7).mT, "query": randn(2, 5, 4, 32).transpose(1, 2)})
 for pages in "BSH", "BNSD", "NZ":
-    attends(inputs("BNSD", 1, 32, pages=(pages, 16), **LSE, **lengths(None, [32, 17])))
+    attention_case(inputs("BNSD", 1, 32, pages=(pages, 16), **LSE, **lengths(None, [32, 17])))
 
 # Masks, with more than one tile of queries.
 LONG = inputs("BSND", 80, 90, width=16, **LSE, **lengths([80, 50], [90, 30]))
-attends(LONG | causal(2))
-attends(LONG | causal(3), EVERYWHERE)
-attends(LONG | causal(4, pre_tokens=9, next_tokens=-2))
-attends(PAGED | causal(4, pre_tokens=6, next_tokens=0))
-attends(PROMPT | {"atten_mask": mask(5, 7), "pre_tokens": 9, "next_tokens": 1})
-attends(PROMPT | {"pre_tokens": 0, "next_tokens": 0})
-attends(
+attention_case(LONG | causal(2))
+attention_case(LONG | causal(3), EVERYWHERE)
+attention_case(LONG | causal(4, pre_tokens=9, next_tokens=-2))
+attention_case(PAGED | causal(4, pre_tokens=6, next_tokens=0))
+attention_case(PROMPT | {"atten_mask": mask(5, 7), "pre_tokens": 9, "next_tokens": 1})
+attention_case(PROMPT | {"pre_tokens": 0, "next_tokens": 0})
+attention_case(
     PROMPT | {"atten_mask": mask(2, 1, 8, 8, dtype=torch.int8), "sparse_mode": 1, "next_tokens": 0}
 )
-attends(STEP | {"atten_mask": mask(2, 7, dtype=torch.uint8), "next_tokens": 0})
-attends(PACKED | {"atten_mask": mask(1, 6, 6)})
+attention_case(STEP | {"atten_mask": mask(2, 7, dtype=torch.uint8), "next_tokens": 0})
+attention_case(PACKED | {"atten_mask": mask(1, 6, 6)})
 for precision in 1, 2:
-    attends(
+    attention_case(
         PROMPT
         | {
             "atten_mask": mask(2, 5, 7).index_fill(1, torch.tensor(2), True),
@@ -143,33 +145,39 @@ for precision in 1, 2:
         }
     )
 
-# What is added to the scores, and what lies around the sequences.
-attends(PROMPT | {"pse_shift": randn(2, 4, 6, 9), "atten_mask": mask(1, 5, 7)})
-attends(STEP | {"pse_shift": randn(1, 4, 1, 7)})
+# Score biases, sinks, shared prefixes and padding.
+attention_case(PROMPT | {"pse_shift": randn(2, 4, 6, 9), "atten_mask": mask(1, 5, 7)})
+attention_case(STEP | {"pse_shift": randn(1, 4, 1, 7)})
 SINK = inputs("TND", 6, 8, width=64, dtype=BFLOAT, learnable_sink=randn(4, dtype=BFLOAT) * 3)
-attends(SINK | LSE | lengths([2, 6], [5, 8]), EVERYWHERE, SECOND)
+attention_case(SINK | LSE | lengths([2, 6], [5, 8]), EVERYWHERE, SECOND)
 PREFIX = {"key_shared_prefix": randn(1, 2, 4, 32), "value_shared_prefix": randn(1, 2, 4, 32)}
-attends(PROMPT | PREFIX | causal(actual_shared_prefix_len=[3]) | lengths(None, [7, 4]))
-attends(STEP | PREFIX | {"atten_mask": mask(2, 11)})
+attention_case(PROMPT | PREFIX | causal(actual_shared_prefix_len=[3]) | lengths(None, [7, 4]))
+attention_case(STEP | PREFIX | {"atten_mask": mask(2, 11)})
 PADDING = {"query_padding_size": torch.tensor([1]), "kv_padding_size": torch.tensor([2])}
-attends(PROMPT | PADDING | LSE | lengths([4, 2], [3, 5]) | {"pse_shift": randn(2, 4, 5, 7)})
-attends(PROMPT | PADDING | lengths([4, 2], [5, 4]) | {"atten_mask": mask(5, 7), "inner_precise": 2})
-attends(STEP | {"kv_padding_size": torch.tensor([-1])} | lengths(None, [3, 5]))
+attention_case(PROMPT | PADDING | LSE | lengths([4, 2], [3, 5]) | {"pse_shift": randn(2, 4, 5, 7)})
+attention_case(
+    PROMPT | PADDING | lengths([4, 2], [5, 4]) | {"atten_mask": mask(5, 7), "inner_precise": 2}
+)
+attention_case(STEP | {"kv_padding_size": torch.tensor([-1])} | lengths(None, [3, 5]))
 
 # Latent attention.
 LATENT = partial(inputs, width=512, heads=(4, 1), dtype=BFLOAT, rope=BFLOAT)
-attends(inputs("TND", 4, 6, width=128, rope=HALF, **LSE, **lengths([1, 4], [2, 6])), EVERYWHERE)
-attends(LATENT("BNSD_NBSD", 1, 32, pages=("NZ", 16), **lengths(None, [20, 5])), operator=SECOND)
+attention_case(
+    inputs("TND", 4, 6, width=128, rope=HALF, **LSE, **lengths([1, 4], [2, 6])), EVERYWHERE
+)
+attention_case(
+    LATENT("BNSD_NBSD", 1, 32, pages=("NZ", 16), **lengths(None, [20, 5])), operator=SECOND
+)
 TREE = {"sparse_mode": 9, "pages": ("BNSD", 16)}
-attends(
+attention_case(
     LATENT("BSND", 3, 16, atten_mask=mask(2, 3, 3), **TREE, **lengths(None, [9, 3])),
     operator=SECOND,
 )
-attends(
+attention_case(
     LATENT("TND", 5, 16, atten_mask=mask(13), **TREE, **lengths([2, 5], [9, 6])), operator=SECOND
 )
 for dtype, size, options in (torch.int8, 0.01, DEFAULT), (torch.float8_e4m3fn, 1, ON_950):
-    attends(
+    attention_case(
         LATENT("TND_NTD", 3, 128, dtype=dtype, pages=("NZ", 128), **lengths([1, 3], [9, 100]))
         | {"dequant_scale_query": uniform(size, 2 * size, 3, 4), "query_quant_mode": 3}
         | {f"{name}_antiquant_scale": uniform(size, 2 * size, 1) for name in ("key", "value")},
@@ -189,53 +197,53 @@ def dequantized(modes, shapes, offsets=True, dtype=HALF, size=0.01):
     return named
 
 
-# Quantized caches.
-BYTES = inputs("BNSD", 1, 7, cache_dtype=torch.int8)
-PAGED_BYTES = inputs(
+# Quantized KV caches.
+INT8_CACHE = inputs("BNSD", 1, 7, cache_dtype=torch.int8)
+PAGED_INT8_CACHE = inputs(
     "BSH", 1, 64, cache_dtype=torch.int8, pages=("NZ", 32), **lengths(None, [40, 7])
 )
 for mode, shape in (0, (1,)), (0, (1, 2, 1, 32)), (1, (1, 2, 7)), (2, (2,)), (3, (2, 2, 9)):
-    attends(BYTES | dequantized([mode] * 2, [shape] * 2))
+    attention_case(INT8_CACHE | dequantized([mode] * 2, [shape] * 2))
 for mode, shape in (1, (2, 64)), (4, (4, 32)), (5, (4, 2, 32)):
-    attends(PAGED_BYTES | dequantized([mode] * 2, [shape] * 2), operator=SECOND)
-NIBBLES = inputs("BSH", 1, 7, width=64, cache_dtype=torch.int32)
-attends(NIBBLES | dequantized([0, 1], [(1, 128), (1, 2, 7)], size=0.1), EVERYWHERE)
-attends(
+    attention_case(PAGED_INT8_CACHE | dequantized([mode] * 2, [shape] * 2), operator=SECOND)
+INT4_CACHE = inputs("BSH", 1, 7, width=64, cache_dtype=torch.int32)
+attention_case(INT4_CACHE | dequantized([0, 1], [(1, 128), (1, 2, 7)], size=0.1), EVERYWHERE)
+attention_case(
     inputs("BSND", 3, 7, dtype=BFLOAT, cache_dtype=torch.int8)
     | dequantized([0, 0], [(2, 32)] * 2, False, BFLOAT)
 )
 BOTH = {"antiquant_scale": uniform(0.01, 0.02, 2, 2, 1, 32, dtype=HALF)}
 BOTH["antiquant_offset"] = uniform(-9, 9, 2, 2, 1, 32, dtype=HALF)
-attends(inputs("BNSD", 3, 7, cache_dtype=torch.int8, **BOTH))
-attends(BYTES | {"antiquant_scale": uniform(0.01, 0.02, 2, dtype=HALF)})
-attends(BYTES | {"antiquant_scale": uniform(0.01, 0.02, 2, 2, 7), "antiquant_mode": 1})
+attention_case(inputs("BNSD", 3, 7, cache_dtype=torch.int8, **BOTH))
+attention_case(INT8_CACHE | {"antiquant_scale": uniform(0.01, 0.02, 2, dtype=HALF)})
+attention_case(INT8_CACHE | {"antiquant_scale": uniform(0.01, 0.02, 2, 2, 7), "antiquant_mode": 1})
 FLOAT8 = inputs("BNSD", 2, 7, cache_dtype=torch.float8_e4m3fn)
-attends(FLOAT8 | dequantized([1, 1], [(2, 7)] * 2, False, size=1), ON_950)
+attention_case(FLOAT8 | dequantized([1, 1], [(2, 7)] * 2, False, size=1), ON_950)
 HIFLOAT8 = {name: encode(randn(2, 2, 7, 32), "hifloat8") for name in ("key", "value")}
 HIFLOAT8 |= dict.fromkeys(("key_dtype", "value_dtype"), torch_npu.hifloat8)
-attends(STEP | HIFLOAT8 | dequantized([0, 0], [(64,)] * 2, False, size=1), ON_950, SECOND)
+attention_case(STEP | HIFLOAT8 | dequantized([0, 0], [(64,)] * 2, False, size=1), ON_950, SECOND)
 FLOAT4 = inputs("BNSD", 1, 7, width=64, cache_dtype=torch.uint8)
 for name in "key", "value":
     FLOAT4 |= {f"{name}_dtype": torch_npu.float4_e2m1fn_x2, f"{name}_quant_mode": 6}
     FLOAT4[f"dequant_scale_{name}"] = integers(124, 128, 1, 2, 2, 7, 2, dtype=torch.uint8)
     FLOAT4[f"dequant_scale_{name}_dtype"] = torch_npu.float8_e8m0fnu
-attends(FLOAT4, ON_950, SECOND)
+attention_case(FLOAT4, ON_950, SECOND)
 
 # Quantized queries and results.
 BY_CHANNEL = {"quant_scale2": uniform(10, 20, 4, 32), "quant_offset2": uniform(-9, 9, 4, 32)}
-attends(PROMPT | BY_CHANNEL | lengths([5, 2], None))
-attends(inputs("BSH", 1, 7, quant_scale2=torch.tensor([20.0])), operator=SECOND)
-attends(
+attention_case(PROMPT | BY_CHANNEL | lengths([5, 2], None))
+attention_case(inputs("BSH", 1, 7, quant_scale2=torch.tensor([20.0])), operator=SECOND)
+attention_case(
     PROMPT | {"quant_scale2": torch.tensor([20.0]), "out_dtype": torch.float8_e4m3fn},
     ON_950,
     SECOND,
 )
 STATIC = inputs("BNSD", 5, 7, dtype=torch.int8, quant_scale1=torch.tensor([127.0]))
 STATIC |= {"dequant_scale1": torch.tensor([2e-4]), "dequant_scale2": torch.tensor([1e-4])}
-attends(
+attention_case(
     STATIC | {"dequant_scale1": torch.tensor([2e-4, 0]).view(torch.uint64)}, Options(tolerance=4e-3)
 )
-attends(STATIC | BY_CHANNEL)
+attention_case(STATIC | BY_CHANNEL)
 
 
 def prompt(sparse_mode=0, next_tokens=0, **named):
@@ -262,7 +270,7 @@ for named, options in (
         DEFAULT,
     ),
     (
-        BYTES
+        INT8_CACHE
         | BOTH
         | BY_CHANNEL
         | {"actual_seq_lengths": [4], "kv_padding_size": torch.tensor([2])},
@@ -284,8 +292,8 @@ def into_out(out, **named):
 
 for operator in FIRST, SECOND:
     named = renamed(operator, PROMPT | LSE | lengths([5, 3], None))
-    room = [randn(2, 5, 4, 32).transpose(1, 2), uniform(0, 1, 2, 4, 5, 1)]
-    case(f"{operator}.out", **named, out=room)(into_out)
+    outputs = [randn(2, 5, 4, 32).transpose(1, 2), uniform(0, 1, 2, 4, 5, 1)]
+    case(f"{operator}.out", **named, out=outputs)(into_out)
     case(
         f"{operator}.out", EVERYWHERE, **renamed(operator, STEP), out=[randn(2, 4, 1, 32), randn(1)]
     )(into_out)
@@ -303,8 +311,8 @@ rejects("triangle of shape", PROMPT | {"sparse_mode": 3, "atten_mask": mask(5, 7
 rejects("at least 5 rows and 7 columns", PROMPT | {"atten_mask": mask(5, 6)})
 rejects("attenMask has the shape", PROMPT | {"atten_mask": mask(5, 7)}, ON_950)
 rejects("pseShift cannot be used with TND", PACKED | {"pse_shift": randn(1, 4, 9, 12)})
-rejects("needs keyAntiquantScale", BYTES)
-rejects("the mode 3 takes", BYTES | dequantized([3, 3], [(2, 2, 6)] * 2))
+rejects("needs keyAntiquantScale", INT8_CACHE)
+rejects("the mode 3 takes", INT8_CACHE | dequantized([3, 3], [(2, 2, 6)] * 2))
 rejects("cannot be used with a key of floats", STEP | BOTH)
 rejects("as many, or 192 and 128", inputs("BSH", 3, 5, width=64, value_width=16))
 rejects("needs 128 or 512", inputs("BSND", 3, 5, rope=HALF))

@@ -11,10 +11,10 @@ from tests.ops.matmul.cases_grouped_matmul import (
     bfloat,
     fp8,
     int8,
-    numbers,
     powers,
     small,
     spread,
+    unpack,
 )
 from tests.ops.narrow_dtypes import Coded, decode, encode
 
@@ -96,18 +96,18 @@ def slots(mode, count, cache_index, actual_seq_len):
     return found
 
 
-def write(cache, rows, places, fractal):
+def write(cache, rows, cache_slots, fractal):
     run = (32 if cache.dtype == torch.int8 else 16) if fractal else rows.shape[1]
     rows = rows.clamp(-128, 127) if cache.dtype == torch.int8 else rows
     cache.data = cache.double()  # so that it is compared with the values before rounding
     blocks = cache.view(len(cache), -1, cache.shape[1], run)
-    for row, place in zip(rows, places, strict=True):
+    for row, place in zip(rows, cache_slots, strict=True):
         if place >= 0:
             blocks[place // cache.shape[1], :, place % cache.shape[1]] = row.view(-1, run)
 
 
 def requantized(cq, mode):
-    """The numbers before rounding, their scales, and what the two stand for after rounding."""
+    """Return the scaled values before rounding, their scales, and the dequantized values."""
     if mode == 3:
         cq = cq.bfloat16().double()
         scale = 2 ** (cq.unflatten(1, (-1, 32)).abs().amax(-1).log2().floor() - 8)
@@ -166,7 +166,7 @@ def requantized(cq, mode):
 @prolog(**PAGED, qc_qr_scale=2.0, kc_scale=0.5)
 def mla_prolog(token_x, rope_sin, rope_cos, weight_uk, weight_quant_mode=0, **a):
     def dequantized(tensor, scale, transpose=False):
-        values = numbers(tensor, a.get("token_x_dtype"))
+        values = unpack(tensor, a.get("token_x_dtype"))
         if scale is None or weight_quant_mode != 3:
             return values if scale is None else values * scale
         scale = scale.repeat_interleave(32, 1)
@@ -180,10 +180,15 @@ def mla_prolog(token_x, rope_sin, rope_cos, weight_uk, weight_quant_mode=0, **a)
     latent, key = (x @ weight("dkv_kr")).split([512, 64], 1)
     latent = rms_norm(latent, a["rmsnorm_gamma_ckv"], a.get("rmsnorm_epsilon_ckv", 1e-5))
     mode = a.get("cache_mode", "PA_BSND")
-    places = slots(mode, len(x), a.get("cache_index"), a.get("actual_seq_len"))
+    cache_slots = slots(mode, len(x), a.get("cache_index"), a.get("actual_seq_len"))
     latent = latent * a.get("kc_scale", 1) * a.get("quant_scale_ckv", 1)
-    write(a["kv_cache"], latent, places, "NZ" in mode)
-    write(a["kr_cache"], rotated(key, cos, sin) * a.get("quant_scale_ckr", 1), places, "NZ" in mode)
+    write(a["kv_cache"], latent, cache_slots, "NZ" in mode)
+    write(
+        a["kr_cache"],
+        rotated(key, cos, sin) * a.get("quant_scale_ckr", 1),
+        cache_slots,
+        "NZ" in mode,
+    )
 
     cq = rms_norm(x @ weight("dq"), a["rmsnorm_gamma_cq"], a.get("rmsnorm_epsilon_cq", 1e-5))
     cq = cq * a.get("qc_qr_scale", 1) * a.get("smooth_scales_cq", 1)

@@ -1,3 +1,5 @@
+"""Cases for rotary position embedding and the operators that read and write a KV cache."""
+
 import torch
 import torch.nn.functional as F
 
@@ -14,7 +16,7 @@ from tests.ops.harness import (
 )
 
 
-def turned(x, mode):
+def rotate_half(x, mode):
     if mode == "interleave":
         return torch.stack([-x[..., 1::2], x[..., ::2]], -1).flatten(-2)
     parts = x.chunk(4 if mode == "quarter" else 2, -1)
@@ -50,7 +52,7 @@ def operands(shape, angles, dtype=torch.float32):
 def rotary_mul(self, r1, r2, rotary_mode="half", rotate=None):
     if rotary_mode == "interleave-half":
         self = torch.cat([self[..., ::2], self[..., 1::2]], -1)
-    return self * r1 + (turned(self, rotary_mode) if rotate is None else self @ rotate) * r2
+    return self * r1 + (rotate_half(self, rotary_mode) if rotate is None else self @ rotate) * r2
 
 
 @case(
@@ -135,7 +137,7 @@ def mrope(
 
 
 def write(cache, slots, tokens, strips=False):
-    """To a cache of [blocks, tokens, ...], or of [blocks, strips, tokens, 32 bytes]."""
+    """Write to a KV cache of [blocks, tokens, ...], or of [blocks, strips, tokens, 32 bytes]."""
     pages = cache.transpose(1, 2) if strips else cache
     for slot, token in zip(slots.flatten().tolist(), tokens, strict=True):
         if slot >= 0:

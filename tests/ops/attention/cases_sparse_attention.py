@@ -1,3 +1,5 @@
+"""Cases for sparse flash attention, and for the lightning indexer and its losses."""
+
 from functools import partial
 
 import torch
@@ -23,7 +25,7 @@ INF = torch.inf
 
 
 def visible_rows(query, key, query_lengths, key_lengths, table=None, mode=3):
-    """For each row of the flattened queries, the rows of the flattened keys that it sees."""
+    """For each row of the flattened queries, return the rows of the keys that it attends to."""
 
     def sequences(tensor, lengths):
         if tensor.ndim == 3:
@@ -70,13 +72,13 @@ def picked_by(a):
 
 
 def index_scores(query, key, weights, rows):
-    """A vector for each query."""
+    """Return the indexer's vector of scores for each query."""
     triples = zip(query.flatten(0, -3), weights.flatten(0, -2), rows, strict=True)
     return [w @ (q @ key.flatten(0, -2)[own].T).relu() for q, w, own in triples]
 
 
 def attention_scores(a, rows):
-    """[heads, keys] for each query."""
+    """Return the scores of each query, as [heads, keys]."""
     query, key = (
         torch.cat([a[name] for name in (plain, f"{plain}_rope") if name in a], -1).flatten(0, -3)
         for plain in ("query", "key")
@@ -85,7 +87,7 @@ def attention_scores(a, rows):
 
 
 def statistics(scores):
-    """The maximum, and the sum of exponentials, for each query. Zeros if it sees nothing."""
+    """Return each query's softmax maximum and sum, or zeros if it attends to no key."""
     top = torch.stack([s.amax(-1) if s.shape[-1] else s.sum(-1) for s in scores])
     return top, torch.stack(
         [(s - t[..., None]).exp().sum(-1) for s, t in zip(scores, top, strict=True)]
@@ -112,7 +114,7 @@ LSE = "npu_dense_lightning_indexer_softmax_lse"
     LSE, **indexer([2, 3], [2, 5], suffix="_index"), actual_seq_qlen=[3, 1], actual_seq_klen=[4, 5]
 )
 @case(LSE, **indexer([5], [11], suffix="_index") | {"weights": uniform(0, 0.1, 5, 8)}, **PACKED)
-@case(LSE, **indexer([1, 520], [1, 530], suffix="_index"))  # more than one run of queries
+@case(LSE, **indexer([1, 520], [1, 530], suffix="_index"))  # more than one chunk of queries
 @case(LSE, **indexer([2, 3], [2, 5], suffix="_index"))
 def indexer_statistics(**a):
     scores = index_scores(a["query_index"], a["key_index"], a["weights"], seen_by(a))
@@ -127,14 +129,14 @@ def latent(queries, keys, heads, key_heads=1, width=512, make=randn, rope=True):
 
 
 def picks(*queries, count=4, among=6):
-    """Different keys for each query, and -1 at the end of some rows."""
+    """Return distinct key indices for each query, with -1 at the end of some rows."""
     rows = torch.stack([shuffled(among)[:count] for _ in range(torch.Size(queries).numel())])
     rows[::2, -1] = -1
     return rows.view(*queries, 1, count)
 
 
 def for_training(queries, keys, *, sparse, rope=True, **more):
-    """With the statistics that the forward passes would give."""
+    """Return the loss's arguments, including the statistics of the forward passes."""
     heads = (4, 1, 32) if sparse else (32, 32, 128)
     given = (
         latent(queries, keys, *heads, rope=rope) | indexer(queries, keys, suffix="_index") | more
@@ -174,7 +176,7 @@ def indexer_loss(**a):
     return *torch.autograd.grad(loss, trained), loss.view(1)
 
 
-def best(scores, count, query):
+def top_k(scores, count, query):
     pairs = [row.topk(min(count, len(row))) for row in scores]
     return [
         torch.stack(
@@ -196,7 +198,7 @@ def lengths(key, queries, keys, layouts, **more):
 
 
 def paged(key, layout):
-    """For two sequences in four pages of 16."""
+    """Return the arguments for two sequences in four pages of 16 tokens."""
     queries = [2, 5] if layout == "TND" else [3, 2]
     return lengths(key, queries, [21, 6], f"{layout} PA_BSND", block_table=ints([[3, 1], [2, -1]]))
 
@@ -222,7 +224,7 @@ TRAINED = {"sparse_count": 4, "return_value": True}
 @case(INDEXER, **indexer([5], [4, 16]), **paged("key", "TND"), sparse_count=8)
 def lightning_indexer(**a):
     scores = index_scores(a["query"], a["key"], a["weights"], seen_by(a))
-    indices, values = best(scores, a["sparse_count"], a["query"])
+    indices, values = top_k(scores, a["sparse_count"], a["query"])
     return indices, values if a.get("return_value") else torch.zeros(0)
 
 
@@ -248,7 +250,7 @@ def codes(dtype, *shape):
     return found.where(decode(found, "hifloat8").isfinite(), 0)
 
 
-def numbers(tensor):
+def dequantize(tensor):
     return decode(tensor, "hifloat8") if tensor.dtype == torch.uint8 else tensor.double()
 
 
@@ -267,7 +269,7 @@ def quantized_indexer(queries, keys, dtype=torch.int8):
 
 QUANT_INDEXER = "npu_quant_lightning_indexer"
 HIFLOAT8 = torch_npu.hifloat8
-# So long that the queries take more than one run.
+# This table is so long that the queries are processed in several chunks.
 LONG_TABLE = {"block_table": F.pad(ints([[3, 1], [2, 0]]), (0, 2000), value=-1)}
 
 
@@ -285,11 +287,11 @@ LONG_TABLE = {"block_table": F.pad(ints([[3, 1], [2, 0]]), (0, 2000), value=-1)}
 @case(QUANT_INDEXER, **quantized_indexer([2, 3], [2, 6]), **padded("key"))
 @case(QUANT_INDEXER, **quantized_indexer([5], [4, 16]), **paged("key", "TND"))
 def quant_lightning_indexer(**a):
-    query, key = (numbers(a[n]) * a[f"{n}_dequant_scale"][..., None] for n in ("query", "key"))
-    return best(index_scores(query, key, a["weights"], seen_by(a)), a["sparse_count"], query)[0]
+    query, key = (dequantize(a[n]) * a[f"{n}_dequant_scale"][..., None] for n in ("query", "key"))
+    return top_k(index_scores(query, key, a["weights"], seen_by(a)), a["sparse_count"], query)[0]
 
 
-def attended(queries, keys, make=randn, rope=True, among=6):
+def attention_inputs(queries, keys, make=randn, rope=True, among=6):
     return latent(queries, keys, 4, make=make, rope=rope) | {
         "value": make(*keys, 1, 512),
         "sparse_indices": picks(*queries, among=among),
@@ -302,13 +304,24 @@ WITH_STATISTICS = {"return_softmax_lse": True}
 
 
 @case(
-    ATTENTION, ON_950, **attended([5], [4, 16], among=21), **paged("kv", "TND"), **WITH_STATISTICS
+    ATTENTION,
+    ON_950,
+    **attention_inputs([5], [4, 16], among=21),
+    **paged("kv", "TND"),
+    **WITH_STATISTICS,
 )
-@case(ATTENTION, **attended([2, 3], [2, 6], half), sinks=uniform(0, 2, 4), **WITH_STATISTICS)
-@case(ATTENTION, **attended([2, 3], [4, 16]), **paged("kv", "BSND"), sparse_block_size=4)
-@case(ATTENTION, **attended([2, 3], [2, 11], half, rope=False), sparse_block_size=2, sparse_mode=0)
-@case(ATTENTION, **attended([6], [11], half), **packed("kv"), **WITH_STATISTICS)
-@case(ATTENTION, **attended([2, 3], [2, 6], half), **padded("kv"), **WITH_STATISTICS)
+@case(
+    ATTENTION, **attention_inputs([2, 3], [2, 6], half), sinks=uniform(0, 2, 4), **WITH_STATISTICS
+)
+@case(ATTENTION, **attention_inputs([2, 3], [4, 16]), **paged("kv", "BSND"), sparse_block_size=4)
+@case(
+    ATTENTION,
+    **attention_inputs([2, 3], [2, 11], half, rope=False),
+    sparse_block_size=2,
+    sparse_mode=0,
+)
+@case(ATTENTION, **attention_inputs([6], [11], half), **packed("kv"), **WITH_STATISTICS)
+@case(ATTENTION, **attention_inputs([2, 3], [2, 6], half), **padded("kv"), **WITH_STATISTICS)
 def sparse_flash_attention(**a):
     rows, query, values = picked_by(a), a["query"], a["value"].flatten(0, -2)
     scores = attention_scores(a, rows)
@@ -331,7 +344,7 @@ def after_forward(given):
 
 @case(
     "npu_sparse_flash_attention_grad",
-    **after_forward(attended([2, 3], [2, 6])),
+    **after_forward(attention_inputs([2, 3], [2, 6])),
     d_out=randn(2, 3, 4, 512),
     sparse_block_size=1,
 )
@@ -344,9 +357,9 @@ def sparse_flash_attention_grad(**a):
 
 def quantized_attention(queries, keys, dtype=torch.int8, options=DEFAULT, **more):
     plain, rope = codes(dtype, *keys, 1, 512), randn(*keys, 1, 64)
-    scales = uniform(0.5, 1, *keys, 1, 4) / float(numbers(plain).std())
+    scales = uniform(0.5, 1, *keys, 1, 4) / float(dequantize(plain).std())
     key = torch.cat([part.view(torch.uint8) for part in (plain, rope, scales)], -1).view(dtype)
-    value = numbers(plain) * scales.repeat_interleave(128, -1)
+    value = dequantize(plain) * scales.repeat_interleave(128, -1)
 
     @case(
         "npu_kv_quant_sparse_flash_attention",
@@ -390,8 +403,14 @@ refuses(
 )
 refuses(INDEXER, "sparseCount", **indexer([1, 2], [1, 2]), sparse_count=2049)
 refuses(INDEXER, "not returnValues", **indexer([5], [4, 16]), **paged("key", "TND"), **TRAINED)
-refuses(ATTENTION, "attentionMode == 2", **attended([1, 2], [1, 6]) | {"attention_mode": 0})
-refuses(ATTENTION, "sparseBlockSize == 1", ON_950, **attended([1, 2], [1, 6]), sparse_block_size=2)
+refuses(ATTENTION, "attentionMode == 2", **attention_inputs([1, 2], [1, 6]) | {"attention_mode": 0})
+refuses(
+    ATTENTION,
+    "sparseBlockSize == 1",
+    ON_950,
+    **attention_inputs([1, 2], [1, 6]),
+    sparse_block_size=2,
+)
 refuses(
     QUANT_INDEXER, "query_dtype must be hifloat8", **quantized_indexer([1, 2], [1, 2], torch.uint8)
 )

@@ -1,4 +1,4 @@
-"""Attention for inference in float64, a sequence at a time, with every option of the operators."""
+"""A float64 reference for inference attention, with every option of the operators."""
 
 from itertools import pairwise
 from types import SimpleNamespace
@@ -50,16 +50,16 @@ def from_bnsd(tensor, layout):
     return torch.einsum("BNSD->" + layout.replace("T", "S"), tensor)
 
 
-def spans(lengths, count, room, totals, padding):
+def spans(lengths, count, capacity, totals, padding):
     if totals:
         return [slice(*pair) for pair in pairwise([0, *lengths])]
-    lengths = (lengths or [room]) * count
-    ends = lengths if padding is None else [room - max(int(padding), 0)] * count
+    lengths = (lengths or [capacity]) * count
+    ends = lengths if padding is None else [capacity - max(int(padding), 0)] * count
     return [slice(end - length, end) for end, length in zip(ends, lengths[:count], strict=False)]
 
 
 def tokens_of(a, cache, index, span):
-    """[heads, tokens, width] of one sequence."""
+    """Return one sequence's part of a KV cache, as [heads, tokens, width]."""
     if cache.dtype == torch.int32:
         cache = decode(cache, "int4")
     elif cache.dtype == torch.uint8:
@@ -72,8 +72,8 @@ def tokens_of(a, cache, index, span):
     return torch.cat([blocks[block] for block in a.block_table[index]], 1)[:, span].double()
 
 
-def factors(a, given, mode, index, columns):
-    """Scales or offsets, to go with [heads, tokens, width]."""
+def quant_parameters(a, given, mode, index, columns):
+    """Reshape scales or offsets to broadcast with [heads, tokens, width]."""
     if given is None or given.numel() == 1:
         return 0 if given is None else given
     if mode in (4, 5):
@@ -99,8 +99,8 @@ def gathered(a, name, index, span, columns):
         scale, mode = a.antiquant_scale[half], a.antiquant_mode
         offset = None if a.antiquant_offset is None else a.antiquant_offset[half]
     if scale is not None:
-        rows = rows + factors(a, offset, mode or 0, index, columns)
-        rows = rows * factors(a, scale, mode or 0, index, columns)
+        rows = rows + quant_parameters(a, offset, mode or 0, index, columns)
+        rows = rows * quant_parameters(a, scale, mode or 0, index, columns)
     return rows.repeat_interleave(a.num_heads // a.key_heads, 0)
 
 
@@ -108,8 +108,8 @@ def as_float(scale):
     return scale.view(torch.float32)[0].double() if scale.dtype == torch.uint64 else scale
 
 
-def hidden(a, index, rows, columns, earlier_rows):
-    """Which scores lie outside the band, and which the mask covers."""
+def masked_scores(a, index, rows, columns, earlier_rows):
+    """Return two masks: the scores outside the band, and those that atten_mask covers."""
     count, width = rows.stop - rows.start, columns.stop - columns.start
     lag = torch.arange(count)[:, None] - torch.arange(width)
     nothing = torch.zeros(count, width, dtype=torch.bool)
@@ -149,9 +149,9 @@ def attention(**named):
     lengths = None if a.decodes else a.actual_seq_lengths
     queries = spans(lengths, len(query), query.shape[2], a.packed, a.query_padding_size)
     paged = a.block_table is not None
-    room = 0 if paged else to_bnsd(a.key, a.layout, a.key_heads).shape[2]
+    capacity = 0 if paged else to_bnsd(a.key, a.layout, a.key_heads).shape[2]
     keys = spans(
-        a.actual_seq_lengths_kv, len(queries), room, a.packed and not paged, a.kv_padding_size
+        a.actual_seq_lengths_kv, len(queries), capacity, a.packed and not paged, a.kv_padding_size
     )
 
     out, lse = None, torch.full((*query.shape[:3], 1), torch.inf, dtype=torch.float64)
@@ -167,7 +167,7 @@ def attention(**named):
             scores = scores * as_float(a.dequant_scale1)
         if a.pse_shift is not None:
             scores = scores + a.pse_shift[index % len(a.pse_shift)][:, rows, columns]
-        outside, covered = hidden(
+        outside, covered = masked_scores(
             a, index, rows, columns, [s.stop - s.start for s in queries[:index]]
         )
         scores = scores.masked_fill(covered, -torch.inf if (a.inner_precise or 0) > 1 else -1e30)
@@ -182,8 +182,12 @@ def attention(**named):
             weights = (weights / peak * a.quant_scale1).round() * peak * as_float(a.dequant_scale2)
         result = weights @ value
         if a.quant_scale2 is not None:
-            result = result * factors(Arguments(key_heads=a.num_heads), a.quant_scale2, 0, 0, None)
-            result = result + factors(Arguments(key_heads=a.num_heads), a.quant_offset2, 0, 0, None)
+            result = result * quant_parameters(
+                Arguments(key_heads=a.num_heads), a.quant_scale2, 0, 0, None
+            )
+            result = result + quant_parameters(
+                Arguments(key_heads=a.num_heads), a.quant_offset2, 0, 0, None
+            )
         out = query.new_zeros(*query.shape[:3], value.shape[-1]) if out is None else out
         out[item, :, own] = result
         lse[item, :, own] = scores.logsumexp(-1, keepdim=True).nan_to_num(neginf=torch.inf)

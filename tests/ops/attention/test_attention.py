@@ -16,7 +16,7 @@ from tests.support import (
 
 
 def formula(query, key, value, excluded=None, shift=None, scale=1.0):
-    """For the layout BNSD."""
+    """Compute attention in float64, for the BNSD layout."""
     group = query.size(1) // key.size(1)
     key, value = (t.double().repeat_interleave(group, 1) for t in (key, value))
     scores = query.double() @ key.mT
@@ -31,9 +31,9 @@ def operands(queries=9, keys=13, dtype=torch.float32, key_heads=2, batch=2):
     return [torch.randn(shape).to(dtype).requires_grad_() for shape in shapes]
 
 
-def check(ours, theirs, tensors):
-    got = with_gradients(ours, on_npu(tensors), {})
-    assert_matches(got, with_gradients(theirs, tensors, {}), 3 * TOLERANCE[tensors[0].dtype])
+def check(on_device, reference, tensors):
+    got = with_gradients(on_device, on_npu(tensors), {})
+    assert_matches(got, with_gradients(reference, tensors, {}), 3 * TOLERANCE[tensors[0].dtype])
 
 
 def fused(*args, **kwargs):
@@ -117,13 +117,13 @@ def test_a_prefix_is_seen_by_every_query():
 def test_packed_sequences_do_not_see_each_other():
     query_lengths, key_lengths = [3, 0, 6], [5, 0, 8]
 
-    def ours(*qkv):
+    def on_device(*qkv):
         packed = [t[0].transpose(0, 1) for t in qkv]
         ends = {"actual_seq_qlen": [3, 3, 9], "actual_seq_kvlen": [5, 5, 13]}
         out = fused(*packed, 4, "TND", atten_mask=compressed_mask(), sparse_mode=3, **ends)
         return out.transpose(0, 1)[None]
 
-    def theirs(query, key, value):
+    def reference(query, key, value):
         parts = zip(
             query.split(query_lengths, 2),
             key.split(key_lengths, 2),
@@ -134,7 +134,7 @@ def test_packed_sequences_do_not_see_each_other():
             [formula(q, k, v, outside(q.size(2), k.size(2), -99, 2)) for q, k, v in parts], 2
         )
 
-    check(ours, theirs, operands(batch=1))
+    check(on_device, reference, operands(batch=1))
 
 
 def test_softmax_statistics():
@@ -170,7 +170,7 @@ def test_a_generated_mask_is_the_one_that_its_seed_draws():
 
 
 def dropped(operator, query, value):
-    """The output is linear in the values, so two results agree if both passes drop alike."""
+    """Return two sums that are equal if forward and backward use the same dropout mask."""
     out = operator(query, query, value, 4, "BNSD", keep_prob=0.5)[0]
     (gradient,) = torch.autograd.grad(out.sum(), value)
     return out.sum().detach(), (gradient * value).sum().detach()
@@ -181,7 +181,7 @@ def dropout_operands():
 
 
 @pytest.mark.parametrize("name", ["npu_fusion_attention", "npu_fusion_attention_v3"])
-def test_each_replay_drops_anew_and_alike_in_both_passes(name):
+def test_each_replay_draws_a_new_dropout_mask_for_both_passes(name):
     tensors, graph, totals = dropout_operands(), torch.npu.NPUGraph(), set()
     with torch.npu.graph(graph):
         forward, backward = dropped(getattr(torch_npu, name), *tensors)
@@ -257,7 +257,7 @@ def sdpa_by_flash(*args, **kwargs):
 @pytest.mark.parametrize(
     "shape", [(9, 13), (1, 13), (2, 1, 1, 13), (4, 9, 13), (1, 4, 1, 13), (9, 1)]
 )
-def test_sdpa_broadcasts_boolean_masks_and_zeroes_blind_queries(shape):
+def test_sdpa_broadcasts_boolean_masks_and_zeroes_fully_masked_rows(shape):
     kept = torch.rand(shape) < 0.6
     kept.view(-1, shape[-1])[0] = False
     check_against_cpu(sdpa_by_flash, *operands(), kept, enable_gqa=True)

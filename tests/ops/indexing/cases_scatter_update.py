@@ -1,3 +1,5 @@
+"""Cases for the operators that scatter updates into a tensor, such as a KV cache."""
+
 import torch
 
 import torch_npu
@@ -7,14 +9,14 @@ from tests.ops.quant.cases_quantize import RANGES, bfloat
 
 
 def both(name, formula, *options, **arguments):
-    """Declares the call for the operator that copies, and for the one that works in place."""
+    """Declare the case for both the out-of-place and the in-place operator."""
     case(name, *options, **arguments)(lambda self, **rest: formula(self.clone(), **rest))
     case(f"{name}_", *options, **arguments)(formula)
 
 
 def scatter_update(self, indices, updates, axis):
-    places = indices.tolist() if indices.ndim == 2 else enumerate(indices.view(-1).tolist())
-    for run, (batch, start) in zip(updates.movedim(axis, 1), places, strict=True):
+    positions = indices.tolist() if indices.ndim == 2 else enumerate(indices.view(-1).tolist())
+    for run, (batch, start) in zip(updates.movedim(axis, 1), positions, strict=True):
         self.movedim(axis, 1)[batch, start : start + len(run)] = run
     return self
 
@@ -41,10 +43,10 @@ both(
 
 
 def scatter_nd_update(self, indices, updates):
-    places = indices.flatten(0, -2).tolist()
-    for place, update in zip(places, updates.flatten(0, indices.ndim - 2), strict=True):
-        if min(place) >= 0:
-            self[tuple(place)] = update
+    positions = indices.flatten(0, -2).tolist()
+    for position, update in zip(positions, updates.flatten(0, indices.ndim - 2), strict=True):
+        if min(position) >= 0:
+            self[tuple(position)] = update
     return self
 
 

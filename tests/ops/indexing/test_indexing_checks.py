@@ -1,4 +1,4 @@
-"""Indexing refuses the overlaps and the numbers that the CPU refuses."""
+"""Indexing refuses the same overlaps and scalars as the CPU."""
 
 import pytest
 import torch

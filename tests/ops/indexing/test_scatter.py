@@ -1,4 +1,4 @@
-"""Scattering leaves its input alone, whatever the layout of the index."""
+"""Scatter operators with expanded indices and with empty dimensions."""
 
 import pytest
 import torch
@@ -9,9 +9,9 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 SCATTERS = {
     "assign": lambda x, index, source: x.scatter(0, index, source),
-    "assign a number": lambda x, index, source: x.scatter(0, index, 7),
+    "assign a scalar": lambda x, index, source: x.scatter(0, index, 7),
     "add": lambda x, index, source: x.scatter_add(0, index, source),
-    "add a number": lambda x, index, source: x.scatter(0, index, 7, reduce="add"),
+    "add a scalar": lambda x, index, source: x.scatter(0, index, 7, reduce="add"),
     "multiply": lambda x, index, source: x.scatter(0, index, source, reduce="multiply"),
     "multiply in place": lambda x, index, source: x.scatter_(0, index, 3, reduce="multiply"),
     "prod": lambda x, index, source: x.scatter_reduce(0, index, source, "prod"),
@@ -38,22 +38,22 @@ def test_an_expanded_index_of_three_dimensions():
     assert_matches(run(*on_npu(arguments)), run(*arguments))
 
 
-INTO_NOTHING = {
+ON_AN_EMPTY_TENSOR = {
     "index_add": lambda x, index, source: x.index_add(0, index, source),
     "index_copy": lambda x, index, source: x.index_copy(0, index, source),
     "index_fill": lambda x, index, source: x.index_fill(0, index, 1),
     "index_reduce": lambda x, index, source: x.index_reduce(0, index, source, "amax"),
     "scatter": lambda x, index, source: x.scatter(0, index, source),
-    "scatter a number": lambda x, index, source: x.scatter_(0, index, 1),
+    "scatter a scalar": lambda x, index, source: x.scatter_(0, index, 1),
     "scatter_add": lambda x, index, source: x.scatter_add(0, index, source),
     "scatter_reduce": lambda x, index, source: x.scatter_reduce(0, index, source, "sum"),
     "gather": lambda x, index, source: x.gather(0, index),
 }
 
 
-@pytest.mark.parametrize("name", INTO_NOTHING)
-def test_no_index_lies_in_an_empty_dimension(name):
+@pytest.mark.parametrize("name", ON_AN_EMPTY_TENSOR)
+def test_any_index_into_an_empty_dimension_is_out_of_range(name):
     x, index, source = on_npu((torch.ones(0), torch.tensor([0]), torch.ones(1)))
     with pytest.raises(IndexError, match="out of range"):
-        INTO_NOTHING[name](x, index, source)
-    assert INTO_NOTHING[name](x, index[:0], source[:0]).numel() == 0
+        ON_AN_EMPTY_TENSOR[name](x, index, source)
+    assert ON_AN_EMPTY_TENSOR[name](x, index[:0], source[:0]).numel() == 0

@@ -5,7 +5,7 @@ from tests.ops.harness import case, randn, refuses
 
 @case("npu_prefetch", self=randn(4, 8), dependency=None, max_size=1000, offset=16)
 def prefetch(**arguments):
-    """It changes nothing."""
+    """Prefetching has no output and changes no argument."""
 
 
 refuses(

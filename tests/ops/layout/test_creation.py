@@ -6,9 +6,9 @@ import torch
 from tests.support import check_against_cpu
 
 
-@pytest.mark.parametrize("ramp", [torch.linspace, torch.logspace])
-def test_a_ramp_fills_an_out_of_any_shape(ramp):
-    check_against_cpu(lambda t: (ramp(0, 3, 4, out=t[:, 1:]), t), torch.zeros(2, 3))
+@pytest.mark.parametrize("function", [torch.linspace, torch.logspace])
+def test_linspace_and_logspace_fill_an_out_of_any_shape(function):
+    check_against_cpu(lambda t: (function(0, 3, 4, out=t[:, 1:]), t), torch.zeros(2, 3))
 
 
 def test_deterministic_mode_fills_new_memory():

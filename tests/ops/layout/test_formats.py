@@ -23,7 +23,7 @@ def fractal(tensor):
 
 
 def raw(tensor):
-    """The bytes, read past the storage that knows the format."""
+    """Return the elements in memory order, bypassing the storage that records the format."""
     size = tensor.untyped_storage().nbytes()
     storage = torch._C._construct_storage_from_data_pointer(tensor.data_ptr(), tensor.device, size)
     return tensor.new_empty(0).set_(storage).cpu()
@@ -105,7 +105,7 @@ def test_a_layer_with_a_fractal_weight_trains(bias):
 
 
 @pytest.mark.emulator
-def test_products_read_a_fractal_weight_as_it_lies(run_python):
+def test_matmuls_read_a_fractal_weight_without_converting_it(run_python):
     def script():
         import torch_npu
 

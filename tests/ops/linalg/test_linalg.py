@@ -48,7 +48,7 @@ def test_least_squares_of_a_singular_matrix_has_the_least_norm():
     assert_matches(torch.linalg.lstsq(a.npu(), b.npu()).solution, want)
 
 
-def test_the_gels_driver_takes_unlike_columns_and_refuses_a_zero_one():
+def test_the_gels_driver_takes_badly_scaled_columns_and_refuses_a_zero_one():
     a, b = torch.randn(6, 3) * torch.tensor([1e-9, 1e9, 1]), torch.randn(6, 1)
     want = torch.linalg.lstsq(a.double(), b.double(), driver="gels").solution.float()
     got = torch.linalg.lstsq(a.npu(), b.npu(), driver="gels").solution

@@ -1,3 +1,5 @@
+"""Cases for fused cross entropy, including its vocabulary-parallel form."""
+
 import torch
 import torch.nn.functional as F
 
@@ -44,25 +46,26 @@ def packed(flags):
     ).byte()
 
 
-# This rank has the words from 100 up to 228.
+# This rank's shard of the vocabulary is the token ids from 100 up to 228.
 LAYER = {"input": randn(16, 8), "weight": randn(128, 8)}
-WORDS = torch.cat([torch.tensor([99, 100, 227, 228]), integers(0, 300, 12, dtype=torch.long)])
-SHARD = LAYER | {"target": WORDS, "vocab_start_index": 100, "vocab_end_index": 228}
+TOKEN_IDS = torch.cat([torch.tensor([99, 100, 227, 228]), integers(0, 300, 12, dtype=torch.long)])
+SHARD = LAYER | {"target": TOKEN_IDS, "vocab_start_index": 100, "vocab_end_index": 228}
 
 
 @case(
-    "npu_fused_linear_online_max_sum", **SHARD | {"input": randn(11, 8), "target": WORDS[:11].int()}
+    "npu_fused_linear_online_max_sum",
+    **SHARD | {"input": randn(11, 8), "target": TOKEN_IDS[:11].int()},
 )
 @case("npu_fused_linear_online_max_sum", **SHARD, return_logits=True)
 def online_max_sum(input, weight, target, return_logits=False, **_):
     logits = input @ weight.t()
-    most = logits.amax(1)
-    elsewhere = torch.tensor([word not in range(100, 228) for word in target.tolist()])
+    maximum = logits.amax(1)
+    elsewhere = torch.tensor([token not in range(100, 228) for token in target.tolist()])
     local = (target - 100) * ~elsewhere
-    predicted = (logits[torch.arange(len(input)), local] - most) * ~elsewhere
+    predicted = (logits[torch.arange(len(input)), local] - maximum) * ~elsewhere
     mask = packed(F.pad(elsewhere, (0, -len(input) % 8), value=True))
-    sums = (logits.logsumexp(1) - most).exp()
-    return most, sums, predicted, mask, local, logits if return_logits else None
+    sums = (logits.logsumexp(1) - maximum).exp()
+    return maximum, sums, predicted, mask, local, logits if return_logits else None
 
 
 SUMS = {"logits_max": uniform(8, 9, 16), "sum_exp_logits": uniform(1, 3, 16)}
@@ -87,19 +90,22 @@ def all_logits(input, weight):
 
 
 _logits = all_logits(LAYER["input"].double(), LAYER["weight"].double()).float()
-_most = _logits.amax(1)
-_mask, _local = online_max_sum(LAYER["input"].double(), LAYER["weight"].double(), WORDS)[3:5]
+_maximum = _logits.amax(1)
+_mask, _local = online_max_sum(LAYER["input"].double(), LAYER["weight"].double(), TOKEN_IDS)[3:5]
 LINEAR = LAYER | {"grad": uniform(1, 2, 16), "target_mask": _mask, "masked_target": _local}
 LINEAR_BACKWARD = "npu_fused_linear_cross_entropy_loss_with_max_sum_backward"
 
 
 @case(
-    LINEAR_BACKWARD, **LINEAR, logits_max=_most, sum_exp_logits=(_logits.logsumexp(1) - _most).exp()
+    LINEAR_BACKWARD,
+    **LINEAR,
+    logits_max=_maximum,
+    sum_exp_logits=(_logits.logsumexp(1) - _maximum).exp(),
 )
 @case(LINEAR_BACKWARD, **LINEAR, softmax=_logits.softmax(1)[:, 100:228])
 def linear_loss_backward(grad, input, weight, **_):
     leaves = input.clone().requires_grad_(), weight.clone().requires_grad_()
-    losses = F.cross_entropy(all_logits(*leaves), WORDS, reduction="none")
+    losses = F.cross_entropy(all_logits(*leaves), TOKEN_IDS, reduction="none")
     return torch.autograd.grad(losses, leaves, grad)
 
 

@@ -11,19 +11,19 @@ from tests.ops.matmul.cases_grouped_matmul import (
     bfloat,
     int8,
     int32,
-    numbers,
     packed,
     single,
     small,
     spans,
     spread,
+    unpack,
 )
 
 ffn = partial(case, "npu_ffn")
 PLAIN = {"x": randn(2, 4, 16), "weight1": randn(16, 24), "weight2": randn(24, 16)}
 GATED = PLAIN | {"weight2": randn(12, 16), "bias1": randn(24), "inner_precise": 1}
 EXPERTS = {"x": bfloat(8, 16), "weight1": bfloat(3, 16, 24), "weight2": bfloat(3, 24, 16)}
-ROUNDED = Options(tolerance=3e-2)  # the hidden numbers are rounded to int8
+ROUNDED = Options(tolerance=3e-2)  # the hidden activations are rounded to int8
 FUNCTIONS = {"relu": F.relu, "gelu": F.gelu, "silu": F.silu, "fastgelu": ACTIVATIONS[4]}
 GATES = {"reglu": F.relu, "geglu": F.gelu, "swiglu": F.silu}
 
@@ -87,7 +87,7 @@ def feed_forward(x, activation, expert_tokens=None, expert_tokens_index=None, **
                 )
                 weight = (weight + offset) * scale
             y = x @ weight + own("bias" + layer)
-            return y * numbers(others["deq_scale" + layer][i]) if "scale" in others else y
+            return y * unpack(others["deq_scale" + layer][i]) if "scale" in others else y
 
         hidden = linear(x.double(), "1")
         if activation in GATES:

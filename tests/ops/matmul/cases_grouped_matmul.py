@@ -1,3 +1,5 @@
+"""Cases for npu_grouped_matmul, and helpers that the other matmul cases share."""
+
 from functools import partial
 
 import torch
@@ -34,11 +36,11 @@ def fp4(*shape):
 
 
 def packed(scale, offset=0):
-    """The card's words of 64 bits, of scales that fit its 19."""
+    """Pack scales and offsets into CANN's 64-bit words, which keep 19 bits of each scale."""
     return scale.half().float().view(torch.int32).long() + (offset % 512 << 37)
 
 
-def numbers(tensor, dtype=None):
+def unpack(tensor, dtype=None):
     if tensor.dtype == torch.int64:
         return (tensor % 2**32).int().view(torch.float32).double()
     if tensor.dtype not in (torch.int32, torch.uint8):
@@ -60,7 +62,7 @@ def mx_columns(weight, scale):
 
 
 def spans(group_list, list_type):
-    """The index of each group, and its slice."""
+    """Yield the index and the slice of each group."""
     listed = torch.as_tensor(group_list).tolist()
     start = 0
     for index, value in listed if list_type == 2 else enumerate(listed):
@@ -69,9 +71,9 @@ def spans(group_list, list_type):
         start = end
 
 
-def by_groups(product, rows, group_list, list_type):
-    """Rows that no group has are NaN, and so not compared."""
-    y = torch.cat([product(*span) for span in spans(group_list, list_type)])
+def by_groups(matmul, rows, group_list, list_type):
+    """Concatenate each group's matmul. Rows outside all groups are NaN, so not compared."""
+    y = torch.cat([matmul(*span) for span in spans(group_list, list_type)])
     return F.pad(y, (0, 0, 0, rows - len(y)), value=torch.nan)
 
 
@@ -105,10 +107,10 @@ PAIR = {"x": [randn(3, 8), randn(5, 6)], "weight": [randn(8, 4), randn(6, 4)]}
 @by_list(**STACK, bias=[randn(3, 12)], group_list=[3, 3, 8], split_item=2, group_type=0)
 @gmm(VENDOR, **along_m([3, 3, 8], 0), **STACK)
 def rows_in_groups(x, weight, group_list, bias=None, group_list_type=0, **_):
-    def product(i, rows):
+    def matmul(i, rows):
         return x[0][rows] @ pick(weight, i, weight) + (pick(bias, i, weight) if bias else 0)
 
-    return by_groups(product, len(x[0]), group_list, group_list_type)
+    return by_groups(matmul, len(x[0]), group_list, group_list_type)
 
 
 @gmm(x=[randn(2, 3, 8), randn(1, 5, 6)], weight=[randn(8, 4), randn(6, 10)], group_type=-1)
@@ -169,16 +171,16 @@ def exact(x, weight, bias, **_):
 @gmm(HALF, **DYNAMIC, act_type=5, bias=[int32(3, 16)])
 @gmm(ON_950, **DYNAMIC | {"scale": [small(3)]}, bias=[randn(3, 16)])
 def int8_by_int8(x, weight, scale, group_list, group_list_type=0, bias=None, **others):
-    def product(i, rows):
+    def matmul(i, rows):
         y = x[0][rows].double() @ pick(weight, i, weight).double()
         early = bias and not bias[0].is_floating_point()
-        y = (y + (bias[0][i] if early else 0)) * numbers(pick(scale, i, weight))
+        y = (y + (bias[0][i] if early else 0)) * unpack(pick(scale, i, weight))
         if "per_token_scale" in others:
             y = y * others["per_token_scale"][0][rows, None]
         y = ACTIVATIONS[others.get("act_type", 0)](y + (bias[0][i] if bias and not early else 0))
         return y if "output_dtype" in others else (y - 5).clamp(-128, 127)
 
-    return by_groups(product, len(x[0]), group_list, group_list_type)
+    return by_groups(matmul, len(x[0]), group_list, group_list_type)
 
 
 def weight_only(*shape, make=randn):
@@ -210,20 +212,20 @@ def weight_only(*shape, make=randn):
 def quantized_weights(
     x, weight, antiquant_scale, group_list, antiquant_offset=None, bias=None, **_
 ):
-    def product(i, rows):
+    def matmul(i, rows):
         def full(values):
             return spread(pick(values, i, weight).view(-1, 16), 32, 0)
 
-        w = numbers(pick(weight, i, weight)) + (full(antiquant_offset) if antiquant_offset else 0)
+        w = unpack(pick(weight, i, weight)) + (full(antiquant_offset) if antiquant_offset else 0)
         return x[0][rows] @ (w * full(antiquant_scale)) + (bias[0][i] if bias else 0)
 
-    return by_groups(product, 8, group_list, 1)
+    return by_groups(matmul, 8, group_list, 1)
 
 
 def int4_weights(experts, k, n, groups):
-    """With the bias that the card needs for the true product."""
+    """Return int4 weights, their scales, and the bias that makes the card's matmul exact."""
     weight, scale = int4(experts, k, n), packed(small(experts, groups, n))
-    return weight, scale, 8 * (numbers(weight) * spread(numbers(scale), k, 1)).sum(1).float()
+    return weight, scale, 8 * (unpack(weight) * spread(unpack(scale), k, 1)).sum(1).float()
 
 
 def int8_by_int4(groups):
@@ -239,14 +241,14 @@ ROWS = along_m(SIZES, per_token_scale=[uniform(1, 2, 8, 1)], output_dtype=torch.
 @gmm(HALF, **ROWS, x=[int4(8, 32)], weight=[int4(3, 32, 16)], scale=[packed(small(3, 16))])
 @gmm(HALF, **ROWS, x=[int4(8, 32)], weight=[int4(3, 32, 16)], scale=[packed(small(3, 2, 16))])
 def by_int4(x, weight, scale, per_token_scale, offset=None, **_):
-    def product(i, rows):
-        w = numbers(weight[0][i])
-        w = w * spread(numbers(scale[0][i]).view(-1, 16), len(w), 0) + (
+    def matmul(i, rows):
+        w = unpack(weight[0][i])
+        w = w * spread(unpack(scale[0][i]).view(-1, 16), len(w), 0) + (
             offset[0][i] if offset else 0
         )
-        return numbers(x[0])[rows] @ w * per_token_scale[0][rows]
+        return unpack(x[0])[rows] @ w * per_token_scale[0][rows]
 
-    return by_groups(product, 8, SIZES, 1)
+    return by_groups(matmul, 8, SIZES, 1)
 
 
 fp8_gmm = partial(gmm, ON_950, output_dtype=torch.float32)
@@ -264,16 +266,16 @@ HIF8 = {
 @fp8_gmm(**FP8, scale=[small(3, 2, 2)], per_token_scale=[small(8, 2)])
 @fp8_gmm(**FP8 | HIF8, scale=[small(3, 1)], per_token_scale=[small(3, 1)])
 def narrow_floats(x, weight, scale, per_token_scale=None, x_dtype=None, **_):
-    def product(i, rows):
-        left, right = numbers(x[0], x_dtype)[rows], numbers(weight[0][i], x_dtype)
+    def matmul(i, rows):
+        left, right = unpack(x[0], x_dtype)[rows], unpack(weight[0][i], x_dtype)
         if scale[0].ndim == 3:
             blocks = spread(spread(scale[0][i], 160, 0, 128), 192, 1, 128)
             return left * spread(per_token_scale[0][rows], 160, 1, 128) @ (right * blocks)
         if per_token_scale:
             left = left * (per_token_scale[0][i] if x_dtype else per_token_scale[0][rows, None])
-        return left @ right * numbers(scale[0][i])
+        return left @ right * unpack(scale[0][i])
 
-    return by_groups(product, 8, SIZES, 1)
+    return by_groups(matmul, 8, SIZES, 1)
 
 
 MX = along_m(SIZES, per_token_scale=[powers(8, 2, 2)], per_token_scale_dtype=E8M0)
@@ -293,13 +295,13 @@ MX_FP4 = {"weight": [fp4(3, 6, 96).mT], "weight_dtype": FP4}
     antiquant_scale=[powers(3, 3, 8)],
 )
 def microscaled(x, weight, scale=None, antiquant_scale=None, per_token_scale=None, bias=None, **_):
-    left = mx_rows(numbers(x[0], FP4), per_token_scale[0]) if per_token_scale else x[0]
+    left = mx_rows(unpack(x[0], FP4), per_token_scale[0]) if per_token_scale else x[0]
 
-    def product(i, rows):
-        right = mx_columns(numbers(weight[0][i], FP4), (scale or antiquant_scale)[0][i])
+    def matmul(i, rows):
+        right = mx_columns(unpack(weight[0][i], FP4), (scale or antiquant_scale)[0][i])
         return left[rows] @ right + (bias[0][i] if bias else 0)
 
-    return by_groups(product, 8, SIZES, 1)
+    return by_groups(matmul, 8, SIZES, 1)
 
 
 LONG_K = along_k([70, 0, 130], x=[fp8(200, 6).T], weight=[fp8(200, 4)])
@@ -315,7 +317,7 @@ LONG_K = along_k([70, 0, 130], x=[fp8(200, 6).T], weight=[fp8(200, 4)])
     per_token_scale_dtype=E8M0,
 )
 def quantized_gradient(x, weight, scale, per_token_scale, group_list, **_):
-    def product(i, k):
+    def matmul(i, k):
         left, right, rows, columns = x[0][:, k], weight[0][k], per_token_scale[0], scale[0]
         if len(columns) == 3:
             return left @ right * rows[i, :, None] * columns[i]
@@ -325,7 +327,7 @@ def quantized_gradient(x, weight, scale, per_token_scale, group_list, **_):
         first = k.start // 128 + i
         return left * spread(rows[:, first:] * columns[first:].T, len(right), 1, 128) @ right
 
-    return torch.stack([product(*span) for span in spans(group_list, 1)])
+    return torch.stack([matmul(*span) for span in spans(group_list, 1)])
 
 
 refused = partial(refuses, "npu_grouped_matmul")

@@ -1,3 +1,5 @@
+"""Cases for the grouped matmuls that are fused with MoE routing or with SwiGLU."""
+
 from functools import partial
 
 import torch
@@ -16,13 +18,13 @@ from tests.ops.matmul.cases_grouped_matmul import (
     int32,
     mx_columns,
     mx_rows,
-    numbers,
     packed,
     powers,
     single,
     small,
     spans,
     spread,
+    unpack,
 )
 from tests.ops.narrow_dtypes import Coded
 
@@ -60,13 +62,13 @@ ROUTED_INT4 = ROUTED | dict(zip(("w", "scale", "bias"), int4_weights(3, 192, 72,
     shared_input_offset=3,
 )
 def finalize_routing(x, w, group_list, scale, pertoken_scale, logit, row_index, **others):
-    weights = numbers(w)
+    weights = unpack(w)
     out = torch.zeros(others.get("output_bs", 8), weights.shape[-1], dtype=torch.float64)
     for i, rows in spans(group_list, others.get("group_list_type", 1)):
         if "scale_dtype" in others:
             y = mx_rows(x, pertoken_scale) @ mx_columns(weights[i], scale[i]) + others["bias"][i]
         else:
-            y = x.double() @ (weights[i] * numbers(scale[i]) + others.get("offset", [0] * 3)[i])
+            y = x.double() @ (weights[i] * unpack(scale[i]) + others.get("offset", [0] * 3)[i])
             y = y if pertoken_scale is None else y * pertoken_scale[:, None]
         out.index_add_(0, row_index[rows], (y * logit[:, None])[rows])
     if "shared_input" in others:
@@ -126,15 +128,15 @@ def gated_int4(groups):
 )
 @swiglu(**GATED_INT8)
 def swiglu_quant(x, weight, weight_scale, x_scale, group_list, smooth_scale=None, **others):
-    def product(i, rows):
-        w = numbers(weight[0][i])
+    def matmul(i, rows):
+        w = unpack(weight[0][i])
         if w.ndim == 4:
             w = torch.cat([strip.flatten(0, 1) for strip in w], 1)
-        w = w * spread(numbers(weight_scale[0][i]).view(-1, 64), len(w), 0)
-        gate, up = (numbers(x)[rows] @ w * x_scale[rows, None]).chunk(2, 1)
+        w = w * spread(unpack(weight_scale[0][i]).view(-1, 64), len(w), 0)
+        gate, up = (unpack(x)[rows] @ w * x_scale[rows, None]).chunk(2, 1)
         return F.silu(gate) * up * (1 if smooth_scale is None else smooth_scale[i])
 
-    y = by_groups(product, 8, group_list, others.get("group_list_type", 0))
+    y = by_groups(matmul, 8, group_list, others.get("group_list_type", 0))
     scale = y.abs().amax(1) / (448 if "quant_dtype" in others else 127)
     return y / scale[:, None], scale
 
@@ -154,11 +156,11 @@ GATED_MX = {
 
 @swiglu(COARSE_950, **GATED_MX, quant_dtype=torch.float8_e4m3fn)
 def swiglu_mx_quant(x, weight, weight_scale, x_scale, group_list, **_):
-    def product(i, rows):
+    def matmul(i, rows):
         y = mx_rows(x, x_scale)[rows] @ mx_columns(weight[0][i], weight_scale[0][i])
         return F.silu(y[:, :64]) * y[:, 64:]
 
-    blocks = by_groups(product, 4, group_list, 0).bfloat16().double().view(4, 1, 2, 32)
+    blocks = by_groups(matmul, 4, group_list, 0).bfloat16().double().view(4, 1, 2, 32)
     scale = 2 ** (blocks.abs().amax(-1).log2().floor() - 8)
     return (blocks / scale[..., None]).flatten(1).clamp(-448, 448), Coded(scale, "e8m0")
 

@@ -1,3 +1,5 @@
+"""Cases for the quantized matmuls, and for the operators that pack their weights and scales."""
+
 import struct
 from functools import partial
 
@@ -11,7 +13,7 @@ from tests.ops.narrow_dtypes import Coded, decode, encode
 HALF, BFLOAT, FLOAT = torch.float16, torch.bfloat16, torch.float32
 E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
 HIF8, FP4, E8M0 = torch_npu.hifloat8, torch_npu.float4_e2m1fn_x2, torch_npu.float8_e8m0fnu
-# The result is coarser than any argument.
+# The output is less precise than any argument.
 IN_HALF, IN_BFLOAT = Options(tolerance=1e-3), Options(tolerance=5e-3)
 COARSE_ON_950 = Options(chips=("950",), tolerance=5e-3)
 
@@ -58,20 +60,20 @@ def to_int8(y, words):
     return (y + torch.where(offset < 256, offset, offset - 512)).clamp(-128, 127)
 
 
-def numbers(held, dtype=None):
+def unpack(tensor, dtype=None):
     name = (
-        "int4" if held.dtype == torch.int32 else {HIF8: "hifloat8", FP4: "float4_e2m1"}.get(dtype)
+        "int4" if tensor.dtype == torch.int32 else {HIF8: "hifloat8", FP4: "float4_e2m1"}.get(dtype)
     )
     if name is None:
-        return held.double()
-    return decode(held, name) if held.stride(-1) == 1 else decode(held.mT, name).mT
+        return tensor.double()
+    return decode(tensor, name) if tensor.stride(-1) == 1 else decode(tensor.mT, name).mT
 
 
 def spread(values, dim, group, size):
     return values.index_select(dim, torch.arange(size) // group)
 
 
-def mx_product(x1, x2, x1_scale, x2_scale):
+def mx_matmul(x1, x2, x1_scale, x2_scale):
     k = torch.arange(x1.shape[-1])
     left = scale_of(x1_scale)[..., k // 64, k // 32 % 2]
     right = scale_of(x2_scale).transpose(-3, -2)[..., k // 64, k // 32 % 2]
@@ -87,12 +89,12 @@ W8A8 = {"x1": int8(4, 70), "x2": int8(70, 130), "scale": scales(130)}
 W4A4 = {"x1": int4(4, 32), "x2": int4(32, 16), "scale": scales(16)}
 FP8 = {"x1": randn(40, 4, dtype=E4M3).t(), "x2": randn(40, 6, dtype=E5M2), "scale": scales(6)}
 TO_HALF, TO_BFLOAT = {"output_dtype": HALF}, {"output_dtype": BFLOAT}
-product = partial(case, "npu_quant_matmul")
+quant_matmul_case = partial(case, "npu_quant_matmul")
 
 
-@product(ON_950, **FP8, bias=randn(6, dtype=FLOAT), output_dtype=FLOAT)
-@product(ON_950, **FP8, pertoken_scale=scales(1), bias=scales(6), output_dtype=FLOAT)
-@product(
+@quant_matmul_case(ON_950, **FP8, bias=randn(6, dtype=FLOAT), output_dtype=FLOAT)
+@quant_matmul_case(ON_950, **FP8, pertoken_scale=scales(1), bias=scales(6), output_dtype=FLOAT)
+@quant_matmul_case(
     COARSE_ON_950,
     x1=hifloat8(4, 16),
     x2=hifloat8(6, 16).t(),
@@ -102,11 +104,17 @@ product = partial(case, "npu_quant_matmul")
     x2_dtype=HIF8,
     **TO_BFLOAT,
 )
-@product(COARSE_ON_950, **W8A8 | {"scale": packed(scales(1))}, bias=int32(1, 130), **TO_BFLOAT)
-@product(IN_HALF, **W4A4, bias=int32(16), **TO_HALF)
-@product(IN_BFLOAT, **W4A4 | {"x2": int4(16, 32).t()}, pertoken_scale=scales(4), **TO_BFLOAT)
-@product(IN_HALF, x1=int8(2, 1, 4, 9), x2=int8(4, 9, 6), scale=packed(scales(1)), **TO_HALF)
-@product(
+@quant_matmul_case(
+    COARSE_ON_950, **W8A8 | {"scale": packed(scales(1))}, bias=int32(1, 130), **TO_BFLOAT
+)
+@quant_matmul_case(IN_HALF, **W4A4, bias=int32(16), **TO_HALF)
+@quant_matmul_case(
+    IN_BFLOAT, **W4A4 | {"x2": int4(16, 32).t()}, pertoken_scale=scales(4), **TO_BFLOAT
+)
+@quant_matmul_case(
+    IN_HALF, x1=int8(2, 1, 4, 9), x2=int8(4, 9, 6), scale=packed(scales(1)), **TO_HALF
+)
+@quant_matmul_case(
     x1=int8(2, 9, 4).mT,
     x2=int8(9, 6),
     scale=scales(6, dtype=BFLOAT),
@@ -114,15 +122,17 @@ product = partial(case, "npu_quant_matmul")
     bias=randn(2, 1, 6, dtype=BFLOAT),
     **TO_BFLOAT,
 )
-@product(
+@quant_matmul_case(
     IN_HALF, **W8A8 | {"x1": int8(66, 70)}, pertoken_scale=scales(66), bias=scales(130), **TO_HALF
 )
-@product(Options(tolerance=4e-3), **W8A8, pertoken_scale=scales(4), **TO_HALF)
-@product(**W8A8, bias=int32(130), output_dtype=torch.int32)
-@product(**W8A8 | {"scale": packed(scales(130) / 9, uniform(-50, 50, 130))})
-@product(VENDOR, **W8A8 | {"scale": scales(1) / 9}, offset=uniform(-50, 50, 130), bias=int32(130))
-@product(Options(tolerance=5e-3, vendor=True), **W8A8, bias=int32(130), **TO_BFLOAT)
-@product(
+@quant_matmul_case(Options(tolerance=4e-3), **W8A8, pertoken_scale=scales(4), **TO_HALF)
+@quant_matmul_case(**W8A8, bias=int32(130), output_dtype=torch.int32)
+@quant_matmul_case(**W8A8 | {"scale": packed(scales(130) / 9, uniform(-50, 50, 130))})
+@quant_matmul_case(
+    VENDOR, **W8A8 | {"scale": scales(1) / 9}, offset=uniform(-50, 50, 130), bias=int32(130)
+)
+@quant_matmul_case(Options(tolerance=5e-3, vendor=True), **W8A8, bias=int32(130), **TO_BFLOAT)
+@quant_matmul_case(
     VENDOR,
     **W8A8 | {"x2": int8(130, 70).t()},
     pertoken_scale=scales(4),
@@ -132,7 +142,7 @@ product = partial(case, "npu_quant_matmul")
 def quant_matmul(
     x1, x2, scale, offset=None, pertoken_scale=None, bias=None, output_dtype=None, **dtypes
 ):
-    y = numbers(x1, dtypes.get("x1_dtype")) @ numbers(x2, dtypes.get("x2_dtype"))
+    y = unpack(x1, dtypes.get("x1_dtype")) @ unpack(x2, dtypes.get("x2_dtype"))
     if scale.is_floating_point() and pertoken_scale is None and output_dtype != BFLOAT:
         scale = packed(scale, offset)
     if bias is not None and (bias.dtype == torch.int32 or scale.dtype == torch.int64):
@@ -143,7 +153,7 @@ def quant_matmul(
     return to_int8(y, scale) if output_dtype is None else y if bias is None else y + bias
 
 
-@product(
+@quant_matmul_case(
     ON_950,
     x1=randn(2, 130, 140, dtype=E4M3),
     x2=randn(2, 140, 150, dtype=E4M3),
@@ -152,7 +162,7 @@ def quant_matmul(
     group_sizes=[128, 128, 128],
     output_dtype=FLOAT,
 )
-@product(
+@quant_matmul_case(
     IN_BFLOAT,
     x1=int8(3, 512),
     x2=int8(256, 512).t(),
@@ -172,7 +182,7 @@ MX = {"scale_dtype": E8M0, "pertoken_scale_dtype": E8M0, "pertoken_scale": power
 MX_BY_COLUMNS = MX | {"scale": powers(6, 2, 2).transpose(0, 1), "x2": float4(6, 96).t()}
 
 
-@product(
+@quant_matmul_case(
     ON_950,
     **MX,
     x1=randn(4, 80, dtype=E5M2),
@@ -182,15 +192,17 @@ MX_BY_COLUMNS = MX | {"scale": powers(6, 2, 2).transpose(0, 1), "x2": float4(6, 
     group_sizes=[1, 1, 32],
     output_dtype=FLOAT,
 )
-@product(ON_950, **MX_BY_COLUMNS, x1=float4(4, 96), x1_dtype=FP4, x2_dtype=FP4, output_dtype=FLOAT)
-@product(
+@quant_matmul_case(
+    ON_950, **MX_BY_COLUMNS, x1=float4(4, 96), x1_dtype=FP4, x2_dtype=FP4, output_dtype=FLOAT
+)
+@quant_matmul_case(
     ON_950, **MX_BY_COLUMNS, x1=randn(4, 96, dtype=E4M3), bias=randn(1, 6), x2_dtype=FP4, **TO_HALF
 )
 def by_mx(x1, x2, scale, pertoken_scale, bias=0, x1_dtype=None, x2_dtype=None, **_):
-    return mx_product(numbers(x1, x1_dtype), numbers(x2, x2_dtype), pertoken_scale, scale) + bias
+    return mx_matmul(unpack(x1, x1_dtype), unpack(x2, x2_dtype), pertoken_scale, scale) + bias
 
 
-@product(
+@quant_matmul_case(
     ON_950,
     x1=randn(4, 64, dtype=E4M3),
     x2=float4(6, 64).t(),
@@ -201,16 +213,16 @@ def by_mx(x1, x2, scale, pertoken_scale, bias=0, x1_dtype=None, x2_dtype=None, *
     **TO_HALF,
 )
 def float8_by_float4(x1, x2, scale, y_scale, **_):
-    return x1 @ (numbers(x2, FP4) * spread(scale, 0, 32, 64)) * scale_of(y_scale)
+    return x1 @ (unpack(x2, FP4) * spread(scale, 0, 32, 64)) * scale_of(y_scale)
 
 
 def int8_by_int4(scale, **more):
-    """With the offset that CANN asks for, the result is the plain product."""
+    """With the offset that CANN asks for, the result is the plain matmul."""
     x2, words = int4(512, 16), packed(scale)
-    weight = numbers(x2) * (spread(scale_of(words), 0, 256, 512) if more else scale_of(words))
+    weight = unpack(x2) * (spread(scale_of(words), 0, 256, 512) if more else scale_of(words))
     offset = 8 * weight.sum(0).float()
     given = {"x2": x2, "scale": words, "offset": offset, "pertoken_scale": scales(4, 1)}
-    product(IN_HALF, x1=int8(4, 512), **given, **more, **TO_HALF)(
+    quant_matmul_case(IN_HALF, x1=int8(4, 512), **given, **more, **TO_HALF)(
         lambda x1, pertoken_scale, **_: x1.double() @ weight * pertoken_scale
     )
 
@@ -219,7 +231,7 @@ int8_by_int4(scales(2, 16), group_sizes=[0, 0, 256])
 int8_by_int4(scales(16))
 
 
-@product(
+@quant_matmul_case(
     x1=int4(2, 1024),
     x2=int4(256, 1024).t(),
     scale=scales(4, 256),
@@ -229,8 +241,8 @@ int8_by_int4(scales(16))
     **TO_HALF,
 )
 def int4_by_groups(x1, x2, scale, offset, pertoken_scale, **_):
-    weight = (numbers(x2) - spread(offset, 0, 256, 1024)) * spread(scale, 0, 256, 1024)
-    return numbers(x1) @ weight * pertoken_scale
+    weight = (unpack(x2) - spread(offset, 0, 256, 1024)) * spread(scale, 0, 256, 1024)
+    return unpack(x1) @ weight * pertoken_scale
 
 
 GELU = {"x1": int8(2, 4, 20), "x2": int8(20, 16), "x1_scale": scales(4), "x2_scale": scales(16)}
@@ -270,8 +282,8 @@ SUMMED_HIF8 = {
 @case("npu_add_quant_matmul", ON_950, **SUMMED_HIF8)
 def add_quant_matmul(self, x1, x2, x1_scale, x2_scale, **_):
     if x1_scale.ndim > 1:
-        return self + mx_product(x1, x2, x1_scale, x2_scale)
-    return self + numbers(x1, HIF8) @ numbers(x2, HIF8) * x1_scale * x2_scale
+        return self + mx_matmul(x1, x2, x1_scale, x2_scale)
+    return self + unpack(x1, HIF8) @ unpack(x2, HIF8) * x1_scale * x2_scale
 
 
 @case(
@@ -292,10 +304,10 @@ def add_quant_matmul_(self, **others):
 
 
 W8A16 = {"x": randn(4, 80), "weight": int8(80, 16), "antiquant_scale": scales(16, dtype=HALF)}
-weight_product = partial(case, "npu_weight_quant_batchmatmul")
+weight_quant_case = partial(case, "npu_weight_quant_batchmatmul")
 
 
-@weight_product(
+@weight_quant_case(
     ON_950,
     x=randn(4, 80),
     weight=float4(80, 16),
@@ -303,15 +315,15 @@ weight_product = partial(case, "npu_weight_quant_batchmatmul")
     antiquant_group_size=32,
     weight_dtype=FP4,
 )
-@weight_product(ON_950, **W8A16 | {"weight": hifloat8(16, 80).t()}, weight_dtype=HIF8)
-@weight_product(
+@weight_quant_case(ON_950, **W8A16 | {"weight": hifloat8(16, 80).t()}, weight_dtype=HIF8)
+@weight_quant_case(
     x=randn(4, 64),
     weight=int8(64, 64).t(),
     antiquant_scale=packed(scales(64)),
     antiquant_offset=integers(-9, 9, 64, dtype=torch.int32),
 )
-@weight_product(**W8A16, quant_scale=uniform(1, 4, 16), quant_offset=uniform(-30, 30, 16))
-@weight_product(
+@weight_quant_case(**W8A16, quant_scale=uniform(1, 4, 16), quant_offset=uniform(-30, 30, 16))
+@weight_quant_case(
     x=randn(4, 80, dtype=BFLOAT),
     weight=int4(16, 80).t(),
     antiquant_scale=scales(16, 3, dtype=BFLOAT).t(),
@@ -320,7 +332,7 @@ weight_product = partial(case, "npu_weight_quant_batchmatmul")
     antiquant_group_size=32,
     inner_precise=1,
 )
-@weight_product(VENDOR, **W8A16, antiquant_offset=randn(16) * 9, bias=randn(16))
+@weight_quant_case(VENDOR, **W8A16, antiquant_offset=randn(16) * 9, bias=randn(16))
 def weight_quant_matmul(
     x,
     weight,
@@ -337,7 +349,7 @@ def weight_quant_matmul(
         grouped = antiquant_group_size and torch.is_tensor(values)
         return spread(values, 0, antiquant_group_size, x.shape[1]) if grouped else values
 
-    weight = numbers(weight, weight_dtype) + by_row(antiquant_offset)
+    weight = unpack(weight, weight_dtype) + by_row(antiquant_offset)
     y = x @ (weight * by_row(scale_of(antiquant_scale))) + bias
     if quant_scale is None:
         return y
@@ -351,19 +363,19 @@ def int4pack(weight):
 
 
 BATCHES = {"input": randn(4, 6, 16), "weight": randn(4, 16, 32)}
-transposed_product = partial(case, "npu_transpose_batchmatmul")
+transpose_case = partial(case, "npu_transpose_batchmatmul")
 
 
-@transposed_product(**BATCHES, scale=packed(uniform(5, 9, 128), uniform(-9, 9, 128)))
-@transposed_product(**BATCHES, batch_split_factor=2)
-@transposed_product(
+@transpose_case(**BATCHES, scale=packed(uniform(5, 9, 128), uniform(-9, 9, 128)))
+@transpose_case(**BATCHES, batch_split_factor=2)
+@transpose_case(
     input=randn(6, 4, 16, dtype=FLOAT),
     weight=randn(4, 32, 16, dtype=FLOAT),
     perm_x1=[1, 0, 2],
     perm_x2=[0, 2, 1],
     perm_y=[1, 0, 2],
 )
-@transposed_product(VENDOR, **BATCHES)
+@transpose_case(VENDOR, **BATCHES)
 def transpose_matmul(input, weight, scale=None, batch_split_factor=1, **orders):
     y = torch.einsum("mbk,bnk->mbn" if orders else "bmk,bkn->mbn", input, weight)
     if scale is not None:
@@ -390,7 +402,7 @@ transposed_quant = partial(case, "npu_transpose_quant_batchmatmul", COARSE_ON_95
     x2_dtype=HIF8,
 )
 def transpose_quant_matmul(x1, x2, dtype, x2_scale, x1_scale=None, x1_dtype=None, x2_dtype=None):
-    y = torch.einsum("mbk,bkn->mbn", numbers(x1, x1_dtype), numbers(x2, x2_dtype))
+    y = torch.einsum("mbk,bkn->mbn", unpack(x1, x1_dtype), unpack(x2, x2_dtype))
     y = y * scale_of(x2_scale)
     return Coded(y, "hifloat8") if dtype == HIF8 else y * x1_scale[:, None, None]
 

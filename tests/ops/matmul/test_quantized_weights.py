@@ -1,4 +1,4 @@
-"""Quantized products with a weight in each of the layouts that it may have."""
+"""Quantized matmuls with a weight in each supported layout."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ def _private_formats(monkeypatch):
     torch.manual_seed(0)
 
 
-def sums(x, weight):
+def int32_matmul(x, weight):
     scale = torch.ones(1, device="npu")
     return torch_npu.npu_quant_matmul(x.npu(), weight, scale, output_dtype=torch.int32).cpu()
 
@@ -39,23 +39,23 @@ LAYOUTS = {
 def test_int8_sums_are_exact(layout, m, k, n):
     x, weight = (torch.randint(-128, 128, shape, dtype=torch.int8) for shape in ((m, k), (k, n)))
     x[0, 1:] = weight[:, 0] = -128  # a sum that float32 cannot hold
-    assert torch.equal(sums(x, LAYOUTS[layout](weight)), x.int() @ weight.int())
+    assert torch.equal(int32_matmul(x, LAYOUTS[layout](weight)), x.int() @ weight.int())
 
 
 @pytest.mark.emulator
-def test_a_whole_fractal_weight_is_read_as_it_lies(run_python):
+def test_a_whole_fractal_weight_is_read_without_conversion(run_python):
     def script():
         import torch_npu
 
         torch.npu.config.allow_internal_format = True
         x, weight = (torch.randint(-9, 9, (2, 40, 40), device="npu").char() for _ in range(2))
         scale = torch.rand(40, device="npu") / 10
-        for product in (
+        for matmul in (
             lambda w: torch_npu.npu_quant_matmul(x, w(weight), scale),
             lambda w: torch_npu.npu_quant_matmul_gelu(x, w(weight), scale, scale),
             lambda w: torch_npu.npu_transpose_batchmatmul(x.half(), w(weight.half())),
         ):
-            assert product(lambda w: torch_npu.npu_format_cast(w, 29)).equal(product(lambda w: w))
+            assert matmul(lambda w: torch_npu.npu_format_cast(w, 29)).equal(matmul(lambda w: w))
         calls = Path("calls.jsonl").read_text()
         for entry in ("QuantMatmul", "FusedQuantMatmul", "TransposeBatchMatMul"):
             assert f'"aclnn{entry}WeightNz"' in calls
@@ -64,7 +64,7 @@ def test_a_whole_fractal_weight_is_read_as_it_lies(run_python):
 
 
 @pytest.mark.emulator
-def test_fractal_weights_of_narrow_floats(run_python):
+def test_fractal_weights_of_float8_and_float4(run_python):
     def script():
         import torch_npu
 
@@ -76,7 +76,7 @@ def test_fractal_weights_of_narrow_floats(run_python):
             torch.randint(125, 129, shape, dtype=torch.uint8).view(e8m0).npu()
             for shape in ((2, 2, 1, 2), (2, 1, 40, 2))
         )
-        for product in (
+        for matmul in (
             lambda w: torch_npu.npu_quant_matmul(
                 x, w(weight), columns, pertoken_scale=rows, output_dtype=torch.half
             ),
@@ -95,8 +95,8 @@ def test_fractal_weights_of_narrow_floats(run_python):
                 halves[:2], w(weight[0].view(torch.int8)), halves[2, :40]
             ),
         ):
-            cast = product(lambda w, **dtypes: torch_npu.npu_format_cast(w, 29, **dtypes))
-            assert cast.equal(product(lambda w, **dtypes: w))
+            cast = matmul(lambda w, **dtypes: torch_npu.npu_format_cast(w, 29, **dtypes))
+            assert cast.equal(matmul(lambda w, **dtypes: w))
         calls = Path("calls.jsonl").read_text()
         for entry in (
             "QuantMatmulWeight",

@@ -1,3 +1,5 @@
+"""Cases for MoE gating and expert load balancing."""
+
 import math
 
 import torch

@@ -1,3 +1,5 @@
+"""Cases for MoE token permutation, unpermutation and finalize_routing."""
+
 import torch
 
 from tests.ops.harness import (
@@ -16,11 +18,11 @@ EXPERTS = integers(0, 5, 6, 2, dtype=torch.int32)
 ROWS = shuffled(12)
 
 
-def gradients(formula, seeds, **arguments):
-    """Of the formula by each argument, given those of its results."""
+def gradients(formula, grad_outputs, **arguments):
+    """Return the formula's gradient for each argument, given the gradients of its outputs."""
     leaves = {name: value.detach().requires_grad_() for name, value in arguments.items()}
     with torch.enable_grad():
-        return torch.autograd.grad(formula(**leaves), list(leaves.values()), seeds)
+        return torch.autograd.grad(formula(**leaves), list(leaves.values()), grad_outputs)
 
 
 @case("npu_moe_token_permute", tokens=randn(0, 8), indices=EXPERTS[:0])
@@ -51,7 +53,7 @@ def permute_grad(grad_permuted_tokens, sorted_indices, **_):
 
 
 def rows_at(rows, indices):
-    """Zeros for -1 and for rows that were cut off."""
+    """Index the rows, giving zeros for -1 and for rows that were dropped."""
     return torch.cat([rows, rows.new_zeros(len(indices) + 1, rows.shape[1])])[indices]
 
 
@@ -118,7 +120,7 @@ MAP = uniform(0, 1, 6, 4).argsort(1) < 2
 
 
 def owners_and_experts(routing_map, capacity=None):
-    """Of each row."""
+    """Return the token and the expert of each permuted row."""
     pairs = []
     for expert, column in enumerate(routing_map.t().tolist()):
         chosen = [token for token, flag in enumerate(column) if flag]

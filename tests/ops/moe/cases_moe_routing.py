@@ -1,3 +1,5 @@
+"""Cases for MoE routing, which sorts tokens by expert and may quantize them."""
+
 import torch
 import torch.nn.functional as F
 
@@ -17,22 +19,22 @@ def init_routing(x, row_idx, expert_idx, active_num):
     return x[slots % 8][: 2 * active_num], slots.argsort(), experts
 
 
-def in_blocks(rows, block, largest, choose, room):
-    """The scaled rows, and scales padded to `room` for each row."""
+def in_blocks(rows, block, largest, choose, width):
+    """Return the scaled rows, and their scales padded to `width` per row."""
     parts = rows.split(block, 1)
     scales = [choose(part.abs().amax(1, keepdim=True), largest) for part in parts]
     scaled = torch.cat([part / scale for part, scale in zip(parts, scales, strict=True)], 1)
     return scaled.clamp(-largest, largest), F.pad(
-        torch.cat(scales, 1), (0, room - len(scales)), value=torch.nan
+        torch.cat(scales, 1), (0, width - len(scales)), value=torch.nan
     )
 
 
-def power_above(most, largest):
-    return (most / largest).log2().ceil().exp2()
+def power_above(amax, largest):
+    return (amax / largest).log2().ceil().exp2()
 
 
 def quantized(rows, mode, scale, offset):
-    """Rows of 160 numbers, in the modes with blocks."""
+    """Quantize the rows. The block-wise modes expect rows of 160 elements."""
     largest = 57344 if mode in (2, 4, 11, 14, 16) else 448
     if mode == 0:
         return (rows * scale + offset).clamp(-128, 127), None
@@ -43,15 +45,15 @@ def quantized(rows, mode, scale, offset):
         scaled, scales = in_blocks(rows * scale, rows.shape[1], largest, torch.div, 1)
         return Coded(scaled, code) if code else scaled, scales[:, 0]
     if mode == 9:
-        scaled, scales = in_blocks(rows, 32, 6, lambda most, _: most.log2().floor().exp2() / 4, 6)
+        scaled, scales = in_blocks(rows, 32, 6, lambda amax, _: amax.log2().floor().exp2() / 4, 6)
         return Coded(scaled, "float4_e2m1"), Coded(scales.view(-1, 3, 2), "e8m0")
     if mode in (11, 12):
         scaled, scales = in_blocks(rows, 128, largest, torch.div, 2)
         return scaled, scales.view(-1, 1, 2)
     least = 1e-4 if mode >= 14 else 0
-    block, room = (32, 6) if mode in (2, 3, 16, 17) else (128, 2)
+    block, width = (32, 6) if mode in (2, 3, 16, 17) else (128, 2)
     scaled, scales = in_blocks(
-        rows, block, largest, lambda most, top: power_above(most.clamp(least), top), room
+        rows, block, largest, lambda amax, top: power_above(amax.clamp(least), top), width
     )
     return scaled, scales
 

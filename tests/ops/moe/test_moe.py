@@ -1,4 +1,4 @@
-"""What the cases of tests/fused cannot say about the MoE operators."""
+"""MoE operator behaviour that the cases in this folder cannot describe."""
 
 import pytest
 import torch
@@ -6,7 +6,7 @@ import torch
 import torch_npu
 
 
-def test_unpermute_without_probs_does_not_hold_the_rows():
+def test_unpermute_without_probs_does_not_save_the_rows_for_backward():
     rows = torch.randn(6, 4, device="npu", requires_grad=True)
     saved = []
     with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t.dtype), lambda _: None):

@@ -1,3 +1,5 @@
+"""Cases for RMS norm and group norm, alone and fused with addition, quantization or Swish."""
+
 from functools import partial
 
 import torch

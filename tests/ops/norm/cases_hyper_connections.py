@@ -1,3 +1,5 @@
+"""Cases for the manifold-constrained hyper-connection (mHC) operators."""
+
 from functools import partial
 
 import torch
@@ -79,7 +81,7 @@ def pre_backward(x, phi, alpha, gamma, grad_h_in, grad_h_post, grad_h_res, grad_
     return grad_x + grad_x_post, *others
 
 
-@case("npu_mhc_sinkhorn", x=learned(9000, 8, 8), num_iters=2, out_flag=1)  # several tiles a core
+@case("npu_mhc_sinkhorn", x=learned(9000, 8, 8), num_iters=2, out_flag=1)  # several tiles per core
 @case("npu_mhc_sinkhorn", x=learned(131, 6, 6), num_iters=3, out_flag=1)
 @case("npu_mhc_sinkhorn", x=learned(2, 2, 4, 4), num_iters=2, eps=0.1)
 def sinkhorn(x, num_iters, eps=1e-6, out_flag=0):

@@ -19,7 +19,7 @@ OPTIMIZERS = [
     ("dtype", "tolerance"),
     [(torch.half, 4e-3), (torch.bfloat16, 4e-2), (torch.float, 1e-5), (torch.double, 1e-13)],
 )
-def test_scaled_steps_are_those_of_float64(kind, options, dtype, tolerance):
+def test_scaled_steps_match_float64(kind, options, dtype, tolerance):
     start = torch.randn(9).to(dtype)
     ours, theirs = start.npu().requires_grad_(), start.double().requires_grad_()
     fused, plain = kind([ours], lr=0.1, fused=True, **options), kind([theirs], lr=0.1, **options)

@@ -1,3 +1,5 @@
+"""The optimizers of torch_npu.optim, against torch.optim or their formulas."""
+
 import copy
 
 import pytest
@@ -7,7 +9,7 @@ import torch_npu
 from torch_npu import optim
 
 
-def start(device, dtype):
+def initial_weights(device, dtype):
     generator = torch.Generator().manual_seed(0)
     return [
         torch.randn(shape, generator=generator).to(device, dtype).requires_grad_()
@@ -15,7 +17,7 @@ def start(device, dtype):
     ]
 
 
-def descend(optimizer, weights, steps=4):
+def train(optimizer, weights, steps=4):
     def loss():
         optimizer.zero_grad()
         matrix, vector = weights
@@ -29,7 +31,7 @@ def descend(optimizer, weights, steps=4):
 
 
 class Formula(torch.optim.Optimizer):
-    """`rule` takes a weight, its gradient, its state, the step and all gradients' norm."""
+    """An optimizer whose `rule` maps (weight, grad, state, step, global norm) to a new weight."""
 
     def __init__(self, weights, rule):
         super().__init__(weights, {})
@@ -93,22 +95,22 @@ def rmsprop_tf(w, g, state, step, norm):
     ],
 )
 def test_steps_follow_the_formula_across_a_checkpoint(name, peer, options):
-    ours, theirs = start("npu", torch.float32), start("cpu", torch.float64)
+    ours, theirs = initial_weights("npu", torch.float32), initial_weights("cpu", torch.float64)
     first, second = (getattr(optim, f"NpuFused{name}")(ours, lr=0.1, **options) for _ in range(2))
-    descend(first, ours, 2)
+    train(first, ours, 2)
     second.load_state_dict(copy.deepcopy(first.state_dict()))
     reference = (
         Formula(theirs, peer) if peer else getattr(torch.optim, name)(theirs, 0.1, **options)
     )
     torch.testing.assert_close(
-        descend(second, ours, 2), descend(reference, theirs), rtol=1e-3, atol=1e-3
+        train(second, ours, 2), train(reference, theirs), rtol=1e-3, atol=1e-3
     )
 
 
 def test_combined_gradients_are_the_gradients():
-    weights = start("npu", torch.float32)
+    weights = initial_weights("npu", torch.float32)
     optimizer = optim.NpuFusedSGD(weights, lr=0.1)
-    descend(optimizer, weights, 1)
+    train(optimizer, weights, 1)
     combined, halves = optimizer.get_combined_grads()
     assert halves is None
     torch.testing.assert_close(combined.norm(), optimizer.clip_grad_norm_fused_(0.5))
@@ -119,7 +121,7 @@ def test_combined_gradients_are_the_gradients():
 
 def test_bad_settings_are_refused():
     with pytest.raises(ValueError, match="eps must not be negative"):
-        optim.NpuFusedLamb(start("npu", torch.float32), eps=-1)
+        optim.NpuFusedLamb(initial_weights("npu", torch.float32), eps=-1)
 
 
 def test_apply_adam_w_takes_its_state_as_out():

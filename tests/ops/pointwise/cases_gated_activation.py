@@ -1,3 +1,5 @@
+"""Cases for the gated activations, their quantizing forms, and scaled masked softmax."""
+
 import torch
 import torch.nn.functional as F
 

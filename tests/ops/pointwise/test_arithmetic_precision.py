@@ -12,7 +12,7 @@ INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 
 
 def check(function, *args, rtol=0.0):
-    """There is no absolute tolerance, so a small result cannot pass as zero."""
+    """Compare with the CPU with no absolute tolerance, so a small result cannot pass as zero."""
     got, want = function(*on_npu(args)), function(*args)
     torch.testing.assert_close(got, want, rtol=rtol, atol=0, equal_nan=True, check_device=False)
 
@@ -43,11 +43,11 @@ def test_average_pooling_of_integers_is_exact():
 
 
 @pytest.mark.parametrize("dtype", INTEGERS[:4], ids=str)
-@pytest.mark.parametrize("number", [300, -3, 70001, 2**32 + 5])
-def test_a_number_wraps_to_the_dtype_of_an_integer_tensor(dtype, number):
+@pytest.mark.parametrize("scalar", [300, -3, 70001, 2**32 + 5])
+def test_a_scalar_wraps_to_the_dtype_of_an_integer_tensor(dtype, scalar):
     def results(x):
-        quotients = [x.div(number, rounding_mode=mode) for mode in ("floor", "trunc")]
-        return [x % number, x.fmod(number), x // number, *quotients, x < number, x == number]
+        quotients = [x.div(scalar, rounding_mode=mode) for mode in ("floor", "trunc")]
+        return [x % scalar, x.fmod(scalar), x // scalar, *quotients, x < scalar, x == scalar]
 
     check(results, spread_over(dtype))
 
@@ -58,7 +58,7 @@ def test_remainder_of_int32_is_exact():
 
 
 @pytest.mark.parametrize("dtype", INTEGERS[3:], ids=str)
-def test_large_integer_numbers_are_exact(dtype):
+def test_large_integer_scalars_are_exact(dtype):
     n = 2**24 + 1
     check(
         lambda x: [x + n, x - n, n - x, x * n, x.add(x, alpha=n), x.add(3, alpha=n)],
@@ -67,10 +67,10 @@ def test_large_integer_numbers_are_exact(dtype):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
-@pytest.mark.parametrize("number", [0.7, 0.1, 257])
-def test_whole_quotients_and_remainders_use_the_cpus_divisor(dtype, number):
-    x = (torch.arange(1, 40) * number).to(dtype)
-    check(lambda x: [x // number, x.div(number, rounding_mode="trunc"), x.fmod(number)], x)
+@pytest.mark.parametrize("scalar", [0.7, 0.1, 257])
+def test_rounded_quotients_and_remainders_use_the_cpus_divisor(dtype, scalar):
+    x = (torch.arange(1, 40) * scalar).to(dtype)
+    check(lambda x: [x // scalar, x.div(scalar, rounding_mode="trunc"), x.fmod(scalar)], x)
 
 
 LARGE = torch.tensor([1e4, -6e4, 300, 0], dtype=torch.half)
@@ -99,7 +99,7 @@ BEYOND_FLOAT16 = {
 
 
 @pytest.mark.parametrize("name", BEYOND_FLOAT16)
-def test_a_number_beyond_float16_keeps_its_value(name):
+def test_a_scalar_beyond_float16_keeps_its_value(name):
     check(BEYOND_FLOAT16[name], LARGE, SMALL, rtol=2e-3)
 
 
@@ -115,7 +115,7 @@ def test_ldexp_rounds_once_over_the_whole_range(dtype):
     values = [0, -1.75, limits.max, limits.tiny * limits.eps, limits.tiny * 1.5, math.inf, math.nan]
     x, exponents = torch.tensor(values, dtype=dtype), torch.arange(-2200, 2200, dtype=torch.int32)
     x = x.expand(len(exponents), -1).clone()
-    # Python's own function, since the CPU's overflows in older releases of torch.
+    # The reference is math.ldexp, since the CPU kernel overflows in older releases of torch.
     want = torch.tensor(
         [[exact_ldexp(value, n) for value in x[0].tolist()] for n in exponents.tolist()],
         dtype=torch.double,

@@ -1,4 +1,4 @@
-"""PyTorch's database of foreach operators."""
+"""The foreach operators, on the samples of PyTorch's database and on overlapping tensors."""
 
 import itertools
 
@@ -17,7 +17,7 @@ OPERATORS = [
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("op", OPERATORS, ids=lambda op: op.name)
-def test_both_forms_give_the_cpus_values(op):
+def test_out_of_place_and_in_place_forms_match_the_cpu(op):
     compared = 0
     for sample in itertools.islice(
         op.sample_inputs("cpu", torch.float32, num_input_tensors=[3]), 24
@@ -26,7 +26,7 @@ def test_both_forms_give_the_cpus_values(op):
             host = ([t.clone() for t in sample.input], *sample.args)
             device = on_npu(host)
             if op.name.startswith("_foreach_addc") and torch.is_tensor(host[-1]):
-                device = (*device[:-1], host[-1])  # these numbers stay on the host
+                device = (*device[:-1], host[-1])  # these scalars stay on the host
             try:
                 want = form(*host, **sample.kwargs)
             except (RuntimeError, TypeError):
@@ -63,7 +63,8 @@ def test_tensors_that_occur_twice_are_written_in_order():
 
 
 @pytest.mark.parametrize(("value", "factor"), [(2.0**-10, 2.0**17), (2.0**15, 2.0**-26)])
-def test_the_factor_keeps_its_range(value, factor):
+def test_a_scalar_keeps_its_range(value, factor):
+    """The factor is beyond float16's range, and the CPU would round it first."""
     tensors = [torch.tensor([0, value], dtype=torch.half, device="npu")]
     torch._foreach_mul_(tensors, factor)
     assert tensors[0].tolist() == [0, value * factor]

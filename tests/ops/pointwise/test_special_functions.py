@@ -30,7 +30,7 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_special_functions_are_scipys_and_have_pytorchs_edges(name):
+def test_special_functions_match_scipy_and_pytorchs_edge_cases(name):
     reference, points = FUNCTIONS[name]
     function = getattr(torch.special, name)
     np.testing.assert_allclose(
@@ -70,7 +70,7 @@ NEAR_ZEROS_AND_POLES = {
 
 
 @pytest.mark.parametrize("name", NEAR_ZEROS_AND_POLES)
-def test_special_functions_keep_their_digits_near_zeros_and_poles(name):
+def test_special_functions_stay_accurate_near_zeros_and_poles(name):
     function, reference, points = NEAR_ZEROS_AND_POLES[name]
     with mpmath.workdps(40):
         want = torch.tensor([float(reference(mpmath.mpf(x))) for x in points], dtype=torch.double)
@@ -78,7 +78,7 @@ def test_special_functions_keep_their_digits_near_zeros_and_poles(name):
     assert_relatively_close(got, want, 1e-12)
 
 
-def test_the_decimal_logarithm_of_a_power_of_ten_is_whole():
+def test_the_decimal_logarithm_of_a_power_of_ten_is_an_integer():
     exponents = list(range(-307, 309))
     powers = torch.tensor([float(f"1e{k}") for k in exponents], dtype=torch.double)
     assert powers.npu().log10().tolist() == exponents

@@ -1,3 +1,5 @@
+"""Cases for block-wise and microscaling (MX) quantization."""
+
 import math
 
 import torch
@@ -12,7 +14,7 @@ E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
 
 
 def rounded(values, dtype, mode):
-    """Left to the harness where ties go to even."""
+    """Round in the given mode. For "rint" the harness allows for the rounding itself."""
     if mode == "rint":
         return saturated(values, dtype)
     steps = torch.tensor(TABLES[CODINGS[dtype]], dtype=torch.float64).unique()
@@ -23,7 +25,7 @@ def rounded(values, dtype, mode):
 
 
 def mx_scaled(x, dtype, axis=-1, block=32, algorithm=0, most=0, least=0):
-    """The values before rounding, and the scales' codes in pairs."""
+    """Return the values before rounding, and the scales' e8m0 codes in pairs."""
     largest = RANGES[dtype][1]
     values, codes = [], []
     for part in x.movedim(axis, 0).split(block):
@@ -79,7 +81,7 @@ def mx_scale_is_nan_unless_finite(input):
 
 
 def by_groups(x, group_ends, block, quantize, dim):
-    """Each group's scales start at a place that the earlier groups cannot reach."""
+    """Quantize each group. Its scales start at an offset that earlier groups cannot reach."""
     values, scales = [], None
     for group, (start, end) in enumerate(zip([0, *group_ends], group_ends, strict=False)):
         if end == start:

@@ -1,3 +1,5 @@
+"""Cases for static and dynamic quantization, dequantization, and casts of narrow dtypes."""
+
 from dataclasses import replace
 from functools import partial
 
@@ -147,7 +149,7 @@ def hifloat8_ties_go_away_from_zero(**_):
     return encode(torch.tensor([1.125, -1.125, 20, 2**-22, 0, 32768, -32768]), "hifloat8")
 
 
-HALF = Options(tolerance=1e-3)  # the result is coarser than any argument
+HALF = Options(tolerance=1e-3)  # the output is less precise than any argument
 HALF_ON_950 = replace(HALF, chips=("950",))
 
 

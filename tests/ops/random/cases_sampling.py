@@ -1,4 +1,4 @@
-"""test_sampling.py has the calls that are random."""
+"""Cases for top-k and top-p sampling and for advance_step. test_sampling.py has the random ones."""
 
 import math
 
@@ -12,13 +12,13 @@ P = torch.tensor([0.9, 0.5, 0.0, 1.0, 0.7, 0.3])
 
 
 def nucleus(row, k, p, softmax=True):
-    """The words that survive, likeliest first, and their chances."""
-    words = row.argsort(descending=True, stable=True)[:k]
-    chances = row[words].softmax(0) if softmax else row[words]
+    """Return the tokens that the filters keep, most likely first, and their probabilities."""
+    token_ids = row.argsort(descending=True, stable=True)[:k]
+    probs = row[token_ids].softmax(0) if softmax else row[token_ids]
     count = 1
-    while count < len(words) and (p >= 1 or chances[:count].sum() < p):
+    while count < len(token_ids) and (p >= 1 or probs[:count].sum() < p):
         count += 1
-    return words[:count], chances[:count]
+    return token_ids[:count], probs[:count]
 
 
 @case("npu_top_k_top_p", logits=LOGITS.half(), k=K)
@@ -27,8 +27,8 @@ def nucleus(row, k, p, softmax=True):
 def top_k_top_p(logits, p=(1,) * 6, k=(40,) * 6):
     out = torch.full_like(logits, -math.inf)
     for i, row in enumerate(logits):
-        words, _ = nucleus(row, k[i], p[i])
-        out[i, words] = row[words]
+        token_ids, _ = nucleus(row, k[i], p[i])
+        out[i, token_ids] = row[token_ids]
     return out
 
 
@@ -40,11 +40,11 @@ MIN_P = torch.tensor([0.5, 0.0, 0.2, 0.3, 1.0, 0.6])
 def survivors(logits, top_k, top_p, min_ps=(0,) * 6, ks_max=1024, input_is_logits=True, **_):
     for row, k, p, min_p in zip(logits, top_k.tolist(), top_p, min_ps, strict=True):
         uses_k = 1 <= k <= math.ceil(ks_max / 8) * 8
-        words, chances = nucleus(row, k if uses_k else None, p, input_is_logits)
-        kept = chances >= chances[0] * min_p
-        words, chances = words[kept], chances[kept]
-        order = words.argsort() if not uses_k and p >= 1 else slice(None)
-        yield words[order], chances[order] if p > 0 or not input_is_logits else torch.ones(1)
+        token_ids, probs = nucleus(row, k if uses_k else None, p, input_is_logits)
+        kept = probs >= probs[0] * min_p
+        token_ids, probs = token_ids[kept], probs[kept]
+        order = token_ids.argsort() if not uses_k and p >= 1 else slice(None)
+        yield token_ids[order], probs[order] if p > 0 or not input_is_logits else torch.ones(1)
 
 
 @case("npu_top_k_top_p_sample", **FILTERS, q=Q, post_sample="None")
@@ -57,18 +57,18 @@ def survivors(logits, top_k, top_p, min_ps=(0,) * 6, ks_max=1024, input_is_logit
 def top_k_top_p_sample(logits, q=None, eps=1e-8, post_sample="qSample", **a):
     filtered = torch.full_like(logits, -math.inf if a.get("input_is_logits", True) else 0)
     chosen = []
-    for i, (words, chances) in enumerate(survivors(logits, **a)):
-        filtered[i, words] = logits[i, words]
-        noise = q[i, : len(words)] + eps if q is not None and post_sample == "qSample" else 1
-        chosen.append(words[(chances / noise).argmax()])
+    for i, (token_ids, probs) in enumerate(survivors(logits, **a)):
+        filtered[i, token_ids] = logits[i, token_ids]
+        noise = q[i, : len(token_ids)] + eps if q is not None and post_sample == "qSample" else 1
+        chosen.append(token_ids[(probs / noise).argmax()])
     return torch.stack(chosen), filtered if a.get("is_need_logits") else None
 
 
 @case("_npu_top_k_top_p_filter", **FILTERS, min_ps=MIN_P, lists_survivors=True)
 def top_k_top_p_filter(**a):
     lists = torch.zeros(6, 40, dtype=torch.long), torch.zeros(6, 40)
-    for i, (words, chances) in enumerate(survivors(**a)):
-        lists[0][i, : len(words)], lists[1][i, : len(words)] = words, chances
+    for i, (token_ids, probs) in enumerate(survivors(**a)):
+        lists[0][i, : len(token_ids)], lists[1][i, : len(token_ids)] = token_ids, probs
     return *top_k_top_p_sample(**a), *lists
 
 

@@ -1,3 +1,5 @@
+"""Random operators: their distributions, seeds and generator state."""
+
 import math
 
 import pytest
@@ -39,7 +41,7 @@ def test_continuous_distributions_pass_kolmogorov_smirnov(draw, cdf):
 
 
 @pytest.mark.parametrize(
-    ("draw", "chances"),
+    ("draw", "probabilities"),
     [
         (lambda: torch.randint(1, 4, (COUNT,), device="npu"), [0, 1 / 3, 1 / 3, 1 / 3]),
         (lambda: empty().bernoulli_(0.2), [0.8, 0.2]),
@@ -49,14 +51,16 @@ def test_continuous_distributions_pass_kolmogorov_smirnov(draw, cdf):
         (lambda: torch.tensor([1.0, 0, 3]).npu().expand(COUNT, 3).multinomial(1), [0.25, 0, 0.75]),
     ],
 )
-def test_discrete_distributions(draw, chances):
-    shares = draw().cpu().flatten().round().long().bincount() / COUNT
-    assert shares.tolist() == pytest.approx(chances, abs=0.006)
-    assert [share == 0 for share in shares] == [chance == 0 for chance in chances]
+def test_discrete_distributions(draw, probabilities):
+    frequencies = draw().cpu().flatten().round().long().bincount() / COUNT
+    assert frequencies.tolist() == pytest.approx(probabilities, abs=0.006)
+    assert [frequency == 0 for frequency in frequencies] == [
+        probability == 0 for probability in probabilities
+    ]
 
 
 @pytest.mark.parametrize(
-    ("draw", "law"),
+    ("draw", "distribution"),
     [
         (lambda t: t.geometric_(0.3), scipy.stats.geom(0.3)),
         (lambda t: torch.poisson(t.fill_(0.6)), scipy.stats.poisson(0.6)),
@@ -65,10 +69,10 @@ def test_discrete_distributions(draw, chances):
         (lambda t: torch.binomial(t.fill_(5000), t / 6250), scipy.stats.binom(5000, 0.8)),
     ],
 )
-def test_counting_distributions(draw, law):
+def test_count_distributions(draw, distribution):
     count = 20_000
     below = draw(empty()[:count]).cpu().long().bincount().cumsum(0).numpy() / count
-    assert abs(below - law.cdf(range(len(below)))).max() < 2 / math.sqrt(count)
+    assert abs(below - distribution.cdf(range(len(below)))).max() < 2 / math.sqrt(count)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -76,10 +80,10 @@ def test_uniform_never_rounds_up_to_its_open_end(dtype):
     assert empty(dtype).uniform_().max().item() < 1
 
 
-def assert_even(values, count):
-    """The values are 0 to count - 1, each equally often."""
-    shares = values.long().bincount(minlength=count) / len(values)
-    assert shares.tolist() == pytest.approx([1 / count] * count, abs=0.015)
+def assert_uniform(values, count):
+    """Assert that the values are uniformly distributed over 0 to count - 1."""
+    frequencies = values.long().bincount(minlength=count) / len(values)
+    assert frequencies.tolist() == pytest.approx([1 / count] * count, abs=0.015)
 
 
 @pytest.mark.parametrize(
@@ -89,25 +93,25 @@ def assert_even(values, count):
 def test_large_integers_are_random_in_their_lowest_and_highest_bits(low, high):
     values = torch.randint(low, high, (20_000,), device="npu").tolist()
     assert low <= min(values) and max(values) < high
-    assert_even(torch.tensor([value % 8 for value in values]), 8)
-    assert_even(torch.tensor([(value - low) * 4 // (high - low) for value in values]), 4)
+    assert_uniform(torch.tensor([value % 8 for value in values]), 8)
+    assert_uniform(torch.tensor([(value - low) * 4 // (high - low) for value in values]), 4)
 
 
 @pytest.mark.parametrize("dtype", [torch.int8, torch.int64, torch.float16], ids=str)
 def test_a_negative_lower_bound_does_not_favour_zero(dtype):
-    assert_even(empty(dtype).random_(-3, 3).cpu() + 3, 6)
+    assert_uniform(empty(dtype).random_(-3, 3).cpu() + 3, 6)
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int32, torch.int64], ids=str)
 def test_integers_without_bounds_are_as_often_odd_as_even(dtype):
     values = empty(dtype).random_().cpu().long()
     assert values.min() >= 0
-    assert_even(values % 2, 2)
+    assert_uniform(values % 2, 2)
 
 
 def test_float64_has_more_random_bits_than_float32():
     assert empty(torch.float64).uniform_().cpu().unique().numel() == COUNT
-    assert_even((empty(torch.float64).uniform_(1e9, 1e9 + 1).cpu() - 1e9) * 3.9999, 4)
+    assert_uniform((empty(torch.float64).uniform_(1e9, 1e9 + 1).cpu() - 1e9) * 3.9999, 4)
 
 
 def test_captured_keys_for_a_permutation_do_not_tie():

@@ -40,7 +40,7 @@ def test_sim_exponential_differs_between_replays():
     assert not torch.equal(first, drawn.cpu())
 
 
-def test_multinomial_sampling_draws_the_survivors_by_their_chances():
+def test_multinomial_sampling_follows_the_probabilities_of_the_kept_tokens():
     rows = 4000
     logits = torch.tensor([0.1, 0.4, 0.05, 0.25, 0.2]).log().repeat(rows, 1).npu()
     top_k = torch.full((rows,), 3, dtype=torch.int32, device="npu")

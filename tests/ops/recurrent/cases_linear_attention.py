@@ -1,3 +1,5 @@
+"""Cases for the gated delta rule and for causal 1-D convolution."""
+
 from functools import partial
 
 import torch
@@ -22,7 +24,7 @@ def tokens(*lengths):
 
 
 def states_after(state, span, a):
-    """Yields each token with its state and its output."""
+    """Yield each token's index, state and output."""
     for t in span:
         query, key = (a[name][t].repeat_interleave(2, 0)[..., None] for name in ("query", "key"))
         beta = a["beta"][t][:, None, None]
@@ -45,20 +47,20 @@ DECODING = tokens(3, 1, 2) | {
     "scale": 0.5,
     "ssm_state_indices": ints([5, 0, 7, 2, 3, 1]),
 }
-FADING = {"g": uniform(-1, 0, 6, 4), "gk": uniform(-1, 0, 6, 4, 19)}
+DECAY = {"g": uniform(-1, 0, 6, 4), "gk": uniform(-1, 0, 6, 4, 19)}
 
 
 @case(RECURRENT, **DECODING | {"state": randn(4, 8, 6, 19, dtype=torch.float32).transpose(0, 1)})
-@case(RECURRENT, **DECODING, **FADING, num_accepted_tokens=ints([2, 1, 2]))
+@case(RECURRENT, **DECODING, **DECAY, num_accepted_tokens=ints([2, 1, 2]))
 def recurrent_rule(**a):
     out, before, blocks = torch.empty_like(a["value"]), a["state"].clone(), a["ssm_state_indices"]
     for span, accepted in zip(spans(a), a.get("num_accepted_tokens", [1, 1, 1]), strict=True):
-        for t, state, answer in states_after(before[blocks[span[accepted - 1]]], span, a):
-            a["state"][blocks[t]], out[t] = state, answer
+        for t, state, output in states_after(before[blocks[span[accepted - 1]]], span, a):
+            a["state"][blocks[t]], out[t] = state, output
     return out
 
 
-@case(f"{RECURRENT}_functional", **DECODING, g=FADING["g"])
+@case(f"{RECURRENT}_functional", **DECODING, g=DECAY["g"])
 def recurrent_rule_functional(state, **a):
     state = state.clone()
     return recurrent_rule(state=state, **a), state
@@ -75,13 +77,13 @@ WIDE_STATE = randn(1, 4, 6, 19, dtype=torch.float32)
 def chunked_rule(**a):
     out, final = torch.empty_like(a["value"]), torch.empty_like(a["initial_state"])
     for i, span in enumerate(spans(a)):
-        for t, state, answer in states_after(a["initial_state"][i], span, a):
-            final[i], out[t] = state, answer
+        for t, state, output in states_after(a["initial_state"][i], span, a):
+            final[i], out[t] = state, output
     return out, final
 
 
 def convolved(x, weight):
-    """Of [..., tokens, channels], whose first tokens are only looked back on."""
+    """Convolve [..., tokens, channels]. The first tokens are only context, and get no output."""
     return F.conv1d(x.mT, weight.T[:, None], groups=x.shape[-1]).mT
 
 
