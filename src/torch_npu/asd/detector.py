@@ -14,8 +14,8 @@ import torch.distributed as dist
 
 from torch_npu import _C, npu
 from torch_npu.asd.config import Config, read_config
-from torch_npu.asd.products import ProductChecker, is_plain
-from torch_npu.asd.verdicts import History, Strikes
+from torch_npu.asd.matmul_check import ProductChecker, is_plain
+from torch_npu.asd.spikes import History, Strikes
 
 _logger = logging.getLogger("torch_npu.silent")
 _REQUESTS_KEY = "torch_npu/asd/checksum_requests"

@@ -13,7 +13,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from torch_npu._core import settings
 from torch_npu.asd.config import read_config
 from torch_npu.asd.detector import Detector, process_detector
-from torch_npu.asd.verdicts import History
+from torch_npu.asd.spikes import History
 
 
 @dataclass

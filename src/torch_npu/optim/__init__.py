@@ -1,6 +1,6 @@
 """The vendor's fused optimizers."""
 
-from torch_npu.optim._base import NpuFusedOptimizerBase
+from torch_npu.optim.npu_fused_optim_base import NpuFusedOptimizerBase
 from torch_npu.optim._published import (
     NpuFusedAdamP,
     NpuFusedBertAdam,

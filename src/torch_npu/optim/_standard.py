@@ -3,7 +3,7 @@
 from torch import optim
 from torch.optim.optimizer import ParamsT
 
-from torch_npu.optim._base import NpuFusedOptimizerBase
+from torch_npu.optim.npu_fused_optim_base import NpuFusedOptimizerBase
 
 
 class NpuFusedSGD(optim.SGD, NpuFusedOptimizerBase):
