@@ -1,0 +1,18 @@
+"""PyTorch's Adadelta under the vendor's name."""
+
+from torch import optim
+from torch.optim.optimizer import ParamsT
+
+from torch_npu.optim.npu_fused_optim_base import NpuFusedOptimizerBase
+
+
+class NpuFusedAdadelta(optim.Adadelta, NpuFusedOptimizerBase):
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+    ) -> None:
+        super().__init__(params, lr, rho, eps, weight_decay, foreach=True)
