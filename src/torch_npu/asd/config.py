@@ -1,4 +1,4 @@
-"""NPU_ASD_CONFIG."""
+"""Parses NPU_ASD_CONFIG, the settings of the silent data corruption detector."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from torch_npu._core import settings
 
 @dataclass(frozen=True)
 class Config:
-    """Times are in minutes."""
+    """The keys of NPU_ASD_CONFIG; see docs/silent-corruption.md. Times are in minutes."""
 
     enable: bool = False
     with_checksum: bool = False
@@ -26,16 +26,17 @@ def _value(key: str, text: str, default: int) -> int:
         if text not in ("true", "false"):
             raise ValueError(f"NPU_ASD_CONFIG has {key}:{text}. Set {key} to true or false.")
         return text == "true"
-    least = 3 if key.startswith("upper_thresh") else 1
-    if not text.isdecimal() or int(text) < least:
+    minimum = 3 if key.startswith("upper_thresh") else 1
+    if not text.isdecimal() or int(text) < minimum:
         raise ValueError(
-            f"NPU_ASD_CONFIG has {key}:{text}. Set {key} to a whole number of at least {least}, "
+            f"NPU_ASD_CONFIG has {key}:{text}. Set {key} to a whole number of at least {minimum}, "
             "in digits."
         )
     return int(text)
 
 
 def read_config() -> Config:
+    """Return the settings in NPU_ASD_CONFIG. A key or value that is invalid raises ValueError."""
     defaults = asdict(Config())
     given: dict[str, Any] = {}
     items = "".join(settings.text("NPU_ASD_CONFIG").lower().split()).split(",")

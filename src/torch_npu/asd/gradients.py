@@ -1,4 +1,4 @@
-"""Choosing the gradients to watch."""
+"""Selects the gradients to watch, and registers their hooks."""
 
 import itertools
 from dataclasses import dataclass
@@ -17,60 +17,67 @@ from torch_npu.asd.spikes import History
 
 
 @dataclass
-class _Place:
-    """A place in a model. Its history outlasts the tensor there, which each step may replace."""
+class _WatchedSlot:
+    """A parameter or activation of a model. Each step may put a new tensor in the slot."""
 
     history: History
     hook_id: int = -1
 
     def watch(self, tensor: torch.Tensor, detector: Detector) -> None:
+        """Register the detector's hook on the tensor, unless it already has it."""
         if self.hook_id not in (tensor._backward_hooks or ()):
             hook = unserializable_hook(partial(detector.measure, self.history))
             self.hook_id = tensor.register_hook(hook).id
 
 
 class ParameterWatcher:
-    """A hook for all modules, that watches one in every few of their parameters."""
+    """A global forward pre-hook that watches one in every `grad_sample_interval` parameters."""
 
     def __init__(self, detector: Detector) -> None:
         self._detector = detector
-        self._places = WeakIdKeyDictionary()
-        self._numbers = itertools.count()
+        self._slots = WeakIdKeyDictionary()
+        self._parameter_indices = itertools.count()
 
     def __call__(self, module: torch.nn.Module, inputs: Any) -> None:
         if torch.compiler.is_compiling() or not torch.is_grad_enabled():
             return
-        if module in self._places:
+        if module in self._slots:
             self._attach(module)
             return
-        # The outermost module knows the names, and a compiled one calls no hooks inside.
+        # Visit the submodules now: only the outermost module knows their qualified names, and a
+        # compiled module does not call their hooks.
         for prefix, inner in module.named_modules(prefix=type(module).__name__):
-            if inner not in self._places:
-                self._places[inner] = self._choose(inner, prefix)
+            if inner not in self._slots:
+                self._slots[inner] = self._choose(inner, prefix)
                 self._attach(inner)
 
-    def _choose(self, module: torch.nn.Module, prefix: str) -> dict[str, _Place]:
+    def _choose(self, module: torch.nn.Module, prefix: str) -> dict[str, _WatchedSlot]:
         interval = self._detector.config.grad_sample_interval
         return {
-            key: _Place(History(f"{prefix}.{key}"))
+            key: _WatchedSlot(History(f"{prefix}.{key}"))
             for key, _ in module.named_parameters(recurse=False)
-            if next(self._numbers) % interval == 0
+            if next(self._parameter_indices) % interval == 0
         }
 
     def _attach(self, module: torch.nn.Module) -> None:
-        for key, place in self._places[module].items():
+        for key, slot in self._slots[module].items():
             tensor = getattr(module, key, None)
             if tensor is not None and tensor.requires_grad and not is_lazy(tensor):
-                place.watch(tensor, self._detector)
+                slot.watch(tensor, self._detector)
 
 
 _inputs = WeakIdKeyDictionary()
 
 
 def register_asd_hook(x: torch.Tensor | None, weight: torch.Tensor) -> None:
-    """Watch the gradient of the activation `x`, whether or not NPU_ASD_CONFIG enables the rest.
+    """Watch the gradient of an activation for spikes that suggest silent data corruption.
 
-    Call it in each forward pass. `weight` stands for the layer, and so for the history.
+    Call this in every forward pass. It works whether or not NPU_ASD_CONFIG has `enable:true`.
+
+    Args:
+        x (Tensor or None): the activation. It is ignored if it does not require a gradient.
+        weight (Tensor): a weight of the layer. It identifies the layer from step to step, so that
+            each gradient is compared with that layer's history.
     """
     if not isinstance(weight, torch.Tensor):
         raise TypeError(f"weight must be a tensor, not {type(weight).__name__}")
@@ -78,12 +85,12 @@ def register_asd_hook(x: torch.Tensor | None, weight: torch.Tensor) -> None:
         return
     if weight not in _inputs:
         name = f"input {len(_inputs)} (weight {list(weight.shape)})"
-        _inputs[weight] = _Place(History(name))
+        _inputs[weight] = _WatchedSlot(History(name))
     _inputs[weight].watch(x, process_detector())
 
 
 def start() -> None:
-    """Act on NPU_ASD_CONFIG."""
+    """Start watching the parameters of all modules, if NPU_ASD_CONFIG enables that."""
     if read_config().enable:
         watcher = ParameterWatcher(process_detector())
         torch.nn.modules.module.register_module_forward_pre_hook(watcher)

@@ -1,4 +1,4 @@
-"""Checking the matrix products of the process for a while."""
+"""Verifies the checksum of every matmul in the process, for a limited time."""
 
 import logging
 import threading
@@ -13,83 +13,92 @@ from torch_npu.asd import checksum
 from torch_npu.npu.streams import is_current_stream_capturing
 
 _logger = logging.getLogger("torch_npu.silent")
-_BELOW_US = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
+_AFTER_BACKEND_SELECT = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
 
-# a, b, c and what was added, where c should be a @ b + added.
-_Product = tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor | None]
+# The operands a and b, the output c and an optional addend: c should equal a @ b + addend.
+_Matmul = tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor | None]
 
 
-def _rows(tensor: torch.Tensor) -> torch.Tensor:
+def _as_matrix(tensor: torch.Tensor) -> torch.Tensor:
     return tensor[None].flatten(0, -2)
 
 
-def _of_multiply(result: torch.Tensor, a: torch.Tensor, b: torch.Tensor) -> Iterator[_Product]:
-    yield a, b, result, None
+def _mm_operands(output: torch.Tensor, a: torch.Tensor, b: torch.Tensor) -> Iterator[_Matmul]:
+    yield a, b, output, None
 
 
-def _of_multiply_add(result: Any, bias: Any, a: Any, b: Any, **scales: Any) -> Iterator[_Product]:
+def _addmm_operands(output: Any, bias: Any, a: Any, b: Any, **scales: Any) -> Iterator[_Matmul]:
     beta = scales.get("beta", 1)
     if scales.get("alpha", 1) == 1:
-        yield a, b, result, bias.float() * beta if beta != 0 else None
+        yield a, b, output, bias.float() * beta if beta != 0 else None
 
 
-def _of_linear(result: torch.Tensor, layer: torch.nn.Linear, x: torch.Tensor) -> Iterator[_Product]:
-    yield _rows(x), layer.weight.mT, _rows(result), layer.bias
+def _linear_operands(
+    output: torch.Tensor, layer: torch.nn.Linear, x: torch.Tensor
+) -> Iterator[_Matmul]:
+    yield _as_matrix(x), layer.weight.mT, _as_matrix(output), layer.bias
 
 
-def _of_linear_backward(result: Any, x: Any, grad: Any, weight: Any, _: Any) -> Iterator[_Product]:
-    if result[0] is not None:
-        yield _rows(grad), weight, _rows(result[0]), None
-    if result[1] is not None:
-        yield _rows(grad).mT, _rows(x), result[1], None
+def _linear_backward_operands(
+    output: Any, x: Any, grad: Any, weight: Any, _: Any
+) -> Iterator[_Matmul]:
+    if output[0] is not None:
+        yield _as_matrix(grad), weight, _as_matrix(output[0]), None
+    if output[1] is not None:
+        yield _as_matrix(grad).mT, _as_matrix(x), output[1], None
 
 
-_OPERATORS: dict[str, Callable[..., Iterator[_Product]]] = {
-    "mm": _of_multiply,
-    "bmm": _of_multiply,
-    "addmm": _of_multiply_add,
-    "baddbmm": _of_multiply_add,
-    "linear_backward": _of_linear_backward,
+_OPERATORS: dict[str, Callable[..., Iterator[_Matmul]]] = {
+    "mm": _mm_operands,
+    "bmm": _mm_operands,
+    "addmm": _addmm_operands,
+    "baddbmm": _addmm_operands,
+    "linear_backward": _linear_backward_operands,
 }
 
 
-class ProductChecker:
+class MatmulChecker:
+    """Intercepts the matmul operators, and logs a warning for each output that is wrong."""
+
     def __init__(self) -> None:
-        self._until = 0.0
+        self._deadline = 0.0
         self._thread = threading.local()
         self._library: torch.library.Library | None = None
 
     def check_for(self, seconds: float) -> None:
-        self._until = time.monotonic() + seconds
+        """Check every matmul from now until this many seconds have passed."""
+        self._deadline = time.monotonic() + seconds
         if self._library is not None:
             return
-        # Unlike a dispatch mode, a kernel at this key sees all threads. It is never removed, since
-        # another thread may be inside it.
+        # Unlike a dispatch mode, a kernel at BackendSelect sees the calls of all threads. It is
+        # never unregistered, since another thread may be running it.
         self._library = torch.library.Library("aten", "IMPL")
         for name in _OPERATORS:
             self._library.impl(name, partial(self._run, name), "BackendSelect", with_keyset=True)
-        # The forward pass of `linear` is launched above that key.
+        # The forward pass of `linear` is launched before dispatch reaches that key.
         torch.nn.modules.module.register_module_forward_hook(self._after_module)
 
     def _run(self, name: str, keys: Any, *args: Any, **kwargs: Any) -> Any:
-        result = getattr(torch.ops.aten, name).default.redispatch(keys & _BELOW_US, *args, **kwargs)
-        self._check(name, _OPERATORS[name](result, *args, **kwargs))
-        return result
+        output = getattr(torch.ops.aten, name).default.redispatch(
+            keys & _AFTER_BACKEND_SELECT, *args, **kwargs
+        )
+        self._check(name, _OPERATORS[name](output, *args, **kwargs))
+        return output
 
-    def _after_module(self, module: torch.nn.Module, inputs: tuple[Any, ...], result: Any) -> None:
+    def _after_module(self, module: torch.nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
         if not torch.compiler.is_compiling() and type(module) is torch.nn.Linear and inputs:
-            self._check("linear", _of_linear(result, module, *inputs))
+            self._check("linear", _linear_operands(output, module, *inputs))
 
-    def _check(self, name: str, products: Iterator[_Product]) -> None:
-        if time.monotonic() >= self._until or getattr(self._thread, "is_checking", False):
+    def _check(self, name: str, matmuls: Iterator[_Matmul]) -> None:
+        if time.monotonic() >= self._deadline or getattr(self._thread, "is_checking", False):
             return
-        self._thread.is_checking = True  # the check multiplies too
+        self._thread.is_checking = True  # The check's own matmuls must not be checked.
         try:
             with torch.no_grad():
-                for a, b, c, added in products:
+                for a, b, c, added in matmuls:
                     if _can_check(a, b, c) and checksum.is_wrong(a, b, c, added):
                         _logger.warning(
-                            "The result of Matmul checksum is abnormal: %s of %s and %s, %s on %s.",
+                            "Matmul checksum found an abnormal output: %s of %s and %s, %s on %s.",
                             *(name, list(a.shape), list(b.shape), c.dtype, c.device),
                         )
         finally:
@@ -101,7 +110,7 @@ def _can_check(*operands: torch.Tensor) -> bool:
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether it has values on an NPU that can be computed with and read now."""
+    """Return whether this is an ordinary, non-empty NPU tensor whose values can be read now."""
     return (
         type(tensor) in (torch.Tensor, torch.nn.Parameter)
         and tensor.device.type == "npu"

@@ -1,4 +1,4 @@
-"""When a gradient is a spike, and when spikes are a fault."""
+"""Decides when a gradient is a spike, and counts spikes as strikes."""
 
 import math
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ _WARM_UP_STEPS = 10
 
 @dataclass
 class History:
-    """What is usual for one gradient's feature value, the square of its largest magnitude."""
+    """The moving average of one gradient's feature value: the square of its largest magnitude."""
 
     name: str
     steps: int = 0
@@ -20,13 +20,14 @@ class History:
 
     @property
     def usual(self) -> float:
+        """The moving average, corrected for its bias towards zero in the first steps."""
         return self._average / (1 - _DECAY**self.steps) if self.steps else 0.0
 
     def is_spike(self, value: float, config: Config) -> bool:
-        """Judge the value, and learn from it unless it is suspect."""
+        """Return whether the value is a spike. Outliers are left out of the moving average."""
         if not math.isfinite(value):
             return True
-        if value == 0:  # as for an expert that got no token
+        if value == 0:  # For example, an MoE expert received no token.
             return False
         jump, self._previous = abs(value - self._previous), value
         if self.steps >= _WARM_UP_STEPS and value > self.usual * config.upper_thresh2:
@@ -38,16 +39,16 @@ class History:
 
 @dataclass
 class Strikes:
-    """Times are in minutes."""
+    """Counts the spikes in a sliding window. Times are in minutes."""
 
     config: Config
     _latest: float = -math.inf
     _times: list[float] = field(default_factory=list)
 
     def add(self, now: float) -> int:
-        """Return the spike's number in the window, or 0 if it is part of the one before.
+        """Count a spike. Return its number in the window, or 0 within the last strike's cooldown.
 
-        One wrong value spreads to many gradients, and must count once.
+        One wrong value spreads to many gradients, and must count only once.
         """
         if now - self._latest < self.config.cooldown:
             return 0
