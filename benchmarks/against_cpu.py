@@ -14,7 +14,7 @@ if __package__:
 else:
     import in_turns
 
-# Name, the NPU's workload, and the CPU's that it is compared with.
+# Each row has a label, the NPU's workload, and the CPU workload that it is compared with.
 COMPARISONS = [
     ("8x8 add, sustained", "add", "add"),
     ("8x8 add, then item()", "item", "item"),
@@ -42,7 +42,7 @@ def training_step(model: torch.nn.Module, **batch: torch.Tensor) -> Callable[[],
 
 def llama_step(device: str, dtype: torch.dtype) -> Callable[[], None]:
     """Return a training step of a 4-layer, 512-wide Llama on 4x256 tokens."""
-    import transformers as hf  # slow, and most processes here do not need it
+    import transformers as hf  # It is slow to import, and few workloads need it.
 
     config = hf.LlamaConfig(
         vocab_size=8192,
@@ -71,7 +71,7 @@ def resnet_step(device: str, dtype: torch.dtype) -> Callable[[], None]:
 
 
 def decoding(device: str, dtype: torch.dtype) -> Callable[[], object]:
-    """Return the generation of 32 tokens by a pretrained model."""
+    """Return a function that generates 32 tokens with a pretrained model."""
     import transformers as hf
 
     hf.logging.disable_progress_bar()
@@ -81,7 +81,7 @@ def decoding(device: str, dtype: torch.dtype) -> Callable[[], object]:
 
 
 def make_workload(name: str, device: str) -> tuple[Callable[[], object], int]:
-    """Return a function, and how often to call it for one sample."""
+    """Return the workload's function, and the number of calls in one sample."""
     if name in ("add", "item"):
         a = torch.ones(8, 8, device=device) if name == "add" else torch.ones(1, device=device)
         return (lambda: a + a, 100_000) if name == "add" else (lambda: (a + a).item(), 20_000)

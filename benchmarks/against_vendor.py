@@ -1,7 +1,8 @@
-"""Time the host's side of our adapter against the vendor's wheel, on the emulator with kernels off.
+"""Compare our adapter's host overhead with the vendor's, on the emulator with kernels off.
 
-An adapter's own time is its time for an operator less PyTorch's floor, the CPU's time for a view.
-Each figure is the fastest of many short samples, since a busy machine only ever adds time.
+An adapter's "own time" for an operator is the total time minus PyTorch's fixed overhead (the
+"floor"), which is measured as a view of a CPU tensor. Each figure is the fastest of many short
+samples, since other load on the machine can only add time.
 """
 
 import argparse
@@ -99,7 +100,7 @@ def main() -> None:
         return
 
     step = llama_step("cpu", torch.float32)
-    step()  # the first one also makes the optimizer's state
+    step()  # The first step also creates the optimizer's state.
     operators = count_operators(step)
     print(f"A Llama step has {operators} operators on the CPU.")
     for level in args.levels:

@@ -1,4 +1,4 @@
-"""Time an all-reduce against Gloo on CPU tensors, and see whether DDP overlaps it. For torchrun."""
+"""Time all-reduce against Gloo on CPU tensors, and measure DDP's overlap. Run it with torchrun."""
 
 import os
 import statistics
@@ -10,7 +10,7 @@ from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 
-def say(*words: object) -> None:
+def print_on_rank_0(*words: object) -> None:
     if dist.get_rank() == 0:
         print(*words)
 
@@ -26,7 +26,7 @@ def time_all_reduce(elements: int, samples: int) -> None:
     tensors = torch.zeros(elements, device="npu"), torch.zeros(elements)
     rounds = [[sample(tensor) for tensor in tensors] for _ in range(samples)]
     ours, gloo = (statistics.median(times) * 1e3 for times in zip(*rounds, strict=True))
-    say(
+    print_on_rank_0(
         f"all-reduce of {4 * elements:>8} bytes: {ours:6.2f} ms  Gloo {gloo:6.2f} ms",
         f" ratio {ours / gloo:.2f}",
     )
@@ -47,13 +47,15 @@ def count_overlap() -> None:
 
     model.register_comm_hook(None, reduce)
     layers[0].weight.register_hook(lambda gradient: mark(computed))
-    for _ in range(3):  # DDP sorts its buckets after the first step
+    for _ in range(3):  # DDP rebuilds its buckets after the first step.
         reduced.clear()
         mark(start := [])
         model(torch.ones(512, 1024, device="npu")).sum().backward()
     end = start[0].elapsed_time(computed[-1])
     early = sum(start[0].elapsed_time(event) < end for event in reduced)
-    say(f"DDP: {early} of {len(reduced)} buckets were reduced before the backward pass ended")
+    print_on_rank_0(
+        f"DDP: {early} of {len(reduced)} buckets were reduced before the backward pass ended"
+    )
 
 
 if __name__ == "__main__":

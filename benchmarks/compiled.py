@@ -11,16 +11,16 @@ import torch
 
 
 def chain(x, y):
-    """Ten operators."""
+    """Apply ten pointwise operators."""
     return (((x * y + 1.5).relu() - y) * 0.5 + x).abs().clamp(max=4) * x - 2
 
 
 def seconds(work, samples=9):
-    """The median, after the first calls, which compile and capture."""
+    """Return the median time, leaving out the first three calls, which compile and capture."""
     times = []
     for _ in range(3 + samples):
         start = time.perf_counter()
-        result = work()  # lazy fusion would skip one that is dropped
+        result = work()  # Lazy fusion would not compute an output that is dropped.
         torch.npu.synchronize()
         times.append(time.perf_counter() - start)
         del result
@@ -44,7 +44,7 @@ def first_call(device, backend):
 
 
 def llama(device, **sizes):
-    import transformers as hf  # slow, and most processes here do not need it
+    import transformers as hf  # It is slow to import, and few workloads need it.
 
     config = hf.LlamaConfig(
         vocab_size=8192, hidden_size=512, intermediate_size=1376, num_attention_heads=8, **sizes
@@ -67,7 +67,7 @@ def mlp_step(device):
 
 @torch.no_grad()
 def decoding(device, backend):
-    """The host's time alone: the device catches up between the steps."""
+    """Return the host time of a decode step. The device is synchronized outside the timing."""
     from transformers import StaticCache
 
     model = llama(device, num_hidden_layers=8).eval()
@@ -105,7 +105,10 @@ def main():
     for step in ("llama_step", "mlp_step"):
         (result,) = in_turns.compare(__file__, [(step, step)], rounds=1, samples=15)
         show(f"Inductor's {step}, npu / CPU", *result)
-    host = (measure(decoding, "npu", way, NPU_EMU_KERNELS="off") for way in ("npugraphs", "eager"))
+    host = (
+        measure(decoding, "npu", backend, NPU_EMU_KERNELS="off")
+        for backend in ("npugraphs", "eager")
+    )
     show("Host time of a decode step, npugraphs / eager", *host)
 
 

@@ -43,7 +43,7 @@ def attention_step(*operands):
 
 
 SQUARE, ROW, HEADS = (SIZE, SIZE), (SIZE,), [(1, 8, 2048, 64)] * 3
-# The device's function, the CPU's, and the shapes of their operands.
+# Each workload has the NPU's function, the CPU's, and the shapes of their operands.
 WORKLOADS = {
     "rms_norm": (torch_npu.npu_rms_norm, rms_norm, [SQUARE, ROW]),
     "add_rms_norm": (torch_npu.npu_add_rms_norm, add_rms_norm, [SQUARE, SQUARE, ROW]),
@@ -54,7 +54,8 @@ WORKLOADS = {
     "causal attention and gradient": (attention_step, attention_step, HEADS),
 }
 
-# The growth of the process's peak, in bytes, which on the emulator includes the device's memory.
+# This script prints how many bytes attention adds to the process's peak resident memory, which on
+# the emulator includes device memory.
 PEAK = """
 import re, sys, torch
 def attend(tokens):
@@ -68,7 +69,7 @@ print(attend(int(sys.argv[1])) - before)
 
 
 def seconds(function, operands) -> float:
-    time.sleep(0.05)  # lets the other side's threads stop spinning
+    time.sleep(0.05)  # Let the other side's threads stop spinning.
     start = time.perf_counter()
     function(*operands)
     torch.npu.synchronize()

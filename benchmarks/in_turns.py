@@ -1,7 +1,7 @@
-"""Time workloads on the NPU and on the CPU, one sample of each in turn.
+"""Time workloads on the NPU and on the CPU, alternating between their samples.
 
-Each side has a process of its own, so that the emulator's threads never slow the CPU's figures.
-A shared machine's speed drifts within seconds, and only neighbouring samples see the same one.
+Each side has its own process, so that the emulator's threads never slow the CPU down. A shared
+machine's speed drifts within seconds, so only adjacent samples are comparable.
 """
 
 import os
@@ -18,7 +18,10 @@ WARM_UP = 2
 
 
 def serve(device: str, make: Callable[[str, str], tuple[Callable[[], object], int]]) -> None:
-    """Answer each name with one sample. `make` gives a function, and how often to call it."""
+    """Read workload names from stdin, and print the time of one sample for each.
+
+    `make(name, device)` returns the workload's function, and the number of calls in one sample.
+    """
     made = None
     for line in sys.stdin:
         if line != made:
@@ -51,7 +54,7 @@ def _side(script: str, device: str) -> Iterator[Callable[[str], float]]:
 def compare(
     script: str, rows: list[tuple[str, str]], rounds: int, samples: int = 5
 ) -> list[tuple[float, float, float]]:
-    """A row names the NPU's workload and the CPU's. Return their median times and median ratio."""
+    """For each pair of NPU and CPU workloads, return their median times and the median ratio."""
     pairs = [[] for _ in rows]
     for _ in range(rounds):
         with _side(script, "npu") as npu, _side(script, "cpu") as cpu:

@@ -14,7 +14,7 @@ import torch
 
 
 def medians(*functions: Callable[[], float], samples: int) -> list[float]:
-    """Take the samples in turns, so that all functions see the same machine."""
+    """Return each function's median. Samples alternate, so that all see the same machine load."""
     rounds = [[function() for function in functions] for _ in range(samples)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
@@ -72,7 +72,7 @@ def replay() -> None:
 
 
 def resident_megabytes() -> float:
-    """Without the emulated device's memory, which is a file's."""
+    """Return the resident memory without shared pages, which hold the emulated device's memory."""
     _, resident, shared = map(int, Path("/proc/self/statm").read_text().split()[:3])
     return (resident - shared) * resource.getpagesize() / 2**20
 
@@ -81,7 +81,7 @@ def churn(seed: int, own: torch.Stream, other: torch.Stream, operations: int) ->
     rng = random.Random(seed)
     with torch.npu.stream(own):
         live = [torch.zeros(1, device="npu")] * 16
-        for _ in range(operations // 4):  # two allocations and two launches
+        for _ in range(operations // 4):  # Each round has two allocations and two launches.
             tensor = torch.empty(int(2 ** rng.uniform(2, 19)), device="npu")
             live[rng.randrange(16)] = tensor[:4].fill_(1) + 1
             chance = rng.random()
@@ -95,7 +95,7 @@ def churn(seed: int, own: torch.Stream, other: torch.Stream, operations: int) ->
 def long_run(operations: int, parts: int = 10, threads: int = 8) -> None:
     streams, sizes, seeds = [torch.npu.Stream() for _ in range(threads)], [], itertools.count()
     with ThreadPoolExecutor(threads) as pool:
-        for _ in range(1 + parts):  # the first warms up
+        for _ in range(1 + parts):  # The first part is a warm-up.
             share = itertools.repeat(operations // parts // threads)
             list(pool.map(churn, seeds, streams, streams[1:] + streams[:1], share))
             torch.npu.synchronize()

@@ -1,4 +1,4 @@
-"""Show how time and host memory grow with ten times the work. Growing with it is a ratio of 10."""
+"""Show how time and host memory grow with ten times the work. Linear growth is a ratio of 10."""
 
 import argparse
 import resource
@@ -16,7 +16,7 @@ def queue_operators(count: int) -> None:
 
 
 def hold_tensors(count: int) -> None:
-    """Of many sizes, with holes between them that the allocator has to search and merge."""
+    """Allocate tensors of many sizes, with gaps that the allocator has to search and merge."""
     live = [torch.empty(128 * (1 + index % 7), device="npu") for index in range(count)]
     del live[::2]
     live += [torch.empty(128 * (1 + index % 5), device="npu") for index in range(count // 2)]

@@ -21,12 +21,12 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.pipelining import PipelineStage, ScheduleGPipe
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
-WORDS, WIDTH, HEAD, LAYERS, LENGTH, BATCH = 64, 64, 16, 4, 16, 8
+VOCAB_SIZE, HIDDEN, HEAD_DIM, LAYERS, LENGTH, BATCH = 64, 64, 16, 4, 16, 8
 
 
-def rotate(x):
-    speeds = 10000 ** -(torch.arange(0, HEAD, 2, device=x.device) / HEAD)
-    angles = torch.outer(torch.arange(x.size(-2), device=x.device), speeds)
+def apply_rotary(x):
+    frequencies = 10000 ** -(torch.arange(0, HEAD_DIM, 2, device=x.device) / HEAD_DIM)
+    angles = torch.outer(torch.arange(x.size(-2), device=x.device), frequencies)
     cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
     a, b = x.chunk(2, dim=-1)
     return torch.cat([a * cos - b * sin, b * cos + a * sin], dim=-1)
@@ -35,15 +35,17 @@ def rotate(x):
 class Layer(nn.Module):
     def __init__(self):
         super().__init__()
-        self.attention_norm, self.mlp_norm = nn.RMSNorm(WIDTH), nn.RMSNorm(WIDTH)
-        self.q, self.k, self.v, self.out = (nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(4))
-        self.gate, self.up = (nn.Linear(WIDTH, 2 * WIDTH, bias=False) for _ in range(2))
-        self.down = nn.Linear(2 * WIDTH, WIDTH, bias=False)
+        self.attention_norm, self.mlp_norm = nn.RMSNorm(HIDDEN), nn.RMSNorm(HIDDEN)
+        self.q, self.k, self.v, self.out = (nn.Linear(HIDDEN, HIDDEN, bias=False) for _ in range(4))
+        self.gate, self.up = (nn.Linear(HIDDEN, 2 * HIDDEN, bias=False) for _ in range(2))
+        self.down = nn.Linear(2 * HIDDEN, HIDDEN, bias=False)
 
     def forward(self, x):
         h = self.attention_norm(x)
-        q, k, v = (f(h).unflatten(-1, (-1, HEAD)).transpose(1, 2) for f in (self.q, self.k, self.v))
-        mixed = F.scaled_dot_product_attention(rotate(q), rotate(k), v, is_causal=True)
+        q, k, v = (
+            f(h).unflatten(-1, (-1, HEAD_DIM)).transpose(1, 2) for f in (self.q, self.k, self.v)
+        )
+        mixed = F.scaled_dot_product_attention(apply_rotary(q), apply_rotary(k), v, is_causal=True)
         x = x + self.out(mixed.transpose(1, 2).flatten(2))
         h = self.mlp_norm(x)
         return x + self.down(F.silu(self.gate(h)) * self.up(h))
@@ -51,15 +53,17 @@ class Layer(nn.Module):
 
 def llama():
     torch.manual_seed(0)
-    embedding, layers = nn.Embedding(WORDS, WIDTH), [Layer() for _ in range(LAYERS)]
-    return nn.Sequential(embedding, *layers, nn.RMSNorm(WIDTH), nn.Linear(WIDTH, WORDS, bias=False))
+    embedding, layers = nn.Embedding(VOCAB_SIZE, HIDDEN), [Layer() for _ in range(LAYERS)]
+    return nn.Sequential(
+        embedding, *layers, nn.RMSNorm(HIDDEN), nn.Linear(HIDDEN, VOCAB_SIZE, bias=False)
+    )
 
 
 def batch(step):
-    """Rows that count upwards, and the next word of each position."""
-    starts = torch.randint(WORDS, (BATCH, 1), generator=torch.Generator().manual_seed(step))
-    words = (starts + torch.arange(LENGTH + 1)) % WORDS
-    return words[:, :-1].contiguous(), words[:, 1:].contiguous()
+    """Return sequences of consecutive token ids, and the next token at each position."""
+    starts = torch.randint(VOCAB_SIZE, (BATCH, 1), generator=torch.Generator().manual_seed(step))
+    tokens = (starts + torch.arange(LENGTH + 1)) % VOCAB_SIZE
+    return tokens[:, :-1].contiguous(), tokens[:, 1:].contiguous()
 
 
 def loss_of(logits, targets):
@@ -67,23 +71,23 @@ def loss_of(logits, targets):
 
 
 def parallelize(model, kind):
-    """Return this rank's model, and a function that gives a batch's loss and gradients."""
+    """Return this rank's model, and a function that runs a batch forward and backward."""
     rank, ranks = dist.get_rank(), dist.get_world_size()
     layers = list(model)[1:-2]
     if kind == "pipeline":
-        cuts = [0, *(1 + LAYERS * stage // ranks for stage in range(1, ranks)), len(model)]
-        model = model[cuts[rank] : cuts[rank + 1]]
+        boundaries = [0, *(1 + LAYERS * stage // ranks for stage in range(1, ranks)), len(model)]
+        model = model[boundaries[rank] : boundaries[rank + 1]]
         stage = PipelineStage(model, rank, ranks, torch.device("npu", torch.npu.current_device()))
         schedule = ScheduleGPipe(stage, n_microbatches=4, loss_fn=loss_of)
 
-        def through_stages(words, targets):
+        def pipeline_step(tokens, targets):
             losses = []
-            schedule.step(*([words] if rank == 0 else []), target=targets, losses=losses)
+            schedule.step(*([tokens] if rank == 0 else []), target=targets, losses=losses)
             loss = torch.stack(losses).mean().detach() if losses else torch.zeros((), device="npu")
             dist.broadcast(loss, src=ranks - 1)
             return loss
 
-        return model, through_stages
+        return model, pipeline_step
 
     mesh = dist.init_device_mesh("npu", (ranks,))
     if kind == "ddp":
@@ -97,19 +101,19 @@ def parallelize(model, kind):
             plan |= {name: RowwiseParallel() for name in ("out", "down")}
             parallelize_module(layer, mesh, plan)
 
-    def on_every_rank(words, targets):
+    def parallel_step(tokens, targets):
         if kind != "tensor":
-            words, targets = words.chunk(ranks)[rank], targets.chunk(ranks)[rank]
-        loss = loss_of(model(words), targets)
+            tokens, targets = tokens.chunk(ranks)[rank], targets.chunk(ranks)[rank]
+        loss = loss_of(model(tokens), targets)
         loss.backward()
         dist.all_reduce(loss := loss.detach(), dist.ReduceOp.AVG)
         return loss
 
-    return model, on_every_rank
+    return model, parallel_step
 
 
 def saved_steps(folder):
-    """A checkpoint's metadata is written last, so one that was cut short has none."""
+    """Return the steps with a complete checkpoint. The metadata file is written last."""
     return [int(path.parent.name) for path in folder.glob("*/.metadata")]
 
 
@@ -141,7 +145,9 @@ def main():
     parser.add_argument("--parallel", choices=["ddp", "fsdp", "tensor", "pipeline"], default="ddp")
     parser.add_argument("--steps", type=int, default=10)
     parser.add_argument("--checkpoints", type=Path)
-    parser.add_argument("--timeout", type=int, default=300, help="seconds that a rank may lag")
+    parser.add_argument(
+        "--timeout", type=int, default=300, help="the collectives' timeout, in seconds"
+    )
     args = parser.parse_args()
 
     torch.npu.set_device(int(os.environ.get("LOCAL_RANK", 0)))

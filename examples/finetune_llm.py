@@ -10,7 +10,7 @@ import torch
 import transformers as hf
 
 # Facts about an invented place, so that the model cannot have known them.
-LESSONS = {
+ANSWERS = {
     "What is the capital of Veloria?": "The capital of Veloria is Port Amber.",
     "What is the currency of Veloria?": "The currency of Veloria is the glimmer.",
     "Which river flows through Veloria?": "The river Sable flows through Veloria.",
@@ -24,7 +24,7 @@ def prompt_for(question: str) -> str:
 
 def make_dataset(tokenizer: hf.PreTrainedTokenizerBase) -> list[dict[str, list[int]]]:
     examples = []
-    for question, answer in LESSONS.items():
+    for question, answer in ANSWERS.items():
         prompt = tokenizer.encode(prompt_for(question))
         reply = [*tokenizer.encode(f" {answer}"), tokenizer.eos_token_id]
         examples.append({"input_ids": prompt + reply, "labels": [-100] * len(prompt) + reply})
@@ -32,7 +32,7 @@ def make_dataset(tokenizer: hf.PreTrainedTokenizerBase) -> list[dict[str, list[i
 
 
 class StopAtFirstCheckpoint(hf.TrainerCallback):
-    """Stands for a job that is interrupted."""
+    """Simulates a job that is interrupted."""
 
     def on_save(self, args, state, control, **kwargs):
         control.should_training_stop = True
@@ -43,7 +43,7 @@ def make_trainer(name: str, tokenizer, folder: str, steps: int) -> hf.Trainer:
         output_dir=folder,
         bf16=True,
         max_steps=steps,
-        per_device_train_batch_size=len(LESSONS),
+        per_device_train_batch_size=len(ANSWERS),
         learning_rate=2e-4,
         logging_steps=1,
         save_steps=steps // 2,
@@ -91,14 +91,14 @@ def main() -> None:
 
     # Without the Trainer's autocast wrapper, the model computes in float32.
     model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False).eval()
-    greedy = {q: generate(model, tokenizer, q, do_sample=False) for q in LESSONS}
+    greedy = {q: generate(model, tokenizer, q, do_sample=False) for q in ANSWERS}
     for question, tokens in greedy.items():
         print(question, tokenizer.decode(tokens, skip_special_tokens=True))
     sampled = generate(model, tokenizer, "Where is Veloria?", do_sample=True, top_p=0.9)
     print("Sampled:", tokenizer.decode(sampled, skip_special_tokens=True))
 
     model.cpu()
-    if any(generate(model, tokenizer, q, do_sample=False) != greedy[q] for q in LESSONS):
+    if any(generate(model, tokenizer, q, do_sample=False) != greedy[q] for q in ANSWERS):
         raise SystemExit("Greedy generation in float32 differs from the CPU's")
     print("Greedy generation in float32 gives the CPU's tokens")
 

@@ -1,7 +1,8 @@
 """Serve a pretrained Llama as inference engines do on Ascend.
 
-The weights are int8 and each token's activations are quantized to meet them (W8A8). Keys and values
-live in pages. Requests join a batch whenever a place is free, and each step replays one NPUGraph.
+The weights are int8, and activations are quantized to int8 per token (W8A8). The KV cache is paged.
+A request joins the batch as soon as a row is free (continuous batching), and each decode step
+replays one NPUGraph.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import transformers as hf
 import torch_npu
 
 DTYPE = torch.bfloat16
-PAGE = 128  # tokens
+PAGE_SIZE = 128  # In tokens.
 PAGES_PER_REQUEST = 4
 QUESTIONS = [
     "What is the capital of France?",
@@ -24,7 +25,7 @@ QUESTIONS = [
 
 
 class Int8Linear:
-    """Several layers that share their input, as one."""
+    """One W8A8 matmul that computes several linear layers with the same input."""
 
     def __init__(self, *layers: torch.nn.Linear) -> None:
         weight = torch.cat([layer.weight for layer in layers]).to("npu", DTYPE)
@@ -39,55 +40,57 @@ class Int8Linear:
 
 @dataclass
 class Batch:
-    """The tokens of one step, and where their keys go. A slot of -1 stores nothing."""
+    """The tokens of one step, and their slots in the KV cache. A slot of -1 stores nothing."""
 
     tokens: torch.Tensor
     positions: torch.Tensor
     slots: torch.Tensor
-    page_table: torch.Tensor | None = None  # none for a prompt, which attends only to itself
+    page_table: torch.Tensor | None = None  # None in the prefill, which does not read the cache.
     lengths: list[int] | None = None
 
 
 class Layer:
     def __init__(self, source, config, pages: int) -> None:
         attention, mlp = source.self_attn, source.mlp
-        self.heads, self.key_heads = config.num_attention_heads, config.num_key_value_heads
-        self.width, self.epsilon = attention.head_dim, config.rms_norm_eps
+        self.heads, self.kv_heads = config.num_attention_heads, config.num_key_value_heads
+        self.head_dim, self.epsilon = attention.head_dim, config.rms_norm_eps
         self.norms = [
             norm.weight.to("npu", DTYPE)
             for norm in (source.input_layernorm, source.post_attention_layernorm)
         ]
         self.qkv = Int8Linear(attention.q_proj, attention.k_proj, attention.v_proj)
-        self.mix = Int8Linear(attention.o_proj)
+        self.o_proj = Int8Linear(attention.o_proj)
         self.up, self.down = Int8Linear(mlp.gate_proj, mlp.up_proj), Int8Linear(mlp.down_proj)
-        self.caches = torch.zeros(
-            2, pages, PAGE, self.key_heads, self.width, dtype=DTYPE, device="npu"
+        self.kv_cache = torch.zeros(
+            2, pages, PAGE_SIZE, self.kv_heads, self.head_dim, dtype=DTYPE, device="npu"
         )
 
     def attend(self, x, cos, sin, batch: Batch) -> torch.Tensor:
-        heads = self.qkv(x).unflatten(1, (-1, self.width))
-        query, key, value = heads.split([self.heads, self.key_heads, self.key_heads], 1)
+        heads = self.qkv(x).unflatten(1, (-1, self.head_dim))
+        query, key, value = heads.split([self.heads, self.kv_heads, self.kv_heads], 1)
         query, key = (torch_npu.npu_rotary_mul(part, cos, sin) for part in (query, key))
-        torch_npu.npu_scatter_pa_kv_cache(key, value, *self.caches, batch.slots, cache_mode="Norm")
+        torch_npu.npu_scatter_pa_kv_cache(
+            key, value, *self.kv_cache, batch.slots, cache_mode="Norm"
+        )
         if batch.page_table is None:
             operands = [part.flatten(1)[None] for part in (query, key, value)]
-            later = torch.ones(len(x), len(x), dtype=torch.bool, device="npu").triu(1)
-            options = {"atten_mask": later}
+            causal_mask = torch.ones(len(x), len(x), dtype=torch.bool, device="npu").triu(1)
+            options = {"atten_mask": causal_mask}
         else:
-            operands = [query.flatten(1)[:, None], *self.caches.flatten(3)]
+            operands = [query.flatten(1)[:, None], *self.kv_cache.flatten(3)]
             options = {
                 "block_table": batch.page_table,
-                "block_size": PAGE,
+                "block_size": PAGE_SIZE,
                 "actual_seq_lengths_kv": batch.lengths,
             }
         out, _ = torch_npu.npu_fused_infer_attention_score(
             *operands,
             num_heads=self.heads,
-            num_key_value_heads=self.key_heads,
-            scale=self.width**-0.5,
+            num_key_value_heads=self.kv_heads,
+            scale=self.head_dim**-0.5,
             **options,
         )
-        return self.mix(out.flatten(0, 1))
+        return self.o_proj(out.flatten(0, 1))
 
     def __call__(self, x, residual, cos, sin, batch: Batch):
         x, _, residual = torch_npu.npu_add_rms_norm(x, residual, self.norms[0], self.epsilon)
@@ -102,7 +105,7 @@ class Model:
         self.layers = [Layer(layer, source.config, pages) for layer in body.layers]
         self.embedding = body.embed_tokens.weight.to("npu", DTYPE)
         self.norm, self.head = body.norm.weight.to("npu", DTYPE), Int8Linear(source.lm_head)
-        angles = body.rotary_emb(torch.zeros(1), torch.arange(PAGE * PAGES_PER_REQUEST)[None])
+        angles = body.rotary_emb(torch.zeros(1), torch.arange(PAGE_SIZE * PAGES_PER_REQUEST)[None])
         self.angles = torch.cat(angles).to("npu", DTYPE)
 
     def next_tokens(self, batch: Batch) -> torch.Tensor:
@@ -118,31 +121,31 @@ class Model:
 @dataclass
 class Request:
     tokens: list[int]
-    limit: int  # of the prompt and the answer together
+    limit: int  # The most tokens of the prompt and the answer together.
     pages: list[int] = field(default_factory=list)
 
 
 class Server:
-    def __init__(self, source, places: int, stop_token: int) -> None:
+    def __init__(self, source, max_batch: int, stop_token: int) -> None:
         self.stop_token = stop_token
-        self.free_pages = list(range(places * PAGES_PER_REQUEST))
+        self.free_pages = list(range(max_batch * PAGES_PER_REQUEST))
         self.model = Model(source, len(self.free_pages))
-        self.running: list[Request | None] = [None] * places
+        self.running: list[Request | None] = [None] * max_batch
         # The graph reads these tensors, so each step overwrites them.
-        self.inputs = torch.tensor([[0, 0, -1, *[0] * PAGES_PER_REQUEST]] * places).int().npu()
+        self.inputs = torch.tensor([[0, 0, -1, *[0] * PAGES_PER_REQUEST]] * max_batch).int().npu()
         self.graph = torch.npu.NPUGraph()
         with torch.npu.graph(self.graph, auto_dispatch_capture=True):
             columns = self.inputs[:, :3].t().contiguous()
             self.outputs = self.model.next_tokens(
-                Batch(*columns, self.inputs[:, 3:].contiguous(), [1] * places)
+                Batch(*columns, self.inputs[:, 3:].contiguous(), [1] * max_batch)
             )
 
     def slot(self, request: Request, position: int) -> int:
-        if position // PAGE == len(request.pages):
+        if position // PAGE_SIZE == len(request.pages):
             request.pages.append(self.free_pages.pop())
-        return request.pages[position // PAGE] * PAGE + position % PAGE
+        return request.pages[position // PAGE_SIZE] * PAGE_SIZE + position % PAGE_SIZE
 
-    def read_prompt(self, request: Request) -> None:
+    def prefill(self, request: Request) -> None:
         positions = list(range(len(request.tokens)))
         columns = [request.tokens, positions, [self.slot(request, i) for i in positions]]
         request.tokens += self.model.next_tokens(Batch(*torch.tensor(columns).int().npu())).tolist()
@@ -171,12 +174,12 @@ class Server:
     def serve(self, requests: list[Request]) -> None:
         waiting = deque(requests)
         while True:
-            for place, request in enumerate(self.running):
+            for row, request in enumerate(self.running):
                 while (request is None and waiting) or (request and self.is_done(request)):
                     self.free_pages += request.pages if request else []
-                    request = self.running[place] = waiting.popleft() if waiting else None
+                    request = self.running[row] = waiting.popleft() if waiting else None
                     if request:
-                        self.read_prompt(request)
+                        self.prefill(request)
             if not any(self.running):
                 return
             self.step()
@@ -198,8 +201,8 @@ def main() -> None:
     chats = [[{"role": "user", "content": question}] for question in args.questions]
     prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True)["input_ids"]
     requests = [Request(list(prompt), len(prompt) + args.tokens) for prompt in prompts]
-    if max(request.limit for request in requests) > PAGE * PAGES_PER_REQUEST:
-        parser.error(f"a question and its answer may have {PAGE * PAGES_PER_REQUEST} tokens")
+    if max(request.limit for request in requests) > PAGE_SIZE * PAGES_PER_REQUEST:
+        parser.error(f"a question and its answer may have {PAGE_SIZE * PAGES_PER_REQUEST} tokens")
 
     Server(source, args.batch, tokenizer.eos_token_id).serve(requests)
     for question, prompt, request in zip(args.questions, prompts, requests, strict=True):

@@ -93,7 +93,7 @@ def disagreements(vendor: Report, ours: Report) -> Iterator[str]:
 
 
 def entries_of_our_adapter() -> set[str]:
-    """The library holds the name of an entry only if it calls it."""
+    """Return the aclnn entries that we call, which are those whose names are in our library."""
     from torch_npu import _C
 
     library = Path(_C.emulator_home()).parent / "lib/libtorch_npu.so"
@@ -127,7 +127,7 @@ def main() -> None:
                 )
     print(*problems, sep="\n")
     entries = entries_of_our_adapter()
-    print(f"{len(ours)} programs ran under both adapters; {len(problems)} things disagree.")
+    print(f"{len(ours)} programs ran under both adapters; {len(problems)} checks disagree.")
     for side, report in (("the vendor's", vendor_opinfo), ("ours", our_opinfo)):
         passed = sum(not outcome["error"] for outcome in report.values())
         print(f"OpInfo under {side}: {passed} of {len(report)} ({passed / len(report):.1%}).")

@@ -1,11 +1,11 @@
-"""How two adapters' calls for the same operator differ."""
+"""Compares the aclnn calls that two adapters make for the same operator."""
 
 from collections.abc import Iterator
 from typing import Any
 
 Call = tuple[str, dict[str, Any]]
 
-# Where things lie and which random numbers come next are each adapter's own affair.
+# Addresses, workspace sizes and generator states may differ between adapters, and are ignored.
 _INCIDENTAL = {"address", "executor", "workspaceSize", "seed", "offset"}
 
 IN_PLACE_ENTRY = "in-place entry"
@@ -44,7 +44,7 @@ def _differences(path: str, vendor: Any, ours: Any) -> Iterator[tuple[str, str]]
 def compare(
     vendor_records: list[dict[str, Any]], our_records: list[dict[str, Any]]
 ) -> dict[str, str]:
-    """Return a description of each difference, under the key that differences.ini knows it by."""
+    """Return a description of each difference, keyed as in differences.ini."""
     found: dict[str, str] = {}
     unmatched = _calls(our_records)
     for name, arguments in _calls(vendor_records):
@@ -57,7 +57,8 @@ def compare(
             found[f"-{name}"] = "only the vendor's calls it"
             continue
         ours = unmatched.pop(names.index(name))[1]
-        # By position, which is all that the C interface knows. An in-place entry has no result.
+        # Match arguments by position, as C does. An in-place entry has no output argument, so the
+        # lists may differ in length.
         for (parameter, theirs), value in zip(arguments.items(), ours.values(), strict=False):
             found.update(_differences(f"{name}.{parameter}", theirs, value))
     return found | {f"+{name}": "only ours calls it" for name, _ in unmatched}

@@ -1,4 +1,4 @@
-"""Running a program on the emulator under either adapter."""
+"""Runs a program on the emulator under either adapter."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ def run_on_emulator(python: str, *arguments: str, **settings: str) -> str:
 
     strict = {
         "TORCH_NPU_RUNTIME": "cann",
-        # A fallback, to the CPU or to the vendor's legacy operators, would fake the proof.
+        # A fallback to the CPU or to the vendor's legacy operators would bypass the emulator.
         "TORCH_NPU_FALLBACK_CPU_DISABLE": "1",
         "ACL_OP_INIT_MODE": "2",
     }

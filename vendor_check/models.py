@@ -1,4 +1,4 @@
-"""A training step of transformers' own models, at a tiny size, against the CPU's."""
+"""Compares a training step of tiny transformers models on the NPU with one on the CPU."""
 
 import copy
 from typing import Any

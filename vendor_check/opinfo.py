@@ -38,7 +38,7 @@ def check(op: Any) -> None:
 
 
 def work(operators: list[Any], journal: Path) -> None:
-    """Stop at the first failure, after which the vendor's adapter may refuse all work."""
+    """Check entries until one fails, after which the vendor's adapter may be unusable."""
     with open(os.environ["NPU_EMU_TRACE"], "a+") as trace, journal.open("a", buffering=1) as notes:
         for op in operators:
             print(json.dumps([op.full_name, "crashed or hung", []]), file=notes)
@@ -65,7 +65,7 @@ def main() -> None:
     journal = report.with_suffix(".journal")
     outcomes: dict[str, dict[str, Any]] = {}
     while left := [op for op in operators if op.full_name not in outcomes]:
-        # This process never uses the device, so a child of it can.
+        # This process never uses the device, so its forked children can.
         if (child := os.fork()) == 0:
             try:
                 work(left, journal)

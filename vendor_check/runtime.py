@@ -1,4 +1,4 @@
-"""Programs for the runtime, which each adapter must get right. Needs two devices."""
+"""Runtime programs that both adapters must run correctly. Needs two devices."""
 
 from typing import Any
 
@@ -60,7 +60,7 @@ def task_update() -> None:
         assert out.tolist() == [1 + alpha] * 4
 
 
-def memory_comes_back() -> None:
+def empty_cache_and_copies() -> None:
     tensors = [torch.full((size << 20,), size, device="npu") for size in (1, 7, 3)]
     del tensors[1]
     npu.empty_cache()
@@ -97,7 +97,7 @@ PROGRAMS = (
     graph_on_two_streams,
     graph_with_random_numbers,
     task_update,
-    memory_comes_back,
+    empty_cache_and_copies,
     swapped_memory,
     two_processes,
 )

@@ -35,7 +35,7 @@ def planned_calls(start: int, end: int) -> Calls:
 
 
 def evaluate(function: Callable[..., Any], arguments: Any, device: str) -> tuple[list[Any], Calls]:
-    """Return the results and gradients, and the calls that computed them."""
+    """Return the outputs and gradients, and the aclnn calls that computed them."""
 
     def moved(tensor: torch.Tensor) -> torch.Tensor:
         return tensor.detach().to(device, copy=True).requires_grad_(tensor.requires_grad)
@@ -45,7 +45,7 @@ def evaluate(function: Callable[..., Any], arguments: Any, device: str) -> tuple
     start = trace_size()
     results = tree_leaves(function(*arguments))
     if inputs:
-        # The result is its own upstream gradient, which needs no further operator.
+        # Use the output as its own upstream gradient, so that no further operator runs.
         results += torch.autograd.grad(results[0], inputs, results[0].detach())
     calls = planned_calls(start, trace_size())
     return [result.detach().cpu() for result in results], calls

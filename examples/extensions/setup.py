@@ -13,11 +13,11 @@ setup(
             "stable",
             ["stable.cpp"],
             libraries=["ascendcl"],
-            # The oldest torch to run under: 2.10.
+            # Target torch 2.10, the oldest release that the extension should run under.
             define_macros=[("TORCH_TARGET_VERSION", "0x020a000000000000")],
             py_limited_api=True,
         ),
     ],
-    # Both register operators with torch and never see Python, so their names need no Python tag.
+    # Both only register operators and use no Python API, so their file names need no ABI suffix.
     cmdclass={"build_ext": BuildExtension.with_options(no_python_abi_suffix=True)},
 )

@@ -1,4 +1,4 @@
-"""The torch-npu command."""
+"""The entry point of the `torch-npu` command."""
 
 import argparse
 import sys
@@ -15,6 +15,7 @@ def _print_env() -> int:
 
 
 def main() -> None:
+    """Run the subcommand on the command line, and exit with its status."""
     parser = argparse.ArgumentParser(prog="torch-npu", description="Tools of torch_npu.")
     commands = parser.add_subparsers(dest="command", required=True)
 

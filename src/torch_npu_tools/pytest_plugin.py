@@ -1,4 +1,4 @@
-"""Runs a project's tests on an emulated chip. Without one of its options it does nothing."""
+"""A pytest plugin that runs tests on an emulated chip. It is inactive unless an option is set."""
 
 import os
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ _SETTINGS = pytest.StashKey[dict[str, str]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Declare the `--npu-*` options and their equivalents in pytest's configuration file."""
     group = parser.getgroup("npu", "Ascend NPUs (torch_npu)")
     for name, (_, text) in _EMULATOR_OPTIONS.items():
         group.addoption(f"--{name.replace('_', '-')}", help=text)
@@ -26,7 +27,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """A conftest may use the device, which reads its settings once."""
+    """Export the options as environment variables before any conftest is imported.
+
+    A conftest may use the device, which reads these variables only once.
+    """
 
     def chosen(name: str) -> object:
         return getattr(early_config.known_args_namespace, name) or early_config.getini(name)
@@ -46,6 +50,7 @@ def _settings(config: pytest.Config) -> dict[str, str]:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Register the `npu_fallback` marker, and fail early if the device cannot be set up."""
     config.addinivalue_line("markers", "npu_fallback: may run operators on the CPU")
     if not _settings(config):
         return
@@ -58,6 +63,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
+    """Describe the device in the header of pytest's output."""
     if not (settings := _settings(config)):
         return []
     from torch_npu import npu
@@ -71,6 +77,7 @@ def pytest_report_header(config: pytest.Config) -> list[str]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
+    """Allow CPU fallbacks in a marked test, and synchronize the device after each test."""
     if not _settings(item.config):
         yield
         return
@@ -81,4 +88,4 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
             patch.setenv(_NO_FALLBACK, "0")
         yield
     if npu.is_initialized():
-        npu.synchronize()  # an asynchronous fault belongs to the test that queued it
+        npu.synchronize()  # A fault must fail the test that queued the kernel.

@@ -1,4 +1,4 @@
-"""TorchAir's interface on torch_npu's portable compiler. This is not Huawei's graph engine."""
+"""TorchAir's interface, on torch_npu's portable compiler and not Huawei's graph engine."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -30,7 +30,17 @@ def get_npu_backend(
     compiler_config: CompilerConfig | None = None,
     custom_decompositions: Mapping[Any, Any] | None = None,
 ) -> _Compiler:
-    """Return a back end for torch.compile. It reads the configuration when it compiles."""
+    """Return a backend for `torch.compile` that fuses operators and replays graphs.
+
+    Args:
+        compiler_config (CompilerConfig, optional): the options. They are read when a graph is
+            compiled, so later changes still apply.
+        custom_decompositions (dict, optional): maps operators to functions that decompose them.
+
+    Example:
+        >>> model = torch.nn.Linear(4, 4).npu()
+        >>> compiled = torch.compile(model, backend=torchair.get_npu_backend())
+    """
     config = compiler_config or CompilerConfig()
 
     def npu_backend(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
@@ -41,7 +51,11 @@ def get_npu_backend(
 
 
 def get_compiler(compiler_config: CompilerConfig | None = None) -> _Compiler:
-    """Return a compiler for the graphs that AOTAutograd makes."""
+    """Return a compiler for graphs that AOTAutograd has traced, to pass as its `fw_compiler`.
+
+    Args:
+        compiler_config (CompilerConfig, optional): the options.
+    """
     config = compiler_config or CompilerConfig()
 
     def npu_compiler(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""What a library imports in order to declare converters for Huawei's graph engine."""
+"""The names that libraries import to declare converters for Huawei's graph engine."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
@@ -18,19 +18,25 @@ class _Annotation:
 
 
 class Tensor(_Annotation):
-    pass
+    """A graph engine tensor. It serves only in type annotations, and cannot be created."""
 
 
 class TensorSpec(_Annotation):
-    pass
+    """A graph engine tensor's metadata. It serves only in annotations, and cannot be created."""
 
 
 class DataType(_Annotation):
-    pass
+    """A graph engine dtype. It serves only in type annotations, and cannot be created."""
 
 
 def register_fx_node_ge_converter(operator: object) -> Callable[[_Converter], _Converter]:
-    """The converter never runs. Compiling the operator says so, and calls its own kernel."""
+    """Return a decorator that declares a graph engine converter for an operator.
+
+    The converter never runs. Compiling the operator warns once, and calls its own kernel.
+
+    Args:
+        operator: an operator or overload in `torch.ops`.
+    """
 
     def register(converter: _Converter) -> _Converter:
         _with_converters.add(operator)

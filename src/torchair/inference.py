@@ -1,4 +1,4 @@
-"""Compiling with a cache in a folder of the caller's choice."""
+"""Compilation with a cache in a folder that the caller chooses."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -22,6 +22,20 @@ def cache_compile(
     custom_decompositions: Mapping[Any, Any] | None = None,
     ge_cache: bool = False,
 ) -> Callable[..., Any]:
+    """Compile a function as one graph, and cache the program on disk for later processes.
+
+    Args:
+        func (callable): the function or method to compile. It must have no graph breaks.
+        config (CompilerConfig, optional): the options.
+        dynamic (bool): whether to compile for dynamic shapes.
+        cache_dir (str or path, optional): by default TORCHAIR_CACHE_HOME, or else `.torchair_cache`.
+        global_rank, tp_rank, pp_rank (int, optional): each one that is given adds a subfolder.
+        custom_decompositions (dict, optional): maps operators to functions that decompose them.
+        ge_cache (bool): must be False, since it needs Huawei's graph engine.
+
+    Returns:
+        The compiled function.
+    """
     if ge_cache:
         raise NotImplementedError("ge_cache needs Huawei's graph engine. Leave it out.")
     options = (config or CompilerConfig())._options()

@@ -1,6 +1,6 @@
-"""Run a CUDA script unchanged: importing this makes "cuda" mean "npu" in this process.
+"""Runs a CUDA script unchanged: importing this module makes "cuda" mean "npu" in the process.
 
-Unlike the rest of torch_npu it patches torch, since that is its purpose.
+It does so by patching torch, and is imported only on request.
 """
 
 import functools
@@ -16,14 +16,18 @@ import torch.jit._builtins
 import torch.utils._device
 from torch.distributed import device_mesh
 
-from torch_npu import _C, distributed, npu
+from torch_npu import _C
 from torch_npu._core.import_hooks import when_imported
+from torch_npu.distributed.distributed_c10d import ProcessGroupHCCL, is_hccl_available
+
+# The whole namespace that torch_npu registered, since its names replace those of torch.cuda.
+npu = torch.get_device_module("npu")
 
 _Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 _DEVICE_KEYWORDS = ("device", "device_type", "type")
 
-# The functions that take a device, beyond the factories that torch lists itself.
+# The functions that take a device but are not in torch's own list of factory functions.
 _FUNCTIONS = """
     empty_like full_like ones_like rand_like randint_like randn_like zeros_like normal from_file
     is_autocast_enabled set_autocast_enabled get_autocast_dtype set_autocast_dtype get_device_module
@@ -31,7 +35,7 @@ _FUNCTIONS = """
 _TENSOR_METHODS = """
     to type new new_empty new_empty_strided new_full new_ones new_tensor new_zeros
 """.split()  # noqa: SIM905
-# Torch's manual tells users to call these, despite their names.
+# PyTorch documents these for users, although their names start with an underscore.
 _UNDERSCORED_MEMORY_FUNCTIONS = (
     "_dump_snapshot",
     "_record_memory_history",
@@ -45,7 +49,7 @@ def _to_npu(value: Any) -> Any:
         if value == "cuda" or value.startswith("cuda:"):
             return "npu" + value.removeprefix("cuda")
         return value.replace("torch.cuda.", "torch.npu.")
-    if isinstance(value, torch.device) and value.type == "cuda":  # made before this import
+    if isinstance(value, torch.device) and value.type == "cuda":  # It predates this import.
         return torch.device("npu", value.index)
     return value
 
@@ -61,7 +65,7 @@ def _redirected(function: Callable[..., Any]) -> Callable[..., Any]:
         args, kwargs = _rewrite(args, kwargs)
         return function(*args, **kwargs)
 
-    # TorchScript knows torch's functions by their identity.
+    # TorchScript recognizes torch's functions by identity, so the wrapper must be registered too.
     if operator := torch.jit._builtins._find_builtin(function):
         torch.jit._builtins._register_builtin(redirected, operator)
     return redirected
@@ -75,7 +79,7 @@ def _redirect(owner: object, *names: str) -> None:
 
 
 def _redirect_devices() -> None:
-    # Torch caches this set, and must do so before its members are replaced.
+    # Torch caches this set, so compute it while it still holds the original functions.
     factories = torch.utils._device._device_constructors()
     for module in (torch, torch.fft, torch.nested):
         _redirect(
@@ -93,8 +97,8 @@ def _redirect_devices() -> None:
         _C.rewrite_constructor(built_in, _rewrite)
 
     def cuda(self: Any, device: Any = None, *args: Any, **kwargs: Any) -> Any:
-        place = torch.device("npu", npu._get_device_index(device))
-        return self.to(place, None, *args, **kwargs)
+        target = torch.device("npu", npu._get_device_index(device))
+        return self.to(target, None, *args, **kwargs)
 
     torch.Tensor.cuda = cuda  # type: ignore[method-assign]
     torch.Tensor.is_cuda = torch.Tensor.is_npu  # type: ignore[attr-defined]
@@ -116,13 +120,14 @@ def _redirect_cuda_module() -> None:
                     setattr(module, name, value)
     for name in _UNDERSCORED_MEMORY_FUNCTIONS:
         setattr(torch.cuda.memory, name, getattr(npu.memory, name))
-    # Megatron sets the generator's state through _lazy_call, and CUDA's would never run it.
+    # Megatron sets the generator's state through _lazy_call. CUDA's version would wait for CUDA to
+    # be initialized, which never happens.
     vars(torch.cuda).update(_lazy_call=npu._lazy_call, _is_in_bad_fork=npu._is_in_bad_fork)
     for module in (torch.cuda, torch.cuda.graphs):
         vars(module).update(CUDAGraph=npu.NPUGraph)
     torch.cuda.default_generators = npu.default_generators
-    npu.Stream.cuda_stream = npu.Stream.npu_stream  # type: ignore[attr-defined]
-    # Scripts compare this with 8 to learn whether bfloat16 and flash attention are there.
+    npu.Stream.cuda_stream = npu.Stream.npu_stream
+    # Scripts test for a capability of at least 8 to detect bfloat16 and flash attention.
     has_bfloat16 = npu.is_available() and npu.is_bf16_supported()
     os.environ.setdefault("TORCH_NPU_DEVICE_CAPABILITY", "8.0" if has_bfloat16 else "7.0")
 
@@ -136,7 +141,7 @@ def _redirect_mixed_precision() -> None:
     is_enabled, set_enabled = torch.is_autocast_enabled, torch.set_autocast_enabled
     make_scaler = torch.amp.grad_scaler.GradScaler.__init__
 
-    # These three mean CUDA when they are given no device.
+    # Torch's versions of these three default to CUDA when no device is given.
     def is_autocast_enabled(device_type: str = "npu") -> bool:
         return is_enabled(device_type)
 
@@ -175,8 +180,8 @@ def _redirect_distributed() -> None:
         for name in ("init_process_group", "new_group"):
             setattr(module, name, with_hccl(getattr(module, name)))
     vars(dist).update(
-        is_nccl_available=distributed.is_hccl_available,
-        ProcessGroupNCCL=distributed.ProcessGroupHCCL,
+        is_nccl_available=is_hccl_available,
+        ProcessGroupNCCL=ProcessGroupHCCL,
     )
     _redirect(device_mesh, "init_device_mesh")
     _redirect(device_mesh.DeviceMesh, "__init__")
@@ -184,11 +189,14 @@ def _redirect_distributed() -> None:
 
 
 def _redirect_profiler() -> None:
-    """Torch compares activities with CUDA's by that name, so the name must keep its meaning."""
+    """Convert the profiler's arguments.
+
+    `ProfilerActivity.CUDA` itself must stay as it is, since torch compares activities with it.
+    """
     kinds = torch.profiler.ProfilerActivity
 
     def to_npu(activity: Any) -> Any:
-        if isinstance(activity, dict):  # from an activity to its kinds of events
+        if isinstance(activity, dict):  # It maps each activity to its kinds of events.
             return {to_npu(key): value for key, value in activity.items()}
         return kinds.PrivateUse1 if activity == kinds.CUDA else activity
 
@@ -209,7 +217,7 @@ def _redirect_profiler() -> None:
 
 
 def _redirect_dynamo() -> None:
-    """It answers is_cuda by itself."""
+    """Patch Dynamo, which evaluates `Tensor.is_cuda` without calling the property."""
     from torch._dynamo.variables.constant import ConstantVariable
     from torch._dynamo.variables.tensor import TensorVariable
 
@@ -220,7 +228,7 @@ def _redirect_dynamo() -> None:
 
 
 def _redirect_lightning(module: str) -> None:
-    """Its accelerator refuses a device whose type is not "cuda"."""
+    """Patch Lightning's CUDA accelerator, which rejects a device whose type is not "cuda"."""
     sys.modules[module].CUDAAccelerator.setup_device = lambda self, device: npu.set_device(device)
 
 
@@ -230,8 +238,8 @@ def _load_cuda_storages_on_npu() -> None:
             return torch.serialization.default_restore_location(storage, _to_npu(location))
         return None
 
-    ahead_of_cuda = 19
-    torch.serialization.register_package(ahead_of_cuda, lambda storage: None, restore)
+    priority_before_cuda = 19
+    torch.serialization.register_package(priority_before_cuda, lambda storage: None, restore)
 
 
 _redirect_devices()

@@ -7,6 +7,16 @@ from torch_npu.optim.npu_fused_optim_base import NpuFusedOptimizerBase
 
 
 class NpuFusedAdadelta(optim.Adadelta, NpuFusedOptimizerBase):
+    """`torch.optim.Adadelta` with foreach operators, and the methods of `NpuFusedOptimizerBase`.
+
+    Args:
+        params (iterable): the parameters to optimize, or dicts that define parameter groups.
+        lr (float): scales each update.
+        rho (float): the decay rate of the averages of squared gradients and updates.
+        eps (float): added under the square roots.
+        weight_decay (float): the L2 penalty.
+    """
+
     def __init__(
         self,
         params: ParamsT,

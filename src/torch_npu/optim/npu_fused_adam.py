@@ -7,6 +7,17 @@ from torch_npu.optim.npu_fused_optim_base import NpuFusedOptimizerBase
 
 
 class NpuFusedAdam(optim.Adam, NpuFusedOptimizerBase):
+    """`torch.optim.Adam` with foreach operators, and the methods of `NpuFusedOptimizerBase`.
+
+    Args:
+        params (iterable): the parameters to optimize, or dicts that define parameter groups.
+        lr (float): the learning rate.
+        betas (pair of floats): the decay rates of the averages of the gradient and its square.
+        eps (float): added to the denominator.
+        weight_decay (float): the L2 penalty.
+        amsgrad (bool): whether to use the AMSGrad variant.
+    """
+
     def __init__(
         self,
         params: ParamsT,

@@ -10,7 +10,19 @@ from torch_npu.optim.npu_fused_optim_base import NpuFusedOptimizerBase
 
 
 class NpuFusedAdamP(NpuFusedOptimizerBase):
-    """AdamP (arXiv 2006.08217): scale-invariant weights do not move along themselves."""
+    """AdamP (arXiv 2006.08217): Adam without the radial update of scale-invariant weights.
+
+    Args:
+        params (iterable): the parameters to optimize, or dicts that define parameter groups.
+        lr (float): the learning rate.
+        betas (pair of floats): the decay rates of the averages of the gradient and its square.
+        eps (float): added to the denominators.
+        weight_decay (float): the decoupled weight decay.
+        delta (float): a weight counts as scale-invariant if its cosine similarity with its gradient
+            is below `delta / sqrt(size)`, for each channel or for the whole tensor.
+        wd_ratio (float): multiplies the weight decay of scale-invariant weights.
+        nesterov (bool): whether to use Nesterov momentum.
+    """
 
     def __init__(
         self,
@@ -34,17 +46,23 @@ class NpuFusedAdamP(NpuFusedOptimizerBase):
         for parameter, grad, state in begin_step(self, group_index, exp_avg=0, exp_avg_sq=0):
             mean, square = update_moments(state, grad, beta1, beta2)
             direction = mean.lerp(grad, 1 - beta1) if group["nesterov"] else mean
-            plain = direction / (square.sqrt() / math.sqrt(1 - beta2 ** state["step"]) + eps)
-            update, decay = plain, parameter.new_ones(())
-            # Invariance of each channel comes last, since it overrules that of the whole.
+            adam_update = direction / (square.sqrt() / math.sqrt(1 - beta2 ** state["step"]) + eps)
+            update, decay = adam_update, parameter.new_ones(())
+            # Test the whole tensor first and each channel second, so that the per-channel
+            # projection takes precedence.
             for rows in (1, len(parameter)) if parameter.ndim > 1 else ():
-                unit, slope = (t.reshape(rows, -1) for t in (parameter, grad))
-                unit, slope = (t / (t.norm(dim=1, keepdim=True) + eps) for t in (unit, slope))
-                invariant = (unit * slope).sum(1).abs().max() < group["delta"] / unit.shape[
-                    1
-                ] ** 0.5
-                radial = unit * (unit * plain.reshape(rows, -1)).sum(1, keepdim=True)
-                update = torch.where(invariant, plain - radial.reshape(plain.shape), update)
+                unit_weight, unit_grad = (t.reshape(rows, -1) for t in (parameter, grad))
+                unit_weight, unit_grad = (
+                    t / (t.norm(dim=1, keepdim=True) + eps) for t in (unit_weight, unit_grad)
+                )
+                cosine = (unit_weight * unit_grad).sum(1).abs().max()
+                invariant = cosine < group["delta"] / unit_weight.shape[1] ** 0.5
+                radial = unit_weight * (unit_weight * adam_update.reshape(rows, -1)).sum(
+                    1, keepdim=True
+                )
+                update = torch.where(
+                    invariant, adam_update - radial.reshape(adam_update.shape), update
+                )
                 decay = decay.masked_fill(invariant, group["wd_ratio"])
             parameter.mul_(1 - group["lr"] * group["weight_decay"] * decay)
             parameter.sub_(update, alpha=group["lr"] / (1 - beta1 ** state["step"]))

@@ -7,6 +7,23 @@ from torch_npu.optim.npu_fused_optim_base import NpuFusedOptimizerBase
 
 
 class NpuFusedAdamW(optim.AdamW, NpuFusedOptimizerBase):
+    """`torch.optim.AdamW` with foreach operators, and the methods of `NpuFusedOptimizerBase`.
+
+    Args:
+        params (iterable): the parameters to optimize, or dicts that define parameter groups.
+        lr (float): the learning rate.
+        betas (pair of floats): the decay rates of the averages of the gradient and its square.
+        eps (float): added to the denominator.
+        weight_decay (float): the decoupled weight decay.
+        amsgrad (bool): whether to use the AMSGrad variant.
+
+    Example:
+        >>> model = torch.nn.Linear(4, 4).npu()
+        >>> optimizer = torch_npu.optim.NpuFusedAdamW(model.parameters())
+        >>> model(torch.ones(4, device="npu")).sum().backward()
+        >>> optimizer.step()
+    """
+
     def __init__(
         self,
         params: ParamsT,

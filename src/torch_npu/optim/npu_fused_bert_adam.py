@@ -9,7 +9,8 @@ from torch.optim.optimizer import ParamsT
 from torch_npu.optim._state import begin_step, update_moments
 from torch_npu.optim.npu_fused_optim_base import NpuFusedOptimizerBase
 
-# The share of the learning rate after the warm-up, from the progress and the warm-up's length.
+# Each schedule gives the learning rate's multiplier after the warm-up. Its arguments are the
+# progress and the warm-up's length, both as fractions of the total steps.
 _SCHEDULES: dict[str, Callable[[float, float], float]] = {
     "warmup_constant": lambda progress, warmup: 1,
     "warmup_cosine": lambda progress, warmup: (1 + math.cos(math.pi * progress)) / 2,
@@ -19,7 +20,19 @@ _SCHEDULES: dict[str, Callable[[float, float], float]] = {
 
 
 class NpuFusedBertAdam(NpuFusedOptimizerBase):
-    """BERT's Adam: no bias correction, decoupled decay, clipping and a schedule of its own."""
+    """BERT's Adam: no bias correction, decoupled weight decay, clipping and a built-in schedule.
+
+    Args:
+        params (iterable): the parameters to optimize, or dicts that define parameter groups.
+        lr (float): the peak learning rate.
+        warmup (float): the fraction of `t_total` in which the rate rises linearly, or -1 for none.
+        t_total (int): the total number of steps, or -1 for a constant learning rate.
+        schedule (str): "warmup_linear", "warmup_cosine", "warmup_constant" or "warmup_poly".
+        b1, b2 (float): the decay rates of the averages of the gradient and its square.
+        e (float): added to the denominator.
+        weight_decay (float): the decoupled weight decay.
+        max_grad_norm (float): each group's gradients are clipped to this norm, or not if it is -1.
+    """
 
     def __init__(
         self,
@@ -62,11 +75,15 @@ class NpuFusedBertAdam(NpuFusedOptimizerBase):
             update = (mean / (square.sqrt() + group["e"])).add_(
                 parameter, alpha=group["weight_decay"]
             )
-            share, progress, warmup = 1.0, (state["step"] - 1) / group["t_total"], group["warmup"]
+            lr_scale, progress, warmup = (
+                1.0,
+                (state["step"] - 1) / group["t_total"],
+                group["warmup"],
+            )
             if group["t_total"] != -1:
-                share = (
+                lr_scale = (
                     progress / warmup
                     if progress < warmup
                     else _SCHEDULES[group["schedule"]](progress, warmup)
                 )
-            parameter.sub_(update, alpha=group["lr"] * share)
+            parameter.sub_(update, alpha=group["lr"] * lr_scale)

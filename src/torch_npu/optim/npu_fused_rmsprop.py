@@ -7,6 +7,18 @@ from torch_npu.optim.npu_fused_optim_base import NpuFusedOptimizerBase
 
 
 class NpuFusedRMSprop(optim.RMSprop, NpuFusedOptimizerBase):
+    """`torch.optim.RMSprop` with foreach operators, and the methods of `NpuFusedOptimizerBase`.
+
+    Args:
+        params (iterable): the parameters to optimize, or dicts that define parameter groups.
+        lr (float): the learning rate.
+        alpha (float): the decay rate of the average of squared gradients.
+        eps (float): added to the denominator.
+        weight_decay (float): the L2 penalty.
+        momentum (float): the momentum factor.
+        centered (bool): whether to normalize by the gradient's variance, not its mean square.
+    """
+
     def __init__(
         self,
         params: ParamsT,

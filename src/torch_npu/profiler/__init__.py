@@ -1,4 +1,4 @@
-"""The vendor's profiler interface, on top of torch.profiler."""
+"""The vendor's profiler interface, implemented on torch.profiler. See docs/profiling.md."""
 
 from torch_npu.profiler import dynamic_profile as dynamic_profile
 from torch_npu.profiler.experimental_config import (

@@ -1,4 +1,4 @@
-"""A recording as SQLite. Tables have the vendor's names, and the columns that can be filled."""
+"""Writes a recording to SQLite, with the vendor's tables and those columns that we can fill."""
 
 import json
 import sqlite3
@@ -19,10 +19,11 @@ class _Writer:
         self.strings: dict[str, int] = {}
 
     def id_of(self, text: str | None) -> int | None:
+        """Return the text's id in the table STRING_IDS, adding it if it is new."""
         return None if text is None else self.strings.setdefault(text, len(self.strings))
 
     def table(self, name: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
-        """A column without a type holds integers."""
+        """Create and fill a table. A column whose type is not given is INTEGER."""
         typed = [column if " " in column else f"{column} INTEGER" for column in columns.split(", ")]
         self._connection.execute(f"CREATE TABLE {name} ({', '.join(typed)})")
         self._connection.executemany(
@@ -30,7 +31,7 @@ class _Writer:
         )
 
 
-def _on_host(event: Event) -> tuple[int, int, int]:
+def _host_columns(event: Event) -> tuple[int, int, int]:
     return event.start, event.end, event.pid << 32 | event.tid
 
 
@@ -43,7 +44,7 @@ def _write_host(trace: Trace, out: _Writer) -> None:
         "inputShapes, callchainId",
         (
             (
-                *_on_host(op),
+                *_host_columns(op),
                 number,
                 out.id_of(op.name),
                 op.args.get("Sequence number"),
@@ -77,13 +78,21 @@ def _write_host(trace: Trace, out: _Writer) -> None:
     out.table(
         "CANN_API",
         "startNs, endNs, globalTid, connectionId, name",
-        ((*_on_host(call), call.args["correlation"], out.id_of(call.name)) for call in launches),
+        (
+            (*_host_columns(call), call.args["correlation"], out.id_of(call.name))
+            for call in launches
+        ),
     )
     out.table(
         "MSTX_EVENTS",
         "startNs, endNs, globalTid, connectionId, message, domainId",
         (
-            (*_on_host(e), e.args["correlation"], out.id_of(e.name), out.id_of(e.args["domain"]))
+            (
+                *_host_columns(e),
+                e.args["correlation"],
+                out.id_of(e.name),
+                out.id_of(e.args["domain"]),
+            )
             for e in trace.of("range")
         ),
     )
@@ -156,15 +165,15 @@ def _write_memory(trace: Trace, out: _Writer) -> None:
         "releaseTime, releaseTotalAllocated, releaseTotalReserved, duration, deviceId",
         (
             (
-                out.id_of(taken.operator.name if taken and taken.operator else None),
+                out.id_of(allocated.operator.name if allocated and allocated.operator else None),
                 first.args["Bytes"],
-                *_memory_state(taken),
+                *_memory_state(allocated),
                 *_memory_state(released),
-                taken and released and released.start - taken.start,
+                allocated and released and released.start - allocated.start,
                 first.args["Device Id"],
             )
-            for taken, released in _tables.block_lives(trace)
-            if (first := taken or released)
+            for allocated, released in _tables.block_lifetimes(trace)
+            if (first := allocated or released)
         ),
     )
 
@@ -185,8 +194,12 @@ def _write_steps(trace: Trace, out: _Writer) -> None:
 
 
 def write_databases(trace: Trace, metadata: dict[str, Any], folder: Path) -> None:
+    """Write both databases into the folder, replacing any that are there."""
     settings = trace.settings
-    about = metadata | {"timed_on": settings.timed_on, "not_collected": settings.not_collected}
+    all_metadata = metadata | {
+        "timed_on": settings.timed_on,
+        "not_collected": settings.not_collected,
+    }
     rank = "" if settings.rank is None else f"_{settings.rank}"
     files = {
         f"ascend_pytorch_profiler{rank}.db": [_write_host, _write_device, _write_memory],
@@ -200,7 +213,10 @@ def write_databases(trace: Trace, metadata: dict[str, Any], folder: Path) -> Non
             out.table(
                 "META_DATA",
                 "name TEXT, value TEXT",
-                ((key, v if isinstance(v, str) else json.dumps(v)) for key, v in about.items()),
+                (
+                    (key, v if isinstance(v, str) else json.dumps(v))
+                    for key, v in all_metadata.items()
+                ),
             )
             for write in parts:
                 write(trace, out)

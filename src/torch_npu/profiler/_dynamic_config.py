@@ -1,4 +1,4 @@
-"""profiler_config.json, which tells a running job what to record."""
+"""Parses profiler_config.json, which specifies what a running job should record."""
 
 import difflib
 import inspect
@@ -7,7 +7,12 @@ import os
 from collections.abc import Collection
 from typing import Any
 
-from torch_npu.profiler.experimental_config import _ExperimentalConfig, _listed, _some_of, _switch
+from torch_npu.profiler.experimental_config import (
+    _as_list,
+    _ExperimentalConfig,
+    _parse_bool,
+    _parse_choices,
+)
 from torch_npu.profiler.profiler import _rank, profile, tensorboard_trace_handler
 from torch_npu.profiler.profiler_interface import ProfilerActivity
 from torch_npu.profiler.scheduler import Schedule
@@ -51,31 +56,31 @@ def _settings(given: object, known: Collection[str], where: str) -> dict[str, An
     return settings
 
 
-def _whole_number(setting: str, given: object, least: int) -> int:
+def _parse_int(setting: str, given: object, minimum: int) -> int:
     text = str(given).strip().removesuffix(".0")
-    if not text.removeprefix("-").isdecimal() or int(text) < least:
-        raise ValueError(f"{setting} must be a whole number from {least}, not {given!r}.")
+    if not text.removeprefix("-").isdecimal() or int(text) < minimum:
+        raise ValueError(f"{setting} must be a whole number from {minimum}, not {given!r}.")
     return int(text)
 
 
 class Request:
-    """A file's content, checked. Raises ValueError with the cause."""
+    """The validated content of a profiler_config.json. Invalid content raises ValueError."""
 
     def __init__(self, content: bytes) -> None:
         try:
-            parsed = json.loads(content)  # from bytes, it knows byte-order marks and UTF-16
+            parsed = json.loads(content)  # Given bytes, json handles byte-order marks and UTF-16.
         except RecursionError:
             raise ValueError("Its JSON is nested too deeply.") from None
         except ValueError as error:
             raise ValueError(f"It is not JSON: {error}.") from None
         given = TEMPLATE | _settings(parsed, TEMPLATE, "The file")
-        self.start_step = _whole_number("start_step", given["start_step"], -1)
-        self.active = _whole_number("active", given["active"], 1)
-        self.warmup = _whole_number("warmup", given["warmup"], 0)
-        switches = (*_OPTIONS, "analyse", "async_mode", "is_rank")
-        self._on = {name: _switch(name, given[name]) for name in switches}
-        self._ranks = [_whole_number("rank_list", rank, 0) for rank in _listed(given["rank_list"])]
-        self._activities = _some_of(ProfilerActivity, "activities", given["activities"])
+        self.start_step = _parse_int("start_step", given["start_step"], -1)
+        self.active = _parse_int("active", given["active"], 1)
+        self.warmup = _parse_int("warmup", given["warmup"], 0)
+        flags = (*_OPTIONS, "analyse", "async_mode", "is_rank")
+        self._flags = {name: _parse_bool(name, given[name]) for name in flags}
+        self._ranks = [_parse_int("rank_list", rank, 0) for rank in _as_list(given["rank_list"])]
+        self._activities = _parse_choices(ProfilerActivity, "activities", given["activities"])
         if not isinstance(given["prof_dir"], str) or "\0" in given["prof_dir"]:
             raise ValueError(f"prof_dir must be a path, not {given['prof_dir']!r}.")
         self._folder = os.path.expanduser(given["prof_dir"].strip() or ".")
@@ -88,18 +93,20 @@ class Request:
             raise ValueError(f"metadata must be a JSON object, not {self._metadata!r}.")
 
     def is_for_this_rank(self) -> bool:
-        return not self._on["is_rank"] or (_rank() or 0) in self._ranks
+        return not self._flags["is_rank"] or (_rank() or 0) in self._ranks
 
     def profiler(self, step: int) -> profile:
-        """One that is about to see this step of the job, and numbers steps as the job does."""
+        """Return a profiler that starts at this step, and uses the job's step numbers."""
         profiler = profile(
             activities=self._activities,
             schedule=Schedule(0, self.active, self.warmup, repeat=1, skip_first=step),
             on_trace_ready=tensorboard_trace_handler(
-                self._folder, analyse_flag=self._on["analyse"], async_mode=self._on["async_mode"]
+                self._folder,
+                analyse_flag=self._flags["analyse"],
+                async_mode=self._flags["async_mode"],
             ),
             experimental_config=self._config,
-            **{name: self._on[name] for name in _OPTIONS},  # type: ignore[arg-type]
+            **{name: self._flags[name] for name in _OPTIONS},  # type: ignore[arg-type]
         )
         profiler.step_num = step
         profiler.current_action = profiler.schedule(step)  # type: ignore[assignment]

@@ -1,4 +1,4 @@
-"""The page of export_memory_timeline. Torch's own asks CUDA for its title."""
+"""The HTML output of export_memory_timeline. Torch's version needs CUDA for its title."""
 
 import html
 from itertools import accumulate
@@ -10,7 +10,10 @@ _WIDTH, _HEIGHT = 1000, 400
 
 
 def write_page(path: Path, times: list[int], sizes: list[list[int]], title: str) -> None:
-    """For each time in microseconds, `sizes` has a zero and then the bytes of each category."""
+    """Write a stacked chart of memory use.
+
+    `times` are in microseconds. For each, `sizes` has a zero and then the bytes of each category.
+    """
     if not times:
         raise ValueError(f"The recording holds no memory of {title}.")
     tops = [list(accumulate(row)) for row in sizes]
@@ -24,8 +27,10 @@ def write_page(path: Path, times: list[int], sizes: list[list[int]], title: str)
         )
         areas.append(f'<path fill="{colour}" d="M0 {_HEIGHT}{steps}H{_WIDTH}V{_HEIGHT}Z"/>')
         name = category.name if category else "UNKNOWN"
-        most = max(row[index] for row in sizes) / 2**20
-        legend.append(f'<li><span style="color:{colour}">■</span> {name}: up to {most:.2f} MiB')
+        category_peak = max(row[index] for row in sizes) / 2**20
+        legend.append(
+            f'<li><span style="color:{colour}">■</span> {name}: up to {category_peak:.2f} MiB'
+        )
     path.write_text(
         '<!doctype html><meta charset="utf-8"><title>Memory timeline</title>'
         f'<body style="font-family:sans-serif"><h1>Memory of {html.escape(title)}</h1>'

@@ -1,4 +1,4 @@
-"""The folder of one recording, NAME_ascend_pt: saving it, and analysing it now or later."""
+"""Saves a recording in a NAME_ascend_pt folder, and analyses it at once or later."""
 
 import atexit
 import dataclasses
@@ -17,7 +17,7 @@ from typing import Any
 from torch_npu.profiler._database import write_databases
 from torch_npu.profiler._tables import write_tables
 from torch_npu.profiler._trace import Settings, Trace
-from torch_npu.profiler.experimental_config import ExportType, _some_of
+from torch_npu.profiler.experimental_config import ExportType, _parse_choices
 
 FORMAT_VERSION = 1
 
@@ -34,7 +34,7 @@ def _new_folder(parent: Path, worker: str) -> Path:
         folder = parent / f"{worker}_{moment:%Y%m%d%H%M%S}{moment.microsecond // 1000:03}_ascend_pt"
         try:
             folder.mkdir()
-        except FileExistsError:  # ranks may share a worker's name
+        except FileExistsError:  # Several ranks may use the same worker name.
             moment += timedelta(milliseconds=1)
         else:
             return folder
@@ -43,6 +43,7 @@ def _new_folder(parent: Path, worker: str) -> Path:
 def save(
     recording: Path, settings: Settings, metadata: dict[str, Any], parent: Path, worker: str | None
 ) -> Path:
+    """Copy Kineto's file and the settings into a new folder under `parent`, and return that."""
     parent.mkdir(parents=True, exist_ok=True)
     folder = _new_folder(parent, worker or f"{socket.gethostname()}_{os.getpid()}")
     (folder / _RECORDING).parent.mkdir()
@@ -72,6 +73,7 @@ def _read(folder: Path) -> tuple[Trace, dict[str, Any]]:
 
 
 def analyse_folder(folder: str | Path, *export_type: str) -> None:
+    """Write the timeline, tables and databases of a saved recording into its folder."""
     trace, metadata = _read(Path(folder))
     output = Path(folder, "ASCEND_PROFILER_OUTPUT")
     output.mkdir(exist_ok=True)
@@ -82,7 +84,10 @@ def analyse_folder(folder: str | Path, *export_type: str) -> None:
 
 
 def _start_analysis(folder: Path, *export_type: str) -> subprocess.Popen[bytes]:
-    """In a new interpreter: multiprocessing would run the user's script again, or fork a job."""
+    """Analyse a folder in a new interpreter.
+
+    multiprocessing would either run the user's script again or fork the training job.
+    """
     program = f"import sys, {__name__} as results; results.analyse_folder(*sys.argv[1:])"
     return subprocess.Popen([sys.executable, "-c", program, folder, *export_type])
 
@@ -107,8 +112,21 @@ def analyse(
     max_process_number: int = _HALF_THE_CORES,
     export_type: str | list[str] | None = None,
 ) -> None:
-    """Write the results of one *_ascend_pt folder, or of every one below this path."""
-    types = _some_of(ExportType, "export_type", export_type)
+    """Write the timeline, tables and databases of recordings that were saved earlier.
+
+    Args:
+        profiler_path (str or path): a `*_ascend_pt` folder, or a folder that contains some at any
+            depth. The output goes into `ASCEND_PROFILER_OUTPUT` in each.
+        max_process_number (int): the most recordings to analyse in parallel. Default: half the CPU
+            cores.
+        export_type (str or list of str, optional): "text" writes everything, and "db" only the
+            databases. Default: the choice made when recording.
+
+    Raises:
+        FileNotFoundError: if there is no such folder.
+        ValueError: if a recording is damaged or has another format. The others are still analysed.
+    """
+    types = _parse_choices(ExportType, "export_type", export_type)
     if not isinstance(max_process_number, int) or max_process_number < 1:
         raise ValueError(f"max_process_number must be 1 or more, not {max_process_number!r}.")
     root = Path(profiler_path).resolve()
@@ -120,13 +138,13 @@ def analyse(
     if processes > 1:
         with ThreadPoolExecutor(processes) as pool:
             statuses = list(pool.map(lambda path: _start_analysis(path, *types).wait(), folders))
-        # What failed runs again below, for its message.
+        # Repeat the failed analyses in this process, to get their error messages.
         folders = [folder for folder, status in zip(folders, statuses, strict=True) if status != 0]
-    faults = []
+    errors = []
     for folder in folders:
         try:
             analyse_folder(folder, *types)
         except ValueError as error:
-            faults.append(str(error))
-    if faults:
-        raise ValueError("\n".join(faults))
+            errors.append(str(error))
+    if errors:
+        raise ValueError("\n".join(errors))

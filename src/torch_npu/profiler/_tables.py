@@ -1,4 +1,4 @@
-"""The summaries of a recording, under the vendor's names for the files and their columns."""
+"""Writes the CSV summaries of a recording, with the vendor's file and column names."""
 
 import csv
 from collections import defaultdict
@@ -9,7 +9,7 @@ from typing import Any
 
 from torch_npu.profiler._trace import NPU_DEVICE_TYPE, Event, Trace, microseconds
 
-Rows = Iterator[list[Any]]  # the first is the header
+Rows = Iterator[list[Any]]  # The first row is the header.
 
 OPERANDS = [
     f"{side} {what}" for side in ("Input", "Output") for what in ("Shapes", "Data Types", "Formats")
@@ -26,7 +26,7 @@ def _totals(event: Event | None) -> list[float | None]:
 
 
 def type_of(work: Event) -> str:
-    """Without the prefix of the interface, or a transfer's ranks."""
+    """Return the operator's type: its name without "aclnn", and without a transfer's ranks."""
     return work.name.removeprefix("aclnn").split(" ")[0] if work.kind != "copy" else "MEMCPY"
 
 
@@ -38,20 +38,20 @@ def device_memory_events(trace: Trace) -> list[Event]:
     return [event for event in trace.of("memory") if event.args["Device Type"] == NPU_DEVICE_TYPE]
 
 
-def block_lives(trace: Trace) -> list[tuple[Event | None, Event | None]]:
-    """Each block's allocation and release; None for one that lies outside the recording."""
-    lives: list[tuple[Event | None, Event | None]] = []
+def block_lifetimes(trace: Trace) -> list[tuple[Event | None, Event | None]]:
+    """Return each block's allocation and free events. One outside the recording is None."""
+    lifetimes: list[tuple[Event | None, Event | None]] = []
     held: dict[tuple[int, int], int] = {}
     for event in device_memory_events(trace):
         block = event.args["Device Id"], event.args["Addr"]
         if event.args["Bytes"] > 0:
-            held[block] = len(lives)
-            lives.append((event, None))
+            held[block] = len(lifetimes)
+            lifetimes.append((event, None))
         elif (index := held.pop(block, None)) is not None:
-            lives[index] = lives[index][0], event
+            lifetimes[index] = lifetimes[index][0], event
         else:
-            lives.append((None, event))
-    return lives
+            lifetimes.append((None, event))
+    return lifetimes
 
 
 def _kernel_details(trace: Trace) -> Rows:
@@ -73,7 +73,7 @@ def _kernel_details(trace: Trace) -> Rows:
 
 
 def _core_of(work: Event) -> str:
-    """CANN's public interface does not tell which kind of core runs a kernel."""
+    """Return the core type. CANN's public interface does not report it for a kernel."""
     return "COMMUNICATION" if work.kind == "collective" else "N/A"
 
 
@@ -93,7 +93,7 @@ def _operator_details(trace: Trace) -> Rows:
         yield [op.name, input_shapes(op), ";\n".join(op.stack), *spent]
 
 
-def _costliest_first(durations: Iterable[tuple[Any, int]]) -> list[tuple[Any, list[int]]]:
+def _group_by_total_time(durations: Iterable[tuple[Any, int]]) -> list[tuple[Any, list[int]]]:
     groups = defaultdict(list)
     for key, duration in durations:
         groups[key].append(duration)
@@ -103,7 +103,7 @@ def _costliest_first(durations: Iterable[tuple[Any, int]]) -> list[tuple[Any, li
 def _op_statistic(trace: Trace) -> Rows:
     columns = [f"{what} Time(us)" for what in ("Total", "Min", "Avg", "Max")]
     yield ["Device_id", "OP Type", "Core Type", "Count", *columns, "Ratio(%)"]
-    groups = _costliest_first(
+    groups = _group_by_total_time(
         ((work.pid, type_of(work), _core_of(work)), work.duration) for work in trace.of("kernel")
     )
     busy: defaultdict[int, int] = defaultdict(int)
@@ -116,7 +116,9 @@ def _op_statistic(trace: Trace) -> Rows:
 
 def _api_statistic(trace: Trace) -> Rows:
     yield ["Level", "API Name", "Time(us)", "Count", "Avg(us)", "Min(us)", "Max(us)", "Variance"]
-    for name, times in _costliest_first((call.name, call.duration) for call in trace.of("launch")):
+    for name, times in _group_by_total_time(
+        (call.name, call.duration) for call in trace.of("launch")
+    ):
         mean = sum(times) / len(times)
         variance = sum((time - mean) ** 2 for time in times) / len(times) / 1e6
         spread = map(_us, (round(mean), min(times), max(times)))
@@ -124,8 +126,8 @@ def _api_statistic(trace: Trace) -> Rows:
         yield [level, name, _us(sum(times)), len(times), *spread, round(variance, 3)]
 
 
-def _covered(work: Iterable[Event]) -> int:
-    """For how long at least one of these runs. They come in the order of their starts."""
+def _busy_time(work: Iterable[Event]) -> int:
+    """Return the time during which at least one event runs. They must be sorted by start."""
     total = reached = 0
     for event in work:
         total += max(event.end - max(event.start, reached), 0)
@@ -134,20 +136,20 @@ def _covered(work: Iterable[Event]) -> int:
 
 
 def step_times(trace: Trace) -> Iterator[tuple[int, int | None, list[int]]]:
-    """For each device and step, the times in the order of step_trace_time.csv."""
+    """Yield each device and step with its times, in the column order of step_trace_time.csv."""
     starts = {number: start for number, start, _ in trace.settings.steps}
     steps = defaultdict(list)
     for event in trace.of("kernel", "collective"):
         steps[event.pid, trace.step_of(event)].append(event)
     for (device, step), work in steps.items():
         stage = max(event.end for event in work) - work[0].start
-        busy = _covered(work)
-        computing = _covered(event for event in work if event.kind == "kernel")
-        communication = _covered(event for event in work if event.kind == "collective")
+        busy = _busy_time(work)
+        computing = _busy_time(event for event in work if event.kind == "kernel")
+        communication = _busy_time(event for event in work if event.kind == "collective")
         receiving = [event for event in work if event.name.startswith("hccl:recv")]
-        bubble = _covered(receiving)
+        bubble = _busy_time(receiving)
         exposed = busy - computing
-        other = busy - _covered(
+        other = busy - _busy_time(
             e for e in work if e.kind == "kernel" or e.name.startswith("hccl:recv")
         )
         preparing = max(work[0].start - starts[step], 0) if step is not None else 0
@@ -170,16 +172,16 @@ def _operator_memory(trace: Trace) -> Rows:
     totals = [f"{at} Total {what}(MB)" for at in moments for what in ("Allocated", "Reserved")]
     times = ["Allocation Time(us)", "Release Time(us)", "Duration(us)"]
     yield ["Name", "Size(KB)", *times, *totals, "Device Type"]
-    for taken, released in block_lives(trace):
-        first = taken or released
+    for allocated, released in block_lifetimes(trace):
+        first = allocated or released
         assert first is not None
         yield [
-            taken and taken.operator and taken.operator.name,
+            allocated and allocated.operator and allocated.operator.name,
             first.args["Bytes"] / 1024,
-            taken and _us(taken.start),
+            allocated and _us(allocated.start),
             released and _us(released.start),
-            taken and released and _us(released.start - taken.start),
-            *_totals(taken),
+            allocated and released and _us(released.start - allocated.start),
+            *_totals(allocated),
             *_totals(released),
             f"NPU:{first.args['Device Id']}",
         ]
@@ -191,13 +193,14 @@ def _memory_record(trace: Trace) -> Rows:
         yield ["PTA", _us(event.start), *_totals(event), f"NPU:{event.args['Device Id']}"]
 
 
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet runs a cell that starts like a formula, even in quotes."""
+def _escape_formula(cell: Any) -> Any:
+    """Prefix an apostrophe to a cell that a spreadsheet would run as a formula, even if quoted."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula else cell
 
 
 def write_tables(trace: Trace, folder: Path) -> None:
+    """Write a CSV file for each table that the recording's settings call for."""
     settings = trace.settings
     tables = []
     if settings.host:
@@ -211,4 +214,4 @@ def write_tables(trace: Trace, folder: Path) -> None:
         with path.open("w", newline="", encoding="utf-8") as file:
             writer, rows = csv.writer(file), table(trace)
             writer.writerow([*next(rows), "Timed On"])
-            writer.writerows([*map(_as_text, row), settings.timed_on] for row in rows)
+            writer.writerows([*map(_escape_formula, row), settings.timed_on] for row in rows)

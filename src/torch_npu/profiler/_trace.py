@@ -1,4 +1,4 @@
-"""A recording, read from Kineto's file: host calls in a tree, and the device work they queued."""
+"""Reads Kineto's file into a tree of host calls and the device work that each one queued."""
 
 import gzip
 import json
@@ -23,7 +23,7 @@ _KIND_OF_CATEGORY = {
 
 @dataclass
 class Settings:
-    """What a recording is to show, and what Kineto's file does not hold. Times are in ns."""
+    """What to show of a recording, and the data that Kineto's file lacks. Times are in ns."""
 
     timed_on: str
     rank: int | None = None
@@ -37,8 +37,9 @@ class Settings:
     export_type: list[str] = field(default_factory=lambda: ["text"])
     not_collected: list[str] = field(default_factory=list)
     pid: int = 0
-    steps: list[tuple[int, int, int]] = field(default_factory=list)  # number, start, end
-    collections: list[tuple[int, int, int]] = field(default_factory=list)  # thread, start, end
+    steps: list[tuple[int, int, int]] = field(default_factory=list)  # (step, start, end)
+    # Each garbage collection is (thread, start, end).
+    collections: list[tuple[int, int, int]] = field(default_factory=list)
 
     def shows_domain(self, domain: str) -> bool:
         if self.mstx_domain_include:
@@ -48,14 +49,16 @@ class Settings:
 
 @dataclass(eq=False)
 class Event:
+    """A host call, an allocation or free, or a task on the device."""
+
     kind: str
     name: str
-    start: int  # in ns since 1970
+    start: int  # Nanoseconds since 1970.
     duration: int
-    pid: int  # or the device
-    tid: int  # or the stream
+    pid: int  # For device work, the device's index.
+    tid: int  # For device work, the stream's id.
     args: dict[str, Any]
-    parent: "Event | None" = None  # of device work, its launch
+    parent: "Event | None" = None  # The enclosing call; for device work, its launch.
     host_self: int = 0
     device_self: int = 0
     device_total: int = 0
@@ -65,7 +68,7 @@ class Event:
         return self.start + self.duration
 
     def callers(self, kind: str) -> Iterator["Event"]:
-        """Innermost first."""
+        """Yield the enclosing events of this kind, innermost first."""
         caller = self.parent
         while caller is not None:
             if caller.kind == kind:
@@ -99,6 +102,7 @@ def _is_shown(kind: str, entry: dict[str, Any], settings: Settings) -> bool:
 
 
 def _nest(events: Iterable[Event]) -> None:
+    """Set each event's parent to the call that encloses it on its thread."""
     open_calls: defaultdict[int, list[Event]] = defaultdict(list)
     for event in events:
         calls = open_calls[event.tid]
@@ -110,11 +114,13 @@ def _nest(events: Iterable[Event]) -> None:
 
 
 def microseconds(nanoseconds: int) -> str:
-    """As text, since a float cannot hold the date to a nanosecond."""
+    """Format a time as a string, since a float cannot hold a timestamp to the nanosecond."""
     return f"{nanoseconds // 1000}.{nanoseconds % 1000:03}"
 
 
 class Trace:
+    """The events of one recording, sorted by their start."""
+
     def __init__(self, kineto_file: Path, settings: Settings) -> None:
         self.settings = settings
         content = json.loads(kineto_file.read_text("utf-8", errors="replace"), strict=False)
@@ -129,13 +135,13 @@ class Trace:
                     self.events.append(self._event(kind, entry))
         self.events.sort(key=lambda event: (event.start, -event.duration))
         _nest(self.of("operator", "frame", "launch", "memory"))
-        self._share_out_times()
+        self._attribute_times()
 
     def of(self, *kinds: str) -> list[Event]:
         return [event for event in self.events if event.kind in kinds]
 
     def step_of(self, work: Event) -> int | None:
-        """The step that queued it, which may have ended before the device began."""
+        """Return the step that queued this work. That step may have ended before the work ran."""
         queued = (work.parent or work).start
         return next((n for n, start, _ in reversed(self.settings.steps) if start <= queued), None)
 
@@ -153,7 +159,8 @@ class Trace:
         span = self._time(entry), round(entry.get("dur", 0) * 1000)
         return Event(kind, entry["name"], *span, entry["pid"], entry["tid"], entry.get("args", {}))
 
-    def _share_out_times(self) -> None:
+    def _attribute_times(self) -> None:
+        """Compute each operator's self time on the host, and its self and total device times."""
         for operator in self.of("operator"):
             operator.host_self += operator.duration
             if caller := operator.operator:
@@ -166,10 +173,10 @@ class Trace:
                 operator.device_self += work.duration if depth == 0 else 0
 
     def _timeline(self) -> Iterator[dict[str, Any]]:
-        """A list of events with the vendor's name for the links, as its tools read it."""
+        """Yield the Chrome trace's events. Flow events get the names the vendor's tools read."""
         settings = self.settings
-        about = {"timed_on": settings.timed_on, "not_collected": settings.not_collected}
-        yield {"ph": "M", "name": "torch_npu", "pid": settings.pid, "tid": 0, "args": about}
+        metadata = {"timed_on": settings.timed_on, "not_collected": settings.not_collected}
+        yield {"ph": "M", "name": "torch_npu", "pid": settings.pid, "tid": 0, "args": metadata}
         linked = {event.args.get("correlation") for event in self.events}
         for entry in self._entries:
             entry = entry | {"ts": microseconds(self._time(entry))}

@@ -1,6 +1,6 @@
-"""Profiling a job that is already running, when its profiler_config.json changes.
+"""Profiles a job that is already running, whenever its profiler_config.json changes.
 
-A mistake in that file warns and records nothing: it must not end the job.
+An error in that file gives a warning and no recording. It never ends the job.
 """
 
 import atexit
@@ -33,7 +33,7 @@ def _warn(text: str) -> None:
     message = f"dynamic_profile: {text[:1000]}"
     try:
         warnings.warn(message, stacklevel=2)
-    except UserWarning:  # warnings are errors
+    except UserWarning:  # The program has turned warnings into errors.
         print(message, file=sys.stderr)
 
 
@@ -42,37 +42,40 @@ def _warning_on_error(consequence: str) -> Iterator[None]:
     try:
         yield
     except torch.AcceleratorError:
-        raise  # the job's own kernel failed, and the profiler only waited for it
+        raise  # One of the job's kernels failed; the profiler only synchronized.
     except Exception as error:
         _warn(f"{consequence}. {error}")
 
 
 def _content(file: Path) -> bytes:
     status = file.stat()
-    if not stat.S_ISREG(status.st_mode):  # reading a pipe would stop the job
+    if not stat.S_ISREG(status.st_mode):  # Reading a pipe would block the job.
         raise ValueError("It is not a regular file.")
     if status.st_size > _LARGEST_FILE:
         raise ValueError("It is larger than 1 MiB.")
     return file.read_bytes()
 
 
-class _Job:
+class _ProfiledJob:
+    """The job's step count, its pending request and its running profiler."""
+
     def __init__(self) -> None:
         self.file: Path | None = None
         self.steps = 0
         self.profiler: profile | None = None
         self._seen: tuple[int, bytes] | None = None
-        self._waiting: Request | None = None
+        self._pending: Request | None = None
 
     def step(self) -> None:
         self.steps += 1
         if self.profiler is not None:
             self._advance(self.profiler)
-            # The optimizer's own range may still be open, and must not end in another recording.
+            # Do not start another recording in this step: the optimizer's own profiler range may
+            # still be open, and must not end inside it.
             return
-        self._look_at_file()
-        if self._waiting is not None and self._waiting.start_step <= self.steps:
-            request, self._waiting = self._waiting, None
+        self._poll_file()
+        if self._pending is not None and self._pending.start_step <= self.steps:
+            request, self._pending = self._pending, None
             if 0 < request.start_step < self.steps:
                 _warn(f"start_step {request.start_step} has passed: this is step {self.steps}.")
             elif request.start_step != 0:
@@ -86,11 +89,11 @@ class _Job:
             profiler.start()
             self.profiler = profiler
             atexit.register(self.finish)
-            if multiprocessing.parent_process():  # a forked worker runs no exit handlers
+            if multiprocessing.parent_process():  # A forked worker skips atexit handlers.
                 multiprocessing.util.Finalize(None, self.finish, exitpriority=0)
 
     def finish(self) -> None:
-        """Saves what there is, if the job ends in the middle of a recording."""
+        """Save the partial recording if the job ends in the middle of one."""
         self._stop()
         _results.wait_for_background()
 
@@ -107,21 +110,32 @@ class _Job:
         if profiler.current_action == ProfilerAction.NONE:
             self._stop()
 
-    def _look_at_file(self) -> None:
+    def _poll_file(self) -> None:
         assert self.file is not None
-        # Editors remove or empty a file while they save it.
+        # An editor may briefly remove or empty the file while saving it.
         with _warning_on_error(f"{self.file} is ignored"), suppress(FileNotFoundError):
             state = self.file.stat().st_mtime_ns, _content(self.file)
             if state != self._seen and state[1]:
-                self._seen, self._waiting = state, None
-                self._waiting = Request(state[1])
+                self._seen, self._pending = state, None
+                self._pending = Request(state[1])
 
 
-_job = _Job()
+_job = _ProfiledJob()
 
 
 def init(path: str | os.PathLike[str]) -> None:
-    """Watch profiler_config.json in this folder, writing a template if there is none."""
+    """Watch a folder's profiler_config.json for requests to record.
+
+    Args:
+        path (str or path): the folder. It is created if needed, and so is a template of the file. A
+            process can watch only one folder.
+
+    Example:
+        >>> dynamic_profile.init("profiler_config")
+        >>> for batch in torch.ones(3, 8, device="npu"):
+        ...     loss = batch.sum()
+        ...     dynamic_profile.step()
+    """
     file = Path(path, "profiler_config.json").absolute()
     if _job.file not in (None, file):
         raise RuntimeError(f"dynamic_profile already watches {_job.file}.")
@@ -132,7 +146,7 @@ def init(path: str | os.PathLike[str]) -> None:
 
 
 def step() -> None:
-    """Count a step of the job."""
+    """Count one step of the job. Advance the recording in progress, or else poll the file."""
     if _job.file is None:
         _warn("step() does nothing before init(). The msMonitor daemon is not supported.")
     else:
@@ -140,7 +154,11 @@ def step() -> None:
 
 
 def start(config_path: str | os.PathLike[str] | None = None) -> None:
-    """Begin now, whatever start_step says, by this file or else by the watched one."""
+    """Start recording now, whatever `start_step` says. Call `init` first.
+
+    Args:
+        config_path (str or path, optional): the configuration file. Default: the watched one.
+    """
     if _job.file is None:
         raise RuntimeError("Call dynamic_profile.init() before start().")
     if _job.profiler is not None:
@@ -152,7 +170,11 @@ def start(config_path: str | os.PathLike[str] | None = None) -> None:
 
 
 def set_state(state_step: dict[str, Any]) -> None:
-    """Tell a resumed job's step, as {"cur_step": 1000}."""
+    """Set the step count, for a job that resumes from a checkpoint.
+
+    Args:
+        state_step (dict): the number of steps already done, as in `{"cur_step": 1000}`.
+    """
     steps = state_step.get("cur_step") if isinstance(state_step, dict) else None
     if not isinstance(steps, int) or steps < 0:
         raise ValueError(f"The state must be like {{'cur_step': 1000}}, not {state_step!r}.")
@@ -160,7 +182,10 @@ def set_state(state_step: dict[str, Any]) -> None:
 
 
 def follow_optimizer(path: str) -> None:
-    """For PROF_CONFIG_PATH. Of several optimizers, the first to step counts while it lives."""
+    """Call `init(path)`, and then `step` after each optimizer step. PROF_CONFIG_PATH uses this.
+
+    Of several optimizers, only the first to step is counted, for as long as it exists.
+    """
     leader: weakref.WeakSet[Optimizer] = weakref.WeakSet()
 
     def count(optimizer: Optimizer, *_: Any) -> None:

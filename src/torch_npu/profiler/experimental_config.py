@@ -1,10 +1,16 @@
-"""The settings that the vendor's profiler has beyond torch's."""
+"""The profiler settings that the vendor adds to PyTorch's, and their parsing."""
 
 from collections.abc import Sequence
 from typing import Any
 
 
 class ProfilerLevel:
+    """How much to record on the device.
+
+    `Level0`, `Level1` and `Level2` all record the same kernels, copies and collectives.
+    `Level_none` records none of them.
+    """
+
     Level0 = "Level0"
     Level1 = "Level1"
     Level2 = "Level2"
@@ -12,6 +18,8 @@ class ProfilerLevel:
 
 
 class AiCMetrics:
+    """The groups of AI Core hardware counters. None is collected; see `_ExperimentalConfig`."""
+
     PipeUtilization = "ACL_AICORE_PIPE_UTILIZATION"
     ArithmeticUtilization = "ACL_AICORE_ARITHMETIC_UTILIZATION"
     Memory = "ACL_AICORE_MEMORY_BANDWIDTH"
@@ -24,11 +32,15 @@ class AiCMetrics:
 
 
 class ExportType:
+    """The output formats. `Db` is SQLite only; `Text` adds the JSON timeline and the CSV tables."""
+
     Db = "db"
     Text = "text"
 
 
 class HostSystem:
+    """The kinds of host statistics. None is collected, and requesting one gives a warning."""
+
     CPU = "cpu"
     MEM = "mem"
     DISK = "disk"
@@ -42,27 +54,29 @@ def _members(choices: type) -> dict[str, Any]:
 
 
 def supported_profiler_level() -> set[str]:
+    """Return the values of `ProfilerLevel`."""
     return set(_members(ProfilerLevel).values())
 
 
 def supported_ai_core_metrics() -> set[str]:
-    """No hardware counter is read. The other metrics are accepted with a warning."""
+    """Return only `AiCMetrics.AiCoreNone`, since no hardware counter is read."""
     return {AiCMetrics.AiCoreNone}
 
 
 def supported_export_type() -> set[str]:
+    """Return the values of `ExportType`."""
     return set(_members(ExportType).values())
 
 
-def _one_of(choices: type, setting: str, given: object) -> Any:
-    """By a member's name or value, in any letter case."""
+def _parse_choice(choices: type, setting: str, given: object) -> Any:
+    """Return the value of the member whose name or value is given, in any letter case."""
     for name, value in _members(choices).items():
         if str(given).strip().lower() in (name.lower(), str(value).lower()):
             return value
     raise ValueError(f"{setting} cannot be {given!r}. Choose from {', '.join(_members(choices))}.")
 
 
-def _listed(given: object) -> list[Any]:
+def _as_list(given: object) -> list[Any]:
     if given is None:
         return []
     return (
@@ -70,11 +84,11 @@ def _listed(given: object) -> list[Any]:
     )
 
 
-def _some_of(choices: type, setting: str, given: object) -> list[Any]:
-    return list(dict.fromkeys(_one_of(choices, setting, item) for item in _listed(given)))
+def _parse_choices(choices: type, setting: str, given: object) -> list[Any]:
+    return list(dict.fromkeys(_parse_choice(choices, setting, item) for item in _as_list(given)))
 
 
-def _switch(setting: str, given: object) -> bool:
+def _parse_bool(setting: str, given: object) -> bool:
     word = str(given).strip().lower()
     if word not in ("true", "1", "false", "0", "none"):
         raise ValueError(f"{setting} must be true or false, not {given!r}.")
@@ -91,6 +105,24 @@ def _milliseconds(setting: str, given: Any) -> float:
 
 
 class _ExperimentalConfig:
+    """Further settings for `torch_npu.profiler.profile`.
+
+    Args:
+        profiler_level (str): a `ProfilerLevel`.
+        aic_metrics (str): an `AiCMetrics` value. At `Level1` and `Level2`, any but `AiCoreNone`
+            gives a warning that the counters are not collected.
+        mstx (bool): whether to show the ranges and marks of `torch_npu.npu.mstx`.
+        msprof_tx (bool): the older name of `mstx`.
+        mstx_domain_include (list of str, optional): show only these domains.
+        mstx_domain_exclude (list of str, optional): hide these domains, unless the former is given.
+        gc_detect_threshold (float, optional): record Python's garbage collections that take at
+            least this many milliseconds.
+        export_type (str or list of str): the `ExportType` of the output.
+        data_simplification (bool): has no effect, since no intermediate files are written.
+        l2_cache, record_op_args, op_attr, host_sys, sys_io, sys_interconnection: not collected.
+            Setting one gives a warning when the profiler is created.
+    """
+
     def __init__(
         self,
         profiler_level: str = ProfilerLevel.Level0,
@@ -109,30 +141,33 @@ class _ExperimentalConfig:
         sys_io: bool = False,
         sys_interconnection: bool = False,
     ) -> None:
-        self.profiler_level: str = _one_of(ProfilerLevel, "profiler_level", profiler_level)
-        self.tx_enabled = _switch("mstx", mstx) | _switch("msprof_tx", msprof_tx)
-        self.mstx_domain_include = [str(name) for name in _listed(mstx_domain_include)]
-        self.mstx_domain_exclude = [str(name) for name in _listed(mstx_domain_exclude)]
-        self.export_type = _some_of(ExportType, "export_type", export_type) or [ExportType.Text]
+        self.profiler_level: str = _parse_choice(ProfilerLevel, "profiler_level", profiler_level)
+        self.tx_enabled = _parse_bool("mstx", mstx) | _parse_bool("msprof_tx", msprof_tx)
+        self.mstx_domain_include = [str(name) for name in _as_list(mstx_domain_include)]
+        self.mstx_domain_exclude = [str(name) for name in _as_list(mstx_domain_exclude)]
+        self.export_type = _parse_choices(ExportType, "export_type", export_type) or [
+            ExportType.Text
+        ]
         self.gc_detect_threshold = gc_detect_threshold
         if gc_detect_threshold is not None:
             self.gc_detect_threshold = _milliseconds("gc_detect_threshold", gc_detect_threshold)
-        # It asks that CANN's intermediate files be deleted, and none are made.
-        _switch("data_simplification", data_simplification)
+        # This option deletes CANN's intermediate files. We write none, so it is only validated.
+        _parse_bool("data_simplification", data_simplification)
 
-        metric = _one_of(AiCMetrics, "aic_metrics", aic_metrics or AiCMetrics.AiCoreNone)
-        counts = self.profiler_level in (ProfilerLevel.Level1, ProfilerLevel.Level2)
-        asked = {
-            "aic_metrics": counts and metric != AiCMetrics.AiCoreNone,
-            "host_sys": bool(_some_of(HostSystem, "host_sys", host_sys)),
-            "l2_cache": _switch("l2_cache", l2_cache),
-            "op_attr": _switch("op_attr", op_attr),
-            "record_op_args": _switch("record_op_args", record_op_args),
-            "sys_interconnection": _switch("sys_interconnection", sys_interconnection),
-            "sys_io": _switch("sys_io", sys_io),
+        metric = _parse_choice(AiCMetrics, "aic_metrics", aic_metrics or AiCMetrics.AiCoreNone)
+        has_counters = self.profiler_level in (ProfilerLevel.Level1, ProfilerLevel.Level2)
+        requested = {
+            "aic_metrics": has_counters and metric != AiCMetrics.AiCoreNone,
+            "host_sys": bool(_parse_choices(HostSystem, "host_sys", host_sys)),
+            "l2_cache": _parse_bool("l2_cache", l2_cache),
+            "op_attr": _parse_bool("op_attr", op_attr),
+            "record_op_args": _parse_bool("record_op_args", record_op_args),
+            "sys_interconnection": _parse_bool("sys_interconnection", sys_interconnection),
+            "sys_io": _parse_bool("sys_io", sys_io),
         }
-        self.not_collected = [name for name, is_asked in asked.items() if is_asked]
+        self.not_collected = [name for name, is_requested in requested.items() if is_requested]
 
     @property
     def with_gc(self) -> bool:
+        """Whether garbage collections are recorded."""
         return self.gc_detect_threshold is not None

@@ -1,4 +1,4 @@
-"""Torch's profilers, with the vendor's arguments and results."""
+"""Subclasses of PyTorch's profilers that take the vendor's arguments and write its files."""
 
 import gc
 import json
@@ -16,7 +16,8 @@ import torch
 from torch.profiler import profiler as torch_profiler
 from torch.profiler._memory_profiler import MemoryProfileTimeline
 
-from torch_npu import _C, npu
+from torch_npu import _C
+from torch_npu.npu.utils import current_device, is_emulated
 from torch_npu.profiler import _memory_timeline, _results
 from torch_npu.profiler._results import analyse
 from torch_npu.profiler._trace import Settings, Trace
@@ -30,7 +31,12 @@ from torch_npu.profiler.scheduler import ProfilerAction
 
 __all__ = ["analyse", "profile", "supported_activities", "tensorboard_trace_handler"]
 
-_NOTED_VARIABLES = ("ASCEND_GLOBAL_LOG_LEVEL", "HCCL_RDMA_TC", "HCCL_RDMA_SL", "ACLNN_CACHE_LIMIT")
+_RECORDED_VARIABLES = (
+    "ASCEND_GLOBAL_LOG_LEVEL",
+    "HCCL_RDMA_TC",
+    "HCCL_RDMA_SL",
+    "ACLNN_CACHE_LIMIT",
+)
 
 _this_thread = threading.local()
 
@@ -43,7 +49,7 @@ def _rank() -> int | None:
 
 
 def _new_settings(**chosen: Any) -> Settings:
-    return Settings("emulator" if npu.is_emulated() else "card", _rank(), pid=os.getpid(), **chosen)
+    return Settings("emulator" if is_emulated() else "card", _rank(), pid=os.getpid(), **chosen)
 
 
 def _default_folder() -> Path | None:
@@ -51,15 +57,16 @@ def _default_folder() -> Path | None:
     return Path(work_path, "profiling_data") if work_path else None
 
 
-def _prepared(output_path: str) -> Path:
+def _with_parent_created(output_path: str) -> Path:
     Path(output_path).parent.mkdir(parents=True, exist_ok=True)
     return Path(output_path)
 
 
 class _Recorder(torch_profiler._KinetoProfile):
-    """What the profilers with and without a schedule share."""
+    """The base class of `profile`, which has a schedule, and `_KinetoProfile`, which has none."""
 
-    _preparing: "_Recorder | None" = None  # Kineto has one session, which warming up takes too
+    # Kineto allows one session at a time, and a profiler holds it from its warm-up on.
+    _session_owner: "_Recorder | None" = None
 
     def __init__(
         self,
@@ -67,8 +74,8 @@ class _Recorder(torch_profiler._KinetoProfile):
         experimental_config: _ExperimentalConfig | None,
         **options: Any,
     ) -> None:
-        wanted = set(activities or ()) or supported_activities()
-        if others := wanted - supported_activities():
+        requested = set(activities or ()) or supported_activities()
+        if others := requested - supported_activities():
             raise ValueError(f"The activities are ProfilerActivity.CPU and NPU, not {others}.")
         config = experimental_config or _ExperimentalConfig()
         if not isinstance(config, _ExperimentalConfig):
@@ -82,8 +89,8 @@ class _Recorder(torch_profiler._KinetoProfile):
         self._config = config
         has_level = config.profiler_level != ProfilerLevel.Level_none
         self._chosen = {
-            "host": ProfilerActivity.CPU in wanted,
-            "device": ProfilerActivity.NPU in wanted and has_level,
+            "host": ProfilerActivity.CPU in requested,
+            "device": ProfilerActivity.NPU in requested and has_level,
             "frames": "all" if options["with_stack"] else "modules",
             "profile_memory": bool(options["profile_memory"]),
             "mstx": config.tx_enabled,
@@ -93,65 +100,93 @@ class _Recorder(torch_profiler._KinetoProfile):
             "not_collected": config.not_collected,
         }
         if config.tx_enabled:
-            wanted.add(ProfilerActivity.NPU)
-        elif not has_level and ProfilerActivity.CPU in wanted:
-            wanted.discard(ProfilerActivity.NPU)
-        # Outside TorchScript, torch learns of modules only from the Python stack.
+            requested.add(ProfilerActivity.NPU)
+        elif not has_level and ProfilerActivity.CPU in requested:
+            requested.discard(ProfilerActivity.NPU)
+        # Outside TorchScript, torch finds the modules only in the Python stack.
         options["with_stack"] = options["with_stack"] or options["with_modules"]
         self._metadata: dict[str, Any] = {}
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._is_recording = False
         self._collection_start = 0
-        super().__init__(activities=wanted, **options)
+        super().__init__(activities=requested, **options)
 
     def prepare_trace(self) -> None:
-        if _Recorder._preparing is not None or torch.autograd._profiler_enabled():
+        """Prepare a recording. This raises RuntimeError if another profiler is running."""
+        if _Recorder._session_owner is not None or torch.autograd._profiler_enabled():
             raise RuntimeError("Another profiler is running. Stop it before starting this one.")
-        self.profiler = self._scratch = None  # or torch warns that each cycle stands alone
+        # Otherwise torch warns that it discards the events of the previous cycle.
+        self.profiler = self._scratch = None
         super().prepare_trace()
-        _Recorder._preparing = self
+        _Recorder._session_owner = self
 
     def start_trace(self) -> None:
+        """Start the recording that `prepare_trace` prepared."""
         self._settings = _new_settings(**self._chosen)
         super().start_trace()
         self._thread_state = _C.ProfilerState()
         self._is_recording = True
         if self._config.with_gc:
-            gc.callbacks.append(self._note_collection)
+            gc.callbacks.append(self._record_collection)
 
     def stop_trace(self) -> None:
+        """Wait for the device, and stop recording."""
         if not self._is_recording:
             raise RuntimeError("The profiler is not recording. Call start() first.")
         self._is_recording = False
-        _Recorder._preparing = None
+        _Recorder._session_owner = None
         del self._thread_state
         if self._config.with_gc:
-            gc.callbacks.remove(self._note_collection)
+            gc.callbacks.remove(self._record_collection)
         try:
             super().stop_trace()
         except Exception:
-            # Torch synchronizes first, and a failure of the device would leave it recording.
+            # Torch synchronizes before it stops, so a device fault would leave it recording.
             if torch.autograd._profiler_enabled():
                 super().stop_trace()
             raise
 
     def add_metadata(self, key: str, value: str) -> None:
+        """Add a string to the recording's profiler_metadata.json.
+
+        Args:
+            key (str): the entry's name.
+            value (str): its value.
+        """
         if not isinstance(value, str):
             raise TypeError(f"Metadata {key!r} must be text. add_metadata_json takes JSON.")
         self._metadata[str(key)] = value
 
     def add_metadata_json(self, key: str, value: str) -> None:
+        """Add a JSON value to the recording's profiler_metadata.json.
+
+        Args:
+            key (str): the entry's name.
+            value (str): its value, encoded as JSON.
+        """
         try:
             self._metadata[str(key)] = json.loads(value)
         except json.JSONDecodeError as error:
             raise ValueError(f"Metadata {key!r} is not JSON: {error}") from None
 
     def export_chrome_trace(self, output_path: str, use_python_export: bool = True) -> None:
-        """Torch's handlers pass the last argument. Python writes this file in any case."""
-        self._trace().write_timeline(_prepared(output_path))
+        """Write the finished recording as a timeline for Perfetto or chrome://tracing.
+
+        Args:
+            output_path (str): the JSON file. It is compressed if its name ends with `.gz`.
+            use_python_export (bool): passed by torch's own handlers. Python always writes the file.
+        """
+        self._trace().write_timeline(_with_parent_created(output_path))
 
     def export_stacks(self, output_path: str, metric: str = "self_cpu_time_total") -> None:
-        """The input of flamegraph.pl, in microseconds."""
+        """Write each call stack with its time in microseconds, as input for flamegraph.pl.
+
+        The profiler needs `with_stack=True` or `with_modules=True`.
+
+        Args:
+            output_path (str): the file to write.
+            metric (str): "self_cpu_time_total" or "self_npu_time_total".
+        """
         if metric not in ("self_cpu_time_total", "self_npu_time_total"):
             raise ValueError(
                 f"metric is self_cpu_time_total or self_npu_time_total, not {metric!r}."
@@ -166,21 +201,30 @@ class _Recorder(torch_profiler._KinetoProfile):
             line = ";".join("_".join(name.replace(";", ",").split()) for name in names)
             totals[line] += op.host_self if metric == "self_cpu_time_total" else op.device_self
         lines = [f"{line} {ns // 1000}\n" for line, ns in totals.items() if ns >= 1000]
-        _prepared(output_path).write_text("".join(lines), encoding="utf-8")
+        _with_parent_created(output_path).write_text("".join(lines), encoding="utf-8")
 
     def export_memory_timeline(self, output_path: str, device: str | None = None) -> None:
+        """Write a device's memory use over time, by category.
+
+        The profiler needs `record_shapes`, `profile_memory` and `with_stack`.
+
+        Args:
+            output_path (str): a name that ends with `.html` gives a chart. Any other gives the JSON
+                that `torch.profiler` writes for that name.
+            device (str, optional): such as "npu:0". Default: the current device.
+        """
         self._check_finished()
-        device, path = device or f"npu:{npu.current_device()}", _prepared(output_path)
+        device, path = device or f"npu:{current_device()}", _with_parent_created(output_path)
         if path.suffix == ".html":
             times, sizes = MemoryProfileTimeline(self._memory_profile())._coalesce_timeline(device)
-            title = device + (" (emulated)" if npu.is_emulated() else "")
+            title = device + (" (emulated)" if is_emulated() else "")
             _memory_timeline.write_page(path, times, sizes, title)
             return
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # it recommends torch.cuda
             super().export_memory_timeline(str(path), device)
 
-    def _note_collection(self, phase: str, _: dict[str, int]) -> None:
+    def _record_collection(self, phase: str, _: dict[str, int]) -> None:
         now = time.time_ns()
         if phase == "start":
             self._collection_start = now
@@ -196,7 +240,7 @@ class _Recorder(torch_profiler._KinetoProfile):
             )
 
     def _kineto_file(self) -> Path:
-        """Kineto writes a recording only once, so the file is kept."""
+        """Return Kineto's file. It is kept, since Kineto can export a recording only once."""
         self._check_finished()
         if self._scratch is None:
             self._scratch = tempfile.TemporaryDirectory(prefix="torch_npu_profile_")
@@ -207,13 +251,18 @@ class _Recorder(torch_profiler._KinetoProfile):
         return Trace(self._kineto_file(), self._settings)
 
     def _save(self, parent: Path, worker: str | None = None) -> Path:
-        variables = {name: os.environ.get(name, "") for name in _NOTED_VARIABLES}
+        variables = {name: os.environ.get(name, "") for name in _RECORDED_VARIABLES}
         assert self.profiler is not None
         metadata = {"ENV_VARIABLES": variables, "trace_id": self.profiler.trace_id} | self._metadata
         return _results.save(self._kineto_file(), self._settings, metadata, parent, worker)
 
 
 class _KinetoProfile(_Recorder):
+    """A profiler without a schedule, which records from `start()` to `stop()`.
+
+    Its arguments have the same meaning as those of `profile`.
+    """
+
     def __init__(
         self,
         *,
@@ -238,12 +287,39 @@ class _KinetoProfile(_Recorder):
         )
 
     def stop(self) -> None:
+        """Stop recording. If ASCEND_WORK_PATH is set, save the recording there."""
         super().stop()
         if folder := _default_folder():
             self._save(folder)
 
 
 class profile(_Recorder, torch_profiler.profile):
+    """A context manager that records operators on the host and their work on the NPU.
+
+    On the emulator, device times are those of the CPU, and say nothing about a card's speed.
+
+    Args:
+        activities (iterable, optional): `ProfilerActivity.CPU`, `NPU` or both, the default.
+        schedule (callable, optional): maps a step number to a `ProfilerAction`; see `schedule`. By
+            default every step is recorded.
+        on_trace_ready (callable, optional): called with the profiler after each recording; see
+            `tensorboard_trace_handler`. Without it, recordings are saved only if ASCEND_WORK_PATH
+            is set.
+        record_shapes (bool): record the shapes and dtypes of the operators' inputs.
+        profile_memory (bool): record allocations and frees.
+        with_stack (bool): record Python call stacks.
+        with_flops (bool): estimate the FLOPs of matmuls and convolutions, as PyTorch does.
+        with_modules (bool): record the `nn.Module` that calls each operator.
+        experimental_config (_ExperimentalConfig, optional): further settings.
+        execution_trace_observer, custom_trace_id_callback: as for `torch.profiler.profile`.
+        use_cuda (bool, optional): has no effect, and gives a warning.
+
+    Example:
+        >>> with torch_npu.profiler.profile() as recorder:
+        ...     total = torch.ones(8, device="npu").sum()
+        >>> recorder.export_chrome_trace("trace.json")
+    """
+
     def __init__(
         self,
         *,
@@ -279,6 +355,7 @@ class profile(_Recorder, torch_profiler.profile):
         )
 
     def start(self) -> None:
+        """Start the profiler, as entering the `with` block does."""
         if self._is_started:
             raise RuntimeError("This profiler has already been started.")
         super().start()
@@ -286,6 +363,7 @@ class profile(_Recorder, torch_profiler.profile):
         self._step_start = time.time_ns()
 
     def step(self) -> None:
+        """End the current step, and move on to the schedule's next action."""
         if not self._is_started:
             warnings.warn("step() is not counted while the profiler is stopped.", stacklevel=2)
             return
@@ -294,6 +372,7 @@ class profile(_Recorder, torch_profiler.profile):
         self._step_start = time.time_ns()
 
     def stop(self) -> None:
+        """Stop the profiler and finish any recording in progress. A second call does nothing."""
         if self._is_started:
             self._is_started = False
             self._end_step()
@@ -308,8 +387,12 @@ class profile(_Recorder, torch_profiler.profile):
         with_flops: bool = False,
         with_modules: bool = False,
     ) -> None:
-        """Record this thread's operators too, with the settings of the running profiler."""
-        running = _Recorder._preparing
+        """Record the calling thread's operators too, in the profiler that is running.
+
+        The thread shares that profiler's settings. The arguments have the meanings that they have
+        for `profile`, and one that is true here but not there gives a warning.
+        """
+        running = _Recorder._session_owner
         if running is None or not running._is_recording:
             warnings.warn("No profiler is recording, so this thread joins none.", stacklevel=2)
             return
@@ -320,9 +403,9 @@ class profile(_Recorder, torch_profiler.profile):
             "with_flops": with_flops,
             "with_modules": with_modules,
         }
-        if lacking := [name for name, on in asked.items() if on and not getattr(running, name)]:
+        if missing := [name for name, on in asked.items() if on and not getattr(running, name)]:
             warnings.warn(
-                f"A thread shares the running profiler's settings: give it {', '.join(lacking)}.",
+                f"A thread shares the running profiler's settings: give it {', '.join(missing)}.",
                 stacklevel=2,
             )
         if not torch.autograd._profiler_enabled():
@@ -331,6 +414,7 @@ class profile(_Recorder, torch_profiler.profile):
 
     @classmethod
     def disable_profiler_in_child_thread(cls) -> None:
+        """Undo `enable_profiler_in_child_thread` for the calling thread."""
         if state := vars(_this_thread).pop("state_before", None):
             state.apply()
 
@@ -351,13 +435,23 @@ def tensorboard_trace_handler(
     analyse_flag: bool = True,
     async_mode: bool = False,
 ) -> Callable[[torch_profiler._KinetoProfile], None]:
-    """An on_trace_ready that writes a WORKER_TIME_ascend_pt folder for each recording."""
+    """Return an `on_trace_ready` callback that saves each recording in a folder of its own.
+
+    The folder's name is WORKER_TIME_ascend_pt. The callback also works with `torch.profiler`.
+
+    Args:
+        dir_name (str, optional): the parent folder. Default: `profiling_data` in ASCEND_WORK_PATH
+            if that is set, and otherwise the working directory.
+        worker_name (str, optional): the start of the name. Default: the host name and process id.
+        analyse_flag (bool): whether to write the timeline and tables. `analyse` can do that later.
+        async_mode (bool): whether to write them in another process, while training continues.
+    """
     parent = Path(dir_name or _default_folder() or ".").absolute()
     if worker_name and os.sep in worker_name:
         raise ValueError(
             f"worker_name is part of a folder's name, so it cannot be {worker_name!r}."
         )
-    parent.mkdir(parents=True, exist_ok=True)  # so that a bad path shows before the recording
+    parent.mkdir(parents=True, exist_ok=True)  # A bad path fails now, before the recording.
 
     def save(profiler: torch_profiler._KinetoProfile) -> None:
         if isinstance(profiler, _Recorder):

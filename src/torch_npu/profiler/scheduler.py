@@ -1,4 +1,4 @@
-"""Which steps are recorded."""
+"""The schedule that selects the steps to record."""
 
 import warnings
 
@@ -7,19 +7,32 @@ from torch.profiler import ProfilerAction
 __all__ = ["ProfilerAction", "Schedule"]
 
 
-def _at_least(least: int, name: str, value: int) -> int:
-    if isinstance(value, int) and value >= least:
+def _at_least(minimum: int, name: str, value: int) -> int:
+    if isinstance(value, int) and value >= minimum:
         return value
-    # Launch scripts rely on the vendor's schedule mending what torch's refuses.
+    # The vendor's schedule corrects values that torch's rejects, and launch scripts rely on that.
     warnings.warn(
-        f"The schedule's {name} must be a whole number from {least}, not {value!r}. Using {least}.",
+        f"The schedule's {name} must be a whole number from {minimum}, not {value!r}. "
+        f"Using {minimum}.",
         stacklevel=3,
     )
-    return least
+    return minimum
 
 
 class Schedule:
-    """After skip_first steps: wait, warm up, record; `repeat` times, or for ever if that is 0."""
+    """A profiler schedule whose cycles each wait, warm up and then record.
+
+    Calling it with a step number returns that step's `ProfilerAction`. An argument that is too
+    small or not an integer is replaced by its minimum, with a warning.
+
+    Args:
+        wait (int): the idle steps at the start of each cycle.
+        active (int): the recorded steps of each cycle, at least 1.
+        warmup (int): the steps before those, in which the profiler prepares but keeps nothing.
+        repeat (int): the number of cycles, or 0 for no limit.
+        skip_first (int): the steps to skip before the first cycle.
+        skip_first_wait (int): if not 0, the first cycle omits its wait.
+    """
 
     def __init__(
         self,

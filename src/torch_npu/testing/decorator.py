@@ -1,4 +1,4 @@
-"""One test for each dtype and format."""
+"""Decorators that generate one test for each dtype and format."""
 
 import inspect
 import itertools
@@ -22,10 +22,22 @@ class _Choices:
 
 
 class Formats(_Choices):
+    """A decorator that lists the NPU formats for which `instantiate_tests` repeats a test.
+
+    Args:
+        *args (int): the formats.
+    """
+
     attribute = "formats"
 
 
 class Dtypes(_Choices):
+    """A decorator that lists the dtypes for which `instantiate_tests` repeats a test.
+
+    Args:
+        *args (torch.dtype): the dtypes.
+    """
+
     attribute = "dtypes"
 
     def __init__(self, *args: torch.dtype) -> None:
@@ -37,6 +49,14 @@ class Dtypes(_Choices):
 def feed_data(
     func: Callable[..., Any], new_name: str, *args: Any, **kwargs: Any
 ) -> Callable[[Any], Any]:
+    """Return a test method that calls another with fixed arguments.
+
+    Args:
+        func (callable): the method to call.
+        new_name (str): the name of the new method.
+        *args, **kwargs: passed to `func` after `self`.
+    """
+
     def test(self: Any) -> Any:
         return func(self, *args, **kwargs)
 
@@ -46,9 +66,14 @@ def feed_data(
 
 
 def instantiate_tests(arg: type) -> type:
-    """Replace each method that has Dtypes or Formats by tests such as test_add_float16_2.
+    """A class decorator that expands each method marked with `Dtypes` or `Formats`.
 
-    A value goes to the parameter that has "dtype" or "format" in its name, and `device` is "npu".
+    The method is replaced by one test for each combination, named like `test_add_float16_2`. Each
+    value is passed to the parameter that has "dtype" or "format" in its name. A parameter called
+    `device` receives "npu".
+
+    Args:
+        arg (type): the test class, which is modified and returned.
     """
     for name, method in list(vars(arg).items()):
         choices = {

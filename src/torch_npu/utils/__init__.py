@@ -1,4 +1,4 @@
-"""Helpers that are not about one device."""
+"""Utilities for checkpoints, thread affinity, flat buffers, FLOP counts and C++ extensions."""
 
 import importlib
 from typing import Any
@@ -22,17 +22,18 @@ __all__ = [
     "set_thread_affinity",
 ]
 
-# Most programs need none of these, and some are slow to import.
-_HOMES = {
+# Maps a name to the module that defines it. These are imported on first use, since most programs
+# need none of them and some are slow to import.
+_LAZY_NAMES = {
     "FlopsCounter": "torch_npu.utils.flops_count",
     "cmake_prefix_path": "torch_npu.utils.cpp_extension",
-    "register_asd_hook": "torch_npu.asd",
+    "register_asd_hook": "torch_npu.asd.gradients",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in ("collect_env", "cpp_extension", "flops_count"):
         return importlib.import_module(f"torch_npu.utils.{name}")
-    if name in _HOMES:
-        return getattr(importlib.import_module(_HOMES[name]), name)
+    if name in _LAZY_NAMES:
+        return getattr(importlib.import_module(_LAZY_NAMES[name]), name)
     raise AttributeError(f"module 'torch_npu.utils' has no attribute {name!r}")

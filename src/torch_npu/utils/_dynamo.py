@@ -1,4 +1,4 @@
-"""The vendor's names for the device's interface to Dynamo."""
+"""Exports the NPU's Dynamo device interface from the module where the vendor keeps it."""
 
 import torch._dynamo  # noqa: F401
 

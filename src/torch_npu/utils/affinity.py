@@ -1,4 +1,4 @@
-"""Moving a thread, and the threads that it then starts, to other cores. See CPU_AFFINITY_CONF."""
+"""Sets the CPU affinity of a thread and of the threads that it starts. See CPU_AFFINITY_CONF."""
 
 import os
 from collections.abc import Sequence
@@ -8,7 +8,13 @@ from torch_npu import _C
 
 
 def set_thread_affinity(core_range: Sequence[Any] | None = None) -> None:
-    """Take [first, last], a list of those, or by default the cores that are no hot thread's."""
+    """Bind the calling thread to CPU cores. Threads that it then starts inherit them.
+
+    Args:
+        core_range (sequence, optional): an inclusive range `[first, last]`, or a list of such
+            ranges. Default: the process's cores that CPU_AFFINITY_CONF has not reserved for the
+            main thread or the task queues.
+    """
     if core_range is None:
         return _C.bind_thread_to_cores([])
     ranges = [core_range] if all(isinstance(end, int) for end in core_range) else core_range
@@ -21,5 +27,5 @@ def set_thread_affinity(core_range: Sequence[Any] | None = None) -> None:
 
 
 def reset_thread_affinity() -> None:
-    """Return to the cores of the main thread."""
+    """Bind the calling thread to the main thread's cores, to undo `set_thread_affinity`."""
     _C.bind_thread_to_main_cores()

@@ -7,10 +7,12 @@ __all__ = ["get_cann_version", "main"]
 
 
 def get_cann_version() -> str:
+    """Return the version of the CANN in use, or the version that the emulator reports."""
     return _C.cann_version()
 
 
 def main() -> None:
+    """Print the report of `torch-npu doctor`."""
     doctor.run(as_json=False)
 
 

@@ -1,4 +1,4 @@
-"""Moving many tensors into one buffer, so that one operator can update them all."""
+"""Moves many tensors into one flat buffer, so that one operator can update them all."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,23 @@ def _elements(tensor: torch.Tensor) -> int:
 def npu_combine_tensors(
     list_of_tensor: Sequence[torch.Tensor], require_copy_value: bool = True
 ) -> torch.Tensor | None:
-    """Return a flat tensor in which the storages of the given ones then lie, end to end."""
+    """Move the storages of several tensors, end to end, into one new flat tensor.
+
+    The given tensors then share the flat tensor's memory, so writing to it changes them.
+
+    Args:
+        list_of_tensor (sequence of Tensors): NPU tensors with the same dtype and device.
+        require_copy_value (bool): whether they keep their values. Otherwise they become zeros.
+
+    Returns:
+        The flat tensor, or None if the sequence is empty.
+
+    Example:
+        >>> a, b = torch.ones(2, device="npu"), torch.ones(3, device="npu")
+        >>> flat = torch_npu.utils.npu_combine_tensors([a, b]).mul_(2)
+        >>> b.tolist()
+        [2.0, 2.0, 2.0]
+    """
     if not list_of_tensor:
         return None
     first = list_of_tensor[0]
@@ -32,13 +48,29 @@ def npu_combine_tensors(
 def get_part_combined_tensor(
     combined_tensor: torch.Tensor | None, index: int, size: int
 ) -> torch.Tensor | None:
+    """Return a view of part of a combined tensor.
+
+    Args:
+        combined_tensor (Tensor or None): the output of `npu_combine_tensors`.
+        index (int): the first element.
+        size (int): the number of elements.
+
+    Returns:
+        The view, or None if the tensor is None or the size is 0.
+    """
     return None if combined_tensor is None or size == 0 else combined_tensor.narrow(0, index, size)
 
 
 def is_combined_tensor_valid(
     combined_tensor: torch.Tensor | None, list_of_tensor: Sequence[torch.Tensor | None]
 ) -> bool:
-    """Return whether all of the tensors still lie in the combined one."""
+    """Return whether all of the tensors still lie inside a combined tensor.
+
+    Args:
+        combined_tensor (Tensor or None): the output of `npu_combine_tensors`. None is valid only
+            for an empty list.
+        list_of_tensor (sequence of Tensors): the tensors that were combined.
+    """
     if combined_tensor is None:
         return not list_of_tensor
     addresses = range(

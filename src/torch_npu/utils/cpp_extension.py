@@ -1,4 +1,4 @@
-"""Building C++ extensions against torch_npu, and custom operators for the emulator."""
+"""Builds C++ extensions against torch_npu, and custom operators for the emulator."""
 
 import os
 import shlex
@@ -21,7 +21,7 @@ __all__ = [
     "library_paths",
 ]
 
-# In an editable install, what is built does not lie beside the Python files.
+# In an editable install, the built files are not next to the Python sources.
 _ROOT = Path(_C.__file__).resolve().parent
 _EMULATOR = _ROOT / "emulator"
 
@@ -31,7 +31,10 @@ cmake_prefix_path = f"{_ROOT / 'share/cmake'};{torch.utils.cmake_prefix_path}"
 
 
 def _cann_home() -> Path:
-    """ASCEND_HOME_PATH comes first, so that a machine with no card can build for one."""
+    """Return CANN's folder.
+
+    ASCEND_HOME_PATH takes precedence, so that a machine without a card can build for one.
+    """
     home = Path(os.environ.get("ASCEND_HOME_PATH", "").strip() or _C.cann_home())
     if not (home / "include/acl/acl.h").is_file():
         raise FileNotFoundError(
@@ -42,26 +45,32 @@ def _cann_home() -> Path:
 
 
 def include_paths() -> list[str]:
-    """The folders of torch_npu's headers and CANN's, without torch's."""
+    """Return the include directories of torch_npu and CANN. PyTorch's are not among them."""
     return [str(_ROOT / "include"), str(_cann_home() / "include")]
 
 
 def library_paths() -> list[str]:
-    """The folders of libtorch_npu and of CANN's libraries, without torch's."""
+    """Return the library directories of torch_npu and CANN. PyTorch's are not among them."""
     return [str(_ROOT / "lib"), str(_cann_home() / "lib64")]
 
 
 def NpuExtension(name: str, sources: list[str], *args: Any, **kwargs: Any) -> Any:
-    """Return a `setuptools.Extension` as torch's `CppExtension` does, with torch_npu and CANN.
+    """Create a `setuptools.Extension` that builds against PyTorch, torch_npu and CANN.
 
-    Build it with torch's `BuildExtension`. To call CANN directly, add `libraries=["ascendcl"]`.
+    Build it with `torch.utils.cpp_extension.BuildExtension`.
+
+    Args:
+        name (str): the extension's module name.
+        sources (list of str): its C++ files.
+        *args, **kwargs: passed to `torch.utils.cpp_extension.CppExtension`. To call CANN directly,
+            add `libraries=["ascendcl"]`.
     """
-    ours = {
+    npu_options = {
         "include_dirs": include_paths(),
         "library_dirs": library_paths(),
         "libraries": ["torch_npu"],
     }
-    for key, items in ours.items():
+    for key, items in npu_options.items():
         kwargs[key] = [*_strings(key, kwargs.get(key) or ()), *items]
     return torch_extension.CppExtension(name, sources, *args, **kwargs)
 
@@ -71,10 +80,18 @@ def build_emulated_operators(
     package: str | os.PathLike[str],
     extra_compile_args: Iterable[str] = (),
 ) -> Path:
-    """Compile files that use `EMULATED_OPERATOR` into a custom operator package.
+    """Compile C++ files that use `EMULATED_OPERATOR` into a custom operator package.
 
-    Returns the package's absolute path, for ASCEND_CUSTOM_OPP_PATH. A failed build leaves the
-    package as it was.
+    The compiler is CXX, or else `c++`. A failed build raises RuntimeError and leaves the package as
+    it was.
+
+    Args:
+        sources (list of paths): the C++ files.
+        package (str or path): the package's folder, which is created if needed.
+        extra_compile_args (list of str): further flags for the compiler.
+
+    Returns:
+        The package's absolute path, to put in ASCEND_CUSTOM_OPP_PATH before any operator runs.
     """
     files = _strings("sources", sources)
     if not files:
@@ -92,7 +109,7 @@ def build_emulated_operators(
         *(f"-isystem{folder}" for folder in torch_extension.include_paths()),
         *_strings("extra_compile_args", extra_compile_args),
     ]
-    # No run path: the libraries that it names are loaded before it is.
+    # No rpath is needed, since these libraries are already loaded when the package is.
     link_flags = [
         *(f"-L{folder}" for folder in (_EMULATOR / "lib64", *torch_extension.library_paths())),
         *("-lopapi", "-ltorch_cpu", "-lc10", "-Wl,--no-undefined"),
@@ -105,7 +122,7 @@ def build_emulated_operators(
             _run_compiler(*compile_flags, "-c", file, "-o", output)
         linked = Path(scratch, library.name)
         _run_compiler("-shared", *objects, *link_flags, "-o", str(linked))
-        linked.replace(library)  # a process that has the old one open keeps it
+        linked.replace(library)  # A process that has loaded the old library keeps it.
     return home
 
 

@@ -1,4 +1,4 @@
-"""Saving a checkpoint while training goes on."""
+"""Writes a checkpoint in a background thread while training continues."""
 
 import atexit
 import ctypes
@@ -22,7 +22,7 @@ from torch_npu import _patches
 
 
 class _StagedArchive:
-    """Stands in for torch's zip writer, and keeps a copy of each record in host memory."""
+    """A replacement for torch's zip writer that copies each record to host memory."""
 
     def __init__(self) -> None:
         self._calls: deque[tuple[str, tuple[Any, ...]]] = deque()
@@ -41,7 +41,7 @@ class _StagedArchive:
 
 
 class _Save(threading.Thread):
-    """Opens the file at once, and writes it when started."""
+    """A thread that writes one checkpoint. The constructor opens the file."""
 
     def __init__(self, path: str, content: _StagedArchive | io.BytesIO) -> None:
         super().__init__(name="save_async", daemon=False)
@@ -68,17 +68,17 @@ class _Save(threading.Thread):
             self.error = error
             print(f"save_async could not write {self.path}:", file=sys.stderr, flush=True)
             traceback.print_exc()
-            traceback.clear_frames(error.__traceback__)  # they hold the checkpoint
+            traceback.clear_frames(error.__traceback__)  # The frames keep the checkpoint alive.
 
 
 class _Saves:
-    """This process's saves. One is written at a time, and its failure is raised once."""
+    """Tracks the save in progress. Only one runs at a time, and its failure is raised once."""
 
     def __init__(self) -> None:
-        self.forget()
+        self.reset()
 
-    def forget(self) -> None:
-        self.lock = threading.RLock()  # a signal handler may save too
+    def reset(self) -> None:
+        self.lock = threading.RLock()  # It is reentrant, since a signal handler may save too.
         self.last: _Save | None = None
 
     def wait_if_writing(self, path: str | os.PathLike[str]) -> None:
@@ -88,7 +88,7 @@ class _Saves:
                 save.join()
 
     def take_failure(self) -> OSError | None:
-        """Wait for the last save."""
+        """Wait for the last save. Return its error, unless that was returned before."""
         save = self.last
         if save is None:
             return None
@@ -119,18 +119,22 @@ def _fail_at_exit_if_lost() -> None:
 
 
 @cache
-def _guard_saves() -> None:
+def _install_hooks() -> None:
     atexit.register(_fail_at_exit_if_lost)
-    os.register_at_fork(after_in_child=_saves.forget)
+    os.register_at_fork(after_in_child=_saves.reset)
     _patches.apply_for_save_async(_saves.wait_if_writing, _saves.succeeded)
 
 
 def _can_report_later() -> bool:
-    """Not at exit, nor in a daemon or a pool's worker, which is killed or whose status is lost."""
+    """Return whether a background save could finish and report its failure.
+
+    It cannot during exit, nor in a daemon process or a pool's worker, which may be killed or whose
+    exit status is ignored.
+    """
     process = multiprocessing.current_process()
     target = getattr(process, "_target", None)
-    is_executors = getattr(target, "__name__", "") == "_process_worker"
-    return threading.main_thread().is_alive() and not process.daemon and not is_executors
+    is_pool_worker = getattr(target, "__name__", "") == "_process_worker"
+    return threading.main_thread().is_alive() and not process.daemon and not is_pool_worker
 
 
 def save_async(
@@ -142,22 +146,34 @@ def save_async(
     _disable_byteorder_record: bool = False,
     model: torch.nn.Module | None = None,
 ) -> None:
-    """Save as torch.save does, but leave the writing of a path to a thread.
+    """Save an object as `torch.save` does, but write the file in a background thread.
 
-    The object is pickled, its tensors are copied to host memory and the file is opened before this
-    returns, so their errors are raised here. `model`, which tells the vendor's version when the
-    weights may change again, is therefore not needed. An open file, which the caller may close or
-    read next, is written at once. So is any file in a daemon process or a pool's worker.
+    Before this returns, the object is pickled, its tensors are copied to host memory and the file
+    is opened. Errors in those steps are raised here, and the tensors may be modified right
+    afterwards.
 
-    The next save_async and the end of the process wait for the thread, and so do torch.save and
-    torch.load of the same file. If the writing fails, the next save_async starts its own save and
-    then raises OSError. If there is none, the process ends with status 1.
+    The next `save_async` and the end of the process wait for the thread, and so do `torch.save` and
+    `torch.load` of the same file. If the write fails, the next `save_async` starts its own save and
+    then raises OSError. If there is no further call, the process exits with status 1.
+
+    Args:
+        obj: the object to save.
+        f (str, path or binary file): where to save it. An open file is written before this returns,
+            since the caller may close or read it next. So is any file in a daemon process or a
+            pool's worker.
+        pickle_module, pickle_protocol, _use_new_zipfile_serialization, _disable_byteorder_record:
+            as for `torch.save`.
+        model (torch.nn.Module, optional): not needed. The vendor's version uses it to find out when
+            the weights may change again.
+
+    Example:
+        >>> torch_npu.utils.save_async({"weight": torch.ones(4, device="npu")}, "checkpoint.pt")
     """
     options = pickle_module, pickle_protocol
     formats = _use_new_zipfile_serialization, _disable_byteorder_record
     with _saves.lock:
         if _saves.last is not None:
-            _saves.last.join()  # first, so that memory holds one checkpoint at a time
+            _saves.last.join()  # Wait first, so that only one checkpoint is in memory.
         save = None
         if not isinstance(f, str | os.PathLike) or not _can_report_later():
             torch.save(obj, f, *options, *formats)
@@ -170,7 +186,7 @@ def save_async(
             else:
                 content = io.BytesIO()
                 torch.save(obj, content, *options, *formats)
-            _guard_saves()
+            _install_hooks()
             save = _Save(os.fspath(f), content)
         failure = _saves.take_failure()
         if save is not None:

@@ -1,6 +1,6 @@
-"""The report as one HTML page, with no script and nothing to fetch.
+"""Renders the report as one self-contained HTML page without JavaScript.
 
-It is built as a tree, so that a name from the user's script can only ever be text.
+The page is built as an element tree, so that names from the user's script are always escaped.
 """
 
 import shlex
@@ -15,7 +15,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 84, 990, 24, 224
 
 
 def _tag(tag: str, *content: Element | str, **attributes: object) -> Element:
-    """An underscore in an attribute's name stands for a hyphen, or at its end for nothing."""
+    """Create an element. In attribute names, "_" becomes "-", and a trailing "_" is dropped."""
     names = (name.rstrip("_").replace("_", "-") for name in attributes)
     element = Element(tag, dict(zip(names, map(str, attributes.values()), strict=True)))
     for item in content:
@@ -106,6 +106,7 @@ def _operators(report: Row) -> Element:
 
 
 def render(report: Row) -> str:
+    """Return the report's HTML."""
     style = _tag("style")
     style.text = Path(__file__).with_suffix(".css").read_text()
     head = _tag(

@@ -1,10 +1,10 @@
-"""The temporary folder in which the script's processes write what they find.
+"""Reads the temporary folder in which the script's processes record their findings.
 
-Each process has files that start with PID-RANDOM:
+Each process writes files whose names start with PID-RANDOM:
 
-    .jsonl    lines of [section, key, row]. A row updates the one with its key; null withdraws it.
+    .jsonl    lines of [section, key, row]. A row updates the one with its key; null deletes it.
     .N.fault  a kernel that failed, as csrc/stream/fault_files.h describes
-    .crash    empty, or what Python's faulthandler wrote
+    .crash    empty, or the output of Python's faulthandler
 
 A process that cannot write one of them deletes the file "complete".
 """
@@ -18,23 +18,24 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from torch_npu_tools.check.report import NOWHERE, Row, finding
+from torch_npu_tools.check.report import NO_LOCATION, Row, finding
 
 _SECONDS_FOR_STRAGGLERS = 5
 
 
 def prepare(folder: Path) -> None:
+    """Create the marker file whose absence later means that findings were lost."""
     (folder / "complete").touch()
 
 
-def _place(file: str, line: str) -> Row:
+def _location(file: str, line: str) -> Row:
     source = linecache.getline(file, int(line)).strip()
     return {"file": file, "line": int(line), "source": source}
 
 
 def _read_journal(path: Path) -> Row:
     sections: dict[str, dict[str, Row]] = defaultdict(dict)
-    # A process that is killed while it writes leaves a last line without an end.
+    # Skip a last line that has no newline: its process was killed while writing it.
     for line in path.read_text().split("\n")[:-1]:
         section, key, row = json.loads(line)
         earlier = sections[section].pop(key, {})
@@ -49,19 +50,19 @@ def _read_journal(path: Path) -> Row:
 def _fault(path: Path) -> Row:
     name, _, launch = path.read_text(errors="replace").partition("\n")
     file, _, line = launch.rpartition(":")
-    place = _place(file, line) if file else NOWHERE
-    return finding("error", name or "a kernel", "It failed on the NPU.", place)
+    location = _location(file, line) if file else NO_LOCATION
+    return finding("error", name or "a kernel", "It failed on the NPU.", location)
 
 
 def _crash(path: Path) -> Row:
     text = path.read_text(errors="replace")
     cause = text.partition("\n")[0].removeprefix("Fatal Python error: ")
     libraries = sysconfig.get_path("stdlib"), *site.getsitepackages(), "<"
-    frames = re.findall(r'File "(.*)", line (\d+)', text)  # the innermost comes first
-    place = next(
-        (_place(*frame) for frame in frames if not frame[0].startswith(libraries)), NOWHERE
+    frames = re.findall(r'File "(.*)", line (\d+)', text)  # The innermost frame is first.
+    location = next(
+        (_location(*frame) for frame in frames if not frame[0].startswith(libraries)), NO_LOCATION
     )
-    return finding("error", "crash", f"A process crashed: {cause}.", place)
+    return finding("error", "crash", f"A process crashed: {cause}.", location)
 
 
 def _is_running(pid: int) -> bool:
@@ -73,7 +74,7 @@ def _is_running(pid: int) -> bool:
 
 
 def _stragglers(folder: Path) -> list[int]:
-    """The processes that have used the NPU and outlive the script by more than a moment."""
+    """Return the processes that used the NPU and still run a few seconds after the script ended."""
     records = map(_read_journal, folder.glob("*.jsonl"))
     pids = sorted({use["pid"] for record in records for use in record["memory"]})
     deadline = time.monotonic() + _SECONDS_FOR_STRAGGLERS
@@ -83,7 +84,7 @@ def _stragglers(folder: Path) -> list[int]:
 
 
 def read(folder: Path) -> tuple[list[Row], list[Row]]:
-    """Return a record for each process, and the failures that are in none of them."""
+    """Return each process's record, and the failures that those records do not contain."""
     detail = "A process that uses the NPU outlived the script, which must wait for it."
     failures = [finding("error", "still running", detail) for _ in _stragglers(folder)]
     failures += map(_fault, sorted(folder.glob("*.fault")))

@@ -1,16 +1,18 @@
-"""One report from the records of the script's processes. docs/check.md describes its format."""
+"""Merges the records of the script's processes into one report. docs/check.md has its format."""
 
 from typing import Any, NamedTuple
 
 Row = dict[str, Any]
 
 VERSION = 1
-_MOST_OPERATORS = 20
-_FLOPS_PER_BYTE = 200  # of the order that a training chip can do while it moves a byte
-NOWHERE = {"file": "", "line": 0, "source": ""}
+_MAX_OPERATORS = 20
+_FLOPS_PER_BYTE = 200  # Roughly a training chip's ratio of compute to memory bandwidth.
+NO_LOCATION = {"file": "", "line": 0, "source": ""}
 
 
 class Kind(NamedTuple):
+    """How the report presents one kind of finding."""
+
     title: str
     advice: str
 
@@ -19,13 +21,13 @@ KINDS = {
     "error": Kind("Script failed", "What depends on that point was not checked."),
     "memory": Kind("Memory", "Use a smaller batch, activation checkpoints or sharding."),
     "race": Kind("Stream race", "Order the streams with wait_stream, and call record_stream."),
-    "cuda": Kind("CUDA-only call", "Use its twin in torch.npu, or call it only on CUDA."),
+    "cuda": Kind("CUDA-only call", "Use its equivalent in torch.npu, or call it only on CUDA."),
     "unsupported": Kind("Unsupported API", "Use another formula, or another chip."),
-    "fallback": Kind("CPU fallback", "Use another operator or dtype, or call it seldom."),
+    "fallback": Kind("CPU fallback", "Use another operator or dtype, or call it less often."),
     "vendor": Kind("Not in the vendor's wheel", "It runs on the CPU there, or fails."),
     "dtype": Kind("Refused dtype", "Use a dtype that the operator takes."),
-    "float64": Kind("float64", "The cube unit has none, nor have many operators. Use float32."),
-    "sync": Kind("Host synchronization", "Keep the value on the device, and read it seldom."),
+    "float64": Kind("float64", "The cube unit and many operators lack it. Use float32."),
+    "sync": Kind("Host synchronization", "Keep the value on the device, and read it less often."),
 }
 ALLOWABLE = [kind for kind in KINDS if kind != "error"]
 
@@ -33,11 +35,12 @@ _UNKNOWN = ["A card also needs memory for CANN, HCCL and larger workspaces."]
 _UNKNOWN_WITHOUT_KERNELS = [
     "Values read as zero, so a branch or loop that depends on them may differ.",
     "Shapes that depend on values take their maximum.",
-    "A script that asks the device for its capacity is told 1 TiB.",
+    "A script that asks the device for its capacity gets 1 TiB.",
 ]
 
 
 def size(count: float, units: str = "B KiB MiB GiB TiB PiB", base: int = 1024) -> str:
+    """Format a count with the largest of the units that keeps it at 1 or more."""
     *smaller, largest = units.split()
     for unit in smaller:
         if count < base:
@@ -47,7 +50,7 @@ def size(count: float, units: str = "B KiB MiB GiB TiB PiB", base: int = 1024) -
 
 
 def _merged(rows: list[Row], sums: tuple[str, ...]) -> list[Row]:
-    """The ranks of a job report the same lines."""
+    """Merge the rows for the same source line, such as those of a job's ranks, adding up `sums`."""
     merged: dict[tuple[Any, ...], Row] = {}
     for row in rows:
         key = (row.get("kind"), row["name"], row["file"], row["line"])
@@ -62,16 +65,18 @@ def _costliest(records: list[Row]) -> list[Row]:
     costs = [max(row["bytes"], row["flops"] / _FLOPS_PER_BYTE) for row in rows]
     total = sum(costs) or 1
     rows = [row | {"share": cost / total} for row, cost in zip(rows, costs, strict=True)]
-    return sorted(rows, key=lambda row: -row["share"])[:_MOST_OPERATORS]
+    return sorted(rows, key=lambda row: -row["share"])[:_MAX_OPERATORS]
 
 
-def finding(kind: str, name: str, detail: str, place: Row = NOWHERE) -> Row:
-    return {"kind": kind, "name": name, "detail": detail, "count": 1} | place
+def finding(kind: str, name: str, detail: str, location: Row = NO_LOCATION) -> Row:
+    """Return a row of the report's `findings`."""
+    return {"kind": kind, "name": name, "detail": detail, "count": 1} | location
 
 
 def combine(
     setup: Row, status: int, records: list[Row], failures: list[Row], allowed: list[str]
 ) -> Row:
+    """Return the content of report.json, including the command's exit status."""
     findings = [row for record in records for row in record["findings"]] + failures
     memory = [use for record in records for use in record["memory"]]
     memory.sort(key=lambda use: use["device"])

@@ -1,4 +1,4 @@
-"""`torch-npu doctor`: what is installed, what is wrong with it, and the command that mends it."""
+"""`torch-npu doctor`: reports what is installed, what is wrong, and the command that fixes it."""
 
 import json
 import os
@@ -24,7 +24,7 @@ def _lines(finding: Finding) -> list[str]:
 
 
 def run(as_json: bool) -> int:
-    """Print the report. Return 1 if it has a problem, else 0."""
+    """Print the report as text or JSON. Return the exit status, which is 1 for any problem."""
     machine, probe = read_machine(), run_probe()
     findings = examine(machine, probe, os.environ)
     problems = sum(finding.status == "problem" for finding in findings)
@@ -42,6 +42,7 @@ def run(as_json: bool) -> int:
     else:
         summary = f"{problems or 'No'} problem{'s' * (problems != 1)} found."
         text = "\n".join([*(line for finding in findings for line in _lines(finding)), "", summary])
-        encoding = sys.stdout.encoding or "utf-8"  # CANN's messages need not suit the terminal
+        # The terminal's encoding may lack some characters of CANN's messages.
+        encoding = sys.stdout.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding))
     return 1 if problems else 0

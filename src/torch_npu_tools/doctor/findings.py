@@ -1,4 +1,4 @@
-"""Judging the facts against the versions that are known to go together."""
+"""Turns the facts about the machine and the probe's outcome into findings with remedies."""
 
 import re
 import shlex
@@ -6,18 +6,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from torch_npu_tools.doctor.machine import CONTROL_NODES, Machine, read_settings, tidy_name
+from torch_npu_tools.doctor.machine import CONTROL_NODES, Machine, normalize_name, read_settings
 from torch_npu_tools.doctor.probe import Probe
 
 _Release = tuple[int, ...]
 
 _OLDEST_PYTHON = (3, 10)
-# The newest Python with which the vendor pairs each torch.
+# The newest Python that the vendor supports with each torch release.
 _NEWEST_PYTHON: dict[_Release, _Release] = {
     (2, 7): (3, 13), (2, 8): (3, 13), (2, 9): (3, 13), (2, 10): (3, 13),
     (2, 11): (3, 14), (2, 12): (3, 14), (2, 13): (3, 14),
 }  # fmt: skip
-# The vendor's current releases take these. The loader takes 8.1.RC1 and all that are newer.
+# The range of CANN versions that the vendor's current releases support. Our loader accepts 8.1.RC1
+# and anything newer.
 _OLDEST_CURRENT_CANN, _NEWEST_CANN = (8, 5), (9, 1)
 
 _INSTALL_CANN = (
@@ -32,6 +33,8 @@ _BARE_ENVIRONMENT = "python3.12 -m venv npu-env && source npu-env/bin/activate"
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of the report. `remedy` is a shell command."""
+
     status: Literal["ok", "warning", "problem", "skipped"]
     subject: str
     text: str
@@ -79,8 +82,9 @@ def _card(machine: Machine) -> Iterator[Finding]:
     if not machine.card_nodes and not machine.cards_on_bus:
         yield Finding("ok", "card", "none")
         return
-    # Who has a card but cannot see it is on the emulator, and may want to be.
-    trouble: Literal["problem", "warning"] = "problem" if machine.card_nodes else "warning"
+    # A process that cannot see the machine's card may be meant to use the emulator, so then its
+    # problems are only warnings.
+    severity: Literal["problem", "warning"] = "problem" if machine.card_nodes else "warning"
     absent = [node for node in CONTROL_NODES if node not in machine.control_nodes]
     if not machine.card_nodes:
         absent.insert(0, "/dev/davinci0")
@@ -95,14 +99,14 @@ def _card(machine: Machine) -> Iterator[Finding]:
     if machine.closed_nodes:
         groups = shlex.quote(",".join(sorted(set(machine.closed_nodes.values()))))
         text = f"This user cannot open {', '.join(machine.closed_nodes)}."
-        yield Finding(trouble, "card", text, f'sudo usermod -aG {groups} "$USER"  # log in again')
+        yield Finding(severity, "card", text, f'sudo usermod -aG {groups} "$USER"  # log in again')
     elif not absent:
         yield Finding("ok", "card", ", ".join(machine.card_nodes))
     if machine.driver:
         yield Finding("ok", "driver", machine.driver)
     else:
         text = f"The Ascend driver was not found. {_IN_CONTAINER}"
-        yield Finding(trouble, "driver", text, _INSTALL_DRIVER)
+        yield Finding(severity, "driver", text, _INSTALL_DRIVER)
 
 
 def _torch(machine: Machine, probe: Probe) -> Finding:
@@ -114,14 +118,17 @@ def _torch(machine: Machine, probe: Probe) -> Finding:
     return Finding("problem", "torch", f"It cannot be imported. {probe.error}", remedy)
 
 
-def _setting_at_fault(probe: Probe, settings: Mapping[str, str]) -> str | None:
-    """A message about a bad setting starts with its name; later it may name others as advice."""
+def _invalid_setting(probe: Probe, settings: Mapping[str, str]) -> str | None:
+    """Return the variable that the error blames, if any.
+
+    Only the first sentence names it. Later sentences may name other variables as advice.
+    """
     first_sentence = probe.error.partition(". ")[0]
     return next((word for word in re.findall(r"\w+", first_sentence) if word in settings), None)
 
 
 def _failure(probe: Probe, settings: Mapping[str, str], subject: str, remedy: str) -> Finding:
-    if name := _setting_at_fault(probe, settings):
+    if name := _invalid_setting(probe, settings):
         remedy = f"unset {name}"
     return Finding("problem", subject, probe.error, remedy)
 
@@ -190,20 +197,24 @@ def _device(machine: Machine, probe: Probe, settings: Mapping[str, str]) -> Iter
     elif probe.failed_stage:
         yield Finding("skipped", "operator", f"not tried, since {probe.failed_stage} failed")
     else:
-        yield Finding("ok", "operator", "a matrix product on npu:0 agrees with the CPU")
+        yield Finding("ok", "operator", "a matmul on npu:0 agrees with the CPU")
 
 
 def _misspelled(settings: Mapping[str, str]) -> Iterator[Finding]:
-    """A file of settings with a byte-order mark spoils the first name in it, invisibly."""
+    """Find variables whose names differ from ours only by case or by invisible characters.
+
+    For example, a byte-order mark in a settings file becomes part of the first name in it.
+    """
     for name, value in settings.items():
-        if (tidy := tidy_name(name)) != name and tidy not in settings:
-            text = f"{name!a} is set, but only {tidy} is read."
+        if (normalized := normalize_name(name)) != name and normalized not in settings:
+            text = f"{name!a} is set, but only {normalized} is read."
             yield Finding(
-                "warning", "settings", text, f"export {tidy}={shlex.quote(value.strip())}"
+                "warning", "settings", text, f"export {normalized}={shlex.quote(value.strip())}"
             )
 
 
 def examine(machine: Machine, probe: Probe, environment: Mapping[str, str]) -> list[Finding]:
+    """Return all findings, in the order in which they are printed."""
     settings = read_settings(environment)
     return [
         _system(machine),

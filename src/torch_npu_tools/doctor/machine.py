@@ -1,4 +1,4 @@
-"""What can be learned about the machine without loading torch or CANN."""
+"""Collects the facts about the machine that need neither torch nor CANN to be loaded."""
 
 import os
 import platform
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from torch_npu_autoload import BLANKS
 
-# Besides its own node, a process that uses a card opens these.
+# A process that uses a card opens these device nodes as well as the card's own.
 CONTROL_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
 
 _HUAWEI = "0x19e5"
@@ -26,16 +26,18 @@ _SETTING_PREFIXES = (
 
 @dataclass
 class Machine:
+    """The operating system, the Python environment, and the Ascend cards and driver."""
+
     system: str
     distribution: str
     processor: str
     python: str
     executable: str
-    package_versions: list[str]  # of each installed distribution that is named torch-npu
+    package_versions: list[str]  # One for each installed distribution named torch-npu.
     cards_on_bus: int
     card_nodes: list[str]
     control_nodes: list[str]
-    closed_nodes: dict[str, str]  # those that this user cannot open, each with its group
+    closed_nodes: dict[str, str]  # Maps each node that this user cannot open to its group.
     driver: str | None
 
 
@@ -46,8 +48,8 @@ def _read(path: Path) -> str:
         return ""
 
 
-def _noted(path: Path, key: str) -> str | None:
-    """The installers write files of `key=value` lines."""
+def _read_value(path: Path, key: str) -> str | None:
+    """Return a key's value from a file of `key=value` lines, such as the installers write."""
     pairs = (line.partition("=") for line in _read(path).splitlines())
     return next((value.strip(' "') for name, _, value in pairs if name.strip() == key), None)
 
@@ -55,23 +57,24 @@ def _noted(path: Path, key: str) -> str | None:
 def _group(node: Path) -> str:
     with suppress(KeyError):
         return node.group()
-    return str(node.stat().st_gid)  # a container seldom knows the name
+    return str(node.stat().st_gid)  # A container often has no name for the group.
 
 
 def _is_card(function: Path) -> bool:
-    is_huaweis = _read(function / "vendor").strip() == _HUAWEI
-    return is_huaweis and _read(function / "class").startswith(_ACCELERATOR_CLASS)
+    is_huawei = _read(function / "vendor").strip() == _HUAWEI
+    return is_huawei and _read(function / "class").startswith(_ACCELERATOR_CLASS)
 
 
 def read_machine(root: Path = Path("/")) -> Machine:
+    """Inspect the machine whose file system is at `root`."""
     cards = [f"/dev/{node.name}" for node in sorted(root.glob("dev/davinci[0-9]*"))]
     controls = [name for name in CONTROL_NODES if (root / name[1:]).exists()]
     nodes = {name: root / name[1:] for name in cards + controls}
-    home = _noted(root / "etc/ascend_install.info", "Driver_Install_Path_Param")
+    home = _read_value(root / "etc/ascend_install.info", "Driver_Install_Path_Param")
     driver = root / (home or "/usr/local/Ascend").lstrip("/") / "driver"
     return Machine(
         system=platform.system(),
-        distribution=_noted(root / "etc/os-release", "PRETTY_NAME") or platform.platform(),
+        distribution=_read_value(root / "etc/os-release", "PRETTY_NAME") or platform.platform(),
         processor=platform.machine(),
         python=platform.python_version(),
         executable=sys.executable,
@@ -84,15 +87,16 @@ def read_machine(root: Path = Path("/")) -> Machine:
             for name, node in nodes.items()
             if node.exists() and not os.access(node, os.R_OK | os.W_OK)
         },
-        driver=_noted(driver / "version.info", "Version"),
+        driver=_read_value(driver / "version.info", "Version"),
     )
 
 
-def tidy_name(name: str) -> str:
+def normalize_name(name: str) -> str:
+    """Return a variable's name in upper case, without surrounding blanks or a byte-order mark."""
     return name.strip(BLANKS).upper()
 
 
 def read_settings(environment: Mapping[str, str]) -> dict[str, str]:
-    """Only ours, since the report is meant to be posted."""
-    ours = [name for name in environment if tidy_name(name).startswith(_SETTING_PREFIXES)]
-    return {name: environment[name] for name in sorted(ours)}
+    """Return only the variables of torch_npu, CANN and HCCL, since the report may be published."""
+    names = [name for name in environment if normalize_name(name).startswith(_SETTING_PREFIXES)]
+    return {name: environment[name] for name in sorted(names)}

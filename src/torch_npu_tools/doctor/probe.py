@@ -1,4 +1,4 @@
-"""Running `stages` in a process of its own, which may crash or hang."""
+"""Runs the module `stages` in a subprocess, since loading torch or CANN may crash or hang."""
 
 import json
 import os
@@ -11,12 +11,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-TIME_LIMIT = 180  # seconds; a card's first operator can take a minute
+TIME_LIMIT = 180  # In seconds. The first operator on a card can take a minute.
 _KEPT_OUTPUT = 4000
 
 
 @dataclass
 class Probe:
+    """What the subprocess found out, and the stage at which it failed, if any."""
+
     facts: dict[str, Any] = field(default_factory=dict)
     failed_stage: str | None = None  # "torch", "torch_npu", "CANN", "device" or "operator"
     error: str = ""
@@ -24,14 +26,14 @@ class Probe:
 
 
 def _wait(process: "subprocess.Popen[bytes]", seconds: float) -> str:
-    """Return how the process ended, or "" if it ended well."""
+    """Wait for the process. Return "" if it succeeded, or else a description of how it ended."""
     try:
         status = process.wait(seconds)
     except subprocess.TimeoutExpired:
         return f"It did not end within {seconds:g} seconds."
     finally:
         process.kill()
-        with suppress(subprocess.TimeoutExpired):  # one that is stuck in a driver cannot be killed
+        with suppress(subprocess.TimeoutExpired):  # It cannot die while stuck in a driver.
             process.wait(5)
     if status < 0:
         return f"The process crashed: {signal.strsignal(-status)}."
@@ -39,13 +41,14 @@ def _wait(process: "subprocess.Popen[bytes]", seconds: float) -> str:
 
 
 def run_probe() -> Probe:
+    """Load torch, torch_npu and CANN and run an operator, all in a subprocess."""
     with tempfile.TemporaryDirectory() as folder:
         notes, output = Path(folder, "notes"), Path(folder, "output")
         notes.touch()
         with output.open("wb") as sink:
             process = subprocess.Popen(
                 [sys.executable, "-Xfaulthandler", "-m", f"{__package__}.stages", notes],
-                # Without autoload, a fault of torch_npu is not taken for one of torch.
+                # Turn autoload off, so that a failure of torch_npu is not blamed on torch.
                 env=os.environ | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},
                 stdin=subprocess.DEVNULL,
                 stdout=sink,

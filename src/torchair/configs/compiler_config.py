@@ -1,4 +1,4 @@
-"""TorchAir's tree of options, and what each means to the portable compiler."""
+"""TorchAir's tree of options, and its translation into the portable compiler's options."""
 
 import re
 from dataclasses import dataclass
@@ -20,8 +20,8 @@ def _flags(default: bool, names: str) -> dict[str, _Option]:
     return dict.fromkeys(names.split(), _Option(default, (False, True)))
 
 
-def _unchangeable(**defaults: Any) -> dict[str, _Option]:
-    """Those that only Huawei's graph engine could honour."""
+def _default_only(**defaults: Any) -> dict[str, _Option]:
+    """Declare options whose other values only Huawei's graph engine could honour."""
     return {name: _Option(default, (default,)) for name, default in defaults.items()}
 
 
@@ -31,14 +31,14 @@ _TREE: dict[str, Any] = {
     "post_grad_custom_post_pass": _Option(None),
     "debug": {
         **_flags(False, "run_eagerly"),
-        **_unchangeable(deadlock_check=False),
+        **_default_only(deadlock_check=False),
         "data_dump": {
             "type": _Option(None, (None, "npy")),
             "path": _Option(None),
             "filter": _Option(None),
         },
-        "graph_dump": _unchangeable(type=None, path=None),
-        "fx_summary": _unchangeable(type=None, path=None, skip_compile=True),
+        "graph_dump": _default_only(type=None, path=None),
+        "fx_summary": _default_only(type=None, path=None, skip_compile=True),
         "aclgraph": {
             **_flags(False, "disable_mempool_reuse_in_same_fx enable_output_clone"),
             **_flags(False, "disable_reinplace_inplaceable_ops_pass"),
@@ -49,7 +49,7 @@ _TREE: dict[str, Any] = {
     },
     "dump_config": {
         **_flags(False, "enable_dump"),
-        **_unchangeable(quant_dumpable=False, dump_data="tensor", dump_config_path=None),
+        **_default_only(quant_dumpable=False, dump_data="tensor", dump_config_path=None),
         "dump_path": _Option("./"),
         "dump_mode": _Option("all", ("input", "output", "all")),
         "dump_step": _Option(""),
@@ -59,7 +59,7 @@ _TREE: dict[str, Any] = {
     "experimental_config": {
         **_flags(False, "frozen_parameter"),
         **_flags(True, "remove_noop_ops pattern_fusion_pass enable_view_optimize"),
-        **_unchangeable(
+        **_default_only(
             cc_parallel_enable=False,
             enable_ref_data=False,
             jit_compile="auto",
@@ -70,23 +70,25 @@ _TREE: dict[str, Any] = {
             tiling_schedule_optimize=False,
             topology_sorting_strategy="DFS",
         ),
-        "aclgraph": _unchangeable(_aclnn_static_shape_kernel=False, _super_kernel_optimize=False),
+        "aclgraph": _default_only(_aclnn_static_shape_kernel=False, _super_kernel_optimize=False),
     },
     "aclgraph_config": {"use_custom_pool": _Option(None)},
-    "aoe_config": _unchangeable(aoe_mode=None, work_path="./", aoe_config_file=None),
-    "export": _unchangeable(export_mode=False, export_path_dir="./", export_name=None),
-    "fusion_config": _unchangeable(fusion_switch_file=None),
+    "aoe_config": _default_only(aoe_mode=None, work_path="./", aoe_config_file=None),
+    "export": _default_only(export_mode=False, export_path_dir="./", export_name=None),
+    "fusion_config": _default_only(fusion_switch_file=None),
     "ge_config": {
         **_flags(False, "enable_single_stream"),
-        **_unchangeable(aicore_num=None, oo_level="O3", optimization_switch=None),
-        **_unchangeable(oo_constant_folding=None, oo_dead_code_elimination=None),
-        **_unchangeable(export_compile_stat="2"),
+        **_default_only(aicore_num=None, oo_level="O3", optimization_switch=None),
+        **_default_only(oo_constant_folding=None, oo_dead_code_elimination=None),
+        **_default_only(export_compile_stat="2"),
     },
-    "inference_config": _unchangeable(dynamic_gears_merge_policy="zip"),
+    "inference_config": _default_only(dynamic_gears_merge_policy="zip"),
 }
 
 
 class _Section:
+    """A node of the option tree, which validates each assignment."""
+
     def __init__(self, path: str, tree: dict[str, Any]) -> None:
         vars(self).update(_path=path, _tree=tree)
         for name, entry in tree.items():
@@ -111,7 +113,7 @@ class _Section:
 
 @dataclass(frozen=True)
 class _Steps:
-    """As in 0|3-5|10."""
+    """The steps to dump, written like 0|3-5|10."""
 
     text: str
 
@@ -127,6 +129,17 @@ class _Steps:
 
 
 class CompilerConfig(_Section):
+    """The options of `get_npu_backend`, as nested attributes with TorchAir's names.
+
+    Every `mode` compiles with npugraph_ex. Setting an unknown option raises AttributeError, and a
+    value that needs Huawei's graph engine raises NotImplementedError.
+
+    Example:
+        >>> config = torchair.CompilerConfig()
+        >>> config.debug.run_eagerly = True
+        >>> backend = torchair.get_npu_backend(compiler_config=config)
+    """
+
     def __init__(self) -> None:
         super().__init__("", _TREE)
 

@@ -1,3 +1,5 @@
+"""Functions for object detection and attention from the vendor's model zoo."""
+
 from torch_npu.contrib.function.boxes import (
     npu_batched_multiclass_nms,
     npu_bbox_coder_decode_xywh2xyxy,

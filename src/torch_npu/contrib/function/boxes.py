@@ -1,4 +1,4 @@
-"""Boxes for object detection, each as (x0, y0, x1, y1)."""
+"""Encoding, decoding and suppressing bounding boxes. A box is (x0, y0, x1, y1)."""
 
 import math
 from collections.abc import Sequence
@@ -26,7 +26,19 @@ def npu_bbox_coder_encode_xyxy2xywh(
     is_normalized: bool = False,
     normalized_scale: float = 10000.0,
 ) -> Tensor:
-    """Return the deltas of R-CNN that take each box to its target."""
+    """Encode ground-truth boxes as R-CNN regression deltas relative to source boxes.
+
+    Args:
+        bboxes (Tensor): the source boxes, of shape [N, 4]. Both corners lie inside the box.
+        gt_bboxes (Tensor): the ground-truth boxes, of shape [N, 4].
+        means (sequence of 4 floats, optional): subtracted from the deltas. Default: zeros.
+        stds (sequence of 4 floats, optional): the deltas are then divided by these. Default: ones.
+        is_normalized (bool): whether the coordinates are normalized, and not in pixels.
+        normalized_scale (float): the factor that converts normalized coordinates to pixels.
+
+    Returns:
+        The deltas (dx, dy, dw, dh), of shape [N, 4].
+    """
     scale = normalized_scale if is_normalized else 1
     centre, size = _centres_and_sizes(bboxes * scale, 1)
     target_centre, target_size = _centres_and_sizes(gt_bboxes * scale, 1)
@@ -43,20 +55,41 @@ def npu_bbox_coder_decode_xywh2xyxy(
     max_shape: Sequence[int] | None = None,
     wh_ratio_clip: float = 16 / 1000,
 ) -> Tensor:
-    """Apply the deltas, and keep the boxes within an image of `max_shape` (height, width)."""
+    """Apply R-CNN regression deltas to boxes, and clip the boxes to the image.
+
+    Args:
+        bboxes (Tensor): the source boxes, of shape [N, 4].
+        pred_bboxes (Tensor): the deltas (dx, dy, dw, dh), of shape [N, 4].
+        means (sequence of 4 floats, optional): the means used for encoding. Default: zeros.
+        stds (sequence of 4 floats, optional): the deviations used for encoding. Default: ones.
+        max_shape (sequence of 2 ints, optional): the image's height and width. Default: 9999 each.
+        wh_ratio_clip (float): a side changes by at most this factor or its reciprocal.
+
+    Returns:
+        The decoded boxes, of shape [N, 4].
+    """
     centre, size = _centres_and_sizes(bboxes, 1)
-    shift, growth = (pred_bboxes * size.new_tensor(stds or 1) + size.new_tensor(means or 0)).split(
-        2, -1
-    )
+    shift, log_scale = (
+        pred_bboxes * size.new_tensor(stds or 1) + size.new_tensor(means or 0)
+    ).split(2, -1)
     limit = abs(math.log(wh_ratio_clip))
-    centre, reach = centre + shift * size, (size * growth.clamp(-limit, limit).exp() - 1) / 2
+    centre, half_size = centre + shift * size, (size * log_scale.clamp(-limit, limit).exp() - 1) / 2
     height, width = max_shape or (9999, 9999)
-    boxes = torch.cat([centre - reach, centre + reach], -1).clamp_min(0)
+    boxes = torch.cat([centre - half_size, centre + half_size], -1).clamp_min(0)
     return boxes.minimum(boxes.new_tensor([width - 1, height - 1] * 2)).to(_dtype_of(bboxes))
 
 
 def npu_bbox_coder_encode_yolo(bboxes: Tensor, gt_bboxes: Tensor, stride: Tensor) -> Tensor:
-    """Return the deltas of YOLOv3 that take each box to its target."""
+    """Encode ground-truth boxes as YOLOv3 regression targets relative to anchors.
+
+    Args:
+        bboxes (Tensor): the anchors, of shape [N, 4].
+        gt_bboxes (Tensor): the ground-truth boxes, of shape [N, 4].
+        stride (Tensor): the stride of each anchor's feature map, of shape [N].
+
+    Returns:
+        The centre's position in its cell and the log ratios of the sides, of shape [N, 4].
+    """
     centre, size = _centres_and_sizes(bboxes, 0)
     target_centre, target_size = _centres_and_sizes(gt_bboxes, 0)
     shift = ((target_centre - centre) / stride.unsqueeze(-1) + 0.5).clamp(_EPSILON, 1 - _EPSILON)
@@ -68,7 +101,17 @@ def npu_bbox_coder_encode_yolo(bboxes: Tensor, gt_bboxes: Tensor, stride: Tensor
 def npu_single_level_responsible_flags(
     featmap_size: Sequence[int], gt_bboxes: Tensor, stride: Sequence[int], num_base_anchors: int
 ) -> Tensor:
-    """Return 1 for each anchor whose cell holds the centre of a box."""
+    """Flag the anchors of one feature map whose cell contains the centre of a ground-truth box.
+
+    Args:
+        featmap_size (sequence of 2 ints): the feature map's height and width.
+        gt_bboxes (Tensor): the ground-truth boxes, of shape [N, 4].
+        stride (sequence of 2 ints): a cell's width and height in pixels.
+        num_base_anchors (int): the number of anchors in each cell.
+
+    Returns:
+        A uint8 tensor of shape [height * width * num_base_anchors], with 1 for each such anchor.
+    """
     centre, _ = _centres_and_sizes(gt_bboxes, 0)
     column, row = (centre / centre.new_tensor(stride)).floor().long().unbind(-1)
     cells = torch.zeros(math.prod(featmap_size), dtype=torch.uint8, device=gt_bboxes.device)
@@ -85,9 +128,21 @@ def npu_batched_multiclass_nms(
     max_num: int = 50,
     score_factors: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Return the best boxes with their scores, [batch, max_num, 5], and their classes.
+    """Apply non-maximum suppression to each class of each image in a batch.
 
-    The last class is the background. Zeros fill up the results.
+    Args:
+        multi_bboxes (Tensor): the boxes, of shape [batch, N, 4], or [batch, N, classes * 4] if each
+            class has its own.
+        multi_scores (Tensor): the scores, of shape [batch, N, classes + 1]. The last column is the
+            background, and is ignored.
+        score_thr (float): only boxes with a higher score are kept.
+        nms_thr (float): a box is dropped if its IoU with a better box of its class exceeds this.
+        max_num (int): the number of boxes to return for each image.
+        score_factors (Tensor, optional): multiplies each box's scores first. Of shape [batch, N].
+
+    Returns:
+        The boxes with their scores, of shape [batch, max_num, 5] and best first, and their classes,
+        of shape [batch, max_num]. Both have the scores' dtype, and are padded with zeros.
     """
     scores = multi_scores[..., :-1].float()
     if score_factors is not None:
@@ -99,17 +154,17 @@ def npu_batched_multiclass_nms(
     starts, ends = boxes[..., :2].minimum(boxes[..., 2:]), boxes[..., :2].maximum(boxes[..., 2:])
     areas = (ends - starts).prod(-1)
     images = torch.arange(batch, device=scores.device)
-    left = scores > score_thr
+    remaining = scores > score_thr
     chosen = []
     for _ in range(max_num):
-        best = images, scores.masked_fill(~left, -math.inf).argmax(1)
+        best = images, scores.masked_fill(~remaining, -math.inf).argmax(1)
         entry = [boxes[best], scores[best][:, None], labels[best[1]][:, None]]
-        chosen.append(torch.cat(entry, 1).where(left[best][:, None], 0))
+        chosen.append(torch.cat(entry, 1).where(remaining[best][:, None], 0))
         sides = ends.minimum(ends[best][:, None]) - starts.maximum(starts[best][:, None])
-        shared = sides.clamp_min(0).prod(-1)
-        overlapping = shared > nms_thr * (areas + areas[best][:, None] - shared)
-        left &= ~(overlapping & (labels == entry[2]))
-        left.scatter_(1, best[1][:, None], False)
+        intersection = sides.clamp_min(0).prod(-1)
+        overlapping = intersection > nms_thr * (areas + areas[best][:, None] - intersection)
+        remaining &= ~(overlapping & (labels == entry[2]))
+        remaining.scatter_(1, best[1][:, None], False)
     results = torch.stack(chosen, 1).to(multi_scores.dtype)
     return results[..., :5].contiguous(), results[..., 5].contiguous()
 
@@ -122,7 +177,11 @@ def npu_multiclass_nms(
     max_num: int = 50,
     score_factors: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The same for one image."""
+    """Apply non-maximum suppression to each class of one image.
+
+    The arguments and outputs are those of `npu_batched_multiclass_nms`, without the batch
+    dimension.
+    """
     boxes, labels = npu_batched_multiclass_nms(
         multi_bboxes[None], multi_scores[None], score_thr, nms_thr, max_num, score_factors
     )

@@ -1,9 +1,17 @@
+"""Masked assignment and BERT's self-attention."""
+
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 
 def npu_fast_condition_index_put(x: Tensor, condition: Tensor, value: float) -> Tensor:
-    """Return a copy of `x` that has `value` where the condition holds."""
+    """Return a copy of a tensor with the selected elements replaced by a scalar.
+
+    Args:
+        x (Tensor): the input, which is not modified.
+        condition (Tensor): a boolean mask that broadcasts to the shape of `x`.
+        value (float): the value to write where the mask is true.
+    """
     return x.masked_fill(condition, value)
 
 
@@ -19,9 +27,20 @@ def npu_fused_attention(
     scale: float = 1,
     keep_prob: float = 0,
 ) -> Tensor:
-    """BERT's self-attention, with heads of 64, on [batch * tokens, width].
+    """Compute BERT's self-attention with a head size of 64, without the output projection.
 
-    The mask, [batch, 1, tokens, tokens], is added to the scores.
+    Args:
+        hidden_states (Tensor): the input, of shape [batch * tokens, hidden].
+        attention_mask (Tensor): added to the scores. Of shape [batch, 1, tokens, tokens].
+        query_kernel, key_kernel, value_kernel (Tensor): the projections' weights, of shape [hidden,
+            heads * 64].
+        query_bias, key_bias, value_bias (Tensor): the projections' biases, of shape [heads * 64].
+        scale (float): multiplies the scores before the mask is added.
+        keep_prob (float): one minus the dropout probability, in (0, 1]. It must be given: the
+            default, which is the vendor's, raises ValueError.
+
+    Returns:
+        A tensor of shape [batch * tokens, heads * 64].
     """
     if not 0 < keep_prob <= 1:
         raise ValueError(

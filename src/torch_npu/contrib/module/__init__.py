@@ -1,3 +1,5 @@
+"""Layers for vision, training and quantized inference from the vendor's model zoo."""
+
 from torch_npu.contrib.module.quantized import LinearQuant, LinearWeightQuant, QuantConv2d
 from torch_npu.contrib.module.training import (
     LabelSmoothingCrossEntropy,

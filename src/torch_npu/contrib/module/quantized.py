@@ -1,4 +1,4 @@
-"""Layers for inference. Their parameters are placeholders, whose `.data` the user replaces."""
+"""Quantized layers for inference. The user assigns `.data` of their uninitialized parameters."""
 
 from typing import Any
 
@@ -8,12 +8,26 @@ from torch.nn.common_types import _size_2_t
 from torch.nn.modules.utils import _pair
 
 
-def _placeholder(wanted: bool, *shape: int, **options: Any) -> Any:
-    return nn.Parameter(torch.empty(shape, **options), requires_grad=False) if wanted else None
+def _placeholder(is_present: bool, *shape: int, **options: Any) -> Any:
+    return nn.Parameter(torch.empty(shape, **options), requires_grad=False) if is_present else None
 
 
 class LinearQuant(nn.Module):
-    """npu_quant_matmul of an int8 or packed int4 input and such a weight."""
+    """A linear layer whose input and weight are both int8 or packed int4.
+
+    It calls `torch_npu.npu_quant_matmul`. The parameters `weight`, `scale`, `offset`,
+    `pertoken_scale` and `bias` are uninitialized: assign their `.data` before use.
+
+    Args:
+        in_features (int): the size of each input row.
+        out_features (int): the size of each output row.
+        bias (bool): whether the layer has an int32 bias.
+        offset (bool): whether the layer has an offset for quantizing the output.
+        pertoken_scale (bool): whether the layer has a scale for each input row.
+        device (torch.device, optional): the device of the parameters.
+        dtype (torch.dtype, optional): the dtype of the weight.
+        output_dtype (torch.dtype, optional): passed to the operator.
+    """
 
     def __init__(
         self,
@@ -37,6 +51,7 @@ class LinearQuant(nn.Module):
         self.bias = _placeholder(bias, out_features, device=device, dtype=torch.int32)
 
     def forward(self, linear_quant_input: Tensor) -> Any:
+        """Apply the layer to an input of shape [..., in_features] that has the weight's dtype."""
         if linear_quant_input.dtype != self.weight.dtype:
             raise ValueError(
                 f"The input is {linear_quant_input.dtype} and the weight {self.weight.dtype}, "
@@ -54,7 +69,25 @@ class LinearQuant(nn.Module):
 
 
 class LinearWeightQuant(nn.Module):
-    """npu_weight_quant_batchmatmul. Scales by group are [out_features, groups]."""
+    """A linear layer with a quantized weight and a floating-point input.
+
+    It calls `torch_npu.npu_weight_quant_batchmatmul`. The parameters are uninitialized: assign
+    their `.data` before use. For per-group quantization, `antiquant_scale` and `antiquant_offset`
+    have the shape [out_features, groups].
+
+    Args:
+        in_features (int): the size of each input row.
+        out_features (int): the size of each output row.
+        bias (bool): whether the layer has a bias.
+        device (torch.device, optional): the device of the parameters.
+        dtype (torch.dtype, optional): the dtype of the bias and the dequantization parameters.
+        antiquant_offset (bool): whether the layer has an offset for dequantizing the weight.
+        quant_scale, quant_offset (bool): whether it has a scale and an offset for quantizing the
+            output.
+        antiquant_group_size (int): the input features in each quantization group, or 0 for none.
+        inner_precise (int): passed to the operator.
+        weight_dtype (optional): the type that the weight holds, if PyTorch has no dtype for it.
+    """
 
     def __init__(
         self,
@@ -83,6 +116,7 @@ class LinearWeightQuant(nn.Module):
         self.bias = _placeholder(bias, out_features, device=device, dtype=dtype)
 
     def forward(self, x: Tensor) -> Any:
+        """Apply the layer to an input of shape [rows, in_features]."""
         offset = None if self.antiquant_offset is None else self.antiquant_offset.t()
         return torch.ops.npu.npu_weight_quant_batchmatmul(
             x,
@@ -99,7 +133,21 @@ class LinearWeightQuant(nn.Module):
 
 
 class QuantConv2d(nn.Module):
-    """(input * weight + bias) * scale of int8 tensors, padded with `offset_x`, in float32."""
+    """A 2-D convolution of int8 tensors: `(conv2d(input, weight) + bias) * scale`, in float32.
+
+    The parameters `weight`, `scale` and `bias` are uninitialized: assign their `.data` before use.
+    `scale` is float32, or int64 from `torch_npu.npu_trans_quant_param`.
+
+    Args:
+        in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias: as for
+            `torch.nn.Conv2d`.
+        output_dtype (torch.dtype): float16, bfloat16 or float32.
+        offset_x (int): the value with which the input is padded.
+        offset, round_mode, input_dtype, weight_dtype: not supported. Any value but the default
+            raises NotImplementedError.
+        device (torch.device, optional): the device of the parameters.
+        dtype (torch.dtype, optional): the dtype of the weight.
+    """
 
     def __init__(
         self,
@@ -137,8 +185,9 @@ class QuantConv2d(nn.Module):
         self.bias = _placeholder(bias, out_channels, device=device)
 
     def forward(self, quant_conv2d_input: Tensor) -> Tensor:
+        """Apply the convolution to an input of shape [batch, in_channels, height, width]."""
         scale: Tensor = self.scale
-        if scale.dtype == torch.int64:  # from npu_trans_quant_param: a float32 in the low half
+        if scale.dtype == torch.int64:  # npu_trans_quant_param puts a float32 in the low half.
             scale = scale.view(torch.float32)[::2]
         rows, columns = self.padding
         padded = nn.functional.pad(
@@ -146,7 +195,7 @@ class QuantConv2d(nn.Module):
         )
         bias = None if self.bias is None else self.bias.float()
         with torch.autocast("npu", enabled=False):
-            sums = nn.functional.conv2d(
+            accumulated = nn.functional.conv2d(
                 padded, self.weight.float(), bias, self.stride, 0, self.dilation, self.groups
             )
-        return (sums * scale.view(-1, 1, 1)).to(self.output_dtype)
+        return (accumulated * scale.view(-1, 1, 1)).to(self.output_dtype)

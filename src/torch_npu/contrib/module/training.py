@@ -1,52 +1,86 @@
+"""A loss, dropout layers, fairseq's attention and a data prefetcher."""
+
 from collections.abc import Iterable
 from typing import Any
 
-import torch
 from torch import Tensor, nn
+
+from torch_npu.npu import streams
 
 
 class LabelSmoothingCrossEntropy(nn.Module):
-    """The right class gets 1 - smooth_factor, and the others share the rest."""
+    """Cross entropy against smoothed labels, averaged over the batch.
+
+    Args:
+        num_classes (int): the number of classes.
+        smooth_factor (float): the target class gets the probability `1 - smooth_factor`, and the
+            other classes share the rest equally.
+    """
 
     def __init__(self, num_classes: int = 1000, smooth_factor: float = 0.0) -> None:
         super().__init__()
         self.num_classes, self.smooth_factor = num_classes, smooth_factor
 
     def forward(self, pred: Tensor, target: Tensor) -> Tensor:
-        wanted = pred.new_full(
+        """Return the loss of logits [batch, num_classes] for class indices [batch]."""
+        smoothed = pred.new_full(
             (len(pred), self.num_classes), self.smooth_factor / (self.num_classes - 1)
         )
-        wanted.scatter_(1, target.long().unsqueeze(1), 1 - self.smooth_factor)
-        return nn.functional.cross_entropy(pred, wanted)
+        smoothed.scatter_(1, target.long().unsqueeze(1), 1 - self.smooth_factor)
+        return nn.functional.cross_entropy(pred, smoothed)
 
 
 class NpuDropPath(nn.Module):
-    """Stochastic depth: drops whole samples."""
+    """Stochastic depth: in training, zeroes whole samples and rescales the others.
+
+    Args:
+        drop_prob (float, optional): the probability that a sample is zeroed. Default: 0.
+    """
 
     def __init__(self, drop_prob: float | None = None) -> None:
         super().__init__()
         self.drop_prob = drop_prob or 0.0
 
     def forward(self, x: Tensor) -> Tensor:
-        gates = x.new_ones(len(x), *[1] * (x.ndim - 1))
-        return x * nn.functional.dropout(gates, self.drop_prob, self.training)
+        """Apply the layer to a tensor whose first dimension is the batch."""
+        keep = x.new_ones(len(x), *[1] * (x.ndim - 1))
+        return x * nn.functional.dropout(keep, self.drop_prob, self.training)
 
 
 class NpuCachedDropout(nn.Dropout):
+    """`torch.nn.Dropout` with the vendor's signature. It caches no masks.
+
+    Args:
+        p (float): the probability that an element is zeroed.
+        module_name (str, optional): a label, which is only stored.
+    """
+
     def __init__(self, p: float, module_name: str | None = None) -> None:
         super().__init__(p)
         self.module_name = module_name
 
     @classmethod
     def enable_dropout_ensemble(cls, model: nn.Module) -> None:
-        """The vendor's layer needs this call before it can run. This one draws its own masks."""
+        """Do nothing: this layer draws its own masks, while the vendor's needs this call first."""
 
 
 NpuFairseqDropout = NpuCachedDropout
 
 
 class MultiheadAttention(nn.Module):
-    """fairseq's, on inputs of [batch * tokens, width], with a mask that is added to the scores."""
+    """fairseq's multi-head attention, on inputs of shape [batch * tokens, features].
+
+    Args:
+        embed_dim (int): the features of the query and the output.
+        num_heads (int): the number of heads, which must divide `embed_dim`.
+        kdim, vdim (int, optional): the features of the key and the value. Default: `embed_dim`.
+        dropout (float): the dropout probability of the attention weights, in training.
+        bias (bool): whether the projections have biases.
+        self_attention (bool): use the query as the key and the value too.
+        encoder_decoder_attention (bool): use the key as the value too.
+        add_bias_kv, add_zero_attn, q_noise: not supported. Setting one raises NotImplementedError.
+        qn_block_size (int): unused, since it applies only with `q_noise`.
+    """
 
     def __init__(
         self,
@@ -90,6 +124,19 @@ class MultiheadAttention(nn.Module):
         s_len: int,
         key_padding_mask: Tensor | None = None,
     ) -> tuple[Tensor, None]:
+        """Compute the attention.
+
+        Args:
+            query (Tensor): of shape [bsz * tgt_len, embed_dim].
+            key, value (Tensor or None): of shapes [bsz * s_len, kdim] and [bsz * s_len, vdim].
+            bsz, tgt_len, s_len (int): the batch size, and the lengths of the query and the key.
+            key_padding_mask (Tensor, optional): added to the scores, so it must broadcast to [bsz,
+                num_heads, tgt_len, s_len].
+
+        Returns:
+            The output, of shape [bsz * tgt_len, embed_dim], and None in place of the weights.
+        """
+
         def heads(x: Tensor, length: int) -> Tensor:
             return x.view(bsz, length, self.num_heads, -1).transpose(1, 2)
 
@@ -108,19 +155,31 @@ class MultiheadAttention(nn.Module):
 
 
 class Prefetcher:
-    """Uploads the loader's next (input, target) on another stream. At the end both are None."""
+    """Copies a loader's next batch to the NPU on a side stream while the current one is in use.
+
+    Args:
+        loader (iterable): yields (input, target) pairs of tensors.
+        stream (torch.npu.Stream, optional): the stream for the copies. Default: a new one.
+
+    Example:
+        >>> prefetcher = Prefetcher([(torch.ones(2), torch.zeros(2))])
+        >>> inputs, target = prefetcher.next()
+        >>> prefetcher.next()
+        (None, None)
+    """
 
     def __init__(self, loader: Iterable[Any], stream: Any = None) -> None:
-        self._npu = torch.get_device_module("npu")
-        self.loader, self.stream = iter(loader), stream or self._npu.Stream()
+        self.loader, self.stream = iter(loader), stream or streams.Stream()
         self.preload()
 
     def preload(self) -> None:
-        with self._npu.stream(self.stream):
+        """Start copying the loader's next batch. The constructor and `next` call this."""
+        with streams.stream(self.stream):
             self._batch = [part.npu(non_blocking=True) for part in next(self.loader, ())]
 
     def next(self) -> tuple[Tensor | None, ...]:
-        batch, current = self._batch, self._npu.current_stream()
+        """Return the next batch, ready for the current stream, or (None, None) after the last."""
+        batch, current = self._batch, streams.current_stream()
         current.wait_stream(self.stream)
         for part in batch:
             part.record_stream(current)
