@@ -28,7 +28,8 @@ def cache_compile(
         func (callable): the function or method to compile. It must have no graph breaks.
         config (CompilerConfig, optional): the options.
         dynamic (bool): whether to compile for dynamic shapes.
-        cache_dir (str or path, optional): by default TORCHAIR_CACHE_HOME, or else `.torchair_cache`.
+        cache_dir (str or path, optional): the cache's folder. Default: TORCHAIR_CACHE_HOME, or else
+            `.torchair_cache`.
         global_rank, tp_rank, pp_rank (int, optional): each one that is given adds a subfolder.
         custom_decompositions (dict, optional): maps operators to functions that decompose them.
         ge_cache (bool): must be False, since it needs Huawei's graph engine.

@@ -16,11 +16,11 @@ import torch_npu
 from torch_npu.asd import detector as detecting
 from torch_npu.asd.config import Config, read_config
 from torch_npu.asd.gradients import ParameterWatcher
-from torch_npu.asd.verdicts import History, Strikes
+from torch_npu.asd.spikes import History, Strikes
 
-SPIKE = "A grad-norm spike may happen"
-STRUCK_OUT = "feature detection detects abnormal results"
-BAD_CHECKSUM = "The result of Matmul checksum is abnormal"
+SPIKE = "Possible grad-norm spike"
+STRUCK_OUT = "feature detection found abnormal gradients"
+BAD_CHECKSUM = "Matmul checksum found an abnormal output"
 DTYPES = [torch.bfloat16, torch.float16, torch.float32]
 
 HEAD = "import torch, torch_npu; torch.manual_seed(0)\n"
@@ -66,7 +66,7 @@ def test_a_bit_flipped_in_the_last_step_of_training(healthy_and_faulty):
     config = "enable:true,with_checksum:true,strikes_num:1"
     _, faulty = healthy_and_faulty(script, NPU_ASD_CONFIG=config, TORCH_NPU_LOGS="silent")
     assert f"{SPIKE}: the gradient of Sequential.0.weight on npu:0" in faulty
-    assert STRUCK_OUT in faulty and "Checking matrix products for 5 minutes" in faulty
+    assert STRUCK_OUT in faulty and "Checking matmuls for 5 minutes" in faulty
 
 
 @pytest.mark.emulator
@@ -85,7 +85,7 @@ def test_bits_flipped_in_matmuls_and_in_an_activations_gradient(healthy_and_faul
         a = torch.randn(64, 64).bfloat16().npu()
         c = a @ a
         print_launch_number("aclnnMm")
-        process_detector()._products.check_for(600)
+        process_detector()._matmuls.check_for(600)
         for dtype in (torch.bfloat16, torch.float32):
             with torch.autocast("npu", torch.bfloat16, enabled=dtype == torch.bfloat16):
                 y = layer(x[None])
@@ -94,7 +94,7 @@ def test_bits_flipped_in_matmuls_and_in_an_activations_gradient(healthy_and_faul
         torch.ones(2, 2) @ torch.ones(2, 2)
         layer(x.detach())
         print_launch_number("aclnnAddmm")
-        process_detector()._products.check_for(0)
+        process_detector()._matmuls.check_for(0)
         print("checksum", torch_npu.matmul_checksum(a, a, c).item(), file=sys.stderr)
 
     healthy, faulty = healthy_and_faulty(script, TORCH_NPU_LOGS="silent")
@@ -198,7 +198,7 @@ def watch(monkeypatch):
     """Start a private detector. Return it, its fake clock, and the matmul checks it requests."""
     clock, checks, handles = [0.0], [], []
     monkeypatch.setattr(detecting, "_minutes", lambda: clock[0])
-    monkeypatch.setattr(detecting.ProductChecker, "check_for", lambda _, s: checks.append(s))
+    monkeypatch.setattr(detecting.MatmulChecker, "check_for", lambda _, s: checks.append(s))
 
     def start(**options):
         detector = detecting.Detector(Config(**options))
@@ -230,7 +230,7 @@ def test_three_strikes_start_the_checksum_once_in_its_cooldown(watch, caplog):
 
 def test_a_strike_out_on_another_rank_starts_the_checksum_here(watch, monkeypatch):
     store = dist.HashStore()
-    monkeypatch.setattr(detecting, "_is_in_job", lambda: True)
+    monkeypatch.setattr(detecting, "_is_distributed", lambda: True)
     monkeypatch.setattr(dist.distributed_c10d, "_get_default_store", lambda: store)
     detector, clock, checks = watch(with_checksum=True)
     model = torch.nn.Linear(4, 4).npu()

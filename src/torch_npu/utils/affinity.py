@@ -10,6 +10,8 @@ from torch_npu import _C
 def set_thread_affinity(core_range: Sequence[Any] | None = None) -> None:
     """Bind the calling thread to CPU cores. Threads that it then starts inherit them.
 
+    This has an effect only if CPU_AFFINITY_CONF turns binding on.
+
     Args:
         core_range (sequence, optional): an inclusive range `[first, last]`, or a list of such
             ranges. Default: the process's cores that CPU_AFFINITY_CONF has not reserved for the
@@ -27,5 +29,8 @@ def set_thread_affinity(core_range: Sequence[Any] | None = None) -> None:
 
 
 def reset_thread_affinity() -> None:
-    """Bind the calling thread to the main thread's cores, to undo `set_thread_affinity`."""
+    """Bind the calling thread to the main thread's cores, to undo `set_thread_affinity`.
+
+    This has an effect only if CPU_AFFINITY_CONF turns binding on.
+    """
     _C.bind_thread_to_main_cores()
