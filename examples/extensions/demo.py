@@ -11,9 +11,9 @@ HERE = Path(__file__).parent
 
 if torch.npu.is_emulated():
     package = build_emulated_operators([HERE / "soft_cap_kernel.cpp"], HERE / "build/custom")
-    os.environ["ASCEND_CUSTOM_OPP_PATH"] = str(package)  # before the first operator runs
+    os.environ["ASCEND_CUSTOM_OPP_PATH"] = str(package)  # Set this before the first operator runs.
 
-torch.npu.init()  # loads libascendcl.so, which stable.so needs
+torch.npu.init()  # This loads libascendcl.so, which stable.so needs.
 torch.ops.load_library(HERE / "operators.so")
 torch.ops.load_library(HERE / "stable.so")
 

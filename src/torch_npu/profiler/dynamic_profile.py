@@ -56,7 +56,7 @@ def _content(file: Path) -> bytes:
     return file.read_bytes()
 
 
-class _ProfiledJob:
+class _Job:
     """The job's step count, its pending request and its running profiler."""
 
     def __init__(self) -> None:
@@ -120,7 +120,7 @@ class _ProfiledJob:
                 self._pending = Request(state[1])
 
 
-_job = _ProfiledJob()
+_job = _Job()
 
 
 def init(path: str | os.PathLike[str]) -> None:

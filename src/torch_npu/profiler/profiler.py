@@ -221,7 +221,7 @@ class _Recorder(torch_profiler._KinetoProfile):
             _memory_timeline.write_page(path, times, sizes, title)
             return
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)  # it recommends torch.cuda
+            warnings.simplefilter("ignore", FutureWarning)  # Torch's warning recommends torch.cuda.
             super().export_memory_timeline(str(path), device)
 
     def _record_collection(self, phase: str, _: dict[str, int]) -> None:
