@@ -2,8 +2,8 @@
 
     python tools/matrix.py [2.10 ...] [path/to/python ...]
 
-A release gets an environment of conda-forge's, made with micromamba. A path is an interpreter that
-has its torch already; torch_npu and the test tools are installed into it.
+For a torch release, micromamba creates a conda-forge environment. A path names an interpreter that
+already has torch; torch_npu and the test tools are installed into its environment.
 """
 
 import os
@@ -36,7 +36,7 @@ SMOKE_TESTS = """
 """.split()  # noqa: SIM905
 USE_STABLE_EXTENSION = """
 import sys, torch
-if torch.__version__ < "2.10":  # the release that the extension targets
+if torch.__version__ < "2.10":  # The extension targets 2.10.
     sys.exit()
 x = torch.arange(6.0).view(2, 3)
 on_device = x.npu()
@@ -51,7 +51,7 @@ def run(*command: str | Path, folder: Path = ROOT) -> bool:
 
 
 def build_stable_extension() -> Path:
-    """One binary, from this interpreter's torch, has to serve all the others."""
+    """Build the Stable ABI example once, since one binary must load under every torch release."""
     folder = shutil.copytree(
         ROOT / "examples/extensions", FOLDER / "extensions", dirs_exist_ok=True
     )
@@ -61,6 +61,7 @@ def build_stable_extension() -> Path:
 
 
 def interpreter(choice: str) -> Path:
+    """Return the Python for a command-line argument, creating its environment if necessary."""
     if choice not in PYTHON_FOR_TORCH:
         if not Path(choice).is_file():
             sys.exit(
@@ -81,13 +82,14 @@ def interpreter(choice: str) -> Path:
         if not run(
             micromamba, "create", "--yes", "--quiet", "-p", prefix, "-c", "conda-forge", *packages
         ):
-            sys.exit(f"The environment for torch {choice} could not be made.")
+            sys.exit(f"The environment for torch {choice} could not be created.")
     return prefix / "bin/python"
 
 
-def outcome(python: Path, stable_extension: Path) -> str:
+def build_and_test(python: Path, stable_extension: Path) -> str:
+    """Return "passed", or a text that names the first step that failed."""
     install = (python, "-m", "pip", "install", "--quiet")
-    # Not optimizing halves the time, and changes nothing that depends on torch's release.
+    # An unoptimized build takes half the time, and compatibility with torch does not depend on it.
     options = (f"-Cbuild-dir={python.parents[1]}/torch_npu_build", "-Ccmake.build-type=None")
     steps: dict[str, tuple[str | Path, ...]] = {
         "installing the tools": (*install, *TOOLS),
@@ -109,10 +111,12 @@ def outcome(python: Path, stable_extension: Path) -> str:
 def main() -> None:
     pythons = {choice: interpreter(choice) for choice in sys.argv[1:] or PYTHON_FOR_TORCH}
     stable_extension = build_stable_extension()
-    outcomes = {choice: outcome(python, stable_extension) for choice, python in pythons.items()}
-    for choice, result in outcomes.items():
+    results = {
+        choice: build_and_test(python, stable_extension) for choice, python in pythons.items()
+    }
+    for choice, result in results.items():
         print(f"{choice}: {result}")
-    sys.exit(set(outcomes.values()) != {"passed"})
+    sys.exit(set(results.values()) != {"passed"})
 
 
 if __name__ == "__main__":
