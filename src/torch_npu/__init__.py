@@ -29,8 +29,9 @@ def __getattr__(name: str) -> Any:
     if name in DTYPES:
         return DTYPES[name]
     for namespace in (torch.ops.npu, torch.ops.atb):
-        if isinstance(getattr(namespace, name, None), torch._ops.OpOverloadPacket):
-            return globals().setdefault(name, getattr(namespace, name))
+        if isinstance(operator := getattr(namespace, name, None), torch._ops.OpOverloadPacket):
+            importlib.import_module("torch_npu._operator_docs").attach(operator)
+            return globals().setdefault(name, operator)
     raise AttributeError(f"module 'torch_npu' has no attribute {name!r}")
 
 
