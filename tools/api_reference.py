@@ -184,6 +184,14 @@ def members(value: Any) -> dict[str, Any]:
     return dict(sorted(found.items()))
 
 
+def class_constants(value: Any) -> list[str]:
+    """Return the members of an enum, or of a class that serves as one."""
+    if isinstance(value, enum.EnumMeta):
+        return list(value.__members__)
+    attributes = vars(value) if inspect.isclass(value) else {}
+    return [name for name, item in attributes.items() if name[0].isupper() and not callable(item)]
+
+
 def module_docstring(module: str) -> str:
     return ast.get_docstring(ast.parse(public_modules()[module].read_text(encoding="utf-8"))) or ""
 
@@ -201,7 +209,8 @@ def missing_docstrings() -> list[str]:
 
 def signature(name: str, value: Any) -> str:
     """Return a code block with the call signature, or nothing if there is none."""
-    if not (inspect.isroutine(value) or inspect.isclass(value)) or isinstance(value, enum.EnumMeta):
+    is_routine = inspect.isroutine(value) and callable(value)  # A cached property is not callable.
+    if not (is_routine or inspect.isclass(value)) or isinstance(value, enum.EnumMeta):
         return ""
     try:
         found = inspect.signature(value)
@@ -210,11 +219,13 @@ def signature(name: str, value: Any) -> str:
     parameters = [p for p in found.parameters.values() if p.name not in ("self", "cls")]
     returns = found.empty if inspect.isclass(value) else found.return_annotation
     text = str(found.replace(parameters=parameters, return_annotation=returns))
-    text = re.sub(r"<[^<>]* at 0x\w+>", "...", text)
     text = re.sub(r"<(\w+\.\w+): [^<>]*>", r"\1", text)  # This is the repr of an enum member.
-    text = re.sub(r"\b(?:collections\.abc|contextlib|typing|torch_npu[\w.]*)\.(?=\w)", "", text)
-    lines = textwrap.wrap(name + text, 96, subsequent_indent="    ", break_long_words=False)
-    return "```text\n" + "\n".join(lines) + "\n```"
+    text = re.sub(r"<(?:<\w+>|[^<>])* at 0x\w+>", "...", text)
+    text = re.sub(r"\b(?:collections\.abc|contextlib|typing|torch(?:_npu|air)[\w.]*)\.", "", text)
+    # Protect every space except those before a parameter, so that lines break only there.
+    text = re.sub(r"(?<!,) | (?!\*|\w+[:=])", "\0", name + text)
+    lines = textwrap.wrap(text, 96, subsequent_indent="    ", break_long_words=False)
+    return "```text\n" + "\n".join(lines).replace("\0", " ") + "\n```"
 
 
 def as_markdown(docstring: str) -> str:
@@ -225,7 +236,7 @@ def as_markdown(docstring: str) -> str:
         if heading.startswith("Example"):
             body = f"```python\n{body}\n```"
         elif heading in ("Args", "Attributes", "Raises"):
-            body = re.sub(r"^([\w*., ]+):", r"- `\1`:", body, flags=re.MULTILINE)
+            body = re.sub(r"^([\w*][\w*., ]*?)( \(.*?\))?:", r"- `\1`\2:", body, flags=re.M)
         return f"{heading}:\n\n{body}\n\n"
 
     headings = "Args|Attributes|Examples?|Raises|Returns|Yields"
@@ -246,8 +257,8 @@ def describe(entry: Entry) -> Iterator[str]:
         ]
         yield f"Inherits from {', '.join(bases)}." if bases else ""
     yield as_markdown(own_docstring(value))
-    if isinstance(value, enum.EnumMeta):
-        yield wrapped("Members: " + ", ".join(f"`{name}`" for name in value.__members__) + ".")
+    if constants := class_constants(value):
+        yield wrapped("Constants: " + ", ".join(f"`{name}`" for name in constants) + ".")
     for name, member in members(value).items():
         yield f"### {entry.name}.{name}"
         yield signature(name, member)

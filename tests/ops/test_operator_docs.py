@@ -24,6 +24,7 @@ LIMITS = runpy.run_path(str(ROOT / "emulator/codegen/operator_limits.py"))["read
 )
 # Chips that have an entry, or can run a composed operator, but refuse a dtype that it needs.
 REFUSING_CHIPS = {
+    "_npu_narrow_cast": {"A2", "A3", "310P"},  # Cast takes the narrow dtypes only on the 950.
     "npu_alltoallv_quant_gmm": {"A2", "A3", "310P"},  # Its operands are 8-bit or 4-bit floats.
     "npu_dynamic_quant_asymmetric": {"310P"},  # DynamicQuantV2 has no offsetOut there.
     "npu_grouped_matmul_swiglu_quant_v2": {"310P"},  # GroupedMatmul takes only float16 there.
@@ -55,18 +56,21 @@ def test_exactly_the_registered_operators_are_described(run_python):
     sections = [name for family in _operator_docs.families().values() for name in family.operators]
     assert len(sections) == len(TEXTS), "an operator is described in two families"
     assert set(TEXTS) <= registered_operators()
+
     # Other tests may add operators to the namespace, so this looks at a fresh process.
-    run_python(
-        """
-        import sys, torch_npu
+    def script():
+        import sys
+
+        import torch_npu
+
         assert "torch_npu._operator_docs" not in sys.modules
         for name in torch._C._dispatch_get_all_op_names():
             namespace, _, rest = name.partition("::")
             if namespace in ("npu", "atb"):
                 short = rest.partition(".")[0]
                 assert getattr(torch_npu, short).__doc__, f"describe {short} in _operator_docs/"
-        """
-    )
+
+    run_python(script)
 
 
 def test_the_documented_arguments_are_the_schemas():
@@ -122,13 +126,13 @@ def test_help_shows_the_schema_and_the_text():
 
 @pytest.mark.emulator
 def test_the_first_access_can_be_in_a_compiled_function(run_python):
-    run_python(
-        """
+    def script():
         import torch_npu
+
         assert "npu_swiglu" not in vars(torch_npu)
         x = torch.randn(2, 8, device="npu")
         compiled = torch.compile(lambda x: torch_npu.npu_swiglu(x), fullgraph=True, backend="eager")
         torch.testing.assert_close(compiled(x), torch.nn.functional.silu(x[:, :4]) * x[:, 4:])
         assert "SwiGLU" in torch_npu.npu_swiglu.__doc__
-        """
-    )
+
+    run_python(script)

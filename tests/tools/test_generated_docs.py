@@ -24,7 +24,7 @@ def test_every_public_name_has_a_docstring(tool):
 def test_the_reference_has_no_addresses_paths_or_broken_links(tool):
     pages, settings = tool("api_reference").pages(), tool("settings_table")
     for page, text in pages.items():
-        assert not re.search(rf" at 0x|{re.escape(str(ROOT))}", text), page
+        assert not re.search(rf"0x[0-9a-f]{{8}}|{re.escape(str(ROOT))}", text), page
         prose = re.sub(r"^```.*?^```|^    .*?$|`[^`\n]*`", "", text, flags=re.M | re.S)
         for name, anchor in re.findall(r"\]\(([^)#:]+)#?([^):]*)\)", prose):
             target = (page.parent / name).resolve()
