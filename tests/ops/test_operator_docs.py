@@ -1,5 +1,6 @@
 """Every operator has a docstring that agrees with its schema and with the emulator's limits."""
 
+import contextlib
 import pydoc
 import re
 import runpy
@@ -136,3 +137,30 @@ def test_the_first_access_can_be_in_a_compiled_function(run_python):
         assert "SwiGLU" in torch_npu.npu_swiglu.__doc__
 
     run_python(script)
+
+
+def another_value(argument):
+    """A value other than the argument's default."""
+    if "Tensor" in str(argument.type):
+        tensor = torch.ones(1, device="npu")
+        return [tensor] if "List" in str(argument.type) else tensor
+    default = argument.default_value
+    if isinstance(default, bool):
+        return not default
+    return "other" if isinstance(default, str) else (default or 0) - 1
+
+
+@pytest.mark.skipif("910B" not in torch.npu.get_device_name(), reason="uses the A2's cases")
+def test_a_default_only_argument_refuses_other_values():
+    cases = {case.name: case for case in reversed(load_cases()[0]) if "A2" in case.options.chips}
+    accepted, count = [], 0
+    for name in sorted(cases.keys() & TEXTS.keys()):
+        heads = re.findall(r"^- ((?:`\w+`,\s+)*`\w+`):\s+Default\s+only", TEXTS[name], re.M)
+        for argument in cases[name].operator._schema.arguments:
+            if f"`{argument.name}`" in " ".join(heads):
+                count += 1
+                arguments = cases[name].on_device() | {argument.name: another_value(argument)}
+                with contextlib.suppress(RuntimeError):
+                    cases[name].operator(**arguments)
+                    accepted.append((name, argument.name))
+    assert count > 50 and not accepted
