@@ -8,16 +8,17 @@ from types import ModuleType
 
 import torch
 
-from torch_npu import _C, _compiler, _out_lists, _patches
+from torch_npu import _C, _compiler, _patches
 from torch_npu._core.settings import flag
 from torch_npu._debug import graph_dumps, sites
+from torch_npu._patches import out_lists
 from torch_npu.distributed import distributed_c10d
 
 
 def _provide_decomposition(operator: str, kind: str) -> bool:
-    from torch_npu import _decompositions  # most programs never need one
+    from torch_npu._core import decompositions  # most programs never need one
 
-    return _decompositions.provide(operator, kind)
+    return decompositions.provide(operator, kind)
 
 
 def _add_private_names(npu: ModuleType) -> None:
@@ -51,7 +52,7 @@ def register(device_module: ModuleType) -> None:
     _C.set_decomposition_source(_provide_decomposition)
     _C.use_compatible_impl(compatible)
     graph_dumps.register()
-    _out_lists.register()
+    out_lists.register()
     _compiler.register()
     _patches.apply_at_import()
     _add_private_names(device_module)
