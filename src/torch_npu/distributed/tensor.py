@@ -9,11 +9,16 @@ from torch._ops import OpOverload
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from torch_npu.distributed._sharding import SUM, Way, primitive_operators, ways_to_split
+from torch_npu.distributed._sharding import (
+    SUM,
+    ShardingStrategy,
+    primitive_operators,
+    sharding_strategies,
+)
 
 
-def _wanted(way: Way, name: str, tensor: torch.Tensor) -> Placement:
-    dim = way.dim_of(name, tensor)
+def _wanted(strategy: ShardingStrategy, name: str, tensor: torch.Tensor) -> Placement:
+    dim = strategy.input_dim(name, tensor)
     return Replicate() if dim is None else Shard(dim)
 
 
@@ -27,8 +32,10 @@ def _on_meta(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
 
 
-def _choose(op: OpOverload, named: dict[str, Any], wholes: Any, mesh: Any) -> list[Way]:
-    """For each dimension of the mesh, the way that fits and moves the fewest bytes."""
+def _choose(
+    op: OpOverload, named: dict[str, Any], wholes: Any, mesh: Any
+) -> list[ShardingStrategy]:
+    """For each dimension of the mesh, the strategy that fits and moves the fewest bytes."""
     tensors = [
         (name, leaf)
         for name, value in named.items()
@@ -37,22 +44,22 @@ def _choose(op: OpOverload, named: dict[str, Any], wholes: Any, mesh: Any) -> li
     ]
     written = {argument.name for argument in op._schema.arguments if argument.is_write}
 
-    def cost(way: Way, axis: int) -> float:
+    def cost(strategy: ShardingStrategy, axis: int) -> float:
         moved = 0.0
         for name, tensor in tensors:
             now = tensor.placements[axis] if isinstance(tensor, DTensor) else Replicate()
-            if now != _wanted(way, name, tensor):
+            if now != _wanted(strategy, name, tensor):
                 moved += math.inf if name in written else (now != Replicate()) * tensor.nbytes
         return moved
 
-    chosen: list[Way] = []
-    ways = list(ways_to_split(op, SimpleNamespace(**named)))
+    chosen: list[ShardingStrategy] = []
+    strategies = list(sharding_strategies(op, SimpleNamespace(**named)))
     for axis in range(mesh.ndim):
         parts = mesh.size(axis) * math.prod(
             mesh.shape[i] for i in range(axis) if chosen[i].arguments
         )
-        fitting = [way for way in ways if way.fits(named, wholes, parts)]
-        costs = [(cost(way, axis), way) for way in (Way({}), *fitting)]
+        fitting = [strategy for strategy in strategies if strategy.fits(named, wholes, parts)]
+        costs = [(cost(strategy, axis), strategy) for strategy in (ShardingStrategy({}), *fitting)]
         least, best = min(costs, key=lambda pair: pair[0])
         if least == math.inf:
             raise RuntimeError(f"{op} cannot write to {', '.join(written)} as it is now sharded")
@@ -66,25 +73,27 @@ def _run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     named |= dict(zip(named, args, strict=False)) | kwargs
     mesh = next(leaf for leaf in tree_leaves(named) if isinstance(leaf, DTensor)).device_mesh
     wholes = _as_tuple(op(**tree_map_only(torch.Tensor, _on_meta, named)))
-    ways = _choose(op, named, wholes, mesh)
+    strategies = _choose(op, named, wholes, mesh)
 
     def local(name: str, value: Any) -> Any:
         def part(tensor: torch.Tensor) -> torch.Tensor:
-            placements = [_wanted(way, name, tensor) for way in ways]
+            placements = [_wanted(strategy, name, tensor) for strategy in strategies]
             if not isinstance(tensor, DTensor):
                 if not any(placement.is_shard() for placement in placements):
                     return tensor
                 tensor = DTensor.from_local(tensor, mesh)
             return tensor.redistribute(mesh, placements)._local_tensor
 
-        parts = math.prod(mesh.size(axis) for axis, way in enumerate(ways) if name in way.divided)
+        parts = math.prod(
+            mesh.size(axis) for axis, strategy in enumerate(strategies) if name in strategy.divided
+        )
         return value // parts if parts > 1 else tree_map_only(torch.Tensor, part, value)
 
     def spread(index: int, result: Any) -> Any:
         def join(tensor: Any, whole: Any) -> Any:
             if not isinstance(tensor, torch.Tensor) or tensor.is_cpu:
                 return tensor
-            dims = [way.dim_of_result(index, whole) for way in ways]
+            dims = [strategy.output_dim(index, whole) for strategy in strategies]
             placements = [
                 Replicate() if dim is None else Partial() if dim == SUM else Shard(dim)
                 for dim in dims

@@ -12,20 +12,20 @@ SUM = 1000  # in place of a result's dimension: the ranks' results add up to the
 
 
 @dataclass
-class Way:
+class ShardingStrategy:
     """The dimension along which each tensor is split. The others, and size 1, stay whole."""
 
     arguments: dict[str, int]
     results: tuple[int | None, ...] = ()
     divided: tuple[str, ...] = ()  # integer arguments, such as a count of heads
 
-    def dim_of(self, name: str, tensor: torch.Tensor) -> int | None:
+    def input_dim(self, name: str, tensor: torch.Tensor) -> int | None:
         dim = self.arguments.get(name)
         if dim is None or not -tensor.ndim <= dim < tensor.ndim or tensor.shape[dim] <= 1:
             return None
         return dim % tensor.ndim
 
-    def dim_of_result(self, index: int, tensor: torch.Tensor) -> int | None:
+    def output_dim(self, index: int, tensor: torch.Tensor) -> int | None:
         """A placeholder for an unwanted result stays whole."""
         dim = self.results[index] if index < len(self.results) else None
         if dim == SUM:
@@ -40,7 +40,7 @@ class Way:
             tensor.shape[dim]
             for name in self.arguments
             for tensor in tree_leaves(named.get(name))
-            if tensor is not None and (dim := self.dim_of(name, tensor)) is not None
+            if tensor is not None and (dim := self.input_dim(name, tensor)) is not None
         ]
         if not sizes:
             return False
@@ -49,7 +49,7 @@ class Way:
             for index, result in enumerate(results)
             for tensor in tree_leaves(result)
             if isinstance(tensor, torch.Tensor)
-            and (dim := self.dim_of_result(index, tensor)) not in (None, SUM)
+            and (dim := self.output_dim(index, tensor)) not in (None, SUM)
         ]
         counts = [named[name] for name in self.divided if name in named]
         return all(size % parts == 0 for size in sizes + counts) or (
@@ -58,11 +58,11 @@ class Way:
 
 
 # Takes the arguments of a call as attributes.
-Rule = Callable[[Any], Iterable[Way]]
+Rule = Callable[[Any], Iterable[ShardingStrategy]]
 _RULES: dict[str, Rule] = {}
 
 
-def rule(*operators: str) -> Callable[[Rule], Rule]:
+def sharding_rule(*operators: str) -> Callable[[Rule], Rule]:
     def register(function: Rule) -> Rule:
         _RULES.update(dict.fromkeys(operators, function))
         return function
@@ -70,20 +70,20 @@ def rule(*operators: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def along(names: str, dim: int, *results: int | None) -> Way:
-    return Way(dict.fromkeys(names.split(), dim), results)
+def shard_along(names: str, dim: int, *results: int | None) -> ShardingStrategy:
+    return ShardingStrategy(dict.fromkeys(names.split(), dim), results)
 
 
-def by_rows(operators: str, names: str, results: int = 1, inner: int = 1) -> None:
+def shard_rows(operators: str, names: str, results: int = 1, inner: int = 1) -> None:
     """These tensors and the results share all but the last `inner` dimensions of the first."""
 
-    @rule(*operators.split())
-    def split(a: Any) -> Iterator[Way]:
+    @sharding_rule(*operators.split())
+    def split(a: Any) -> Iterator[ShardingStrategy]:
         for dim in range(getattr(a, names.split()[0]).ndim - inner):
-            yield along(names, dim, *[dim] * results)
+            yield shard_along(names, dim, *[dim] * results)
 
 
-def ways_to_split(op: OpOverload, arguments: Any) -> Iterable[Way]:
+def sharding_strategies(op: OpOverload, arguments: Any) -> Iterable[ShardingStrategy]:
     found = _RULES.get(op.name().partition("::")[2])
     return found(arguments) if found else ()
 
