@@ -7,7 +7,7 @@ import torch
 
 from torch_npu._core import extension as _extension
 from torch_npu._core.dtypes import DTYPES
-from torch_npu_autoload import runtime_setting
+from torch_npu_autoload.settings import runtime_setting
 
 _OFF = runtime_setting() == "off"
 

@@ -1,21 +1,10 @@
 """What `import torch` runs. It stands apart because importing torch_npu registers the device."""
 
-import os
 import sys
 import warnings
 from glob import glob
 
-# Files from Windows and text from web pages add the last two: a byte-order mark, a no-break space.
-BLANKS = " \t\r\n\ufeff\xa0"
-
-
-def setting(name: str) -> str:
-    """Return a variable's value without the blanks around it, and "" if it is unset."""
-    return os.environ.get(name, "").strip(BLANKS)
-
-
-def runtime_setting() -> str:
-    return setting("TORCH_NPU_RUNTIME").lower() or "auto"
+from torch_npu_autoload.settings import runtime_setting
 
 
 def _has_working_gpu() -> bool:

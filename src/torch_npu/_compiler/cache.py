@@ -7,30 +7,29 @@ from contextvars import ContextVar
 from functools import cache
 from multiprocessing.util import get_temp_dir
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch._functorch._aot_autograd.autograd_cache import AOTAutogradCache
-from torch._inductor import codecache
 from torch._inductor.custom_graph_pass import get_hash_for_files
 from torch._inductor.runtime.cache_dir_utils import default_cache_dir
 
 from torch_npu import _C
 from torch_npu._compiler import keys, storage
 from torch_npu._core.compat import COMPILER_IS_OLD
+from torch_npu._core.triggers import Trigger, fire
 
 FORMAT = "torch_npu-program-2"
 _VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
 
 # The cache's folder, while this thread compiles for the NPU.
-_root: ContextVar[Path | None] = ContextVar("root", default=None)
+active_root: ContextVar[Path | None] = ContextVar("root", default=None)
 
 
 @cache
 def fingerprint() -> str:
     """Of all that decides what a graph is compiled to, besides the graph, torch and settings."""
     package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("_compiler/*.py"), *package.glob("_inductor/*.py")])
+    folders = ("_compiler", "_inductor", "_patches")
+    sources = sorted(path for folder in folders for path in package.glob(f"{folder}/*.py"))
     library = Path(_C.__file__).with_name("lib").joinpath("libtorch_npu.so").stat()
     device = f"{library.st_size} {library.st_mtime} {_C.chip_name()} {_C.cann_version()}"
     return get_hash_for_files(tuple(map(str, sources)), device).hex()
@@ -60,57 +59,17 @@ def trusted_root(wanted: str | os.PathLike[str] | None = None) -> Path:
 @contextmanager
 def checked(key_tag: str, folder: str | os.PathLike[str] | None = None) -> Iterator[None]:
     """Within this, torch runs from its caches only what is whole and no other user could write."""
-    _patch_torch()
+    if not COMPILER_IS_OLD:  # Older releases cache nothing for the NPU.
+        fire(Trigger.COMPILE_CACHE)
     root, previous = trusted_root(folder), os.environ.get(_VARIABLE)
-    token = _root.set(root)
+    token = active_root.set(root)
     os.environ[_VARIABLE] = str(root)
     try:
         with torch.compiler.config.patch(cache_key_tag=key_tag):  # type: ignore[attr-defined]
             yield
     finally:
-        _root.reset(token)
+        active_root.reset(token)
         if previous is None:
             os.environ.pop(_VARIABLE, None)
         else:
             os.environ[_VARIABLE] = previous
-
-
-@cache
-def _patch_torch() -> None:
-    """Torch has no hook for this. Outside `checked`, each patch calls what it replaces."""
-    if COMPILER_IS_OLD:  # nothing is cached
-        return
-    for owner in (AOTAutogradCache, codecache.FxGraphCache):
-        _check_entries_of(owner)
-    get_path = codecache.get_path
-
-    # Torch would run a generated module that it finds on disk. Its text is in the checked entry.
-    def get_private_path(basename: str, extension: str, specified_dir: str = "") -> Any:
-        if _root.get() and extension == "py":
-            specified_dir = str(scratch_folder())
-        return get_path(basename, extension, specified_dir)
-
-    codecache.get_path = get_private_path
-
-
-def _check_entries_of(owner: Any) -> None:
-    find, write = owner.find_guarded_entry, owner._write_to_local_cache
-
-    def find_guarded_entry(key: str, local: bool, *args: Any, **kwargs: Any) -> Any:
-        if local and (root := _root.get()):
-            folder = Path(owner._get_tmp_dir_for_key(key))
-            try:
-                if local := storage.prepare(folder, root):
-                    storage.sound_entries(folder)
-            except OSError:  # an unsound entry is still there
-                local = False
-        return find(key, local, *args, **kwargs)
-
-    def write_to_local_cache(key: str, content: bytes) -> None:
-        if not (root := _root.get()):
-            write(key, content)
-        elif storage.prepare(folder := Path(owner._get_tmp_dir_for_key(key)), root):
-            storage.write_entry(folder, content)
-
-    owner.find_guarded_entry = staticmethod(find_guarded_entry)
-    owner._write_to_local_cache = staticmethod(write_to_local_cache)

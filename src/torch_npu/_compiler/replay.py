@@ -14,12 +14,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_npu import _C, npu
+from torch_npu import _C
 from torch_npu._compiler import keys, overlap, scopes
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.overlap import storage_id
 from torch_npu._compiler.traits import Traits
 from torch_npu._core import settings
+from torch_npu.npu import streams
+from torch_npu.npu.graphs import NPUGraph, graph_pool_handle
 
 Function = Callable[[list[Any]], Any]  # which empties the list
 
@@ -32,10 +34,10 @@ class _Lane:
     """What the graphs that are replayed on one stream share."""
 
     def __init__(self, index: int) -> None:
-        self.stream = npu.current_stream(index)
-        self.pool = npu.graph_pool_handle()
+        self.stream = streams.current_stream(index)
+        self.pool = graph_pool_handle()
         self.lock = threading.RLock()
-        self.capture_stream = npu.Stream(index)
+        self.capture_stream = streams.Stream(index)
         try:
             self._has_limits = bool(_C.stream_core_limits(self.stream))
         except RuntimeError:  # an older CANN has none
@@ -47,7 +49,7 @@ class _Lane:
     @contextmanager
     def capturing(self) -> Iterator[None]:
         """Switch to the capture stream, with the core limits of the caller's stream."""
-        with npu.stream(self.capture_stream), ExitStack() as stack:
+        with streams.stream(self.capture_stream), ExitStack() as stack:
             limits = self.core_limits()
             if limits and limits != _C.stream_core_limits(self.capture_stream):
                 stack.enter_context(scopes.core_limits(limits))
@@ -104,7 +106,7 @@ def _weak(tensor: Tensor) -> Tensor:
 
 class _Recording:
     def __init__(self, copied: Sequence[int], traits: Traits, inputs: list[Any]) -> None:
-        self.graph = npu.NPUGraph()
+        self.graph = NPUGraph()
         self.copied = list(copied)
         self.copied_back = [i for i in copied if i in traits.written]
         self.in_place = [i for i in traits.movable if i not in copied]
@@ -196,7 +198,7 @@ class Replayer:
             return self._function(inputs)
         lane = _lane(device.index, _C.current_stream_id(device.index))
         with lane.lock, torch.no_grad():
-            recording = None if npu.is_current_stream_capturing() else self._find(lane, inputs)
+            recording = None if streams.is_current_stream_capturing() else self._find(lane, inputs)
             if recording is not None:
                 results = recording.replay(inputs)
                 inputs.clear()

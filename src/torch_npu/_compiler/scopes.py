@@ -8,8 +8,11 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
-from torch_npu import _C, npu
+from torch_npu import _C
 from torch_npu._core import settings
+from torch_npu.npu._limits import set_stream_limit
+from torch_npu.npu.deterministic import set_deterministic_level
+from torch_npu.npu.streams import current_stream
 
 
 @contextmanager
@@ -23,13 +26,13 @@ def lazy_fusion(wanted: object = True) -> Iterator[None]:
 
 @contextmanager
 def core_limits(counts: tuple[int, int]) -> Iterator[None]:
-    stream = npu.current_stream()
+    stream = current_stream()
     previous = _C.stream_core_limits(stream)
-    npu.set_stream_limit(stream, counts[0], counts[1] or -1)
+    set_stream_limit(stream, counts[0], counts[1] or -1)
     try:
         yield
     finally:
-        npu.set_stream_limit(stream, *previous)
+        set_stream_limit(stream, *previous)
 
 
 @contextmanager
@@ -37,7 +40,7 @@ def _determinism(level: int) -> Iterator[None]:
     was_on = torch.are_deterministic_algorithms_enabled()
     only_warns = torch.is_deterministic_algorithms_warn_only_enabled()
     previous = _C.deterministic_level()
-    npu.set_deterministic_level(level)
+    set_deterministic_level(level)
     try:
         yield
     finally:

@@ -81,16 +81,16 @@ def prepare(folder: Path, root: Path) -> bool:
     return True
 
 
-def sound_entries(folder: Path) -> list[Path]:
+def verified_entries(folder: Path) -> list[Path]:
     """Return the entries of a trusted folder that may be run, and delete the others."""
-    sound = []
+    verified = []
     for path in sorted(folder.glob("[!.]*")):  # a name with a dot is still being written
         with suppress(FileNotFoundError):
             if not others_can_write(path) and sha256_hash(path.read_bytes()) == path.name:
-                sound.append(path)
+                verified.append(path)
             else:
                 path.unlink()
-    return sound
+    return verified
 
 
 def write_entry(folder: Path, content: bytes) -> Path:

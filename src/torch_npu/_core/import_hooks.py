@@ -1,4 +1,4 @@
-"""Joining modules that are slow to import, once the program has imported them itself."""
+"""Runs a hook when the program imports a module, so that we need not import slow ones ourselves."""
 
 import importlib.util
 import sys
@@ -8,15 +8,15 @@ from types import ModuleType
 from typing import Any
 
 
-class _Watcher:
-    """A finder that leaves the finding and loading to the others."""
+class _ImportWatcher:
+    """A meta path finder that lets the other finders load a module, and then runs its hooks."""
 
     def __init__(self) -> None:
-        self.actions: dict[str, Callable[[], object]] = {}
+        self.hooks: dict[str, list[Callable[[], object]]] = {}
         self._is_finding: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in self.actions or name in self._is_finding:
+        if name not in self.hooks or name in self._is_finding:
             return None
         self._is_finding.add(name)
         try:
@@ -30,19 +30,21 @@ class _Watcher:
 
         def exec_module(module: ModuleType) -> None:
             execute(module)
-            self.actions.pop(module.__name__, lambda: None)()
+            for hook in self.hooks.pop(module.__name__, ()):
+                hook()
 
         loader.exec_module = exec_module
         return spec
 
 
-_watcher = _Watcher()
+_watcher = _ImportWatcher()
 
 
-def when_imported(name: str, action: Callable[[], object]) -> None:
+def when_imported(name: str, hook: Callable[[], object]) -> None:
+    """Run `hook` after the module is imported, or now if it has been. Hooks run in their order."""
     if name in sys.modules:
-        action()
+        hook()
         return
-    _watcher.actions[name] = action
+    _watcher.hooks.setdefault(name, []).append(hook)
     if _watcher not in sys.meta_path:
         sys.meta_path.insert(0, _watcher)

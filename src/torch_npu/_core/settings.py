@@ -3,7 +3,7 @@
 import warnings
 
 from torch_npu import _C
-from torch_npu_autoload import setting as text
+from torch_npu_autoload.settings import setting as text
 
 __all__ = ["flag", "text", "warn"]
 

@@ -14,8 +14,9 @@ import torch
 from torch._inductor.virtualized import V
 from torch.fx import GraphModule, Interpreter, Node
 
-from torch_npu import npu
 from torch_npu._core import settings
+from torch_npu.npu.random import get_rng_state, set_rng_state
+from torch_npu.npu.utils import current_device
 
 _RELATIVE = {torch.float16: 1e-3, torch.bfloat16: 1.6e-2}
 _TOLERANCES = "INDUCTOR_ASCEND_CHECK_ACCURACY_RTOL_ATOL"
@@ -82,11 +83,11 @@ def checked(
 
     def run(inputs: list[Any]) -> Any:
         with torch.no_grad():
-            copies, random_state = list(map(copy, inputs)), npu.get_rng_state()
+            copies, random_state = list(map(copy, inputs)), get_rng_state()
             _run.written = {}
             results = function(inputs)
-            with torch.random.fork_rng([npu.current_device()], device_type="npu"):
-                npu.set_rng_state(random_state)
+            with torch.random.fork_rng([current_device()], device_type="npu"):
+                set_rng_state(random_state)
                 _Checker(module).run(*copies)
         return results
 

@@ -21,8 +21,8 @@ from torch_npu._compiler.replay import Replayer
 from torch_npu._compiler.traits import traits_of
 from torch_npu._core import settings
 from torch_npu._core.compat import COMPILER_IS_OLD, known_settings
+from torch_npu._core.triggers import Trigger, fire
 from torch_npu._inductor import accuracy, codegen, fallbacks
-from torch_npu._patches import inductor_passes as passes
 
 config: Any = torch._inductor.config
 _GENERATORS = ("default", "dvm", "mlir", "ascendc")
@@ -43,7 +43,7 @@ _AS_IN_EAGER_MODE = {
 }
 
 codegen.register()
-passes.register()
+fire(Trigger.INDUCTOR_COMPILE)
 
 
 @lru_cache

@@ -34,7 +34,7 @@ def _entry(root: Path, key: str, build: Callable[[Path], Path]) -> Path:
     if not storage.prepare(folder, root):
         folder = scratch_folder() / folder.name
         folder.mkdir(mode=0o700, exist_ok=True)
-    if entries := storage.sound_entries(folder):
+    if entries := storage.verified_entries(folder):
         return entries[0]
     with tempfile.TemporaryDirectory() as workspace:
         return storage.write_entry(folder, build(Path(workspace)).read_bytes())

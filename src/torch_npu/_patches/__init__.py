@@ -1,146 +1,315 @@
-"""The few things for which torch has no hook. Most are replaced when the device is first used."""
+"""Every change that torch_npu makes to torch or Python outside their supported hooks.
 
-import os
+`PATCHES` is the one list of them. `install` applies its rows, docs/differences.md is generated from
+it, and tests/runtime/test_patches.py fails on a change that it lacks. To add a patch, write a
+function in a module of this package and add a row. A module is imported only when one of its rows
+is applied.
+
+`transfer_to_npu` and `torch-npu check` patch more, but only on request.
+"""
+
+import importlib
+import sys
 from collections.abc import Callable
-from functools import wraps
-from multiprocessing.reduction import ForkingPickler
-from types import FunctionType
-from typing import Any, NoReturn
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
-import torch
-import torch.multiprocessing.reductions
-from torch.utils.dlpack import DLDeviceType
+from torch_npu._core.import_hooks import when_imported
+from torch_npu._core.triggers import Trigger, attach, fire
 
-from torch_npu._core.formats import Format, get_npu_format
-from torch_npu.distributed import ProcessGroupHCCL
 
-_torchs = torch.multiprocessing.reductions.reduce_tensor
-# A copy that `apply_at_import` does not change.
-torch_reduce_tensor = FunctionType(
-    _torchs.__code__, _torchs.__globals__, None, None, _torchs.__closure__
+def replace(owner: Any, name: str, function: Callable[..., Any]) -> None:
+    """Set the target to `function(original)`."""
+    setattr(owner, name, function(getattr(owner, name)))
+
+
+def add(owner: Any, name: str, function: Callable[..., Any]) -> None:
+    """Create the target, a new name in a module, as `function()`."""
+    vars(owner).setdefault(name, function())
+
+
+def edit(owner: Any, name: str, function: Callable[..., Any]) -> None:
+    """Let `function(target)` change the target, a table of torch, in place."""
+    function(getattr(owner, name))
+
+
+class Patch(NamedTuple):
+    """One row of the table."""
+
+    trigger: Trigger
+    action: Callable[[Any, str, Callable[..., Any]], None]  # `replace`, `add` or `edit`
+    target: str  # "module:attribute", or "module:Class.attribute"
+    function: str  # "module.function" within this package
+    reason: str
+
+    def locate(self) -> tuple[Any, str]:
+        """Return the object that holds the target, and the target's name in it."""
+        module, _, path = self.target.partition(":")
+        *owners, name = path.split(".")
+        return reduce(
+            getattr, owners, sys.modules.get(module) or importlib.import_module(module)
+        ), name
+
+    def apply(self) -> None:
+        module, _, name = self.function.partition(".")
+        function = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        self.action(*self.locate(), function)
+
+
+_AUTOGRAD_CACHE = "torch._functorch._aot_autograd.autograd_cache:AOTAutogradCache"
+_GRAPH_CACHE = "torch._inductor.codecache:FxGraphCache"
+_UNCHECKED_ENTRIES = "Torch would run a cache entry that is corrupted, or that another user wrote."
+_PRIVATE_ENTRIES = "An entry must be written atomically, for this user alone."
+_FILE_IN_USE = "`torch.load` and `torch.save` must wait while the file is still being written."
+_NO_EXIT_HANDLERS = "It skips the exit handlers that wait for the save and report its failure."
+
+PATCHES = (
+    Patch(
+        Trigger.IMPORT,
+        add,
+        "torch.version:__getattr__",
+        "new_names.version_getattr",
+        "Provides `torch.version.cann`, on demand because reading it loads CANN.",
+    ),
+    Patch(
+        Trigger.IMPORT,
+        add,
+        "torch.distributed:is_hccl_available",
+        "new_names.hccl_availability_check",
+        "Libraries look for it there, as they do for NCCL's.",
+    ),
+    Patch(
+        Trigger.IMPORT,
+        add,
+        "torch.distributed:ProcessGroupHCCL",
+        "new_names.hccl_process_group",
+        "Libraries look for it there, as they do for NCCL's.",
+    ),
+    Patch(
+        Trigger.IMPORT,
+        edit,
+        "torch:ops.npu",
+        "out_lists.accept_out_lists",
+        "Five of our own operators take their outputs as `out=[...]`, as the vendor's do.",
+    ),
+    Patch(
+        Trigger.IMPORT,
+        replace,
+        "torch.multiprocessing.reductions:reduce_tensor",
+        "tensor_sharing.redirect_reduce_tensor",
+        "Torch shares device memory only for CUDA, and frameworks call this function directly.",
+    ),
+    Patch(
+        Trigger.FIRST_USE,
+        replace,
+        "torch:Tensor.__dlpack_device__",
+        "dlpack.wrap_device_query",
+        "Torch looks for the device name `privateuse1`, and raises for `npu`.",
+    ),
+    Patch(
+        Trigger.FIRST_USE,
+        replace,
+        "torch:Tensor.__dlpack__",
+        "dlpack.wrap_export",
+        "Torch orders the consumer's stream only for CUDA, and does not know `FRACTAL_NZ`.",
+    ),
+    Patch(
+        Trigger.FIRST_USE,
+        edit,
+        "multiprocessing.reduction:ForkingPickler._extra_reducers",
+        "tensor_sharing.register_reducers",
+        "Queues and pipes have one reducer for all tensors, so ours displaces torch's.",
+    ),
+    Patch(
+        Trigger.FIRST_USE,
+        replace,
+        "torch.distributed:ProcessGroup._register_backend",
+        "distributed.wrap_register_backend",
+        "Unless a group names one backend, torch makes Gloo its default, even if it has none.",
+    ),
+    Patch(
+        Trigger.FIRST_USE,
+        replace,
+        "torch:UntypedStorage._byteswap",
+        "storages.wrap_byteswap",
+        "Torch would read device memory from the host.",
+    ),
+    Patch(
+        Trigger.FIRST_USE,
+        replace,
+        "torch._C:PyTorchFileWriter.write_record",
+        "storages.wrap_write_record",
+        "Torch would read device memory from the host.",
+    ),
+    Patch(
+        Trigger.DTENSOR,
+        edit,
+        "torch.distributed.tensor:DTensor._op_dispatcher._custom_op_handlers",
+        "distributed.add_dtensor_handlers",
+        "`register_sharding` can neither redistribute keyword arguments nor divide a head count.",
+    ),
+    Patch(
+        Trigger.SAVE_ASYNC,
+        replace,
+        "torch.serialization:_open_file_like",
+        "save_async.wait_before_open",
+        _FILE_IN_USE,
+    ),
+    Patch(
+        Trigger.SAVE_ASYNC,
+        replace,
+        "torch.serialization:_open_zipfile_writer",
+        "save_async.wait_before_open",
+        _FILE_IN_USE,
+    ),
+    Patch(
+        Trigger.SAVE_ASYNC,
+        replace,
+        "os:_exit",
+        "save_async.wait_before_exit",
+        _NO_EXIT_HANDLERS,
+    ),
+    Patch(
+        Trigger.SAVE_ASYNC,
+        replace,
+        "os:execv",
+        "save_async.wait_before_exec",
+        _NO_EXIT_HANDLERS,
+    ),
+    Patch(
+        Trigger.SAVE_ASYNC,
+        replace,
+        "os:execve",
+        "save_async.wait_before_exec",
+        _NO_EXIT_HANDLERS,
+    ),
+    Patch(
+        Trigger.DYNAMO_IMPORT,
+        edit,
+        "torch._ops:_HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS",
+        "dynamo.add_autocast_key",
+        "Higher-order operators, such as `torch.cond`, know only the built-in devices' autocast.",
+    ),
+    Patch(
+        Trigger.DYNAMO_IMPORT,
+        edit,
+        "torch._ops:_higher_order_ops",
+        "dynamo.support_autocast",
+        "The same for those that exist already. `flex_attention` casts its operands.",
+    ),
+    Patch(
+        Trigger.DYNAMO_IMPORT,
+        edit,
+        "torch._dynamo.trace_rules:get_torch_obj_rule_map",
+        "dynamo.drop_cuda_rules",
+        "After `transfer_to_npu`, four functions of `torch.npu` would have CUDA's tracing rules.",
+    ),
+    Patch(
+        Trigger.DYNAMO_IMPORT,
+        edit,
+        "torch._dynamo.variables.user_defined:UserDefinedClassVariable._in_graph_classes",
+        "dynamo.add_stream_classes",
+        "Dynamo constructs only the built-in devices' streams and events in a graph.",
+    ),
+    Patch(
+        Trigger.INDUCTOR_CONFIG_IMPORT,
+        edit,
+        "torch._inductor.config:_config",
+        "inductor_entry.add_options",
+        "`torch.compile` rejects an option, such as `npu_backend`, that is not in this table.",
+    ),
+    Patch(
+        Trigger.INDUCTOR_IMPORT,
+        replace,
+        "torch._inductor.compile_fx:compile_fx",
+        "inductor_entry.route_npu_graphs",
+        "Inductor replays graphs only for CUDA, and cannot work without a code generator.",
+    ),
+    Patch(
+        Trigger.FLEX_ATTENTION_IMPORT,
+        replace,
+        "torch.nn.attention.flex_attention:_validate_device",
+        "flex_attention.admit_npu",
+        "It has a fixed list of devices, although its formula runs on any.",
+    ),
+    Patch(
+        Trigger.INDUCTOR_COMPILE,
+        edit,
+        "torch._inductor.fx_passes.post_grad:pass_patterns",
+        "inductor_passes.keep_cumsum",
+        "The closed form for a constant's `cumsum` fails for a 0-d tensor, and ignores `dtype`.",
+    ),
+    Patch(
+        Trigger.INDUCTOR_COMPILE,
+        replace,
+        "torch._inductor.compile_fx:min_cut_rematerialization_partition",
+        "inductor_passes.wrap_partitioner",
+        "The backward pass could recompute a value from an input that has been overwritten.",
+    ),
+    Patch(
+        Trigger.INDUCTOR_COMPILE,
+        replace,
+        "torch._inductor.fx_passes.post_grad:remove_noop_ops",
+        "inductor_passes.replace_remove_noop_ops",
+        "It loses track of aliases, so that writes to inputs and copies of them get lost.",
+    ),
+    Patch(
+        Trigger.INDUCTOR_COMPILE,
+        replace,
+        "torch._inductor.fx_passes.post_grad:reinplace_inplaceable_ops",
+        "inductor_passes.replace_reinplace",
+        "It loses track of aliases, so that writes to inputs and copies of them get lost.",
+    ),
+    Patch(
+        Trigger.COMPILE_CACHE,
+        replace,
+        f"{_AUTOGRAD_CACHE}.find_guarded_entry",
+        "compile_cache.wrap_autograd_lookup",
+        _UNCHECKED_ENTRIES,
+    ),
+    Patch(
+        Trigger.COMPILE_CACHE,
+        replace,
+        f"{_AUTOGRAD_CACHE}._write_to_local_cache",
+        "compile_cache.wrap_autograd_write",
+        _PRIVATE_ENTRIES,
+    ),
+    Patch(
+        Trigger.COMPILE_CACHE,
+        replace,
+        f"{_GRAPH_CACHE}.find_guarded_entry",
+        "compile_cache.wrap_graph_lookup",
+        _UNCHECKED_ENTRIES,
+    ),
+    Patch(
+        Trigger.COMPILE_CACHE,
+        replace,
+        f"{_GRAPH_CACHE}._write_to_local_cache",
+        "compile_cache.wrap_graph_write",
+        _PRIVATE_ENTRIES,
+    ),
+    Patch(
+        Trigger.COMPILE_CACHE,
+        replace,
+        "torch._inductor.codecache:get_path",
+        "compile_cache.wrap_get_path",
+        "Torch would run any generated Python module that it finds on disk.",
+    ),
 )
 
-
-def apply_at_import() -> None:
-    """Frameworks import torch's reduce_tensor by name, so the function itself has to change."""
-
-    def reduce_tensor(tensor: Any) -> Any:  # it runs with the globals of torch's module
-        from torch_npu.multiprocessing import reductions
-
-        return reductions.reduce_tensor(tensor)
-
-    if _torchs.__closure__ is None:
-        _torchs.__code__ = reduce_tensor.__code__
-    else:  # another library has wrapped it
-        torch.multiprocessing.reductions.reduce_tensor = reduce_tensor
+# Maps a torch module's name to the trigger that fires when the module is imported.
+_IMPORT_TRIGGERS = {
+    "torch._dynamo": Trigger.DYNAMO_IMPORT,
+    "torch._inductor.config": Trigger.INDUCTOR_CONFIG_IMPORT,
+    "torch._inductor.compile_fx": Trigger.INDUCTOR_IMPORT,
+    "torch.nn.attention.flex_attention": Trigger.FLEX_ATTENTION_IMPORT,
+}
 
 
-def apply_for_save_async(
-    wait_if_writing: Callable[[Any], None], succeeded: Callable[[], bool]
-) -> None:
-    """From the first save_async on, a file is not reopened or abandoned while it is written."""
-
-    def after_save(opener: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(opener)
-        def open_file(name_or_buffer: Any, *args: Any, **kwargs: Any) -> Any:
-            if isinstance(name_or_buffer, str | os.PathLike):
-                wait_if_writing(name_or_buffer)
-            return opener(name_or_buffer, *args, **kwargs)
-
-        return open_file
-
-    for name in ("_open_file_like", "_open_zipfile_writer"):
-        setattr(torch.serialization, name, after_save(getattr(torch.serialization, name)))
-
-    # These run no exit handlers. multiprocessing ends a forked worker with the first.
-    exit_now = os._exit
-
-    @wraps(exit_now)
-    def _exit(status: int) -> NoReturn:
-        exit_now(status or int(not succeeded()))
-
-    def if_saved(execute: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(execute)
-        def replace_process(*args: Any, **kwargs: Any) -> Any:
-            if not succeeded():
-                raise OSError("The process was not replaced, since a save_async has failed.")
-            return execute(*args, **kwargs)
-
-        return replace_process
-
-    vars(os).update(_exit=_exit, execv=if_saved(os.execv), execve=if_saved(os.execve))
-
-
-def apply() -> None:
-    _teach_dlpack()
-    _teach_multiprocessing()
-    _teach_process_groups()
-    _teach_storages()
-
-
-def _teach_multiprocessing() -> None:
-    """Torch shares device memory only for CUDA, and has one reducer for all tensors."""
-    from torch_npu.multiprocessing import reductions
-
-    for kind in (torch.Tensor, torch.nn.Parameter):
-        ForkingPickler.register(kind, reductions._reduce_for_one_receiver)
-
-
-def _teach_process_groups() -> None:
-    """Unless a group names one back end, torch makes Gloo its default, even if it has none."""
-    group_class: Any = torch.distributed.ProcessGroup
-    register = group_class._register_backend
-
-    def _register_backend(self: Any, device: Any, backend_type: Any, backend: Any = None) -> None:
-        register(self, device, backend_type, backend)
-        if isinstance(backend, ProcessGroupHCCL):
-            self._set_default_backend(backend_type)
-
-    group_class._register_backend = _register_backend
-
-
-def _teach_dlpack() -> None:
-    """Torch looks for the name "privateuse1", and orders streams only for CUDA."""
-    find_device, export = torch.Tensor.__dlpack_device__, torch.Tensor.__dlpack__
-
-    @wraps(find_device)
-    def __dlpack_device__(self: torch.Tensor) -> Any:
-        if self.device.type == "npu":
-            return DLDeviceType.kDLExtDev, self.device.index
-        return find_device(self)
-
-    @wraps(export)
-    def __dlpack__(self: torch.Tensor, *, stream: Any = None, **options: Any) -> Any:
-        if self.device.type != "npu":
-            return export(self, stream=stream, **options)
-        if self.layout == torch.strided and get_npu_format(self) == Format.FRACTAL_NZ:
-            raise BufferError("DLPack cannot describe FRACTAL_NZ. Export tensor.clone().")
-        capsule = export(self, **options)
-        if stream not in (None, -1):
-            torch.accelerator.current_stream(self.device).synchronize()
-        return capsule
-
-    torch.Tensor.__dlpack_device__ = __dlpack_device__  # type: ignore[method-assign]
-    torch.Tensor.__dlpack__ = __dlpack__  # type: ignore[method-assign]
-
-
-def _teach_storages() -> None:
-    """Two of torch's functions read a storage on the host without looking where it is."""
-    storage_class: Any = torch.UntypedStorage
-    writer_class: Any = torch._C.PyTorchFileWriter
-    swap, write = storage_class._byteswap, writer_class.write_record
-
-    def _byteswap(self: Any, element_size: int) -> None:
-        if self.device.type != "npu":
-            swap(self, element_size)
-            return
-        on_host = self.cpu()
-        swap(on_host, element_size)
-        self.copy_(on_host)
-
-    def write_record(self: Any, name: str, data: Any, size: int) -> None:
-        is_on_device = torch.is_storage(data) and data.device.type == "npu"
-        write(self, name, data.cpu() if is_on_device else data, size)
-
-    storage_class._byteswap = _byteswap
-    writer_class.write_record = write_record
+def install() -> None:
+    """Attach each patch to its trigger, and apply those that are due already."""
+    for patch in PATCHES:
+        attach(patch.trigger, patch.apply)
+    fire(Trigger.IMPORT)
+    for module, trigger in _IMPORT_TRIGGERS.items():
+        when_imported(module, partial(fire, trigger))

@@ -1,6 +1,6 @@
-"""What torch's compiler has no hook for. Each patch leaves other devices as they were."""
+"""Adds the NPU's options to Inductor, and routes graphs that use the NPU to `_inductor.entry`."""
 
-import sys
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -8,34 +8,16 @@ import torch
 
 from torch_npu._core.compat import config_entry
 
-
-def add_inductor_options() -> None:
-    """torch.compile refuses an option that Inductor's own configuration lacks."""
-    defaults = {
-        "npu_backend": "",  # as TORCHINDUCTOR_NPU_BACKEND says
-        "npu_fallback_list": "",  # as NPU_INDUCTOR_FALLBACK_LIST says
-        "enable_shape_handling": False,
-    }
-    for name, default in defaults.items():
-        sys.modules["torch._inductor.config"]._config[name] = config_entry(name, default)
+_OPTION_DEFAULTS = {
+    "npu_backend": "",  # If empty, TORCHINDUCTOR_NPU_BACKEND decides.
+    "npu_fallback_list": "",  # If empty, NPU_INDUCTOR_FALLBACK_LIST decides.
+    "enable_shape_handling": False,
+}
 
 
-def route_inductor() -> None:
-    """Inductor replays graphs only for CUDA, and cannot do without a code generator."""
-    module: Any = sys.modules["torch._inductor.compile_fx"]
-    original = module.compile_fx
-
-    @wraps(original)
-    def compile_fx(model_: Any, example_inputs_: Any, *args: Any, **kwargs: Any) -> Any:
-        kwargs |= dict(zip(("inner_compile", "config_patches"), args, strict=False))
-        # With patches, it applies them and calls itself.
-        if kwargs.get("config_patches") or not _uses_npu(model_, example_inputs_):
-            return original(model_, example_inputs_, **kwargs)
-        from torch_npu._inductor.entry import compile_for_npu
-
-        return compile_for_npu(original, model_, example_inputs_, **kwargs)
-
-    module.compile_fx = compile_fx
+def add_options(entries: dict[str, Any]) -> None:
+    for name, default in _OPTION_DEFAULTS.items():
+        entries[name] = config_entry(name, default)
 
 
 def _uses_npu(module: Any, inputs: Any) -> bool:
@@ -44,13 +26,15 @@ def _uses_npu(module: Any, inputs: Any) -> bool:
     return any(isinstance(x, torch.Tensor) and x.device.type == "npu" for x in (*inputs, *values))
 
 
-def admit_to_flex_attention() -> None:
-    """It has a fixed list of devices, though its formula runs on any."""
-    module: Any = sys.modules["torch.nn.attention.flex_attention"]
-    validate = module._validate_device
+def route_npu_graphs(original: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(original)
+    def compile_fx(model_: Any, example_inputs_: Any, *args: Any, **kwargs: Any) -> Any:
+        kwargs |= dict(zip(("inner_compile", "config_patches"), args, strict=False))
+        # Given config_patches, the original applies them and then calls this function again.
+        if kwargs.get("config_patches") or not _uses_npu(model_, example_inputs_):
+            return original(model_, example_inputs_, **kwargs)
+        from torch_npu._inductor.entry import compile_for_npu
 
-    def _validate_device(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> None:
-        if query.device.type != "npu":
-            validate(query, key, value)
+        return compile_for_npu(original, model_, example_inputs_, **kwargs)
 
-    module._validate_device = _validate_device
+    return compile_fx

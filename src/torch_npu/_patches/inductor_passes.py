@@ -1,12 +1,10 @@
-"""Our passes in place of those of Inductor's that change results. Other devices keep Inductor's."""
+"""Replaces the Inductor passes that change results. Graphs for other devices keep Inductor's."""
 
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
 import torch
-from torch._inductor import compile_fx
-from torch._inductor.fx_passes import post_grad
 from torch.fx import Graph, GraphModule
 from torch.utils.checkpoint import CheckpointPolicy
 
@@ -18,19 +16,28 @@ def _uses_npu(graph: Graph) -> bool:
     return any(x.device.type == "npu" for node in graph.nodes for x in tensors_of(node))
 
 
-def _replace(owner: Any, name: str, ours: Callable[[Graph], None]) -> None:
-    """The pass takes the graph as its last argument."""
-    theirs = getattr(owner, name)
+def _for_npu_graphs(
+    replacement: Callable[[Graph], None], original: Callable[..., Any]
+) -> Callable[..., Any]:
+    """Return a pass that chooses between the two. The graph is the original's last argument."""
 
-    @wraps(theirs)
+    @wraps(original)
     def run(*args: Any) -> Any:
-        return ours(args[-1]) if _uses_npu(args[-1]) else theirs(*args)
+        return replacement(args[-1]) if _uses_npu(args[-1]) else original(*args)
 
-    setattr(owner, name, run)
+    return run
 
 
-def _save_what_reads_written_inputs(joint: Graph) -> None:
-    """The backward pass must not recompute a value from an input that has been overwritten."""
+def replace_remove_noop_ops(original: Callable[..., Any]) -> Callable[..., Any]:
+    return _for_npu_graphs(copies.remove_noop_ops, original)
+
+
+def replace_reinplace(original: Callable[..., Any]) -> Callable[..., Any]:
+    return _for_npu_graphs(partial(copies.reinplace, scatters_fuse=True), original)
+
+
+def _save_readers_of_mutated_inputs(joint: Graph) -> None:
+    """Forbid the backward pass to recompute a value from an input that has been overwritten."""
     aliases = Aliases(joint)
     for source in filter(aliases.changes, joint.find_nodes(op="placeholder")):
         for user in aliases.users(source):
@@ -39,32 +46,22 @@ def _save_what_reads_written_inputs(joint: Graph) -> None:
                 user.meta["recompute"] = CheckpointPolicy.MUST_SAVE
 
 
-def _guard_partitioner() -> None:
-    owner: Any = compile_fx
-    theirs = owner.min_cut_rematerialization_partition
-
-    @wraps(theirs)
+def wrap_partitioner(original: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(original)
     def partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
         if _uses_npu(joint.graph):
-            _save_what_reads_written_inputs(joint.graph)
-        return theirs(joint, *args, **kwargs)
+            _save_readers_of_mutated_inputs(joint.graph)
+        return original(joint, *args, **kwargs)
 
-    owner.min_cut_rematerialization_partition = partition
+    return partition
 
 
-def _keep_cumulative_sums() -> None:
-    """The closed form for a constant's cumsum fails for a 0-d tensor, and ignores `dtype`."""
+def keep_cumsum(pattern_passes: list[Any]) -> None:
+    """Stop the patterns that rewrite `cumsum` from matching on the NPU."""
 
     def allows(check: Callable[[Any], bool], match: Any) -> bool:
         return check(match) and all(x.device.type != "npu" for x in tensors_of(match.output_node()))
 
-    for patterns in post_grad.pass_patterns:
+    for patterns in pattern_passes:
         for entry in patterns.patterns.get(("call_function", torch.ops.aten.cumsum.default), []):
             entry.extra_check = partial(allows, entry.extra_check)
-
-
-def register() -> None:
-    _keep_cumulative_sums()
-    _guard_partitioner()
-    _replace(post_grad, "remove_noop_ops", copies.remove_noop_ops)
-    _replace(post_grad, "reinplace_inplaceable_ops", partial(copies.reinplace, scatters_fuse=True))

@@ -1,9 +1,7 @@
-"""Lets an `out` form with several results take them as out=[...], as in the vendor's wheel."""
+"""Lets an `out` overload with several outputs take them as out=[...], as in the vendor's wheel."""
 
 from collections.abc import Callable
 from typing import Any
-
-import torch
 
 _OPERATORS = (
     "npu_apply_adam_w",
@@ -14,18 +12,18 @@ _OPERATORS = (
 )
 
 
-def _spreading(call: Callable[..., Any], names: list[str]) -> Callable[..., Any]:
-    def spread(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+def _unpacking_out(call: Callable[..., Any], names: list[str]) -> Callable[..., Any]:
+    def unpack_out(*args: Any, out: Any = None, **kwargs: Any) -> Any:
         if out is not None and len(out) != len(names):
             raise RuntimeError(f"out needs {len(names)} tensors: {', '.join(names)}")
         return call(*args, **kwargs, **dict(zip(names, out or (), strict=False)))
 
-    return spread
+    return unpack_out
 
 
-def register() -> None:
+def accept_out_lists(namespace: Any) -> None:
     for name in _OPERATORS:
-        packet = getattr(torch.ops.npu, name)
-        results = [argument.name for argument in packet.out._schema.arguments if argument.is_out]
+        packet = getattr(namespace, name)
+        outputs = [argument.name for argument in packet.out._schema.arguments if argument.is_out]
         for operator in (packet, packet.out):
-            operator._op = _spreading(operator._op, results)
+            operator._op = _unpacking_out(operator._op, outputs)

@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from torch_npu import _C
+from torch_npu.npu._initialization import _start_runtime
 
 ProcessGroupHCCL = _C._distributed_c10d.ProcessGroupHCCL
 
@@ -30,7 +31,7 @@ def _create_backend(group: Any, given: Any) -> Any:
     options._timeout = group.timeout
     options.group_name = group.group_id
     options.global_ranks_in_group = group.global_ranks_in_group
-    torch.get_device_module("npu")._start_runtime()
+    _start_runtime()
     importlib.import_module("torch_npu.distributed.tensor")  # too slow for every import of ours
     return ProcessGroupHCCL(group.store, group.group_rank, group.group_size, options)
 
@@ -51,7 +52,6 @@ def _abort_after_uncaught_exception() -> None:
 def _register() -> None:
     atexit.register(_abort_after_uncaught_exception)
     dist.Backend.register_backend("hccl", _create_backend, extended_api=True, devices=["npu"])
-    vars(dist).update(is_hccl_available=is_hccl_available, ProcessGroupHCCL=ProcessGroupHCCL)
 
 
 def _make_hccl_premul_sum(factor: float | torch.Tensor) -> Any:

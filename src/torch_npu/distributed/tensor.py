@@ -9,10 +9,10 @@ from torch._ops import OpOverload
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
+from torch_npu._core.triggers import Trigger, fire
 from torch_npu.distributed._sharding import (
     SUM,
     ShardingStrategy,
-    primitive_operators,
     sharding_strategies,
 )
 
@@ -67,7 +67,7 @@ def _choose(
     return chosen
 
 
-def _run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _run_sharded(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     schema = op._schema.arguments
     named = {argument.name: argument.default_value for argument in schema}
     named |= dict(zip(named, args, strict=False)) | kwargs
@@ -113,6 +113,4 @@ def _run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return spread(0, results)
 
 
-# register_sharding can neither move keyword arguments nor divide a count of heads.
-_handlers: dict[OpOverload, Any] = DTensor._op_dispatcher._custom_op_handlers
-_handlers.update(dict.fromkeys(primitive_operators(), _run))
+fire(Trigger.DTENSOR)  # This makes _run_sharded the DTensor handler of each operator.

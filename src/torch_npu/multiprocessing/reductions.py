@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 
-from torch_npu import _C, _patches
+from torch_npu import _C
+from torch_npu._core import torch_originals
 from torch_npu._core.formats import Format, get_npu_format
 from torch_npu.npu.streams import Event
 
@@ -63,7 +64,7 @@ def _reduce_for_one_receiver(tensor: torch.Tensor) -> _Reduced:
 def _reduce(tensor: torch.Tensor, single_use: bool) -> _Reduced:
     is_plain = tensor.device.type == "npu" and tensor.layout == torch.strided
     if not is_plain or (tensor.requires_grad and not tensor.is_leaf):
-        return _patches.torch_reduce_tensor(tensor)  # type: ignore[no-any-return]
+        return torch_originals.reduce_tensor(tensor)  # type: ignore[no-any-return]
     if get_npu_format(tensor) == Format.FRACTAL_NZ:
         raise RuntimeError("A FRACTAL_NZ tensor cannot be sent to another process. Send a clone.")
     if tensor.is_conj() or tensor.is_neg():

@@ -15,7 +15,7 @@ from torch.backends.cuda import (
     sdp_kernel,
 )
 
-from torch_npu import _C, _patches
+from torch_npu import _C
 from torch_npu._core import settings
 from torch_npu.npu import _memory_history, amp, memory, npu_config, random, streams, utils
 from torch_npu.npu._autocast import (
@@ -36,6 +36,7 @@ from torch_npu.npu._hardware import (
     set_dump,
     stress_detect,
 )
+from torch_npu.npu._initialization import _lazy_call, _lazy_init, init, is_initialized
 from torch_npu.npu._limits import (
     get_device_limit,
     get_stream_limit,
@@ -188,54 +189,6 @@ from torch_npu.npu.utils import (
 
 _is_in_bad_fork = _C.is_in_bad_fork
 _maybe_exchange_device = _exchange_device
-_deferred_calls: list[Callable[[], object]] = []
-_is_used = False
-
-
-def is_initialized() -> bool:
-    """Return whether the program has used or selected a device.
-
-    As with CUDA, joining a process group does not count. DeviceMesh relies on that to select the
-    rank's device.
-    """
-    return _is_used and _C.is_initialized()
-
-
-@cache
-def _prepare() -> None:
-    _memory_history.watch_for_out_of_memory()
-    if settings.text("NPU_ASD_CONFIG") or settings.text("NPU_ASD_ENABLE"):
-        importlib.import_module("torch_npu.asd.gradients").start()
-    if folder := settings.text("PROF_CONFIG_PATH"):
-        importlib.import_module("torch_npu.profiler.dynamic_profile").follow_optimizer(folder)
-    _patches.apply()
-
-
-def _start_runtime() -> None:
-    _C.initialize()
-    _prepare()
-
-
-def _lazy_init() -> None:
-    """Torch calls this before it first uses the device."""
-    global _is_used
-    _start_runtime()
-    _is_used = True
-    while _deferred_calls:
-        _deferred_calls.pop(0)()
-
-
-def _lazy_call(call: Callable[[], object]) -> None:
-    """Run the function now if the device is in use, and otherwise when it first is."""
-    _deferred_calls.append(call)
-    if is_initialized():
-        _lazy_init()
-
-
-def init() -> None:
-    """Make the current device's context now, and not on first use."""
-    _lazy_init()
-    _C.bind_context()
 
 
 def cpu_fallback_counts() -> dict[str, int]:

@@ -114,9 +114,7 @@ class Event(torch.Event):
         return _C.event_time(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from torch_npu.multiprocessing.reductions import rebuild_npu_event
-
-        return rebuild_npu_event, (self.device, self.ipc_handle())
+        return Event.from_ipc_handle, (self.device, self.ipc_handle())
 
     def __repr__(self) -> str:
         return f"<torch_npu.npu.{type(self).__name__} device={self.device}>"

@@ -9,6 +9,7 @@ import torch
 
 from torch_npu import _C
 from torch_npu._core import settings
+from torch_npu.npu import _initialization
 from torch_npu.npu._limits import set_op_timeout_ms as set_op_timeout_ms
 from torch_npu.npu._overflow import clear_npu_overflow_flag as clear_npu_overflow_flag
 from torch_npu.npu._overflow import get_npu_overflow_flag as get_npu_overflow_flag
@@ -143,7 +144,7 @@ def set_device(device: DeviceLike) -> None:
     index = _get_device_index(device)
     if index >= 0:
         _C.exchange_device(index)
-        torch.get_device_module("npu").init()
+        _initialization.init()
 
 
 def synchronize(device: DeviceLike = None) -> None:

@@ -18,7 +18,7 @@ import torch
 from torch import serialization
 from torch.serialization import DEFAULT_PROTOCOL
 
-from torch_npu import _patches
+from torch_npu._core.triggers import Trigger, fire
 
 
 class _StagedArchive:
@@ -122,7 +122,7 @@ def _fail_at_exit_if_lost() -> None:
 def _install_hooks() -> None:
     atexit.register(_fail_at_exit_if_lost)
     os.register_at_fork(after_in_child=_saves.reset)
-    _patches.apply_for_save_async(_saves.wait_if_writing, _saves.succeeded)
+    fire(Trigger.SAVE_ASYNC)
 
 
 def _can_report_later() -> bool:

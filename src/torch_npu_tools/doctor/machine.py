@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from torch_npu_autoload import BLANKS
+from torch_npu_autoload.settings import BLANKS
 
 # A process that uses a card opens these device nodes as well as the card's own.
 CONTROL_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")

@@ -1,0 +1,23 @@
+"""Makes HCCL a group's default backend, and lets DTensor run the torch_npu operators."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch_npu.distributed.distributed_c10d import ProcessGroupHCCL
+
+
+def wrap_register_backend(original: Callable[..., Any]) -> Callable[..., Any]:
+    def _register_backend(self: Any, device: Any, backend_type: Any, backend: Any = None) -> None:
+        original(self, device, backend_type, backend)
+        if isinstance(backend, ProcessGroupHCCL):
+            self._set_default_backend(backend_type)
+
+    return _register_backend
+
+
+def add_dtensor_handlers(handlers: dict[Any, Any]) -> None:
+    # These import DTensor, which is slow, so they wait for this trigger.
+    from torch_npu.distributed._sharding import primitive_operators
+    from torch_npu.distributed.tensor import _run_sharded
+
+    handlers.update(dict.fromkeys(primitive_operators(), _run_sharded))
