@@ -1,3 +1,5 @@
+"""Type stubs for the C++ extension, which csrc/python/ defines."""
+
 from collections.abc import Callable
 from typing import Any
 

@@ -11,13 +11,13 @@ from torch_npu_autoload.settings import runtime_setting
 
 _OFF = runtime_setting() == "off"
 
-# Those that the device can hold, but not compute with.
+# The device can store these dtypes, but cannot compute with them.
 unsupported_dtype = [torch.quint8, torch.quint4x2, torch.quint2x4, torch.qint32, torch.qint8]
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
-        from importlib.metadata import version  # slow to import, and seldom needed
+        from importlib.metadata import version  # It is slow to import, and seldom needed.
 
         return version("torch-npu")
     if _OFF:
@@ -37,8 +37,8 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     operators = torch._C._dispatch_get_all_op_names()
-    ours = {name[5:].partition(".")[0] for name in operators if name[:5] in ("npu::", "atb::")}
-    return sorted(ours.union(globals(), DTYPES, ["matmul_checksum"]))
+    names = {name[5:].partition(".")[0] for name in operators if name[:5] in ("npu::", "atb::")}
+    return sorted(names.union(globals(), DTYPES, ["matmul_checksum"]))
 
 
 if not _OFF:

@@ -1,4 +1,7 @@
-"""What `import torch` runs. It stands apart because importing torch_npu registers the device."""
+"""The entry point that `import torch` calls, which decides whether to import torch_npu.
+
+It is a separate package because importing torch_npu always registers the device.
+"""
 
 import sys
 import warnings
@@ -25,7 +28,7 @@ def _is_wanted() -> bool:
 
 
 def autoload() -> None:
-    """Whatever is wrong with torch_npu, torch itself stays usable."""
+    """Import torch_npu if it is wanted. A failure only warns, so that torch itself stays usable."""
     try:
         if "torch_npu" not in sys.modules and _is_wanted():
             import torch_npu  # noqa: F401
@@ -33,5 +36,5 @@ def autoload() -> None:
         message = f"torch_npu was not loaded: {error}"
         try:
             warnings.warn(message, stacklevel=1)
-        except UserWarning:  # warnings are errors
+        except UserWarning:  # The program has turned warnings into errors.
             print(message, file=sys.stderr)

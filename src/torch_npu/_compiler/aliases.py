@@ -11,19 +11,19 @@ from torch.utils._pytree import tree_leaves
 
 from torch_npu._compiler import fused
 
-# These return their first operand's memory, though their schemas do not say so.
+# These return a view of their first operand, although their schemas do not say so.
 _UNDECLARED_VIEWS = ("aten::_unsafe_view", "_c10d_functional::wait_tensor")
-# The results of these depend on where an operand lies in its storage, or on what lies around it.
+# The outputs of these depend on an operand's storage offset, or on other parts of its storage.
 _READ_STORAGE = ("as_strided", "storage_offset", "aten.set", "aten.resize")
 
 
 def tensors_of(node: Node) -> list[torch.Tensor]:
-    """The fake tensors that stand for the node's results."""
+    """Return the fake tensors that stand for the node's outputs."""
     return [leaf for leaf in tree_leaves(node.meta.get("val")) if isinstance(leaf, torch.Tensor)]
 
 
 def written_by(node: Node) -> list[Node]:
-    """The operands that the node changes in place."""
+    """Return the operands that the node mutates."""
     if not isinstance(node.target, torch._ops.OpOverload) or not node.target._schema.is_mutable:
         return []
     arguments = node.target._schema.arguments
@@ -33,7 +33,7 @@ def written_by(node: Node) -> list[Node]:
 
 
 def is_view(node: Node) -> bool:
-    """Whether the node only describes its first operand's memory anew."""
+    """Return whether the node's output is a view of its first operand."""
     if node.target is operator.getitem:
         return isinstance(node.args[0], Node) and is_view(node.args[0])
     if not isinstance(node.target, torch._ops.OpOverload):
@@ -42,7 +42,7 @@ def is_view(node: Node) -> bool:
 
 
 def reads_storage(node: Node) -> bool:
-    """Whether a copy of an operand, with the same sizes and strides, could give another result."""
+    """Return whether copying an operand, with its sizes and strides, could change the output."""
     if node.op != "call_function":
         return False
     for operand in node.all_input_nodes:
@@ -56,14 +56,15 @@ def reads_storage(node: Node) -> bool:
 
 
 class Aliases:
-    """Groups of nodes that may share memory. A pass that makes more of them share calls `join`.
+    """Groups of nodes that may share memory. A pass that creates a new alias must call `join`.
 
-    Fake tensors alone do not tell: their storages are those of the graph as it was traced.
+    The fake tensors alone are not enough, since their storages describe the graph as it was traced.
     """
 
     def __init__(self, graph: Graph) -> None:
         self._groups: dict[Node, list[Node]] = {node: [node] for node in graph.nodes}
-        # AOTAutograd writes an input that needs gradients after the graph, from one of its results.
+        # If a mutated input requires gradients, AOTAutograd copies an output into it after the
+        # graph.
         results = tree_leaves(graph.output_node().meta.get("desc", []))
         self._written_afterwards = {x.mutated_input for x in results if hasattr(x, "mutated_input")}
         first_in_storage: dict[Any, Node] = {}
@@ -91,7 +92,7 @@ class Aliases:
         return (user for alias in self.of(node) for user in alias.users)
 
     def inputs(self, node: Node) -> list[Node]:
-        """The graph's inputs and constants whose memory the node shares."""
+        """Return the graph's inputs and constants that share memory with the node."""
         return [alias for alias in self.of(node) if alias.op in ("placeholder", "get_attr")]
 
     def is_returned(self, node: Node) -> bool:
@@ -103,13 +104,13 @@ class Aliases:
         )
 
     def changes(self, node: Node) -> bool:
-        """Whether the memory is written in the graph, or by AOTAutograd right after it."""
+        """Return whether the memory is mutated in the graph, or by AOTAutograd right after it."""
         return self.is_written(node) or any(
             source.meta.get("desc") in self._written_afterwards for source in self.inputs(node)
         )
 
     def storage_is_read(self, node: Node) -> bool:
-        """Whether a result depends on the node's storage offset, or on the storage around it."""
+        """Return whether any output depends on the node's storage offset or surrounding storage."""
         pending, seen = [node], set()
         while pending:
             for user in self.users(current := pending.pop()):
@@ -122,7 +123,7 @@ class Aliases:
 
 
 def _copies_storage(user: Node, aliases: Aliases, node: Node) -> bool:
-    """The functional forms of writes copy all of their first operand's storage."""
+    """Return whether `user` is a functionalized write, which copies the node's whole storage."""
     name = getattr(user.target, "__name__", "").partition(".")[0]
     copies = name in ("copy", "slice_scatter", "select_scatter", "diagonal_scatter")
     return copies and aliases.share(user.all_input_nodes[0], node)

@@ -1,4 +1,4 @@
-"""The portable back ends of torch.compile."""
+"""The portable backends of torch.compile, "npugraphs" and "npugraph_ex", which need no codegen."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +19,7 @@ Compiled = Callable[..., Any]
 
 
 def static_inputs() -> set[int]:
-    """The parameters and buffers among the inputs of the forward graph that is being compiled."""
+    """Return the positions of the parameters and buffers in the forward graph's inputs."""
     context = torch._guards.TracingContext.try_get()
     return set(context.fw_metadata.static_input_indices if context and context.fw_metadata else ())
 
@@ -27,7 +27,7 @@ def static_inputs() -> set[int]:
 def compile_traced(
     module: GraphModule, inputs: Sequence[Any], options: Options, is_backward: bool = False
 ) -> program.Program:
-    """For a graph that AOTAutograd has made."""
+    """Compile a graph that AOTAutograd has produced."""
     return program.Program(module, inputs, options, set() if is_backward else static_inputs())
 
 
@@ -38,13 +38,14 @@ def compile_graph(
     decompositions: Mapping[Any, Any] | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
 ) -> Compiled:
-    """For a graph that Dynamo has made."""
+    """Compile a graph that Dynamo has produced, using the cache if the options allow it."""
 
     def compiler(is_backward: bool) -> SerializableAOTDispatchCompiler:
         function = partial(compile_traced, options=options, is_backward=is_backward)
         return SerializableAOTDispatchCompiler(program.Program, function)
 
-    # Only index_put can be put back in place, as a static cache of keys needs.
+    # A static KV cache must be updated in place. Only index_put can be reinplaced, so index_copy is
+    # decomposed into it.
     table = torch._decomp.get_decompositions([torch.ops.aten.index_copy.default])
     backend = aot_autograd(
         fw_compiler=compiler(is_backward=False),
@@ -52,7 +53,7 @@ def compile_graph(
         decompositions={**table, **(decompositions or {})},
         keep_inference_input_mutations=True,
     )
-    is_cached = options.outlive_the_process and not (
+    is_cached = options.are_cacheable and not (
         decompositions or program.users_patterns.patterns or COMPILER_IS_OLD
     )
     if COMPILER_IS_OLD and cache_dir is not None:
@@ -73,7 +74,8 @@ def compile_graph(
 
 
 def npugraphs(module: GraphModule, inputs: Sequence[Any], **kwargs: Any) -> Compiled:
-    _refuse_mode(kwargs.get("mode"))
+    """The backend "npugraphs". It replays graphs, and by default fuses no operators."""
+    _check_mode(kwargs.get("mode"))
     given = {"pattern_fusion_pass": False, **kwargs.get("options", {})}
     if not given.pop("triton.cudagraphs", True):
         given["force_eager"] = True
@@ -81,10 +83,11 @@ def npugraphs(module: GraphModule, inputs: Sequence[Any], **kwargs: Any) -> Comp
 
 
 def npugraph_ex(module: GraphModule, inputs: Sequence[Any], **kwargs: Any) -> Compiled:
-    _refuse_mode(kwargs.get("mode"))
+    """The backend "npugraph_ex". It fuses operators and replays graphs."""
+    _check_mode(kwargs.get("mode"))
     return compile_graph(module, inputs, parse(kwargs.get("options")))
 
 
-def _refuse_mode(mode: str | None) -> None:
+def _check_mode(mode: str | None) -> None:
     if mode not in (None, "reduce-overhead"):
-        raise NotImplementedError(f"mode={mode!r} is for the default back end, Inductor")
+        raise NotImplementedError(f"mode={mode!r} is for the default backend, Inductor")

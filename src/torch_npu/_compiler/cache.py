@@ -1,4 +1,4 @@
-"""Torch's caches of compiled graphs, as they are used for a graph on the NPU."""
+"""The keys and the folders with which torch's compile caches are used for graphs on the NPU."""
 
 import os
 from collections.abc import Iterator
@@ -20,13 +20,13 @@ from torch_npu._core.triggers import Trigger, fire
 FORMAT = "torch_npu-program-2"
 _VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
 
-# The cache's folder, while this thread compiles for the NPU.
+# The cache's folder while this thread compiles for the NPU, and None otherwise.
 active_root: ContextVar[Path | None] = ContextVar("root", default=None)
 
 
 @cache
 def fingerprint() -> str:
-    """Of all that decides what a graph is compiled to, besides the graph, torch and settings."""
+    """Return a hash of our compiler's sources, our library's build, the chip and CANN's version."""
     package = Path(__file__).parents[1]
     folders = ("_compiler", "_inductor", "_patches")
     sources = sorted(path for folder in folders for path in package.glob(f"{folder}/*.py"))
@@ -36,29 +36,30 @@ def fingerprint() -> str:
 
 
 def tag(*details: object) -> str:
-    """What torch's keys lack: our build, our settings, and the caller's details."""
+    """Return what torch's cache keys lack: our build, our settings, and the caller's details."""
     parts = torch.compiler.config.cache_key_tag, FORMAT, fingerprint(), keys.settings(), *details
     return " ".join(map(str, parts))
 
 
 def scratch_folder() -> Path:
-    """A private folder, which is deleted when the process ends."""
+    """Return a private folder that is deleted when the process ends."""
     folder = Path(get_temp_dir()).resolve()
-    folder.mkdir(mode=0o700, exist_ok=True)  # it may be that of a parent process which has ended
+    # It may have been inherited from a parent process, which deleted it on exit.
+    folder.mkdir(mode=0o700, exist_ok=True)
     if storage.others_can_write(folder):
         raise PermissionError(f"Cannot compile in {folder}: another user can write to it.")
     return folder
 
 
 def trusted_root(wanted: str | os.PathLike[str] | None = None) -> Path:
-    """The folder that was asked for, or one that lasts for this process if that is not safe."""
+    """Return the requested cache folder, or a temporary one if other users could write to it."""
     root = Path(wanted or os.environ.get(_VARIABLE) or default_cache_dir()).resolve()
     return root if storage.prepare(root, root) else scratch_folder()
 
 
 @contextmanager
 def checked(key_tag: str, folder: str | os.PathLike[str] | None = None) -> Iterator[None]:
-    """Within this, torch runs from its caches only what is whole and no other user could write."""
+    """Within this context, torch loads only intact cache entries that no other user could write."""
     if not COMPILER_IS_OLD:  # Older releases cache nothing for the NPU.
         fire(Trigger.COMPILE_CACHE)
     root, previous = trusted_root(folder), os.environ.get(_VARIABLE)

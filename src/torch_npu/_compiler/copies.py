@@ -1,7 +1,7 @@
-"""Saving the copies that functionalization adds, where the program cannot tell the difference.
+"""Removes the copies that functionalization adds, where the program cannot observe the change.
 
-These passes stand in for Inductor's `remove_noop_ops` and `reinplace_inplaceable_ops`. Those lose
-track of aliases as they edit the graph, so that writes to inputs and snapshots of them get lost.
+These passes replace Inductor's `remove_noop_ops` and `reinplace_inplaceable_ops`. Those lose track
+of aliases as they edit the graph, so that writes to inputs and copies of inputs get lost.
 """
 
 import operator
@@ -57,8 +57,8 @@ def _same_layout(first: Node, second: Node) -> bool:
     )
 
 
-def _can_stand_for(source: Node, copy: Node, aliases: Aliases) -> bool:
-    """Whether the copy's users would see no difference in the source's layout."""
+def _can_replace(source: Node, copy: Node, aliases: Aliases) -> bool:
+    """Return whether the copy's users would see no difference in the source's layout."""
     if not _same_layout(source, copy):
         return False
     a, b = source.meta["val"], copy.meta["val"]
@@ -75,7 +75,7 @@ def _can_stand_for(source: Node, copy: Node, aliases: Aliases) -> bool:
     )
 
 
-def _is_needless(node: Node, source: Node, aliases: Aliases) -> bool:
+def _is_redundant(node: Node, source: Node, aliases: Aliases) -> bool:
     if is_view(node):
         return _same_layout(source, node) and all(user.op != "output" for user in node.users)
     if aliases.changes(source) or aliases.is_written(node) or aliases.storage_is_read(node):
@@ -83,7 +83,7 @@ def _is_needless(node: Node, source: Node, aliases: Aliases) -> bool:
     if aliases.is_returned(node) and (aliases.inputs(source) or aliases.is_returned(source)):
         return False
     pins = any(operand.kwargs.get("pin_memory") for operand in node.all_input_nodes)
-    return not pins and _can_stand_for(source, node, aliases)
+    return not pins and _can_replace(source, node, aliases)
 
 
 def remove_noop_ops(graph: Graph) -> None:
@@ -100,7 +100,7 @@ def remove_noop_ops(graph: Graph) -> None:
             and isinstance(source, Node)
             and _same_layout(source, node)
             and changes_nothing(*args, **kwargs)
-            and _is_needless(node, source, aliases)
+            and _is_redundant(node, source, aliases)
         ):
             aliases.join(node, source)
             node.replace_all_uses_with(source)
@@ -118,11 +118,11 @@ class _Reinplacer:
         self.graph = graph
         self.aliases = Aliases(graph)
         self.only_inputs = only_inputs
-        self.needless_write_backs: list[Node] = []
+        self.redundant_write_backs: list[Node] = []
 
     def run(self) -> None:
         for node in list(self.graph.nodes):
-            if not node.users:  # which includes those that were erased
+            if not node.users:  # This also skips the nodes that were erased.
                 continue
             if node.target in _IN_PLACE or node.target in _SCATTERED_VIEW:
                 self._visit_update(node)
@@ -131,12 +131,12 @@ class _Reinplacer:
             elif node.target is _higher_order.auto_functionalized:
                 names = get_mutable_args(node.args[0])[0]
                 self._visit_custom(node, {name: node.kwargs.get(name) for name in names})
-        for write_back in self.needless_write_backs:
+        for write_back in self.redundant_write_backs:
             write_back.replace_all_uses_with(write_back.all_input_nodes[0])
             self.graph.erase_node(write_back)
 
     def _visit_update(self, node: Any) -> None:
-        # A write to a view of a view is a chain of scatters, each into the base of the last.
+        # A write to a nested view is a chain of scatters, each into the previous one's base.
         chain = [node]
         while outer := self._scatter_of(chain[-1]):
             chain.append(outer)
@@ -147,7 +147,7 @@ class _Reinplacer:
                 return
 
     def _scatter_of(self, node: Any) -> Node | None:
-        """The node's only user, if that puts the result back where the operand came from."""
+        """Return the node's only user, if it scatters the output back into the operand's base."""
         view, (user, *others) = node.args[0], node.users or [None]
         is_inverse = (
             user is not None
@@ -175,16 +175,16 @@ class _Reinplacer:
         for scatter in reversed(erased):
             self.graph.erase_node(scatter)
 
-    def _add(self, model: Node, target: Any, args: tuple[Any, ...], kwargs: Any) -> Node:
+    def _add(self, template: Node, target: Any, args: tuple[Any, ...], kwargs: Any) -> Node:
         node = self.graph.call_function(target, args, kwargs)
         _, fake_args, fake_kwargs = get_fake_args_kwargs(node)
         value = target(*fake_args, **fake_kwargs) if target.is_view else fake_args[0]
-        node.meta = {"val": value, "custom": model.meta.get("custom", {})}
+        node.meta = {"val": value, "custom": template.meta.get("custom", {})}
         self.aliases.join(node, args[0])
         return node
 
     def _visit_custom(self, node: Any, written: dict[Any, Any]) -> None:
-        """The last results of such a node are the new values of the operands that it writes."""
+        """Reinplace a custom operator, whose last outputs are its mutated operands' new values."""
         first = len(node.meta["val"]) - len(written)
         results = {user.args[1]: user for user in node.users if user.target is operator.getitem}
         node.meta["only_clone_these_tensors"] = [
@@ -202,14 +202,14 @@ class _Reinplacer:
         for user in self.aliases.users(node):
             if getattr(user.target, "namespace", "") == "_c10d_functional":
                 yield user
-                # A collective reads until it is waited for.
+                # A collective keeps reading its operand until it is waited for.
                 for later in user.users:
                     yield from later.users if later.target is operator.getitem else [later]
             elif not is_view(user) and user.target not in _READ_NO_DATA:
                 yield user
 
     def _claim(self, node: Node, target: Node, result: Node | None, chain: list[Node]) -> bool:
-        """Give the target's memory to the result if the node may overwrite it, and say whether."""
+        """Return whether the node may overwrite the target, and if so alias its output to it."""
         aliases, value = self.aliases, target.meta.get("val")
         operands = [x for x in tree_leaves((node.args, node.kwargs)) if isinstance(x, Node)]
         values = [x.meta["val"] for x in operands if isinstance(x.meta.get("val"), torch.SymInt)]
@@ -219,7 +219,7 @@ class _Reinplacer:
             or (node.target in _SCATTERED_VIEW and has_free_unbacked_symbols(values))
             or self._may_overlap_itself(target)
             or sum(aliases.share(operand, target) for operand in operands) > 1
-            or (result is not None and not _can_stand_for(target, result, aliases))
+            or (result is not None and not _can_replace(target, result, aliases))
         ):
             return False
         readers = [reader for reader in self._readers(target) if reader not in chain]
@@ -237,8 +237,8 @@ class _Reinplacer:
 
     def _may_overlap_itself(self, node: Node) -> bool:
         value = node.meta["val"]
-        spread = (aten.unfold.default, aten.as_strided.default)
-        return any(alias.target in spread for alias in self.aliases.of(node)) or any(
+        overlapping_views = (aten.unfold.default, aten.as_strided.default)
+        return any(alias.target in overlapping_views for alias in self.aliases.of(node)) or any(
             _same(stride, 0) and not _same(size, 1)
             for size, stride in zip(value.shape, value.stride(), strict=True)
         )
@@ -246,7 +246,7 @@ class _Reinplacer:
     def _is_overwritten_anyway(
         self, inputs: list[Node], later: list[Node], result: Node | None
     ) -> bool:
-        """Whether all that happens to an input later is the copy that gives it its final value."""
+        """Return whether the input's only later use is the copy that writes its final value."""
         if len(inputs) != 1 or len(later) != 1:
             return False
         write_back: Any = later[0]
@@ -261,16 +261,17 @@ class _Reinplacer:
             return False
         if not self.aliases.share(final, result):
             return all(reader < write_back for reader in self._readers(result))
-        # A view with the input's sizes and strides, within the input, is the input.
+        # A view into the input with the same sizes and strides is the input itself.
         if not _same_layout(final, inputs[0]) or self._may_overlap_itself(result):
             return False
-        self.needless_write_backs.append(write_back)
+        self.redundant_write_backs.append(write_back)
         return True
 
 
 def reinplace(graph: Graph, scatters_fuse: bool = False) -> None:
-    """Turn updates into writes in place. Afterwards the graph is no longer functional.
+    """Turn functional updates into in-place writes. Afterwards the graph is no longer functional.
 
-    With `scatters_fuse`, only scatters into inputs are turned, since a kernel takes in the others.
+    With `scatters_fuse`, only scatters into inputs are changed, since Inductor fuses the others
+    into its kernels.
     """
     _Reinplacer(graph, only_inputs=scatters_fuse).run()

@@ -1,4 +1,4 @@
-"""Writing the operands and results of a graph's operators to files."""
+"""Dumps the inputs and outputs of a graph's operators to .npy files."""
 
 import itertools
 import os
@@ -16,8 +16,10 @@ _graph_numbers = itertools.count(1)
 
 @dataclass(frozen=True)
 class Dump:
+    """Describes what to dump: into which folder, for which operators, and on which calls."""
+
     folder: str | os.PathLike[str]
-    chooses: Callable[[Node], object] | None = None  # by default, every operator
+    chooses: Callable[[Node], object] | None = None  # This selects operators. By default, all.
     sides: tuple[str, ...] = ("INPUT", "OUTPUT")
     steps: Container[int] | None = None
 
@@ -31,6 +33,8 @@ def in_dump_scope(node: Node) -> bool:
 
 
 class DumpingInterpreter(Interpreter):
+    """Runs a graph node by node, and dumps the tensors of the selected nodes."""
+
     def __init__(self, module: GraphModule, dump: Dump) -> None:
         super().__init__(module)
         group = torch.distributed
@@ -68,7 +72,7 @@ class DumpingInterpreter(Interpreter):
         for index, tensor in enumerate(tensors if side in self._dump.sides else ()):
             host = tensor.detach().cpu()
             if host.is_floating_point() and host.itemsize <= 2 and host.dtype != torch.float16:
-                host = host.float()  # numpy has no such dtype
+                host = host.float()  # NumPy has neither bfloat16 nor float8.
             numpy.save(
                 folder / f"{node.name}-{node.target}.{side}.{index}.npy", host.numpy(force=True)
             )

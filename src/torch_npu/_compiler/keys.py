@@ -1,4 +1,7 @@
-"""All that can change a result without changing the graph, as values that can be compared."""
+"""Builds the keys under which captured graphs are looked up.
+
+A key holds everything that can change a result without changing the traced graph.
+"""
 
 import struct
 from collections.abc import Hashable, Sequence
@@ -13,7 +16,7 @@ from torch_npu._compiler.traits import Traits
 
 
 def settings() -> tuple[Hashable, ...]:
-    """The global settings that operators read, when they are traced or when they are launched."""
+    """Return the global settings that operators read when they are traced or launched."""
     return (
         torch.are_deterministic_algorithms_enabled() and _C.deterministic_level(),
         torch._C._get_deterministic_fill_uninitialized_memory(),
@@ -32,19 +35,19 @@ def settings() -> tuple[Hashable, ...]:
     )
 
 
-def place(tensor: Tensor) -> Hashable:
-    """Where a captured operator finds the tensor's elements.
+def address_of(tensor: Tensor) -> Hashable:
+    """Return a key for the memory from which a captured operator reads the tensor.
 
     A storage in a private format cannot be resized, and only the storage itself knows its layout.
-    The weak reference keeps another storage from taking on its identity.
+    Its key therefore holds a weak reference, which keeps another storage from reusing its identity.
     """
     storage = tensor.untyped_storage()
     layout = None if storage.resizable() else StorageWeakRef(storage)
     return tensor.data_ptr(), tensor.storage_offset(), layout is None, layout
 
 
-def _number(value: Any) -> Any:
-    """Python takes 1, 1.0 and True for equal, and 0.0 and -0.0, but not NaN and NaN."""
+def _scalar(value: Any) -> Any:
+    """Return a key that separates 1, 1.0 and True, and 0.0 and -0.0, and lets NaN equal NaN."""
     return struct.pack("d", value) if isinstance(value, float) else (type(value), value)
 
 
@@ -58,11 +61,11 @@ def _contents(tensor: Tensor) -> Hashable:
 
 
 def of_inputs(inputs: Sequence[Any], traits: Traits) -> tuple[Hashable, ...]:
-    """What a captured graph has built in. The places of movable inputs are checked apart."""
+    """Return what a capture bakes in of its inputs, except the addresses of the movable ones."""
     return (
-        *[_number(inputs[i]) for i in traits.numbers],
+        *[_scalar(inputs[i]) for i in traits.scalars],
         *[_contents(inputs[i]) for i in traits.on_host],
         *[_layout(inputs[i]) for i in traits.dynamic],
-        *[place(inputs[i]) for i in traits.fixed],
+        *[address_of(inputs[i]) for i in traits.fixed],
         *[inputs[i].untyped_storage().nbytes() for i in traits.with_storage],
     )

@@ -1,4 +1,4 @@
-"""The options of the portable back ends, under the names of the vendor's npugraph_ex."""
+"""The options of the portable backends. They have the names of the vendor's npugraph_ex options."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
@@ -7,9 +7,9 @@ from typing import Any
 from torch_npu._compiler.dumps import Dump
 from torch_npu.npu._memory_pools import PoolId
 
-# Any value of these is honoured: inputs and results are never overwritten, addresses are checked
-# at each call, and the rest only allow what need not be done.
-_PERMISSIONS = ("clone_input", "clone_output", "frozen_parameter", "remove_cat_ops")
+# Every value of these options is satisfied already: inputs and outputs are never overwritten,
+# addresses are checked at each call, and the rest only permit optional optimizations.
+_ALWAYS_SATISFIED = ("clone_input", "clone_output", "frozen_parameter", "remove_cat_ops")
 _NEED_THE_VENDORS_COMPILER = (
     "deadlock_check",
     "disable_static_kernel_compile_cache",
@@ -26,6 +26,8 @@ _CHOICES = {
 
 @dataclass(frozen=True)
 class Options:
+    """The validated options of one compilation. docs/compile.md explains them."""
+
     force_eager: bool = False
     force_recapture: bool = False
     capture_limit: int = 64
@@ -55,14 +57,17 @@ class Options:
             raise ValueError(f"capture_limit must be positive, not {self.capture_limit}")
 
     @property
-    def outlive_the_process(self) -> bool:
-        """Whether a program that was compiled with them may be cached."""
+    def are_cacheable(self) -> bool:
+        """Whether a program that was compiled with these options may be cached on disk."""
         passes = (self.post_grad_custom_pre_pass, self.post_grad_custom_post_pass)
         return not any((*passes, self.use_graph_pool, self.dump))
 
 
 def parse(given: Mapping[str, Any] | None) -> Options:
-    settings = {name: value for name, value in (given or {}).items() if name not in _PERMISSIONS}
+    """Validate the `options` of torch.compile, and return them as Options."""
+    settings = {
+        name: value for name, value in (given or {}).items() if name not in _ALWAYS_SATISFIED
+    }
     for name in _NEED_THE_VENDORS_COMPILER:
         if settings.pop(name, None):
             raise NotImplementedError(f"The option {name} needs Huawei's compiler. Leave it out.")
@@ -70,6 +75,6 @@ def parse(given: Mapping[str, Any] | None) -> Options:
     dump = Dump(folder) if settings.pop("dump_tensor_data", False) else None
     known = {field.name for field in fields(Options)} - {"dump", "lazy_fusion"}
     if unknown := settings.keys() - known:
-        names = ", ".join(sorted({*known, *_PERMISSIONS, "dump_tensor_data", "data_dump_dir"}))
+        names = ", ".join(sorted({*known, *_ALWAYS_SATISFIED, "dump_tensor_data", "data_dump_dir"}))
         raise ValueError(f"There is no option {min(unknown)!r}. The options are {names}.")
     return Options(**settings, dump=dump)

@@ -1,7 +1,8 @@
-"""Inputs that share memory with one that the function writes.
+"""Guards compiled functions against inputs that overlap a mutated input in a new way.
 
-AOTAutograd builds into a graph how they overlap, but neither Dynamo's guards nor the key of torch's
-cache say so. A graph would be reused for inputs that overlap in another way, and lose writes.
+AOTAutograd specializes a graph on how its inputs overlap, but neither Dynamo's guards nor torch's
+cache key record that. The graph would be reused for inputs that overlap differently, and would lose
+writes.
 """
 
 import inspect
@@ -16,10 +17,10 @@ from torch.utils._pytree import tree_leaves
 
 from torch_npu._core import settings
 
-# For each storage in which inputs overlap, their positions and their storage offsets.
+# For each storage in which inputs overlap, this lists their positions and storage offsets.
 Overlaps = list[list[tuple[int, int]]]
 
-# Python's operators that change their left operand, as `operator` and Tensor name them.
+# Matches Python's in-place operators, by their names in `operator` and on Tensor.
 _ASSIGNMENT = re.compile(
     r"_*(setitem|i(add|sub|mul|truediv|floordiv|mod|pow|matmul|and|or|xor|[lr]shift))_*"
 )
@@ -32,7 +33,7 @@ def _has_storage(value: Any) -> bool:
 
 
 def find(inputs: Sequence[Any], tensors: Sequence[int], written: Collection[int]) -> Overlaps:
-    """`tensors` has the positions of the inputs to look at, and `written` of those that change."""
+    """Return the overlaps that involve a `written` input. Both collections hold positions."""
     storages = [storage_id(inputs[i]) for i in tensors] if written else []
     if len(set(storages)) == len(storages):
         return []
@@ -49,15 +50,16 @@ def find(inputs: Sequence[Any], tensors: Sequence[int], written: Collection[int]
 
 
 def _may_write(node: Node) -> Any:
-    """The operands that a call in Dynamo's graph may change."""
+    """Return the operands that a call in Dynamo's graph may mutate."""
     target: Any = node.target
     name = str(getattr(target, "__name__", target))
     if _ASSIGNMENT.fullmatch(name):
         return node.args[0]
     if isinstance(target, torch._ops.HigherOrderOperator):
-        return ()  # its subgraphs tell
+        return ()  # Its subgraphs are examined separately.
     if inspect.isfunction(target):
-        if not str(target.__module__).startswith("torch."):  # as with allow_in_graph
+        # An opaque function, as from allow_in_graph, may mutate anything.
+        if not str(target.__module__).startswith("torch."):
             return node.args, node.kwargs
         given = dict(zip(inspect.signature(target).parameters, node.args, strict=False))
         if (given | node.kwargs).get("inplace") or name.endswith("_"):
@@ -75,7 +77,7 @@ def _may_write(node: Node) -> Any:
 
 
 def _written_inputs(module: GraphModule) -> frozenset[int]:
-    """AOTAutograd finds these too, but not when its cache has the graph."""
+    """Return the positions of the mutated inputs. AOTAutograd does not find them on a cache hit."""
 
     def fakes(nodes: Any) -> list[torch.Tensor]:
         leaves = [x for x in tree_leaves(nodes) if isinstance(x, Node)]
@@ -91,7 +93,7 @@ def _written_inputs(module: GraphModule) -> frozenset[int]:
 
 
 class Guard:
-    """For a graph that Dynamo has made, and the inputs that it was traced with."""
+    """Remembers how the inputs overlapped when Dynamo traced a graph."""
 
     def __init__(self, module: GraphModule, inputs: Sequence[Any]) -> None:
         self._module = module
@@ -100,7 +102,7 @@ class Guard:
         self.overlaps = find(inputs, self._tensors, self._written)
 
     def around(self, compiled: Callable[..., Any]) -> Callable[..., Any]:
-        """Return a function that runs the traced operators where `compiled` would be wrong."""
+        """Wrap `compiled`, so that a call whose inputs overlap differently runs in eager mode."""
         if not self._written:
             return compiled
 
@@ -113,7 +115,7 @@ class Guard:
             )
             return self._module(*inputs)
 
-        # Dynamo's own attributes would have it unwrap the function.
+        # With Dynamo's own attributes, Dynamo would unwrap the function and skip the guard.
         attributes = getattr(compiled, "__dict__", {}).items()
         vars(run).update((k, v) for k, v in attributes if not k.startswith("_torchdynamo"))
         return run

@@ -1,4 +1,4 @@
-"""A graph of ATen's, ready to run, in a form that torch's cache of compiled graphs can store."""
+"""An optimized graph of ATen operators, ready to run, in a form that torch's cache can store."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ users_patterns = PatternMatcherPass()
 
 @dataclass
 class _Source:
-    """A graph as Python. A pickled GraphModule would have to be traced again."""
+    """A graph as Python source. Unlike a pickled GraphModule, it loads without retracing."""
 
     text: str
     attributes: dict[str, Any]
@@ -63,13 +63,15 @@ def _optimize(module: GraphModule, inputs: Sequence[Any], options: Options) -> N
     # From here on the graph is no longer functional.
     if options.inplace_pass and options.input_inplace_pass:
         copies.reinplace(graph)
-    # This spells out the views that custom operators write to, with the traced storage offsets.
+    # This makes the views that custom operators mutate explicit, with the traced storage offsets.
     earlier = set(graph.nodes)
     post_grad.decompose_auto_functionalized(graph)
     rewrites.follow_storage_offsets(node for node in graph.nodes if node not in earlier)
 
 
 class Program(OutputCode):
+    """A compiled graph. Call it with a list of inputs, which it empties."""
+
     def __init__(
         self, module: GraphModule, inputs: Sequence[Any], options: Options, static: set[int]
     ) -> None:
@@ -79,7 +81,7 @@ class Program(OutputCode):
         if mode is not None and not (options.dump and options.data_dump_stage == "original"):
             with V.set_fake_mode(mode), mode, enable_python_dispatcher():
                 _optimize(module, inputs, options)
-        self._boxed_call = True  # on the object, where wrappers look for it
+        self._boxed_call = True  # Wrappers look for this on the instance.
         self.options = options
         self.traits = traits_of(module, static)
         self.has_scopes = scopes.insert_switches(module)
@@ -111,7 +113,7 @@ class Program(OutputCode):
         vars(self).pop("_run", None)
 
     def post_compile(self, *args: Any, **kwargs: Any) -> None:
-        """Loading waits for the first call."""
+        """Do nothing, since the source is loaded on the first call."""
 
     def set_triton_bundle(self, triton_bundle: Any) -> None:
-        """There are no Triton kernels."""
+        """Do nothing, since there are no Triton kernels."""

@@ -1,8 +1,8 @@
-"""Running a compiled function by replaying a graph, with one graph for each shape.
+"""Runs a compiled function by replaying a captured graph, with one graph for each input shape.
 
-Inputs that have moved are copied in, and results are copied out. So nothing in a graph's memory
-outlasts its replay: all graphs of a stream share one pool, whatever their order, and a result stays
-valid for as long as its owner keeps it.
+Inputs whose address has changed are copied in, and outputs are copied out, so nothing in a graph's
+memory outlives its replay. All graphs of a stream can therefore share one pool, in any order, and
+an output stays valid for as long as the caller keeps it.
 """
 
 import threading
@@ -23,15 +23,16 @@ from torch_npu._core import settings
 from torch_npu.npu import streams
 from torch_npu.npu.graphs import NPUGraph, graph_pool_handle
 
-Function = Callable[[list[Any]], Any]  # which empties the list
+Function = Callable[[list[Any]], Any]  # A boxed function, which empties its list of inputs.
 
-_MOST_HOST_VALUES = 4096
-# A tensor over the same storage, at a further offset, that autograd does not take for a view.
+_MAX_HOST_ELEMENTS = 4096
+# Returns a tensor on the same storage, at a relative offset, that autograd does not treat as a
+# view.
 _alias = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined]
 
 
-class _Lane:
-    """What the graphs that are replayed on one stream share."""
+class _StreamState:
+    """The memory pool, lock and capture stream that all graphs replayed on one stream share."""
 
     def __init__(self, index: int) -> None:
         self.stream = streams.current_stream(index)
@@ -40,7 +41,7 @@ class _Lane:
         self.capture_stream = streams.Stream(index)
         try:
             self._has_limits = bool(_C.stream_core_limits(self.stream))
-        except RuntimeError:  # an older CANN has none
+        except RuntimeError:  # Older CANN releases have no core limits.
             self._has_limits = False
 
     def core_limits(self) -> tuple[int, int] | None:
@@ -57,11 +58,12 @@ class _Lane:
 
 
 @cache
-def _lane(index: int, stream_id: int) -> _Lane:
-    return _Lane(index)
+def _stream_state(index: int, stream_id: int) -> _StreamState:
+    return _StreamState(index)
 
 
-def _without_repeats(tensor: Tensor) -> Tensor:
+def _unexpanded(tensor: Tensor) -> Tensor:
+    """Return a view in which each broadcast dimension has size 1, so that it can be written."""
     if 0 not in tensor.stride():
         return tensor
     sizes = [
@@ -88,8 +90,8 @@ def _view_of(
 
 
 def _empty_like(tensor: Tensor, pin_memory: bool = False) -> Tensor:
-    """With the same strides and bits, whatever they are."""
-    # Not new_empty_strided, which would first resolve the bits: that copy would be captured.
+    """Return an empty tensor with exactly the same strides, and conjugate and negative bits."""
+    # new_empty_strided would first resolve those bits, and that copy would be captured.
     empty = torch.empty_strided(
         tensor.shape,
         tensor.stride(),
@@ -105,18 +107,21 @@ def _weak(tensor: Tensor) -> Tensor:
 
 
 class _Recording:
+    """One captured graph, with the buffers through which its inputs and outputs are copied."""
+
     def __init__(self, copied: Sequence[int], traits: Traits, inputs: list[Any]) -> None:
         self.graph = NPUGraph()
         self.copied = list(copied)
         self.copied_back = [i for i in copied if i in traits.written]
         self.in_place = [i for i in traits.movable if i not in copied]
-        self.places = [keys.place(inputs[i]) for i in self.in_place]
-        # A captured upload reads its source at each replay, when the caller may have reused it.
+        self.addresses = [keys.address_of(inputs[i]) for i in self.in_place]
+        # A captured host-to-device copy reads its source at each replay. The caller may have reused
+        # a pinned input by then, so the graph gets its own.
         self.pinned = {
             i: _empty_like(inputs[i], True) for i in traits.on_host if inputs[i].is_pinned()
         }
         for i, pinned in self.pinned.items():
-            _without_repeats(pinned).copy_(_without_repeats(inputs[i]))
+            _unexpanded(pinned).copy_(_unexpanded(inputs[i]))
 
     def capture(self, function: Function, inputs: list[Any], pool: Any, mode: str) -> None:
         self.graph.capture_begin(pool, mode)
@@ -124,59 +129,60 @@ class _Recording:
             arguments = [self.pinned.get(i, x) for i, x in enumerate(inputs)]
             for i in self.copied:
                 arguments[i] = _empty_like(inputs[i])
-            results = function(list(arguments))
+            outputs = function(list(arguments))
         except BaseException:
             self.graph.reset()
             raise
         self.graph.capture_end()
-        self.buffers = {i: _weak(_without_repeats(arguments[i])) for i in self.copied}
-        self._describe(results, arguments)
+        self.buffers = {i: _weak(_unexpanded(arguments[i])) for i in self.copied}
+        self._describe(outputs, arguments)
 
-    def _describe(self, results: Sequence[Any], arguments: list[Any]) -> None:
-        """Note each result as a view of an input or of a block, which together are the `bases`."""
+    def _describe(self, outputs: Sequence[Any], arguments: list[Any]) -> None:
+        """Describe each output as a view of a base: an input, or a block of the graph's memory."""
         bases = {storage_id(x): (i, x) for i, x in enumerate(arguments) if isinstance(x, Tensor)}
         self.blocks: list[Tensor] = []
-        self.results: list[Any] = list(results)
+        self.outputs: list[Any] = list(outputs)
         self.views: list[tuple[int, int, tuple[Any, ...]]] = []
-        for place, result in enumerate(results):
-            if not isinstance(result, Tensor):
+        for position, output in enumerate(outputs):
+            if not isinstance(output, Tensor):
                 continue
-            self.results[place] = None
-            same = next((i for i, x in enumerate(arguments) if x is result), None)
+            self.outputs[position] = None
+            same = next((i for i, x in enumerate(arguments) if x is output), None)
             if same is not None:
-                self.views.append((place, same, ()))
+                self.views.append((position, same, ()))
                 continue
-            if storage_id(result) not in bases:
-                count = result.untyped_storage().nbytes() // result.itemsize
-                block = _alias(result, [count], [1], -result.storage_offset())
+            if storage_id(output) not in bases:
+                count = output.untyped_storage().nbytes() // output.itemsize
+                block = _alias(output, [count], [1], -output.storage_offset())
                 block = _with_bits(block, False, False)
-                bases[storage_id(result)] = (len(arguments) + len(self.blocks), block)
+                bases[storage_id(output)] = (len(arguments) + len(self.blocks), block)
                 self.blocks.append(block if block.is_cpu else _C._weak_ref_tensor(block))
-            index, base = bases[storage_id(result)]
+            index, base = bases[storage_id(output)]
             after = (
-                result.storage_offset() * result.itemsize - base.storage_offset() * base.itemsize
+                output.storage_offset() * output.itemsize - base.storage_offset() * base.itemsize
             )
-            layout = result.dtype, result.shape, result.stride(), after
-            self.views.append((place, index, (*layout, result.is_conj(), result.is_neg())))
+            layout = output.dtype, output.shape, output.stride(), after
+            self.views.append((position, index, (*layout, output.is_conj(), output.is_neg())))
 
     def moved(self, inputs: list[Any]) -> list[int]:
-        places = [keys.place(inputs[i]) for i in self.in_place]
-        if places == self.places:
+        """Return the positions of the inputs that are no longer at their captured address."""
+        addresses = [keys.address_of(inputs[i]) for i in self.in_place]
+        if addresses == self.addresses:
             return []
-        pairs = zip(self.in_place, places, self.places, strict=True)
+        pairs = zip(self.in_place, addresses, self.addresses, strict=True)
         return [i for i, now, then in pairs if now != then]
 
     def replay(self, inputs: list[Any]) -> list[Any]:
         for i, buffer in self.buffers.items():
-            buffer.copy_(_without_repeats(inputs[i]))
+            buffer.copy_(_unexpanded(inputs[i]))
         self.graph.replay()
         for i in self.copied_back:
             inputs[i].data.copy_(self.buffers[i])
         bases = inputs + [block.clone() for block in self.blocks]
-        results = self.results.copy()
-        for place, index, layout in self.views:
-            results[place] = _view_of(bases[index], *layout) if layout else bases[index]
-        return results
+        outputs = self.outputs.copy()
+        for position, index, layout in self.views:
+            outputs[position] = _view_of(bases[index], *layout) if layout else bases[index]
+        return outputs
 
 
 class Replayer:
@@ -186,75 +192,76 @@ class Replayer:
         self._function = function
         self._traits = traits
         self._options = options
-        self._first_places: dict[Any, list[Any]] = {}
+        self._first_addresses: dict[Any, list[Any]] = {}
         self._recordings: dict[Any, _Recording] = {}
-        self._obstacle = ""
-        if traits.obstacle:
-            self._give_up(traits.obstacle)
+        self._capture_blocker = ""
+        if traits.capture_blocker:
+            self._disable_replay(traits.capture_blocker)
 
     def __call__(self, inputs: list[Any]) -> Any:
         device = self._traits.device
-        if self._obstacle or device is None:
+        if self._capture_blocker or device is None:
             return self._function(inputs)
-        lane = _lane(device.index, _C.current_stream_id(device.index))
-        with lane.lock, torch.no_grad():
-            recording = None if streams.is_current_stream_capturing() else self._find(lane, inputs)
+        state = _stream_state(device.index, _C.current_stream_id(device.index))
+        with state.lock, torch.no_grad():
+            recording = None if streams.is_current_stream_capturing() else self._find(state, inputs)
             if recording is not None:
-                results = recording.replay(inputs)
+                outputs = recording.replay(inputs)
                 inputs.clear()
-                return results
+                return outputs
         return self._function(inputs)
 
-    def _find(self, lane: _Lane, inputs: list[Any]) -> _Recording | None:
+    def _find(self, state: _StreamState, inputs: list[Any]) -> _Recording | None:
         traits = self._traits
-        if any(inputs[i].numel() > _MOST_HOST_VALUES for i in traits.on_host):
-            self._give_up("it takes a large CPU tensor")
+        if any(inputs[i].numel() > _MAX_HOST_ELEMENTS for i in traits.on_host):
+            self._disable_replay("it takes a large CPU tensor")
             return None
         overlaps = overlap.find(inputs, traits.fixed + traits.movable, traits.written)
         if any(i in traits.movable for group in overlaps for i, _ in group):
-            return None  # a write to a copy would not reach the input that overlaps it
-        key = lane, keys.settings(), lane.core_limits(), keys.of_inputs(inputs, traits)
+            return None  # A write to a copied input would not reach the input that overlaps it.
+        key = state, keys.settings(), state.core_limits(), keys.of_inputs(inputs, traits)
         if (recording := self._recordings.get(key)) is not None:
             moved = recording.moved(inputs)
             if not moved and not self._options.force_recapture:
                 return recording
-            return self._record(lane, key, inputs, [*recording.copied, *moved])
+            return self._record(state, key, inputs, [*recording.copied, *moved])
 
         if len(self._recordings) >= self._options.capture_limit:
             _warn(f"at new shapes, since it has {len(self._recordings)} graphs already")
             return None
-        places = [keys.place(inputs[i]) for i in traits.movable]
-        first = self._first_places.pop(key, None)
+        addresses = [keys.address_of(inputs[i]) for i in traits.movable]
+        first = self._first_addresses.pop(key, None)
         if first is not None:
-            pairs = zip(traits.movable, places, first, strict=True)
-            return self._record(lane, key, inputs, [i for i, now, then in pairs if now != then])
-        if len(self._first_places) > 16 * self._options.capture_limit:
-            self._first_places.clear()  # shapes that never came again
-        self._first_places[key] = places
+            pairs = zip(traits.movable, addresses, first, strict=True)
+            return self._record(state, key, inputs, [i for i, now, then in pairs if now != then])
+        if len(self._first_addresses) > 16 * self._options.capture_limit:
+            self._first_addresses.clear()  # Forget the shapes that were seen only once.
+        self._first_addresses[key] = addresses
         return None
 
     def _record(
-        self, lane: _Lane, key: Any, inputs: list[Any], copied: list[int]
+        self, state: _StreamState, key: Any, inputs: list[Any], copied: list[int]
     ) -> _Recording | None:
         options = self._options
         pool = options.use_graph_pool or (
-            lane.pool if options.reuse_graph_pool_in_same_fx else None
+            state.pool if options.reuse_graph_pool_in_same_fx else None
         )
-        # Inputs that share a storage now may not do so later, so a result must belong to one alone.
+        # Inputs that share a storage now may not do so later. They are copied, so that each output
+        # is a view of only one input.
         storages = [storage_id(inputs[i]) for i in (*self._traits.movable, *self._traits.fixed)]
         shared = [i for i in self._traits.movable if storages.count(storage_id(inputs[i])) > 1]
         recording = _Recording(sorted({*copied, *shared}), self._traits, inputs)
         try:
-            with lane.capturing():
+            with state.capturing():
                 recording.capture(self._function, inputs, pool, options.capture_error_mode)
         except RuntimeError as error:
-            self._give_up(str(error).splitlines()[0])
+            self._disable_replay(str(error).splitlines()[0])
             return None
         self._recordings[key] = recording
         return recording
 
-    def _give_up(self, reason: str) -> None:
-        self._obstacle = reason
+    def _disable_replay(self, reason: str) -> None:
+        self._capture_blocker = reason
         _warn(f"at all: {reason}")
 
 

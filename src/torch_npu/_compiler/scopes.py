@@ -1,4 +1,4 @@
-"""Settings for a range of a graph's operators. Tracing leaves them in the nodes' annotations."""
+"""Scopes: settings that apply to a range of operators. Tracing stores them as node annotations."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -56,6 +56,7 @@ _CONTEXTS: dict[str, Callable[[Any], AbstractContextManager[None]]] = {
 
 
 def scope(kind: str, value: Any) -> AbstractContextManager[Any]:
+    """Return a context that annotates the traced nodes, or in eager mode applies the setting."""
     if torch.compiler.is_compiling():
         return torch.fx.traceback.annotate({kind: value})
     return _CONTEXTS[kind](value) if kind in _CONTEXTS else ExitStack()
@@ -66,12 +67,12 @@ def scopes_of(node: Node) -> dict[str, Any]:
     return {kind: value for kind, value in annotations.items() if kind.startswith("npu_")}
 
 
-class _Open(threading.local):
+class _OpenScopes(threading.local):
     def __init__(self) -> None:
         self.contexts = ExitStack()
 
 
-_open = _Open()
+_open = _OpenScopes()
 
 
 def switch(scopes: dict[str, Any]) -> None:
@@ -82,7 +83,10 @@ def switch(scopes: dict[str, Any]) -> None:
 
 
 def insert_switches(module: GraphModule) -> bool:
-    """Return whether there are any. The caller of the graph must then leave the last scope."""
+    """Insert a `switch` call wherever the scopes change, and return whether any was inserted.
+
+    If so, the graph's caller must leave the last scope.
+    """
     current: dict[str, Any] = {}
     found = False
     for node in list(module.graph.nodes):

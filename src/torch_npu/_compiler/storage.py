@@ -1,4 +1,4 @@
-"""Files that will be run as code: each must be whole, and writable by no other user.
+"""Stores cache files that will be run as code. Each must be intact and protected from other users.
 
 An entry is named for the hash of its bytes, as in torch's own caches. It is trusted if it and every
 folder above it belong to this user or to root, and nobody else may write to them.
@@ -20,9 +20,10 @@ from torch_npu._core import settings
 
 @cache
 def _is_own_group(gid: int) -> bool:
-    """Many systems give each user a group of their own, and a umask that lets it write.
+    """Return whether this user is the group's only member.
 
-    Root's group is not such a one: containers put every user into it.
+    Many systems give each user a private group, and a umask that lets it write. Root's group never
+    counts, since containers put every user into it.
     """
     try:
         user, group = pwd.getpwuid(os.geteuid()), grp.getgrgid(gid)
@@ -44,7 +45,11 @@ def _has_access_list(path: Path) -> bool:
 
 
 def others_can_write(path: Path, may_be_sticky: bool = False) -> bool:
-    """A link counts as writable. In a sticky folder, such as /tmp, others cannot replace files."""
+    """Return whether another user could change the file or folder. A symlink counts as writable.
+
+    With `may_be_sticky`, a sticky folder such as /tmp is safe, since others cannot replace its
+    files.
+    """
     status = path.lstat()
     if status.st_uid not in (0, os.geteuid()):
         return True
@@ -63,7 +68,7 @@ def _warn_once(message: str) -> None:
 
 
 def prepare(folder: Path, root: Path) -> bool:
-    """Create a folder of the cache at `root`, and return whether it can be trusted."""
+    """Create a folder within the cache at `root`, and return whether it can be trusted."""
     for path in [*reversed(folder.parents), folder]:
         try:
             if not os.path.lexists(path):
@@ -82,9 +87,10 @@ def prepare(folder: Path, root: Path) -> bool:
 
 
 def verified_entries(folder: Path) -> list[Path]:
-    """Return the entries of a trusted folder that may be run, and delete the others."""
+    """Return the entries of a trusted folder that are safe to run, and delete the others."""
     verified = []
-    for path in sorted(folder.glob("[!.]*")):  # a name with a dot is still being written
+    # A name that starts with a dot is still being written.
+    for path in sorted(folder.glob("[!.]*")):
         with suppress(FileNotFoundError):
             if not others_can_write(path) and sha256_hash(path.read_bytes()) == path.name:
                 verified.append(path)
@@ -94,7 +100,7 @@ def verified_entries(folder: Path) -> list[Path]:
 
 
 def write_entry(folder: Path, content: bytes) -> Path:
-    """Write atomically, for this user alone."""
+    """Write an entry atomically, accessible only to this user, and return its path."""
     descriptor, partial = tempfile.mkstemp(prefix=".", suffix=".tmp", dir=folder)
     try:
         with open(descriptor, "wb") as file:

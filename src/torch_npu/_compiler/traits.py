@@ -1,4 +1,4 @@
-"""What replay must know of a traced graph."""
+"""Analyzes a traced graph for replay: whether it can be captured, and how its inputs are used."""
 
 from dataclasses import dataclass
 
@@ -11,20 +11,20 @@ from torch_npu._compiler.aliases import Aliases, tensors_of, written_by
 
 @dataclass(frozen=True)
 class Traits:
-    """Inputs go by their positions."""
+    """What replay needs to know about a graph. Inputs are identified by their positions."""
 
-    obstacle: str  # why the graph cannot be captured, if it cannot
+    capture_blocker: str  # Why the graph cannot be captured, or "" if it can.
     device: torch.device | None = None
-    numbers: tuple[int, ...] = ()
+    scalars: tuple[int, ...] = ()
     on_host: tuple[int, ...] = ()
-    dynamic: tuple[int, ...] = ()  # whose sizes, strides and bits may differ between calls
-    fixed: tuple[int, ...] = ()  # such as weights, which are never copied
-    movable: tuple[int, ...] = ()
-    with_storage: tuple[int, ...] = ()  # whose storage is read beyond their own elements
+    dynamic: tuple[int, ...] = ()  # Their sizes, strides and bits may differ between calls.
+    fixed: tuple[int, ...] = ()  # These, such as weights, are never copied.
+    movable: tuple[int, ...] = ()  # These are copied into the graph if their address changes.
+    with_storage: tuple[int, ...] = ()  # Their storage is read beyond their own elements.
     written: frozenset[int] = frozenset()
 
 
-def _obstacle_in(node: Node) -> str:
+def _capture_blocker_in(node: Node) -> str:
     value = node.meta.get("val")
     sources = [tensor for source in node.all_input_nodes for tensor in tensors_of(source)]
     reads_device = any(not tensor.is_cpu for tensor in sources)
@@ -57,11 +57,11 @@ def _obstacle_in(node: Node) -> str:
 
 
 def traits_of(module: GraphModule, static: set[int]) -> Traits:
-    """`static` has the inputs whose addresses are not expected to change."""
+    """Analyze a graph. `static` holds the inputs whose addresses are not expected to change."""
     nodes = list(module.graph.nodes)
     devices = {tensor.device for node in nodes for tensor in tensors_of(node) if not tensor.is_cpu}
-    if obstacle := next(filter(None, map(_obstacle_in, nodes)), ""):
-        return Traits(obstacle)
+    if capture_blocker := next(filter(None, map(_capture_blocker_in, nodes)), ""):
+        return Traits(capture_blocker)
     if len(devices) != 1 or next(iter(devices)).type != "npu":
         return Traits("it does not run on one NPU")
 
@@ -70,15 +70,15 @@ def traits_of(module: GraphModule, static: set[int]) -> Traits:
     tensors = {i: value for i, value in enumerate(values) if isinstance(value, torch.Tensor)}
     on_device = [i for i, tensor in tensors.items() if not tensor.is_cpu]
     aliases = Aliases(module.graph)
-    # A copy would lack what lies around the tensor in its storage.
+    # These cannot be copied, since a copy would lack the rest of the storage.
     with_storage = {i for i in tensors if aliases.storage_is_read(inputs[i])}
     if not with_storage.issubset(on_device):
         return Traits("it reads the storage around a CPU tensor")
     fixed = [i for i in on_device if i in static or i in with_storage]
     return Traits(
-        obstacle="",
+        capture_blocker="",
         device=devices.pop(),
-        numbers=tuple(i for i in range(len(values)) if i not in tensors),
+        scalars=tuple(i for i in range(len(values)) if i not in tensors),
         on_host=tuple(i for i in tensors if i not in on_device),
         dynamic=tuple(i for i in on_device if i not in static or has_free_symbols(tensors[i])),
         fixed=tuple(fixed),

@@ -1,1 +1,1 @@
-"""The lowest layer of the Python package: loading the extension, settings, dtypes and formats."""
+"""The lowest layer of the package: loading the extension, settings, dtypes, formats and hooks."""

@@ -1,4 +1,4 @@
-"""What differs between releases of torch."""
+"""Hides the differences between torch releases."""
 
 import inspect
 from collections.abc import Callable
@@ -6,12 +6,13 @@ from typing import Any
 
 import torch
 
-# Its cache takes only Inductor's graphs. Its Inductor cannot leave a node to eager, and so gives a
-# wrong argmax of a transposed tensor.
+# Before torch 2.10, the compile cache stores only Inductor's graphs. Inductor also cannot make a
+# single node fall back to eager mode there, so it gives a wrong argmax of a transposed tensor.
 COMPILER_IS_OLD = torch.__version__ < "2.10.dev0"
 
 
 def config_entry(name: str, default: object) -> Any:
+    """Return a new entry for one of torch's config modules."""
     from torch.utils._config_module import _Config, _ConfigEntry
 
     entry: Any = _ConfigEntry
@@ -20,16 +21,17 @@ def config_entry(name: str, default: object) -> Any:
 
 
 def schedules_on_streams(scheduler: Any) -> bool:
-    """Older releases of Inductor know only one stream."""
+    """Return whether Inductor's scheduler uses several streams, which older releases cannot."""
     return hasattr(scheduler, "_has_multi_stream_nodes") and scheduler._has_multi_stream_nodes()
 
 
 def known_settings(config: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    """Leave out those of a feature which this release lacks."""
+    """Return only those settings that this release's config module has."""
     return {name: value for name, value in settings.items() if hasattr(config, name)}
 
 
 def fake_tensor_updater(module: Any) -> Any:
+    """Return Inductor's FakeTensorUpdater, which takes a graph or its module, by release."""
     from torch._inductor.fx_utils import FakeTensorUpdater
 
     updater: Any = FakeTensorUpdater
@@ -37,10 +39,11 @@ def fake_tensor_updater(module: Any) -> Any:
 
 
 def box_inputs(graph: torch.fx.Graph) -> None:
-    """Have the graph's function take one list. Where it cannot, `boxed` adapts it."""
+    """Make the graph's function take its inputs as one list, if this release supports that."""
     if not COMPILER_IS_OLD:
         graph.set_codegen(torch.fx.graph._BoxedCodeGen())
 
 
 def boxed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Finish what `box_inputs` began: on older releases, wrap the function to take one list."""
     return (lambda inputs: function(*inputs)) if COMPILER_IS_OLD else function

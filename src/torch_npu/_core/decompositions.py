@@ -1,7 +1,7 @@
 """PyTorch's own decompositions, for operators that CANN lacks and for dtypes that it refuses.
 
-Only those named here are used, and each is tested against the CPU. Integers are let into a
-decomposition only where CUDA takes them too.
+Only the operators named here are decomposed, and each is tested against the CPU. Integer operands
+are accepted only where CUDA accepts them too.
 """
 
 import threading
@@ -50,7 +50,7 @@ _lock = threading.Lock()
 def _addcmul(
     self: torch.Tensor, tensor1: torch.Tensor, tensor2: torch.Tensor, *, value: complex = 1
 ) -> Any:
-    """Add complex numbers by parts. Torch's `+` makes NaN of a term with two infinite parts."""
+    """Add real and imaginary parts separately, since `+` gives NaN if both parts are infinite."""
     operands = (self, tensor1, tensor2)
     wide, dtype = elementwise_dtypes(
         *operands, type_promotion_kind=ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT
@@ -75,7 +75,10 @@ def _register(name: str, overload: str) -> bool:
 
 
 def provide(operator: str, kind: str) -> bool:
-    """See DecompositionSource in csrc/dispatch/decompositions.h."""
+    """Register the operator's decomposition for this kind of dtype, and return whether it has one.
+
+    See DecompositionSource in csrc/dispatch/decompositions.h.
+    """
     name, _, overload = operator.removeprefix("aten::").partition(".")
     with _lock:
         return kind in _KINDS.get(name, ()) and _register(name, overload)

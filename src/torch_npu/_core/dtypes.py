@@ -1,4 +1,4 @@
-"""CANN's dtypes, for the arguments of operators that name one. Each is 256 more than its code."""
+"""CANN's dtypes, for operator arguments that name one. Each value is CANN's code plus 256."""
 
 DTYPES = {
     name: 256 + code

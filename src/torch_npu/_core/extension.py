@@ -1,4 +1,4 @@
-"""Loading the C++ extension, which may crash under any torch but the one it was built for."""
+"""Loads the C++ extension, after checking that it was built for this torch release."""
 
 import importlib
 
@@ -10,6 +10,7 @@ def _minor(version: str) -> str:
 
 
 def load() -> None:
+    """Import `_C`, or raise an ImportError with a remedy. Under another release it could crash."""
     try:
         from torch_npu._built_for import TORCH
     except ModuleNotFoundError:

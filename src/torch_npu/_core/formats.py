@@ -6,6 +6,12 @@ import torch
 
 
 class Format(IntEnum):
+    """CANN's memory formats, for `npu_format_cast` and `get_npu_format`.
+
+    FRACTAL_NZ, which stores matrices in the cube unit's tiles, is the only private format that is
+    implemented. Casting to another private format gives its base format, with a warning.
+    """
+
     UNDEFINED = -1
     NCHW = 0
     NHWC = 1
@@ -32,4 +38,9 @@ class Format(IntEnum):
 
 
 def get_npu_format(tensor: torch.Tensor) -> Format:
+    """Return the memory format of a tensor.
+
+    Args:
+        tensor: An NPU tensor.
+    """
     return Format(torch.ops.npu.get_npu_format(tensor))

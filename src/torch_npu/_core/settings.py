@@ -1,4 +1,4 @@
-"""Settings from the environment that Python reads."""
+"""Reads the environment variables that the Python code uses."""
 
 import warnings
 
@@ -9,6 +9,7 @@ __all__ = ["flag", "text", "warn"]
 
 
 def flag(name: str) -> bool:
+    """Return a variable that must be 0 or 1, as a bool. It is False if the variable is unset."""
     value = text(name) or "0"
     if value not in ("0", "1"):
         raise ValueError(f"{name}={value} is not valid. Set it to 0 or 1.")

@@ -1,4 +1,4 @@
-"""save_npugraph_tensor and print_npugraph_tensor: looking at tensors from inside a graph."""
+"""save_npugraph_tensor and print_npugraph_tensor, which inspect tensors during a graph's replay."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ _library = torch.library.Library("npu", "FRAGMENT")
 
 
 def _when_computed(tensors: _Tensors, use: Callable[[list[torch.Tensor]], None]) -> None:
-    """Pass host copies to `use`: now, or in a capture at each replay."""
+    """Call `use` with host copies of the tensors: now, or during a capture, at each replay."""
     devices = [tensor.device for tensor in tensors if tensor.device.type == "npu"]
     if not devices or not current_stream(devices[0]).is_capturing():
         return use([tensor.detach().to("cpu", copy=True) for tensor in tensors])
@@ -61,14 +61,22 @@ def _print(input: torch.Tensor, tensor_name: str | None = None) -> None:
 def save_npugraph_tensor(
     input: torch.Tensor | _Tensors, save_path: str | None = None, overwrite: bool = False
 ) -> None:
-    """Save now, or in a capture at each replay. The device and a number join the file's name."""
-    # Torch's own choice of the overload prints the tensors, which a capture does not allow.
-    forms = torch.ops.npu.save_npugraph_tensor
-    form = forms.default if isinstance(input, torch.Tensor) else forms.tensor_list
-    form(input, save_path=None if save_path is None else str(save_path), overwrite=overwrite)
+    """Save tensors with `torch.save`. During a graph capture, they are saved at each replay.
+
+    Args:
+        input: A tensor, or a list of tensors.
+        save_path: The file, in an existing folder. "x.pt" becomes "x_device_0_<n>.pt", with the
+            device's index and the first unused number. The default name holds the current time.
+        overwrite: Whether to leave out the number, and overwrite the same file each time.
+    """
+    # Torch's overload resolution would print the tensors, which a capture does not allow.
+    overloads = torch.ops.npu.save_npugraph_tensor
+    overload = overloads.default if isinstance(input, torch.Tensor) else overloads.tensor_list
+    overload(input, save_path=None if save_path is None else str(save_path), overwrite=overwrite)
 
 
 def register() -> None:
+    """Define both operators in `torch.ops.npu`."""
     saving = "*, str? save_path=None, bool overwrite=False) -> ()"
     kernels: dict[str, Callable[..., None]] = {
         f"save_npugraph_tensor(Tensor input, {saving}": _save,

@@ -1,4 +1,4 @@
-"""The line of the user's program that led to a call, past torch and the other libraries."""
+"""Finds the line of the user's program that led to a call, skipping the frames of libraries."""
 
 import os
 import site
@@ -19,6 +19,8 @@ from torch_npu.npu.graphs import NPUGraph
 
 
 class Site(NamedTuple):
+    """A line of source code. An empty `file` means that it is unknown."""
+
     file: str = ""
     line: int = 0
 
@@ -32,65 +34,67 @@ class Site(NamedTuple):
 
 @cache
 def _library_folders() -> tuple[str, ...]:
-    ours = Path(__file__).parents[2]  # an editable installation lies outside site-packages
+    sources = Path(__file__).parents[2]  # An editable installation is outside site-packages.
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    folders += [str(ours / name) for name in ("torch_npu", "torch_npu_autoload", "torchair")]
+    folders += [str(sources / name) for name in ("torch_npu", "torch_npu_autoload", "torchair")]
     return tuple(os.path.join(folder, "") for folder in folders)
 
 
 @cache
-def is_users(file: str) -> bool:
+def is_user_code(file: str) -> bool:
+    """Return whether the file is the user's code, rather than a library or generated code."""
     if file.startswith("<"):
         return file.startswith(("<stdin", "<ipython", "<python-input"))
     return not file.startswith(_library_folders()) and "torchinductor_" not in file
 
 
-def first_of_user(frames: Iterable[FrameType]) -> FrameType | None:
-    return next((frame for frame in frames if is_users(frame.f_code.co_filename)), None)
+def first_user_frame(frames: Iterable[FrameType]) -> FrameType | None:
+    return next((frame for frame in frames if is_user_code(frame.f_code.co_filename)), None)
 
 
 def user_frame() -> FrameType | None:
-    """None on a thread that runs only library code, as autograd's does."""
+    """Return the innermost frame of user code, or None on a thread without any, as autograd's."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and not is_users(frame.f_code.co_filename):
+    while frame is not None and not is_user_code(frame.f_code.co_filename):
         frame = frame.f_back
     return frame
 
 
 class SiteFinder:
-    """Gives an operator of the backward pass the line of its forward operator."""
+    """Finds an operator's site. A backward operator gets the site of its forward operator."""
 
-    _REMEMBERED = 1 << 18
+    _MAX_NODES = 1 << 18
 
     def __init__(self) -> None:
-        self._numbers: list[int] = []
+        self._sequence_numbers: list[int] = []
         self._sites: list[Site] = []
 
     def find(self, frame: FrameType | None) -> Site:
         if frame is None:
             node = torch._C._current_autograd_node()
-            index = bisect_right(self._numbers, node._sequence_nr()) if node else 0
+            index = bisect_right(self._sequence_numbers, node._sequence_nr()) if node else 0
             return self._sites[index - 1] if index else Site()
         found = Site.of(frame)
-        if threading.current_thread() is threading.main_thread():  # each counts its own nodes
+        # Each thread numbers its autograd nodes separately, so only one thread can be followed.
+        if threading.current_thread() is threading.main_thread():
             self._note(torch.autograd._get_sequence_nr(), found)
         return found
 
     def _note(self, next_node: int, found: Site) -> None:
-        if self._numbers and self._numbers[-1] == next_node:
+        if self._sequence_numbers and self._sequence_numbers[-1] == next_node:
             self._sites[-1] = found
             return
-        if len(self._numbers) == 2 * self._REMEMBERED:
-            del self._numbers[: self._REMEMBERED], self._sites[: self._REMEMBERED]
+        if len(self._sequence_numbers) == 2 * self._MAX_NODES:
+            del self._sequence_numbers[: self._MAX_NODES], self._sites[: self._MAX_NODES]
         self._sites.append(found)
-        self._numbers.append(next_node)
+        self._sequence_numbers.append(next_node)
 
 
 def track_launches() -> None:
-    """From now on an asynchronous fault names the line that queued it."""
+    """From now on, make an asynchronous fault name the line that queued the failed kernel."""
     finder = SiteFinder()
 
-    def current() -> str:  # a file's name may hold bytes that are not UTF-8
+    def current() -> str:  # A file name may hold bytes that are not UTF-8.
         return str(finder.find(user_frame())).encode(errors="backslashreplace").decode()
 
     def replay(graph: NPUGraph) -> None:

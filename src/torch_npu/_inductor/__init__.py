@@ -1,3 +1,3 @@
-"""Inductor on the NPU, with kernels from its own C++ generator where the runtime can run those."""
+"""Inductor on the NPU. Its C++ code generator makes the kernels, if the runtime can run them."""
 
-import torch._dynamo  # noqa: F401  (which registers the device)
+import torch._dynamo  # noqa: F401  (Importing Dynamo registers the device with it.)

@@ -1,7 +1,8 @@
-"""INDUCTOR_ASCEND_CHECK_ACCURACY: comparing what each kernel wrote with eager mode.
+"""Implements INDUCTOR_ASCEND_CHECK_ACCURACY, which compares each kernel's output with eager mode.
 
-The graph runs a second time, operator by operator. Where a kernel wrote a node's value, the two are
-compared, and the run goes on with the kernel's. So each kernel is judged on its own inputs.
+The graph runs a second time, operator by operator. Where a kernel computed a node's value, the two
+are compared, and the run continues with the kernel's value. Each kernel is thus checked on its own
+inputs.
 """
 
 import re
@@ -18,7 +19,7 @@ from torch_npu._core import settings
 from torch_npu.npu.random import get_rng_state, set_rng_state
 from torch_npu.npu.utils import current_device
 
-_RELATIVE = {torch.float16: 1e-3, torch.bfloat16: 1.6e-2}
+_DEFAULT_RTOL = {torch.float16: 1e-3, torch.bfloat16: 1.6e-2}
 _TOLERANCES = "INDUCTOR_ASCEND_CHECK_ACCURACY_RTOL_ATOL"
 _run = threading.local()
 
@@ -38,7 +39,7 @@ def _given_tolerances() -> dict[str, float]:
 
 
 def write_probes(nodes: list[Any]) -> None:
-    """After the call of a kernel, in the generated module."""
+    """Generate the calls of `probe` that follow a kernel's call in the wrapper code."""
     code = V.graph.wrapper_code
     for node in nodes:
         name, origin = node.node.get_name(), node.node.get_origin_node()
@@ -48,34 +49,37 @@ def write_probes(nodes: list[Any]) -> None:
 
 
 def probe(kernel: str, node: str, value: torch.Tensor) -> None:
+    """Keep a copy of the value that a kernel computed for a node."""
     _run.written[node] = kernel, value.clone()
 
 
 class _Checker(Interpreter):
     def run_node(self, n: Node) -> Any:
-        wanted = super().run_node(n)
+        expected = super().run_node(n)
         kernel, found = _run.written.pop(n.name, ("", None))
-        if found is None or not isinstance(wanted, torch.Tensor) or found.shape != wanted.shape:
-            return wanted
-        limits: Any = {
-            "rtol": _RELATIVE.get(wanted.dtype, 1.3e-6),
+        if found is None or not isinstance(expected, torch.Tensor) or found.shape != expected.shape:
+            return expected
+        tolerances: Any = {
+            "rtol": _DEFAULT_RTOL.get(expected.dtype, 1.3e-6),
             "atol": 1e-5,
         } | _given_tolerances()
         try:
             torch.testing.assert_close(
-                found.cpu(), wanted.cpu(), equal_nan=True, check_dtype=False, **limits
+                found.cpu(), expected.cpu(), equal_nan=True, check_dtype=False, **tolerances
             )
         except AssertionError as error:
             details = " ".join(str(error).split()[3:])
             warnings.warn(
                 f"CHECK ACCURACY FAILED! Kernel: {kernel}, node: {n.name}. {details}", stacklevel=1
             )
-        return torch.empty_like(wanted).copy_(found)
+        return torch.empty_like(expected).copy_(found)
 
 
 def checked(
     function: Callable[[list[Any]], Any], module: GraphModule
 ) -> Callable[[list[Any]], Any]:
+    """Wrap a compiled function, so that each call is compared with running `module` eagerly."""
+
     def copy(value: Any) -> Any:
         return (
             torch._prims_common.clone_preserve_strides(value) if torch.is_tensor(value) else value

@@ -1,4 +1,4 @@
-"""Inductor's scheduler and wrapper for the CPU, with each kernel launched on the NPU's stream."""
+"""Adapts Inductor's CPU scheduler and wrapper, so that kernels are launched on the NPU's stream."""
 
 from typing import Any
 
@@ -13,7 +13,8 @@ from torch_npu._compiler.cache import fingerprint
 from torch_npu._core.compat import schedules_on_streams
 from torch_npu._inductor import accuracy, devices, fallbacks
 
-_MARK = "// for the NPU\n"  # also keeps a kernel apart from the CPU's with the same text
+# Marks a kernel as the NPU's, which also keeps it apart from an identical one for the CPU.
+_MARK = "// for the NPU\n"
 
 
 class Scheduling(cpp.CppScheduling):
@@ -22,7 +23,7 @@ class Scheduling(cpp.CppScheduling):
 
     def codegen_node(self, node: Any) -> None:
         super().codegen_node(node)
-        # A kernel otherwise takes in the nodes after it.
+        # Without a flush, the following nodes would join the same kernel.
         if accuracy.is_checking() or schedules_on_streams(self.scheduler):
             self.flush()
 
@@ -34,13 +35,13 @@ class Scheduling(cpp.CppScheduling):
 
 
 def _stream_at(number: int) -> str:
-    """Outside every stream's block, the current stream is the caller's."""
+    """Return the code for a scheduler's stream: one of the user's, or else the current one."""
     index = V.graph.scheduler.stream_idx_to_user_obj_idx.get(number)
     return "torch.npu.current_stream()" if index is None else f"npu_user_object({index})"
 
 
-class _Wrapping:
-    """For a graph and for its subgraphs."""
+class _WrapperMixin:
+    """The overrides that the wrappers of a graph and of its subgraphs share."""
 
     def define_kernel(self, kernel_name: str, kernel_body: str, *args: Any, **kwargs: Any) -> None:
         compiler = "compile_npu_kernel(" if _MARK in kernel_body else "compile_host_kernel("
@@ -48,7 +49,7 @@ class _Wrapping:
         super().define_kernel(kernel_name, kernel_body, *args, **kwargs)  # type: ignore[misc]
 
     def _generate_kernel_call_helper(self, name: str, arguments: Any, **settings: Any) -> None:
-        # Its call looks like that of a kernel for the CPU.
+        # The kernel is called in the same way as one for the CPU.
         settings["device"] = torch.device("cpu")
         super()._generate_kernel_call_helper(name, arguments, **settings)  # type: ignore[misc]
 
@@ -61,7 +62,7 @@ class _Wrapping:
         return super().codegen_cuda_stream_enter(stream_idx)  # type: ignore[misc]
 
 
-class Wrapper(_Wrapping, wrapper.PythonWrapperCodegen):  # type: ignore[misc]
+class Wrapper(_WrapperMixin, wrapper.PythonWrapperCodegen):  # type: ignore[misc]
     @staticmethod
     def create(is_subgraph: bool, *args: Any, **kwargs: Any) -> Any:
         return _SubgraphWrapper(*args, **kwargs) if is_subgraph else Wrapper()
@@ -80,7 +81,7 @@ class Wrapper(_Wrapping, wrapper.PythonWrapperCodegen):  # type: ignore[misc]
         )
 
 
-class _SubgraphWrapper(_Wrapping, wrapper.SubgraphPythonWrapperCodegen):  # type: ignore[misc]
+class _SubgraphWrapper(_WrapperMixin, wrapper.SubgraphPythonWrapperCodegen):  # type: ignore[misc]
     pass
 
 
@@ -89,7 +90,7 @@ class _DeviceOperations(CpuDeviceOpOverrides):
         return "torch.npu.synchronize()"
 
 
-class _LeaveToEager(CustomGraphModulePass):
+class _FallbackPass(CustomGraphModulePass):
     def __call__(self, gm: torch.fx.GraphModule) -> None:
         devices.upload_scalars(gm.graph)
         fallbacks.mark(gm.graph)
@@ -100,6 +101,6 @@ class _LeaveToEager(CustomGraphModulePass):
 
 def register() -> None:
     common.register_backend_for_device(
-        "npu", Scheduling, Wrapper, device_custom_pass=_LeaveToEager()
+        "npu", Scheduling, Wrapper, device_custom_pass=_FallbackPass()
     )
     common.register_device_op_overrides("npu", _DeviceOperations())

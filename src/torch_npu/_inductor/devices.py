@@ -1,7 +1,7 @@
-"""Graphs with both CPU and NPU tensors.
+"""Prepares graphs that have both CPU and NPU tensors for Inductor.
 
-Inductor gives a kernel the device of its first operand unless another is on a GPU that it knows.
-So no operator that it fuses may have operands on two devices.
+Inductor gives a kernel the device of its first operand, unless another operand is on a GPU that it
+knows. An operator that it fuses must therefore have all its operands on one device.
 """
 
 from typing import Any
@@ -37,7 +37,7 @@ def _is_host_scalar(node: Node) -> bool:
 
 
 def _constant_of(scalar: Any) -> Any:
-    """The number that the node always has, or None."""
+    """Return the node's value if it is a constant, and otherwise None."""
     if scalar.target is aten.full.default:
         return scalar.args[1]
     if scalar.target is aten.lift_fresh_copy.default and scalar.args[0].op == "get_attr":
@@ -50,9 +50,9 @@ def _on_device(scalar: Node, device: torch.device) -> Node:
     """Return a new node with the scalar's value. A constant is made on the device."""
     graph = scalar.graph
     dtype = scalar.meta["val"].dtype
-    if (number := _constant_of(scalar)) is not None:
+    if (constant := _constant_of(scalar)) is not None:
         node = graph.call_function(
-            aten.full.default, ([], number), {"dtype": dtype, "device": device}
+            aten.full.default, ([], constant), {"dtype": dtype, "device": device}
         )
     else:
         node = graph.call_function(torch.ops.npu_inductor.upload_scalar.default, (scalar, device))
@@ -86,7 +86,7 @@ def upload_scalars(graph: Graph) -> None:
 
 
 def is_mixed(node: Node) -> bool:
-    """Whether an operator that is no mere transfer has tensors on several devices."""
+    """Return whether an operator other than a copy has tensors on several devices."""
     if not isinstance(node.target, torch._ops.OpOverload) or node.target in _TRANSFERS:
         return False
     return len({x.device for part in (node, *node.all_input_nodes) for x in tensors_of(part)}) > 1

@@ -1,4 +1,4 @@
-"""Choosing how torch.compile's default back end compiles a graph that uses the NPU."""
+"""Chooses how the default backend of torch.compile compiles a graph that uses the NPU."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -26,8 +26,8 @@ from torch_npu._inductor import accuracy, codegen, fallbacks
 
 config: Any = torch._inductor.config
 _GENERATORS = ("default", "dvm", "mlir", "ascendc")
-# Inductor takes any device but the CPU for one with Triton.
-_AS_FOR_THE_CPU = {
+# Inductor assumes that every device but the CPU uses Triton. These settings undo that.
+_CPU_CODEGEN_CONFIG = {
     "cuda_backend": "cpp",
     "loop_index_inversion_in_fusion": False,
     "loop_ordering_after_fusion": False,
@@ -35,10 +35,11 @@ _AS_FOR_THE_CPU = {
     "benchmark_fusion": False,
     "combo_kernels": False,
 }
-_AS_IN_EAGER_MODE = {
+_EAGER_NUMERICS_CONFIG = {
     # A card runs the operators one by one, and each rounds its 16-bit result.
     "emulate_precision_casts": True,
-    # This takes x * 0 for 0 even if x is NaN, and x + 0 for x even if x is then overwritten.
+    # Constant folding turns x * 0 into 0 even if x is NaN, and x + 0 into x even if x is then
+    # mutated.
     "joint_graph_constant_folding": False,
 }
 
@@ -47,12 +48,12 @@ fire(Trigger.INDUCTOR_COMPILE)
 
 
 @lru_cache
-def _say_once(message: str) -> None:
+def _warn_once(message: str) -> None:
     settings.warn(message)
 
 
 def _generator() -> str:
-    """Return "default", "dvm", or "none"."""
+    """Return the code generator to use: "default", "dvm" or "none"."""
     given = config.npu_backend or settings.text("TORCHINDUCTOR_NPU_BACKEND")
     name = given.strip().lower() or "default"
     if name not in _GENERATORS:
@@ -61,19 +62,19 @@ def _generator() -> str:
             f"not {given!r}"
         )
     if not _C.offers_generated_kernels():
-        _say_once(
+        _warn_once(
             "This device runs no generated kernels. torch.compile calls aclnn operators instead, "
             "and fused ones where it can."
         )
         return "none"
     if name != "dvm" and COMPILER_IS_OLD:
-        _say_once(
+        _warn_once(
             "Inductor's kernels need torch 2.10. torch.compile calls aclnn operators instead, "
             "and fused ones where it can."
         )
         return "none"
     if name in ("mlir", "ascendc"):
-        _say_once(
+        _warn_once(
             f"The generator {name!r} is not available. Inductor's C++ generator runs instead."
         )
     return "dvm" if name == "dvm" else "default"
@@ -94,7 +95,7 @@ def _fallback_list() -> str:
 
 
 def _make_sizes_dynamic(inputs: Sequence[Any]) -> None:
-    """Have Dynamo trace again, unless it has already. The vendor pads to fixed sizes instead."""
+    """Make Dynamo retrace once with dynamic sizes. The vendor pads to fixed sizes instead."""
     static = [
         x
         for x in inputs
@@ -103,11 +104,11 @@ def _make_sizes_dynamic(inputs: Sequence[Any]) -> None:
     for tensor in static:
         torch._dynamo.maybe_mark_dynamic(tensor, list(range(tensor.ndim)))
     if static:
-        raise TensorifyScalarRestartAnalysis  # the one restart that a back end may ask for
+        raise TensorifyScalarRestartAnalysis  # This is the only restart that a backend may request.
 
 
-def _spell_out_flex_attention(module: GraphModule) -> None:
-    """Inductor has templates for it only on other devices, but can fuse its formula."""
+def _decompose_flex_attention(module: GraphModule) -> None:
+    """Replace flex_attention by its formula, since Inductor has no template for it on the NPU."""
     for part in module.modules():
         if isinstance(part, GraphModule):
             for node in part.graph.find_nodes(op="call_function", target=flex_attention):
@@ -120,7 +121,7 @@ def _inner_compiler(inner: Callable[..., Any], replays: bool) -> Callable[..., A
         static = () if kwargs.get("is_backward") else kwargs.get("static_input_idxs", ())
         traits = traits_of(module, set(static)) if replays else None
         compiled = inner(module, inputs, **kwargs | {"cudagraphs": BoxedBool(False)})
-        if not hasattr(compiled, "current_callable"):  # the graph has no operator
+        if not hasattr(compiled, "current_callable"):  # The graph has no operator.
             return compiled
         if accuracy.is_checking():
             compiled.current_callable = accuracy.checked(compiled.current_callable, module)
@@ -136,6 +137,7 @@ def _inner_compiler(inner: Callable[..., Any], replays: bool) -> Callable[..., A
 def compile_for_npu(
     compile_fx: Callable[..., Any], module: GraphModule, inputs: Sequence[Any], **kwargs: Any
 ) -> Any:
+    """Compile with Inductor's original `compile_fx`, or else with the portable backend."""
     if config.cpp_wrapper or config.fx_wrapper:
         raise NotImplementedError("cpp_wrapper, fx_wrapper and AOTInductor do not support the NPU")
     if config.enable_shape_handling:
@@ -143,7 +145,7 @@ def compile_for_npu(
     generator, listed, replays = _generator(), _fallback_list(), config.triton.cudagraphs
     has_scopes = any(map(scopes.scopes_of, module.graph.nodes))
     if has_scopes:
-        _say_once("Inductor cannot keep to a scope of torchair's. That graph runs aclnn operators.")
+        _warn_once("Inductor does not support torchair's scopes. That graph runs aclnn operators.")
     if generator != "default" or listed == "allfallback" or has_scopes:
         fuses = listed != "allfallback"
         options = Options(
@@ -153,8 +155,8 @@ def compile_for_npu(
         )
         return backends.compile_graph(module, inputs, options)
 
-    _spell_out_flex_attention(module)
-    patches = known_settings(config, _AS_FOR_THE_CPU | _AS_IN_EAGER_MODE)
+    _decompose_flex_attention(module)
+    patches = known_settings(config, _CPU_CODEGEN_CONFIG | _EAGER_NUMERICS_CONFIG)
     patches |= {"triton.cudagraphs": False, "npu_fallback_list": listed}
     if accuracy.is_checking():
         patches |= {"fx_graph_cache": False, "fallback_random": True, "inplace_buffers": False}
@@ -165,7 +167,7 @@ def compile_for_npu(
         }
     inner = _inner_compiler(kwargs.get("inner_compile", inductor.compile_fx_inner), replays)
     guard = overlap.Guard(module, inputs)
-    # A kernel has the number of threads built in, which torch's key holds only for the CPU.
+    # A kernel has the thread count built in, but torch's cache key includes it only for the CPU.
     tag = cache.tag(guard.overlaps, torch.get_num_threads())
 
     @contextmanager
@@ -173,8 +175,8 @@ def compile_for_npu(
         with config.patch(patches), cache.checked(tag):
             yield
 
-    kwargs["inner_compile"] = configured()(inner)  # a backward pass is compiled later
+    kwargs["inner_compile"] = configured()(inner)  # The backward pass is compiled later.
     with configured(), ExitStack() as stack:
-        if replays:  # a hit in this cache would skip the inner compiler
+        if replays:  # A hit in the autograd cache would skip the inner compiler.
             stack.enter_context(torch._functorch.config.patch(enable_autograd_cache=False))
         return guard.around(compile_fx(module, inputs, **kwargs))

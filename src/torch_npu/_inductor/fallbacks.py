@@ -1,4 +1,4 @@
-"""Choosing the operators that stay aclnn calls: the listed ones, and what Inductor gets wrong."""
+"""Marks the operators that fall back to aclnn: the listed ones, and those Inductor gets wrong."""
 
 from typing import Any
 
@@ -25,20 +25,20 @@ _REDUCTIONS = (
 
 
 def is_listed(operator: Any, names: str) -> bool:
-    """A name without an overload, such as aten.add, stands for all of them."""
+    """Return whether `names` lists the operator. A name such as aten.add covers all overloads."""
     if not isinstance(operator, torch._ops.OpOverload):
         return False
     return not {str(operator), str(operator.overloadpacket)}.isdisjoint(names.split(","))
 
 
 def _is_flat_index(node: Node) -> bool:
-    """Off the CPU, Inductor would count in the order of memory."""
+    """Match a flattened argmax or argmin. Except on the CPU, Inductor indexes in memory order."""
     is_index = node.target in (aten.argmax.default, aten.argmin.default)
     return is_index and (*node.args, None)[1] is None
 
 
-def _takes_complex_number(node: Node) -> bool:
-    """Inductor looks for complex tensors only, and fails on a number."""
+def _takes_complex_scalar(node: Node) -> bool:
+    """Match a complex scalar, on which Inductor fails. It detects only complex tensors."""
     return any(isinstance(x, complex) for x in tree_leaves((node.args, node.kwargs)))
 
 
@@ -47,19 +47,19 @@ def _tensors_around(node: Node) -> list[torch.Tensor]:
 
 
 def _has_negative_view(node: Node) -> bool:
-    """A kernel would read the memory, whose signs are the opposite of the tensor's."""
+    """Match a tensor with the negative bit. A kernel would read its memory and ignore the bit."""
     return any(x.is_neg() for x in _tensors_around(node))
 
 
-def _reduces_bytes(node: Any) -> bool:
-    """A vector of bytes has more lanes than the kernel fills, and Inductor reduces them all."""
+def _reduces_8_bit_integers(node: Any) -> bool:
+    """Match an 8-bit reduction, in which Inductor would include unfilled vector lanes."""
     is_reduction = node.target.overloadpacket in _REDUCTIONS
     return is_reduction and any(x.dtype in (torch.int8, torch.uint8) for x in _tensors_around(node))
 
 
 def _reads_around_input(node: Node, aliases: Aliases) -> bool:
-    """Inductor builds in an input's storage offset, and copies only the input's own elements."""
-    # That is right for a decomposition, which has counted from the traced input's offset.
+    """Match as_strided on an input, whose offset Inductor bakes in and whose storage it drops."""
+    # A decomposition's as_strided is safe, since it counts from the traced input's offset.
     is_users_view = (
         node.target is aten.as_strided.default
         and len(node.args) > 3
@@ -70,21 +70,25 @@ def _reads_around_input(node: Node, aliases: Aliases) -> bool:
 
 
 def _allow_fallback(operator: Any) -> None:
-    """Inductor refuses to call what it could decompose: in older releases, and where CI is set."""
+    """Register a fallback for an operator that has a decomposition.
+
+    Otherwise Inductor rejects the fallback in older releases, and when the variable CI is set.
+    """
     decomposes = operator in lowering.decompositions or get_decompositions([operator])
     if decomposes and operator not in lowering.lowerings:
         lowering.make_fallback(operator, warn=False, override_decomp=True)
 
 
 def mark(graph: Graph) -> None:
+    """Set `should_fallback` on the nodes that Inductor must not generate code for."""
     aliases = Aliases(graph)
     for node in graph.nodes:
         if isinstance(node.target, torch._ops.OpOverload) and (
             is_listed(node.target, config.npu_fallback_list)  # type: ignore[attr-defined]
             or _is_flat_index(node)
-            or _takes_complex_number(node)
+            or _takes_complex_scalar(node)
             or _has_negative_view(node)
-            or _reduces_bytes(node)
+            or _reduces_8_bit_integers(node)
             or _reads_around_input(node, aliases)
             or devices.is_mixed(node)
         ):

@@ -1,6 +1,6 @@
-"""Compiling C++ to a library, and keeping it in the cache.
+"""Compiles C++ into a shared library, and caches it.
 
-Inductor's own cache loads whatever file has the right name, even half of one.
+Inductor's own cache is not used, since it loads any file with the right name, even a truncated one.
 """
 
 import ctypes
@@ -29,7 +29,7 @@ _prefix_lock = threading.Lock()
 
 
 def _entry(root: Path, key: str, build: Callable[[Path], Path]) -> Path:
-    """Return a sound entry. If there is none, `build` makes the file in the folder it is given."""
+    """Return a verified cache entry. If there is none, `build` creates it in a given folder."""
     folder = root / FORMAT / sha256_hash(key.encode())
     if not storage.prepare(folder, root):
         folder = scratch_folder() / folder.name
@@ -63,7 +63,7 @@ def loader(source: str) -> Callable[[], ctypes.CDLL]:
         prefix_options = CppTorchDeviceOptions(pick_vec_isa(), device_type="cpu", precompiling=True)
 
     def build(workspace: Path) -> Path:
-        # Most of a small kernel's time would go into parsing the header that they all include.
+        # Precompile the common header, since parsing it would dominate a small kernel's build time.
         if prefix_options:
             with _prefix_lock:
                 prefix = _entry(root, key, partial(_compile, "prefix.h", _PREFIX, prefix_options))
@@ -72,5 +72,5 @@ def loader(source: str) -> Callable[[], ctypes.CDLL]:
             options.precompiled_header = str(workspace / "prefix.h")
         return _compile("kernel.cpp", source, options, workspace)
 
-    # ctypes never unloads a library, so a function's address stays good for a captured graph.
+    # ctypes never unloads a library, so a function's address stays valid for a captured graph.
     return lambda: ctypes.CDLL(str(_entry(root, f"{key} {source}", build)))

@@ -46,9 +46,8 @@ class Patch(NamedTuple):
         """Return the object that holds the target, and the target's name in it."""
         module, _, path = self.target.partition(":")
         *owners, name = path.split(".")
-        return reduce(
-            getattr, owners, sys.modules.get(module) or importlib.import_module(module)
-        ), name
+        root = sys.modules.get(module) or importlib.import_module(module)
+        return reduce(getattr, owners, root), name
 
     def apply(self) -> None:
         module, _, name = self.function.partition(".")

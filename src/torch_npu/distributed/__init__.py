@@ -1,4 +1,4 @@
-"""What the vendor adds to torch.distributed. The back end "hccl" needs no import of this."""
+"""The vendor's additions to torch.distributed. The "hccl" backend works without importing this."""
 
 from torch_npu.distributed.distributed_c10d import (
     ProcessGroupHCCL,

@@ -1,4 +1,4 @@
-"""The back end "hccl", and the functions around it."""
+"""Registers the "hccl" backend, and defines the collectives and helpers that the vendor adds."""
 
 import atexit
 import copy
@@ -17,10 +17,12 @@ ProcessGroupHCCL = _C._distributed_c10d.ProcessGroupHCCL
 
 
 def is_available() -> bool:
+    """Return whether this build of torch has `torch.distributed`."""
     return dist.is_available()
 
 
 def is_hccl_available() -> bool:
+    """Return whether the "hccl" backend is registered with `torch.distributed`."""
     return "hccl" in dist.Backend.backend_list
 
 
@@ -32,7 +34,8 @@ def _create_backend(group: Any, given: Any) -> Any:
     options.group_name = group.group_id
     options.global_ranks_in_group = group.global_ranks_in_group
     _start_runtime()
-    importlib.import_module("torch_npu.distributed.tensor")  # too slow for every import of ours
+    # This registers the DTensor handlers. It is too slow to run when torch_npu is imported.
+    importlib.import_module("torch_npu.distributed.tensor")
     return ProcessGroupHCCL(group.store, group.group_rank, group.group_size, options)
 
 
@@ -43,7 +46,7 @@ def _backends(groups: Iterable[Any]) -> list[Any]:
 
 
 def _abort_after_uncaught_exception() -> None:
-    """An exit waits for the device, and the other ranks may never finish what it has begun."""
+    """Abort the groups, or the exit would wait for collectives that other ranks may never join."""
     if hasattr(sys, "last_value"):
         for backend in _backends(dist.distributed_c10d._world.pg_map):
             backend.abort()
@@ -55,11 +58,11 @@ def _register() -> None:
 
 
 def _make_hccl_premul_sum(factor: float | torch.Tensor) -> Any:
-    """Return the reduction that multiplies this rank's values by the factor, and then sums."""
+    """Return a reduce op that multiplies this rank's values by `factor` before the sum."""
     return dist._make_nccl_premul_sum(factor)
 
 
-def _pieces(whole: torch.Tensor, rows: Sequence[int] | None, group: Any) -> list[torch.Tensor]:
+def _split_rows(whole: torch.Tensor, rows: Sequence[int] | None, group: Any) -> list[torch.Tensor]:
     ranks = dist.get_world_size(group)
     rows = list(rows) if rows else [len(whole) // ranks] * ranks
     if len(rows) != ranks or sum(rows) != len(whole):
@@ -74,10 +77,21 @@ def all_gather_into_tensor_uneven(
     group: Any = None,
     async_op: bool = False,
 ) -> Any:
-    """Join the ranks' inputs, each with its own number of rows, along the first dimension."""
+    """Gather tensors with different numbers of rows from all ranks, along the first dimension.
+
+    Args:
+        output: Receives the inputs of all ranks, in the order of the ranks.
+        input: This rank's rows.
+        output_split_sizes: The number of rows of each rank. By default they are equal.
+        group: The process group. By default, the default group.
+        async_op: Whether to return a handle to wait on.
+
+    Returns:
+        The work handle if `async_op` is set and this rank is in the group, and otherwise None.
+    """
     if dist.get_rank(group) < 0:
         return None
-    return dist.all_gather(_pieces(output, output_split_sizes, group), input, group, async_op)
+    return dist.all_gather(_split_rows(output, output_split_sizes, group), input, group, async_op)
 
 
 def reduce_scatter_tensor_uneven(
@@ -88,23 +102,42 @@ def reduce_scatter_tensor_uneven(
     group: Any = None,
     async_op: bool = False,
 ) -> Any:
-    """Reduce the ranks' inputs, and give each rank its own number of the rows."""
+    """Reduce a tensor across all ranks, and give each rank a different number of its rows.
+
+    Args:
+        output: Receives this rank's rows of the result.
+        input: The tensor to reduce, with the same shape on all ranks.
+        input_split_sizes: The number of rows for each rank. By default they are equal.
+        op: The reduction.
+        group: The process group. By default, the default group.
+        async_op: Whether to return a handle to wait on.
+
+    Returns:
+        The work handle if `async_op` is set and this rank is in the group, and otherwise None.
+    """
     if dist.get_rank(group) < 0:
         return None
-    pieces = _pieces(input, input_split_sizes, group)
-    return dist.reduce_scatter(output, pieces, op, group, async_op)
+    shards = _split_rows(input, input_split_sizes, group)
+    return dist.reduce_scatter(output, shards, op, group, async_op)
 
 
 def reinit_process_group(group: Any = None, rebuild_link: bool = True) -> Any:
-    """Abort the group's work and forget its failure. All its ranks must, and then connect anew.
+    """Abort a group's pending work and clear its error, so that its next collective reconnects.
 
-    Without a group, this is done to every group.
+    All ranks of the group must call this.
+
+    Args:
+        group: The process group. None or the default group stands for all groups.
+        rebuild_link: Must be True, since connections can only be rebuilt, not resumed.
+
+    Returns:
+        The group, or the default group if none was given.
     """
     if not rebuild_link:
         raise NotImplementedError("Links cannot be resumed, only rebuilt. Pass rebuild_link=True.")
     world = dist.distributed_c10d._get_default_group()
     backends = _backends(dist.distributed_c10d._world.pg_map if group in (None, world) else [group])
-    # A reset waits for the device, which another group's work could hold up.
+    # Abort all groups first: a reset waits for the device, which another group's work could block.
     for backend in backends:
         backend.abort()
     for backend in backends:

@@ -6,6 +6,11 @@ from torch.distributed import run as torchrun
 
 
 def parse_args(args: list[str] | None) -> Namespace:
+    """Parse torchrun's arguments, and map the rendezvous backend "parallel" to "static".
+
+    Args:
+        args: The command-line arguments. None stands for `sys.argv[1:]`.
+    """
     parser = torchrun.get_args_parser()
     parser.add_argument(
         "--enable-tiered-parallel-tcpstore",
@@ -21,6 +26,11 @@ def parse_args(args: list[str] | None) -> Namespace:
 
 
 def main(args: list[str] | None = None) -> None:
+    """Launch a job as torchrun does.
+
+    Args:
+        args: The command-line arguments. None stands for `sys.argv[1:]`.
+    """
     torchrun.run(parse_args(args))
 
 

@@ -1,4 +1,4 @@
-"""Lets DTensor run the torch_npu operators, as `_sharding/` says that each may be split."""
+"""Lets DTensor run the torch_npu operators, using the sharding strategies in `_sharding`."""
 
 import math
 from types import SimpleNamespace
@@ -17,13 +17,13 @@ from torch_npu.distributed._sharding import (
 )
 
 
-def _wanted(strategy: ShardingStrategy, name: str, tensor: torch.Tensor) -> Placement:
+def _input_placement(strategy: ShardingStrategy, name: str, tensor: torch.Tensor) -> Placement:
     dim = strategy.input_dim(name, tensor)
     return Replicate() if dim is None else Shard(dim)
 
 
-def _as_tuple(results: Any) -> tuple[Any, ...]:
-    return results if isinstance(results, tuple) else (results,)
+def _as_tuple(outputs: Any) -> tuple[Any, ...]:
+    return outputs if isinstance(outputs, tuple) else (outputs,)
 
 
 def _on_meta(tensor: torch.Tensor) -> torch.Tensor:
@@ -32,10 +32,10 @@ def _on_meta(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
 
 
-def _choose(
-    op: OpOverload, named: dict[str, Any], wholes: Any, mesh: Any
+def _choose_strategies(
+    op: OpOverload, named: dict[str, Any], global_outputs: Any, mesh: Any
 ) -> list[ShardingStrategy]:
-    """For each dimension of the mesh, the strategy that fits and moves the fewest bytes."""
+    """For each mesh dimension, choose the valid strategy that redistributes the fewest bytes."""
     tensors = [
         (name, leaf)
         for name, value in named.items()
@@ -48,17 +48,19 @@ def _choose(
         moved = 0.0
         for name, tensor in tensors:
             now = tensor.placements[axis] if isinstance(tensor, DTensor) else Replicate()
-            if now != _wanted(strategy, name, tensor):
+            if now != _input_placement(strategy, name, tensor):
                 moved += math.inf if name in written else (now != Replicate()) * tensor.nbytes
         return moved
 
     chosen: list[ShardingStrategy] = []
     strategies = list(sharding_strategies(op, SimpleNamespace(**named)))
     for axis in range(mesh.ndim):
-        parts = mesh.size(axis) * math.prod(
+        shards = mesh.size(axis) * math.prod(
             mesh.shape[i] for i in range(axis) if chosen[i].arguments
         )
-        fitting = [strategy for strategy in strategies if strategy.fits(named, wholes, parts)]
+        fitting = [
+            strategy for strategy in strategies if strategy.fits(named, global_outputs, shards)
+        ]
         costs = [(cost(strategy, axis), strategy) for strategy in (ShardingStrategy({}), *fitting)]
         least, best = min(costs, key=lambda pair: pair[0])
         if least == math.inf:
@@ -68,49 +70,51 @@ def _choose(
 
 
 def _run_sharded(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Redistribute the inputs, run the operator on the local shards, and wrap its outputs."""
     schema = op._schema.arguments
     named = {argument.name: argument.default_value for argument in schema}
     named |= dict(zip(named, args, strict=False)) | kwargs
     mesh = next(leaf for leaf in tree_leaves(named) if isinstance(leaf, DTensor)).device_mesh
-    wholes = _as_tuple(op(**tree_map_only(torch.Tensor, _on_meta, named)))
-    strategies = _choose(op, named, wholes, mesh)
+    global_outputs = _as_tuple(op(**tree_map_only(torch.Tensor, _on_meta, named)))
+    strategies = _choose_strategies(op, named, global_outputs, mesh)
 
     def local(name: str, value: Any) -> Any:
-        def part(tensor: torch.Tensor) -> torch.Tensor:
-            placements = [_wanted(strategy, name, tensor) for strategy in strategies]
+        def to_local(tensor: torch.Tensor) -> torch.Tensor:
+            placements = [_input_placement(strategy, name, tensor) for strategy in strategies]
             if not isinstance(tensor, DTensor):
                 if not any(placement.is_shard() for placement in placements):
                     return tensor
                 tensor = DTensor.from_local(tensor, mesh)
             return tensor.redistribute(mesh, placements)._local_tensor
 
-        parts = math.prod(
+        shards = math.prod(
             mesh.size(axis) for axis, strategy in enumerate(strategies) if name in strategy.divided
         )
-        return value // parts if parts > 1 else tree_map_only(torch.Tensor, part, value)
+        return value // shards if shards > 1 else tree_map_only(torch.Tensor, to_local, value)
 
-    def spread(index: int, result: Any) -> Any:
-        def join(tensor: Any, whole: Any) -> Any:
+    def to_dtensors(index: int, output: Any) -> Any:
+        def to_dtensor(tensor: Any, global_output: Any) -> Any:
             if not isinstance(tensor, torch.Tensor) or tensor.is_cpu:
                 return tensor
-            dims = [strategy.output_dim(index, whole) for strategy in strategies]
+            dims = [strategy.output_dim(index, global_output) for strategy in strategies]
             placements = [
                 Replicate() if dim is None else Partial() if dim == SUM else Shard(dim)
                 for dim in dims
             ]
             if not any(placement.is_shard() for placement in placements):
-                whole = tensor  # whose size may be known only to the device, as a workspace's is
+                # The meta kernel may not know the size, as for a workspace.
+                global_output = tensor
             return DTensor.from_local(
-                tensor, mesh, placements, shape=whole.shape, stride=whole.stride()
+                tensor, mesh, placements, shape=global_output.shape, stride=global_output.stride()
             )
 
-        return tree_map(join, result, wholes[index])
+        return tree_map(to_dtensor, output, global_outputs[index])
 
     with torch.no_grad():
-        results = op(**{name: local(name, value) for name, value in named.items()})
-        if isinstance(results, tuple):
-            return tuple(spread(index, result) for index, result in enumerate(results))
-        return spread(0, results)
+        outputs = op(**{name: local(name, value) for name, value in named.items()})
+        if isinstance(outputs, tuple):
+            return tuple(to_dtensors(index, output) for index, output in enumerate(outputs))
+        return to_dtensors(0, outputs)
 
 
 fire(Trigger.DTENSOR)  # This makes _run_sharded the DTensor handler of each operator.

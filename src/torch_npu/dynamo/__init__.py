@@ -1,4 +1,4 @@
-"""The vendor's package carries torchair here."""
+"""Offers `torchair` under the path at which the vendor's package has it."""
 
 import torchair
 

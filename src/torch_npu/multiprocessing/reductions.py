@@ -1,4 +1,4 @@
-"""How torch.multiprocessing pickles NPU tensors and events. The memory itself is shared."""
+"""Pickles NPU tensors and events for torch.multiprocessing. Memory is shared, not copied."""
 
 from typing import Any
 
@@ -13,6 +13,12 @@ _Reduced = tuple[Any, tuple[Any, ...]]
 
 
 def rebuild_npu_event(device: torch.device, handle: bytes) -> Event:
+    """Open an event that another process has sent.
+
+    Args:
+        device: The NPU on which to open it.
+        handle: The result of `Event.ipc_handle` in the sender.
+    """
     return Event.from_ipc_handle(device, handle)
 
 
@@ -33,12 +39,16 @@ def rebuild_npu_tensor(
     event_handle: bytes | None,
     event_sync_required: bool,
 ) -> torch.Tensor:
-    """The arguments are those of CUDA's, since frameworks change the device by its position."""
+    """Return a tensor that shares the memory of one in another process.
+
+    Pass the arguments that `reduce_tensor` returned. They are in the same order as for CUDA's
+    `rebuild_cuda_tensor`, since frameworks replace `storage_device` by its position.
+    """
     tensor = torch.empty(0, dtype=dtype, device=torch.device("npu", storage_device))
     storage = tensor.untyped_storage()
     if storage_handle is not None:
-        place = storage_handle, storage_size_bytes, storage_offset_bytes
-        storage = _C.borrow(storage_device, *place, ref_counter_handle, ref_counter_offset)
+        location = storage_handle, storage_size_bytes, storage_offset_bytes
+        storage = _C.borrow(storage_device, *location, ref_counter_handle, ref_counter_offset)
     if event_sync_required and event_handle is not None:
         rebuild_npu_event(tensor.device, event_handle).synchronize()
     tensor.set_(storage, tensor_offset, tensor_size, tensor_stride)
@@ -48,16 +58,22 @@ def rebuild_npu_tensor(
 
 
 def reduce_tensor(tensor: torch.Tensor) -> _Reduced:
-    """Return a function and the arguments with which it rebuilds the tensor in another process.
+    """Prepare a tensor for sharing with other processes. Tensors of other devices go to torch.
 
-    They can be used several times and by several processes, for as long as this process or a
-    receiver has the tensor. After that the function raises.
+    The result can be used several times and by several processes, for as long as this process or a
+    receiver holds the tensor. After that, rebuilding it raises.
+
+    Args:
+        tensor: The tensor to share.
+
+    Returns:
+        A function, and the arguments with which it rebuilds the tensor in another process.
     """
     return _reduce(tensor, single_use=False)
 
 
 def _reduce_for_one_receiver(tensor: torch.Tensor) -> _Reduced:
-    """For multiprocessing's queues and pipes, whose senders need not keep the tensor."""
+    """Reduce a tensor for a queue or a pipe, whose sender need not keep the tensor alive."""
     return _reduce(tensor, single_use=True)
 
 
@@ -71,8 +87,16 @@ def _reduce(tensor: torch.Tensor, single_use: bool) -> _Reduced:
         raise RuntimeError("Call resolve_conj() and resolve_neg() before sending this tensor.")
     torch.utils.hooks.warn_if_has_hooks(tensor)
     storage = tensor.untyped_storage()
-    lent = _C.lend(storage, single_use) if storage.nbytes() else (None, 0, b"", 0)
-    handle, offset, ledger, loan = lent
+    shared = _C.lend(storage, single_use) if storage.nbytes() else (None, 0, b"", 0)
+    handle, offset, counter_handle, counter_offset = shared
     view = type(tensor), tensor.size(), tensor.stride(), tensor.storage_offset()
     memory = type(storage), tensor.dtype, tensor.device.index, handle, storage.nbytes(), offset
-    return rebuild_npu_tensor, (*view, *memory, tensor.requires_grad, ledger, loan, None, False)
+    return rebuild_npu_tensor, (
+        *view,
+        *memory,
+        tensor.requires_grad,
+        counter_handle,
+        counter_offset,
+        None,
+        False,
+    )

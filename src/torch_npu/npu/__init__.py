@@ -1,4 +1,4 @@
-"""`torch.npu`: what `torch.cuda` is for CUDA."""
+"""The device module `torch.npu`, which mirrors `torch.cuda`. Its submodules define the names."""
 
 import importlib
 from collections.abc import Callable
@@ -192,12 +192,17 @@ _maybe_exchange_device = _exchange_device
 
 
 def cpu_fallback_counts() -> dict[str, int]:
-    """Return how often each operator has fallen back to the CPU in this process."""
+    """Return how often each operator has fallen back to the CPU in this process.
+
+    Returns:
+        A dict from operator names to counts. It is empty if every operator ran on the NPU.
+    """
     return _C.fallback_counts()
 
 
 def __getattr__(name: str) -> Any:
-    if name == "_initialized":  # activation checkpointing saves the generator only if this is set
+    # Activation checkpointing saves the generator's state only if this is true.
+    if name == "_initialized":
         return is_initialized()
     if name in ("_memory_viz", "_sanitizer", "npugraph_ex"):
         return importlib.import_module(f"torch_npu.npu.{name}")

@@ -1,4 +1,8 @@
-"""auto_dispatch_capture: each operator with a handler becomes a task group behind an event."""
+"""Implements auto_dispatch_capture, which makes captured operators updatable.
+
+Each operator with a handler is captured as a task group, which waits for an event that its update
+records.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -20,6 +24,8 @@ from torch_npu.npu.utils import current_device
 
 @dataclass
 class DispatchRecord:
+    """One captured call, with everything that is needed to launch it again with new arguments."""
+
     op_cache_entry: torch._ops.OpOverload
     args: list[Any]
     kwargs: dict[str, Any]
@@ -30,11 +36,14 @@ class DispatchRecord:
 
 @cache
 def _update_stream(index: int) -> Stream:
-    # From the second pool, so that it is seldom the stream on which the graph waits for it.
+    # This comes from the high-priority pool, so it is seldom the stream that replays the graph,
+    # which waits for the update.
     return Stream(index, priority=-1)
 
 
 class UpdatableOperators(TorchDispatchMode):
+    """The dispatch mode that records a capture's updatable operators, and later updates them."""
+
     def __init__(self) -> None:
         super().__init__()
         self.graph_dispatch_records: list[DispatchRecord] = []
@@ -66,7 +75,7 @@ class UpdatableOperators(TorchDispatchMode):
             handle = _C.end_task_group(stream)
 
         tensors = [argument.name for argument in schema.arguments if "Tensor" in str(argument.type)]
-        # With the defaults filled in, an update can reach any position.
+        # Defaults are filled in, so that an update can replace any argument.
         kept = [
             handler.record_wrap_kwarg(
                 argument.name,
@@ -88,6 +97,7 @@ class UpdatableOperators(TorchDispatchMode):
         return handler.postprocess_result(result, kwargs)
 
     def update(self, updates: Sequence[Mapping[str, Any]]) -> None:
+        """Launch each recorded operator again with new arguments. See `NPUGraph.update`."""
         records = self.graph_dispatch_records
         if not records:
             raise RuntimeError(
@@ -111,6 +121,6 @@ class UpdatableOperators(TorchDispatchMode):
                         _C.end_task_update(stream)
                     raise
                 _C.end_task_update(stream)
-            # Only now, so that a failed update lets no replay through with half of its arguments.
+            # Record the events last, so that a failed update cannot release a half-updated replay.
             for record in records:
                 record.event.record(stream)

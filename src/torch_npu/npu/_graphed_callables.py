@@ -1,4 +1,4 @@
-"""make_graphed_callables: a forward and a backward graph behind one autograd function."""
+"""Implements make_graphed_callables: an autograd function that replays two captured graphs."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,12 +21,12 @@ def _check_module(module: torch.nn.Module) -> None:
         raise ValueError("make_graphed_callables gives no gradients to a module's buffers.")
 
 
-def _view(tensor: torch.Tensor) -> tuple[object, ...]:
+def _view_identity(tensor: torch.Tensor) -> tuple[object, ...]:
     return tensor.data_ptr(), tensor.stride(), tensor.is_conj(), tensor.is_neg()
 
 
-def _refill(statics: Sequence[torch.Tensor | None], inputs: Sequence[torch.Tensor]) -> None:
-    """Copy the inputs into the tensors that the graph reads."""
+def _copy_to_static(statics: Sequence[torch.Tensor | None], inputs: Sequence[torch.Tensor]) -> None:
+    """Copy the inputs into the static tensors that the graph reads."""
     pairs = [(static, x) for static, x in zip(statics, inputs, strict=False) if static is not None]
     for static, given in pairs:
         if (given.shape, given.dtype) != (static.shape, static.dtype):
@@ -34,8 +34,13 @@ def _refill(statics: Sequence[torch.Tensor | None], inputs: Sequence[torch.Tenso
                 f"The graph was captured for {static.dtype} {list(static.shape)}, "
                 f"but got {given.dtype} {list(given.shape)}."
             )
-    pairs = [(static, given) for static, given in pairs if _view(static) != _view(given)]
-    # The sample arguments may come back in another order, or as other views of their memory.
+    pairs = [
+        (static, given)
+        for static, given in pairs
+        if _view_identity(static) != _view_identity(given)
+    ]
+    # The caller may pass the sample arguments in another order, or other views of their memory.
+    # Those are cloned before they are overwritten.
     overwritten = {static.untyped_storage().data_ptr() for static, _ in pairs}
     sources = [x.clone() if x.untyped_storage().data_ptr() in overwritten else x for _, x in pairs]
     for (static, _), source in zip(pairs, sources, strict=True):
@@ -57,32 +62,33 @@ class _Graphed:
         self.inputs = [*self.arguments, *self.parameters]
         self.forward_graph, self.backward_graph = NPUGraph(), NPUGraph()
 
-    def gradients(self, outputs: Sequence[torch.Tensor], seeds: _Gradients) -> _Gradients:
+    def gradients(self, outputs: Sequence[torch.Tensor], grad_outputs: _Gradients) -> _Gradients:
         roots = [output for output in outputs if output.requires_grad]
         wanted = [tensor for tensor in self.inputs if tensor.requires_grad]
         if not roots or not wanted:
             return [None] * len(self.inputs)
-        given = [seed for seed in seeds if seed is not None]
+        given = [grad for grad in grad_outputs if grad is not None]
         found = iter(torch.autograd.grad(roots, wanted, given, allow_unused=self.allow_unused))
         return [next(found) if tensor.requires_grad else None for tensor in self.inputs]
 
     @staticmethod
-    def seeds_for(outputs: Sequence[torch.Tensor]) -> _Gradients:
+    def grad_outputs_for(outputs: Sequence[torch.Tensor]) -> _Gradients:
         return [torch.zeros_like(output) if output.requires_grad else None for output in outputs]
 
     def warm_up(self) -> None:
         outputs = tree_leaves(self.function(*self.args))
-        self.gradients(outputs, self.seeds_for(outputs))
+        self.gradients(outputs, self.grad_outputs_for(outputs))
 
     def capture_forward(self, pool: PoolId) -> None:
         with graph(self.forward_graph, pool):
             self.outputs, self.output_layout = tree_flatten(self.function(*self.args))
 
     def capture_backward(self, pool: PoolId) -> None:
-        self.seeds = self.seeds_for(self.outputs)
+        self.grad_outputs = self.grad_outputs_for(self.outputs)
         with graph(self.backward_graph, pool):
-            self.input_gradients = self.gradients(self.outputs, self.seeds)
-        # The autograd graph would keep nodes of the parameters that belong to the capture's stream.
+            self.input_gradients = self.gradients(self.outputs, self.grad_outputs)
+        # Detach, or the autograd graph would keep the parameters' gradient accumulators alive, and
+        # those belong to the capture stream.
         self.outputs = [output.detach() for output in self.outputs]
 
     def __call__(self, *args: Any) -> Any:
@@ -92,7 +98,7 @@ class _Graphed:
         outputs = _Replay.apply(self, *arguments, *self.parameters)
         return tree_unflatten(outputs, self.output_layout)
 
-    def in_place_of_function(self) -> Callable[..., Any]:
+    def as_callable(self) -> Callable[..., Any]:
         module = self.function
         if not isinstance(module, torch.nn.Module):
             return self
@@ -108,12 +114,16 @@ class _Graphed:
 class _Replay(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, graphed: _Graphed, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        _refill(graphed.arguments, inputs)
+        _copy_to_static(graphed.arguments, inputs)
         graphed.forward_graph.replay()
         ctx.graphed = graphed
         outputs = tuple(output.detach() for output in graphed.outputs)
         ctx.mark_non_differentiable(
-            *(output for output, seed in zip(outputs, graphed.seeds, strict=True) if seed is None)
+            *(
+                output
+                for output, grad in zip(outputs, graphed.grad_outputs, strict=True)
+                if grad is None
+            )
         )
         return outputs
 
@@ -121,9 +131,9 @@ class _Replay(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *grads: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         graphed = ctx.graphed
-        _refill(graphed.seeds, grads)
+        _copy_to_static(graphed.grad_outputs, grads)
         graphed.backward_graph.replay()
-        # Not detached: autograd would then keep the graph's own memory as a parameter's .grad.
+        # If these were detached, autograd would adopt the graph's memory as a parameter's .grad.
         return None, *graphed.input_gradients
 
 
@@ -134,6 +144,7 @@ def graph_all(
     allow_unused: bool,
     pool: PoolId,
 ) -> tuple[Callable[..., Any], ...]:
+    """Warm up and capture the callables, and return their graphed versions."""
     if torch.is_autocast_enabled("npu") and torch.is_autocast_cache_enabled():
         raise RuntimeError("make_graphed_callables needs autocast with cache_enabled=False.")
     pairs = zip(callables, sample_args, strict=True)
@@ -148,4 +159,4 @@ def graph_all(
         one.capture_forward(pool)
     for one in reversed(graphed):
         one.capture_backward(pool)
-    return tuple(one.in_place_of_function() for one in graphed)
+    return tuple(one.as_callable() for one in graphed)

@@ -1,4 +1,4 @@
-"""Names that need a card's own hardware or tools. This torch_npu drives none of those."""
+"""The vendor's functions that need a card's own hardware or tools. All of them raise."""
 
 from typing import NoReturn
 
@@ -23,10 +23,15 @@ def _refuse(name: str, needs: str, instead: str = "") -> NoReturn:
 
 
 def check_uce_in_memory(device_id: int) -> NoReturn:
+    """Raise NotImplementedError. The vendor's version looks for uncorrectable memory errors."""
     _refuse("check_uce_in_memory", "a card's record of uncorrectable memory errors")
 
 
 def stress_detect(detect_type: str = "aic") -> NoReturn:
+    """Raise NotImplementedError. The vendor's version runs a stress test of the card.
+
+    To look for wrong results, use NPU_ASD_CONFIG or `torch_npu.matmul_checksum`.
+    """
     _refuse(
         "stress_detect",
         "a card's voltage and link stress test",
@@ -35,18 +40,26 @@ def stress_detect(detect_type: str = "aic") -> NoReturn:
 
 
 def init_dump() -> NoReturn:
+    """Raise NotImplementedError. The vendor's version starts CANN's dump of kernel data."""
     _refuse("init_dump", _DUMP, _DUMP_INSTEAD)
 
 
 def set_dump(cfg_file: str) -> NoReturn:
+    """Raise NotImplementedError. The vendor's version configures CANN's dump of kernel data.
+
+    On a card, name a file with a dump section in TORCH_ACL_INIT_CONFIG_PATH instead. On the
+    emulator, NPU_EMU_TRACE records every call.
+    """
     _refuse("set_dump", _DUMP, _DUMP_INSTEAD)
 
 
 def finalize_dump() -> NoReturn:
+    """Raise NotImplementedError. The vendor's version ends CANN's dump of kernel data."""
     _refuse("finalize_dump", _DUMP, _DUMP_INSTEAD)
 
 
 def set_aoe(dump_path: str) -> NoReturn:
+    """Raise NotImplementedError. The vendor's version dumps operators for its autotuner, AOE."""
     _refuse("set_aoe", "a card on which to tune operators that are compiled just in time")
 
 
@@ -61,14 +74,17 @@ def obfuscation_initialize(
     thread_num: int = 4,
     obf_coefficient: float = 1.0,
 ) -> NoReturn:
+    """Raise NotImplementedError. The vendor's version starts the card's obfuscation engine."""
     _refuse("obfuscation_initialize", _OBFUSCATION)
 
 
 def obfuscation_calculate(
     fd: torch.Tensor, x: torch.Tensor, param: torch.Tensor, *, obf_coefficient: float = 1.0
 ) -> NoReturn:
+    """Raise NotImplementedError. The vendor's version obfuscates a tensor on the card."""
     _refuse("obfuscation_calculate", _OBFUSCATION)
 
 
 def obfuscation_finalize(fd_to_close: torch.Tensor) -> NoReturn:
+    """Raise NotImplementedError. The vendor's version releases the card's obfuscation engine."""
     _refuse("obfuscation_finalize", _OBFUSCATION)

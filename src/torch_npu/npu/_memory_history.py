@@ -17,15 +17,28 @@ _ENTRIES_FOR_OOM = 100_000
 
 
 def _record_memory_history(enabled: str | bool | None = "all", *args: Any, **kwargs: Any) -> None:
-    """As torch.cuda's, in both its forms, and like it for all devices whichever is named."""
-    is_old_form = isinstance(enabled, bool) and (
+    """Start or stop recording the allocator's history, for `_snapshot` and `_dump_snapshot`.
+
+    Like `torch.cuda.memory._record_memory_history`, it also accepts the legacy signature, and it
+    applies to all devices whichever one is named.
+
+    Args:
+        enabled: "all" records every event, "state" only the live blocks, and None nothing.
+        context: Which stacks are kept: None, "state" (of live blocks), "alloc" (of allocations too)
+            or "all" (of frees too).
+        stacks: "python", or "all" to include C++ frames.
+        max_entries: How many of the latest events are kept.
+        clear_history: Whether to discard the events recorded so far.
+        skip_actions: The kinds of event to leave out, such as "free_requested".
+    """
+    is_legacy = isinstance(enabled, bool) and (
         any(not isinstance(value, str | None) for value in args[:1])
         or any(name.startswith(("record_context", "trace_alloc")) for name in kwargs)
     )
-    (_record_in_old_form if is_old_form else _record)(enabled, *args, **kwargs)
+    (_record_legacy if is_legacy else _record)(enabled, *args, **kwargs)
 
 
-def _record_in_old_form(
+def _record_legacy(
     enabled: str | bool | None,
     record_context: bool = True,
     trace_alloc_max_entries: int = 1,
@@ -67,24 +80,33 @@ def _record(
 
 
 def _snapshot(device: DeviceLike = None) -> dict[str, Any]:
-    """Return the segments of all devices, and the history that was recorded."""
+    """Return the segments of all devices and the recorded history. `device` has no effect."""
     config = {"PYTORCH_NPU_ALLOC_CONF": _C.allocator_settings()}
     extras = {"allocator_settings": config, "external_annotations": []}
     return _C.memory_snapshot((0, 0), True) | extras
 
 
 def memory_snapshot(mempool_id: tuple[int, int] | None = None) -> list[dict[str, Any]]:
-    """Return the segments of all devices, or only those of a pool."""
+    """Return the state of the caching allocator on all devices.
+
+    Args:
+        mempool_id: If given, only the segments of this pool are returned.
+
+    Returns:
+        One dict for each segment, with its blocks, in the format of `torch.cuda.memory_snapshot`.
+    """
     return list(_C.memory_snapshot(mempool_id or (0, 0), False)["segments"])
 
 
 def _dump_snapshot(filename: str | os.PathLike[str] = "dump_snapshot.pickle") -> None:
-    content = pickle.dumps(_snapshot())  # first, so that a failure leaves an older file whole
+    """Pickle `_snapshot()` to the file, which PyTorch's memory viewer can open."""
+    # Pickle first, so that a failure leaves an existing file intact.
+    content = pickle.dumps(_snapshot())
     Path(filename).write_bytes(content)
 
 
 def watch_for_out_of_memory() -> None:
-    """Act on OOM_SNAPSHOT_ENABLE."""
+    """If OOM_SNAPSHOT_ENABLE is set, write a snapshot at each out-of-memory error."""
     level = settings.text("OOM_SNAPSHOT_ENABLE") or "0"
     if level not in ("0", "1", "2"):
         raise ValueError(f"OOM_SNAPSHOT_ENABLE={level} is not valid. Set it to 0, 1 or 2.")

@@ -1,4 +1,4 @@
-"""The vendor's name for PyTorch's tools for snapshots, which read ours as they are."""
+"""The vendor's alias of `torch.cuda._memory_viz`, which reads NPU snapshots unchanged."""
 
 import runpy
 from typing import Any

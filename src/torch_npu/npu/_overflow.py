@@ -1,4 +1,4 @@
-"""Overflows: an inf or a NaN on most chips, and a flag on one that saturates."""
+"""Detecting overflow. Most chips produce inf or NaN; one that saturates sets a flag instead."""
 
 import math
 
@@ -9,11 +9,16 @@ from torch_npu._core import settings
 
 
 def is_support_inf_nan() -> bool:
+    """Return whether an overflow gives inf or NaN. Otherwise the chip saturates and sets a flag."""
     return not _C.saturates()
 
 
 def get_npu_overflow_flag() -> bool:
-    """Wait for the current stream, and return whether one of its results has saturated."""
+    """Wait for the current stream, and return whether any of its results has saturated.
+
+    Raises:
+        RuntimeError: If the chip computes with inf and NaN, and so has no flag.
+    """
     if is_support_inf_nan():
         raise RuntimeError(
             "There is no overflow flag, since this chip computes with inf and NaN. "
@@ -23,6 +28,7 @@ def get_npu_overflow_flag() -> bool:
 
 
 def clear_npu_overflow_flag() -> None:
+    """Clear the overflow flag. On a chip that computes with inf and NaN, this only warns."""
     if is_support_inf_nan():
         settings.warn(
             "There is no overflow flag to clear: this chip has inf and NaN.", stacklevel=2
@@ -32,7 +38,12 @@ def clear_npu_overflow_flag() -> None:
 
 
 def npu_check_overflow(grad: torch.Tensor | float) -> bool:
-    """Return whether `grad` holds an inf or a NaN. A saturating chip reads and clears its flag."""
+    """Return whether an overflow has occurred, on either kind of chip.
+
+    Args:
+        grad: The value to check for inf and NaN. A chip that saturates ignores it, and reads and
+            clears its overflow flag instead.
+    """
     if not isinstance(grad, torch.Tensor | float):
         raise TypeError(f"grad must be a tensor or a float, not {type(grad).__name__}")
     if is_support_inf_nan():

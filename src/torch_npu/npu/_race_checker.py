@@ -1,4 +1,4 @@
-"""Which accesses to a storage are ordered, from the clocks of torch's CUDA sanitizer."""
+"""Finds unordered accesses to a storage, using the vector clocks of torch's CUDA sanitizer."""
 
 import sys
 import traceback
@@ -10,7 +10,7 @@ from torch.cuda import _sanitizer as cuda_sanitizer
 
 
 def current_stack() -> traceback.StackSummary:
-    """The caller's frames, without the sanitizer's own."""
+    """Return the caller's stack, without the sanitizer's own frames."""
     frames = list(traceback.walk_stack(sys._getframe(1)))
     own = ("torch_npu.npu._", "torch._compile", "torch._dynamo.eval_frame")
     while frames and frames[0][0].f_globals.get("__name__", "").startswith(own):
@@ -20,7 +20,7 @@ def current_stack() -> traceback.StackSummary:
 
 @dataclass(frozen=True)
 class Footprint:
-    """The bytes that a view may touch: `width` of every `period`, from start to end."""
+    """The bytes that a view may touch: the first `width` of every `period`, from start to end."""
 
     start: int
     end: int
@@ -56,6 +56,8 @@ class Footprint:
 
 @dataclass
 class Access:
+    """One operator's read or write of a tensor. `number` is the operator's sequence number."""
+
     writes: bool
     stream: int
     number: int
@@ -71,6 +73,8 @@ class Access:
 
 @dataclass(eq=False)
 class DataRace(cuda_sanitizer.SynchronizationError):
+    """Two streams use the same bytes with no synchronization, and at least one of them writes."""
+
     current_access: Access
     previous_access: Access
 
@@ -84,6 +88,8 @@ class DataRace(cuda_sanitizer.SynchronizationError):
 
 @dataclass(eq=False)
 class MissingRecordStream(cuda_sanitizer.SynchronizationError):
+    """A tensor is freed without `record_stream` while another stream may still use it."""
+
     use: Access
     creation_stream: int
     free_stack: traceback.StackSummary | None
@@ -104,7 +110,7 @@ class MissingRecordStream(cuda_sanitizer.SynchronizationError):
 
 @dataclass
 class Memory:
-    """One storage. Its block returns to `owner`, the stream on which it was allocated."""
+    """The accesses to one storage. `owner` is the stream that allocated it, and that reuses it."""
 
     owner: int
     accesses: dict[tuple[Footprint, int, bool], Access] = field(default_factory=dict)
@@ -113,6 +119,8 @@ class Memory:
 
 
 class RaceChecker:
+    """Tracks accesses and synchronization. The runtime calls its event methods by their names."""
+
     def __init__(self) -> None:
         self.clocks = cuda_sanitizer.StreamSynchronizations()
         self.memories: dict[int, Memory] = {}
@@ -123,6 +131,7 @@ class RaceChecker:
         return self.clocks.is_ordered_after(stream, access.number, access.stream)
 
     def races_of(self, memory: Memory, footprint: Footprint, access: Access) -> list[DataRace]:
+        """Return the races between a new access and the earlier accesses to the storage."""
         return [
             DataRace(access, earlier)
             for (place, stream, writes), earlier in list(memory.accesses.items())
@@ -133,7 +142,9 @@ class RaceChecker:
         ]
 
     def note(self, memory: Memory, footprint: Footprint, access: Access) -> None:
-        if access.writes:  # whatever races with those now races with this
+        """Remember an access, for comparison with later ones."""
+        # Forget the accesses that this write covers: what races with them races with it too.
+        if access.writes:
             kept = memory.accesses.items()
             memory.accesses = {key: old for key, old in kept if not footprint.covers(key[0])}
         memory.accesses[footprint, access.stream, access.writes] = access
@@ -148,21 +159,26 @@ class RaceChecker:
         ]
 
     def synchronized(self, stream: int) -> None:
+        """The host has waited for the stream."""
         self.clocks.all_streams_wait_for_stream(stream)
 
     def recorded(self, event: int, stream: int) -> None:
+        """The event was recorded on the stream."""
         self.clocks.record_state(event, stream)
 
     def awaited(self, event: int, stream: int) -> None:
+        """The stream waits for the event."""
         self.clocks.stream_wait_for_event(stream, event)
 
     def reached(self, event: int) -> None:
+        """The host has seen the event complete."""
         self.clocks.all_streams_wait_for_event(event)
 
     def destroyed(self, event: int) -> None:
         self.clocks.delete_event(event)
 
     def freed(self, address: int) -> None:
+        """The storage at this address was freed. Report the uses that lack a `record_stream`."""
         if memory := self.memories.pop(address, None):
             for use in self._unprotected_uses(memory):
                 error = MissingRecordStream(use, memory.owner, current_stack())
@@ -170,7 +186,7 @@ class RaceChecker:
                 print(f"NPU sanitizer: {error}", file=sys.stderr)
 
     def flush_record_stream_warnings(self) -> list[MissingRecordStream]:
-        """Take the reports so far, and add those that freeing each tensor now would give."""
+        """Return and clear the reports so far, plus those that freeing each tensor would give."""
         reports, self.record_stream_errors = self.record_stream_errors, []
         return reports + [
             MissingRecordStream(use, memory.owner, None)

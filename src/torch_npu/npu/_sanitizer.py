@@ -1,4 +1,4 @@
-"""The stream sanitizer: it finds races between streams whether or not they strike in this run."""
+"""The stream sanitizer. It finds data races between streams, even if they do no harm this run."""
 
 import threading
 from collections.abc import Iterator
@@ -19,11 +19,13 @@ _lock = threading.RLock()
 
 
 class NPUSanitizerErrors(CUDASanitizerErrors):
+    """Raised before an operator that would race. `errors` lists the races."""
+
     def __str__(self) -> str:
         return "\n".join(map(str, self.errors))
 
 
-def _with_memory(value: Any) -> Iterator[torch.Tensor]:
+def _npu_tensors(value: Any) -> Iterator[torch.Tensor]:
     for leaf in tree_leaves(value):
         is_plain = type(leaf) in (torch.Tensor, torch.nn.Parameter) and leaf.layout == torch.strided
         if is_plain and leaf.device.type == "npu" and leaf.numel() > 0:
@@ -32,6 +34,7 @@ def _with_memory(value: Any) -> Iterator[torch.Tensor]:
 
 @cache
 def uses_only_shapes(func: Any) -> bool:
+    """Return whether the operator reads only its operands' metadata, and not their elements."""
     name = func.overloadpacket.__name__
     return (
         name.startswith(("new_", "empty", "sym_", "is_"))
@@ -41,12 +44,14 @@ def uses_only_shapes(func: Any) -> bool:
 
 
 class NPUSanitizerDispatchMode(TorchDispatchMode):
+    """Passes each operator's reads and writes to the race checker."""
+
     def __init__(self, event_handler: RaceChecker) -> None:
         super().__init__()
         self.event_handler = event_handler
 
     def memory_of(self, tensor: torch.Tensor, is_new: bool = False) -> Memory:
-        """A tensor from before the sanitizer is taken to be the default stream's."""
+        """Return a storage's record. A preexisting storage is assigned to the default stream."""
         memories, address = self.event_handler.memories, tensor.untyped_storage().data_ptr()
         if address not in memories:
             owner = (current_stream if is_new else default_stream)(tensor.device)
@@ -56,19 +61,19 @@ class NPUSanitizerDispatchMode(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func is torch.ops.aten.record_stream.default:
-            for tensor in _with_memory(args[0]):
+            for tensor in _npu_tensors(args[0]):
                 self.memory_of(tensor).recorded.add(_C.stream_handle(args[1]))
             return func(*args, **kwargs)
 
         with _lock:
             self.event_handler.operators += 1
             number = self.event_handler.operators
-        # Before the operator runs, since it may itself wait for its stream.
+        # Inputs are checked before the operator runs, since it may synchronize its stream.
         inputs = [
             (tensor, f"`{argument.name}`", argument.is_write)
             for argument, value in zip_arguments(func._schema, args, kwargs)
             if (argument.alias_info is None or argument.is_write) and not uses_only_shapes(func)
-            for tensor in _with_memory(value)
+            for tensor in _npu_tensors(value)
         ]
         self._check(func, number, inputs)
         if (target := kwargs.get("device")) is not None and target.type == "npu":
@@ -78,7 +83,7 @@ class NPUSanitizerDispatchMode(TorchDispatchMode):
         result = func(*args, **kwargs)
 
         fresh = (
-            [] if any(r.alias_info for r in func._schema.returns) else list(_with_memory(result))
+            [] if any(r.alias_info for r in func._schema.returns) else list(_npu_tensors(result))
         )
         known = {tensor.untyped_storage().data_ptr() for tensor, _, _ in inputs}
         fresh = [tensor for tensor in fresh if tensor.untyped_storage().data_ptr() not in known]
@@ -106,12 +111,15 @@ class NPUSanitizerDispatchMode(TorchDispatchMode):
 
 
 class NPUSanitizer:
+    """The sanitizer's state in this process. Its one instance is `npu_sanitizer`."""
+
     def __init__(self) -> None:
         self.dispatch: NPUSanitizerDispatchMode | None = None
         self.event_handler: RaceChecker | None = None
         self.enabled = False
 
     def enable(self) -> None:
+        """Start checking this thread's operators, unless the sanitizer is enabled already."""
         if not self.enabled:
             self.event_handler = RaceChecker()
             self.dispatch = NPUSanitizerDispatchMode(self.event_handler)
@@ -125,12 +133,14 @@ class NPUSanitizer:
                 getattr(self.event_handler, what)(*handles)
 
     def disable(self) -> None:
+        """Stop checking, and forget all recorded accesses."""
         _C.set_sanitizer_listener(None)
         if self.dispatch is not None:
             self.dispatch.__exit__(None, None, None)
         self.dispatch, self.event_handler, self.enabled = None, None, False
 
     def stream_was_erased(self, tensor: torch.Tensor, stream: torch.Stream) -> None:
+        """Forget a `record_stream` that `erase_stream` has undone."""
         if self.dispatch is not None:
             self.dispatch.memory_of(tensor).recorded.discard(_C.stream_handle(stream))
 
@@ -139,8 +149,9 @@ npu_sanitizer = NPUSanitizer()
 
 
 def enable_npu_sanitizer() -> None:
-    """From now on, check this thread's operators, and those of its backward passes.
+    """Check this thread's operators, and their backward passes, for data races from now on.
 
-    A race raises before the second operator runs. A missing record_stream is written to stderr.
+    A race raises `NPUSanitizerErrors` before the second operator runs. A missing `record_stream` is
+    reported on stderr.
     """
     npu_sanitizer.enable()

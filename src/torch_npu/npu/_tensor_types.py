@@ -6,6 +6,8 @@ import torch
 
 
 class TensorType(type):
+    """The metaclass of the legacy tensor types. It provides their constructor and `isinstance`."""
+
     dtype: torch.dtype
 
     def __call__(cls, *args: Any, device: Any = None) -> torch.Tensor:
@@ -20,8 +22,9 @@ class TensorType(type):
 
 
 def _tensor_type(kind: str, dtype: torch.dtype) -> TensorType:
+    doc = f"The legacy type of {dtype} tensors on the NPU. Call it with sizes, or with data."
     # Tensor.type() reads the device and the dtype from the name.
-    return TensorType(f"torch.npu.{kind}Tensor", (), {"dtype": dtype})
+    return TensorType(f"torch.npu.{kind}Tensor", (), {"__doc__": doc, "dtype": dtype})
 
 
 BFloat16Tensor = _tensor_type("BFloat16", torch.bfloat16)
@@ -37,8 +40,9 @@ ShortTensor = _tensor_type("Short", torch.int16)
 
 
 def _storage_type(kind: str, dtype: torch.dtype) -> type:
-    # Torch reads the device from the last word of the module's name.
-    members = {"__module__": "torch_npu.npu", "dtype": dtype, "_dtype": dtype}
+    doc = f"The legacy typed storage of {dtype} on the NPU. Prefer `torch.UntypedStorage`."
+    # Torch reads the device from the last component of the module's name.
+    members = {"__module__": "torch_npu.npu", "__doc__": doc, "dtype": dtype, "_dtype": dtype}
     return torch.storage._LegacyStorageMeta(
         f"{kind}Storage", (torch.storage._LegacyStorage,), members
     )

@@ -1,4 +1,4 @@
-"""Device arguments. Torch looks for `_get_device_index` in a module of this name."""
+"""Parsing device arguments. Torch looks for `_get_device_index` in a module of this name."""
 
 import operator
 

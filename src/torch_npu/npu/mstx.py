@@ -1,6 +1,7 @@
 """Marks and ranges in a profile. With a stream, they also show when the device reached them.
 
-A bad argument warns and marks nothing, as the vendor's does: a label must not end a job.
+As in the vendor's version, an invalid argument warns and marks nothing, so that a label cannot end
+a job.
 """
 
 import functools
@@ -23,7 +24,7 @@ _R = TypeVar("_R")
 
 class _Stacks(threading.local):
     def __init__(self) -> None:
-        self.of_domain: defaultdict[str, list[_C.Range]] = defaultdict(list)
+        self.by_domain: defaultdict[str, list[_C.Range]] = defaultdict(list)
 
 
 _pushed = _Stacks()
@@ -33,19 +34,29 @@ _range_ids = itertools.count(1)
 
 def _begin(message: str, stream: torch.Stream | None, domain: str) -> "_C.Range | None":
     if not isinstance(message, str) or not message:
-        fault = f"the message must be text that is not empty, not {message!r}"
+        problem = f"the message must be text that is not empty, not {message!r}"
     elif not isinstance(domain, str) or not domain:
-        fault = f"the domain must be text that is not empty, not {domain!r}"
+        problem = f"the domain must be text that is not empty, not {domain!r}"
     elif stream is None or (isinstance(stream, torch.Stream) and stream.device.type == "npu"):
         return _C.begin_range(message, domain, stream)
     else:
-        fault = f"the stream must be a torch.npu.Stream or None, not {stream!r}"
-    warnings.warn(f"mstx marks nothing here: {fault}.", stacklevel=3)
+        problem = f"the stream must be a torch.npu.Stream or None, not {stream!r}"
+    warnings.warn(f"mstx marks nothing here: {problem}.", stacklevel=3)
     return None
 
 
 class annotate:
-    """A range around a block, or around each call of a function, whose name is the default."""
+    """A context or decorator that marks a range around a block, or around each call of a function.
+
+    Args:
+        message: The range's name. For a function, the default is the function's name.
+        stream: If given, the range is also timed on this stream.
+        domain: A name for grouping and filtering ranges.
+
+    Example:
+        >>> with torch.npu.mstx.annotate("forward", torch.npu.current_stream()):
+        ...     y = torch.ones(4, device="npu").exp()
+    """
 
     def __init__(
         self, message: str = "", stream: torch.Stream | None = None, domain: str = "default"
@@ -72,8 +83,17 @@ class annotate:
 
 
 class mstx:
+    """Marks and ranges for the profiler. This is the counterpart of `torch.cuda.nvtx`."""
+
     @staticmethod
     def mark(message: str, stream: torch.Stream | None = None, domain: str = "default") -> None:
+        """Mark an instant.
+
+        Args:
+            message: The mark's name.
+            stream: If given, the mark also shows when this stream reached it.
+            domain: A name for grouping and filtering marks.
+        """
         if begun := _begin(message, stream, domain):
             begun.end()
 
@@ -81,7 +101,16 @@ class mstx:
     def range_start(
         message: str, stream: torch.Stream | None = None, domain: str = "default"
     ) -> int:
-        """The number that ends the range, on any thread; 0 if an argument is bad."""
+        """Start a range, which any thread may end with `range_end`.
+
+        Args:
+            message: The range's name.
+            stream: If given, the range is also timed on this stream.
+            domain: A name for grouping and filtering ranges.
+
+        Returns:
+            The range's id, or 0 if an argument is invalid.
+        """
         begun = _begin(message, stream, domain)
         if begun is None:
             return 0
@@ -91,6 +120,12 @@ class mstx:
 
     @staticmethod
     def range_end(range_id: int, domain: str = "default") -> None:
+        """End a range that `range_start` started.
+
+        Args:
+            range_id: The range's id. 0 is ignored.
+            domain: The domain in which it was started.
+        """
         if begun := _started.pop((range_id, domain), None):
             begun.end()
         elif range_id != 0:
@@ -100,17 +135,33 @@ class mstx:
     def range_push(
         message: str, stream: torch.Stream | None = None, domain: str = "default"
     ) -> int:
-        """The new range's depth in this thread and domain, from 0; -1 if an argument is bad."""
+        """Start a nested range, which this thread ends with `range_pop`.
+
+        Args:
+            message: The range's name.
+            stream: If given, the range is also timed on this stream.
+            domain: A name for grouping ranges. Each domain has its own stack.
+
+        Returns:
+            The range's zero-based depth, or -1 if an argument is invalid.
+        """
         begun = _begin(message, stream, domain)
         if begun is None:
             return -1
-        _pushed.of_domain[domain].append(begun)
-        return len(_pushed.of_domain[domain]) - 1
+        _pushed.by_domain[domain].append(begun)
+        return len(_pushed.by_domain[domain]) - 1
 
     @staticmethod
     def range_pop(domain: str = "default") -> int:
-        """The depth of the range that ends; -1 if there is none."""
-        stack = _pushed.of_domain.get(domain)
+        """End the innermost range that this thread has pushed.
+
+        Args:
+            domain: The domain whose stack is popped.
+
+        Returns:
+            The zero-based depth of the range that ended, or -1 if none was open.
+        """
+        stack = _pushed.by_domain.get(domain)
         if not stack:
             return -1
         stack.pop().end()
@@ -120,12 +171,14 @@ class mstx:
     def mstx_range(
         message: str, stream: torch.Stream | None = None, domain: str = "default"
     ) -> "annotate":
+        """Return a decorator that marks a range around each call. This is `annotate`'s alias."""
         return annotate(message, stream, domain)
 
     annotate = annotate
 
 
-# An import of this module can rebind torch_npu.npu.mstx to it, so it answers to the same names.
+# Importing this module can rebind `torch_npu.npu.mstx` from the class to the module, so the module
+# offers the same functions.
 mark, mstx_range = mstx.mark, mstx.mstx_range
 range_start, range_end = mstx.range_start, mstx.range_end
 range_push, range_pop = mstx.range_push, mstx.range_pop

@@ -1,4 +1,4 @@
-"""What users can choose about how operators run."""
+"""Settings that control how operators run: precision, private formats and compatibility."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +13,19 @@ from torch_npu.npu._limits import set_stream_limit as set_stream_limit
 
 
 class CubeMathType(IntEnum):
+    """The precision of the cube (matmul) unit, for `torch.npu.matmul.cube_math_type`.
+
+    The members are the values of the `cubeMathType` argument of CANN's operators.
+
+    Attributes:
+        KEEP_DTYPE: Compute in the operands' dtype.
+        ALLOW_FP32_DOWN_PRECISION: Let the chip round float32 operands to a narrower format.
+        USE_FP16: Round float32 operands to float16.
+        USE_HF32: Round float32 operands to HF32.
+        USE_FP32_ADD: Ask for more accurate accumulation in float32. FORCE_GRP_ACC_FOR_FP32 is an
+            alias.
+    """
+
     KEEP_DTYPE = 0
     ALLOW_FP32_DOWN_PRECISION = 1
     USE_FP16 = 2
@@ -22,6 +35,8 @@ class CubeMathType(IntEnum):
 
 
 class _Cube:
+    """Precision settings of the cube unit. `torch.npu.conv` holds those for convolutions."""
+
     __slots__ = ("_setting",)
 
     def __init__(self, setting: _C.CubeSetting) -> None:
@@ -29,6 +44,7 @@ class _Cube:
 
     @property
     def allow_hf32(self) -> bool:
+        """Whether the chip may round float32 operands to HF32, which is like CUDA's TF32."""
         return self._setting.allow_hf32
 
     @allow_hf32.setter
@@ -37,11 +53,13 @@ class _Cube:
 
 
 class _Matmul(_Cube):
+    """Precision settings for matmuls, like `torch.backends.cuda.matmul`."""
+
     __slots__ = ()
 
     @property
     def cube_math_type(self) -> CubeMathType | None:
-        """Unless this is None, it overrules `allow_hf32`."""
+        """The precision of matmuls. Unless it is None, it overrides `allow_hf32`."""
         return CubeMathType(self._setting.math_type) if self._setting.math_type >= 0 else None
 
     @cube_math_type.setter
@@ -52,16 +70,17 @@ class _Matmul(_Cube):
 
 
 class _Aclnn(_Cube):
-    """What torch.backends.cudnn is for CUDA."""
+    """The counterpart of `torch.backends.cudnn`. It shares `allow_hf32` with `torch.npu.conv`."""
 
     __slots__ = ()
 
     @staticmethod
     def version() -> None:
-        """The operator library has no version apart from CANN's."""
+        """Return None, since the operator library has no version apart from CANN's."""
 
     @contextmanager
     def flags(self, allow_hf32: bool = True) -> Iterator[None]:
+        """Return a context in which `allow_hf32` has the given value."""
         previous, self.allow_hf32 = self.allow_hf32, allow_hf32
         try:
             yield
@@ -70,10 +89,13 @@ class _Aclnn(_Cube):
 
 
 class _Config:
+    """General settings, available as `torch.npu.config`."""
+
     __slots__ = ()
 
     @property
     def allow_internal_format(self) -> bool:
+        """Whether `npu_format_cast` may give a tensor a private format, such as FRACTAL_NZ."""
         return _C.allows_private_formats()
 
     @allow_internal_format.setter
@@ -94,7 +116,12 @@ _SWITCHES = {
 
 
 def set_option(option: Mapping[str, str]) -> None:
-    """Set the switches above by their names in CANN, to "enable" or "disable"."""
+    """Change settings by their names in CANN. If any entry is invalid, nothing changes.
+
+    Args:
+        option: Maps "ALLOW_MATMUL_HF32", "ALLOW_CONV_HF32" or "ALLOW_INTERNAL_FORMAT" to "enable"
+            or "disable". Any other name raises NotImplementedError.
+    """
     for name, value in option.items():
         if name not in _SWITCHES:
             raise NotImplementedError(
@@ -114,16 +141,27 @@ def _option(name: str) -> bytes | None:
 
 
 def use_compatible_impl(is_enable: bool) -> None:
-    """Results follow PyTorch either way. With True, `linear` has PyTorch's autograd graph too."""
+    """Choose whether `linear` records the same autograd graph as in PyTorch.
+
+    Results follow PyTorch either way.
+
+    Args:
+        is_enable: If True, `linear` is decomposed as on other devices.
+    """
     _C.use_compatible_impl(is_enable)
 
 
 def are_compatible_impl_enabled() -> bool:
+    """Return the setting of `use_compatible_impl`."""
     return _C.uses_compatible_impl()
 
 
 def set_compile_mode(jit_compile: bool = False) -> None:
-    """Operators always run CANN's prebuilt kernels, so only False is accepted."""
+    """Accept the only supported mode, in which operators run CANN's prebuilt kernels.
+
+    Args:
+        jit_compile: Must be False. True raises NotImplementedError.
+    """
     if jit_compile:
         raise NotImplementedError(
             "This torch_npu does not compile operators just in time. Pass jit_compile=False."
@@ -131,17 +169,23 @@ def set_compile_mode(jit_compile: bool = False) -> None:
 
 
 def is_jit_compile_false() -> bool:
+    """Return True, since operators are never compiled just in time."""
     return True
 
 
 def set_mm_bmm_format_nd(is_nd: bool = True) -> None:
-    """Matrix products always give plain (ND) results, so only True is accepted."""
+    """Accept the only supported mode, in which matmuls return the plain (ND) format.
+
+    Args:
+        is_nd: Must be True. False raises NotImplementedError.
+    """
     if not is_nd:
         raise NotImplementedError(
-            "Matrix products never choose a private format themselves. Pass True, and cast a "
+            "Matmuls never choose a private format themselves. Pass True, and cast a "
             "weight with torch_npu.npu_format_cast."
         )
 
 
 def get_mm_bmm_format_nd() -> bool:
+    """Return True, since matmuls always return the plain (ND) format."""
     return True

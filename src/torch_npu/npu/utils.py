@@ -1,4 +1,4 @@
-"""Devices: what there is, which one is current, and waiting for them."""
+"""Querying, selecting and synchronizing devices."""
 
 import re
 from dataclasses import dataclass
@@ -36,6 +36,8 @@ _SOC_VERSIONS = {
 
 @dataclass(frozen=True)
 class _NPUDeviceProperties:
+    """A device's chip name, memory and L2 cache in bytes, core counts and UUID."""
+
     name: str
     total_memory: int
     cube_core_num: int
@@ -43,39 +45,48 @@ class _NPUDeviceProperties:
     L2_cache_size: int
     uuid: UUID | None
 
-    # What CUDA has and an NPU lacks.
+    # These properties of a CUDA device do not exist on an NPU.
     gcnArchName = is_integrated = is_multi_gpu_board = warp_size = None
     max_threads_per_multi_processor = regs_per_multiprocessor = None
 
     @property
     def multi_processor_count(self) -> int:
+        """The number of vector cores, for code written for CUDA."""
         return self.vector_core_num
 
     @property
     def major(self) -> int | None:
+        """The first part of `get_device_capability`, or None."""
         return (get_device_capability() or (None, None))[0]
 
     @property
     def minor(self) -> int | None:
+        """The second part of `get_device_capability`, or None."""
         return (get_device_capability() or (None, None))[1]
 
 
 def device_count() -> int:
-    """Return the number of NPUs. If the runtime cannot be loaded, warn once and return 0."""
+    """Return the number of visible NPUs. If CANN cannot be loaded, warn once and return 0."""
     return _C.device_count()
 
 
 def is_available() -> bool:
+    """Return whether at least one NPU, real or emulated, can be used."""
     return device_count() > 0
 
 
 def is_emulated() -> bool:
-    """Return whether the emulator is underneath, and not a card."""
+    """Return whether the devices are emulated, rather than real cards."""
     return _C.is_emulated()
 
 
 def is_bf16_supported(including_emulation: bool = False) -> bool:
-    """A chip without bfloat16 cannot convert to it either, so the argument changes nothing."""
+    """Return whether the chip supports bfloat16.
+
+    Args:
+        including_emulation: Has no effect, since a chip without bfloat16 cannot convert to it
+            either.
+    """
     return _C.has_bfloat16()
 
 
@@ -87,16 +98,38 @@ def _properties(index: int) -> _NPUDeviceProperties:
 
 
 def get_device_properties(device_name: DeviceLike = None) -> _NPUDeviceProperties:
+    """Return the properties of a device.
+
+    Args:
+        device_name: The NPU, as an index, a string or a `torch.device`. By default, the current
+            one.
+
+    Returns:
+        An object with `name`, `total_memory` and `L2_cache_size` (in bytes), `cube_core_num`,
+        `vector_core_num` and `uuid`.
+    """
     return _properties(_checked_index(device_name))
 
 
 def get_device_name(device_name: DeviceLike = None) -> str:
+    """Return the name of a device's chip, such as "Ascend910B3".
+
+    Args:
+        device_name: The NPU, as an index, a string or a `torch.device`. By default, the current
+            one.
+    """
     _checked_index(device_name)
     return _C.chip_name()
 
 
 def get_device_capability(device: DeviceLike = None) -> tuple[int, int] | None:
-    """Return TORCH_NPU_DEVICE_CAPABILITY, for code written for CUDA. An NPU has none itself."""
+    """Return TORCH_NPU_DEVICE_CAPABILITY as (major, minor), or None if it is unset.
+
+    An NPU has no compute capability. This exists for code written for CUDA.
+
+    Args:
+        device: Has no effect.
+    """
     value = settings.text("TORCH_NPU_DEVICE_CAPABILITY")
     if not value:
         return None
@@ -106,7 +139,7 @@ def get_device_capability(device: DeviceLike = None) -> tuple[int, int] | None:
 
 
 def get_soc_version() -> int:
-    """Return the vendor's number for the chip, or -1 if it has none."""
+    """Return the vendor's code for the chip, such as 223 for the 910B3, or -1 if it has none."""
     model = _C.chip_name().removeprefix("Ascend")
     for first, models in _SOC_VERSIONS.items():
         if model in models:
@@ -115,7 +148,12 @@ def get_soc_version() -> int:
 
 
 def get_cann_version(module: str = "CANN") -> str:
-    """The parts of an installation, other than the driver, are taken to have its version."""
+    """Return the version of CANN or of the driver, such as "8.5.0".
+
+    Args:
+        module: "DRIVER", or one of "CANN", "RUNTIME", "COMPILER", "HCCL", "TOOLKIT", "OPP" and
+            "OPP_KERNEL". All of those report the version of the whole installation.
+    """
     if module == "DRIVER":
         return _C.driver_version()
     parts = ("CANN", "RUNTIME", "COMPILER", "HCCL", "TOOLKIT", "OPP", "OPP_KERNEL")
@@ -135,12 +173,20 @@ def _is_gte_cann_version(version: str, module: str = "CANN") -> bool:
 
 
 def current_device() -> int:
+    """Return the index of this thread's current device."""
     _C.check_device_index(0)
     return _C.current_device()
 
 
 def set_device(device: DeviceLike) -> None:
-    """Select the device for this thread, for other libraries that call CANN too."""
+    """Make a device current for this thread, and initialize it.
+
+    This also sets CANN's context, for other libraries that call CANN directly.
+
+    Args:
+        device: The NPU, as an index, a string or a `torch.device`. A negative index changes
+            nothing.
+    """
     index = _get_device_index(device)
     if index >= 0:
         _C.exchange_device(index)
@@ -148,24 +194,46 @@ def set_device(device: DeviceLike) -> None:
 
 
 def synchronize(device: DeviceLike = None) -> None:
+    """Wait for all work on all streams of a device.
+
+    Args:
+        device: The NPU, as an index, a string or a `torch.device`. By default, the current one.
+
+    Raises:
+        torch.AcceleratorError: If a kernel that was queued earlier has failed.
+    """
     _C.synchronize(_get_device_index(device))
 
 
 def utilization(device: DeviceLike = None) -> int:
-    """Return how busy the cube or the vector cores are, whichever is more, in percent."""
+    """Return the utilization of a device's cube or vector cores in percent, whichever is higher.
+
+    Args:
+        device: The NPU, as an index, a string or a `torch.device`. By default, the current one.
+    """
     return _C.utilization(_get_device_index(device))
 
 
 def current_blas_handle() -> None:
-    """CANN's operators take no handle."""
+    """Return None, since CANN's operators take no BLAS handle."""
 
 
 def npurt() -> object:
-    """Return a few of CANN's functions, as torch.cuda.cudart() does."""
+    """Return a module with a few of CANN's runtime functions, like `torch.cuda.cudart()`.
+
+    It has `npuHostRegister`, `npuHostUnregister`, `npuStreamCreate` and `npuStreamDestroy`. They
+    take addresses as integers, and return CANN's status code.
+    """
     return _C._npurt
 
 
 def can_device_access_peer(device_id: DeviceLike, peer_device_id: DeviceLike) -> bool:
+    """Return whether one device can directly access another's memory. For itself, it is False.
+
+    Args:
+        device_id: The NPU that would access the memory.
+        peer_device_id: The NPU that holds it.
+    """
     return _C.can_access_peer(_get_device_index(device_id), _get_device_index(peer_device_id))
 
 
@@ -174,7 +242,12 @@ def _exchange_device(index: int) -> int:
 
 
 class device:
-    """A context in which the given device is current. A negative index changes nothing."""
+    """A context in which a given device is current.
+
+    Args:
+        device: The NPU, as an index, a string or a `torch.device`. A negative index changes
+            nothing.
+    """
 
     def __init__(self, device: DeviceLike) -> None:
         self.idx = _get_device_index(device)
@@ -188,7 +261,11 @@ class device:
 
 
 class device_of(device):
-    """A context in which the object's device is current, if that is an NPU."""
+    """A context in which an object's device is current.
+
+    Args:
+        obj: A tensor or a storage. If it is not on an NPU, nothing changes.
+    """
 
     def __init__(self, obj: torch.Tensor | torch.UntypedStorage) -> None:
         super().__init__(obj.device if obj.device.type == "npu" else -1)

@@ -1,0 +1,1 @@
+"""A package path of the vendor's wheel that other projects import."""

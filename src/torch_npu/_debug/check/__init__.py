@@ -1,4 +1,4 @@
-"""What `torch-npu check` runs inside each process of the script."""
+"""The part of `torch-npu check` that runs inside each process of the checked script."""
 
 import atexit
 import multiprocessing.util
@@ -14,6 +14,7 @@ from torch_npu._debug.check.observer import Observer
 
 
 def start(folder: str) -> None:
+    """Start observing this process and its forks, and record the findings in `folder`."""
     journal = Journal(folder)
     findings = Findings(journal)
     observer = Observer(findings, journal)
@@ -33,13 +34,13 @@ def start(folder: str) -> None:
         _C.finish_all_work()
         observer.save()
 
-    def finish_with_worker(_: object) -> None:  # a forked worker ends without exit handlers
+    def finish_with_worker(_: object) -> None:  # A forked worker runs no exit handlers.
         multiprocessing.util.Finalize(None, finish, exitpriority=0)
 
     atexit.register(finish)
     os.register_at_fork(after_in_child=after_fork)
     multiprocessing.util.register_after_fork(observer, finish_with_worker)
-    finish_with_worker(None)  # this may be one already
+    finish_with_worker(None)  # This process may itself be such a worker.
     watch_faults()
     errors.watch_exceptions(findings, journal)
     cuda_calls.watch(findings)

@@ -1,4 +1,4 @@
-"""Records the errors that end a process or a thread, whether or not anything looks at them."""
+"""Records the uncaught exceptions and crashes that end a process or a thread."""
 
 import faulthandler
 import sys
@@ -13,7 +13,7 @@ import torch
 from torch_npu._debug.check import cuda_calls
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.journal import Journal
-from torch_npu._debug.sites import Site, first_of_user
+from torch_npu._debug.sites import Site, first_user_frame
 
 
 def _kind_of(error: BaseException) -> str:
@@ -25,8 +25,8 @@ def _kind_of(error: BaseException) -> str:
 
 
 def _site_of(trace: TracebackType | None) -> Site:
-    lines = dict(traceback.walk_tb(trace))  # a frame may have moved on since it raised
-    frame = first_of_user(reversed(lines))
+    lines = dict(traceback.walk_tb(trace))  # A frame's own line may have changed since it raised.
+    frame = first_user_frame(reversed(lines))
     return Site(frame.f_code.co_filename, lines[frame]) if frame else Site()
 
 
@@ -44,7 +44,7 @@ def watch_exceptions(findings: Findings, journal: Journal) -> None:
         show(kind, error, trace)
 
     def thread_hook(failure: threading.ExceptHookArgs) -> None:
-        # Libraries let their own background threads fail, as when there is no network.
+        # A library's background thread may fail harmlessly, for example without a network.
         error, trace = failure.exc_value, failure.exc_traceback
         concerns_script = _site_of(trace).file or isinstance(error, torch.AcceleratorError)
         if isinstance(error, Exception) and concerns_script:
@@ -52,7 +52,7 @@ def watch_exceptions(findings: Findings, journal: Journal) -> None:
         show_for_thread(failure)
 
     def bootstrap_worker(process: Any, *args: Any, **kwargs: Any) -> Any:
-        """multiprocessing prints a worker's exception without calling any hook."""
+        """Record a worker's exception, which multiprocessing prints without calling any hook."""
         run = process.run
 
         def watched_run() -> None:

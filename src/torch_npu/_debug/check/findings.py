@@ -1,4 +1,4 @@
-"""The problems of one process, each once for its line."""
+"""Collects the problems of one process, and reports each once for its source line."""
 
 import linecache
 import os
@@ -9,7 +9,8 @@ from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.sites import Site
 
 
-def place(site: Site) -> dict[str, Any]:
+def site_fields(site: Site) -> dict[str, Any]:
+    """Return the fields with which a journal row describes a source line."""
     source = linecache.getline(site.file, site.line).strip()
     return {"file": site.file and os.path.abspath(site.file), "line": site.line, "source": source}
 
@@ -20,11 +21,11 @@ class Findings:
         self._counts: Counter[tuple[str, Site, str]] = Counter()
 
     def add(self, kind: str, site: Site, name: str, detail: str) -> None:
-        """The journal has a new finding before this returns. Its count follows at `save`."""
+        """Count a finding. A new one is written at once; its count is updated by `save`."""
         key = kind, site, name
         if key not in self._counts:
             row = {"kind": kind, "name": name, "detail": detail, "count": 1}
-            self._journal.put("findings", {key: row | place(site)})
+            self._journal.put("findings", {key: row | site_fields(site)})
         self._counts[key] += 1
 
     def save(self) -> None:

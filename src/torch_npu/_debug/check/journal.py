@@ -1,6 +1,6 @@
-"""What one process has found, written as it happens, since the process may be killed at any time.
+"""Writes one process's findings as they occur, since the process may be killed at any time.
 
-torch_npu_tools/check/records.py reads it, and describes the files.
+torch_npu_tools/check/records.py reads the files and describes their format.
 """
 
 import json
@@ -16,17 +16,18 @@ class Journal:
         self.restart()
 
     def restart(self) -> None:
-        """Begin a new file. A process id alone would not do: exec keeps it, and it is reused."""
+        """Start a new file, with a random name since process ids survive exec and are reused."""
         self._has_failed = False
         self.prefix = os.path.join(self._folder, f"{os.getpid()}-{os.urandom(4).hex()}.")
 
     def put(self, section: str, rows: dict[Any, dict[str, Any] | None]) -> None:
-        """Add each row, or update the one that has its key. None withdraws a row."""
-        if self._has_failed:  # later rows would update one that is missing
+        """Add each row, or update the row with the same key. None deletes a row."""
+        if self._has_failed:  # Later rows might update a row that was never written.
             return
         lines = "".join(json.dumps([section, repr(key), row]) + "\n" for key, row in rows.items())
         try:
-            # Opened each time, since the script may close descriptors that it does not know.
+            # The file is reopened each time, since the script may close descriptors it does not
+            # own.
             with open(self.prefix + "jsonl", "ab", buffering=len(lines) + 2) as file:
                 file.write(lines.encode())
         except OSError:
@@ -35,4 +36,4 @@ class Journal:
 
     def mark_incomplete(self) -> None:
         with suppress(OSError):
-            os.remove(self.marker)  # this works even with a full disk, or no descriptor to spare
+            os.remove(self.marker)  # This works even if the disk is full or no descriptor is free.

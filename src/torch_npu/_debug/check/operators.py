@@ -1,4 +1,4 @@
-"""An operator's call, as csrc/python/observer.cpp describes it."""
+"""An operator call and its operands, as csrc/python/observer.cpp describes them."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from torch_npu._debug.sites import Site
 
 
 class Operand(NamedTuple):
-    """A tensor on the device. The observer holds no tensor, which would keep its memory."""
+    """The metadata of an NPU tensor. Holding the tensor itself would keep its memory alive."""
 
     position: int
     dtype: str
@@ -31,18 +31,21 @@ class Operand(NamedTuple):
 
 @dataclass
 class Call:
+    """One running operator. `outer` is the operator that called it, if any."""
+
     name: str
     overload: str
     operands: list[Operand]
     site: Site
     outer: "Call | None"
     fell_back: bool = False
-    # Its number in the race checker, which has then seen all that it reads and writes.
+    # Its sequence number in the race checker. It is set if the checker covers all that the call
+    # reads and writes.
     number: int | None = None
-    has_checked_part: bool = False
+    has_checked_inner_call: bool = False
 
     def chain(self) -> list["Call"]:
-        """This call, then those that it is a part of."""
+        """Return this call and the calls that enclose it, from the innermost to the outermost."""
         return [self, *self.outer.chain()] if self.outer else [self]
 
 

@@ -1,4 +1,4 @@
-"""The sanitizer's race checker, fed from the observer. It reports a race and lets it run."""
+"""Feeds the sanitizer's race checker from the observer. A race is reported, but does not raise."""
 
 import threading
 from functools import cache
@@ -13,7 +13,7 @@ from torch_npu.npu._sanitizer import npu_sanitizer, uses_only_shapes
 
 @cache
 def _writes(name: str, overload: str) -> list[bool] | None:
-    """For each argument. None where only the operator's parts show what it touches, and how."""
+    """Return whether each argument is written, or None if only the inner calls can show that."""
     operator = find_operator(name, overload)
     arguments = operator._schema.arguments
     may_be_view = any(a.alias_info is not None and not a.is_write for a in arguments)
@@ -35,7 +35,7 @@ class Races(RaceChecker):
     def __init__(self, findings: Findings) -> None:
         super().__init__()
         self._findings = findings
-        self._lock = threading.RLock()  # the garbage collector may free a tensor during a check
+        self._lock = threading.RLock()  # The garbage collector may free a tensor during a check.
 
     def listen(self, what: str, *handles: int) -> None:
         with self._lock:
@@ -53,38 +53,39 @@ class Races(RaceChecker):
         return self.memories[operand.address]
 
     def before(self, call: Call, recorded_stream: int) -> None:
-        """An operator may itself wait for its stream, so its operands are noted first."""
+        """Check the operands before the operator runs, since it may synchronize its stream."""
         if recorded_stream:
             self._memory_of(call.operands[0]).recorded.add(recorded_stream)
             return
         writes = _writes(call.name, call.overload)
         if writes is not None and call.operands and not self._is_covered(call):
-            self._number(call)
+            self._assign_number(call)
             self._use(call, [(operand, writes[operand.position]) for operand in call.operands])
 
-    def after(self, call: Call, results: list[Operand], launches: int) -> None:
+    def after(self, call: Call, outputs: list[Operand], launches: int) -> None:
         known = {operand.address for operand in call.operands}
-        fresh = [result for result in results if result.address not in known]
-        for result in fresh:
-            self._memory_of(result)
+        fresh = [output for output in outputs if output.address not in known]
+        for output in fresh:
+            self._memory_of(output)
         if call.number is None:
-            if not launches or call.has_checked_part or self._is_covered(call):
+            if not launches or call.has_checked_inner_call or self._is_covered(call):
                 return
-            self._number(call)
-        self._use(call, [(result, True) for result in fresh])
+            self._assign_number(call)
+        self._use(call, [(output, True) for output in fresh])
 
     def _is_covered(self, call: Call) -> bool:
         return any(outer.number is not None for outer in call.chain())
 
-    def _number(self, call: Call) -> None:
+    def _assign_number(self, call: Call) -> None:
         with self._lock:
             self.operators += 1
             call.number = self.operators
         for outer in call.chain():
-            outer.has_checked_part = True
+            outer.has_checked_inner_call = True
 
     def _use(self, call: Call, uses: list[tuple[Operand, bool]]) -> None:
-        if npu_sanitizer.enabled or call.number is None:  # the script's own has the events then
+        # If the script has enabled the sanitizer itself, that one receives the stream events.
+        if npu_sanitizer.enabled or call.number is None:
             return
         with self._lock:
             for operand, writes in uses:

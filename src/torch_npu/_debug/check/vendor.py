@@ -1,4 +1,4 @@
-"""What the vendor's own package would do with an operator. The facts are in vendor.ini."""
+"""Predicts whether the vendor's package could run an operator, from the facts in vendor.ini."""
 
 import configparser
 from functools import cache
@@ -21,6 +21,7 @@ def _names(section: str, key: str) -> frozenset[str]:
 
 @cache
 def has_kernel(name: str) -> bool:
+    """Return whether the vendor's package has a kernel for the operator."""
     namespace, _, base = name.partition("::")
     return namespace != "aten" or base.rstrip("_") in _names("kernels", "aten")
 
@@ -33,7 +34,11 @@ def _needs_kernel(name: str, overload: str) -> bool:
 
 
 def lacks(call: Call) -> bool:
-    """The parts of an operator that we compose are not the parts that the vendor's would call."""
+    """Return whether the vendor's package would reach this call, and have no kernel for it.
+
+    The inner calls of an operator that we decompose do not count, since the vendor's package would
+    not make them.
+    """
     outers = call.chain()[1:]
     return (
         not has_kernel(call.name)
@@ -44,6 +49,7 @@ def lacks(call: Call) -> bool:
 
 @cache
 def unsupported_api(name: str) -> str | None:
+    """Return the torch function behind the operator, if the vendor lists it as unsupported here."""
     family = _C.chip_name()[: len("Ascend910")]
     base = name.removeprefix("aten::")
     for api in _names("unsupported", family):

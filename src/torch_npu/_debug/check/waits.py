@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from types import FrameType
 
-from torch_npu._debug.check.findings import place
+from torch_npu._debug.check.findings import site_fields
 from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.sites import Site
 
-_UPLOAD = "A blocking copy to the NPU"  # every data loop has one
-_VISITS_OF_A_LOOP = 3
+_UPLOAD = "A blocking copy to the NPU"  # Every data loop has one, so it is not reported.
+_MIN_VISITS_IN_A_LOOP = 3
 
 
 @dataclass
@@ -22,7 +22,7 @@ class _Wait:
 
 
 class Waits:
-    """A visit is one call from the user's code, however many operators it leads to."""
+    """Counts synchronizations by site. A visit is one call from user code, whatever it launches."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -35,7 +35,7 @@ class Waits:
         self.steps += 1
         self._journal.put("process", {"steps": {"steps": self.steps}})
         for key, wait in list(self._waits.items()):
-            self._judge(key, wait)
+            self._update_verdict(key, wait)
 
     def visit(self, frame: FrameType | None) -> None:
         instruction = frame and (frame.f_code, frame.f_lasti)
@@ -51,15 +51,15 @@ class Waits:
         wait.visits += wait.last_visit != self._visits
         wait.steps += wait.last_step != self.steps
         wait.last_visit, wait.last_step = self._visits, self.steps
-        self._judge(key, wait)
+        self._update_verdict(key, wait)
 
     def _is_in_loop(self, wait: _Wait) -> bool:
         if self.steps < 2:
-            return wait.visits >= _VISITS_OF_A_LOOP
+            return wait.visits >= _MIN_VISITS_IN_A_LOOP
         return wait.steps > max(1, self.steps / 2)
 
-    def _judge(self, key: tuple[Site, int], wait: _Wait) -> None:
-        """The journal always has the verdict that would hold if the process ended now."""
+    def _update_verdict(self, key: tuple[Site, int], wait: _Wait) -> None:
+        """Keep the journal's verdict equal to the one that would hold if the process ended now."""
         if wait.is_reported != self._is_in_loop(wait):
             wait.is_reported = not wait.is_reported
             self._report(key, wait)
@@ -67,7 +67,9 @@ class Waits:
     def _report(self, key: tuple[Site, int], wait: _Wait) -> None:
         detail = "The host waits here for the device, in a loop."
         row = {"kind": "sync", "name": wait.cause, "detail": detail, "count": wait.visits}
-        self._journal.put("findings", {key: row | place(key[0]) if wait.is_reported else None})
+        self._journal.put(
+            "findings", {key: row | site_fields(key[0]) if wait.is_reported else None}
+        )
 
     def save(self) -> None:
         for key, wait in list(self._waits.items()):

@@ -1,6 +1,6 @@
-"""The strategies in which each torch_npu operator may be split among ranks, a module to a family.
+"""The sharding strategies of the torch_npu operators, with one module for each operator family.
 
-An operator without a rule runs on whole tensors.
+An operator without a rule runs on replicated tensors.
 """
 
 import importlib

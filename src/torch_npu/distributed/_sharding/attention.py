@@ -17,13 +17,13 @@ from torch_npu.distributed._sharding.rules import (
 
 @dataclass
 class _HeadSharding(ShardingStrategy):
-    """Keeps each key head in one piece, also where a dimension merges heads and width."""
+    """Never splits a key head, even in a layout that merges the head count and the head size."""
 
     key_heads: int = 1
 
-    def fits(self, named: dict[str, Any], results: tuple[Any, ...], parts: int) -> bool:
-        whole_heads = self.key_heads == 1 or self.key_heads % parts == 0
-        return whole_heads and super().fits(named, results, parts)
+    def fits(self, named: dict[str, Any], outputs: tuple[Any, ...], shards: int) -> bool:
+        whole_heads = self.key_heads == 1 or self.key_heads % shards == 0
+        return whole_heads and super().fits(named, outputs, shards)
 
 
 def _full_masks(a: Any) -> str:
@@ -38,7 +38,8 @@ def _full_masks(a: Any) -> str:
 )
 def _fusion_attention(a: Any) -> Iterator[ShardingStrategy]:
     layout, backward = a.input_layout.upper(), hasattr(a, "dy")
-    # A dropout mask is drawn for the whole, and must be the same in the gradient.
+    # With dropout nothing is sharded: the mask is drawn for the whole tensor, and the backward pass
+    # needs the same mask.
     if a.keep_prob < 1 or a.head_num < 1 or not len(layout) == a.query.ndim == a.key.ndim:
         return
     statistics = f"softmax_max softmax_sum {_full_masks(a)}"
@@ -49,15 +50,15 @@ def _fusion_attention(a: Any) -> Iterator[ShardingStrategy]:
         dims |= shard_along(statistics, 0).arguments
         yield ShardingStrategy(dims, (dim, dim, dim, None, SUM) if backward else (dim, 0, 0))
 
-    # Otherwise TND's statistics, and its flat pse, have no dimension of heads.
+    # In the other TND cases, the softmax statistics or the flat pse have no head dimension.
     if layout != "TND" or (a.softmax_layout == "TND" and (a.pse is None or a.pse.ndim == 4)):
         dim = layout.find("N") if "N" in layout else 2
         key_heads = a.key.shape[dim] * a.head_num // max(a.query.shape[dim], 1)
         dims = shard_along("query dy attention_in" + " key value" * (key_heads > 1), dim).arguments
         dims |= shard_along(statistics, 1).arguments | {"sink": 0}
         key_grad_dim = dim if key_heads > 1 else SUM
-        results = (dim, key_grad_dim, key_grad_dim, None, 0) if backward else (dim, 1, 1)
-        yield _HeadSharding(dims, results, ("head_num",), key_heads)
+        outputs = (dim, key_grad_dim, key_grad_dim, None, 0) if backward else (dim, 1, 1)
+        yield _HeadSharding(dims, outputs, ("head_num",), key_heads)
 
 
 @sharding_rule("npu_attention_update")
@@ -127,19 +128,19 @@ def _inference_attention(a: Any) -> Iterator[ShardingStrategy]:
         "learnable_sink": 0,
     }
     counts: tuple[str, ...] = ("num_heads", "num_query_heads")
-    if a.num_key_value_heads != 1:  # else all ranks share the one head
+    if a.num_key_value_heads != 1:  # A single KV head is replicated.
         dims |= dict.fromkeys(_KEY_ARGUMENTS, keys)
         counts += ("num_key_value_heads",)
     yield ShardingStrategy(dims, (_head_dim(result), 1), counts)
 
-    # Lengths are lists on the host, which stay whole.
+    # The sequence lengths are lists on the host, which cannot be sharded.
     same_lengths = all(len(value) <= 1 for name, value in given.items() if "actual_seq" in name)
     spare_rows = paged and a.block_table.shape[0] != a.query.shape[0]
     if layout[0] == "B" and same_lengths and not spare_rows and given.get("sparse_mode") != 9:
         names = [*_QUERY_ARGUMENTS, "pse_shift", *(["block_table"] if paged else _KEY_ARGUMENTS)]
         mask = given.get("atten_mask")
         if mask is not None and mask.ndim == 2 and a.query.shape[layout.find("S")] == 1:
-            return  # its first dimension may be the batch or the queries
+            return  # The mask's first dimension could be either the batch or the queries.
         if mask is not None and mask.ndim > 2:
             names.append("atten_mask")
         yield shard_along(" ".join(names), 0, result.find("B"), 0)
@@ -169,13 +170,13 @@ _SPARSE_QUERY_ARGUMENTS = (
 _SPARSE_KEY_ARGUMENTS = "key key_rope key_index key_dequant_scale value"
 
 
-def _shard_batch(a: Any, *results: int) -> ShardingStrategy:
-    """Every rank needs the whole of a paged cache."""
+def _shard_batch(a: Any, *outputs: int) -> ShardingStrategy:
+    """Shard the batch. A paged KV cache is replicated, since any rank may need any block."""
     paged = getattr(a, "block_table", None) is not None
     return shard_along(
         _SPARSE_QUERY_ARGUMENTS if paged else f"{_SPARSE_QUERY_ARGUMENTS} {_SPARSE_KEY_ARGUMENTS}",
         0,
-        *results,
+        *outputs,
     )
 
 
@@ -214,7 +215,7 @@ def _sparse_attention_grad(a: Any) -> Iterator[ShardingStrategy]:
 
 shard_rows("npu_rotary_mul", "self r1 r2")
 shard_rows("npu_interleave_rope", "x cos sin")
-shard_rows("_npu_apply_rotary_pos_emb_writing", "query key cos sin", results=0)
+shard_rows("_npu_apply_rotary_pos_emb_writing", "query key cos sin", outputs=0)
 
 
 @sharding_rule("npu_rotary_mul_backward")

@@ -14,14 +14,14 @@ from torch_npu.distributed._sharding.rules import (
 shard_rows(
     "npu_fused_cross_entropy_loss_with_max_sum",
     "logits_max sum_exp_logits predicted_logits vocab_parallel_logits",
-    results=2,
+    outputs=2,
     inner=0,
 )
 
 
 @sharding_rule("npu_cross_entropy_loss")
 def _cross_entropy(a: Any) -> Iterator[ShardingStrategy]:
-    if a.reduction != "mean":  # which divides by the weights of all rows
+    if a.reduction != "mean":  # The mean divides by the total weight of all rows.
         yield shard_along("input target", 0, SUM if a.reduction == "sum" else 0, 0)
 
 
@@ -33,7 +33,7 @@ def _cross_entropy_backward(a: Any) -> Iterator[ShardingStrategy]:
 
 @sharding_rule("npu_fused_linear_cross_entropy_loss_with_max_sum_backward")
 def _linear_loss_backward(a: Any) -> Iterator[ShardingStrategy]:
-    # Each rank needs whole bytes of the mask.
+    # The mask has one bit for each row, and a shard must hold whole bytes of it.
     if a.grad.shape[0] == 8 * a.target_mask.shape[0] > 8:
         names = "grad input target_mask masked_target logits_max sum_exp_logits softmax"
         yield shard_along(names, 0, 0, SUM)

@@ -16,7 +16,7 @@ from torch_npu.distributed._sharding.rules import (
 
 @sharding_rule("npu_grouped_matmul", "npu_grouped_matmul.List")
 def _grouped_matmul(a: Any) -> Iterator[ShardingStrategy]:
-    # Rows cannot be split, since group_list counts them.
+    # Rows cannot be sharded, since group_list counts them.
     x, weight = a.x[0], a.weight[0]
     if x.numel() == 0:
         return
@@ -34,7 +34,7 @@ def _grouped_matmul(a: Any) -> Iterator[ShardingStrategy]:
 
 @sharding_rule("npu_grouped_matmul_finalize_routing")
 def _finalize_routing(a: Any) -> Iterator[ShardingStrategy]:
-    # The card needs 256 columns in each part.
+    # CANN needs a multiple of 256 columns in each shard.
     if a.w_dtype is None and a.w.dtype == torch.int8 and a.w.shape[-1] % 512 == 0:
         yield shard_along("w scale bias shared_input", -1, -1)
 
@@ -62,7 +62,7 @@ def _quant_matmul(a: Any) -> Iterator[ShardingStrategy]:
     if getattr(a, column_scale).ndim > 1:
         if (
             getattr(a, column_scale).itemsize == 1 and _is_8_bit(a, "x1") and _is_8_bit(a, "x2")
-        ):  # MX
+        ):  # These are MX (microscaling) block scales.
             yield ShardingStrategy({"x1": -2, "pertoken_scale": -3}, (-2,))
             yield ShardingStrategy({"x2": -1, "scale": -2, "bias": -1}, (-1,))
         return
@@ -83,7 +83,7 @@ def _reduce_sum(a: Any) -> Iterator[ShardingStrategy]:
     yield shard_along("x2 x2_scale", -1, 1)
 
 
-# x1 must stay transposed, so only the columns can be split.
+# x1 must stay transposed, so only the columns can be sharded.
 @sharding_rule("npu_add_quant_matmul", "_npu_add_quant_matmul_writing")
 def _add_quant_matmul(a: Any) -> Iterator[ShardingStrategy]:
     yield shard_along("self x2 x2_scale", 1, 1)
@@ -124,7 +124,7 @@ def _ffn(a: Any) -> Iterator[ShardingStrategy]:
 
 @sharding_rule("npu_mla_prolog_v3")
 def _mla_prolog(a: Any) -> Iterator[ShardingStrategy]:
-    # By heads, which share the caches.
+    # Shard the heads. The KV caches are common to all heads, so they are replicated.
     if a.weight_uk.shape[0] > 1 and a.token_x.numel() > 0:
         scale_dim = 0 if a.weight_quant_mode == 3 else 1
         heads = {"weight_uq_qr": 1, "weight_uk": 0, "dequant_scale_w_uq_qr": scale_dim}

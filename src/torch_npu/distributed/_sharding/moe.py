@@ -11,20 +11,21 @@ from torch_npu.distributed._sharding.rules import (
     sharding_rule,
 )
 
-shard_rows("npu_moe_gating_top_k", "x input_ids", results=3)
+shard_rows("npu_moe_gating_top_k", "x input_ids", outputs=3)
 
 
 @sharding_rule("npu_moe_update_expert")
 def _update_expert(a: Any) -> Iterator[ShardingStrategy]:
-    if a.balance_mode == 0:  # the other mode goes by a token's position
+    if a.balance_mode == 0:  # The other mode depends on a token's position.
         yield shard_along("expert_ids expert_scales active_mask", 0, 0, 0)
 
 
-def _shard_hidden(a: Any, names: str, *other_results: int) -> Iterator[ShardingStrategy]:
-    # An empty result counts as whole, so it must keep its hidden size.
+def _shard_hidden(a: Any, names: str, *other_outputs: int) -> Iterator[ShardingStrategy]:
+    """Shard the hidden dimension, the only one that can be sharded when tokens are permuted."""
+    # An empty output is treated as replicated, so it must keep its full hidden size.
     tensors = [getattr(a, name, None) for name in names.split()]
     if all(tensor is None or 0 not in tensor.shape for tensor in tensors):
-        yield shard_along(names, -1, -1, *other_results)
+        yield shard_along(names, -1, -1, *other_outputs)
 
 
 @sharding_rule(
@@ -60,6 +61,6 @@ def _init_routing(a: Any) -> Iterator[ShardingStrategy]:
 
 @sharding_rule("npu_moe_init_routing_v2")
 def _init_routing_v2(a: Any) -> Iterator[ShardingStrategy]:
-    # Otherwise there are scales that depend on the hidden dimension.
+    # In the other modes, there are scales that depend on the hidden dimension.
     if a.quant_mode == 0 or (a.quant_mode == -1 and (a.scale is None or a.scale.ndim == 1)):
         yield from _shard_hidden(a, "x")

@@ -12,7 +12,7 @@ from torch_npu.distributed._sharding.rules import (
 )
 
 shard_rows("npu_rms_norm_quant", "x")
-shard_rows("npu_add_rms_norm_dynamic_quant", "x1 x2", results=5)
+shard_rows("npu_add_rms_norm_dynamic_quant", "x1 x2", outputs=5)
 
 
 @sharding_rule("npu_rms_norm", "npu_gemma_rms_norm")
@@ -41,7 +41,7 @@ def _group_norm_grad(a: Any) -> Iterator[ShardingStrategy]:
 
 
 shard_rows("npu_mhc_post", "x h_res h_out h_post", inner=2)
-shard_rows("npu_mhc_post_backward", "x h_res h_out h_post grad_y", results=4, inner=2)
+shard_rows("npu_mhc_post_backward", "x h_res h_out h_post grad_y", outputs=4, inner=2)
 
 
 @sharding_rule("npu_mhc_pre")
@@ -58,5 +58,5 @@ def _mhc_pre_backward(a: Any) -> Iterator[ShardingStrategy]:
 
 @sharding_rule("npu_mhc_sinkhorn")
 def _sinkhorn(a: Any) -> Iterator[ShardingStrategy]:
-    # The order of the kept steps depends on the count of tokens.
+    # With out_flag, the layout of the saved iterations depends on the number of tokens.
     return (shard_along("x", dim, dim) for dim in range(a.x.ndim - 2) if not a.out_flag)

@@ -23,7 +23,7 @@ def _dynamic_quant(a: Any) -> Iterator[ShardingStrategy]:
 @sharding_rule("npu_quantize")
 def _quantize(a: Any) -> Iterator[ShardingStrategy]:
     axis = (a.axis if a.div_mode else min(a.axis, -1)) % max(a.self.ndim, 1)
-    # Without div_mode, the result may be packed along the last dimension.
+    # Without div_mode, the output may be packed along the last dimension.
     for dim in range(a.self.ndim - (0 if a.div_mode else 1)):
         parameters = ("scales", "zero_points") if dim == axis else ()
         yield ShardingStrategy(
@@ -43,17 +43,17 @@ def _group_quant(a: Any) -> Iterator[ShardingStrategy]:
         yield shard_along("x scale", 1, 1)
 
 
-# PyTorch's and torch_npu's codes of float8_e5m2 and float8_e4m3fn.
+# These are the codes of float8_e5m2 and float8_e4m3fn, in PyTorch and in torch_npu.
 _FLOAT8_CODES = (23, 24, 291, 292)
 
-shard_rows("npu_dynamic_dual_level_mx_quant", "input", results=3)
-shard_rows("npu_rotate_quant", "x", results=2)
-shard_rows("npu_grouped_dynamic_block_quant", "x", results=2, inner=2)
+shard_rows("npu_dynamic_dual_level_mx_quant", "input", outputs=3)
+shard_rows("npu_rotate_quant", "x", outputs=2)
+shard_rows("npu_grouped_dynamic_block_quant", "x", outputs=2, inner=2)
 
 
 @sharding_rule("npu_dynamic_mx_quant")
 def _mx_quant(a: Any) -> Iterator[ShardingStrategy]:
-    # The result may be packed along the last dimension.
+    # The output may be packed along the last dimension.
     dims = [dim for dim in range(a.input.ndim - 1) if dim != a.axis % a.input.ndim]
     return (shard_along("input", dim, dim, dim) for dim in dims)
 

@@ -3,4 +3,4 @@
 from torch_npu.distributed._sharding.rules import shard_rows
 
 shard_rows("npu_top_k_top_p", "logits p k")
-shard_rows("_npu_top_k_top_p_filter", "logits top_k top_p q min_ps", results=4)
+shard_rows("_npu_top_k_top_p_filter", "logits top_k top_p q min_ps", outputs=4)

@@ -1,6 +1,7 @@
-"""Lets NPUGraph.update give new sequence lengths to the attention operators of inference.
+"""Lets NPUGraph.update give new sequence lengths to the inference attention operators.
 
-An updated task runs long after its call, so each gets a workspace from the graph's memory.
+An updated task runs long after it was launched, so each one gets its workspace from the graph's
+memory pool.
 """
 
 from collections.abc import Mapping
@@ -26,7 +27,7 @@ _FUSED: dict[str, list[UpdateSpec]] = {
 }
 
 
-def _call_with_its_arguments(op: Any, named: Mapping[str, Any]) -> Any:
+def _call_with_known_arguments(op: Any, named: Mapping[str, Any]) -> Any:
     wanted = {argument.name for argument in op.default._schema.arguments}
     return op(**{name: value for name, value in named.items() if name in wanted})
 
@@ -38,7 +39,7 @@ def _by_name(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
 
 @register_npu_graph_handler(f"_{name}_out_writing" for name in _FUSED)
 class _WritingAttention(NpuGraphOpHandler):
-    """For the private operator that an `out` form calls, which the others are captured as."""
+    """Handles the private operator behind the `out` overloads. Every overload is captured as it."""
 
     @classmethod
     def prepare_capture(cls, func: Any, args: Any, kwargs: Any) -> tuple[Any, Any, Any]:
@@ -48,11 +49,11 @@ class _WritingAttention(NpuGraphOpHandler):
         if "attention_out" in kwargs:
             kwargs["out"] = [kwargs.pop("attention_out"), kwargs.pop("softmax_lse")]
         elif "out" not in kwargs:
-            make_results = getattr(torch.ops.npu, f"{stem}_infer_output")
-            kwargs["out"] = list(_call_with_its_arguments(make_results, named))
+            make_outputs = getattr(torch.ops.npu, f"{stem}_infer_output")
+            kwargs["out"] = list(_call_with_known_arguments(make_outputs, named))
         if kwargs.get("workspace") is None:
             make_workspace = getattr(torch.ops.npu, f"{stem}_get_max_workspace")
-            kwargs["workspace"] = _call_with_its_arguments(make_workspace, named)
+            kwargs["workspace"] = _call_with_known_arguments(make_workspace, named)
         return getattr(torch.ops.npu, f"{stem}_out_writing").default, args, kwargs
 
 

@@ -1,4 +1,4 @@
-"""The parts of the back end "npugraph_ex", for programs that build their own."""
+"""The parts of the "npugraph_ex" backend, for programs that build a backend of their own."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -18,13 +18,22 @@ def compile_fx(
     example_inputs: Sequence[Any] | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Callable[..., Any]:
-    """Compile a graph that AOTAutograd has made."""
+    """Compile a graph that AOTAutograd has produced.
+
+    Args:
+        gm: The graph of ATen operators.
+        example_inputs: Its inputs, which are passed on to the custom passes in `options`.
+        options: The same options as for `torch.compile(backend="npugraph_ex")`.
+
+    Returns:
+        A function that takes the graph's inputs as positional arguments.
+    """
     compiled = backends.compile_traced(gm, example_inputs or (), parse(options))
     return lambda *inputs: compiled(list(inputs))
 
 
 def _trace(fn: Any, *args: Any, **kwargs: Any) -> GraphModule:
-    """As the back end sees it, which is without Inductor's decompositions."""
+    """Trace a pattern as this backend sees graphs, which is without Inductor's decompositions."""
     kwargs["get_decomp_fn"] = dict
     return pattern_matcher.fwd_only(fn, *args, **kwargs)
 
@@ -39,7 +48,25 @@ def register_replacement(
     scalar_workaround: dict[str, float | int] | None = None,
     skip_duplicates: bool = False,
 ) -> bool:
-    """In graphs that are compiled from now on, replace what one function computes by the other."""
+    """Replace one pattern of operators by another, in the graphs that are compiled from now on.
+
+    It applies when the option `pattern_fusion_pass` is on. Once a replacement is registered, this
+    backend no longer caches its graphs on disk.
+
+    Args:
+        search_fn: A function that computes the pattern to find.
+        replace_fn: A function with the same arguments that computes its replacement.
+        example_inputs: The arguments with which both are traced.
+        trace_fn: The tracer. The default traces the forward pass.
+        extra_check: Takes a match, and returns whether to replace it.
+        search_fn_pattern: A ready-made pattern to use instead of tracing `search_fn`.
+        scalar_workaround: Maps the names of scalar arguments to the values that stand for them
+            during tracing.
+        skip_duplicates: Whether a pattern that is registered already is skipped without an error.
+
+    Returns:
+        Whether the replacement was registered.
+    """
     return pattern_matcher.register_replacement(
         search_fn,
         replace_fn,

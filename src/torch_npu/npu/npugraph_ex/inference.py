@@ -41,6 +41,22 @@ def cache_compile(
     pp_rank: int | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Callable[..., Any]:
-    """Each rank that is given names a folder of its own. Ranks may also share one."""
+    """Compile a function as one graph with "npugraph_ex", and cache the result in a folder.
+
+    Each rank argument that is given adds a subfolder. Ranks may also share one folder.
+
+    Args:
+        func: The function or method to compile.
+        dynamic: Whether to compile for dynamic shapes.
+        cache_dir: The cache's folder. The default is TORCHAIR_CACHE_HOME, or else
+            `.torchair_cache`.
+        global_rank: The process's rank in the job.
+        tp_rank: Its tensor-parallel rank.
+        pp_rank: Its pipeline-parallel rank.
+        options: The same options as for `torch.compile(backend="npugraph_ex")`.
+
+    Returns:
+        The compiled function.
+    """
     ranks = {"global_rank": global_rank, "tp_rank": tp_rank, "pp_rank": pp_rank}
     return _compile_with_cache(func, parse(options), dynamic, cache_dir, ranks)

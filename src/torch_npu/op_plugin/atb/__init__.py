@@ -1,0 +1,1 @@
+"""The path under which the vendor's wheel registers its ATB operators."""

@@ -1,4 +1,4 @@
-"""vllm-ascend's worker imports this."""
+"""The registration function that vllm-ascend's worker imports and calls."""
 
 import torch
 
@@ -6,7 +6,7 @@ import torch_npu
 
 
 def _register_atb_extensions() -> None:
-    """Bind the operators of `torch.ops.atb` in `torch_npu` now, and not at their first use."""
+    """Bind the operators of `torch.ops.atb` in `torch_npu` now, rather than on first use."""
     for name in dir(torch_npu):
         if isinstance(operator := getattr(torch.ops.atb, name, None), torch._ops.OpOverloadPacket):
             setattr(torch_npu, name, operator)
