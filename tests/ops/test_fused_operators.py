@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torch_npu
 from tests.ops.harness import assert_close, check, load_cases
-from torch_npu.distributed._sharding import SUM, ways_to_split
+from torch_npu.distributed._sharding import SUM, sharding_strategies
 
 FAMILIES = os.environ.get("FUSED_FAMILIES")
 CASES, REFUSALS = load_cases(FAMILIES and FAMILIES.split(","))
@@ -44,8 +44,12 @@ def primitive_of(case):
 
 def splits(case):
     named = with_defaults(case.operator, case.arguments)
-    ways = ways_to_split(primitive_of(case), SimpleNamespace(**named))
-    return [way for way in ways if way.fits(named, (), 2) and not case.options.random]
+    strategies = sharding_strategies(primitive_of(case), SimpleNamespace(**named))
+    return [
+        strategy
+        for strategy in strategies
+        if strategy.fits(named, (), 2) and not case.options.random
+    ]
 
 
 def first_of_each_operator():
@@ -82,16 +86,16 @@ def test_opcheck(case):
 @over([case for case in HERE if splits(case)])
 @torch.no_grad()
 def test_sharded_results_match_the_unsharded_result(case):
-    def half(way, index):
+    def half(strategy, index):
         named = with_defaults(case.operator, case.on_device())
         for name, value in named.items():
 
             def part(tensor, name=name):
-                dim = way.dim_of(name, tensor)
+                dim = strategy.input_dim(name, tensor)
                 return tensor if dim is None else tensor.chunk(2, dim)[index].contiguous()
 
             named[name] = (
-                value // 2 if name in way.divided else tree_map_only(torch.Tensor, part, value)
+                value // 2 if name in strategy.divided else tree_map_only(torch.Tensor, part, value)
             )
         return primitive_of(case)(**named), named
 
@@ -107,14 +111,14 @@ def test_sharded_results_match_the_unsharded_result(case):
 
     named = case.on_device()
     whole = primitive_of(case)(**named)
-    for way in splits(case):
-        results, arguments = zip(half(way, 0), half(way, 1), strict=True)
+    for strategy in splits(case):
+        results, arguments = zip(half(strategy, 0), half(strategy, 1), strict=True)
         by_index = [r if isinstance(r, tuple) else (r,) for r in (whole, *results)]
         for i, (want, *parts) in enumerate(zip(*by_index, strict=True)):
-            compare(want, parts, partial(way.dim_of_result, i), f"{way}, result {i}")
+            compare(want, parts, partial(strategy.output_dim, i), f"{strategy}, result {i}")
         for name in named:
             parts = [given[name] for given in arguments]
-            compare(named[name], parts, partial(way.dim_of, name), f"{way}, {name}")
+            compare(named[name], parts, partial(strategy.input_dim, name), f"{strategy}, {name}")
 
 
 def test_the_names_of_the_vendors_wheel_are_accepted():

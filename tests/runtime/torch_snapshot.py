@@ -26,6 +26,8 @@ MISSING = object()
 
 
 def is_watched(module_name):
+    if str(module_name).startswith("torch._inductor.runtime.compile_tasks."):
+        return False  # Inductor loads its generated code under such names.
     return str(module_name).partition(".")[0] == "torch" or module_name in PYTHON_MODULES
 
 
@@ -159,7 +161,7 @@ def stage_unlisted_patches(device):
         torch.nn.functional.relu.__code__ = torch.nn.functional.silu.__code__
         torch._inductor.utils.GPU_TYPES.append("npu")
         torch.distributed.tensor.DTensor._op_dispatcher._random_ops.clear()
-        torch._dynamo.trace_rules.get_legacy_mod_inlinelist().add("planted")
+        torch._dynamo.variables.UserDefinedClassVariable._constant_fold_classes().add(range)
 
 
 STAGES = {name[6:]: stage for name, stage in globals().items() if name.startswith("stage_")}
@@ -170,7 +172,7 @@ def main(device, report_path):
         importlib.import_module(name)
     # These build their tables on the first call.
     torch._dynamo.trace_rules.get_torch_obj_rule_map()
-    torch._dynamo.trace_rules.get_legacy_mod_inlinelist()
+    torch._dynamo.variables.UserDefinedClassVariable._constant_fold_classes()
     torch._dynamo.variables.UserDefinedClassVariable._in_graph_classes()
     gc.disable()  # Collecting among this many objects would double the time.
     snapshot, stages = Snapshot(), {}

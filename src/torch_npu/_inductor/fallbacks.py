@@ -60,12 +60,12 @@ def _reduces_8_bit_integers(node: Any) -> bool:
 def _reads_around_input(node: Node, aliases: Aliases) -> bool:
     """Match as_strided on an input, whose offset Inductor bakes in and whose storage it drops."""
     # A decomposition's as_strided is safe, since it counts from the traced input's offset.
-    is_users_view = (
+    is_user_view = (
         node.target is aten.as_strided.default
         and len(node.args) > 3
         and str(node.meta.get("original_aten")) == str(node.target)
     )
-    is_strided = is_users_view or node.target is aten.as_strided_scatter.default
+    is_strided = is_user_view or node.target is aten.as_strided_scatter.default
     return is_strided and bool(aliases.inputs(node.all_input_nodes[0]))
 
 
