@@ -14,7 +14,25 @@ from torch_npu._core.triggers import CallQueue, Trigger
 from torch_npu._patches import PATCHES
 
 # Maps each supported hook that torch_npu calls to the names that torch then changes.
-HOOKS = {}
+HOOKS = {
+    "rename_privateuse1_backend": """
+        torch.utils.backend_registration._privateuse1_backend_name
+        torch._C._autograd.DeviceType.* torch._C._profiler.ProfilerActivity.*
+    """,
+    "_register_device_module": "torch.npu",
+    "generate_methods_for_privateuse1_backend": """
+        torch.Tensor.*npu torch.nn.modules.module.Module.npu torch.nn.utils.rnn.PackedSequence.*npu
+        torch.storage.TypedStorage.*npu torch.storage._StorageBase.*npu
+    """,
+    "torch.library, and the first access to an operator": """
+        torch.library._defs torch.library._impls torch.jit._builtins._builtin_table
+        torch.ops._dir torch.ops.atb torch.ops.npu torch.ops.npu_inductor
+    """,
+    "Backend.register_backend": "torch.distributed.distributed_c10d.Backend.*",
+    "register_interface_for_device": "torch._dynamo.device_interface.device_interfaces",
+    "substitute_in_graph": "torch._dynamo.trace_rules._polyfilled_function_ids",
+    "has_side_effect": "torch.fx.*._side_effectful_functions",
+}
 
 # The stage of torch_snapshot.py in which each trigger fires. The others fire at import, since the
 # program has loaded their modules by then.
@@ -67,7 +85,7 @@ def test_torch_changes_only_as_the_table_says(reports):
 
     # A module that is loaded after the first snapshot cannot be compared.
     unwatched = {device: set(report["unwatched_modules"]) for device, report in reports.items()}
-    assert unwatched["npu"] <= unwatched["cpu"]
+    assert unwatched["npu"] - unwatched["cpu"] == {"torch.npu"}
 
     for patch in PATCHES:
         # torch.ops.npu does not exist before torch_npu is imported.
@@ -76,7 +94,14 @@ def test_torch_changes_only_as_the_table_says(reports):
             assert patch.target in reports["npu"]["stages"][stage]["listed"]
 
     # The last stage plants patches that the table lacks, and each must be found.
-    assert unexplained(reports, "unlisted_patches") == set()
+    assert unexplained(reports, "unlisted_patches") == {
+        "torch.load",
+        "torch.nn.modules.module.Module.planted",
+        "torch.nn.functional.relu",
+        "torch._inductor.utils.GPU_TYPES",
+        "torch.distributed.tensor.DTensor._op_dispatcher",
+        "torch._dynamo.variables.user_defined.UserDefinedClassVariable._constant_fold_classes",
+    }
 
 
 def test_the_documented_list_is_current():

@@ -101,6 +101,8 @@ class Snapshot:
             self.slots[index] = after
             for slot in before.keys() | after.keys():
                 if before.get(slot, MISSING) is not after.get(slot, MISSING):
+                    if type(value) is FunctionType:  # A table may have led to it first.
+                        name = f"{value.__module__}.{value.__qualname__}"
                     yield f"{name}.{slot}" if is_namespace(value) else name, value, slot
 
 
