@@ -16,7 +16,6 @@ from torch.backends.cuda import (
 )
 
 from torch_npu import _C
-from torch_npu._core import settings
 from torch_npu.npu import _memory_history, amp, memory, npu_config, random, streams, utils
 from torch_npu.npu._autocast import (
     get_amp_supported_dtype,
