@@ -25,7 +25,7 @@ def replace(owner: Any, name: str, function: Callable[..., Any]) -> None:
 
 def add(owner: Any, name: str, function: Callable[..., Any]) -> None:
     """Create the target, a new name in a module, as `function()`."""
-    vars(owner).setdefault(name, function())
+    setattr(owner, name, function())
 
 
 def edit(owner: Any, name: str, function: Callable[..., Any]) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from torch_npu import _C
 from torch_npu.distributed.distributed_c10d import ProcessGroupHCCL, is_hccl_available
 
@@ -13,7 +15,8 @@ def version_getattr() -> Callable[[str], str]:
             raise AttributeError(f"module 'torch.version' has no attribute {name!r}")
         return _C.cann_version()
 
-    return __getattr__
+    # A `__getattr__` that torch or another library has put there stays.
+    return vars(torch.version).get("__getattr__", __getattr__)  # type: ignore[no-any-return]
 
 
 def hccl_availability_check() -> Callable[[], bool]:
