@@ -1,10 +1,12 @@
 """torch_npu changes torch only through supported hooks, and as the table in `_patches` says."""
 
 import json
+import multiprocessing
 import os
 import runpy
 import subprocess
 import sys
+import threading
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -124,3 +126,19 @@ def test_a_call_that_raises_is_retried_and_the_others_run_once():
     queue.run()
     queue.run()
     assert calls == ["first", "second", "second", "third"]
+
+
+def test_a_forked_child_does_not_wait_for_a_thread_of_its_parent():
+    queue, started, finish = CallQueue(), threading.Event(), threading.Event()
+    queue.add(lambda: (started.set(), finish.wait()))
+    thread = threading.Thread(target=queue.run)
+    thread.start()
+    started.wait()
+    child = multiprocessing.get_context("fork").Process(target=queue.run)
+    child.start()
+    finish.set()
+    thread.join()
+    child.join(60)
+    status = child.exitcode
+    child.kill()
+    assert status == 0

@@ -3,6 +3,7 @@
 `_patches` attaches each patch to a trigger, and the code that needs the patch fires that trigger.
 """
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -14,6 +15,11 @@ class CallQueue:
 
     def __init__(self) -> None:
         self._calls: deque[Callable[[], object]] = deque()
+        self._reset_lock()
+        # A thread that holds the lock during a fork does not exist in the child.
+        os.register_at_fork(after_in_child=self._reset_lock)
+
+    def _reset_lock(self) -> None:
         self._lock = threading.RLock()
 
     def add(self, call: Callable[[], object]) -> None:
