@@ -27,13 +27,22 @@ HOOKS = {
         torch.storage.TypedStorage.*npu torch.storage._StorageBase.*npu
     """,
     "torch.library, and the first access to an operator": """
-        torch.library._defs torch.library._impls torch.jit._builtins._builtin_table
+        torch.library._defs torch.library._impls torch._library.custom_ops.OPDEF_TO_LIB
+        torch.jit._builtins._builtin_table
         torch.ops._dir torch.ops.atb torch.ops.npu torch.ops.npu_inductor
     """,
     "Backend.register_backend": "torch.distributed.distributed_c10d.Backend.*",
     "register_interface_for_device": "torch._dynamo.device_interface.device_interfaces",
     "substitute_in_graph": "torch._dynamo.trace_rules._polyfilled_function_ids",
     "has_side_effect": "torch.fx.*._side_effectful_functions",
+    "torch.compiler.config.patch, which writes the old value back": "torch.compiler.config._config",
+}
+
+# Dynamo records the current stream here whenever it traces with an accelerator present. The
+# control run has none, so it cannot show that these changes are torch's own.
+DYNAMO_STREAM_STATE = {
+    "torch._dynamo.graph_bytecode_inputs.index_to_bytecode_constructor",
+    "torch._dynamo.graph_bytecode_inputs.index_to_external_object_weakref",
 }
 
 # The stage of torch_snapshot.py in which each trigger fires. The others fire at import, since the
@@ -74,6 +83,7 @@ def reports(tmp_path_factory):
 def unexplained(reports, stage):
     """Return the stage's changes that are not the table's, a hook's, or torch's own."""
     by_torch = {name for s in reports["cpu"]["stages"].values() for name in s["unlisted"]}
+    by_torch |= DYNAMO_STREAM_STATE
     patterns = " ".join(HOOKS.values()).split()
     return {
         name
