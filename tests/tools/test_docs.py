@@ -142,4 +142,4 @@ def test_the_links_lead_somewhere(page):
 
 
 def test_the_list_of_settings_is_current():
-    assert (ROOT / "docs/settings.md").read_text() == SETTINGS_TABLE["table"](), "make settings"
+    assert (ROOT / "docs/settings.md").read_text() == SETTINGS_TABLE["table"](), "make docs"
