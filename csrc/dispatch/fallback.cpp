@@ -10,8 +10,8 @@
 #include "csrc/cann/environment.h"
 #include "csrc/core/errors.h"
 #include "csrc/core/watchers.h"
-#include "csrc/dispatch/fallback_counts.h"
 #include "csrc/dispatch/substitutes.h"
+#include "csrc/launch/fallback_counts.h"
 
 namespace npu {
 namespace {

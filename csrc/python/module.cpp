@@ -10,7 +10,7 @@
 #include "csrc/core/errors.h"
 #include "csrc/dispatch/custom/synonyms.h"
 #include "csrc/dispatch/decompositions.h"
-#include "csrc/dispatch/fallback_counts.h"
+#include "csrc/launch/fallback_counts.h"
 #include "csrc/launch/settings.h"
 #include "csrc/python/bindings.h"
 #include "csrc/stream/core_limits.h"

@@ -15,9 +15,9 @@
 #include "abi/acl_runtime_types.h"
 #include "csrc/compat/pool_id.h"
 #include "csrc/core/system.h"
-#include "csrc/core/waiting.h"
 #include "csrc/stream/backlog.h"
 #include "csrc/stream/fault_log.h"
+#include "csrc/stream/waiting.h"
 
 namespace npu {
 

@@ -1,4 +1,4 @@
-#include "csrc/core/waiting.h"
+#include "csrc/stream/waiting.h"
 
 #include <c10/util/ScopeExit.h>
 
