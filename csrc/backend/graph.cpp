@@ -67,7 +67,7 @@ void Graph::replay() {
   const Activity activity(Activity::kKernel, "NPUGraph.replay", stream);
   stream.submit(
       [model = model_, on = stream.handle()] { call(cann::aclmdlRIExecuteAsync, model, on); });
-  if (is_watched(kFaultSites)) note_launch(stream, "NPUGraph.replay");
+  if (is_observed_by(Observer::kFaultSites)) note_launch(stream, "NPUGraph.replay");
   // Not blocked even if asked: the graph may wait for an update that the caller has yet to send.
 }
 

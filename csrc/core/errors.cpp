@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "csrc/cann/environment.h"
-#include "csrc/stream/device.h"
-#include "csrc/stream/fault_sites.h"
+#include "csrc/core/current_device.h"
+#include "csrc/core/hooks.h"
 
 namespace npu {
 namespace {
@@ -31,7 +31,9 @@ const char* meaning_of(Cause cause) {
 }
 
 std::string advice_on_kernel_fault() {
-  if (const std::string site = take_fault_site(); !site.empty()) return " " + site;
+  if (const auto find_site = hooks::fault_site.load()) {
+    if (const std::string site = find_site(); !site.empty()) return " " + site;
+  }
   if (environment::flag("ASCEND_LAUNCH_BLOCKING")) return "";
   return " Operators run asynchronously, so it may have been called earlier than this traceback "
          "shows. Set TORCH_NPU_TRACK_LAUNCHES=1 or ASCEND_LAUNCH_BLOCKING=1 to see where.";

@@ -1,26 +1,18 @@
 #include "csrc/core/system.h"
 
-#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <future>
-#include <iostream>
 
 #include "csrc/cann/environment.h"
-#include "csrc/cann/installation.h"
-#include "csrc/core/affinity.h"
 #include "csrc/core/errors.h"
 #include "csrc/core/visible_devices.h"
-#include "csrc/core/watchers.h"
-#include "csrc/stream/device.h"
 
 namespace npu {
 namespace {
 
-enum class State : uint8_t { kFresh, kRunning, kForked, kFinalized };
-std::atomic<State> state = State::kFresh;
 // Once CANN has read ASCEND_RT_VISIBLE_DEVICES, changing it has no effect.
 std::atomic<bool> count_is_fixed = false;
 
@@ -61,12 +53,6 @@ int64_t total_memory(DeviceIndex index) {
     if (status != ACL_SUCCESS) throw_cann_error(status, "aclrtGetMemInfo");
   }).get();
   return static_cast<int64_t>(total);
-}
-
-void disown_after_fork() {
-  if (state != State::kRunning) return;
-  state = State::kForked;
-  Device::forget_all();
 }
 
 bool is_saturation_forced() {
@@ -131,6 +117,12 @@ void check_device_index(int64_t index) {
               error_code(Cause::kValue));
 }
 
+void set_current_device(DeviceIndex index) {
+  if (index == current_device()) return;
+  check_device_index(index);
+  detail::current_device_index = index;
+}
+
 const Chip& chip() {
   static const Chip& instance = *new Chip([] {
     start_acl();
@@ -184,43 +176,6 @@ const LaunchSettings& launch_settings() {
         .spin_time = std::chrono::microseconds(cann::is_emulated() ? 100 : 20000)};
   }();
   return instance;
-}
-
-void initialize() {
-  TORCH_CHECK(state != State::kForked,
-              "Cannot re-initialize NPU in forked subprocess. To use NPU with multiprocessing, you "
-              "must use the 'spawn' start method");
-  TORCH_CHECK(state != State::kFinalized, "The NPU cannot be used while the process exits");
-  [[maybe_unused]] static const bool done = [] {
-    check_device_index(0);
-    launch_settings();
-    environment::flag("TORCH_NPU_FALLBACK_CPU_DISABLE");
-    environment::flag("TORCH_NPU_COMPACT_ERROR_OUTPUT");
-    set_watcher(
-        kLog, std::ranges::any_of(std::array{log::kDispatch, log::kDispatchTime, log::kOpPlugin},
-                                  [](log::Topic topic) { return log::is_on(topic, log::kInfo); }));
-    affinity_config();
-    const std::string& name = chip().name;
-    if (cann::is_emulated() && cann::runtime_is_automatic()) {
-      std::cerr << "torch_npu: running on the built-in emulator as " << name
-                << ", not on an Ascend card. TORCH_NPU_RUNTIME=emulator hides this line.\n";
-    }
-    pthread_atfork(nullptr, nullptr, disown_after_fork);
-    state = State::kRunning;
-    return true;
-  }();
-}
-
-bool is_initialized() { return state == State::kRunning; }
-
-bool is_in_bad_fork() { return state == State::kForked; }
-
-bool is_alive() { return state.load(std::memory_order_relaxed) <= State::kRunning; }
-
-void finalize() noexcept {
-  if (state != State::kRunning) return;
-  state = State::kFinalized;
-  if (Device::close_all()) cann::aclFinalize();
 }
 
 }  // namespace npu

@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <string>
 
-namespace npu {
+#include "csrc/core/current_device.h"
 
-using c10::DeviceIndex;
+namespace npu {
 
 inline constexpr c10::DeviceType kNpu = c10::DeviceType::PrivateUse1;
 inline constexpr DeviceIndex kMaxDevices = 32;
@@ -20,6 +20,22 @@ DeviceIndex device_count();
 // program may still change ASCEND_RT_VISIBLE_DEVICES.
 DeviceIndex device_count_or_zero() noexcept;
 void check_device_index(int64_t index);
+
+void set_current_device(DeviceIndex index);
+
+// Makes a device the current one until the end of the scope.
+class DeviceScope {
+ public:
+  explicit DeviceScope(DeviceIndex index) : previous_(current_device()) {
+    set_current_device(index);
+  }
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope() { detail::current_device_index = previous_; }
+
+ private:
+  DeviceIndex previous_;
+};
 
 struct Chip {
   std::string name;
@@ -52,14 +68,5 @@ struct LaunchSettings {
 };
 
 const LaunchSettings& launch_settings();
-
-// Makes the process ready for contexts. From then on, a forked child cannot use an NPU.
-void initialize();
-bool is_initialized();
-bool is_in_bad_fork();
-
-// False in such a child, and after finalize(): CANN must not be called, even to free something.
-bool is_alive();
-void finalize() noexcept;
 
 }  // namespace npu

@@ -4,20 +4,12 @@
 #include <ATen/native/CPUFallback.h>
 #include <torch/library.h>
 
-#include <mutex>
-
 #include "csrc/backend/generator.h"
-#include "csrc/cann/environment.h"
-#include "csrc/core/errors.h"
-#include "csrc/core/watchers.h"
 #include "csrc/dispatch/substitutes.h"
 #include "csrc/launch/fallback_counts.h"
 
 namespace npu {
 namespace {
-
-std::mutex counts_mutex;
-auto& counts = *new std::map<std::string, int64_t>;
 
 // CUDA too takes these from the host.
 bool may_be_on_host(const c10::Argument& parameter) {
@@ -60,7 +52,7 @@ class FallbackKernel final : public c10::OperatorKernel {
     const size_t count = schema.arguments().size();
     const DeviceIndex device = common_device(schema, torch::jit::last(*stack, count));
     if (run_substitute(op, *stack)) return;
-    const FallbackNotice notice(c10::toString(op.operator_name()), reason_);
+    const CpuFallbackScope fallback(c10::toString(op.operator_name()), reason_);
     if (const auto position = schema.argumentIndexWithName("generator")) {
       c10::IValue& generator = torch::jit::peek(*stack, *position, count);
       generator = host_generator(generator, device);
@@ -73,33 +65,6 @@ class FallbackKernel final : public c10::OperatorKernel {
 };
 
 }  // namespace
-
-FallbackNotice::FallbackNotice(std::string name, std::string reason)
-    : name_(std::move(name)), reason_(std::move(reason)) {
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      !environment::flag("TORCH_NPU_FALLBACK_CPU_DISABLE"), "The operator '", name_,
-      "' cannot run on the NPU: ", reason_,
-      ". Unset TORCH_NPU_FALLBACK_CPU_DISABLE to let it fall back to the CPU.",
-      error_code(Cause::kNotSupported, Module::kOperators));
-  log::write(log::kOpPlugin, log::kInfo, name_, " runs on the CPU: ", reason_);
-  notice("fallback", name_, reason_);
-}
-
-FallbackNotice::~FallbackNotice() {
-  if (std::uncaught_exceptions() > exceptions_) return;
-  warn_on_failure([&] {
-    std::unique_lock lock(counts_mutex);
-    if (++counts[name_] > 1) return;
-    lock.unlock();
-    warn(c10::str("The operator '", name_, "' will fall back to run on the CPU, which is slow: ",
-                  reason_, ". TORCH_NPU_FALLBACK_CPU_DISABLE=1 makes this an error."));
-  });
-}
-
-std::map<std::string, int64_t> fallback_counts() {
-  const std::lock_guard lock(counts_mutex);
-  return counts;
-}
 
 c10::BoxedKernel fallback_kernel(std::string reason) {
   return c10::BoxedKernel::makeFromFunctor(std::make_unique<FallbackKernel>(std::move(reason)));

@@ -10,21 +10,6 @@
 
 namespace npu {
 
-// Hold one while an operator runs on the CPU. Making it throws if that is forbidden. It counts and
-// warns at its end, unless the CPU too refused the arguments.
-class FallbackNotice {
- public:
-  FallbackNotice(std::string name, std::string reason);
-  FallbackNotice(const FallbackNotice&) = delete;
-  FallbackNotice& operator=(const FallbackNotice&) = delete;
-  ~FallbackNotice();
-
- private:
-  std::string name_;
-  std::string reason_;
-  int exceptions_ = std::uncaught_exceptions();
-};
-
 c10::BoxedKernel fallback_kernel(std::string reason);
 
 template <class Signature, class... Arguments>

@@ -1,4 +1,5 @@
-// Holding neighbouring pointwise launches back, to run them as one program. See Note [Held work].
+// Holding neighbouring pointwise launches back, to run them as one program. See Note [Deferred
+// work].
 //
 // The program knows only addresses. Memory that is freed under it can be reused only by a later
 // use of a stream, which launches it first, or by a result of its own, which it checks.
@@ -54,7 +55,7 @@ struct View {
   at::DimVector strides;
 };
 
-class Program final : public HeldWork, CodeWriter {
+class Program final : public DeferredWork, CodeWriter {
  public:
   bool hold(const detail::Request& request) {
     In result = request.arguments[std::countr_zero(request.entry.written.bits)].items<Tensor>()[0];
@@ -83,7 +84,7 @@ class Program final : public HeldWork, CodeWriter {
     const Place value = translate(request, *this);
     std::erase_if(results_, [&](const Known& known) { return known.view == written; });
     results_.push_back({written, value});
-    held_work = this;
+    hooks::deferred_work = this;
     return true;
   }
 
@@ -100,7 +101,7 @@ class Program final : public HeldWork, CodeWriter {
       inputs_.clear();
       results_.clear();
       is_launching_ = false;
-      held_work = nullptr;
+      hooks::deferred_work = nullptr;
     });
     set_current_stream(*stream_);
     std::vector<Tensor> inputs;
@@ -172,19 +173,21 @@ bool is_on_everywhere() {
   return false;
 }
 
-}  // namespace
-
-bool ask_for_lazy_fusion(bool wanted) {
-  return std::exchange(is_asked_for, wanted && offers_generated_kernels());
-}
-
-bool detail::fuse_lazily(const Request& request) {
+bool fuse_lazily(const detail::Request& request) {
   static const bool everywhere = is_on_everywhere();
   if (!everywhere && !is_asked_for) [[likely]] {
     return false;
   }
   static auto& program = *new Program;
   return can_translate(request) && program.hold(request);
+}
+
+[[maybe_unused]] const bool is_hook_installed = (hooks::lazy_fusion = fuse_lazily, true);
+
+}  // namespace
+
+bool ask_for_lazy_fusion(bool wanted) {
+  return std::exchange(is_asked_for, wanted && offers_generated_kernels());
 }
 
 }  // namespace npu

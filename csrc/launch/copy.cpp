@@ -6,9 +6,10 @@
 #include <c10/util/strides.h>
 
 #include "abi/aclnn/layout.h"
-#include "csrc/dispatch/fallback.h"
 #include "csrc/launch/alias.h"
+#include "csrc/launch/fallback_counts.h"
 #include "csrc/launch/fractal.h"
+#include "csrc/launch/launch.h"
 #include "csrc/memory/allocator.h"
 #include "csrc/memory/pinned_memory.h"
 
@@ -145,7 +146,7 @@ void copy_values(Out destination, In source) {
     const Tensor full = source.expand(destination.sizes());
     if (try_launch<Launch::kExactly>(aclnn::Cast, full, destination.scalar_type(), destination))
       return;
-    const FallbackNotice notice("aten::copy_", refusal.msg());
+    const CpuFallbackScope fallback("aten::copy_", refusal.msg());
     upload(destination, source.cpu(), /*non_blocking=*/false);
   }
 }

@@ -1,10 +1,8 @@
 #include "csrc/launch/flops.h"
 
-#include <torch_npu/csrc/flopcount/FlopCountContext.h>
-
 #include <map>
 
-#include "csrc/core/watchers.h"
+#include "csrc/core/hooks.h"
 #include "csrc/launch/request.h"
 
 namespace npu {
@@ -118,6 +116,14 @@ Formula formula_for(std::string_view name) {
 
 }  // namespace
 
+FlopCounter flop_counter;
+
+void FlopCounter::add(int64_t flops) {
+  if (!is_observed_by(Observer::kFlops)) return;
+  total += flops;
+  if (!is_paused) recorded += flops;
+}
+
 Launches& launches_of_thread() {
   thread_local Launches launches;
   return launches;
@@ -131,16 +137,7 @@ void detail::count_launch(const Request& request) {
   const int64_t flops = formula != nullptr ? formula(request) : 0;
   ++launches_of_thread().count;
   launches_of_thread().flops += flops;
-  FlopCountContext::GetInstance().add(flops);
+  flop_counter.add(flops);
 }
 
 }  // namespace npu
-
-FlopCountContext& FlopCountContext::GetInstance() {
-  static FlopCountContext instance;
-  return instance;
-}
-
-void FlopCountContext::enable() { npu::set_watcher(npu::kFlops, true); }
-void FlopCountContext::disable() { npu::set_watcher(npu::kFlops, false); }
-bool FlopCountContext::isEnabled() const { return npu::is_watched(npu::kFlops); }

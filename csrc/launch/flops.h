@@ -3,9 +3,21 @@
 
 #include <c10/macros/Export.h>
 
+#include <atomic>
 #include <cstdint>
 
 namespace npu {
+
+// The process's counts, which grow only while Observer::kFlops is on.
+struct FlopCounter {
+  void add(int64_t flops);
+
+  std::atomic<int64_t> total = 0;
+  std::atomic<int64_t> recorded = 0;  // leaves out what ran during a pause
+  std::atomic<bool> is_paused = false;
+};
+
+extern FlopCounter flop_counter;
 
 struct Launches {
   int64_t count = 0;

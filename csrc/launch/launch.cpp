@@ -8,7 +8,7 @@
 #include "abi/aclnn/fusion.h"
 #include "abi/aclnn_errors.h"
 #include "csrc/core/errors.h"
-#include "csrc/core/watchers.h"
+#include "csrc/core/hooks.h"
 #include "csrc/launch/call.h"
 #include "csrc/launch/fractal.h"
 #include "csrc/launch/known_calls.h"
@@ -136,7 +136,7 @@ void shrink_results(const Request& request, const Call& call) {
 }  // namespace
 
 MaybeRefusal attempt(const Request& request) {
-  return is_watched() ? attempt_watched(request) : attempt_unwatched(request);
+  return has_observers() ? attempt_watched(request) : attempt_unwatched(request);
 }
 
 MaybeRefusal attempt_unwatched(const Request& request) {
@@ -240,7 +240,7 @@ MaybeRefusal try_launch(aclnn::Declaration& entry, Planner planner, const Argume
   if (needs_staging) return attempt_staged(request);
   // Lazy fusion launches its programs with locks held.
   if (&entry != &aclnn::RunBytecode) Stream::current(request.device).wait_for_room();
-  if (fuse_lazily(request)) return std::nullopt;
+  if (hooks::lazy_fusion != nullptr && hooks::lazy_fusion(request)) return std::nullopt;
   MaybeRefusal refused = attempt(request);
   return refused ? attempt_in_other_dtypes(request, *refused) : std::nullopt;
 }

@@ -56,7 +56,7 @@ MaybeRefusal attempt_watched(const Request& request) {
     return refused;
   }
   const std::chrono::duration<double, std::micro> spent = std::chrono::steady_clock::now() - start;
-  if (is_watched(kFaultSites)) note_launch(stream, name);
+  if (is_observed_by(Observer::kFaultSites)) note_launch(stream, name);
   if (activity) {
     add_operands(activity, request, "Input", /*written=*/false);
     add_operands(activity, request, "Output", /*written=*/true);
@@ -65,7 +65,7 @@ MaybeRefusal attempt_watched(const Request& request) {
   log::write(log::kDispatch, log::kInfo, name, " on stream ", stream.id(),
              " of npu:", +request.device);
   log::write(log::kDispatchTime, log::kInfo, name, " took ", spent.count(), " us of the host");
-  if (is_watched(kFlops | kChecker)) count_launch(request);
+  if (is_observed_by(Observer::kFlops) || is_observed_by(Observer::kChecker)) count_launch(request);
   return std::nullopt;
 }
 

@@ -28,9 +28,6 @@ struct Request {
   DeviceIndex device = -1;
 };
 
-// Whether lazy fusion took the call over.
-bool fuse_lazily(const Request& request);
-
 // With the tensors as they are.
 MaybeRefusal attempt(const Request& request);
 MaybeRefusal attempt_unwatched(const Request& request);

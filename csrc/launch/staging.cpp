@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "csrc/core/watchers.h"
+#include "csrc/core/hooks.h"
 #include "csrc/launch/alias.h"
 #include "csrc/launch/copy.h"
 #include "csrc/launch/fractal.h"
@@ -125,11 +125,11 @@ MaybeRefusal attempt_in_other_dtypes(const Request& request, const std::string& 
   for (const ScalarType narrow : dtypes) {
     for (const ScalarType wide : wider_than(narrow)) {
       if (attempt_widened(request, narrow, wide)) continue;
-      notice("widened", c10::getDtypeNames(narrow).first, reason);
+      report_slow_path(SlowPath::kWidened, c10::getDtypeNames(narrow).first, reason);
       return std::nullopt;
     }
   }
-  notice("refused", request.entry.name, reason);
+  report_slow_path(SlowPath::kRefused, request.entry.name, reason);
   return reason;
 }
 

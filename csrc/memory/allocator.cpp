@@ -4,14 +4,12 @@
 
 #include "csrc/compat/device_allocator.h"
 #include "csrc/core/errors.h"
-#include "csrc/core/sanitizer.h"
+#include "csrc/core/hooks.h"
 #include "csrc/memory/device_cache.h"
 #include "csrc/memory/ipc.h"
 
 namespace npu {
 namespace {
-
-std::atomic<const std::function<void(DeviceIndex, size_t)>*> out_of_memory_observer = nullptr;
 
 Block* allocate_block(size_t bytes, Stream stream) {
   const DeviceIndex device = stream.device().index();
@@ -19,7 +17,7 @@ Block* allocate_block(size_t bytes, Stream stream) {
     return device_cache(device).allocate(bytes, stream);
   } catch (const c10::OutOfMemoryError&) {
     if (collect_loans() > 0) return allocate_block(bytes, stream);
-    if (const auto* observer = out_of_memory_observer.load())
+    if (const auto* observer = hooks::out_of_memory.load())
       warn_on_failure([&] { (*observer)(device, bytes); });
     throw;
   }
@@ -28,8 +26,8 @@ Block* allocate_block(size_t bytes, Stream stream) {
 void free_block(void* context) {
   if (!is_alive()) return;
   auto* block = static_cast<Block*>(context);
-  sanitizer::freed(block->address);
-  if (HeldWork* work = held_work.load(std::memory_order_acquire)) [[unlikely]] {
+  notify_sanitizer(SanitizerEvent::kMemoryFreed, block->address);
+  if (DeferredWork* work = hooks::deferred_work.load(std::memory_order_acquire)) [[unlikely]] {
     work->forget(block->address, block->size);
   }
   warn_on_failure([&] { cache_of(block).free(block); });
@@ -107,10 +105,6 @@ void resize_storage(const c10::Storage& storage, size_t bytes) {
   }
   storage.set_data_ptr_noswap(std::move(fresh));
   storage.set_nbytes(bytes);
-}
-
-void set_out_of_memory_observer(std::function<void(DeviceIndex, size_t)> observer) {
-  out_of_memory_observer = new std::function(std::move(observer));
 }
 
 c10::DataPtr allocate_swapped(size_t bytes, Device& device) {

@@ -24,9 +24,6 @@ void erase_stream(const c10::DataPtr& data, Stream stream);
 // Keeps the contents, as far as they fit.
 void resize_storage(const c10::Storage& storage, size_t bytes);
 
-// Called, with no lock held, before an out-of-memory error reaches the user.
-void set_out_of_memory_observer(std::function<void(DeviceIndex, size_t bytes)> observer);
-
 // Host memory under a device's address.
 c10::DataPtr allocate_swapped(size_t bytes, Device& device);
 

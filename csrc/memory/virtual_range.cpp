@@ -2,6 +2,7 @@
 
 #include "csrc/core/errors.h"
 #include "csrc/memory/allocator_settings.h"
+#include "csrc/stream/lifecycle.h"
 
 namespace npu {
 

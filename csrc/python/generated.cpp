@@ -2,7 +2,7 @@
 
 #include <torch/csrc/autograd/python_variable.h>
 
-#include "csrc/core/held_work.h"
+#include "csrc/core/hooks.h"
 #include "csrc/python/bindings.h"
 
 namespace npu {
@@ -33,7 +33,7 @@ void bind_generated_kernels(py::module_& module) {
   module.def("offers_generated_kernels", wrapped([] { return offers_generated_kernels(); }));
   module.def("launch_compiled", wrapped_with_gil(&launch_with_roles));
   module.def("ask_for_lazy_fusion", wrapped([](bool wanted) {
-               launch_held_work();
+               flush_deferred_work();
                return ask_for_lazy_fusion(wanted);
              }));
 }

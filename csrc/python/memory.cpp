@@ -230,7 +230,10 @@ void bind_memory(py::module_& module) {
 
   module.def("memory_snapshot", wrapped_with_gil(snapshot));
   module.def("configure_memory_history", wrapped(configure_history));
-  module.def("set_out_of_memory_observer", set_out_of_memory_observer);
+  module.def("set_out_of_memory_observer", [](std::function<void(DeviceIndex, size_t)> callback) {
+    hooks::out_of_memory =
+        new std::function(std::move(callback));  // another thread may be in the old one
+  });
 
   module.def("host_memory_stats", wrapped_with_gil(host_stats));
   module.def("reset_peak_host_memory_stats",

@@ -8,6 +8,7 @@
 #include "csrc/cann/installation.h"
 #include "csrc/core/affinity.h"
 #include "csrc/core/errors.h"
+#include "csrc/core/hooks.h"
 #include "csrc/dispatch/custom/synonyms.h"
 #include "csrc/dispatch/decompositions.h"
 #include "csrc/launch/fallback_counts.h"
@@ -20,12 +21,13 @@ namespace {
 
 // See Note [Waiting]. Some of torch's methods wait with the interpreter's lock held.
 constexpr Interpreter kPython{
-    .release = []() -> void* {
+    .release_gil = []() -> void* {
       const bool holds_lock = Py_IsInitialized() != 0 && _PyThreadState_UncheckedGet() != nullptr &&
                               _PyThreadState_UncheckedGet() == PyGILState_GetThisThreadState();
       return holds_lock ? PyEval_SaveThread() : nullptr;
     },
-    .resume = [](void* released) { PyEval_RestoreThread(static_cast<PyThreadState*>(released)); },
+    .restore_gil =
+        [](void* released) { PyEval_RestoreThread(static_cast<PyThreadState*>(released)); },
     .throw_if_interrupted =
         [] {
           if (Py_IsInitialized() == 0 || gettid() != getpid()) return;
@@ -60,7 +62,7 @@ void bind_system(py::module_& module) {
   module.def("is_initialized", is_initialized);
   module.def("is_in_bad_fork", is_in_bad_fork);
   module.def("finish_all_work", wrapped([] { finish_all_work(); }));
-  set_interpreter(&kPython);
+  hooks::interpreter = &kPython;
   Py_AtExit(finalize);
 }
 

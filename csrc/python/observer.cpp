@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "csrc/core/watchers.h"
+#include "csrc/core/hooks.h"
 #include "csrc/launch/flops.h"
 #include "csrc/memory/device_cache.h"
 #include "csrc/python/bindings.h"
@@ -107,11 +107,25 @@ void operator_ends(const at::RecordFunction& call, at::ObserverContext* context)
   });
 }
 
+const char* kind_name(SlowPath kind) {
+  switch (kind) {
+    case SlowPath::kSync:
+      return "sync";
+    case SlowPath::kWidened:
+      return "widened";
+    case SlowPath::kRefused:
+      return "refused";
+    case SlowPath::kFallback:
+      return "fallback";
+  }
+  return "";
+}
+
 void observe(const py::object& chosen) {
   observer = chosen;
-  set_watcher(kChecker, true);
-  notice_listener = [](const char* kind, std::string_view name, std::string_view detail) {
-    in_python([&] { observer.attr("notice")(kind, name, detail); });
+  set_observer(Observer::kChecker, true);
+  hooks::slow_path = [](SlowPath kind, std::string_view name, std::string_view detail) {
+    in_python([&] { observer.attr("notice")(kind_name(kind), name, detail); });
   };
   at::addGlobalCallback(at::RecordFunctionCallback(operator_begins, operator_ends)
                             .needsInputs(true)

@@ -4,9 +4,10 @@
 #include <bit>
 
 #include "csrc/backend/graph.h"
+#include "csrc/backend/task_group.h"
 #include "csrc/backend/torch_hooks.h"
 #include "csrc/core/errors.h"
-#include "csrc/core/sanitizer.h"
+#include "csrc/core/hooks.h"
 #include "csrc/python/bindings.h"
 #include "csrc/stream/core_limits.h"
 
@@ -35,17 +36,36 @@ std::function<void()> for_other_threads(py::function function) {
 
 py::object& sanitizer_callback = *new py::object;
 
-void tell_sanitizer(const char* what, const void* first, const void* second) {
+// The name of the method of Python's RaceChecker that handles the event.
+const char* handler_name(SanitizerEvent event) {
+  switch (event) {
+    case SanitizerEvent::kStreamSynchronized:
+      return "synchronized";
+    case SanitizerEvent::kEventRecorded:
+      return "recorded";
+    case SanitizerEvent::kEventAwaited:
+      return "awaited";
+    case SanitizerEvent::kEventCompleted:
+      return "reached";
+    case SanitizerEvent::kEventDestroyed:
+      return "destroyed";
+    case SanitizerEvent::kMemoryFreed:
+      return "freed";
+  }
+  return "";
+}
+
+void call_sanitizer(SanitizerEvent event, const void* object, const void* stream) {
   if (Py_IsInitialized() == 0) return;
   const py::gil_scoped_acquire lock;
   const py::error_scope exception_on_its_way;
   try {
     py::list handles;
-    for (const void* handle : {first, second}) {
+    for (const void* handle : {object, stream}) {
       if (handle != nullptr) handles.append(std::bit_cast<uintptr_t>(handle));
     }
     const py::object callback = sanitizer_callback;
-    if (!callback.is_none()) callback(what, *handles);
+    if (!callback.is_none()) callback(handler_name(event), *handles);
   } catch (py::error_already_set& error) {
     error.discard_as_unraisable("the NPU sanitizer");
   }
@@ -88,7 +108,7 @@ void bind_stream_functions(py::module_& module) {
   module.def("reset_stream_core_limits",
              wrapped([](c10::Stream stream) { reset_core_limits(Stream(stream)); }));
   module.def("set_sanitizer_listener", [](py::object callback) {
-    sanitizer::listener = callback.is_none() ? nullptr : tell_sanitizer;
+    hooks::sanitizer = callback.is_none() ? nullptr : call_sanitizer;
     sanitizer_callback = std::move(callback);
   });
   module.def("sync_debug_mode", [] { return static_cast<int>(sync_debug_mode.load()); });

@@ -117,7 +117,7 @@ std::vector<uint64_t>& Activity::causes() {
 }
 
 void Activity::begin(Kind kind, std::string_view name, std::optional<Stream> stream) {
-  launch_held_work();
+  flush_deferred_work();
   if (stream && (stream->feeds_graph() || stream->device().is_capturing())) stream.reset();
   auto work = std::make_unique<Pending>(Record{.kind = kind,
                                                .name = std::string(name),
@@ -163,11 +163,11 @@ void Activity::finish(bool happened) noexcept {
   });
 }
 
-void Activity::start_recording() { set_watcher(kProfiler, true); }
+void Activity::start_recording() { set_observer(Observer::kProfiler, true); }
 
 std::vector<Activity::Record> Activity::stop_recording() {
-  launch_held_work();
-  set_watcher(kProfiler, false);
+  flush_deferred_work();
+  set_observer(Observer::kProfiler, false);
   for (DeviceIndex index = 0; index < kMaxDevices; ++index) {
     Device* device = Device::if_open(index);
     if (device == nullptr || device->is_capturing()) continue;

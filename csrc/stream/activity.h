@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "csrc/core/watchers.h"
+#include "csrc/core/hooks.h"
 #include "csrc/stream/stream.h"
 
 namespace npu {
@@ -41,7 +41,7 @@ class Activity {
   struct Pending;
 
   Activity(Kind kind, std::string_view name, std::optional<Stream> stream) {
-    if (is_watched(kProfiler)) [[unlikely]] {
+    if (is_observed_by(Observer::kProfiler)) [[unlikely]] {
       begin(kind, name, stream);
     }
   }

@@ -13,6 +13,7 @@
 namespace npu {
 
 [[noreturn]] void refuse_during_capture(std::string_view caller);
+void check_not_feeding_graph(Stream stream);
 
 // One capture, and afterwards the owner of what its graph needs.
 class Capture : public std::enable_shared_from_this<Capture> {
@@ -54,19 +55,5 @@ class Capture : public std::enable_shared_from_this<Capture> {
   std::vector<std::shared_ptr<void>> resources_;
   std::vector<std::pair<const void*, std::unique_ptr<Part>>> parts_;
 };
-
-struct TaskGroup {
-  aclrtTaskGrp handle;
-  std::weak_ptr<Capture> capture;
-  // The workspaces of an update must last as long as the graph. Groups of one stream share them.
-  c10::MempoolId_t pool;
-};
-
-// Operators between these two can be replaced after the capture.
-void begin_task_group(Stream stream);
-TaskGroup end_task_group(Stream stream);
-// Operators between these two replace those of the group.
-void begin_task_update(Stream stream, const TaskGroup& group);
-void end_task_update(Stream stream);
 
 }  // namespace npu

@@ -5,8 +5,7 @@
 
 #include "csrc/core/affinity.h"
 #include "csrc/core/errors.h"
-#include "csrc/core/sanitizer.h"
-#include "csrc/core/watchers.h"
+#include "csrc/core/hooks.h"
 #include "csrc/stream/capture.h"
 #include "csrc/stream/event.h"
 #include "csrc/stream/stopping.h"
@@ -17,22 +16,11 @@ namespace {
 std::array<std::atomic<Device*>, kMaxDevices> devices{};
 std::mutex devices_mutex;
 
-thread_local DeviceIndex current = 0;
 thread_local const Device* bound = nullptr;
 
 }  // namespace
 
 std::atomic<int> deterministic_level = 1;
-
-DeviceIndex current_device() { return current; }
-
-void set_current_device(DeviceIndex index) {
-  if (index == current) return;
-  check_device_index(index);
-  current = index;
-}
-
-DeviceScope::~DeviceScope() { current = previous_; }
 
 Device* Device::if_open(DeviceIndex index) {
   return index >= 0 && index < kMaxDevices ? devices[index].load(std::memory_order_acquire)
@@ -40,7 +28,7 @@ Device* Device::if_open(DeviceIndex index) {
 }
 
 Device& Device::get(DeviceIndex index) {
-  if (index < 0) index = current;
+  if (index < 0) index = current_device();
   if (Device* device = if_open(index)) [[likely]] {
     return *device;
   }
@@ -162,7 +150,7 @@ c10::StreamId Device::adopt_stream(aclrtStream handle) {
 }
 
 void Device::drain_queues(Wait& wait) const {
-  launch_held_work();
+  flush_deferred_work();
   for_each_stream([&](const StreamState& stream) {
     if (TaskQueue* queue = stream.own_queue) wait.until_issued({queue, queue->last_ticket()});
   });
@@ -170,10 +158,12 @@ void Device::drain_queues(Wait& wait) const {
 }
 
 void Device::synchronize(std::string_view caller) {
-  notice("sync", caller);
+  report_slow_path(SlowPath::kSync, caller);
   wait_until_idle(caller);
-  if (!sanitizer::is_on()) return;
-  for_each_stream([](const StreamState& stream) { sanitizer::synchronized(stream.handle); });
+  if (hooks::sanitizer == nullptr) return;
+  for_each_stream([](const StreamState& stream) {
+    notify_sanitizer(SanitizerEvent::kStreamSynchronized, stream.handle);
+  });
 }
 
 void Device::wait_until_idle(std::string_view caller) {

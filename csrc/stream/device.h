@@ -17,28 +17,10 @@
 #include "csrc/core/system.h"
 #include "csrc/stream/backlog.h"
 #include "csrc/stream/fault_log.h"
+#include "csrc/stream/lifecycle.h"
 #include "csrc/stream/waiting.h"
 
 namespace npu {
-
-// Note [Current device]
-// A thread's current device is only a number, and changing it calls nothing. Code that is about to
-// call CANN binds the context of the device that it means, which is free if that is already bound.
-DeviceIndex current_device();
-void set_current_device(DeviceIndex index);
-
-class DeviceScope {
- public:
-  explicit DeviceScope(DeviceIndex index) : previous_(current_device()) {
-    set_current_device(index);
-  }
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-  ~DeviceScope();
-
- private:
-  DeviceIndex previous_;
-};
 
 // What torch.use_deterministic_algorithms(True) asks of CANN: see set_deterministic_level.
 extern std::atomic<int> deterministic_level;

@@ -5,8 +5,7 @@
 #include <algorithm>
 
 #include "csrc/core/errors.h"
-#include "csrc/core/sanitizer.h"
-#include "csrc/core/watchers.h"
+#include "csrc/core/hooks.h"
 #include "csrc/stream/capture.h"
 
 namespace npu {
@@ -21,7 +20,7 @@ struct Event::State {
 
   ~State() {
     if (handle == nullptr || !is_alive()) return;
-    if (kind != Kind::kUntraced) sanitizer::destroyed(this);
+    if (kind != Kind::kUntraced) notify_sanitizer(SanitizerEvent::kEventDestroyed, this);
     warn_on_failure([this] {
       const auto destroy = [event = handle] { call(cann::aclrtDestroyEvent, event); };
       note(record);
@@ -118,7 +117,8 @@ void Event::record(Stream stream) {
   lock.unlock();
   // Another process cannot wait for our queue.
   if (state.kind == Kind::kShared) stream.flush();
-  if (state.kind != Kind::kUntraced) sanitizer::recorded(&state, stream.handle());
+  if (state.kind != Kind::kUntraced)
+    notify_sanitizer(SanitizerEvent::kEventRecorded, &state, stream.handle());
 }
 
 void Event::block(Stream stream) {
@@ -148,7 +148,8 @@ void Event::block(Stream stream) {
   state.was_reset = false;
   lock.unlock();
   if (state.kind == Kind::kExternal) reset(stream);
-  if (state.kind != Kind::kUntraced) sanitizer::awaited(&state, stream.handle());
+  if (state.kind != Kind::kUntraced)
+    notify_sanitizer(SanitizerEvent::kEventAwaited, &state, stream.handle());
 }
 
 // Note [Across devices]
@@ -159,7 +160,8 @@ void Event::block_across_devices(Stream stream) const {
               " cannot wait for an ExternalEvent of npu:", +state_->device->index(), ".");
   if (stream.feeds_graph()) refuse_during_capture("Work on a second device");
   wait_on_host("A wait for another device");
-  if (state_->kind != Kind::kUntraced) sanitizer::awaited(state_.get(), stream.handle());
+  if (state_->kind != Kind::kUntraced)
+    notify_sanitizer(SanitizerEvent::kEventAwaited, state_.get(), stream.handle());
 }
 
 // A second reset after a wait could swallow the next record.
@@ -177,7 +179,8 @@ bool Event::is_complete() const {
   const auto [handle, record] = state_->for_host("query()");
   if (handle == nullptr) return true;
   if (!record.is_issued() || !state_->is_complete_in_cann()) return false;
-  if (state_->kind != Kind::kUntraced) sanitizer::reached(state_.get());
+  if (state_->kind != Kind::kUntraced)
+    notify_sanitizer(SanitizerEvent::kEventCompleted, state_.get());
   return true;
 }
 
@@ -197,9 +200,10 @@ void Event::wait_on_host(std::string_view caller) const {
 
 void Event::synchronize() const {
   if (state_->for_host("synchronize()").first == nullptr) return;
-  if (state_->kind != Kind::kUntraced) notice("sync", "Event.synchronize()");
+  if (state_->kind != Kind::kUntraced) report_slow_path(SlowPath::kSync, "Event.synchronize()");
   wait_on_host("Event.synchronize()");
-  if (state_->kind != Kind::kUntraced) sanitizer::reached(state_.get());
+  if (state_->kind != Kind::kUntraced)
+    notify_sanitizer(SanitizerEvent::kEventCompleted, state_.get());
 }
 
 float Event::milliseconds_until(const Event& end) const {

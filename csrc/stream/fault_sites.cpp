@@ -4,7 +4,7 @@
 #include <map>
 
 #include "csrc/core/errors.h"
-#include "csrc/core/watchers.h"
+#include "csrc/core/hooks.h"
 #include "csrc/stream/fault_files.h"
 
 namespace npu {
@@ -32,10 +32,25 @@ struct Ledger {
 Ledger& ledger = *new Ledger;
 thread_local std::string launch_site;
 
+// Describes the first fault since the last call. Returns an empty string if its site is unknown.
+std::string take_fault_site() {
+  const std::lock_guard lock(ledger.mutex);
+  const auto fault = std::exchange(ledger.fault, std::nullopt);
+  if (!fault) return "";
+  const Launched* nearest = nullptr;
+  TaskId least = kMostTasksOfOperator;
+  for (const Launched& launch : ledger.launches[fault->first]) {
+    const TaskId distance = launch.last_task - fault->second;
+    if (distance <= least) std::tie(nearest, least) = std::pair(&launch, distance);
+  }
+  if (nearest == nullptr || nearest->site.empty()) return "";
+  return c10::str(nearest->name, " was queued by ", nearest->site, ".");
+}
+
 }  // namespace
 
 void note_fault_site(const aclrtExceptionInfo* info) {
-  if (!is_watched(kFaultSites)) return;
+  if (!is_observed_by(Observer::kFaultSites)) return;
   log_fault(cann::aclrtGetDeviceIdFromExceptionInfo(info),
             cann::aclrtGetStreamIdFromExceptionInfo(info));
   const std::lock_guard lock(ledger.mutex);
@@ -49,7 +64,8 @@ void track_launches() {
   initialize();
   needed(cann::aclrtGetThreadLastTaskId);
   needed(cann::aclrtStreamGetId);
-  set_watcher(kFaultSites, true);
+  hooks::fault_site = take_fault_site;
+  set_observer(Observer::kFaultSites, true);
 }
 
 void set_launch_site(std::string site) { launch_site = std::move(site); }
@@ -70,20 +86,6 @@ void note_launch(Stream stream, const char* name) {
     launches.push_back(std::move(*launch));
   });
   await_logged_launch(stream, name, launch_site);
-}
-
-std::string take_fault_site() {
-  const std::lock_guard lock(ledger.mutex);
-  const auto fault = std::exchange(ledger.fault, std::nullopt);
-  if (!fault) return "";
-  const Launched* nearest = nullptr;
-  TaskId least = kMostTasksOfOperator;
-  for (const Launched& launch : ledger.launches[fault->first]) {
-    const TaskId distance = launch.last_task - fault->second;
-    if (distance <= least) std::tie(nearest, least) = std::pair(&launch, distance);
-  }
-  if (nearest == nullptr || nearest->site.empty()) return "";
-  return c10::str(nearest->name, " was queued by ", nearest->site, ".");
 }
 
 }  // namespace npu

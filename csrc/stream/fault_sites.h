@@ -19,7 +19,4 @@ void note_launch(Stream stream, const char* name);
 // From CANN's exception callback.
 void note_fault_site(const aclrtExceptionInfo* info);
 
-// A sentence about the first fault since the last call, or nothing.
-std::string take_fault_site();
-
 }  // namespace npu

@@ -1,7 +1,7 @@
 #include "csrc/stream/stream.h"
 
 #include "csrc/core/errors.h"
-#include "csrc/core/sanitizer.h"
+#include "csrc/core/hooks.h"
 #include "csrc/stream/activity.h"
 #include "csrc/stream/capture.h"
 #include "csrc/stream/event.h"
@@ -73,7 +73,7 @@ bool Stream::is_idle() const {
   device().bind();
   if (!device().faults().collect_if_idle(*state_)) return false;
   device().throw_if_failed();
-  sanitizer::synchronized(handle());
+  notify_sanitizer(SanitizerEvent::kStreamSynchronized, handle());
   return true;
 }
 
@@ -87,9 +87,9 @@ bool Stream::is_done_in_cann() const {
 }
 
 void Stream::synchronize(std::string_view caller) const {
-  notice("sync", caller);
+  report_slow_path(SlowPath::kSync, caller);
   wait_until_idle(caller);
-  sanitizer::synchronized(handle());
+  notify_sanitizer(SanitizerEvent::kStreamSynchronized, handle());
 }
 
 void Stream::wait_until_idle(std::string_view caller) const {

@@ -2,7 +2,7 @@
 
 #include <c10/core/Stream.h>
 
-#include "csrc/core/held_work.h"
+#include "csrc/core/hooks.h"
 #include "csrc/stream/device.h"
 
 namespace npu {
@@ -25,9 +25,10 @@ class Stream {
   Device& device() const { return state_->device; }
   c10::StreamId id() const { return state_->id; }
   aclrtStream handle() const { return state_->handle; }
-  // Null if tasks go straight to CANN. Every use of the stream asks this, so see Note [Held work].
+  // Null if tasks go straight to CANN. Every use of the stream asks this, so see Note [Deferred
+  // work].
   TaskQueue* queue() const {
-    launch_held_work();
+    flush_deferred_work();
     return state_->queue.load(std::memory_order_relaxed);
   }
   // Null unless the stream is part of a capture.

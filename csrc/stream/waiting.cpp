@@ -15,13 +15,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
-std::atomic<const Interpreter*> current_interpreter = nullptr;
-
 }  // namespace
 
 std::atomic<SyncDebugMode> sync_debug_mode = SyncDebugMode::kQuiet;
-
-void set_interpreter(const Interpreter* interpreter) { current_interpreter = interpreter; }
 
 void announce_synchronization(std::string_view caller) {
   const SyncDebugMode mode = sync_debug_mode.load(std::memory_order_relaxed);
@@ -45,11 +41,11 @@ Wait::Wait(std::string_view caller, Limit limit, Device& device)
       device_(device),
       deadline_(limit.milliseconds < 0 ? Clock::time_point::max()
                                        : Clock::now() + milliseconds(limit.milliseconds)),
-      interpreter_(current_interpreter),
-      released_(interpreter_ != nullptr ? interpreter_->release() : nullptr) {}
+      interpreter_(hooks::interpreter),
+      released_(interpreter_ != nullptr ? interpreter_->release_gil() : nullptr) {}
 
 Wait::~Wait() {
-  if (released_ != nullptr) interpreter_->resume(released_);
+  if (released_ != nullptr) interpreter_->restore_gil(released_);
 }
 
 int32_t Wait::slice() const {

@@ -11,20 +11,12 @@
 #include <chrono>
 #include <string_view>
 
+#include "csrc/core/hooks.h"
 #include "csrc/core/task_queue.h"
 
 namespace npu {
 
 class Device;
-
-// From the bindings.
-struct Interpreter {
-  void* (*release)();  // the interpreter's lock, if this thread holds it
-  void (*resume)(void* released);
-  void (*throw_if_interrupted)();
-};
-
-void set_interpreter(const Interpreter* interpreter);
 
 enum class SyncDebugMode : uint8_t { kQuiet, kWarn, kError };
 extern std::atomic<SyncDebugMode> sync_debug_mode;

@@ -73,7 +73,7 @@ Results prefetch(Arguments& a) {
 
 Tensor weak_reference(In tensor) {
   TORCH_CHECK(is_npu(tensor), "Expected an NPU tensor, but got one on ", tensor.device());
-  launch_held_work();  // which would skip a result that only the reference still names
+  flush_deferred_work();  // which would skip a result that only the reference still names
   Tensor reference = empty_on(tensor, {0, 0});
   c10::Storage storage = reference.storage();
   if (const FormattedStorage* formatted = formatted_storage(tensor)) {

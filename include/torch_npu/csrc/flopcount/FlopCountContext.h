@@ -6,27 +6,27 @@
 #include <atomic>
 #include <cstdint>
 
+// A view of the process's one counter, to which torch_npu's own operators also add.
 class TORCH_NPU_API FlopCountContext {
  public:
-  static FlopCountContext& GetInstance();
+  static FlopCountContext& GetInstance() {
+    static FlopCountContext instance;
+    return instance;
+  }
 
   void enable();
   void disable();
   bool isEnabled() const;
-  void pause() { paused_ = true; }
-  void resume() { paused_ = false; }
-  bool isPaused() const { return paused_; }
+  void pause();
+  void resume();
+  bool isPaused() const;
   void reset() { recordedCount = traversedCount = 0; }
+  // Does nothing unless counting is enabled.
+  void add(int64_t flops);
 
-  void add(int64_t flops) {
-    if (!isEnabled()) return;
-    traversedCount += flops;
-    if (!paused_) recordedCount += flops;
-  }
-
-  std::atomic<int64_t> recordedCount = 0;  // but for pauses
-  std::atomic<int64_t> traversedCount = 0;
+  std::atomic<int64_t>& recordedCount;  // leaves out what ran during a pause
+  std::atomic<int64_t>& traversedCount;
 
  private:
-  std::atomic<bool> paused_ = false;
+  FlopCountContext();
 };

@@ -1,3 +1,0 @@
-#include "csrc/core/sanitizer.h"
-
-std::atomic<npu::sanitizer::Listener> npu::sanitizer::listener = nullptr;
