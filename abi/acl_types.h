@@ -96,12 +96,13 @@ enum aclDataType : int32_t {
   ACL_FLOAT4_E1M2 = 41,
 };
 
-// Sizes, strides and offsets count such elements, two of which share a byte, the first one low.
+// Whether two elements share a byte, with the first in the low bits. Sizes, strides and offsets
+// still count elements.
 constexpr bool is_half_byte(aclDataType dtype) {
   return dtype == ACL_INT4 || dtype == ACL_FLOAT4_E2M1 || dtype == ACL_FLOAT4_E1M2;
 }
 
-// The dimension along which they pair up: the last, unless the tensor is transposed.
+// The dimension along which such elements are packed: the last, unless the tensor is transposed.
 constexpr size_t packed_dimension(const auto& strides) {
   const size_t last = strides.size() - 1;
   return last > 0 && strides[last] != 1 && strides[last - 1] == 1 ? last - 1 : last;

@@ -1,4 +1,4 @@
-// The statuses that aclnn entries pass on from the layers below them. acl_types.h has the others.
+// The statuses that aclnn entries forward from CANN's lower layers. acl_types.h has the others.
 #pragma once
 
 #include "abi/acl_types.h"

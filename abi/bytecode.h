@@ -1,5 +1,5 @@
-// Programs of pointwise steps. Each instruction gives one float32 value for each element, and later
-// ones name that value by the instruction's place. A truth is 0 or 1.
+// The bytecode of fused pointwise programs. Each instruction yields one float32 value per element,
+// and later instructions refer to that value by the instruction's index. A boolean is 0 or 1.
 #pragma once
 
 #include <array>
@@ -7,12 +7,12 @@
 
 namespace bytecode {
 
-// In the order of the number of values that they take.
+// The opcodes are sorted by their number of operands.
 enum class Op : uint8_t {
-  kLoad,      // from the input `number`
-  kConstant,  // whose bits are `number`
+  kLoad,      // loads the input with the index `number`
+  kConstant,  // the float32 whose bits are `number`
 
-  kStore,  // in the result `number`, after all loads
+  kStore,  // stores to the output with the index `number`, after all loads
   kRoundToHalf,
   kRoundToBFloat16,
   kNeg,
@@ -54,7 +54,7 @@ constexpr int arity(Op op) {
 
 using Place = uint8_t;
 
-// One item of an aclIntArray.
+// An instruction is passed as one element of an aclIntArray.
 struct Instruction {
   Op op;
   std::array<Place, 3> operands{};

@@ -85,7 +85,7 @@ inline constexpr uint32_t HCCL_COMM_CONFIG_VERSION = 10;
 inline constexpr uint32_t HCCL_COMM_DEFAULT_BUFFSIZE = 200;
 inline constexpr uint32_t kHcclNotSet = 0xffffffff;
 
-// The initial values stand in for HcclCommConfigInit, which the library does not export.
+// The default values replace HcclCommConfigInit, which the library does not export.
 struct HcclCommConfig {
   uint64_t size = sizeof(HcclCommConfig);
   uint32_t magicWord = HCCL_COMM_CONFIG_MAGIC_WORD;

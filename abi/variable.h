@@ -7,7 +7,7 @@
 
 namespace npu {
 
-// Files from Windows and text from web pages add the last two: a byte-order mark, a no-break space.
+// Also trims a byte-order mark and a no-break space, which come from Windows files and web pages.
 inline std::string trimmed(std::string_view text) {
   for (size_t before = 0; before != text.size();) {
     before = text.size();

@@ -1,9 +1,9 @@
-// Launching any aclnn operator, CANN's or a custom one, as torch_npu launches its own:
+// Launches any aclnn operator, built-in or custom, in the way that torch_npu launches its own:
 //
 //   EXEC_NPU_CMD_EXT(aclnnAdd, self, other, alpha, result);
 //
-// The arguments are those of the first phase, without its last two. A number must have exactly the
-// type that the operator declares, since nothing here knows the declaration.
+// The arguments are those of the first phase, without its last two. An arithmetic argument must
+// have exactly the type that the operator declares, since this header cannot see the declaration.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -85,7 +85,7 @@ using Planner = int32_t (*)(void* function, const uint64_t* words, uint64_t* byt
 
 TORCH_NPU_API void launch_erased(Operator& op, Planner planner, at::ArrayRef<Argument> arguments);
 
-// A handle is passed as the word that it is.
+// The C type of an argument. Handles are passed as 64-bit words.
 template <class T>
 using InC =
     std::conditional_t<std::is_arithmetic_v<T>, T,

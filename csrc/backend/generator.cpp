@@ -1,3 +1,4 @@
+// Implements c10::GeneratorImpl for the NPU, also during graph capture.
 #include "csrc/backend/generator.h"
 
 #include <ATen/EmptyTensor.h>
@@ -11,13 +12,14 @@
 namespace npu {
 namespace {
 
-// The layout of CUDA's generator and of the vendor's, so that checkpoints move among the three.
+// The same layout as in CUDA's and the vendor's generators, so that checkpoints work with all
+// three.
 struct Position {
   uint64_t seed;
   uint64_t offset;
 };
 
-// Generators may share one, through graphsafe_set_state.
+// Generators may share a state, through graphsafe_set_state.
 struct State {
   Position get() {
     const std::lock_guard lock(mutex);
@@ -103,10 +105,10 @@ class GeneratorImpl final : public c10::GeneratorImpl {
   }
 };
 
-// What a graph draws from one generator. See Note [Random numbers in graphs].
+// The random numbers that a graph draws from one generator. See Note [Random numbers in graphs].
 class CapturedDraws final : public Capture::Part {
  public:
-  // Not from the graph's pool, where an earlier operator of the graph may use the same bytes.
+  // The seed's buffer is not from the graph's pool, where an earlier operator might overwrite it.
   CapturedDraws(std::shared_ptr<State> state, const Device& device) : state_(std::move(state)) {
     device.bind();
     call(cann::aclrtMallocAlign32, &words_, 2 * kSpacing, ACL_MEM_MALLOC_HUGE_FIRST);
@@ -126,7 +128,7 @@ class CapturedDraws final : public Capture::Part {
             words_, static_cast<char*>(words_) + kSpacing};
   }
 
-  // A capture itself uses up no numbers.
+  // A capture itself consumes no random numbers.
   void capture_ended() noexcept override {
     const std::lock_guard lock(state_->mutex);
     step_ = state_->position.offset - start_;
@@ -146,7 +148,7 @@ class CapturedDraws final : public Capture::Part {
   }
 
  private:
-  static constexpr size_t kSpacing = 64;  // operands start at such boundaries
+  static constexpr size_t kSpacing = 64;  // the alignment of operands
 
   std::shared_ptr<State> state_;
   void* words_ = nullptr;
@@ -187,7 +189,7 @@ at::Generator new_generator(DeviceIndex device) {
 }
 
 RandomState next_random_state(const std::optional<at::Generator>& generator, DeviceIndex device) {
-  // What the vendor's adapter advances by on A2 and A3, where each call has its own subsequence.
+  // The step of the vendor's adapter on A2 and A3, where each call has its own subsequence.
   constexpr uint64_t kStep = 12;
   const at::Generator& chosen =
       generator && generator->defined() ? *generator : default_generator(device);

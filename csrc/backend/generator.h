@@ -1,4 +1,5 @@
-// Random operators are stateless: a generator only hands them a seed and an offset.
+// Random number generators. The operators are stateless: a generator only gives them a seed and an
+// offset.
 #pragma once
 
 #include <ATen/core/Generator.h>
@@ -13,9 +14,9 @@ struct RandomState {
   int64_t seed;
   int64_t offset;
   // Note [Random numbers in graphs]
-  // A graph would repeat a seed and an offset that were passed by value. So in a capture they come
-  // from these two int64 on the device, which each replay fills, and `offset` is added to the
-  // second.
+  // A replay would repeat a seed and an offset that were passed by value. So during a capture they
+  // are read from these two int64 values on the device, which are filled before each replay, and
+  // `offset` is added to the second.
   void* seed_on_device = nullptr;
   void* offset_on_device = nullptr;
 };

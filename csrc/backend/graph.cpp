@@ -1,3 +1,4 @@
+// Captures and replays graphs, and manages their memory pools.
 #include "csrc/backend/graph.h"
 
 #include <c10/util/ScopeExit.h>
@@ -67,8 +68,9 @@ void Graph::replay() {
   const Activity activity(Activity::kKernel, "NPUGraph.replay", stream);
   stream.submit(
       [model = model_, on = stream.handle()] { call(cann::aclmdlRIExecuteAsync, model, on); });
-  if (is_observed_by(Observer::kFaultSites)) note_launch(stream, "NPUGraph.replay");
-  // Not blocked even if asked: the graph may wait for an update that the caller has yet to send.
+  if (is_observed_by(Observer::kFaultSites)) record_launch(stream, "NPUGraph.replay");
+  // Never synchronizes, even with ASCEND_LAUNCH_BLOCKING: the graph may wait for an update that the
+  // caller has yet to send.
 }
 
 void Graph::reset() {
@@ -96,7 +98,7 @@ void Graph::debug_dump(const std::string& path) {
 
 void Graph::check_captured(const char* method) const {
   TORCH_CHECK(model_ != nullptr, method, " needs a graph whose capture has succeeded.");
-  initialize();  // refuses a forked child
+  initialize();  // throws in a forked child
 }
 
 }  // namespace npu

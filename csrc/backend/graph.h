@@ -1,3 +1,4 @@
+// A captured graph.
 #pragma once
 
 #include "csrc/compat/graph_interface.h"
@@ -5,7 +6,7 @@
 
 namespace npu {
 
-// Behind both NPUGraph and torch.accelerator.Graph. See Note [Capture].
+// Implements both NPUGraph and torch.accelerator.Graph. See Note [Capture].
 class Graph final : public at::GraphImplInterface {
  public:
   explicit Graph(const at::GraphImplArgs& arguments = {}) : keep_graph_(arguments.keep_graph) {}

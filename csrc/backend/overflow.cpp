@@ -1,3 +1,4 @@
+// Reads and clears a stream's overflow flag.
 #include "csrc/backend/overflow.h"
 
 #include <array>

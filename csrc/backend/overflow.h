@@ -1,4 +1,5 @@
-// The flag that a saturating chip sets in place of an inf or a NaN. See Chip::saturates.
+// The overflow flag, which a saturating chip sets instead of producing inf or NaN. See
+// Chip::saturates.
 #pragma once
 
 #include "csrc/stream/stream.h"

@@ -37,7 +37,7 @@ void begin_task_update(Stream stream, const TaskGroup& group) {
   TORCH_CHECK(capture, "The task group's graph has been reset or deleted.");
   TORCH_CHECK(&capture->origin().device() == &stream.device(),
               "A graph must be updated on a stream of its own device.");
-  check_not_feeding_graph(stream);
+  check_not_recording_graph(stream);
   stream.flush();
   call(needed(cann::aclmdlRICaptureTaskUpdateBegin), stream.handle(), group.handle);
   stream.state().update_pool = group.pool;

@@ -1,4 +1,5 @@
-// The two interfaces through which PyTorch drives a device.
+// The two interfaces through which PyTorch drives a device: the device guard and the PrivateUse1
+// hooks.
 #include "csrc/backend/torch_hooks.h"
 
 #include <ATen/detail/PrivateUse1HooksInterface.h>
@@ -12,7 +13,7 @@
 namespace npu {
 namespace {
 
-// A c10::Event gets its content only by being recorded.
+// A c10::Event gets its backend event only when it is recorded, so attach_event passes it here.
 thread_local const Event* event_to_adopt = nullptr;
 
 DeviceIndex checked_index(c10::Device device) {
@@ -156,13 +157,13 @@ C10_REGISTER_GUARD_IMPL(PrivateUse1, Guard);
 
 }  // namespace
 
-void give_content(c10::Event& empty, const Event& content, DeviceIndex device) {
+void attach_event(c10::Event& empty, const Event& content, DeviceIndex device) {
   TORCH_CHECK(empty.device_type() == kNpu && empty.eventId() == nullptr, "The event is in use");
   event_to_adopt = &content;
   empty.record(stream_with_id(device, 0));
 }
 
-Event& content_of(const c10::Event& event) {
+Event& unwrap_event(const c10::Event& event) {
   TORCH_CHECK_VALUE(event.device_type() == kNpu && event.eventId() != nullptr,
                     "Expected an NPU event that has been recorded.");
   return *static_cast<Event*>(event.eventId());

@@ -1,4 +1,4 @@
-// Torch's events hold ours, which has kinds and methods that theirs lacks.
+// Access to the npu::Event inside a c10::Event, for the kinds and methods that c10::Event lacks.
 #pragma once
 
 #include <c10/core/Event.h>
@@ -7,7 +7,7 @@
 
 namespace npu {
 
-void give_content(c10::Event& empty, const Event& content, DeviceIndex device);
-Event& content_of(const c10::Event& event);
+void attach_event(c10::Event& empty, const Event& content, DeviceIndex device);
+Event& unwrap_event(const c10::Event& event);
 
 }  // namespace npu

@@ -1,3 +1,4 @@
+// Parses and validates environment variables, and logs each one that is read.
 #include "csrc/cann/environment.h"
 
 #include <c10/util/Exception.h>

@@ -1,5 +1,5 @@
-// Reading settings. Spaces around a value and its letter case do not matter, and an empty value
-// is the same as none.
+// Reads settings from environment variables. Letter case and surrounding spaces do not matter, and
+// an empty variable counts as unset.
 #pragma once
 
 #include <cstdint>
@@ -13,18 +13,20 @@ namespace npu::environment {
 
 std::string text(const char* name);
 
-// The position of the value among the choices, which are in lower case. Throws for another value.
+// Returns the index of the value among the choices, which must be in lower case. Throws for any
+// other value.
 std::optional<int> choice(const char* name, std::initializer_list<std::string_view> choices);
 
-// Nothing unless all of the text is a whole number.
+// Returns nullopt unless the whole text is an integer.
 std::optional<int64_t> whole_number(std::string_view text);
-// Throws for a value outside the range. `meaning` is as in "a number of seconds".
+// Throws for a value outside the range. `meaning` goes into the message, as in "a number of
+// seconds".
 std::optional<int64_t> number(const char* name, int64_t least, int64_t most, const char* meaning);
 
-// The items of a list, in lower case and without spaces. Separators within [] do not count.
+// Splits a list into its items, in lower case and without spaces.
 std::vector<std::string> split(std::string_view list, char separator);
 
-// 0 or 1, and off by default.
+// Reads a variable that must be 0 or 1. It is off by default.
 bool flag(const char* name);
 
 }  // namespace npu::environment

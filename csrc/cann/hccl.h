@@ -1,4 +1,4 @@
-// HCCL's functions. Its library is loaded for the first communicator.
+// HCCL's functions. The library is loaded when a process group first needs it.
 #pragma once
 
 #include "abi/hccl_types.h"

@@ -1,3 +1,4 @@
+// Searches the standard locations for CANN, and chooses between it and the emulator.
 #include "csrc/cann/installation.h"
 
 #include <c10/util/Exception.h>
@@ -40,8 +41,8 @@ bool has_card() {
   return false;
 }
 
-// The installers note where they put things in files of `key=value` lines.
-std::optional<fs::path> noted_path(const fs::path& file, const std::string& key) {
+// CANN's installers record their install paths in files of `key=value` lines.
+std::optional<fs::path> recorded_path(const fs::path& file, const std::string& key) {
   std::ifstream lines(file);
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with(key + "=")) return line.substr(key.size() + 1);
@@ -57,11 +58,11 @@ std::vector<fs::path> standard_homes() {
     const fs::path root = environment::text(name);
     if (root.empty()) continue;
     parents.push_back(root / "Ascend");
-    if (auto noted = noted_path(root / "Ascend/ascend_cann_install.info", "Install_Path")) {
+    if (auto noted = recorded_path(root / "Ascend/ascend_cann_install.info", "Install_Path")) {
       parents.push_back(*noted);
     }
   }
-  if (auto noted = noted_path("/etc/Ascend/ascend_cann_install.info", "Install_Path")) {
+  if (auto noted = recorded_path("/etc/Ascend/ascend_cann_install.info", "Install_Path")) {
     parents.push_back(*noted);
   }
   parents.emplace_back("/usr/local/Ascend");
@@ -76,12 +77,12 @@ std::vector<fs::path> standard_homes() {
 }
 
 fs::path driver_home() {
-  return noted_path("/etc/ascend_install.info", "Driver_Install_Path_Param")
+  return recorded_path("/etc/ascend_install.info", "Driver_Install_Path_Param")
              .value_or("/usr/local/Ascend") /
          "driver";
 }
 
-// Huawei's driver, or a CANN that is not an emulator.
+// Returns the path of Huawei's driver or of a real CANN, if either is installed.
 std::optional<fs::path> installed_ascend_software() {
   if (is_present(driver_home() / "lib64")) return driver_home();
   auto homes = standard_homes();

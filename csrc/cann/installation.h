@@ -1,4 +1,4 @@
-// Finding the CANN installation to load: the machine's own, or the built-in emulator.
+// Finds the CANN installation to load: the machine's own, or the built-in emulator.
 #pragma once
 
 #include <filesystem>
@@ -9,14 +9,15 @@ namespace npu::cann {
 
 struct Installation {
   std::filesystem::path home;
-  // Where its libraries and the driver's lie, whether or not set_env.sh was sourced.
+  // The folders that hold CANN's and the driver's libraries, whether or not set_env.sh was sourced.
   std::vector<std::filesystem::path> library_folders;
 };
 
-// Follows TORCH_NPU_RUNTIME. Throws, with the remedy, if there is nothing to load.
+// Follows TORCH_NPU_RUNTIME. If there is nothing to load, throws an error that says how to fix
+// that.
 Installation find_installation();
 
-// Whether TORCH_NPU_RUNTIME leaves the choice to us.
+// Whether TORCH_NPU_RUNTIME is unset or "auto".
 bool runtime_is_automatic();
 
 // The folder of the built-in emulator.

@@ -1,3 +1,4 @@
+// Opens CANN's libraries, checks their version, and resolves their symbols.
 #include "csrc/cann/loader.h"
 
 #include <c10/util/Exception.h>
@@ -57,8 +58,8 @@ std::optional<fs::path> locate(const Installation& installation, const std::stri
   return std::nullopt;
 }
 
-// Without set_env.sh the system cannot find a library's dependencies, and its search path cannot
-// be changed from inside a process. So each one that it misses is loaded first, by its full path.
+// Without set_env.sh the dynamic loader cannot find a library's dependencies, and a running process
+// cannot change its search path. So we first load each missing dependency by its full path.
 void* open_library(const Installation& installation, const fs::path& path, int binding = RTLD_NOW) {
   for (std::string previous;;) {
     if (void* library = dlopen(path.c_str(), binding | RTLD_LOCAL)) return library;
@@ -113,9 +114,9 @@ int64_t chip_generation() {
   return CHIP_910_B_93;
 }
 
-// CANN's runtime opens these when it starts, by their bare names, which without set_env.sh finds
-// them only if they are loaded already. Each generation of chips has a runtime of its own, and the
-// runtimes register themselves when loaded, so only the right one may be.
+// CANN's runtime opens these libraries by bare name when it starts. Without set_env.sh that works
+// only if they are already loaded. Each chip generation has its own runtime library, which
+// registers itself when loaded, so we must load only the right one.
 void preload_late_libraries(const Installation& installation) {
   const char* runtime =
       chip_generation() >= CHIP_DAVID ? "libruntime_v200.so" : "libruntime_v100.so";
@@ -125,7 +126,7 @@ void preload_late_libraries(const Installation& installation) {
   }
 }
 
-// What set_env.sh would export. CANN reads these to find its kernels and its version.
+// Sets the variables that set_env.sh would export. CANN reads them to find its kernels and version.
 void export_paths(const fs::path& home) {
   for (const char* name : {"ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "ASCEND_AICPU_PATH"})
     setenv(name, home.c_str(), /*overwrite=*/0);
@@ -164,7 +165,7 @@ const Runtime& runtime() {
   return instance;
 }
 
-// Those of ASCEND_CUSTOM_OPP_PATH, then those that were installed into CANN.
+// Lists the libraries in ASCEND_CUSTOM_OPP_PATH first, then those that are installed inside CANN.
 std::vector<fs::path> custom_operator_libraries(const fs::path& home) {
   std::vector<fs::path> paths;
   const auto add_each = [&](const std::string& list, char separator, const fs::path& parent) {
@@ -185,7 +186,7 @@ std::vector<fs::path> custom_operator_libraries(const fs::path& home) {
   return paths;
 }
 
-// Since 8.5 the operators may be split among several libopapi_*.so.
+// Since CANN 8.5 the operators may be split among several libopapi_*.so.
 std::vector<void*> open_operators() {
   const Installation& installation = runtime().installation;
   const fs::path folder = installation.home / "lib64";

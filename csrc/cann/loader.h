@@ -23,21 +23,22 @@ struct Function<Result(Parameters...)> {
 #include "abi/acl_functions.inc"
 #undef ACL_FUNCTION
 
-// These throw, with the remedy, for a broken installation, and try again on the next call.
+// For a broken installation these throw an error that says how to fix it. The next call tries
+// again.
 void load_runtime();
 void load_operators();
 
 // Removes blanks from ASCEND_RT_VISIBLE_DEVICES, since CANN would stop reading at the first.
 void tidy_visible_devices();
 
-// Null if the installation lacks the symbol. Loads the operators.
+// Loads the operator libraries if needed. Returns null if none of them has the symbol.
 void* find_operator(const std::string& symbol);
 
 bool is_emulated();
-// Whether the entries of aclnn/generated.h are there.
+// Whether the installation has the entry points of abi/aclnn/fusion.h.
 bool runs_generated_kernels();
 std::string version();
-// Empty if CANN does not tell.
+// Empty if CANN does not report it.
 std::string driver_version();
 std::string home();
 

@@ -1,3 +1,4 @@
+// Parses TORCH_NPU_LOGS and TORCH_NPU_LOGS_FILTER, and formats the log's lines.
 #include "csrc/cann/log.h"
 
 #include <c10/util/Exception.h>
@@ -19,7 +20,7 @@ constexpr std::array<std::string_view, kTopics> kNames{
     "op_plugin", "shmem",    "env",           "acl",    "aclgraph"};
 
 struct Filter {
-  bool lets_through(const std::string& line) const {
+  bool accepts(const std::string& line) const {
     const auto occurs = [&](const std::string& word) { return line.find(word) != line.npos; };
     return std::ranges::none_of(dropped, occurs) &&
            (kept.empty() || std::ranges::any_of(kept, occurs));
@@ -88,7 +89,7 @@ std::string timestamp() {
 
 void write_line(Topic topic, Level level, const std::string& text) {
   const std::string body = c10::str(kNames[topic], ": ", text);
-  if (!filter.lets_through(body)) return;
+  if (!filter.accepts(body)) return;
   constexpr std::array kLevelNames{"", "ERROR", "INFO", "DEBUG"};
   std::fprintf(stderr, "[%s] %s (PID:%d) torch_npu.%s\n", kLevelNames[level], timestamp().c_str(),
                getpid(), body.c_str());

@@ -24,7 +24,7 @@ enum Topic : uint8_t {
 };
 enum Level : uint8_t { kOff, kError, kInfo, kDebug };
 
-// Reads the settings, once, before CANN is loaded. Throws for a bad one.
+// Reads the log's settings once, before CANN is loaded. Throws if one is invalid.
 void configure();
 Topic topic_named(std::string_view name);
 

@@ -1,5 +1,5 @@
-// What autograd does with an operator that has no derivative. Older releases of torch leave that
-// to a custom device.
+// Registers autograd's fallback for operators without a derivative. Before 2.10, torch leaves that
+// to the backend.
 #include <torch/version.h>
 
 #if TORCH_VERSION_MINOR < 10

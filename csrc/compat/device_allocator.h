@@ -24,7 +24,7 @@ struct DeviceAllocator : c10::DeviceAllocator {
 #endif
 };
 
-// Whether a GPU's allocator already receives torch.accelerator's settings.
+// Whether a GPU allocator has already registered for torch.accelerator's allocator settings.
 inline bool has_settings_hook() {
   using Config = c10::CachingAllocator::AcceleratorAllocatorConfig;
 #if TORCH_VERSION_MINOR < 11

@@ -1,4 +1,4 @@
-// Torch's interface to a device's streams and events, with what later releases added to it.
+// Torch's DeviceGuardImplInterface, with declarations of the methods that older releases lack.
 #pragma once
 
 #include <c10/core/impl/DeviceGuardImplInterface.h>

@@ -1,5 +1,5 @@
-// What torch.accelerator.Graph asks of a back end. Older releases have no such class, so there
-// these declarations serve NPUGraph alone.
+// The interface that torch.accelerator.Graph requires of a backend. Older releases lack it, so we
+// declare it here for NPUGraph to use.
 #pragma once
 
 #if __has_include(<ATen/core/GraphImplInterface.h>)

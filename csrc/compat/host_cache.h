@@ -1,4 +1,4 @@
-// Torch's cache of pinned memory, with one interface for all releases.
+// Torch's caching host allocator, with the same interface on all releases.
 #pragma once
 
 #include <ATen/core/CachingHostAllocator.h>
@@ -19,8 +19,8 @@ class HostCache : public at::CachingHostAllocatorImpl<Stream, Event> {
   using Base = at::CachingHostAllocatorImpl<Stream, Event>;
 
 #if TORCH_VERSION_MINOR >= 13
-  // Torch's takes any block of the size's class, although one that was not rounded may be too
-  // small.
+  // Torch's version takes any block in the size's bucket, but a block that was not rounded up may
+  // be too small.
   at::HostBlock<Stream>* get_free_block(size_t bytes, typename Base::BlockPool& pool) override {
     const size_t index = this->size_index(bytes);
     const std::lock_guard lock(pool.free_list_[index].mutex_);
@@ -41,8 +41,8 @@ class HostCache : public at::CachingHostAllocatorImpl<Stream, Event> {
 #endif
 
 #if TORCH_VERSION_MINOR < 11
-  // This release has no pools for graphs. A replay still reads what its capture allocated, so
-  // such a block is not freed before its graph is.
+  // These releases have no host memory pools for graphs. A replay still reads the blocks that were
+  // allocated during capture, so we delay freeing them until the graph is released.
  public:
   void begin_allocate_to_pool(c10::MempoolId_t pool, std::function<bool(c10::Stream)> is_captured) {
     const std::lock_guard lock(mutex_);

@@ -1,4 +1,5 @@
-// Kineto, and the way to give it a profiler. Older releases of torch have no registry for that.
+// Includes Kineto, and defines the macro that registers a profiler on releases of torch that lack
+// it.
 #pragma once
 
 #define USE_KINETO

@@ -1,5 +1,5 @@
-// ATen's meta classes ask for their outputs through virtual functions whose parameters differ
-// between torch releases. This passes those requests on in one form.
+// ATen's meta classes request their outputs through virtual functions whose parameters differ
+// between torch releases. This adapter forwards the requests in one form.
 #pragma once
 
 #include <ATen/TensorIterator.h>
@@ -25,7 +25,7 @@ struct Overrides final : Meta {
     }
   }
 
-  // aclnn writes through any strides, so a given output never needs a stand-in.
+  // aclnn can write with any strides, so an out= tensor never needs a proxy output.
   void set_output_strided(int64_t index, at::IntArrayRef sizes, at::IntArrayRef strides,
                           at::TensorOptions options, Names... names) override {
     set_output_raw_strided(index, sizes, strides, options, names...);

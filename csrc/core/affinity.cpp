@@ -1,3 +1,4 @@
+// Applies CPU_AFFINITY_CONF to the process's threads.
 #include "csrc/core/affinity.h"
 
 #include <pthread.h>
@@ -28,7 +29,7 @@ bool bind(pid_t thread, const Cores& cores) {
   return sched_setaffinity(thread, sizeof(set), &set) == 0;
 }
 
-// As they were before we bound anything.
+// The process's affinity mask from before we bound any thread.
 const Cores& allowed_cores() {
   static const Cores& cores = *[] {
     cpu_set_t set{};
@@ -42,7 +43,7 @@ const Cores& allowed_cores() {
   return cores;
 }
 
-// By the physical id, since each process of a job may see its card as device 0.
+// Uses the physical id, since each process of a job may see its card as device 0.
 Placement placement_of(DeviceIndex device) {
   const auto visible = visible_devices();
   if (!visible || device >= std::ssize(visible->physical_ids)) return {device, device_count()};

@@ -1,7 +1,8 @@
-// Binding threads to the host's cores. All of it does nothing unless CPU_AFFINITY_CONF asks.
+// Binds threads to CPU cores. These functions do nothing unless CPU_AFFINITY_CONF enables binding.
 //
-// The coarse mode gives all threads the device's cores. The fine one gives the first of them to the
-// thread that selects the device, the second to the task queue, and the rest to all others.
+// In coarse mode all threads share the CPU cores that are assigned to the device. In fine mode the
+// thread that selects the device gets the first core, the task queue gets the second, and all other
+// threads share the rest.
 #pragma once
 
 #include "csrc/core/core_plan.h"
@@ -14,7 +15,7 @@ const AffinityConfig& affinity_config();
 void bind_process_to_cores(DeviceIndex device);
 void bind_queue_thread_to_cores();
 
-// No cores means those of the other threads.
+// An empty list selects the cores that the other threads share.
 void bind_thread_to_cores(const Cores& cores);
 void bind_thread_to_main_cores();
 

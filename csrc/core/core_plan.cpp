@@ -1,3 +1,4 @@
+// Divides CPU cores among cards, using the NUMA and PCI topology in sysfs.
 #include "csrc/core/core_plan.h"
 
 #include <c10/util/Exception.h>
@@ -16,7 +17,7 @@ namespace fs = std::filesystem;
 using environment::split;
 using environment::whole_number;
 
-// "4-7" or "4". Empty for anything else.
+// Parses "4-7" or "4". Returns no cores for any other text.
 Cores range_of(const std::string& text) {
   const auto ends = split(text, '-');
   const int64_t first = whole_number(ends.front()).value_or(-1);
@@ -47,7 +48,7 @@ std::set<fs::path> entries_of(const fs::path& folder) {
   return {fs::directory_iterator(folder, unreadable), fs::directory_iterator()};
 }
 
-// With fewer cores than cards, cards share one.
+// If there are fewer cores than cards, several cards share a core.
 Cores share(const Cores& cores, Placement placement) {
   if (cores.empty()) return cores;
   const auto boundary = [&](int card) { return std::ssize(cores) * card / placement.cards; };
@@ -93,7 +94,7 @@ Cores share_of_cores(const Cores& allowed, Placement placement, const fs::path& 
   return share(by_node.size() == allowed.size() ? by_node : allowed, placement);
 }
 
-// Cards are taken to be numbered in the order of their PCI addresses.
+// This assumes that cards are numbered in the order of their PCI addresses.
 Cores share_near_card(const Cores& allowed, Placement placement, const fs::path& sys) {
   std::vector<Cores> near;
   for (const fs::path& device : entries_of(sys / "bus/pci/devices")) {

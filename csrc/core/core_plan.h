@@ -1,4 +1,4 @@
-// CPU_AFFINITY_CONF, and which of the host's cores it gives to a device.
+// Parses CPU_AFFINITY_CONF, and decides which CPU cores each device gets.
 #pragma once
 
 #include <filesystem>
@@ -13,7 +13,7 @@ using Cores = std::vector<int>;
 struct AffinityConfig {
   enum Mode : uint8_t { kOff, kCoarse, kFine };
 
-  // Throws for bad text.
+  // Throws if the text is invalid.
   static AffinityConfig parse(const std::string& text);
 
   Mode mode = kOff;
@@ -23,14 +23,16 @@ struct AffinityConfig {
 };
 
 struct Placement {
-  int card;  // among all of the machine's
+  int card;  // the index among all of the machine's cards
   int cards;
 };
 
-// An equal share of the allowed cores, which spans as few NUMA nodes as it can. `sys` is /sys.
+// Returns an equal share of the allowed cores, on as few NUMA nodes as possible. `sys` is the path
+// of sysfs.
 Cores share_of_cores(const Cores& allowed, Placement placement, const std::filesystem::path& sys);
 
-// A share of those that are on the card's own node. Empty if the system does not tell.
+// Returns a share of the allowed cores on the card's own NUMA node, or none if that node is
+// unknown.
 Cores share_near_card(const Cores& allowed, Placement placement, const std::filesystem::path& sys);
 
 }  // namespace npu

@@ -1,3 +1,4 @@
+// Formats the messages and error codes of CANN's failures.
 #include "csrc/core/errors.h"
 
 #include <unistd.h>

@@ -1,4 +1,4 @@
-// Turning CANN's status codes into exceptions.
+// Turns CANN's status codes into exceptions, and issues warnings.
 #pragma once
 
 #include <c10/util/Exception.h>
@@ -33,9 +33,9 @@ enum class Cause : uint16_t {
 // The line that ends an error's message. Empty with TORCH_NPU_COMPACT_ERROR_OUTPUT.
 std::string error_code(Cause cause, Module module = Module::kFramework);
 
-// CANN's text about this thread's last failure. Taking it clears it.
+// Returns and clears CANN's message about this thread's last failure.
 std::string take_cann_message();
-// After a failure that was expected, so that no other library takes it for its own.
+// Clears an expected failure, so that no other library mistakes it for its own.
 void forget_cann_error();
 
 [[noreturn]] void throw_cann_error(aclError status, std::string_view what_failed);
@@ -52,21 +52,21 @@ void call(const cann::Function<aclError(Parameters...)>& function,
 
 [[noreturn]] void throw_missing_function(const char* name);
 
-// For a function that some releases of CANN lack.
+// Returns a function that some releases of CANN lack, or throws if this release lacks it.
 template <class Signature>
 const cann::Function<Signature>& needed(const cann::Function<Signature>& function) {
   if (!function) throw_missing_function(function.name);
   return function;
 }
 
-// False if CANN has no memory left. Other failures are thrown.
+// Returns false if the status means out of memory, and throws for any other failure.
 bool got_memory(aclError status, std::string_view function);
 
 // False if TORCH_NPU_WARNING_DISABLE, or its older name, is set.
 bool wants_warnings();
 void warn(const std::string& message);
 
-// For destructors and exit handlers, which must not throw.
+// Turns an exception into a warning, for destructors and exit handlers, which must not throw.
 template <class Action>
 void warn_on_failure(const Action& action) noexcept {
   try {

@@ -1,3 +1,4 @@
+// Initializes ACL, and queries the device count, the chip and the launch settings.
 #include "csrc/core/system.h"
 
 #include <sched.h>
@@ -22,7 +23,7 @@ void start_acl() {
     const std::string configuration = environment::text("TORCH_ACL_INIT_CONFIG_PATH");
     device_count();  // checks the list of visible devices before CANN reads it
     const aclError status = cann::aclInit(configuration.empty() ? nullptr : configuration.c_str());
-    if (status == ACL_ERROR_REPEAT_INITIALIZE) take_cann_message();  // another library was first
+    if (status == ACL_ERROR_REPEAT_INITIALIZE) take_cann_message();  // already initialized
     if (status != ACL_SUCCESS && status != ACL_ERROR_REPEAT_INITIALIZE) {
       throw_cann_error(status, configuration.empty()
                                    ? "aclInit"
@@ -43,7 +44,7 @@ int64_t total_memory(DeviceIndex index) {
       cann::aclrtGetDeviceInfo(index, ACL_DEV_ATTR_TOTAL_GLOBAL_MEM_SIZE, &bytes) == ACL_SUCCESS) {
     return bytes;
   }
-  // Before 9.0 only a context can tell, so one is borrowed on a thread of its own.
+  // Before CANN 9.0 this query needs a context, so a separate thread creates a temporary one.
   size_t free = 0;
   size_t total = 0;
   std::async(std::launch::async, [&] {
@@ -80,7 +81,7 @@ DeviceIndex device_count() {
     const auto visible = visible_devices();
     count_is_fixed = true;
     uint32_t found = 0;
-    // To CANN it is an error to see no device.
+    // CANN reports an error if no device is visible.
     if (!visible || !visible->physical_ids.empty()) call(cann::aclrtGetDeviceCount, &found);
     return static_cast<DeviceIndex>(std::min<uint32_t>(found, kMaxDevices));
   }();
@@ -130,7 +131,7 @@ const Chip& chip() {
     TORCH_CHECK(found != nullptr, "CANN does not name the chip: ", take_cann_message());
     const std::string name = found;
     const bool is_950 = name.starts_with("Ascend950");
-    // "Ascend910B" with no digit after it is of the first generation.
+    // "Ascend910B" with no digit after it is a first-generation chip.
     const bool is_a2 = name.starts_with("Ascend910B") && name != "Ascend910B";
     const bool has_both_modes = is_a2 || name.starts_with("Ascend910_93");
     return Chip{name, is_950 || has_both_modes, is_950,

@@ -1,4 +1,5 @@
-// The process's NPUs as a whole. Nothing here makes a context or takes device memory.
+// The visible NPUs, their chip and the launch settings. Nothing here keeps a context or allocates
+// device memory.
 #pragma once
 
 #include <c10/core/Device.h>
@@ -16,8 +17,8 @@ inline constexpr DeviceIndex kMaxDevices = 32;
 
 // Throws, with the reason, if the runtime cannot be loaded.
 DeviceIndex device_count();
-// Warns once instead, and gives 0. Until CANN has started, this asks only the driver, so that a
-// program may still change ASCEND_RT_VISIBLE_DEVICES.
+// Warns once and returns 0 instead of throwing. Until CANN has started, this queries only the
+// driver, so that a program may still change ASCEND_RT_VISIBLE_DEVICES.
 DeviceIndex device_count_or_zero() noexcept;
 void check_device_index(int64_t index);
 
@@ -41,7 +42,7 @@ struct Chip {
   std::string name;
   bool has_bfloat16;
   bool is_950;
-  // An overflow gives the largest number and sets a flag, and what would be NaN is 0.
+  // Whether an overflow yields the largest finite value and sets a flag, and NaN becomes 0.
   bool saturates;
 };
 
@@ -52,7 +53,7 @@ struct DeviceProperties {
   int64_t cube_cores;
   int64_t vector_cores;
   int64_t l2_cache_bytes;
-  std::string uuid;  // 16 bytes, or empty if CANN does not tell
+  std::string uuid;  // 16 bytes, or empty if CANN does not report it
 };
 
 DeviceProperties device_properties(DeviceIndex index);

@@ -1,3 +1,4 @@
+// The task queue's worker thread and its counters.
 #include "csrc/core/task_queue.h"
 
 #include <pthread.h>
@@ -17,7 +18,7 @@ void TaskQueue::Counter::set(uint64_t value) {
 }
 
 // Yielding keeps a short wait short without taking a core from a thread that has work.
-bool TaskQueue::Counter::wait_for(uint64_t target, Patience patience) {
+bool TaskQueue::Counter::wait_for(uint64_t target, Timeout timeout) {
   if (value() >= target) return true;
   using Clock = std::chrono::steady_clock;
   for (const auto end = Clock::now() + std::chrono::microseconds(100); Clock::now() < end;) {
@@ -29,12 +30,12 @@ bool TaskQueue::Counter::wait_for(uint64_t target, Patience patience) {
     wanted_ = std::min(wanted_.load(), target);
     return value_.load() >= target;
   };
-  if (patience) return reached_.wait_for(lock, *patience, is_reached);
+  if (timeout) return reached_.wait_for(lock, *timeout, is_reached);
   reached_.wait(lock, is_reached);
   return true;
 }
 
-void TaskQueue::attempt(const auto& action) noexcept {
+void TaskQueue::run_guarded(const auto& action) noexcept {
   try {
     action();
   } catch (...) {
@@ -46,12 +47,12 @@ TaskQueue::TaskQueue(std::function<void()> prepare, FailureHandler on_failure)
     : on_failure_(std::move(on_failure)) {
   std::thread([this, prepare = std::move(prepare)] {
     pthread_setname_np(pthread_self(), "npu-queue");
-    attempt(prepare);
+    run_guarded(prepare);
     for (Ticket ticket = 0;;) {
       pushed_.wait_for(ticket + 1);
       for (const Ticket last = pushed_.value(); ticket < last; done_.set(++ticket)) {
         Slot& slot = slots_[ticket % kCapacity];
-        attempt([&] { slot.run(slot.task.data()); });
+        run_guarded([&] { slot.run(slot.task.data()); });
       }
     }
   }).detach();
@@ -59,9 +60,9 @@ TaskQueue::TaskQueue(std::function<void()> prepare, FailureHandler on_failure)
 
 TaskQueue::Ticket TaskQueue::push(void (*run)(void*), const void* task, size_t bytes) {
   const std::lock_guard lock(push_mutex_);
-  if (last_ == room_until_) [[unlikely]] {
+  if (last_ == full_at_) [[unlikely]] {
     if (last_ - done_.value() == kCapacity) done_.wait_for(last_ - kCapacity / 2);
-    room_until_ = done_.value() + kCapacity;
+    full_at_ = done_.value() + kCapacity;
   }
   Slot& slot = slots_[last_ % kCapacity];
   slot.run = run;

@@ -1,3 +1,4 @@
+// The task queue, which moves the host cost of launching to a background thread.
 #pragma once
 
 #include <array>
@@ -14,18 +15,18 @@
 
 namespace npu {
 
-// A thread that makes the calls which put work on a device's streams, in the order in which they
-// were pushed, so that their cost on the host overlaps the caller's next operator.
+// A ring buffer and a thread that runs its tasks in order. The tasks are the CANN calls that put
+// work on a device's streams, so their host time overlaps with the caller's next operator.
 class TaskQueue {
  public:
-  // A ticket is a task's place in the queue. Ticket 0 is always done.
+  // A ticket is a task's sequence number. Ticket 0 is always done.
   using Ticket = uint64_t;
-  using Patience = std::optional<std::chrono::milliseconds>;
+  using Timeout = std::optional<std::chrono::milliseconds>;
 
   using FailureHandler = std::function<void(const TaskQueue&)>;
 
-  // `prepare` runs first on the new thread. `on_failure` runs there too, within the handler of a
-  // task's exception. The queue must live for ever.
+  // `prepare` runs first on the new thread. `on_failure` runs there too, inside the catch block for
+  // a task's exception. The queue must never be destroyed.
   TaskQueue(std::function<void()> prepare, FailureHandler on_failure);
 
   // Only the first `bytes` of the task are copied.
@@ -38,15 +39,15 @@ class TaskQueue {
   bool is_done(Ticket ticket) const { return done_.value() >= ticket; }
   Ticket last_ticket() const { return pushed_.value(); }
 
-  // False if the patience ran out.
-  bool wait_for(Ticket ticket, Patience patience = {}) { return done_.wait_for(ticket, patience); }
+  // Returns false on timeout.
+  bool wait_for(Ticket ticket, Timeout timeout = {}) { return done_.wait_for(ticket, timeout); }
 
-  // A push to a full queue blocks, and cannot be interrupted. A caller that can be interrupted
-  // waits earlier, until the queue is half empty.
+  // A push to a full queue blocks and cannot be interrupted. To stay interruptible, a caller checks
+  // this first, and if it is true waits for ticket_at_half().
   bool is_nearly_full() {
-    if (last_ticket() < roomy_until_.load(std::memory_order_relaxed)) return false;
-    roomy_until_ = done_.value() + kCapacity * 3 / 4;
-    return last_ticket() >= roomy_until_;
+    if (last_ticket() < nearly_full_at_.load(std::memory_order_relaxed)) return false;
+    nearly_full_at_ = done_.value() + kCapacity * 3 / 4;
+    return last_ticket() >= nearly_full_at_;
   }
   Ticket ticket_at_half() const { return last_ticket() - kCapacity / 2; }
 
@@ -55,7 +56,7 @@ class TaskQueue {
    public:
     uint64_t value() const { return value_.load(std::memory_order_acquire); }
     void set(uint64_t value);
-    bool wait_for(uint64_t target, Patience patience = {});
+    bool wait_for(uint64_t target, Timeout timeout = {});
 
    private:
     std::atomic<uint64_t> value_ = 0;
@@ -72,19 +73,20 @@ class TaskQueue {
   static constexpr uint64_t kCapacity = 2048;
 
   Ticket push(void (*run)(void*), const void* task, size_t bytes);
-  void attempt(const auto& action) noexcept;
+  void run_guarded(const auto& action) noexcept;
 
   std::array<Slot, kCapacity> slots_;
   std::mutex push_mutex_;
   Ticket last_ = 0;
-  Ticket room_until_ = kCapacity;
-  std::atomic<Ticket> roomy_until_ = 0;
+  Ticket full_at_ = kCapacity;
+  std::atomic<Ticket> nearly_full_at_ = 0;
   Counter pushed_;
   Counter done_;
   FailureHandler on_failure_;
 };
 
-// Stands for the moment at which CANN receives a task. With no queue, it already has.
+// Identifies a submitted task, so that one can wait until CANN has received it. Without a queue,
+// CANN already has.
 struct Submission {
   bool is_issued() const { return queue == nullptr || queue->is_done(ticket); }
 

@@ -1,3 +1,4 @@
+// Parses ASCEND_RT_VISIBLE_DEVICES as CANN does.
 #include "csrc/core/visible_devices.h"
 
 #include <c10/util/Exception.h>

@@ -1,4 +1,4 @@
-// The machine's NPUs according to the driver, which can be asked before CANN has started.
+// The machine's NPUs according to the driver, which can be queried before CANN is initialized.
 #pragma once
 
 #include <optional>
@@ -11,8 +11,8 @@ struct VisibleDevices {
   std::vector<int> physical_ids;  // as ASCEND_RT_VISIBLE_DEVICES now selects them
 };
 
-// Nothing if the driver does not tell. Throws for a list that CANN would reject. The runtime must
-// be loaded.
+// Returns nullopt if the driver cannot be queried. Throws for a list that CANN would reject. The
+// runtime library must be loaded.
 std::optional<VisibleDevices> visible_devices();
 
 }  // namespace npu

@@ -1,3 +1,4 @@
+// Adapts tensors' layouts, dtypes and reductions to those that HCCL supports.
 #include "csrc/distributed/buffers.h"
 
 #include <numeric>
@@ -69,7 +70,7 @@ class Buffer {
 
 Tensor as_real(In tensor) { return tensor.is_complex() ? at::view_as_real(tensor) : tensor; }
 
-// A reduction in terms of those that HCCL has.
+// Expresses a reduction through the operations and dtypes that HCCL has.
 class Reduction {
  public:
   Reduction(const Op& operation, In input, int ranks) : operation_(operation), ranks_(ranks) {
@@ -90,7 +91,8 @@ class Reduction {
   const Buffer& input() const { return *input_; }
   Buffer output(Out tensor) const { return Buffer::to_write(as_real(tensor), dtype_); }
 
-  // If not, the ranks' values are gathered, and reduced by `fold`.
+  // Whether HCCL can reduce this dtype. If not, the ranks' values are gathered and reduced by
+  // `fold`.
   bool is_native() const { return dtype_ != at::kDouble || chip().name.starts_with("Ascend950"); }
 
   HcclReduceOp native() const {
@@ -131,8 +133,8 @@ Tensor gathered(const Ranks& ranks, In tensor) {
   return rows;
 }
 
-// HCCL does not exchange in place.
-Buffer apart_from(Out output, In input) {
+// HCCL's all-to-all does not work in place, so an input that aliases the output is cloned.
+Buffer unaliased_input(Out output, In input) {
   return Buffer::to_read(input.is_alias_of(output) ? input.clone() : input);
 }
 
@@ -160,7 +162,7 @@ void check_reduction(const Op& operation, In tensor) {
                    "ReduceOp.PREMUL_SUM needs floating-point tensors, not ", dtype, ".");
 }
 
-Tensor joined(TensorList tensors) {
+Tensor flatten_and_concat(TensorList tensors) {
   int64_t total = 0;
   for (In tensor : tensors) total += tensor.numel();
   Tensor all = empty_on(tensors[0], {total});
@@ -249,7 +251,7 @@ void Ranks::scatter(Out output, In input, int root) const {
 
 void Ranks::all_to_all(Out output, In input) const {
   if (input.numel() == 0) return;
-  const Buffer from = apart_from(output, input);
+  const Buffer from = unaliased_input(output, input);
   const Buffer to = Buffer::to_write(output);
   communicator.submit(cann::HcclAlltoAll, from.data(), from.count() / size, from.type(), to.data(),
                       to.count() / size, to.type());
@@ -258,7 +260,7 @@ void Ranks::all_to_all(Out output, In input) const {
 
 void Ranks::all_to_all(Out output, In input, std::vector<uint64_t> received,
                        std::vector<uint64_t> sent) const {
-  const Buffer from = apart_from(output, input);
+  const Buffer from = unaliased_input(output, input);
   const Buffer to = Buffer::to_write(output);
   const auto offsets_of = [&](std::vector<uint64_t>& counts) {
     for (uint64_t& count : counts) count *= from.units();

@@ -1,5 +1,5 @@
 // HCCL's operations on tensors. They run on the current stream, which must be the communicator's,
-// and stage what HCCL cannot take as it is.
+// and use temporary buffers for tensors that HCCL cannot take directly.
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Types.hpp>
@@ -12,8 +12,8 @@ namespace npu::hccl {
 // Throws unless the operation is defined for the tensor.
 void check_reduction(const c10d::ReduceOp& operation, In tensor);
 
-// The tensors' elements, one after another.
-Tensor joined(TensorList tensors);
+// Flattens the tensors and concatenates them. copy_pieces is the inverse.
+Tensor flatten_and_concat(TensorList tensors);
 void copy_pieces(In all, TensorList pieces);
 
 struct Transfer {
@@ -33,11 +33,11 @@ struct Ranks {
   // Only the root's `input` is read.
   void scatter(Out output, In input, int root) const;
   void all_to_all(Out output, In input) const;
-  // With the number of elements for each rank.
+  // `received` and `sent` give the number of elements for each rank.
   void all_to_all(Out output, In input, std::vector<uint64_t> received,
                   std::vector<uint64_t> sent) const;
   void transfer(const Transfer& transfer) const;
-  // None waits for another.
+  // Runs the transfers as one batch, so that none waits for another.
   void transfer_together(const std::vector<Transfer>& transfers) const;
 
   Communicator& communicator;

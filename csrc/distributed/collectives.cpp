@@ -1,4 +1,4 @@
-// The checks of each collective, and what it is made of.
+// Checks each collective's arguments, and maps it to HCCL's operations.
 #include <numeric>
 
 #include "csrc/core/errors.h"
@@ -46,7 +46,7 @@ bool are_even(TensorList tensors) {
   return std::ranges::all_of(tensors, [&](In one) { return one.numel() == tensors[0].numel(); });
 }
 
-// With no rows given, the ranks share them equally.
+// Converts split sizes from rows to elements. Without split sizes, the rows are divided equally.
 std::vector<uint64_t> counts_of_rows(In tensor, std::vector<int64_t> rows, int ranks) {
   TORCH_CHECK_VALUE(tensor.dim() > 0, "all_to_all_single needs tensors with a dimension to split.");
   if (rows.empty()) rows.assign(ranks, tensor.size(0) / ranks);
@@ -59,8 +59,8 @@ std::vector<uint64_t> counts_of_rows(In tensor, std::vector<int64_t> rows, int r
   return counts;
 }
 
-// The vendor's reduce_scatter takes a list of any length as one run of elements.
-Tensor cut_to(In elements, int64_t count) {
+// The vendor's reduce_scatter accepts a list of any length, and treats it as one flat tensor.
+Tensor pad_or_truncate(In elements, int64_t count) {
   if (elements.numel() == count) return elements;
   warn(c10::str("reduce_scatter needs ", count, " elements but has ", elements.numel(), ", so it ",
                 elements.numel() < count ? "pads them with zeros." : "leaves the last ones out."));
@@ -175,7 +175,7 @@ Result ProcessGroupHCCL::scatter(Tensors& outputs, Lists& inputs,
   if (is_root) check_list("scatter", list, output, size_);
   for (In piece : list) check_count("scatter", piece, output, 1);
   return run({OpType::SCATTER, "scatter", list, outputs, options.timeout}, [&](const Ranks& ranks) {
-    ranks.scatter(output, is_root ? joined(list) : Tensor(), options.rootRank);
+    ranks.scatter(output, is_root ? flatten_and_concat(list) : Tensor(), options.rootRank);
   });
 }
 
@@ -187,7 +187,8 @@ Result ProcessGroupHCCL::reduce_scatter(Tensors& outputs, Lists& inputs,
       (std::ssize(list) != size_ || list[0].numel() != output.numel())) {
     for (In piece : list) check_dtype("reduce_scatter", piece, output);
     return reduce_scatter_each("reduce_scatter", outputs,
-                               {cut_to(joined(list), size_ * output.numel())}, options);
+                               {pad_or_truncate(flatten_and_concat(list), size_ * output.numel())},
+                               options);
   }
   check_list("reduce_scatter", list, output, size_);
   check_count("reduce_scatter", list[rank_], output, 1);
@@ -195,7 +196,7 @@ Result ProcessGroupHCCL::reduce_scatter(Tensors& outputs, Lists& inputs,
   return run({OpType::REDUCE_SCATTER, "reduce_scatter", list, outputs, options.timeout},
              [&](const Ranks& ranks) {
                if (are_even(list))
-                 return ranks.reduce_scatter(output, joined(list), options.reduceOp);
+                 return ranks.reduce_scatter(output, flatten_and_concat(list), options.reduceOp);
                for (int root = 0; root < size_; ++root)
                  ranks.reduce(output, list[root], options.reduceOp, root);
              });
@@ -252,14 +253,14 @@ Result ProcessGroupHCCL::alltoall(Tensors& outputs, Tensors& inputs,
         const auto received = counts_of(outputs);
         const auto total = static_cast<int64_t>(std::reduce(received.begin(), received.end()));
         const Tensor all = empty_on(inputs[0], {total});
-        ranks.all_to_all(all, joined(inputs), received, counts_of(inputs));
+        ranks.all_to_all(all, flatten_and_concat(inputs), received, counts_of(inputs));
         copy_pieces(all, outputs);
       });
 }
 
 Result ProcessGroupHCCL::barrier(const c10d::BarrierOptions& options) {
   const int64_t device =
-      options.device_ids.empty() ? usual_device().index() : options.device_ids[0];
+      options.device_ids.empty() ? default_device().index() : options.device_ids[0];
   check_device_index(device);
   const Tensor token = empty({1}, at::kFloat, static_cast<DeviceIndex>(device));
   return run({OpType::BARRIER, "all_reduce_barrier", {token}, {token}, options.timeout},

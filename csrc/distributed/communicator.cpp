@@ -1,3 +1,4 @@
+// Creates communicators from a store or a rank table, and submits their calls.
 #include "csrc/distributed/communicator.h"
 
 #include <ATen/Context.h>
@@ -22,7 +23,7 @@ void call_hccl(const cann::Function<HcclResult(Parameters...)>& function,
   check(needed(function)(arguments...), function.name);
 }
 
-// HCCL wants a device's communicators made one at a time. `create` gets the handle to fill.
+// HCCL requires a device's communicators to be created one at a time. `create` fills in the handle.
 std::shared_ptr<Communicator> make(const Communicator::Plan& plan, const auto& create) {
   static std::array<std::mutex, kMaxDevices> creating;
   Device& device = Device::get(-1);
@@ -107,7 +108,7 @@ void Communicator::open_window(const at::Tensor& memory, std::vector<uint32_t> p
 }
 
 void Communicator::submit(const char* name, std::function<HcclResult(HcclComm, aclrtStream)> call) {
-  // The queue takes only tasks that can be copied as bytes.
+  // The queue takes only trivially copyable tasks.
   auto* job = new std::function([self = shared_from_this(), name, call = std::move(call)] {
     const std::lock_guard lock(self->mutex_);
     TORCH_CHECK_WITH(DistBackendError, self->handle_ != nullptr, name,

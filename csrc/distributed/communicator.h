@@ -1,3 +1,4 @@
+// A wrapper for an HCCL communicator.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -35,7 +36,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   HcclComm handle() const { return handle_; }
   std::string name();
 
-  // Lets the peers' kernels reach this memory. Waits until they have opened theirs.
+  // Lets the peers' kernels access this memory. Waits until the peers have opened their windows.
   void open_window(const at::Tensor& memory, std::vector<uint32_t> peers);
   const at::Tensor& window() const { return window_; }
 
@@ -48,20 +49,20 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   }
   void submit(const char* name, std::function<HcclResult(HcclComm, aclrtStream)> call);
 
-  // Before a reduction. HCCL has a switch of its own, and ignores the runtime's.
+  // Call this before a reduction. HCCL has its own deterministic switch, and ignores the runtime's.
   void follow_deterministic_mode();
 
-  // Empty while HCCL knows of no failure.
+  // Returns HCCL's asynchronous error, or an empty string if there is none.
   std::string failure();
-  // Does not wait for the work. Gives what HCCL says about work that this cut short.
+  // Does not wait for pending work. Returns HCCL's message about the work that was aborted.
   std::string destroy();
 
   std::atomic<uint64_t> operations = 0;
-  // For each peer, the receives and the sends so far. Under the process group's mutex.
+  // The number of receives and of sends so far for each peer. Guarded by the process group's mutex.
   std::map<std::pair<int, bool>, uint64_t> transfers;
 
  private:
-  std::timed_mutex mutex_;  // held during calls, so that none meets a destroyed handle
+  std::timed_mutex mutex_;  // held during calls, so that none uses a destroyed handle
   std::atomic<HcclComm> handle_;
   Stream stream_;
   at::Tensor window_;

@@ -1,3 +1,4 @@
+// The keys of hccl_config, with the field and the HCCL capability of each.
 #include "csrc/distributed/config.h"
 
 #include <c10/util/Exception.h>

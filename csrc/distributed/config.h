@@ -1,3 +1,4 @@
+// Converts ProcessGroupHCCL.Options.hccl_config to HCCL's struct.
 #pragma once
 
 #include <map>
@@ -8,7 +9,7 @@
 
 namespace npu::hccl {
 
-// Options.hccl_config.
+// The C++ type of the Python dict.
 using Config = std::map<std::string, std::variant<int64_t, uint64_t, std::string>>;
 
 // Throws for an unknown key, a bad value, or a key that the installed HCCL does not know.

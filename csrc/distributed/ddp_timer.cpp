@@ -1,4 +1,4 @@
-// The device's times in DistributedDataParallel's logging data.
+// The timer that provides device times for DistributedDataParallel's logging data.
 #include <map>
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
@@ -25,7 +25,7 @@ class NpuTimer final : public Timer {
       return {};
     const uint64_t from = marks_.at(start).microseconds_since_boot();
     const uint64_t to = marks_.at(end).microseconds_since_boot();
-    if (to < from) return {};  // the end is of an earlier step
+    if (to < from) return {};  // the end event is from an earlier step
     return static_cast<int64_t>(to - from) * 1000;
   }
 

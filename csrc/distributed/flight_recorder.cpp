@@ -1,3 +1,4 @@
+// Keeps the recent operations in a ring, and pickles them.
 #include "csrc/distributed/flight_recorder.h"
 
 #include <torch/csrc/jit/serialization/pickle.h>
@@ -14,7 +15,7 @@ namespace {
 
 using c10::IValue;
 
-// That of torch's format.
+// The version of torch's flight recorder format that we write.
 constexpr const char* kVersion = "2.10";
 
 struct Recorder {
@@ -26,7 +27,7 @@ struct Recorder {
   std::mutex mutex;
   size_t capacity = 0;
   bool writes_on_failure = false;
-  int64_t job_rank = 0;
+  int64_t global_rank = 0;
   int64_t dropped = 0;
   std::map<std::string, Group> groups;
   std::deque<std::shared_ptr<const Record>> records;
@@ -87,14 +88,14 @@ std::string Record::describe() const {
 }
 
 void record_group(const std::string& name, const std::string& description,
-                  const std::vector<uint64_t>& job_ranks, int64_t own_job_rank) {
+                  const std::vector<uint64_t>& global_ranks, int64_t own_global_rank) {
   const std::lock_guard lock(recorder.mutex);
   recorder.capacity =
       environment::number("TORCH_HCCL_TRACE_BUFFER_SIZE", 0, INT32_MAX, "a number of operations")
           .value_or(2000);
   recorder.writes_on_failure = environment::flag("TORCH_HCCL_DUMP_ON_TIMEOUT");
-  recorder.job_rank = own_job_rank;
-  recorder.groups[name] = {description, job_ranks};
+  recorder.global_rank = own_global_rank;
+  recorder.groups[name] = {description, global_ranks};
 }
 
 void record(std::shared_ptr<const Record> operation) {
@@ -120,12 +121,12 @@ std::string dump_trace() {
   return {bytes.begin(), bytes.end()};
 }
 
-std::string write_trace_if_asked() {
+std::string write_trace_if_enabled() {
   std::unique_lock lock(recorder.mutex);
   if (!recorder.writes_on_failure) return "";
   const std::string prefix = environment::text("TORCH_HCCL_DEBUG_INFO_TEMP_FILE");
   const std::string path =
-      c10::str(prefix.empty() ? "hccl_trace_rank_" : prefix, recorder.job_rank);
+      c10::str(prefix.empty() ? "hccl_trace_rank_" : prefix, recorder.global_rank);
   lock.unlock();
   std::ofstream file(path, std::ios::binary);
   const bool written = static_cast<bool>(file << dump_trace() << std::flush);

@@ -11,20 +11,21 @@
 
 namespace npu::hccl {
 
-// What is known of an operation without its tensors.
+// An operation's metadata. It holds no tensors.
 struct Record {
   struct Operand {
     std::vector<int64_t> sizes;
     c10::ScalarType dtype;
   };
 
-  // As in "all_reduce 12 (Float[4, 4]) of process group 0".
+  // Describes it for an error message, as in "all_reduce (Float[4, 4]), collective 12 of process
+  // group 0,".
   std::string describe() const;
 
   std::string name;
   std::string group;
   std::string group_description;
-  uint64_t collectives;  // of the group so far
+  uint64_t collectives;  // the group's count so far
   uint64_t transfers;
   bool is_transfer;
   std::vector<Operand> inputs;
@@ -35,12 +36,13 @@ struct Record {
 };
 
 void record_group(const std::string& name, const std::string& description,
-                  const std::vector<uint64_t>& job_ranks, int64_t own_job_rank);
+                  const std::vector<uint64_t>& global_ranks, int64_t own_global_rank);
 void record(std::shared_ptr<const Record> operation);
 
-// A pickle.
+// Returns the records as a pickle.
 C10_EXPORT std::string dump_trace();
-// Under TORCH_HCCL_DUMP_ON_TIMEOUT. Gives a sentence on where the file is, or why it is not.
-std::string write_trace_if_asked();
+// Writes the records to a file if TORCH_HCCL_DUMP_ON_TIMEOUT is set. Returns a sentence that gives
+// the path, or says that writing failed.
+std::string write_trace_if_enabled();
 
 }  // namespace npu::hccl

@@ -1,4 +1,4 @@
-// A process group's life: connecting, launching an operation, and ending.
+// Connects a process group, launches its operations, and shuts it down.
 #include "csrc/distributed/process_group.h"
 
 #include <c10/core/StreamGuard.h>
@@ -15,9 +15,9 @@
 namespace npu::hccl {
 namespace {
 
-// With a rank table, other groups are made from the communicator of the whole job.
-std::mutex job_mutex;
-std::weak_ptr<Communicator> job_communicator;
+// With a rank table, all other groups are split from the communicator of the default group.
+std::mutex world_mutex;
+std::weak_ptr<Communicator> world_communicator;
 
 std::mutex names_mutex;
 auto& groups_by_name = *new std::map<std::pair<std::string, DeviceIndex>, ProcessGroupHCCL*>;
@@ -48,14 +48,14 @@ bool is_reduction(c10d::OpType type) {
          type == REDUCE_SCATTER || type == _REDUCE_SCATTER_BASE;
 }
 
-// The same on every rank and in every build, unlike std::hash.
-uint64_t number_for(std::string_view name) {
+// An FNV-1a hash. Unlike std::hash, it is the same on every rank and in every build.
+uint64_t stable_hash(std::string_view name) {
   uint64_t number = 0xcbf29ce484222325;
   for (const unsigned char letter : name) number = (number ^ letter) * 0x100000001b3;
   return number >> 1;
 }
 
-// The numbers of rows go by rank.
+// `sent` and `received` give the number of rows for each rank.
 Tensor all_to_all(In rows, const std::string& communicator, std::vector<int64_t> sent,
                   std::vector<int64_t> received) {
   ProcessGroupHCCL& group = ProcessGroupHCCL::named(communicator, rows.device());
@@ -76,10 +76,10 @@ ProcessGroupHCCL::ProcessGroupHCCL(c10::intrusive_ptr<c10d::Store> store, int ra
     : Backend(rank, size),
       store_(std::move(store)),
       options_(c10::make_intrusive<Options>(options)),
-      is_whole_job_(options.global_ranks_in_group.empty()) {
+      is_default_group_(options.global_ranks_in_group.empty()) {
   TORCH_CHECK_VALUE(rank >= 0 && rank < size, "There is no rank ", rank, " among ", size, ".");
   auto& ranks = options_->global_ranks_in_group;
-  if (is_whole_job_) {
+  if (is_default_group_) {
     ranks.resize(size);
     std::iota(ranks.begin(), ranks.end(), 0);
   }
@@ -89,7 +89,7 @@ ProcessGroupHCCL::ProcessGroupHCCL(c10::intrusive_ptr<c10d::Store> store, int ra
   init();
 }
 
-// Work that is still underway keeps its communicator, since waiting here could hang an exit.
+// Unfinished work keeps its communicator alive, since waiting here could hang the process at exit.
 ProcessGroupHCCL::~ProcessGroupHCCL() {
   {
     const std::lock_guard lock(names_mutex);
@@ -97,7 +97,7 @@ ProcessGroupHCCL::~ProcessGroupHCCL() {
   }
   if (!is_alive()) return;
   warn_on_failure([this] {
-    if (monitor_->error() != c10d::ErrorType::SUCCESS || !monitor_->patrol())
+    if (monitor_->error() != c10d::ErrorType::SUCCESS || !monitor_->poll())
       monitor_->close("The process group was destroyed.");
   });
 }
@@ -128,7 +128,7 @@ void ProcessGroupHCCL::check_rank(int64_t rank, const char* role) const {
                     " ranks, not ", rank, ".");
 }
 
-at::Device ProcessGroupHCCL::usual_device() const {
+at::Device ProcessGroupHCCL::default_device() const {
   return device_.value_or(getBoundDeviceId().value_or(at::Device(kNpu, current_device())));
 }
 
@@ -139,14 +139,14 @@ std::shared_ptr<Monitor> ProcessGroupHCCL::monitor() {
 
 std::shared_ptr<Communicator> ProcessGroupHCCL::connect(int peer) {
   const Settings& settings = monitor()->settings;
-  const auto& job_ranks = options_->global_ranks_in_group;
+  const auto& global_ranks = options_->global_ranks_in_group;
   const std::string& group = getGroupUid().empty() ? options_->group_name : getGroupUid();
-  record_group(group, getGroupDesc(), job_ranks, static_cast<int64_t>(job_ranks[rank_]));
+  record_group(group, getGroupDesc(), global_ranks, static_cast<int64_t>(global_ranks[rank_]));
 
   Config config = options_->hccl_config;
   config.try_emplace("group_name", "group_name_" + group);
   auto& name = std::get<std::string>(config["group_name"]);
-  std::vector<uint32_t> members(job_ranks.begin(), job_ranks.end());
+  std::vector<uint32_t> members(global_ranks.begin(), global_ranks.end());
   int rank = rank_;
   if (peer != kWholeGroup) {
     const auto [first, second] = std::minmax(rank_, peer);
@@ -158,17 +158,17 @@ std::shared_ptr<Communicator> ProcessGroupHCCL::connect(int peer) {
   const Communicator::Plan plan{rank, static_cast<int>(members.size()), to_hccl(config),
                                 options_->is_high_priority_stream};
   if (!settings.rank_table.empty()) {
-    const std::lock_guard lock(job_mutex);
-    if (is_whole_job_ && peer == kWholeGroup) {
+    const std::lock_guard lock(world_mutex);
+    if (is_default_group_ && peer == kWholeGroup) {
       auto made = Communicator::from_rank_table(plan, settings.rank_table);
-      job_communicator = made;
+      world_communicator = made;
       return made;
     }
-    const auto job = job_communicator.lock();
-    TORCH_CHECK(job && job->handle() != nullptr,
+    const auto world = world_communicator.lock();
+    TORCH_CHECK(world && world->handle() != nullptr,
                 "With RANK_TABLE_FILE, the default process group must be connected first. Give "
                 "init_process_group a device_id, or call barrier() after it.");
-    return job->subgroup(plan, members, number_for(name));
+    return world->subgroup(plan, members, stable_hash(name));
   }
   return Communicator::through_store(plan, *store_, "root/" + name, options_->timeout);
 }
@@ -201,13 +201,13 @@ void ProcessGroupHCCL::eagerConnectSingleDevice(at::Device device) {
 HcclComm ProcessGroupHCCL::handle(bool connects) {
   const std::lock_guard lock(mutex_);
   if (!connects && !communicators_.contains(kWholeGroup)) return nullptr;
-  return communicator(usual_device(), kWholeGroup)->handle();
+  return communicator(default_device(), kWholeGroup)->handle();
 }
 
 std::string ProcessGroupHCCL::communicator_name(bool connects) {
   const std::lock_guard lock(mutex_);
   if (!connects && !communicators_.contains(kWholeGroup)) return "";
-  return communicator(usual_device(), kWholeGroup)->name();
+  return communicator(default_device(), kWholeGroup)->name();
 }
 
 ProcessGroupHCCL& ProcessGroupHCCL::named(const std::string& name, at::Device device) {
@@ -222,7 +222,7 @@ void ProcessGroupHCCL::open_window(int64_t bytes, const std::vector<uint32_t>& p
   TORCH_CHECK_VALUE(bytes > 0, "A window needs at least one byte.");
   for (const uint32_t peer : peers) check_rank(peer, "peer");
   const std::lock_guard lock(mutex_);
-  const at::Device device = usual_device();
+  const at::Device device = default_device();
   const Tensor memory = empty({bytes}, at::kChar, device.index()).zero_();
   Stream::current(device.index()).synchronize("Opening a window");
   communicator(device, kWholeGroup)->open_window(memory, peers);
@@ -236,7 +236,7 @@ at::Tensor ProcessGroupHCCL::window() {
   return found->second->window();
 }
 
-std::shared_ptr<TagCheck> ProcessGroupHCCL::post_tags(const Call& call, Communicator& used) {
+std::shared_ptr<TagCheck> ProcessGroupHCCL::publish_tags(const Call& call, Communicator& used) {
   std::shared_ptr<TagCheck> check;
   if (call.transfers == nullptr) return check;
   const bool is_captured = Stream::current(used.stream().device().index()).feeds_graph();
@@ -246,9 +246,9 @@ std::shared_ptr<TagCheck> ProcessGroupHCCL::post_tags(const Call& call, Communic
     const uint64_t number = ++used.transfers[{peer, sends}];
     if (tag == 0) continue;
     if (!check) check = std::make_shared<TagCheck>(store_);
-    check->post(c10::str(call.peer == kWholeGroup ? "group/" : "pair/", sends ? rank_ : peer, "/",
-                         sends ? peer : rank_, "/", number),
-                sends, peer, tag);
+    check->publish(c10::str(call.peer == kWholeGroup ? "group/" : "pair/", sends ? rank_ : peer,
+                            "/", sends ? peer : rank_, "/", number),
+                   sends, peer, tag);
   }
   return check;
 }
@@ -269,12 +269,12 @@ auto ProcessGroupHCCL::run(Call call, c10::function_ref<void(const Ranks&)> body
   auto work = c10::make_intrusive<Work>(
       call.type, title.c_str(), rank_, monitor(),
       Operation{std::move(record), used, ++used->operations, Event(),
-                used->stream().state().faults.count, post_tags(call, *used)},
+                used->stream().state().faults.count, publish_tags(call, *used)},
       std::move(call.inputs), std::move(call.outputs));
 
   used->stream().wait_for(Stream::current(device.index()));
   const c10::StreamGuard on_its_stream(used->stream());
-  // Staging is no business of autograd, autocast or a mode that sees the user's operators.
+  // Hide the staging copies from autograd, autocast and Python dispatch modes.
   const c10::impl::ExcludeDispatchKeyGuard plain(c10::autograd_dispatch_keyset |
                                                  c10::autocast_dispatch_keyset | c10::python_ks);
   Activity activity(Activity::kCollective, title, used->stream());
@@ -322,7 +322,7 @@ auto ProcessGroupHCCL::endCoalescing() -> Result {
   call.transfers = batch.get();
   for (const Transfer& transfer : *batch)
     (transfer.sends ? call.inputs : call.outputs).push_back(transfer.tensor);
-  if (batch->empty()) call.inputs = {empty({0}, at::kByte, usual_device().index())};
+  if (batch->empty()) call.inputs = {empty({0}, at::kByte, default_device().index())};
   return run(std::move(call), [&](const Ranks& ranks) { ranks.transfer_together(*batch); });
 }
 
@@ -344,9 +344,9 @@ void ProcessGroupHCCL::reset() {
   log::write(log::kRecovery, log::kInfo, "resetting process group ", getGroupUid());
   abort();
   const std::scoped_lock lock(mutex_, monitor_mutex_);
-  // The streams still hold the faults of the operations that were cut short.
+  // The streams still hold the faults of the aborted operations.
   for (const auto& [peer, communicator] : std::exchange(communicators_, {}))
-    forget_faults(communicator->stream().device());
+    clear_faults(communicator->stream().device());
   collectives_ = transfers_ = 0;
   monitor_ =
       std::make_shared<Monitor>(Settings::read(), store_, rank_, options_->global_ranks_in_group);
@@ -363,7 +363,7 @@ void stop_device(DeviceIndex index) {
 
 void restart_device(DeviceIndex index) { restart(Device::get(index)); }
 
-// For composed operators, which know a group only by the name of its communicator.
+// For decomposed operators, which know a group only by the name of its communicator.
 TORCH_LIBRARY_FRAGMENT(npu, library) {
   library.def("_all_to_all(Tensor rows, str hcom, int[] sent, int[] received) -> Tensor",
               torch::dispatch(c10::DispatchKey::PrivateUse1, &all_to_all));

@@ -1,4 +1,4 @@
-// The back end "hccl" of torch.distributed.
+// The "hccl" backend of torch.distributed.
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
@@ -14,7 +14,7 @@ class TagCheck;
 struct Ranks;
 struct Transfer;
 
-// A group serves one device, that of its first operation. Its communicator is made then, too.
+// A group works on one device, that of its first operation. Its communicator is also created then.
 class C10_EXPORT ProcessGroupHCCL final : public c10d::Backend {
  public:
   using Tensors = std::vector<at::Tensor>;
@@ -46,10 +46,10 @@ class C10_EXPORT ProcessGroupHCCL final : public c10d::Backend {
                                     const c10::intrusive_ptr<Backend::Options>& options) override;
 
   void eagerConnectSingleDevice(at::Device device) override;
-  // Null and empty if there is no communicator and `connects` is false.
+  // These return null and "" if there is no communicator yet and `connects` is false.
   HcclComm handle(bool connects);
   std::string communicator_name(bool connects);
-  // The group whose communicator on the device has this name. The user keeps it alive.
+  // Returns the group whose communicator on the device has this name. The user must keep it alive.
   static ProcessGroupHCCL& named(const std::string& name, at::Device device);
   // The memory into which other ranks' npu_attention_to_ffn writes.
   void open_window(int64_t bytes, const std::vector<uint32_t>& peers);
@@ -59,7 +59,7 @@ class C10_EXPORT ProcessGroupHCCL final : public c10d::Backend {
   void waitForPendingWorks() override;
   void shutdown() override;
   void abort() override;
-  // Aborts, and forgets the failure. The next operation connects again.
+  // Aborts the group and clears its failure. The next operation connects again.
   void reset();
 
   Result broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override;
@@ -113,17 +113,17 @@ class C10_EXPORT ProcessGroupHCCL final : public c10d::Backend {
   Result transfer(Transfer transfer);
   void check_rank(int64_t rank, const char* role) const;
 
-  at::Device usual_device() const;
+  at::Device default_device() const;
   std::shared_ptr<Monitor> monitor();
   // The caller holds mutex_.
   std::shared_ptr<Communicator> communicator(at::Device device, int peer);
   std::shared_ptr<Communicator> connect(int peer);
-  // Null if none of the call's transfers has a tag.
-  std::shared_ptr<TagCheck> post_tags(const Call& call, Communicator& used);
+  // Returns null if none of the call's transfers has a tag.
+  std::shared_ptr<TagCheck> publish_tags(const Call& call, Communicator& used);
 
   c10::intrusive_ptr<c10d::Store> store_;
   c10::intrusive_ptr<Options> options_;
-  bool is_whole_job_;
+  bool is_default_group_;
 
   std::mutex mutex_;  // keeps each operation's launches together
   std::optional<at::Device> device_;

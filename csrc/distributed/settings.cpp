@@ -1,3 +1,4 @@
+// Reads the HCCL environment variables, under their current or older names.
 #include "csrc/distributed/settings.h"
 
 #include "csrc/cann/environment.h"
@@ -5,7 +6,7 @@
 namespace npu::hccl {
 namespace {
 
-// The older name lacks TORCH_.
+// Returns the name if that variable is set, and otherwise the older name without TORCH_.
 const char* newer_or_older(const char* name) {
   return environment::text(name).empty() ? name + std::string_view("TORCH_").size() : name;
 }

@@ -1,3 +1,4 @@
+// Publishes tags in the store, and compares them with the peer's.
 #include "csrc/distributed/tags.h"
 
 namespace npu::hccl {
@@ -9,12 +10,12 @@ std::string key_of(const std::string& name, bool sends) {
 
 }  // namespace
 
-void TagCheck::post(const std::string& name, bool sends, int peer, int tag) {
+void TagCheck::publish(const std::string& name, bool sends, int peer, int tag) {
   store_->set(key_of(name, sends), std::to_string(tag));
-  posted_.push_back({name, sends, peer, tag});
+  published_.push_back({name, sends, peer, tag});
 }
 
-std::string TagCheck::compare(const Posted& own) const {
+std::string TagCheck::compare(const Published& own) const {
   const std::string key = key_of(own.name, !own.sends);
   std::string theirs = "0";
   try {
@@ -23,7 +24,7 @@ std::string TagCheck::compare(const Posted& own) const {
       store_->deleteKey(key);
     }
   } catch (const c10::DistError&) {
-    return "";  // the rank that kept the store has finished and left
+    return "";  // the rank that hosted the store has exited
   }
   if (theirs == std::to_string(own.tag)) return "";
   return c10::str(
@@ -35,7 +36,7 @@ std::string TagCheck::compare(const Posted& own) const {
 
 const std::string& TagCheck::mismatch() {
   std::call_once(compared_, [this] {
-    for (const Posted& own : posted_) {
+    for (const Published& own : published_) {
       if (mismatch_.empty()) mismatch_ = compare(own);
     }
   });

@@ -1,8 +1,9 @@
-// Checking the tags of sends and receives.
+// Checks that the tags of matching sends and receives agree.
 //
-// HCCL has no tags: the transfers between two ranks match in their order. So a rank that gives a
-// tag other than 0 posts it in the store, under the transfer's number. When the transfer has ended,
-// the peer has begun it too, and its tag can be read. Transfers without tags cost nothing.
+// HCCL has no tags: the transfers between two ranks are matched in order. So a rank that gives a
+// nonzero tag publishes it in the store, under the transfer's sequence number. Once the transfer
+// has finished, the peer must have started it too, so its tag can be read. Transfers without tags
+// cost nothing.
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Store.hpp>
@@ -13,28 +14,28 @@
 
 namespace npu::hccl {
 
-// For the tagged transfers of one operation.
+// Checks the tagged transfers of one operation.
 class TagCheck {
  public:
   explicit TagCheck(c10::intrusive_ptr<c10d::Store> store) : store_(std::move(store)) {}
 
-  // Before the launch. Both ranks must give the transfer the same name.
-  void post(const std::string& name, bool sends, int peer, int tag);
-  // After the end. Says which tags disagree, or nothing.
+  // Call this before the launch. Both ranks must give the transfer the same name.
+  void publish(const std::string& name, bool sends, int peer, int tag);
+  // Call this once the operation has finished. Describes the first mismatch, or returns "".
   const std::string& mismatch();
 
  private:
-  struct Posted {
+  struct Published {
     std::string name;
     bool sends;
     int peer;
     int tag;
   };
 
-  std::string compare(const Posted& own) const;
+  std::string compare(const Published& own) const;
 
   c10::intrusive_ptr<c10d::Store> store_;
-  std::vector<Posted> posted_;
+  std::vector<Published> published_;
   std::once_flag compared_;
   std::string mismatch_;
 };

@@ -1,3 +1,4 @@
+// The watchdog's thread, and the handling of a failed group. See Note [Failure].
 #include "csrc/distributed/watchdog.h"
 
 #include <pthread.h>
@@ -13,30 +14,30 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kPatrolInterval = 100ms;
-constexpr auto kTimeToReact = 10s;
+constexpr auto kPollInterval = 100ms;
+constexpr auto kGracePeriod = 10s;
 
 struct Watchdog {
   std::mutex mutex;
-  std::vector<std::shared_ptr<Monitor>> patrolled;
+  std::vector<std::shared_ptr<Monitor>> polled;
   std::vector<std::pair<const Device*, std::weak_ptr<Monitor>>> users;
   bool is_running = false;
 };
 
 Watchdog& watchdog = *new Watchdog;
 
-void keep_watch() {
+void watchdog_loop() {
   pthread_setname_np(pthread_self(), "npu-watchdog");
   for (;;) {
-    std::this_thread::sleep_for(kPatrolInterval);
+    std::this_thread::sleep_for(kPollInterval);
     std::unique_lock lock(watchdog.mutex);
-    watchdog.is_running = !watchdog.patrolled.empty() && is_alive();
+    watchdog.is_running = !watchdog.polled.empty() && is_alive();
     if (!watchdog.is_running) return;
-    auto monitors = std::exchange(watchdog.patrolled, {});
+    auto monitors = std::exchange(watchdog.polled, {});
     lock.unlock();
-    std::erase_if(monitors, [](const auto& monitor) { return !monitor->patrol(); });
+    std::erase_if(monitors, [](const auto& monitor) { return !monitor->poll(); });
     lock.lock();
-    watchdog.patrolled.insert(watchdog.patrolled.end(), monitors.begin(), monitors.end());
+    watchdog.polled.insert(watchdog.polled.end(), monitors.begin(), monitors.end());
   }
 }
 
@@ -45,11 +46,11 @@ std::string progress_key(size_t rank) { return c10::str("progress/", rank); }
 }  // namespace
 
 Monitor::Monitor(Settings settings, c10::intrusive_ptr<c10d::Store> store, int rank,
-                 std::vector<uint64_t> job_ranks)
+                 std::vector<uint64_t> global_ranks)
     : settings(std::move(settings)),
       store_(std::move(store)),
       rank_(rank),
-      job_ranks_(std::move(job_ranks)) {}
+      global_ranks_(std::move(global_ranks)) {}
 
 void Monitor::adopt(std::shared_ptr<Communicator> communicator) {
   const std::scoped_lock lock(watchdog.mutex, mutex_);
@@ -65,9 +66,9 @@ void Monitor::watch(const Operation& operation) {
   }
   const std::scoped_lock lock(watchdog.mutex, mutex_);
   unfinished_.push_back(operation);
-  if (std::exchange(is_patrolled_, true)) return;
-  watchdog.patrolled.push_back(shared_from_this());
-  if (!std::exchange(watchdog.is_running, true)) std::thread(keep_watch).detach();
+  if (std::exchange(is_polled_, true)) return;
+  watchdog.polled.push_back(shared_from_this());
+  if (!std::exchange(watchdog.is_running, true)) std::thread(watchdog_loop).detach();
 }
 
 bool Monitor::check(const Operation& operation, std::chrono::milliseconds limit) {
@@ -77,7 +78,8 @@ bool Monitor::check(const Operation& operation, std::chrono::milliseconds limit)
   std::string failure;
   try {
     has_ended = operation.end.is_complete();
-    // A failed task ends too. HCCL knows only of broken links and of ranks that disagree.
+    // A failed task also completes its event. HCCL itself reports only broken links and mismatched
+    // calls.
     failure = operation.communicator->failure();
     const Stream stream = operation.communicator->stream();
     if (failure.empty() && has_ended)
@@ -96,7 +98,7 @@ bool Monitor::check(const Operation& operation, std::chrono::milliseconds limit)
   return true;
 }
 
-bool Monitor::patrol() {
+bool Monitor::poll() {
   std::unique_lock lock(mutex_);
   const auto operations = unfinished_;
   lock.unlock();
@@ -106,13 +108,13 @@ bool Monitor::patrol() {
     return operation.record->is_complete || !failure_.empty();
   });
   if (exit_at_ && Clock::now() > *exit_at_) {
-    std::cerr << c10::str("torch_npu: rank ", job_ranks_[rank_],
+    std::cerr << c10::str("torch_npu: rank ", global_ranks_[rank_],
                           " ends, since its process group has failed. "
                           "TORCH_HCCL_ASYNC_ERROR_HANDLING=2 would let it live.\n");
     std::_Exit(1);
   }
-  is_patrolled_ = !unfinished_.empty() || exit_at_;
-  return is_patrolled_;
+  is_polled_ = !unfinished_.empty() || exit_at_;
+  return is_polled_;
 }
 
 void Monitor::wait_for_all(std::string_view caller) {
@@ -126,24 +128,25 @@ void Monitor::wait_for_all(std::string_view caller) {
   }
 }
 
-// The lock is held throughout, so that whoever learns of the failure gets all of its text.
+// The lock is held throughout, so that any thread that sees the failure gets its whole message.
 void Monitor::fail(c10d::ErrorType kind, const Record& record, const std::string& how) {
   const std::lock_guard lock(mutex_);
   if (!failure_.empty()) return;
   error_ = kind;
-  failure_ = c10::str("On rank ", job_ranks_[rank_], ", ", record.describe(), " ", how);
-  const std::string trace = write_trace_if_asked();
+  failure_ = c10::str("On rank ", global_ranks_[rank_], ", ", record.describe(), " ", how);
+  const std::string trace = write_trace_if_enabled();
   if (settings.desync_debug) failure_ += compare_ranks();
-  const std::string cut_short = settings.aborts_on_failure ? destroy_communicators() : "";
-  if (kind == c10d::ErrorType::TIMEOUT && !cut_short.empty()) failure_ += " " + cut_short + ".";
+  const std::string abort_message = settings.aborts_on_failure ? destroy_communicators() : "";
+  if (kind == c10d::ErrorType::TIMEOUT && !abort_message.empty())
+    failure_ += " " + abort_message + ".";
   failure_ += trace;
   std::cerr << "torch_npu: " + failure_ + "\n";
-  if (settings.exits_on_failure) exit_at_ = Clock::now() + kTimeToReact;
+  if (settings.exits_on_failure) exit_at_ = Clock::now() + kGracePeriod;
 }
 
 // The store may be on a host that is gone, and its calls cannot be interrupted.
 std::string Monitor::compare_ranks() const {
-  std::packaged_task ask([store = store_, ranks = job_ranks_] {
+  std::packaged_task ask([store = store_, ranks = global_ranks_] {
     std::map<std::string, std::string> ranks_at;
     for (size_t rank = 0; rank < ranks.size(); ++rank) {
       const std::string key = progress_key(rank);
@@ -165,12 +168,12 @@ std::string Monitor::compare_ranks() const {
 }
 
 std::string Monitor::destroy_communicators() {
-  std::string cut_short;
+  std::string abort_message;
   for (const auto& communicator : std::exchange(communicators_, {})) {
-    const std::string said = communicator->destroy();
-    if (!said.empty()) cut_short += (cut_short.empty() ? "" : ". ") + said;
+    const std::string message = communicator->destroy();
+    if (!message.empty()) abort_message += (abort_message.empty() ? "" : ". ") + message;
   }
-  return cut_short;
+  return abort_message;
 }
 
 void Monitor::close(const std::string& reason) {

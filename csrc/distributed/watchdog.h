@@ -1,10 +1,11 @@
-// What becomes of a process group's operations.
+// The watchdog, which detects the failures and timeouts of a process group's operations.
 //
 // Note [Failure]
-// One thread looks at every unfinished operation. The first that fails or times out fails its group
-// for good: the cause is printed, the communicators are destroyed so that no stream stays blocked,
-// and every later use of the group throws. If the program has not destroyed or rebuilt the group
-// a little later, it is taken to be stuck, and the process is ended for its launcher to restart.
+// One thread polls every unfinished operation. The first one that fails or times out fails its
+// group permanently: the cause is printed, the communicators are destroyed so that no stream stays
+// blocked, and every later use of the group throws. If the program has not destroyed or rebuilt the
+// group after a grace period, it is assumed to hang, and the process exits so that its launcher can
+// restart it.
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
@@ -26,26 +27,27 @@ struct Operation {
   std::shared_ptr<Communicator> communicator;
   uint64_t position;  // among the communicator's operations
   Event end;
-  uint64_t earlier_faults;  // of the communicator's stream
+  uint64_t earlier_faults;  // the stream's fault count before the launch
   std::shared_ptr<TagCheck> tags;
   Clock::time_point began = Clock::now();
 };
 
-// The part of a process group that its works and the watchdog share. It holds no tensor.
+// The state that a process group shares with its Work objects and the watchdog. It holds no
+// tensors.
 class Monitor : public std::enable_shared_from_this<Monitor> {
  public:
   Monitor(Settings settings, c10::intrusive_ptr<c10d::Store> store, int rank,
-          std::vector<uint64_t> job_ranks);
+          std::vector<uint64_t> global_ranks);
 
   void adopt(std::shared_ptr<Communicator> communicator);
   void watch(const Operation& operation);
 
-  // Whether it has ended well. Fails the group if it has failed, or has taken longer than the
-  // limit.
+  // Returns whether the operation has succeeded. Fails the group if the operation has failed or
+  // timed out.
   bool check(const Operation& operation, std::chrono::milliseconds limit);
-  // For the watchdog. False when nothing is left to watch.
-  bool patrol();
-  // Until every operation has ended or the group has failed.
+  // Checks all unfinished operations. Returns false when nothing is left to poll.
+  bool poll();
+  // Waits until every operation has finished or the group has failed.
   void wait_for_all(std::string_view caller);
   // Destroys the communicators at once. Later uses of the group throw the reason.
   void close(const std::string& reason);
@@ -62,7 +64,7 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
 
   const c10::intrusive_ptr<c10d::Store> store_;
   const int rank_;
-  const std::vector<uint64_t> job_ranks_;
+  const std::vector<uint64_t> global_ranks_;
 
   std::mutex mutex_;
   std::vector<std::shared_ptr<Communicator>> communicators_;
@@ -70,10 +72,10 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   c10d::ErrorType error_ = c10d::ErrorType::SUCCESS;
   std::string failure_;
   std::optional<Clock::time_point> exit_at_;
-  bool is_patrolled_ = false;
+  bool is_polled_ = false;
 };
 
-// Lets other Python threads run and Ctrl-C interrupt.
+// Releases the GIL while it polls, and can be interrupted by Ctrl-C.
 void poll_until(std::string_view caller, Device& device, c10::function_ref<bool()> is_done);
 
 // Closes every group that uses the device.

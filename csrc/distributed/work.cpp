@@ -1,3 +1,4 @@
+// Implements c10d::Work with an event on the communicator's stream.
 #include "csrc/distributed/work.h"
 
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>

@@ -1,4 +1,4 @@
-// The two ways in which an extension launches.
+// The two ways in which an extension launches work: EXEC_NPU_CMD_EXT and OpCommand.
 #include <npu_cpp_extension.h>
 #include <torch_npu/csrc/framework/OpCommand.h>
 
@@ -16,7 +16,7 @@ constexpr std::array kKinds{Kind::kTensor,     Kind::kTensorList, Kind::kScalar,
                             Kind::kScalarList, Kind::kIntArray,   Kind::kBoolArray,
                             Kind::kText,       Kind::kDataType,   Kind::kInt64};
 
-// Any tensor on the device may be written, for all that the caller tells.
+// An extension does not say which tensors are outputs, so any device tensor may be written.
 struct Declared {
   Declared(const torch_npu::aclnn::Operator& op, std::vector<Kind> given, uint64_t written)
       : kinds(std::move(given)),
@@ -27,7 +27,8 @@ struct Declared {
   Declared* next = nullptr;
 };
 
-// A call site's arguments may be absent, or on the host, at one time and not at another.
+// One call site may need several declarations, since an argument may be absent or on the host in
+// only some calls.
 aclnn::Declaration& declare(torch_npu::aclnn::Operator& op, c10::ArrayRef<Kind> kinds,
                             uint64_t written) {
   for (auto* known = static_cast<Declared*>(op.declaration.load()); known != nullptr;

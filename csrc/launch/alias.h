@@ -1,4 +1,4 @@
-// Other names for the same memory, unknown to autograd. They cost a fraction of a view.
+// Aliases: tensors that share a storage without autograd knowing. They are much cheaper than views.
 #pragma once
 
 #include "csrc/launch/tensors.h"
@@ -14,19 +14,19 @@ inline Tensor tensor_over(c10::Storage storage, IntArrayRef sizes, IntArrayRef s
   return alias;
 }
 
-// Under another shape, or a dtype of equal size, and with no conjugate or negative bit.
+// An alias with another shape or a dtype of equal size, and with no conjugate or negative bit.
 inline Tensor alias_of(In tensor, IntArrayRef sizes, IntArrayRef strides, ScalarType dtype) {
   return tensor_over(tensor.storage(), sizes, strides, tensor.storage_offset(), dtype);
 }
 
-// The bits alone.
+// Reinterprets the elements as a plain dtype of the same size.
 inline Tensor as_integers(In tensor) {
   constexpr std::array kBySize{at::kChar, at::kShort, at::kInt, at::kLong, at::kComplexDouble};
   return alias_of(tensor, tensor.sizes(), tensor.strides(),
                   kBySize[std::countr_zero(tensor.itemsize())]);
 }
 
-// What `model` would be if it had this storage.
+// An alias of `storage` with the sizes, strides, offset, dtype and bits of `model`.
 inline Tensor same_view_of(const c10::Storage& storage, In model) {
   Tensor view = tensor_over(storage, model.sizes(), model.strides(), model.storage_offset(),
                             model.scalar_type());

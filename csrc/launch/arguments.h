@@ -1,4 +1,4 @@
-// Which of ATen's types stands for each C parameter of an aclnn operator.
+// Maps each C parameter type of an aclnn operator to the ATen types that can be passed for it.
 #pragma once
 
 #include <c10/util/MaybeOwned.h>
@@ -11,7 +11,7 @@
 
 namespace npu {
 
-// An argument with its type erased: a plain value, or the address and number of ATen's objects.
+// A type-erased argument: a plain value, or the address and length of an array of ATen objects.
 struct Argument {
   template <class T>
   static Argument of_array(const T* items, size_t count) {

@@ -1,3 +1,4 @@
+// Converts ATen arguments to aclnn handles, and runs the two phases.
 #include "csrc/launch/call.h"
 
 #include <c10/util/ScopeExit.h>
@@ -17,7 +18,7 @@ using aclnn::from_word;
 using aclnn::Kind;
 using aclnn::to_word;
 
-// Some operators, convolutions among them, insist on the tag that goes with the rank.
+// Some operators, such as convolutions, require the format that matches the tensor's rank.
 aclFormat format_for(size_t rank) {
   constexpr std::array kFormats{ACL_FORMAT_NCL, ACL_FORMAT_NCHW, ACL_FORMAT_NCDHW};
   return rank >= 3 && rank <= 5 ? kFormats[rank - 3] : ACL_FORMAT_ND;
@@ -73,7 +74,7 @@ aclScalar* make_handle(const Scalar& scalar) {
   return make(scalar.toLong(), ACL_INT64);
 }
 
-// A list takes over the handles of its items.
+// A list takes ownership of its items' handles.
 template <class Item>
 aclnn::Word make_list(std::span<const Item> items, const auto& create) {
   c10::SmallVector<decltype(make_handle(items[0])), 64> handles;
@@ -81,8 +82,9 @@ aclnn::Word make_list(std::span<const Item> items, const auto& create) {
   return to_word(create(handles.data(), handles.size()));
 }
 
-// CANN gets a pointer that outlives the call. Only a few texts, such as layouts, ever occur.
-const char* lasting_copy(std::span<const char> text) {
+// Interns a string, since CANN gets a pointer that must outlive the call. Only a few strings, such
+// as layouts, ever occur.
+const char* intern(std::span<const char> text) {
   static std::mutex mutex;
   static auto& texts = *new std::set<std::string, std::less<>>;
   const std::string_view view(text.data(), text.size());
@@ -107,12 +109,13 @@ aclnn::Word make_word(Kind kind, const Argument& argument) {
     case Kind::kBoolArray:
       return to_word(cann::aclCreateBoolArray(argument.items<bool>().data(), argument.count));
     default:
-      return to_word(lasting_copy(argument.items<char>()));
+      return to_word(intern(argument.items<char>()));
   }
 }
 
-// The queue's thread cannot use the caching allocator: a block that is free by the caller's clock
-// may still be an operand of a call further back in the queue. It keeps a buffer for each stream.
+// The queue's thread cannot use the caching allocator: a block that the caller has already freed
+// may still be an operand of a call that is waiting in the queue. So it keeps a buffer for each
+// stream.
 void* queue_workspace(aclrtStream stream, size_t bytes) {
   thread_local std::unordered_map<aclrtStream, std::pair<void*, size_t>> buffers;
   auto& [address, size] = buffers[stream];
@@ -145,7 +148,8 @@ Call::Call(aclnn::Declaration& entry, detail::Planner planner, const Argument* a
            aclrtStream stream)
     : entry(&entry), planner(planner), stream(stream) {
   for (size_t i = 0; i < entry.kinds.size(); ++i) {
-    // As in CANN's own in-place entries, a result that is the first operand shares its handle.
+    // As in CANN's own in-place entries, an output that is also the first operand shares its
+    // handle.
     const bool in_place = i > 0 && entry.written.contains(i) && entry.kinds[i] == entry.kinds[0] &&
                           arguments[i].word == arguments[0].word &&
                           arguments[i].count == arguments[0].count;

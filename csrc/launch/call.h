@@ -1,3 +1,4 @@
+// One call of an aclnn operator, and the handles that it owns.
 #pragma once
 
 #include <string>
@@ -8,22 +9,22 @@
 
 namespace npu {
 
-// One call of an aclnn operator, from its handles to its second phase. It is plain data, so that
-// the task queue can carry it; whoever holds it last calls release().
+// A call is trivially copyable, so that the task queue can carry it. Its last holder must call
+// release().
 struct Call {
-  // Makes the handles. The tensors are on the stream's device, and CANN knows their dtypes.
+  // Creates the handles. The tensors must be on the stream's device, with dtypes that CANN has.
   Call(aclnn::Declaration& entry, detail::Planner planner, const Argument* arguments,
        aclrtStream stream);
 
   aclnnStatus plan(void* first_phase);
   aclnnStatus try_run();
   void run();
-  // As a task: the first phase if it has not run, the second, and release().
+  // Runs as a queued task: the first phase if it has not run yet, then the second, then release().
   void operator()();
   void release() noexcept;
 
   std::vector<int64_t> shape_of(size_t position) const;
-  // The operator, with the dtypes and shapes of its tensors.
+  // Returns the operator's name, with the dtypes and shapes of its tensors.
   std::string describe() const;
   size_t used_bytes() const {
     return offsetof(Call, words) + entry->kinds.size() * sizeof(aclnn::Word);

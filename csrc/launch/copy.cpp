@@ -1,3 +1,4 @@
+// Uploads, downloads, peer copies and converting copies on a device.
 #include "csrc/launch/copy.h"
 
 #include <ATen/EmptyTensor.h>
@@ -16,11 +17,12 @@
 namespace npu {
 namespace {
 
-// Larger pageable uploads wait instead, since pinned memory is never given back by itself.
+// Larger uploads from pageable memory block instead of being staged, since the cache of pinned
+// memory never shrinks by itself.
 constexpr size_t kLargestStagedUpload = 4 << 20;
 
-// Whether copying the bytes copies the tensor.
-bool have_same_bytes(In a, In b) {
+// Whether a plain memcpy between the two is a correct copy.
+bool have_same_layout(In a, In b) {
   if (a.dtype() != b.dtype() || a.sizes() != b.sizes() || is_fractal(a) || is_fractal(b))
     return false;
   if (a.is_conj() != b.is_conj() || a.is_neg() != b.is_neg()) return false;
@@ -28,36 +30,37 @@ bool have_same_bytes(In a, In b) {
          (a.strides() == b.strides() && a.is_non_overlapping_and_dense());
 }
 
-// An empty tensor that has the same bytes as `model`, if that is dense.
-Tensor twin_of(In model, c10::Device device, bool pinned = false) {
+// An uninitialized tensor with the memory layout of `model` if that is dense, and else contiguous.
+Tensor empty_with_layout_of(In model, c10::Device device, bool pinned = false) {
   const auto strides = model.is_non_overlapping_and_dense()
                            ? at::DimVector(model.strides())
                            : c10::contiguous_strides(model.sizes());
-  Tensor twin = device.is_cpu()
-                    ? Tensor(at::detail::empty_strided_cpu(model.sizes(), strides,
-                                                           model.scalar_type(), pinned))
-                    : empty_strided(model.sizes(), strides, model.scalar_type(), device.index());
-  twin._set_conj(model.is_conj());
-  twin._set_neg(model.is_neg());
-  return twin;
+  Tensor tensor = device.is_cpu()
+                      ? Tensor(at::detail::empty_strided_cpu(model.sizes(), strides,
+                                                             model.scalar_type(), pinned))
+                      : empty_strided(model.sizes(), strides, model.scalar_type(), device.index());
+  tensor._set_conj(model.is_conj());
+  tensor._set_neg(model.is_neg());
+  return tensor;
 }
 
-// `make` fills a device tensor that is dense.
+// Calls `make` to fill a dense device tensor: the destination itself, or a temporary that is then
+// copied to it.
 template <class Make>
 void fill_through_dense(Out destination, const Make& make) {
   if (destination.is_non_overlapping_and_dense() && !is_fractal(destination))
     return make(destination);
-  const Tensor dense = twin_of(destination, destination.device());
+  const Tensor dense = empty_with_layout_of(destination, destination.device());
   make(dense);
   copy_on_device(destination, dense);
 }
 
-// A device tensor with the values of `source` and the bytes of `model`.
-Tensor laid_out_like(In model, In source) {
-  if (have_same_bytes(model, source)) return source;
-  Tensor twin = twin_of(model, source.device());
-  copy_on_device(twin, source);
-  return twin;
+// Returns a device tensor with the values of `source` and the dtype and memory layout of `model`.
+Tensor to_layout_of(In model, In source) {
+  if (have_same_layout(model, source)) return source;
+  Tensor tensor = empty_with_layout_of(model, source.device());
+  copy_on_device(tensor, source);
+  return tensor;
 }
 
 void move_bytes(Out destination, In source, bool asynchronous) {
@@ -78,34 +81,34 @@ void upload(Out destination, In source, bool non_blocking) {
   fill_through_dense(destination, [&](Out dense) {
     const bool pinned = non_blocking && is_pinned(source.const_data_ptr());
     const bool staged = pinned || (non_blocking && dense.nbytes() <= kLargestStagedUpload);
-    if (have_same_bytes(dense, source) && pinned == staged)
+    if (have_same_layout(dense, source) && pinned == staged)
       return move_bytes(dense, source, pinned);
-    move_bytes(dense, twin_of(dense, at::kCPU, staged).copy_(source), staged);
+    move_bytes(dense, empty_with_layout_of(dense, at::kCPU, staged).copy_(source), staged);
   });
 }
 
 void download(Out destination, In source, bool non_blocking) {
   const bool pinned = non_blocking && is_pinned(destination.const_data_ptr());
-  if (have_same_bytes(destination, source) ||
+  if (have_same_layout(destination, source) ||
       (pinned && destination.is_non_overlapping_and_dense())) {
-    return move_bytes(destination, laid_out_like(destination, source), pinned);
+    return move_bytes(destination, to_layout_of(destination, source), pinned);
   }
-  const Tensor host = twin_of(source, at::kCPU);
-  move_bytes(host, laid_out_like(host, source), /*asynchronous=*/false);
+  const Tensor host = empty_with_layout_of(source, at::kCPU);
+  move_bytes(host, to_layout_of(host, source), /*asynchronous=*/false);
   destination.copy_(host);
 }
 
 // As in CUDA, the copy runs on the source's stream, and the two streams wait for each other.
 void copy_between_devices(Out destination, In source) {
   if (!Device::get(source.device().index()).connect_to(Device::get(destination.device().index()))) {
-    const Tensor host = twin_of(source, at::kCPU);
+    const Tensor host = empty_with_layout_of(source, at::kCPU);
     download(host, source, /*non_blocking=*/false);
     return upload(destination, host, /*non_blocking=*/false);
   }
   fill_through_dense(destination, [&](Out dense) {
     const Stream from = Stream::current(source.device().index());
     const Stream to = Stream::current(dense.device().index());
-    const Tensor ready = laid_out_like(dense, source);
+    const Tensor ready = to_layout_of(dense, source);
     from.wait_for(to);
     from.copy(dense.mutable_data_ptr(), ready.const_data_ptr(), dense.nbytes(),
               ACL_MEMCPY_DEVICE_TO_DEVICE);

@@ -1,4 +1,4 @@
-// Dimensions and shapes.
+// Helpers for dimensions and shapes.
 #pragma once
 
 #include <ATen/WrapDimUtilsMulti.h>
@@ -11,31 +11,32 @@ inline int64_t wrap(int64_t dim, In self) { return at::maybe_wrap_dim(dim, self.
 
 inline Tensor flat(In tensor) { return tensor.reshape({-1}); }
 
-// The sizes with the last few replaced.
+// Returns the sizes with their last entries replaced by `last`.
 inline at::DimVector ending_in(IntArrayRef sizes, IntArrayRef last) {
   at::DimVector changed(sizes);
   std::ranges::copy(last, changed.end() - last.size());
   return changed;
 }
 
-// A vector as a tensor that broadcasts along one dimension of `model`.
+// Reshapes a vector so that it lies along one dimension of `model` and broadcasts over the others.
 inline Tensor along(In vector, int64_t dim, In model) {
   at::DimVector sizes(model.dim(), 1);
   sizes[dim] = vector.numel();
   return vector.reshape(sizes);
 }
 
-// A composed operator bounds its memory by working on this many items of that size at a time.
+// How many items of that size a composite operator processes in one chunk, to bound its memory.
 inline int64_t items_at_once(int64_t elements_each) {
   return std::max<int64_t>(1, (int64_t{1} << 24) / std::max<int64_t>(elements_each, 1));
 }
 
-// 0, 1, ... on the device of `model`.
+// Returns the int64 values 0 to count - 1 on the device of `model`.
 inline Tensor counting(int64_t count, In model) {
   return at::arange(count, model.options().dtype(at::kLong));
 }
 
-// Non-negative and in order; all of them if none is named. Throws for a bad or repeated one.
+// Returns the dimensions to reduce, wrapped and sorted, or all of them if none is given. Throws for
+// one that is out of range or repeated.
 inline at::DimVector reduced_dims(In self, at::OptionalIntArrayRef named) {
   const bool all = !named || named->empty();
   const auto chosen = at::dim_list_to_bitset(all ? std::nullopt : named, self.dim());

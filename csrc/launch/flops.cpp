@@ -1,3 +1,4 @@
+// The FLOP formulas of the aclnn entries that use the cube unit.
 #include "csrc/launch/flops.h"
 
 #include <map>
@@ -10,7 +11,7 @@ namespace {
 
 using detail::Request;
 
-// The first of the named parameters that the entry has.
+// Returns the argument for the first of these parameter names that the entry has.
 Argument find(const Request& request, std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) {
     for (size_t i = 0; i < request.entry.kinds.size(); ++i) {
@@ -30,20 +31,20 @@ std::span<const Tensor> results(const Request& request) {
   return request.arguments[std::countr_zero(request.entry.written.bits)].items<Tensor>();
 }
 
-In left_factor(const Request& request) {
+In left_operand(const Request& request) {
   return argument(request, {"mat1", "batch1", "mat", "x1", "self"})[0];
 }
 
-int64_t product(const Request& request) {
-  return 2 * results(request)[0].numel() * left_factor(request).size(-1);
+int64_t matmul_flops(const Request& request) {
+  return 2 * results(request)[0].numel() * left_operand(request).size(-1);
 }
 
-// Where the result has fewer rows than were multiplied.
-int64_t reduced_product(const Request& request) {
-  return 2 * left_factor(request).numel() * results(request)[0].size(-1);
+// For entries that reduce after the matmul, so that the output has fewer rows than were multiplied.
+int64_t reduced_matmul_flops(const Request& request) {
+  return 2 * left_operand(request).numel() * results(request)[0].size(-1);
 }
 
-int64_t grouped_product(const Request& request) {
+int64_t grouped_matmul_flops(const Request& request) {
   const auto outputs = results(request);
   int64_t flops = 0;
   for (size_t group = 0; In rows : argument(request, {"x"}))
@@ -62,7 +63,7 @@ int64_t convolution(const Request& request) {
   return 2 * passes * side.numel() * (weight.numel() / std::max<int64_t>(weight.size(0), 1));
 }
 
-// Masked places count too, and the scores that the backward pass computes again do not.
+// Masked positions are counted. The scores that the backward pass recomputes are not.
 int64_t attention(const Request& request) {
   In query = argument(request, {"query"})[0];
   const bool is_backward = !argument(request, {"dy"}).empty();
@@ -86,26 +87,26 @@ using Formula = int64_t (*)(const Request&);
 
 Formula formula_for(std::string_view name) {
   static const auto& formulas =
-      *new std::map<std::string_view, Formula>{{"aclnnMm", product},
-                                               {"aclnnAddmm", product},
-                                               {"aclnnInplaceAddmm", product},
-                                               {"aclnnBatchMatMul", product},
-                                               {"aclnnBaddbmm", product},
-                                               {"aclnnMatmul", product},
-                                               {"aclnnMatmulWeightNz", product},
-                                               {"aclnnAddmmWeightNz", product},
-                                               {"aclnnMv", product},
-                                               {"aclnnAddmv", product},
-                                               {"aclnnAddbmm", reduced_product},
-                                               {"aclnnMatmulAllReduce", product},
-                                               {"aclnnMatmulAllReduceV2", product},
-                                               {"aclnnAllGatherMatmul", product},
-                                               {"aclnnAllGatherMatmulV2", product},
-                                               {"aclnnMatmulReduceScatter", reduced_product},
-                                               {"aclnnMatmulReduceScatterV2", reduced_product},
-                                               {"aclnnGroupedMatmul", grouped_product},
-                                               {"aclnnGroupedMatmulV4", grouped_product},
-                                               {"aclnnGroupedMatmulV5", grouped_product},
+      *new std::map<std::string_view, Formula>{{"aclnnMm", matmul_flops},
+                                               {"aclnnAddmm", matmul_flops},
+                                               {"aclnnInplaceAddmm", matmul_flops},
+                                               {"aclnnBatchMatMul", matmul_flops},
+                                               {"aclnnBaddbmm", matmul_flops},
+                                               {"aclnnMatmul", matmul_flops},
+                                               {"aclnnMatmulWeightNz", matmul_flops},
+                                               {"aclnnAddmmWeightNz", matmul_flops},
+                                               {"aclnnMv", matmul_flops},
+                                               {"aclnnAddmv", matmul_flops},
+                                               {"aclnnAddbmm", reduced_matmul_flops},
+                                               {"aclnnMatmulAllReduce", matmul_flops},
+                                               {"aclnnMatmulAllReduceV2", matmul_flops},
+                                               {"aclnnAllGatherMatmul", matmul_flops},
+                                               {"aclnnAllGatherMatmulV2", matmul_flops},
+                                               {"aclnnMatmulReduceScatter", reduced_matmul_flops},
+                                               {"aclnnMatmulReduceScatterV2", reduced_matmul_flops},
+                                               {"aclnnGroupedMatmul", grouped_matmul_flops},
+                                               {"aclnnGroupedMatmulV4", grouped_matmul_flops},
+                                               {"aclnnGroupedMatmulV5", grouped_matmul_flops},
                                                {"aclnnConvolution", convolution},
                                                {"aclnnConvDepthwise2d", convolution},
                                                {"aclnnConvolutionBackward", convolution}};
@@ -130,7 +131,7 @@ Launches& launches_of_thread() {
 }
 
 void detail::count_launch(const Request& request) {
-  // An extension's entry does not say which of its tensors are results.
+  // An extension's entry does not declare which of its tensors are outputs.
   const Formula formula = request.entry.write_only.bits != 0 || request.entry.written.bits == 1
                               ? formula_for(request.entry.name)
                               : nullptr;

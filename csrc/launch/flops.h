@@ -1,4 +1,4 @@
-// The floating-point operations of the cube unit: products, convolutions and flash attention.
+// Counts the floating-point operations of the cube unit: matmuls, convolutions and flash attention.
 #pragma once
 
 #include <c10/macros/Export.h>
@@ -24,7 +24,7 @@ struct Launches {
   int64_t flops = 0;
 };
 
-// This thread's, while they were watched.
+// This thread's launches so far, counted only while the FLOP counter or the checker observes them.
 C10_EXPORT Launches& launches_of_thread();
 
 namespace detail {

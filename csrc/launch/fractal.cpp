@@ -1,3 +1,4 @@
+// Converts between FRACTAL_NZ and the plain format.
 #include "csrc/launch/fractal.h"
 
 #include <c10/util/strides.h>
@@ -11,7 +12,7 @@ namespace {
 
 constexpr int64_t kBlock = 16;
 
-// The three layouts between which the bytes move.
+// The three layouts of a conversion: packed in strips, row-major with padding, and without padding.
 struct Repacking {
   explicit Repacking(const c10::StorageImpl& storage)
       : fractal(static_cast<const FormattedStorage&>(storage)) {
@@ -63,14 +64,14 @@ bool is_whole_fractal_matrix(In tensor) { return tensor.dim() == 2 && is_whole_f
 bool is_whole_fractal(In tensor) {
   if (!is_fractal(tensor) || tensor.dim() < 2) return false;
   const FormattedStorage& storage = *formatted_storage(tensor);
-  const Tensor upright = tensor.is_contiguous() ? tensor : tensor.mT();
-  return upright.is_contiguous() && upright.sizes() == storage.sizes &&
+  const Tensor untransposed = tensor.is_contiguous() ? tensor : tensor.mT();
+  return untransposed.is_contiguous() && untransposed.sizes() == storage.sizes &&
          tensor.storage_offset() == 0 && tensor.scalar_type() == storage.dtype;
 }
 
 c10::Storage unpack(const c10::StorageImpl& fractal) {
   const Repacking steps(fractal);
-  // As large as the packed bytes, since a copy of the storage reads that many.
+  // It must be as large as the packed storage, since a copy of the storage reads that many bytes.
   c10::Storage plain = at::zeros_like(steps.padded).storage();
   copy_on_device(steps.padded, steps.packed);
   copy_on_device(steps.in(plain), steps.content);

@@ -3,9 +3,9 @@
 //
 // Note [Fractal storage]
 // The format belongs to the storage, so views and `parameter.data = ...` keep it. Sizes, strides
-// and offsets describe the bytes as they would lie in a contiguous tensor. A launch unpacks such an
-// operand unless its entry reads the format, and packs it again if it was written. Copies go
-// through a launch, so what is saved or downloaded is always plain.
+// and offsets describe the data as if the storage were contiguous. A launch unpacks such an operand
+// unless its entry reads the format, and packs it again if it was written. Copies go through a
+// launch, so saved or downloaded data is always in the plain format.
 #pragma once
 
 #include "abi/acl_types.h"
@@ -13,7 +13,7 @@
 
 namespace npu {
 
-// The storage of a tensor that was cast. Only a fractal one is not resizable.
+// The storage of a tensor that was cast to a format. It is resizable unless the format is fractal.
 struct FormattedStorage final : c10::StorageImpl {
   FormattedStorage(In model, aclFormat format);
 
@@ -34,17 +34,18 @@ inline bool is_fractal(In tensor) {
   return storage && !storage.resizable() && formatted_storage(tensor) != nullptr;
 }
 
-// All of a fractal tensor, with its matrices transposed or not.
+// Whether the tensor covers all of its fractal storage, with its matrices transposed or not.
 bool is_whole_fractal(In tensor);
 bool is_whole_fractal_matrix(In tensor);
 
 c10::Storage unpack(const c10::StorageImpl& fractal);
 void pack(const c10::StorageImpl& fractal, const c10::Storage& plain);
 
-// A fractal copy, whatever torch.npu.config allows, for the entries that read nothing else.
+// Returns a fractal copy, whatever torch.npu.config allows, for entries that accept no other
+// format.
 Tensor to_fractal(In tensor);
 
-// For good, and for every tensor that shares the storage.
+// Converts the storage to the plain format in place, which affects every tensor that shares it.
 void make_plain(In fractal);
 
 }  // namespace npu

@@ -1,3 +1,4 @@
+// Hashes calls, and stores their refusals and successes.
 #include "csrc/launch/known_calls.h"
 
 #include <ATen/Context.h>
@@ -21,7 +22,7 @@ using aclnn::to_word;
 
 constexpr size_t kRemembered = 4096;
 
-// Their tiling depends on shapes and may fail, and their first phase does not look at its status.
+// The tiling of these entries depends on shapes and may fail, but their first phase ignores that.
 constexpr std::array<const aclnn::Declaration*, 11> kEntriesThatRefuseLate{
     &aclnn::FlashAttentionScore,
     &aclnn::FlashAttentionScoreV3,
@@ -96,7 +97,7 @@ class Signature {
   uint64_t hash_ = 1;
 };
 
-// Spares most launches their signature. Entries may share a flag.
+// Lets most launches skip computing a signature. Several entries may share a flag.
 std::atomic<bool>& was_ever_refused(const aclnn::Declaration& entry) {
   static std::array<std::atomic<bool>, kRemembered> flags{};
   return flags[to_word(&entry) / sizeof(entry) % flags.size()];
@@ -112,7 +113,7 @@ Refusals& refusals() {
   return instance;
 }
 
-// A later success may take the slot, which only costs the earlier call another trial.
+// A later success may evict this one, which only makes the earlier call run unqueued once more.
 std::atomic<uint64_t>& success_slot(uint64_t signature) {
   static std::array<std::atomic<uint64_t>, kRemembered> signatures{};
   return signatures[signature % signatures.size()];

@@ -1,5 +1,5 @@
-// What CANN answered to earlier calls. Two calls count as the same if they differ only in where
-// their tensors lie.
+// A cache of which calls CANN has refused or accepted. Two calls count as the same if they differ
+// only in the addresses of their tensors.
 #pragma once
 
 #include "csrc/launch/request.h"
@@ -11,8 +11,8 @@ namespace npu::detail {
 MaybeRefusal earlier_refusal(const Request& request);
 void remember_refusal(const Request& request, const std::string& reason);
 
-// Whether the call is of an entry that may refuse it only in its second phase, and has not yet got
-// through that phase. See Note [Late refusals] in launch.cpp.
+// Whether the call's entry may refuse it as late as the second phase, and the same call has not yet
+// passed that phase. See Note [Late refusals] in launch.cpp.
 bool may_be_refused_late(const Request& request);
 void remember_success(const Request& request);
 

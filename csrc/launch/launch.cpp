@@ -1,3 +1,4 @@
+// The launch path: checks the operands, runs the first phase, and runs or queues the second.
 #include "csrc/launch/launch.h"
 
 #include <ATen/Context.h>
@@ -35,8 +36,9 @@ MaybeRefusal look_up(aclnn::Declaration& entry) {
   return std::nullopt;
 }
 
-// With TASK_QUEUE_ENABLE=2 the first phase runs on the queue's thread, too late to fall back. So a
-// call goes there only if one like it, in all but sizes and scalars, was accepted before.
+// With TASK_QUEUE_ENABLE=2 the first phase runs on the queue's thread, where it is too late to fall
+// back. So a call is queued that early only if CANN has accepted one that differs from it only in
+// sizes and scalars.
 class AcceptedCalls {
  public:
   explicit AcceptedCalls(const Request& request) : key_(aclnn::to_word(&request.entry)) {
@@ -54,7 +56,7 @@ class AcceptedCalls {
     }
   }
 
-  bool has_one_like_it() const { return slot().load(std::memory_order_relaxed) == key_; }
+  bool contains_similar() const { return slot().load(std::memory_order_relaxed) == key_; }
   void remember() const { slot().store(key_, std::memory_order_relaxed); }
 
  private:
@@ -66,7 +68,7 @@ class AcceptedCalls {
   uint64_t key_;
 };
 
-// CANN has no kernel for the call, or cannot tile it.
+// Whether CANN has no kernel for the call, or cannot tile it.
 bool is_kernel_refusal(aclnnStatus status) {
   return status == ACLNN_ERR_INNER || status == ACLNN_ERR_INNER_INFERSHAPE_ERROR ||
          status == ACLNN_ERR_INNER_TILING_ERROR || status == ACLNN_ERR_INNER_FIND_KERNEL_ERROR ||
@@ -82,7 +84,7 @@ bool is_refusal(aclnnStatus status) {
 std::string refusal(const Request& request, const Call& call, aclnnStatus status) {
   const std::string message = take_cann_message();
   std::string reason = c10::str("CANN refuses ", call.describe(), ": ", message);
-  // Other statuses may have a passing cause, and a collective's may lie in its communicator.
+  // Other statuses may be transient, and a collective's refusal may depend on its communicator.
   const bool will_recur =
       (status == ACLNN_ERR_PARAM_INVALID || status == ACLNN_ERR_INNER_FIND_KERNEL_ERROR) &&
       request.how != Launch::kAlways && request.workspace == nullptr;
@@ -91,20 +93,20 @@ std::string refusal(const Request& request, const Call& call, aclnnStatus status
 }
 
 // Note [Late refusals]
-// Some entries ignore a failure to find or tile a kernel, which then fails their second phase. On
-// the queue's thread nothing could fall back, so their calls run on the caller's until one just
-// like them has succeeded. By then the entry may have queued other kernels. So the failure counts
-// as a refusal only if those cannot have changed an input.
-bool leaves_inputs_alone(const Request& request) {
+// The first phase of some entries ignores a failure to find or tile a kernel, and their second
+// phase then fails. The queue's thread could not fall back, so such a call runs on the caller's
+// thread until an identical call has succeeded. By the time it fails, the entry may have queued
+// other kernels. So the failure counts as a refusal only if those cannot have modified an input.
+bool preserves_inputs(const Request& request) {
   const aclnn::Declaration& entry = request.entry;
-  bool is_alone = entry.written.bits == entry.write_only.bits && request.how != Launch::kAlways;
+  bool is_preserved = entry.written.bits == entry.write_only.bits && request.how != Launch::kAlways;
   request.for_each_tensor([&](size_t position, In result) {
     if (!entry.written.contains(position)) return;
     request.for_each_tensor([&](size_t other, In input) {
-      is_alone = is_alone && (entry.written.contains(other) || !result.is_alias_of(input));
+      is_preserved = is_preserved && (entry.written.contains(other) || !result.is_alias_of(input));
     });
   });
-  return is_alone;
+  return is_preserved;
 }
 
 MaybeRefusal run_second_phase(const Request& request, Call& call, Stream stream) {
@@ -113,7 +115,7 @@ MaybeRefusal run_second_phase(const Request& request, Call& call, Stream stream)
   if (status == ACL_SUCCESS) [[likely]] {
     return std::nullopt;
   }
-  if (!is_kernel_refusal(status) || !leaves_inputs_alone(request))
+  if (!is_kernel_refusal(status) || !preserves_inputs(request))
     throw_cann_error(status, call.describe());
   return refusal(request, call, status);
 }
@@ -126,7 +128,7 @@ void* first_phase(const Request& request) {
   return largest != nullptr ? largest : request.entry.plan.load(std::memory_order_relaxed);
 }
 
-void shrink_results(const Request& request, const Call& call) {
+void shrink_outputs(const Request& request, const Call& call) {
   request.for_each_tensor([&](size_t position, In tensor) {
     if (!request.entry.written.contains(position)) return;
     tensor.unsafeGetTensorImpl()->set_sizes_contiguous(call.shape_of(position));
@@ -135,11 +137,11 @@ void shrink_results(const Request& request, const Call& call) {
 
 }  // namespace
 
-MaybeRefusal attempt(const Request& request) {
-  return has_observers() ? attempt_watched(request) : attempt_unwatched(request);
+MaybeRefusal launch_once(const Request& request) {
+  return has_observers() ? launch_observed(request) : launch_unobserved(request);
 }
 
-MaybeRefusal attempt_unwatched(const Request& request) {
+MaybeRefusal launch_unobserved(const Request& request) {
   const Stream stream = Stream::current(request.device);
   Device& device = stream.device();
   TaskQueue* queue = stream.queue();
@@ -158,7 +160,7 @@ MaybeRefusal attempt_unwatched(const Request& request) {
 
   Call call(request.entry, request.planner, request.arguments, stream.handle());
   auto cleanup = c10::make_scope_exit([&] { call.release(); });
-  const auto hand_over = [&] {
+  const auto enqueue = [&] {
     const LaunchScope launching(stream);
     queue->push(call, call.used_bytes());
     cleanup.release();
@@ -168,7 +170,7 @@ MaybeRefusal attempt_unwatched(const Request& request) {
   std::optional<AcceptedCalls> accepted;
   if (queue != nullptr && settings.queue_level == 2 && request.how != Launch::kResizing &&
       request.workspace == nullptr && !is_trial) {
-    if (accepted.emplace(request).has_one_like_it()) return hand_over();
+    if (accepted.emplace(request).contains_similar()) return enqueue();
   }
   device.bind();
   if (const aclnnStatus status = call.plan(first_phase(request)); status != ACL_SUCCESS)
@@ -190,7 +192,7 @@ MaybeRefusal attempt_unwatched(const Request& request) {
     workspace = allocate(call.workspace_size, stream);
     call.workspace = workspace.get();
   }
-  if (queue != nullptr && request.how != Launch::kResizing && !is_trial) return hand_over();
+  if (queue != nullptr && request.how != Launch::kResizing && !is_trial) return enqueue();
 
   if (request.how != Launch::kResizing) {
     if (is_trial) stream.flush();
@@ -199,30 +201,31 @@ MaybeRefusal attempt_unwatched(const Request& request) {
     stream.block_if_asked();
     return std::nullopt;
   }
-  // CANN waits inside such a launch, where nothing could interrupt it.
+  // CANN synchronizes inside such a launch, where Ctrl-C cannot interrupt it, so we wait first.
   announce_synchronization(request.entry.name);
   stream.synchronize(request.entry.name);
   if (MaybeRefusal refused = run_second_phase(request, call, stream)) return refused;
   stream.wait_until_idle(request.entry.name);
-  shrink_results(request, call);
+  shrink_outputs(request, call);
   return std::nullopt;
 }
 
 MaybeRefusal try_launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments,
                         Launch how, Workspace* workspace) {
   Request request{entry, planner, arguments, how, workspace};
-  std::optional<c10::Device> stray;
-  std::optional<ScalarType> foreign;
+  std::optional<c10::Device> other_device;
+  std::optional<ScalarType> unsupported_dtype;
   bool has_work = how == Launch::kAlways;
   bool needs_staging = false;
   request.for_each_tensor([&](size_t position, In tensor) {
     const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
     const c10::Device device = impl.device();
     const bool written = entry.written.contains(position);
-    if (acl_dtype(tensor.scalar_type()) == ACL_DT_UNDEFINED) foreign = tensor.scalar_type();
+    if (acl_dtype(tensor.scalar_type()) == ACL_DT_UNDEFINED)
+      unsupported_dtype = tensor.scalar_type();
     if (device.type() != kNpu || (request.device >= 0 && device.index() != request.device))
         [[unlikely]] {
-      if (written || !is_host_scalar(tensor)) stray = device;
+      if (written || !is_host_scalar(tensor)) other_device = device;
       needs_staging = true;
       return;
     }
@@ -230,19 +233,19 @@ MaybeRefusal try_launch(aclnn::Declaration& entry, Planner planner, const Argume
     needs_staging |= request.needs_gathering(position, tensor) || is_fractal(tensor);
     if (!written) return;
     has_work |= impl.numel() > 0;
-    impl.unsafe_storage().mutable_data();  // ends the sharing of a lazy clone
+    impl.unsafe_storage().mutable_data();  // materializes a copy-on-write storage
   });
-  if (stray) throw_mixed_devices({kNpu, request.device}, *stray, entry.name);
-  if (foreign) return c10::str("CANN has no dtype ", *foreign);
+  if (other_device) throw_mixed_devices({kNpu, request.device}, *other_device, entry.name);
+  if (unsupported_dtype) return c10::str("CANN has no dtype ", *unsupported_dtype);
   if (!has_work) return std::nullopt;
   if (needs_staging && workspace != nullptr)
     return "With a workspace, all tensors must be on the NPU, in plain formats";
-  if (needs_staging) return attempt_staged(request);
+  if (needs_staging) return launch_staged(request);
   // Lazy fusion launches its programs with locks held.
   if (&entry != &aclnn::RunBytecode) Stream::current(request.device).wait_for_room();
   if (hooks::lazy_fusion != nullptr && hooks::lazy_fusion(request)) return std::nullopt;
-  MaybeRefusal refused = attempt(request);
-  return refused ? attempt_in_other_dtypes(request, *refused) : std::nullopt;
+  MaybeRefusal refused = launch_once(request);
+  return refused ? retry_in_other_dtypes(request, *refused) : std::nullopt;
 }
 
 void launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments, Launch how,

@@ -1,15 +1,15 @@
-// The one way in which an aclnn operator is run:
+// The one function that runs an aclnn operator:
 //
 //   launch(aclnn::Add, self, other, alpha, out);
 //
-// The launch finds the device and the stream from the tensors, uploads host scalars by value,
-// skips empty results, stages operands whose layout the entry cannot read, and owns every handle.
+// It finds the device and the stream from the tensors, uploads host scalars by value, skips calls
+// with empty outputs, stages operands whose layout the entry cannot read, and owns every handle.
 //
 // Note [Refusals]
-// The installed CANN alone decides what it can do. When a first phase refuses a call, the launch
-// tries again in a wider dtype that holds every value, and otherwise throws Refusal. An operator
-// may catch that and compose its result from others; if it does not, fallback.h takes over. So an
-// operator must not change its arguments before its last launch.
+// Only the installed CANN decides what it supports. When a first phase refuses a call, the launch
+// retries in a wider dtype that holds every value, and otherwise throws Refusal. An operator may
+// catch that and decompose into other operators. If it does not, dispatch/fallback.h takes over. So
+// an operator must not modify its arguments before its last launch.
 #pragma once
 
 #include <c10/util/Exception.h>
@@ -26,18 +26,18 @@ struct Refusal : c10::Error {
 
 enum class Launch : uint8_t {
   kOrdinary,
-  kExactly,   // with no second try in a wider dtype
-  kAlways,    // exactly, and even with no result to fill, since other ranks wait for it
-  kMoving,    // only moves elements, so integers of their size can stand for any dtype
-  kResizing,  // waits, and shrinks each result to the shape that the device found
+  kExactly,   // is not retried in a wider dtype
+  kAlways,    // like kExactly, but runs even with empty outputs, as other ranks wait for it
+  kMoving,    // only moves elements, so any dtype can be retried as integers of its size
+  kResizing,  // synchronizes, and shrinks each output to the shape that the device computed
 };
 
-// Scratch memory that the caller holds, in place of the allocator's. Nothing is then staged, since
-// a stand-in would not live as long.
+// A workspace that the caller owns, used instead of one from the allocator. No operand is staged
+// then, since a temporary would not live as long.
 struct Workspace {
   std::span<char> memory;
   bool only_measure = false;  // launches nothing
-  uint64_t needed = 0;        // for any lengths, where the entry can tell
+  uint64_t needed = 0;        // the maximum over all sequence lengths, if the entry reports that
 };
 
 namespace detail {
@@ -55,7 +55,7 @@ aclnnStatus plan(void* symbol, const aclnn::Word* arguments, uint64_t* workspace
   }(std::index_sequence_for<Parameters...>());
 }
 
-// The reason for a refusal, or nothing if the call was launched.
+// The reason for a refusal, or nullopt if the call was launched.
 using MaybeRefusal = std::optional<std::string>;
 
 MaybeRefusal try_launch(aclnn::Declaration& entry, Planner planner, const Argument* arguments,
@@ -72,7 +72,7 @@ void launch(aclnn::Entry<void(Parameters...)>& entry,
   detail::launch(entry, detail::plan<Parameters...>, erased, kHow);
 }
 
-// The same, but false instead of a Refusal.
+// Like launch(), but returns false instead of throwing Refusal.
 template <Launch kHow = Launch::kOrdinary, class... Parameters>
 [[nodiscard]] bool try_launch(aclnn::Entry<void(Parameters...)>& entry,
                               std::type_identity_t<Passed<Parameters>>... arguments) {

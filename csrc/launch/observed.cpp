@@ -1,4 +1,4 @@
-// A launch, as the profiler, the log and the counters see it.
+// The launch path while a tool observes it: the profiler, the log, the FLOP counter or the checker.
 #include <chrono>
 
 #include "csrc/core/errors.h"
@@ -20,7 +20,7 @@ std::string described(const Request& request) {
   return c10::str(request.entry.name, "(", operands, ")");
 }
 
-// Under the names, and with the separators, of the vendor's kernel_details.csv.
+// Uses the column names and separators of the vendor's kernel_details.csv.
 void add_operands(Activity& activity, const Request& request, const std::string& side,
                   bool written) {
   std::vector<std::string> shapes;
@@ -40,9 +40,9 @@ void add_operands(Activity& activity, const Request& request, const std::string&
 
 }  // namespace
 
-MaybeRefusal attempt_watched(const Request& request) {
+MaybeRefusal launch_observed(const Request& request) {
   if (request.workspace != nullptr && request.workspace->only_measure)
-    return attempt_unwatched(request);
+    return launch_unobserved(request);
   const Stream stream = Stream::current(request.device);
   const char* name = request.entry.name;
   if (log::is_on(log::kOpPlugin, log::kInfo))
@@ -50,13 +50,13 @@ MaybeRefusal attempt_watched(const Request& request) {
 
   Activity activity(Activity::kKernel, name, stream);
   const auto start = std::chrono::steady_clock::now();
-  if (MaybeRefusal refused = attempt_unwatched(request)) {
+  if (MaybeRefusal refused = launch_unobserved(request)) {
     activity.cancel();
     log::write(log::kOpPlugin, log::kInfo, *refused);
     return refused;
   }
   const std::chrono::duration<double, std::micro> spent = std::chrono::steady_clock::now() - start;
-  if (is_observed_by(Observer::kFaultSites)) note_launch(stream, name);
+  if (is_observed_by(Observer::kFaultSites)) record_launch(stream, name);
   if (activity) {
     add_operands(activity, request, "Input", /*written=*/false);
     add_operands(activity, request, "Output", /*written=*/true);

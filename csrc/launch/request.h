@@ -1,4 +1,4 @@
-// A launch on its way, as launch.cpp and staging.cpp pass it to each other.
+// A launch in progress, as the files of the launch path pass it to each other.
 #pragma once
 
 #include "csrc/launch/launch.h"
@@ -14,7 +14,7 @@ struct Request {
     }
   }
 
-  // CANN knows nothing of the conjugate and negative bits.
+  // CANN ignores the conjugate and negative bits, and some parameters must be contiguous.
   bool needs_gathering(size_t position, In tensor) const {
     return tensor.is_conj() || tensor.is_neg() ||
            (entry.dense.contains(position) && !tensor.is_contiguous());
@@ -28,15 +28,16 @@ struct Request {
   DeviceIndex device = -1;
 };
 
-// With the tensors as they are.
-MaybeRefusal attempt(const Request& request);
-MaybeRefusal attempt_unwatched(const Request& request);
-MaybeRefusal attempt_watched(const Request& request);
+// Launches with the tensors as they are, with no staging and no retry.
+MaybeRefusal launch_once(const Request& request);
+MaybeRefusal launch_unobserved(const Request& request);
+MaybeRefusal launch_observed(const Request& request);
 
-// After a refusal. See Note [Refusals].
-MaybeRefusal attempt_in_other_dtypes(const Request& request, const std::string& reason);
+// Retries a call that was refused. See Note [Refusals].
+MaybeRefusal retry_in_other_dtypes(const Request& request, const std::string& reason);
 
-// With stand-ins for host scalars, and for tensors whose layout the entry cannot read.
-MaybeRefusal attempt_staged(const Request& request);
+// Launches with temporaries in place of host scalars and of tensors whose layout the entry cannot
+// read.
+MaybeRefusal launch_staged(const Request& request);
 
 }  // namespace npu::detail

@@ -1,3 +1,4 @@
+// Wrapping, rounding and range checks for scalars.
 #include "csrc/launch/scalars.h"
 
 #include <cmath>

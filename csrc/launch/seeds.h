@@ -7,8 +7,8 @@
 
 namespace npu {
 
-// Advances the generator, and calls run(entry, seed arguments...). In a capture the entry is the
-// one that reads its seed from the device. See Note [Random numbers in graphs].
+// Advances the generator, and calls run(entry, seed arguments...). During a capture it passes
+// `graph_entry`, which reads its seed from the device. See Note [Random numbers in graphs].
 template <class Entry, class GraphEntry, class Run>
 void with_seed(Entry& entry, GraphEntry& graph_entry, const std::optional<at::Generator>& generator,
                DeviceIndex device, const Run& run) {

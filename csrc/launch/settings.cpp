@@ -1,3 +1,4 @@
+// The operator settings and their defaults for each chip.
 #include "csrc/launch/settings.h"
 
 #include <optional>

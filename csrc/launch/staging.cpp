@@ -1,4 +1,4 @@
-// Launches in which temporary tensors stand in for some operands.
+// Launches in which temporary tensors replace some operands, to change their layout or dtype.
 #include <algorithm>
 #include <deque>
 #include <map>
@@ -14,16 +14,17 @@ namespace {
 
 using aclnn::Kind;
 
-enum class StandIn : uint8_t {
-  kEmpty,  // is filled before the launch, and copied back after it
+enum class Temporary : uint8_t {
+  kEmpty,  // the launch copies inputs into it and outputs out of it
   kReady,
 };
 
 class Substitution {
  public:
-  // `replace` gives a stand-in or an undefined tensor. One for a host scalar is always ready.
+  // `replace` returns a temporary, or an undefined tensor to keep the operand. The temporary for a
+  // host scalar must already hold its value.
   template <class Replace>
-  Substitution(const Request& original, StandIn kind, const Replace& replace)
+  Substitution(const Request& original, Temporary kind, const Replace& replace)
       : arguments_(original.arguments, original.arguments + original.entry.kinds.size()),
         request_(original) {
     request_.arguments = arguments_.data();
@@ -32,11 +33,11 @@ class Substitution {
         continue;
       auto& list = lists_.emplace_back();
       for (In tensor : arguments_[position].items<Tensor>()) {
-        const Tensor stand_in = replace(position, tensor);
-        list.push_back(stand_in.defined() ? stand_in : tensor);
-        if (!stand_in.defined() || !is_npu(tensor) || kind == StandIn::kReady) continue;
-        if (!original.entry.write_only.contains(position)) copy_on_device(stand_in, tensor);
-        if (original.entry.written.contains(position)) results_.emplace_back(tensor, stand_in);
+        const Tensor temporary = replace(position, tensor);
+        list.push_back(temporary.defined() ? temporary : tensor);
+        if (!temporary.defined() || !is_npu(tensor) || kind == Temporary::kReady) continue;
+        if (!original.entry.write_only.contains(position)) copy_on_device(temporary, tensor);
+        if (original.entry.written.contains(position)) outputs_.emplace_back(tensor, temporary);
       }
       arguments_[position] = Argument::of_array(list.data(), list.size());
     }
@@ -53,9 +54,9 @@ class Substitution {
   MaybeRefusal run(MaybeRefusal (*launcher)(const Request&)) const {
     MaybeRefusal refused = launcher(request_);
     if (refused) return refused;
-    for (const auto& [result, stand_in] : results_) {
-      if (request_.how == Launch::kResizing) result.resize_(stand_in.sizes());
-      copy_on_device(result, stand_in);
+    for (const auto& [result, temporary] : outputs_) {
+      if (request_.how == Launch::kResizing) result.resize_(temporary.sizes());
+      copy_on_device(result, temporary);
     }
     return std::nullopt;
   }
@@ -64,7 +65,7 @@ class Substitution {
   std::vector<Argument> arguments_;
   Request request_;
   std::deque<std::vector<Tensor>> lists_;
-  std::vector<std::pair<Tensor, Tensor>> results_;
+  std::vector<std::pair<Tensor, Tensor>> outputs_;
 };
 
 // The dtypes that hold every value of this one, and round or wrap alike when narrowed again.
@@ -76,43 +77,43 @@ c10::SmallVector<ScalarType, 2> wider_than(ScalarType dtype) {
   return {at::kInt, at::kLong};
 }
 
-MaybeRefusal attempt_widened(const Request& request, ScalarType narrow, ScalarType wide) {
-  Substitution widened(request, StandIn::kEmpty, [&](size_t /*position*/, In tensor) {
+MaybeRefusal launch_widened(const Request& request, ScalarType narrow, ScalarType wide) {
+  Substitution widened(request, Temporary::kEmpty, [&](size_t /*position*/, In tensor) {
     return tensor.scalar_type() == narrow ? empty_on(tensor, tensor.sizes(), wide) : Tensor();
   });
   widened.replace_dtype_argument(narrow, wide);
-  return widened.run(attempt);
+  return widened.run(launch_once);
 }
 
-MaybeRefusal attempt_as_integers(const Request& request) {
+MaybeRefusal launch_as_integers(const Request& request) {
   ScalarType moved = ScalarType::Undefined;
   request.for_each_tensor([&](size_t position, In tensor) {
     if (request.entry.written.contains(position)) moved = tensor.scalar_type();
   });
-  if (moved == at::kBool) return "a mask would be taken for the elements";
-  return Substitution(request, StandIn::kReady,
+  if (moved == at::kBool) return "a boolean mask cannot be told apart from boolean elements";
+  return Substitution(request, Temporary::kReady,
                       [&](size_t /*position*/, In tensor) {
                         return tensor.scalar_type() == moved ? as_integers(tensor) : Tensor();
                       })
-      .run(attempt);
+      .run(launch_once);
 }
 
-MaybeRefusal attempt_in_any_dtype(const Request& request) {
-  const MaybeRefusal refused = attempt(request);
-  return refused ? attempt_in_other_dtypes(request, *refused) : std::nullopt;
+MaybeRefusal launch_with_retries(const Request& request) {
+  const MaybeRefusal refused = launch_once(request);
+  return refused ? retry_in_other_dtypes(request, *refused) : std::nullopt;
 }
 
-MaybeRefusal attempt_gathered(const Request& request) {
-  const Substitution gathered(request, StandIn::kEmpty, [&](size_t position, In tensor) {
+MaybeRefusal launch_contiguous(const Request& request) {
+  const Substitution contiguous(request, Temporary::kEmpty, [&](size_t position, In tensor) {
     if (!is_npu(tensor)) return on_device(value_of(tensor), tensor.scalar_type(), request.device);
     return request.needs_gathering(position, tensor) ? empty_on(tensor, tensor.sizes()) : Tensor();
   });
-  return gathered.run(attempt_in_any_dtype);
+  return contiguous.run(launch_with_retries);
 }
 
 }  // namespace
 
-MaybeRefusal attempt_in_other_dtypes(const Request& request, const std::string& reason) {
+MaybeRefusal retry_in_other_dtypes(const Request& request, const std::string& reason) {
   c10::SmallVector<ScalarType, 4> dtypes;
   request.for_each_tensor([&](size_t /*position*/, In tensor) {
     if (std::ranges::find(dtypes, tensor.scalar_type()) == dtypes.end())
@@ -121,10 +122,10 @@ MaybeRefusal attempt_in_other_dtypes(const Request& request, const std::string& 
   TORCH_CHECK(chip().has_bfloat16 || std::ranges::find(dtypes, at::kBFloat16) == dtypes.end(),
               reason, ". This chip has no bfloat16: use float16 or float32.");
   if (request.how == Launch::kExactly || request.how == Launch::kAlways) return reason;
-  if (request.how == Launch::kMoving && !attempt_as_integers(request)) return std::nullopt;
+  if (request.how == Launch::kMoving && !launch_as_integers(request)) return std::nullopt;
   for (const ScalarType narrow : dtypes) {
     for (const ScalarType wide : wider_than(narrow)) {
-      if (attempt_widened(request, narrow, wide)) continue;
+      if (launch_widened(request, narrow, wide)) continue;
       report_slow_path(SlowPath::kWidened, c10::getDtypeNames(narrow).first, reason);
       return std::nullopt;
     }
@@ -134,20 +135,20 @@ MaybeRefusal attempt_in_other_dtypes(const Request& request, const std::string& 
 }
 
 // See Note [Fractal storage].
-MaybeRefusal attempt_staged(const Request& request) {
+MaybeRefusal launch_staged(const Request& request) {
   struct Unpacked {
     c10::Storage plain;
     bool written = false;
   };
   std::map<c10::StorageImpl*, Unpacked> storages;
-  const Substitution unpacked(request, StandIn::kReady, [&](size_t position, In tensor) {
+  const Substitution unpacked(request, Temporary::kReady, [&](size_t position, In tensor) {
     if (!is_fractal(tensor) || request.entry.fractal.contains(position)) return Tensor();
     Unpacked& found = storages[tensor.storage().unsafeGetStorageImpl()];
     if (!found.plain) found.plain = unpack(*tensor.storage().unsafeGetStorageImpl());
     found.written |= request.entry.written.contains(position);
     return same_view_of(found.plain, tensor);
   });
-  if (MaybeRefusal refused = unpacked.run(attempt_gathered)) return refused;
+  if (MaybeRefusal refused = unpacked.run(launch_contiguous)) return refused;
   for (const auto& [fractal, found] : storages) {
     if (found.written) pack(*fractal, found.plain);
   }

@@ -1,3 +1,4 @@
+// Builds tensors directly on the caching allocator.
 #include "csrc/launch/tensors.h"
 
 #include <ATen/EmptyTensor.h>

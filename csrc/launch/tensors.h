@@ -1,4 +1,4 @@
-// Making and converting device tensors without a trip through the dispatcher.
+// Creates and converts device tensors without going through the dispatcher.
 #pragma once
 
 #include <ATen/Functions.h>
@@ -29,27 +29,26 @@ Tensor empty(IntArrayRef sizes, ScalarType dtype, DeviceIndex device,
              std::optional<at::MemoryFormat> format = std::nullopt);
 Tensor empty_strided(IntArrayRef sizes, IntArrayRef strides, ScalarType dtype, DeviceIndex device);
 
-// On the device of `model`, and by default with its dtype.
+// Allocates on the device of `model`, and by default with its dtype.
 inline Tensor empty_on(In model, IntArrayRef sizes, std::optional<ScalarType> dtype = std::nullopt,
                        std::optional<at::MemoryFormat> format = std::nullopt) {
   return empty(sizes, dtype.value_or(model.scalar_type()), model.device().index(), format);
 }
 
-// Keeps the order of the dimensions in memory where `model` is dense.
+// Like empty_like: keeps the strides of `model` if it is dense.
 Tensor empty_as(In model, std::optional<ScalarType> dtype = std::nullopt);
 
 // Borrows the tensor if it already has the dtype.
 c10::MaybeOwned<Tensor> as_dtype(In tensor, ScalarType dtype);
 
-// Copies a result into the out= tensor of an operator that has no functional form to derive it
-// from.
+// Resizes an operator's out= tensor, and copies the output into it. The dtypes must match.
 Tensor& deliver(In result, Tensor& out);
 
 Scalar value_of(In host_scalar);
-// A 0-d device tensor with the value. Nothing waits, and no host memory is read later.
+// Returns a 0-d device tensor with the value. It does not synchronize, or read host memory later.
 Tensor on_device(const Scalar& value, ScalarType dtype, DeviceIndex device);
 
-// What CUDA keeps statistics in.
+// The dtype in which CUDA accumulates statistics of the tensor.
 inline ScalarType accumulation_type(In tensor) { return at::toOpMathType(tensor.scalar_type()); }
 
 [[noreturn]] void throw_mixed_devices(c10::Device first, c10::Device second,

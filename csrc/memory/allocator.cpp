@@ -1,3 +1,4 @@
+// Implements c10::DeviceAllocator on top of the per-device caches.
 #include "csrc/memory/allocator.h"
 
 #include <c10/util/ScopeExit.h>
@@ -55,7 +56,7 @@ class CachingAllocator final : public compat::DeviceAllocator {
     }
   }
 
-  // Memory from elsewhere is not ours to hold back.
+  // Ignores memory that this allocator does not own.
   void recordStream(const c10::DataPtr& data, c10::Stream stream) override {
     const Stream user(stream);
     if (Block* block = block_of(data)) cache_of(block).record_stream(block, user);

@@ -15,7 +15,7 @@ c10::DeviceAllocator& allocator();
 
 c10::DataPtr allocate(size_t bytes, Stream stream);
 
-// Null for memory from elsewhere.
+// Returns null for memory that this allocator does not own.
 Block* block_of(const c10::DataPtr& data);
 
 // Undoes record_stream.
@@ -24,7 +24,7 @@ void erase_stream(const c10::DataPtr& data, Stream stream);
 // Keeps the contents, as far as they fit.
 void resize_storage(const c10::Storage& storage, size_t bytes);
 
-// Host memory under a device's address.
+// Allocates host memory that is mapped at a device address.
 c10::DataPtr allocate_swapped(size_t bytes, Device& device);
 
 }  // namespace npu

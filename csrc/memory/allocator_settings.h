@@ -1,4 +1,4 @@
-// PYTORCH_NPU_ALLOC_CONF. docs/memory.md describes the keys.
+// The allocator's settings, from PYTORCH_NPU_ALLOC_CONF. docs/memory.md describes the keys.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,8 @@ inline constexpr size_t kMiB = size_t{1} << 20;
 inline constexpr size_t kGiB = size_t{1} << 30;
 
 struct AllocatorSettings {
-  // The keys in the text change a copy. Throws, naming the key, for a bad one.
+  // Returns a copy with the text's keys applied. Throws an error that names an invalid key or
+  // value.
   AllocatorSettings with(const std::string& text, const std::string& source) const;
 
   bool caches = true;  // PYTORCH_NO_NPU_MEMORY_CACHING
@@ -27,7 +28,7 @@ struct AllocatorSettings {
   size_t base_alignment = 16 << 10;
   double garbage_threshold = 0;
   double memory_fraction = 1;
-  std::map<size_t, size_t> divisions;  // for requests from each size on
+  std::map<size_t, size_t> divisions;  // keyed by the smallest request that each applies to
 
   bool pinned_background_thread = false;
   bool pinned_expandable = false;

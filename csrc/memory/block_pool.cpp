@@ -1,3 +1,4 @@
+// Best-fit allocation, with the splitting and merging of blocks.
 #include "csrc/memory/block_pool.h"
 
 namespace npu {
@@ -28,13 +29,13 @@ Block* BlockPool::take(size_t size, const AllocatorSettings& settings) {
     Block*& head = recent_[size / kAlignment];
     Block* block = std::exchange(head, head->next_recent);
     --recent_count_;
-    count_idle(*block, false);
+    count_inactive_split(*block, false);
     return block;
   }
   if (last_freed_ != nullptr) {
     if (last_freed_->size != size) merge_recent();
     if (Block* last = std::exchange(last_freed_, nullptr)) {
-      count_idle(*last, false);
+      count_inactive_split(*last, false);
       return last;
     }
   }
@@ -56,16 +57,16 @@ Block* BlockPool::take_best_fit(size_t size, const AllocatorSettings& settings) 
                              : block->size >= size + settings.max_non_split_rounding;
   if (too_large && !kind.expandable) return nullptr;
   erase(block);
-  return carve(block, size, settings);
+  return split_to_size(block, size, settings);
 }
 
 Block* BlockPool::take_from_new(Segment segment, size_t size, const AllocatorSettings& settings) {
   Segment& added = segments_.emplace_back(std::move(segment));
   added.first = new Block{this, &added, added.address, added.size};
-  return carve(added.first, size, settings);
+  return split_to_size(added.first, size, settings);
 }
 
-Block* BlockPool::carve(Block* block, size_t size, const AllocatorSettings& settings) {
+Block* BlockPool::split_to_size(Block* block, size_t size, const AllocatorSettings& settings) {
   if (!kind.splits) return block;
   if (kind.expandable && size >= 2 * kMiB && settings.base_alignment > 0) {
     const size_t step = settings.base_alignment;
@@ -73,34 +74,34 @@ Block* BlockPool::carve(Block* block, size_t size, const AllocatorSettings& sett
     if (gap > 0 && gap + size <= block->size) insert(std::exchange(block, split(block, gap)));
   }
   const size_t rest = block->size - size;
-  const bool worth_it =
+  const bool should_split =
       kind.small || kind.expandable ? rest > 0 : rest > kLargestSmall && size < settings.max_split;
-  if (worth_it) insert(split(block, size));
+  if (should_split) insert(split(block, size));
   return block;
 }
 
-void BlockPool::give_back(Block* block) {
+void BlockPool::release(Block* block) {
   if (!kind.splits) return merge(block);
   if (!kind.small) {
     merge_recent();
     last_freed_ = block;
-    return count_idle(*block, true);
+    return count_inactive_split(*block, true);
   }
   block->next_recent = std::exchange(recent_[block->size / kAlignment], block);
   ++recent_count_;
-  count_idle(*block, true);
+  count_inactive_split(*block, true);
 }
 
 void BlockPool::merge_recent() {
   if (Block* last = std::exchange(last_freed_, nullptr)) {
-    count_idle(*last, false);
+    count_inactive_split(*last, false);
     merge(last);
   }
   if (recent_count_ == 0) return;
   for (Block*& head : recent_) {
     while (head != nullptr) {
       Block* block = std::exchange(head, head->next_recent);
-      count_idle(*block, false);
+      count_inactive_split(*block, false);
       merge(block);
     }
   }
@@ -143,17 +144,17 @@ Segment BlockPool::remove_segment(Block* block) {
 void BlockPool::insert(Block* block) {
   free_.insert(block);
   block->mergeable = true;
-  count_idle(*block, true);
+  count_inactive_split(*block, true);
 }
 
 void BlockPool::erase(Block* block) {
   free_.erase(block);
   block->mergeable = false;
-  count_idle(*block, false);
+  count_inactive_split(*block, false);
 }
 
-// Free memory that cannot be given back, because its segment is partly in use.
-void BlockPool::count_idle(const Block& block, bool idle) {
+// Counts free memory that cannot be released, because part of its segment is in use.
+void BlockPool::count_inactive_split(const Block& block, bool idle) {
   if (block.is_whole_segment() || kind.expandable) return;
   if (idle) {
     increase(stats_.inactive_split, 1);

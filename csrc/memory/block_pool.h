@@ -1,3 +1,4 @@
+// Segments, their blocks, and the free lists from which blocks are reused.
 #pragma once
 
 #include <c10/util/SmallVector.h>
@@ -20,15 +21,15 @@ struct MemoryPool;
 
 using Traceback = std::shared_ptr<c10::GatheredContext>;
 
-// One allocation from CANN, or one range of addresses in which pages are mapped as blocks need
-// them.
+// One allocation from CANN, or an expandable segment: an address range whose pages are mapped on
+// demand.
 struct Segment {
   char* address;
   size_t size;
   std::unique_ptr<VirtualRange> range;
   bool oversize = false;
   Traceback traceback;
-  std::string export_key;  // once another process may use it
+  std::string export_key;  // set once the segment is exported for IPC
   Block* first = nullptr;
 };
 
@@ -54,19 +55,19 @@ struct Block {
 
   bool allocated = false;
   bool oversize = false;
-  int holds = 0;  // by streams that have not passed the free, and by other processes
+  int holds = 0;  // by streams that may still use it, and by other processes
   size_t requested = 0;
   c10::SmallVector<Stream, 1> other_streams;  // from record_stream
   Traceback traceback;
 };
 
-// The blocks of one stream and one kind in a memory pool. It calls nothing in CANN.
+// The blocks of one stream and one kind in a memory pool. It makes no CANN calls.
 //
 // Note [Block reuse]
-// A freed block is at once reused on its own stream, where later work runs after earlier work. A
-// small one is first kept as it is, since the next request is usually for the same size, and is
-// merged with its neighbours only when the pool runs out. A large one is kept so until the next
-// call.
+// A freed block can be reused at once on its own stream, where later work runs after earlier work.
+// A small block is first cached unmerged, since the next request is usually for the same size, and
+// is merged with its neighbours only when the pool runs out. A large block stays unmerged only
+// until the pool's next allocation or free.
 class BlockPool {
  public:
   static constexpr size_t kAlignment = 512;
@@ -80,18 +81,18 @@ class BlockPool {
 
   BlockPool(MemoryPool& owner, Stream stream, Kind kind, compat::DeviceStats& stats);
 
-  // Null if no free block fits. `size` is a multiple of kAlignment.
+  // Returns null if no free block fits. `size` is a multiple of kAlignment.
   Block* take(size_t size, const AllocatorSettings& settings);
   Block* take_from_new(Segment segment, size_t size, const AllocatorSettings& settings);
-  void give_back(Block* block);
+  void release(Block* block);
 
   const std::list<Segment>& segments() const { return segments_; }
-  // After merging all that can be.
+  // Merges all adjacent free blocks, and returns the free blocks.
   std::vector<Block*> free_blocks();
-  // For a free block that is a whole segment.
+  // The block must be free and span its whole segment.
   Segment remove_segment(Block* block);
 
-  // Updates the total and this size class's share.
+  // These update both the total and the statistic of the small or the large pool.
   void increase(c10::CachingAllocator::StatArray& stat, size_t amount) const {
     stat[0].increase(amount);
     stat[kind.small ? 1 : 2].increase(amount);
@@ -115,17 +116,17 @@ class BlockPool {
   };
 
   Block* take_best_fit(size_t size, const AllocatorSettings& settings);
-  Block* carve(Block* block, size_t size, const AllocatorSettings& settings);
+  Block* split_to_size(Block* block, size_t size, const AllocatorSettings& settings);
   void merge_recent();
   void merge(Block* block);
   void insert(Block* block);
   void erase(Block* block);
-  void count_idle(const Block& block, bool idle);
+  void count_inactive_split(const Block& block, bool idle);
 
   compat::DeviceStats& stats_;
   std::list<Segment> segments_;
   std::set<Block*, BySize> free_;
-  std::vector<Block*> recent_;  // a list for each size
+  std::vector<Block*> recent_;  // a linked list for each block size
   size_t recent_count_ = 0;
   Block* last_freed_ = nullptr;
 };

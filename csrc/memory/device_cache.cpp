@@ -1,3 +1,4 @@
+// Chooses a pool, retries after a cache miss, collects garbage and keeps the statistics.
 #include "csrc/memory/device_cache.h"
 
 #include <c10/util/ScopeExit.h>
@@ -20,7 +21,7 @@ constexpr size_t kLazyEvents = 512;
 // Never freed, since tensors may outlive every static destructor.
 auto& caches = *new std::array<DeviceCache, kMaxDevices>;
 
-// Before the 950 a kernel may touch up to 32 bytes past its operand.
+// On chips before the 950, a kernel may access up to 32 bytes past the end of its operand.
 size_t block_size_for(size_t bytes, const AllocatorSettings& settings) {
   static const size_t padding = chip().is_950 ? 0 : 32;
   const size_t size = std::min(bytes, SIZE_MAX / 4) + padding;
@@ -99,7 +100,7 @@ BlockPool& DeviceCache::block_pool_in(MemoryPool& pool, size_t size, Stream stre
 Block* DeviceCache::take_cached(const Request& request) {
   Block* block = request.pool.take(request.size, request.settings);
   if (block == nullptr || block->is_mapped()) return block;
-  request.pool.give_back(block);
+  request.pool.release(block);
   return nullptr;
 }
 
@@ -107,7 +108,7 @@ Block* DeviceCache::take_fresh(const Request& request, Lock& lock) {
   Block* block = request.pool.take(request.size, request.settings);
   if (block == nullptr) block = reserved_.take_from_new_segment(request, lock);
   if (block == nullptr || !request.pool.kind.expandable) return block;
-  auto undo = c10::make_scope_exit([&] { request.pool.give_back(block); });
+  auto undo = c10::make_scope_exit([&] { request.pool.release(block); });
   if (!reserved_.map_pages(*block, request)) return nullptr;
   undo.release();
   return block;
@@ -122,7 +123,7 @@ Block* DeviceCache::take_after_miss(const Request& request, Lock& lock) {
   const bool may_wait = !device_->is_capturing();
   if (may_wait && settings.garbage_threshold > 0) collect_garbage(request, lock);
   if (Block* block = take_fresh(request, lock)) return block;
-  if (Block* block = take_from_lender(request)) return block;
+  if (Block* block = take_from_use_on_oom_pools(request)) return block;
   if (settings.rejects_early && !reserved_.has_room_for(request.size, request)) {
     ++stats_.num_oom_rejections;
     throw_out_of_memory(request);
@@ -132,16 +133,16 @@ Block* DeviceCache::take_after_miss(const Request& request, Lock& lock) {
     release(lock, frees_);
     if (Block* block = take_fresh(request, lock)) return block;
   }
-  // Near the limit, a segment with room to spare must not be the reason for failing.
+  // Near the limit, the rounding of a new segment's size must not be what causes the failure.
   Request exact = request;
-  exact.exactly = true;
+  exact.exact_size = true;
   Block* block =
       request.pool.kind.small || request.pool.kind.expandable ? nullptr : take_fresh(exact, lock);
   if (block == nullptr) throw_out_of_memory(request);
   return block;
 }
 
-Block* DeviceCache::take_from_lender(const Request& request) {
+Block* DeviceCache::take_from_use_on_oom_pools(const Request& request) {
   if (request.pool.owner.is_private()) return nullptr;
   for (auto& [id, pool] : private_pools_) {
     if (!pool.options.use_on_oom || pool.users == 0) continue;
@@ -215,7 +216,7 @@ void DeviceCache::hold(Block* block, c10::function_ref<void(Segment&)> inspect) 
   ++block->holds;
 }
 
-void DeviceCache::let_go(Block* block) {
+void DeviceCache::release_hold(Block* block) {
   const std::lock_guard lock(mutex_);
   drop_hold(block);
 }
@@ -232,8 +233,8 @@ void DeviceCache::retire(Block* block) {
   history_.add(TraceEntry::kFreeCompleted, pool, block->address, block->requested,
                block->traceback);
   block->traceback = nullptr;
-  pool.give_back(block);
-  if (!pool.owner.caches) reserved_.release(block);  // its own stream has passed the free too
+  pool.release(block);
+  if (!pool.owner.caches) reserved_.release(block);  // no stream uses it any more
 }
 
 void DeviceCache::retire_completed() {
@@ -247,7 +248,7 @@ void DeviceCache::release_cached(c10::MempoolId_t only, bool keep_pages) {
 
 void DeviceCache::release(Lock& lock, uint64_t freed_until, c10::MempoolId_t only,
                           bool keep_pages) {
-  retire_completed();  // records the events that a capture put off
+  retire_completed();  // also records the events that a capture delayed
   std::vector<Device*> devices = pending_.devices();
   if (std::ranges::count(devices, device_) == 0) devices.push_back(device_);
   lock.unlock();
@@ -303,14 +304,14 @@ int DeviceCache::pool_users(c10::MempoolId_t id) {
   return private_pools_.contains(id) ? private_pools_[id].users : 0;
 }
 
-void DeviceCache::begin_route(c10::MempoolId_t id) {
+void DeviceCache::begin_allocate_to_pool(c10::MempoolId_t id) {
   const std::lock_guard lock(mutex_);
   MemoryPool& pool = private_pool(id);
   ++pool.users;
   routes_.emplace_back(std::this_thread::get_id(), &pool);
 }
 
-void DeviceCache::end_route(c10::MempoolId_t id) {
+void DeviceCache::end_allocate_to_pool(c10::MempoolId_t id) {
   const std::lock_guard lock(mutex_);
   MemoryPool& pool = private_pool(id);
   const auto route =

@@ -1,3 +1,4 @@
+// The caching allocator's state and policy for one device.
 #pragma once
 
 #include <thread>
@@ -10,9 +11,9 @@ namespace npu {
 // The cached memory of one device. See Note [Block reuse].
 //
 // Note [Releasing memory]
-// Unlike CUDA's, CANN's free does not wait for the work that uses the memory. So frees are
-// numbered, and a release waits for the device, without the lock, and then takes only the blocks
-// that were freed before it began to wait.
+// Unlike cudaFree, aclrtFree does not wait for the work that uses the memory. So frees are
+// numbered. A release waits for the device without the lock, and then releases only the blocks that
+// were freed before the wait began.
 class DeviceCache {
  public:
   // Throws c10::OutOfMemoryError.
@@ -21,20 +22,22 @@ class DeviceCache {
   void record_stream(Block* block, Stream stream);
   void erase_stream(Block* block, Stream stream);
 
-  // Keeps the block from reuse, even after it is freed. `inspect` runs under the lock.
+  // Prevents the block's reuse until release_hold(), even if it is freed. `inspect` runs under the
+  // lock.
   void hold(Block* block, c10::function_ref<void(Segment&)> inspect);
-  void let_go(Block* block);
+  void release_hold(Block* block);
 
-  // Of every pool that can shrink, or only of the given private one.
+  // Releases the free blocks of every pool that can shrink, or only of the given private pool.
   void release_cached(c10::MempoolId_t only = {}, bool keep_pages = false);
 
-  // The first user makes the pool, with these options.
+  // The first user creates the pool, with these options.
   void retain_pool(c10::MempoolId_t id, PoolOptions options = {});
   void release_pool(c10::MempoolId_t id);
   int pool_users(c10::MempoolId_t id);
-  // Sends this thread's allocations to the pool. Such routes nest, and come before a capture's.
-  void begin_route(c10::MempoolId_t id);
-  void end_route(c10::MempoolId_t id);
+  // Routes this thread's allocations to the pool. Routes nest, and take precedence over a capture's
+  // pool.
+  void begin_allocate_to_pool(c10::MempoolId_t id);
+  void end_allocate_to_pool(c10::MempoolId_t id);
 
   bool was_used();
   void replace_allocator(std::shared_ptr<const CustomAllocator> allocator);
@@ -61,7 +64,7 @@ class DeviceCache {
   Block* take_cached(const Request& request);
   Block* take_fresh(const Request& request, Lock& lock);
   Block* take_after_miss(const Request& request, Lock& lock);
-  Block* take_from_lender(const Request& request);
+  Block* take_from_use_on_oom_pools(const Request& request);
   void collect_garbage(const Request& request, Lock& lock);
   void release(Lock& lock, uint64_t freed_until, c10::MempoolId_t only = {},
                bool keep_pages = false);
@@ -74,7 +77,7 @@ class DeviceCache {
   void for_each_stat(void (c10::CachingAllocator::Stat::*reset)());
 
   std::mutex mutex_;
-  Device* device_ = nullptr;  // from the first allocation on
+  Device* device_ = nullptr;  // set by the first allocation
   uint64_t frees_ = 0;
   compat::DeviceStats stats_;
   MemoryHistory history_;
@@ -85,7 +88,7 @@ class DeviceCache {
   std::vector<std::pair<std::thread::id, MemoryPool*>> routes_;
 };
 
-// Checks the index, and makes no context.
+// Checks the index, and creates no context.
 DeviceCache& device_cache(DeviceIndex device);
 DeviceCache& cache_of(const Block* block);
 

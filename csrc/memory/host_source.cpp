@@ -1,3 +1,4 @@
+// Allocates pinned host memory in the way that the allocator's settings select.
 #include "csrc/memory/host_source.h"
 
 #include <c10/util/ScopeExit.h>
@@ -16,7 +17,7 @@ namespace {
 
 constexpr size_t kPage = 4096;
 
-// First fit in a range of addresses.
+// A first-fit allocator over a range of addresses.
 class Arena {
  public:
   Arena(char* start, size_t bytes) : gaps{{start, bytes}} {}
@@ -30,7 +31,7 @@ class Arena {
     return start;
   }
 
-  void give_back(char* start, size_t bytes) {
+  void release(char* start, size_t bytes) {
     if (const auto next = gaps.extract(start + bytes)) bytes += next.mapped();
     const auto previous = std::make_reverse_iterator(gaps.lower_bound(start));
     if (previous != gaps.rend() && previous->first + previous->second == start) {
@@ -51,24 +52,24 @@ struct Piece {
   bool registered = false;
 };
 
-// Torch finds a block only by its start, but a tensor made from NumPy's view of it may begin
-// inside.
+// Torch looks up a block only by its start, but a tensor that was made from a NumPy view may begin
+// inside the block.
 auto& pieces = *new std::map<char*, Piece, std::greater<>>;
 std::mutex mutex;
 Arena* reserve = nullptr;
 Arena* expandable = nullptr;
 VirtualRange* expandable_range = nullptr;
 
-void check_got(bool got, size_t bytes) {
+void check_allocated(bool got, size_t bytes) {
   TORCH_CHECK_WITH(OutOfMemoryError, got, "The host is out of pinned memory. Tried to allocate ",
                    bytes, " bytes. Free pinned tensors and call torch.npu.host_empty_cache().");
 }
 
 Piece from_cann(size_t bytes, bool registered) {
   void* allocation = nullptr;
-  check_got(got_memory(cann::aclrtMallocHost(&allocation, bytes + (registered ? kPage : 0)),
-                       "aclrtMallocHost"),
-            bytes);
+  check_allocated(got_memory(cann::aclrtMallocHost(&allocation, bytes + (registered ? kPage : 0)),
+                             "aclrtMallocHost"),
+                  bytes);
   auto* start = static_cast<char*>(allocation);
   if (registered) {
     auto undo = c10::make_scope_exit([&] { cann::aclrtFreeHost(allocation); });
@@ -87,13 +88,13 @@ Piece from_expandable(size_t bytes) {
     expandable = new Arena(expandable_range->start(), expandable_range->bytes());
   }
   char* start = expandable->take(bytes);
-  check_got(start != nullptr, bytes);
-  auto undo = c10::make_scope_exit([&] { expandable->give_back(start, bytes); });
+  check_allocated(start != nullptr, bytes);
+  auto undo = c10::make_scope_exit([&] { expandable->release(start, bytes); });
   const auto [first, end] = expandable_range->pages_touching(start, bytes);
   for (size_t page = first; page < end; ++page) {
     if (expandable_range->at(page) != nullptr) continue;
     auto memory = PhysicalPage::allocate(-1, kMappedPage);
-    check_got(memory != nullptr, bytes);
+    check_allocated(memory != nullptr, bytes);
     expandable_range->map(page, std::move(memory));
   }
   undo.release();
@@ -125,7 +126,7 @@ void* allocate(size_t bytes) {
 void free(void* start) {
   const std::lock_guard lock(mutex);
   const Piece piece = pieces.extract(static_cast<char*>(start)).mapped();
-  if (piece.arena != nullptr) return piece.arena->give_back(piece.start, piece.bytes);
+  if (piece.arena != nullptr) return piece.arena->release(piece.start, piece.bytes);
   if (piece.registered) call(cann::aclrtHostUnregister, piece.start);
   call(cann::aclrtFreeHost, piece.allocation);
 }

@@ -1,4 +1,4 @@
-// Where pinned memory comes from, as the allocator's settings say.
+// The raw allocations behind pinned memory: from CANN, a reserved segment or an expandable one.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,7 @@ namespace npu::host_source {
 // Throws c10::OutOfMemoryError. A context must be bound.
 void* allocate(size_t bytes);
 void free(void* start);
-// Gives back the pages of the expandable segment that hold no block.
+// Releases the pages of the expandable segment that hold no block.
 void trim();
 
 // The start of the block that holds the address, or null.

@@ -1,3 +1,4 @@
+// Exports and imports IPC handles, and counts references across processes. See Note [Loans].
 #include "csrc/memory/ipc.h"
 
 #include <sys/mman.h>
@@ -22,15 +23,15 @@ constexpr int kHandleVersion = 2;
 
 // A loan's number is its entry's generation in the upper half, and its position in the lower.
 struct alignas(8) Entry {
-  uint32_t generation;  // changes when the owner takes the block back
+  uint32_t generation;  // changes when the owner reclaims the block
   uint16_t unopened;    // messages that nobody has received yet
   uint16_t borrowers;
 };
 static_assert(std::atomic<Entry>::is_always_lock_free);
 
-// It is a System V segment that is marked for removal from the start. Linux lets others attach it
-// all the same, and frees it with its last user, however the processes end.
-struct Ledger {
+// The table is a System V shared memory segment that is marked for removal from the start. Linux
+// still lets other processes attach it, and frees it after its last user, even if they crash.
+struct RefCountTable {
   uint64_t token;  // random, since the ids of segments are reused
   std::array<std::atomic<Entry>, size_t{1} << 20> entries;
 
@@ -44,31 +45,31 @@ struct OpenLoan {
 
 struct Lender {
   std::mutex mutex;
-  std::shared_ptr<Ledger> ledger;
+  std::shared_ptr<RefCountTable> ledger;
   std::string ledger_name;
   uint32_t entries_used = 0;
   std::vector<uint32_t> spare_entries;
   std::map<uint32_t, OpenLoan> open_loans;
-  std::map<Block*, uint32_t> reusable_loans;  // so that sending weights at each step adds none
+  std::map<Block*, uint32_t> reusable_loans;  // so that resending a tensor adds no entry
 };
 
 Lender& lender = *new Lender;
 
-std::shared_ptr<Ledger> attach(int segment) {
+std::shared_ptr<RefCountTable> attach(int segment) {
   void* address = shmat(segment, nullptr, 0);
   if (std::bit_cast<intptr_t>(address) == -1) return nullptr;
-  return {static_cast<Ledger*>(address), shmdt};
+  return {static_cast<RefCountTable*>(address), shmdt};
 }
 
 void open_ledger() {
   if (lender.ledger) return;
-  const int segment = shmget(IPC_PRIVATE, sizeof(Ledger), IPC_CREAT | SHM_NORESERVE | 0600);
+  const int segment = shmget(IPC_PRIVATE, sizeof(RefCountTable), IPC_CREAT | SHM_NORESERVE | 0600);
   if (segment >= 0) lender.ledger = attach(segment);
   const int error = errno;
   shmctl(segment, IPC_RMID, nullptr);
   TORCH_CHECK(lender.ledger, "Cannot share an NPU tensor: making a System V shared memory ",
               "segment failed: ", std::strerror(error));
-  madvise(lender.ledger.get(), sizeof(Ledger), MADV_DONTFORK);
+  madvise(lender.ledger.get(), sizeof(RefCountTable), MADV_DONTFORK);
   std::random_device random;
   lender.ledger->token = std::uniform_int_distribution<uint64_t>()(random);
   lender.ledger_name = c10::str(segment, ' ', lender.ledger->token);
@@ -95,7 +96,7 @@ uint32_t unused_entry() {
   return position;
 }
 
-// Returns where the named memory starts.
+// Writes the handle of the block's memory, and returns the address at which that memory starts.
 char* write_handle(Segment& segment, const Block& block, std::ostream& handle) {
   if (const VirtualRange* range = segment.range.get()) {
     const auto [first, end] = range->pages_touching(block.address, block.size);
@@ -114,7 +115,7 @@ char* write_handle(Segment& segment, const Block& block, std::ostream& handle) {
   return segment.address;
 }
 
-// CANN lets a process import each thing only once at a time, so imports are counted.
+// CANN does not let a process import the same handle twice, so imports are reference-counted.
 template <class Key, class Value>
 class Imports {
  public:
@@ -183,8 +184,8 @@ std::shared_ptr<char> import_memory(const Loan& loan, std::istream& handle, cons
   return import_segment({std::istreambuf_iterator<char>(handle), {}});
 }
 
-std::shared_ptr<Ledger> import_ledger(const std::string& name) {
-  static auto& ledgers = *new Imports<std::string, Ledger>;
+std::shared_ptr<RefCountTable> import_ledger(const std::string& name) {
+  static auto& ledgers = *new Imports<std::string, RefCountTable>;
   return ledgers.get(name, [&] {
     int segment = -1;
     uint64_t token = 0;
@@ -197,7 +198,7 @@ std::shared_ptr<Ledger> import_ledger(const std::string& name) {
   });
 }
 
-// Counts one more borrower. Returns whether it is the first to receive its message.
+// Adds a borrower. Returns whether it is the first to receive its message.
 bool open_loan(std::atomic<Entry>& entry, uint32_t generation, bool single_use) {
   bool is_first = false;
   update(entry, [&](Entry& state) {
@@ -227,7 +228,7 @@ void return_loan(std::atomic<Entry>& entry, bool as_unopened) {
 bool owner_has_tensor(Block* block) {
   bool allocated = false;
   cache_of(block).hold(block, [&](Segment&) { allocated = block->allocated; });  // under its lock
-  cache_of(block).let_go(block);
+  cache_of(block).release_hold(block);
   return allocated;
 }
 
@@ -250,7 +251,7 @@ Loan lend(const c10::DataPtr& data, bool single_use) {
   const char* start = nullptr;
   cache_of(block).hold(block,
                        [&](Segment& segment) { start = write_handle(segment, *block, handle); });
-  if (!is_new) cache_of(block).let_go(block);  // a loan holds its block once
+  if (!is_new) cache_of(block).release_hold(block);  // a loan holds its block once
   lender.open_loans[position] = {block, single_use};
   if (!single_use) lender.reusable_loans[block] = position;
   std::atomic<Entry>& entry = lender.ledger->entry(position);
@@ -278,7 +279,7 @@ c10::DataPtr borrow(const Loan& loan, Device& device) {
   log::write(log::kShmem, log::kInfo,
              "borrowing another process's memory on npu:", +device.index());
   char* address = memory.get() + loan.offset;
-  // The import must be closed before the owner hears of it.
+  // The import must be closed before the owner can see the reference count drop.
   auto release = [memory = std::move(memory), ledger = std::move(ledger),
                   number = loan.number]() mutable {
     memory.reset();
@@ -293,7 +294,7 @@ c10::DataPtr borrow(const Loan& loan, Device& device) {
 }
 
 size_t collect_loans() {
-  if (!is_alive()) return 0;  // a forked child does not have the ledger
+  if (!is_alive()) return 0;  // the table is not mapped in a forked child
   const std::lock_guard lock(lender.mutex);
   return std::erase_if(lender.open_loans, [&](const auto& item) {
     const OpenLoan& loan = item.second;
@@ -305,7 +306,7 @@ size_t collect_loans() {
     if (!is_closed) return false;
     if (!loan.single_use) lender.reusable_loans.erase(loan.block);
     lender.spare_entries.push_back(item.first);
-    cache_of(loan.block).let_go(loan.block);
+    cache_of(loan.block).release_hold(loan.block);
     return true;
   });
 }

@@ -1,9 +1,10 @@
-// Device memory in two processes at once.
+// Shares device memory between processes (IPC).
 //
 // Note [Loans]
-// The owner keeps a lent block from reuse, even after its tensor is gone, until the loan has been
-// opened and every borrower has returned it. The owner's ledger, in shared memory, counts them.
-// Once the owner has taken the block back, opening the loan fails.
+// A loan is a block that its owner has sent to other processes, the borrowers. The owner does not
+// reuse the block, even after its tensor is freed, until the loan has been opened and every
+// borrower has released it. A table in shared memory holds those reference counts. Once the owner
+// has reclaimed the block, opening the loan fails.
 #pragma once
 
 #include <c10/core/Allocator.h>
@@ -21,12 +22,12 @@ struct Loan {
   uint64_t number;
 };
 
-// Waits for the current stream, so that the borrower sees what was written. A loan that is not for
-// a single use can be opened again, by any process, while the owner or a borrower has the tensor.
+// Waits for the current stream, so that the borrower sees what was written. Unless it is for a
+// single use, any process can open the loan again while the owner or a borrower has the tensor.
 Loan lend(const c10::DataPtr& data, bool single_use);
 c10::DataPtr borrow(const Loan& loan, Device& device);
 
-// Takes back the blocks that were returned, and tells how many.
+// Reclaims the blocks that all borrowers have released, and returns their number.
 size_t collect_loans();
 
 }  // namespace npu

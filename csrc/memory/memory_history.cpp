@@ -1,3 +1,4 @@
+// Records trace entries, and describes segments for a snapshot.
 #include "csrc/memory/memory_history.h"
 
 #include <chrono>
@@ -54,7 +55,7 @@ void MemoryHistory::append(TraceEntry::Action action, const BlockPool& pool, con
 }
 
 void describe_segments(BlockPool& pool, std::vector<SegmentInfo>& segments) {
-  pool.free_blocks();  // merges
+  pool.free_blocks();  // called only to merge them
   for (const Segment& segment : pool.segments()) {
     const VirtualRange* range = segment.range.get();
     if (range == nullptr) {

@@ -1,4 +1,4 @@
-// What an allocator did, and from where, for PyTorch's memory viewer.
+// The allocator's trace and snapshots, for PyTorch's memory visualizer.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 namespace npu {
 
-// Which get a traceback: none, blocks in use, also past allocations, also frees.
+// What gets a traceback: nothing, the blocks in use, also past allocations, or also frees.
 enum class Tracebacks : uint8_t { kNone, kState, kAllocations, kAll };
 
 struct TraceEntry {
@@ -74,12 +74,12 @@ struct MemorySnapshot {
   std::vector<TraceEntry> trace;
 };
 
-// Under the cache's lock, except where a method says otherwise.
+// The caller holds the cache's lock, unless a method says otherwise.
 class MemoryHistory {
  public:
   void configure(const HistoryOptions& options, bool clear);
 
-  // Without the lock, since it may take the interpreter's.
+  // Call this without the lock, since it may take the GIL.
   Traceback traceback(Tracebacks level) const {
     return level_.load(std::memory_order_relaxed) >= level ? gather_.load()() : nullptr;
   }

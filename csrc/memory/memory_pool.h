@@ -1,3 +1,4 @@
+// Memory pools: a device's default pool, and the private pools of graphs and MemPools.
 #pragma once
 
 #include <functional>
@@ -6,7 +7,7 @@
 
 namespace npu {
 
-// A user's functions in the place of aclrtMalloc and aclrtFree. Null means out of memory.
+// A user's replacements for aclrtMalloc and aclrtFree. `allocate` returns null when out of memory.
 struct CustomAllocator {
   void* (*allocate)(size_t bytes, int device, aclrtStream stream);
   void (*free)(void* address, size_t bytes, int device, aclrtStream stream);
@@ -18,8 +19,7 @@ struct PoolOptions {
   bool no_split = false;
 };
 
-// The device's ordinary memory, or that of some graphs or of a MemPool. Blocks stay in their pool,
-// and a private pool gives nothing back while it has users.
+// Blocks never move between pools, and a private pool releases no memory while it has users.
 struct MemoryPool {
   bool is_private() const { return id != c10::MempoolId_t(); }
   bool can_shrink() const { return !is_private() || users == 0; }

@@ -1,3 +1,4 @@
+// Records and polls the events that show when a stream has finished with a block.
 #include "csrc/memory/pending_frees.h"
 
 #include <algorithm>
@@ -5,7 +6,7 @@
 namespace npu {
 namespace {
 
-bool takes_events(Stream stream) {
+bool can_record_events(Stream stream) {
   return !stream.device().is_capturing() && !stream.feeds_graph();
 }
 
@@ -13,39 +14,40 @@ bool takes_events(Stream stream) {
 
 std::vector<Device*> PendingFrees::devices() const {
   std::vector<Device*> found;
-  for (const Lane& lane : lanes_) {
-    Device* device = &lane.stream.device();
-    if (!lane.entries.empty() && std::ranges::count(found, device) == 0) found.push_back(device);
+  for (const StreamFrees& frees : streams_) {
+    Device* device = &frees.stream.device();
+    if (!frees.entries.empty() && std::ranges::count(found, device) == 0) found.push_back(device);
   }
   return found;
 }
 
 void PendingFrees::add(Block* block, Stream stream) {
-  const auto known = std::ranges::find(lanes_, stream, &Lane::stream);
-  Lane& lane = known != lanes_.end() ? *known : lanes_.emplace_back(Lane{stream});
-  Entry& entry = lane.entries.emplace_back(Entry{block});
+  const auto known = std::ranges::find(streams_, stream, &StreamFrees::stream);
+  StreamFrees& frees =
+      known != streams_.end() ? *known : streams_.emplace_back(StreamFrees{stream});
+  Entry& entry = frees.entries.emplace_back(Entry{block});
   ++size_;
-  if (takes_events(stream)) record(lane, entry);
+  if (can_record_events(stream)) record(frees, entry);
 }
 
-void PendingFrees::record(Lane& lane, Entry& entry) {
-  if (lane.spare_events.empty()) lane.spare_events.emplace_back(Event::Kind::kUntraced);
-  lane.spare_events.back().record(lane.stream);
-  entry.event = std::move(lane.spare_events.back());
-  lane.spare_events.pop_back();
+void PendingFrees::record(StreamFrees& frees, Entry& entry) {
+  if (frees.spare_events.empty()) frees.spare_events.emplace_back(Event::Kind::kUntraced);
+  frees.spare_events.back().record(frees.stream);
+  entry.event = std::move(frees.spare_events.back());
+  frees.spare_events.pop_back();
 }
 
 void PendingFrees::collect(c10::function_ref<void(Block*)> passed) {
-  for (Lane& lane : lanes_) {
-    auto& entries = lane.entries;
-    if (entries.empty() || !takes_events(lane.stream)) continue;
+  for (StreamFrees& frees : streams_) {
+    auto& entries = frees.entries;
+    if (entries.empty() || !can_record_events(frees.stream)) continue;
     for (auto entry = entries.begin(); entry != entries.end() && !entry->event; ++entry)
-      record(lane, *entry);
+      record(frees, *entry);
     while (!entries.empty() && entries.front().event && entries.front().event->is_complete()) {
       Entry done = std::move(entries.front());
       entries.pop_front();
       --size_;
-      lane.spare_events.push_back(std::move(*done.event));
+      frees.spare_events.push_back(std::move(*done.event));
       passed(done.block);
     }
   }

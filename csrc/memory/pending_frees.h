@@ -1,3 +1,4 @@
+// Delays the reuse of blocks that record_stream has marked.
 #pragma once
 
 #include <deque>
@@ -8,14 +9,14 @@
 
 namespace npu {
 
-// Freed blocks that other streams may still use. Under the cache's lock.
+// Freed blocks that other streams may still use. The caller holds the cache's lock.
 class PendingFrees {
  public:
   size_t size() const { return size_; }
   std::vector<Device*> devices() const;
 
   void add(Block* block, Stream stream);
-  // Calls `passed` for each block and stream that is done with it.
+  // Calls `passed` once for each stream that has finished using a block.
   void collect(c10::function_ref<void(Block*)> passed);
 
  private:
@@ -24,15 +25,15 @@ class PendingFrees {
     Block* block;
     std::optional<Event> event;
   };
-  struct Lane {
+  struct StreamFrees {
     Stream stream;
     std::deque<Entry> entries;
     std::vector<Event> spare_events;
   };
 
-  static void record(Lane& lane, Entry& entry);
+  static void record(StreamFrees& frees, Entry& entry);
 
-  std::deque<Lane> lanes_;
+  std::deque<StreamFrees> streams_;
   size_t size_ = 0;
 };
 

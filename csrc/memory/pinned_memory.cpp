@@ -1,3 +1,4 @@
+// Implements PyTorch's caching host allocator for the NPU.
 #include "csrc/memory/pinned_memory.h"
 
 #include "csrc/compat/host_cache.h"

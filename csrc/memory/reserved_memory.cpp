@@ -1,3 +1,4 @@
+// Chooses the sizes of segments and pages, and allocates and frees them.
 #include "csrc/memory/reserved_memory.h"
 
 #include <c10/util/ScopeExit.h>
@@ -11,13 +12,13 @@ constexpr size_t kHugePage = 2 * kMiB;
 constexpr size_t kLargeSegment = 20 * kMiB;
 
 bool wants_gigabyte_pages(const ReservedMemory::Request& request) {
-  return request.settings.gigabyte_pages && !request.pool.kind.small && !request.exactly &&
+  return request.settings.gigabyte_pages && !request.pool.kind.small && !request.exact_size &&
          request.pool.kind.splits;
 }
 
 size_t segment_size_for(const ReservedMemory::Request& request) {
-  const auto& [pool, size, settings, traceback, exactly] = request;
-  if (exactly || !pool.owner.caches) return size;
+  const auto& [pool, size, settings, traceback, exact_size] = request;
+  if (exact_size || !pool.owner.caches) return size;
   if (pool.kind.small) return kHugePage;
   if (wants_gigabyte_pages(request)) return round_up(size, kGiB);
   if (size >= 10 * kMiB) return round_up(size, kHugePage);
@@ -88,7 +89,7 @@ void* ReservedMemory::allocate(const Request& request, size_t bytes, Lock& lock)
              : nullptr;
 }
 
-// More addresses than memory, so that holes do not use them up.
+// Reserves more addresses than the device has memory, so that holes do not exhaust them.
 Segment ReservedMemory::reserve_addresses(const Request& request) {
   const size_t page = page_size_for(request);
   const size_t bytes = round_up(total_bytes(request.pool.stream.device()) / 8 * 9, page);

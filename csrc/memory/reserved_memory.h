@@ -1,3 +1,4 @@
+// The segments and pages that a device's cache has reserved.
 #pragma once
 
 #include <map>
@@ -8,8 +9,8 @@
 
 namespace npu {
 
-// The memory that one device's cache has from CANN or from custom allocators, and its limit. Under
-// the cache's lock.
+// Gets memory from CANN or from a custom allocator, and enforces the per-process limit. The caller
+// holds the cache's lock.
 class ReservedMemory {
  public:
   using Lock = std::unique_lock<std::mutex>;
@@ -19,19 +20,19 @@ class ReservedMemory {
     size_t size;
     const AllocatorSettings& settings;
     const Traceback& traceback;
-    bool exactly = false;  // with no room to spare in a new segment
+    bool exact_size = false;  // do not round up the size of a new segment
   };
 
   ReservedMemory(compat::DeviceStats& stats, MemoryHistory& history)
       : stats_(stats), history_(history) {}
 
-  // A block of a new segment, or null if there is no memory. May release the lock meanwhile.
+  // Returns a block of a new segment, or null if out of memory. May release the lock meanwhile.
   Block* take_from_new_segment(const Request& request, Lock& lock);
-  // For a block of an expandable segment. False if there is no memory.
+  // Maps the pages under a block of an expandable segment. Returns false if out of memory.
   bool map_pages(const Block& block, const Request& request);
 
-  // Of a free block that no stream uses any more. With `keep_pages` they are only unmapped, and
-  // wait for the next mapping.
+  // Releases the memory of a free block that no stream uses any more. With `keep_pages`, its pages
+  // are only unmapped, and kept for the next mapping.
   void release(Block* block, bool keep_pages = false);
   static size_t releasable_bytes(const Block& block);
   void free_spare_pages() { spare_pages_.clear(); }

@@ -1,3 +1,4 @@
+// Owning wrappers for CANN's physical pages and reserved address ranges.
 #include "csrc/memory/virtual_range.h"
 
 #include "csrc/core/errors.h"

@@ -13,7 +13,7 @@ inline size_t round_up(size_t bytes, size_t step) { return (bytes + step - 1) / 
 
 class PhysicalPage {
  public:
-  // Null if there is no memory left. A negative device means the host. A context must be bound.
+  // Returns null if out of memory. A negative device means the host. A context must be bound.
   static std::shared_ptr<PhysicalPage> allocate(DeviceIndex device, size_t bytes);
 
   PhysicalPage(aclrtDrvMemHandle handle, size_t bytes) : handle(handle), bytes(bytes) {}
@@ -21,7 +21,7 @@ class PhysicalPage {
   PhysicalPage& operator=(const PhysicalPage&) = delete;
   ~PhysicalPage();
 
-  // The name under which other processes can import it.
+  // The handle with which other processes can import the page.
   uint64_t shareable();
 
   const aclrtDrvMemHandle handle;
@@ -43,7 +43,7 @@ class VirtualRange {
   size_t bytes() const { return pages_.size() * page_bytes_; }
   char* address_of(size_t page) const { return start_ + page * page_bytes_; }
 
-  // Each is a first page and one past the last.
+  // Each returns the first page and one past the last.
   std::pair<size_t, size_t> pages_touching(const char* address, size_t bytes) const;
   std::pair<size_t, size_t> pages_within(const char* address, size_t bytes) const;
 

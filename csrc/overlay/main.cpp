@@ -1,7 +1,8 @@
 // torch-npu-overlay UPPER [SHARED...] -- COMMAND...
 //
 // Runs a command so that its changes to files, and those of its descendants, go to the empty
-// directory UPPER. Only below the SHARED directories are they real. It ends as the command does.
+// directory UPPER. Only changes below the SHARED directories are real. It exits with the command's
+// status.
 //
 // It redirects system calls with seccomp and ptrace. A mount would need privileges or user
 // namespaces, which containers often lack, and LD_PRELOAD would miss the programs that call the
@@ -34,7 +35,7 @@ void require(bool succeeded, const char* action) {
   if (!succeeded) throw std::system_error(errno, std::generic_category(), action);
 }
 
-// The terminal signals the command itself, but our parent knows only us.
+// The terminal signals the command directly, but our parent can signal only this process.
 void forward_signals() {
   struct sigaction action{};
   action.sa_flags = SA_SIGINFO | SA_RESTART;

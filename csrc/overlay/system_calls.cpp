@@ -1,3 +1,4 @@
+// The seccomp filter, and the handler of each system call that it traces.
 #include "csrc/overlay/system_calls.h"
 
 #include <fcntl.h>
@@ -19,7 +20,8 @@
 namespace overlay {
 namespace {
 
-// From 424 on, all processors have the same numbers. Older headers lack the names.
+// From 424 on, system call numbers are the same on all architectures. Older headers lack these
+// names.
 constexpr int kIoUringSetup = 425;
 constexpr int kOpenTree = 428;
 constexpr int kFsopen = 430;
@@ -44,8 +46,9 @@ class Call {
   bool has(int flags, uint64_t flag) const { return (tracee_.argument(flags) & flag) != 0; }
   bool follows(int flags) const { return !has(flags, AT_SYMLINK_NOFOLLOW); }
 
-  // A path that is relative to the descriptor `base`, or with kNone to the working directory.
-  // Returns the path that the kernel will use, or nothing if the descriptor itself is meant.
+  // Redirects a path that is relative to the descriptor `base`, or with kNone to the working
+  // directory. Returns the path that the kernel will use, or "" if the call is about the descriptor
+  // itself.
   std::string path(int base, int position, Use use, bool follow) {
     const uint64_t address = tracee_.argument(position);
     const std::string given = address == 0 ? "" : tracee_.read_path(address);
@@ -103,7 +106,8 @@ class Call {
     if (has_name && !view_.is_upper(actual) && !view_.is_shared(actual)) throw CallError{EROFS};
   }
 
-  // A script sees the path that it was started by, so that changes only where it must.
+  // A script can see the path that it was started by, so the path is changed only if it names
+  // another file.
   void execute(int base, int position, bool follow) {
     const std::string given = tracee_.read_path(tracee_.argument(position));
     if (given.empty()) return;
@@ -159,7 +163,8 @@ class Call {
     return view_.visible_path(start) + '/' + given;
   }
 
-  // A socket's path has at most 107 bytes, so this names its directory by a descriptor of ours.
+  // A socket's path has at most 107 bytes, so this names its directory through one of our
+  // descriptors.
   static std::string shortened(const std::string& actual) {
     static std::map<std::pair<dev_t, ino_t>, int> directories;
     const size_t slash = actual.rfind('/');
@@ -240,7 +245,7 @@ const std::map<long, Handler> kHandlers{
     {SYS_fsetxattr, first_descriptor},
     {SYS_fremovexattr, first_descriptor},
 
-#ifdef SYS_open  // newer processors have only the calls above
+#ifdef SYS_open  // newer architectures have only the calls above
     {SYS_open, [](Call& call) { call.open_with_flags_at(kNone, 0, 1); }},
     {SYS_creat, first_path<Use::kTruncate, true>},
     {SYS_stat, first_path<Use::kRead, true>},
@@ -296,7 +301,7 @@ void redirect_call(Tracee& tracee, View& view) {
   tracee.begin_call();
   try {
     const auto handler = kHandlers.find(tracee.call_number());
-    if (handler == kHandlers.end()) throw CallError{ENOSYS};  // a filter of the program's own
+    if (handler == kHandlers.end()) throw CallError{ENOSYS};  // traced by the program's own filter
     Call call(tracee, view);
     handler->second(call);
   } catch (const CallError& error) {

@@ -7,10 +7,10 @@
 namespace overlay {
 
 // From now on this process and its descendants stop for their tracer at those calls. Without a
-// tracer the calls fail, and so do all that could change a file unseen.
+// tracer the calls fail. Calls that could change a file without the tracer seeing it always fail.
 void install_filter();
 
-// For a thread that has stopped at such a call.
+// Handles a thread that has stopped at such a call.
 void redirect_call(Tracee& tracee, View& view);
 
 }  // namespace overlay

@@ -1,3 +1,4 @@
+// Reads and changes a stopped thread's system call through ptrace.
 #include "csrc/overlay/tracee.h"
 
 #include <elf.h>
@@ -91,8 +92,8 @@ long Tracee::call_number() const { return number_in(original_); }
 
 uint64_t Tracee::argument(int index) const { return argument_in(original_, index); }
 
-// A word at a time, since containers that allow ptrace may still forbid process_vm_readv. Aligned
-// words never reach into a page that the bytes are not in.
+// Reads a word at a time, since containers that allow ptrace may still forbid process_vm_readv. The
+// words are aligned, so no read touches a page outside the requested range.
 std::string Tracee::read(uint64_t address, size_t bytes) const {
   const size_t skipped = address % kWord;
   std::string words;
@@ -158,7 +159,7 @@ void Tracee::resume_call() {
     ptrace(PTRACE_CONT, id_, 0L, 0L);
     return;
   }
-  if (needs_buffer_) {  // the thread maps one, and then makes its own call again
+  if (needs_buffer_) {  // the thread maps a buffer, and then repeats its own call
     constexpr std::array<uint64_t, kArguments> kMapping{
         0, kBufferBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX, 0};
     set_call_number(SYS_mmap);

@@ -1,4 +1,4 @@
-// A traced thread: its registers and memory. Only this class knows the processor.
+// A traced thread's registers and memory. Only this class depends on the CPU architecture.
 #pragma once
 
 #include <sys/types.h>
@@ -19,7 +19,7 @@ class Tracee {
 
   pid_t id() const { return id_; }
 
-  // When the thread has stopped before a system call.
+  // Call this when the thread has stopped before a system call.
   void begin_call();
   long call_number() const;
   uint64_t argument(int index) const;
@@ -35,8 +35,8 @@ class Tracee {
   // Lets the call proceed, with the changes above.
   void resume_call();
 
-  // When the thread has stopped after a call whose arguments were changed. Programs rely on
-  // finding them unchanged.
+  // Call this when the thread has stopped after a call whose arguments were changed. It restores
+  // them, since programs rely on finding those registers unchanged.
   void end_call();
 
  private:

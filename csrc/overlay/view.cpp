@@ -1,3 +1,4 @@
+// Resolves paths through the upper layer, and copies files up before they change.
 #include "csrc/overlay/view.h"
 
 #include <fcntl.h>
@@ -15,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kMostLinks = 40;  // as in the kernel
-// Tells a placeholder from a file of the program's that got the inode of a deleted one.
+// Distinguishes a placeholder from a program's file that has reused the inode of a deleted one.
 constexpr mode_t kPlaceholderMode = S_IFREG | S_ISVTX | S_IRUSR | S_IWUSR;
 
 void check(int result) {
@@ -36,7 +37,7 @@ struct stat status_of(const std::string& path) {
   return status;
 }
 
-// The same, but a missing file has a mode of zero.
+// Like status_of, but a missing file has a mode of zero.
 struct stat status_if_any(const std::string& path) {
   struct stat status{};
   if (lstat(path.c_str(), &status) != 0 && errno != ENOENT) throw CallError{errno};
@@ -58,8 +59,8 @@ void push_components(const std::string& path, std::vector<std::string>& stack) {
   }
 }
 
-// A link such as /proc/1/fd/2 that only the kernel can follow: to a pipe, to a file without a name,
-// or to a file that the program was given for writing.
+// Whether this is a link, such as /proc/1/fd/2, that only the kernel can follow: to a pipe, to a
+// deleted file, or to a file that the program has open for writing.
 bool is_open_file(const std::string& link, const std::string& target) {
   if (!is_within(link, "/proc")) return false;
   if (!target.starts_with('/')) return target.find(':') != std::string::npos;
@@ -224,7 +225,7 @@ void View::copy_up(Node& node, bool with_contents) {
   node.actual = entry;
 }
 
-// What the user could not do to the real directory fails here too.
+// A change that the real directory's permissions forbid must fail here too.
 void View::check_writable(const Node& parent) const {
   if (const Directory* lower = directory(parent))
     check(access((lower->origin + '/').c_str(), W_OK | X_OK));

@@ -25,8 +25,8 @@ struct CallError : std::exception {
   int number;
 };
 
-// What a system call does with a path. From kWrite on it changes something, and from kCreate on
-// that is a directory's entry.
+// What a system call does with a path. The uses from kWrite on modify something, and those from
+// kCreate on modify a directory entry.
 enum class Use : uint8_t {
   kRead,      // reads the file or its attributes
   kTest,      // asks for permissions
@@ -50,7 +50,7 @@ class View {
   View(std::string upper, std::vector<std::string> shared);
 
   // Prepares the upper layer for the use, and returns the path to give the kernel instead of the
-  // absolute `path`. `follow` is about a symbolic link in the last component.
+  // absolute `path`. `follow` says whether to follow a symbolic link in the last component.
   std::string translate(pid_t thread, const std::string& path, Use use, bool follow);
 
   // The program's name for a path that the kernel reports, such as a working directory.

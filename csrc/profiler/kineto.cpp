@@ -1,4 +1,4 @@
-// The device's activities in torch.profiler.
+// The Kineto plugin that gives the device's activities to torch.profiler.
 #include <unistd.h>
 
 #include <map>
@@ -13,8 +13,8 @@ namespace {
 using libkineto::ActivityType;
 using libkineto::GenericTraceActivity;
 
-// Kineto writes text into its JSON as it is.
-std::string harmless(std::string text) {
+// Kineto does not escape the text that it writes into its JSON.
+std::string json_safe(std::string text) {
   std::ranges::replace(text, '"', '\'');
   std::ranges::replace(text, '\\', '/');
   std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' '; }, ' ');
@@ -32,9 +32,9 @@ class Session final : public libkineto::IActivityProfilerSession {
   void stop() override { records_ = Activity::stop_recording(); }
   std::vector<std::string> errors() override { return {}; }
 
-  void pushCorrelationId(uint64_t id) override { Activity::causes().push_back(id); }
+  void pushCorrelationId(uint64_t id) override { Activity::correlation_ids().push_back(id); }
   void popCorrelationId() override {
-    if (!Activity::causes().empty()) Activity::causes().pop_back();
+    if (!Activity::correlation_ids().empty()) Activity::correlation_ids().pop_back();
   }
 
   void processTrace(libkineto::ActivityLogger& logger) override {
@@ -46,7 +46,7 @@ class Session final : public libkineto::IActivityProfilerSession {
     std::map<DeviceIndex, std::set<c10::StreamId>> streams;
     for (const Activity::Record& record : records_) {
       const bool is_range = record.kind == Activity::kRange;
-      add(record, is_range ? nullptr : find(static_cast<int32_t>(record.cause)));
+      add(record, is_range ? nullptr : find(static_cast<int32_t>(record.correlation_id)));
       if (record.stream) streams[record.stream->device().index()].insert(record.stream->id());
     }
     for (const auto& activity : buffer_->activities) logger.handleGenericActivity(*activity);
@@ -58,7 +58,7 @@ class Session final : public libkineto::IActivityProfilerSession {
     }
   }
 
-  // There may be several, so processTrace describes them.
+  // There may be several devices, so processTrace describes them instead.
   std::unique_ptr<libkineto::DeviceInfo> getDeviceInfo() override { return nullptr; }
   std::vector<libkineto::ResourceInfo> getResourceInfos() override { return {}; }
   std::unique_ptr<libkineto::CpuTraceBuffer> getTraceBuffer() override {
@@ -66,21 +66,21 @@ class Session final : public libkineto::IActivityProfilerSession {
   }
 
  private:
-  static constexpr int64_t kBelowHost = 5'000'000;  // more than any process id
+  static constexpr int64_t kBelowHost = 5'000'000;  // sorts devices after every process id
 
-  void add(const Activity::Record& record, const libkineto::ITraceActivity* cause) {
-    // Apart from the numbers of torch's own operators.
+  void add(const Activity::Record& record, const libkineto::ITraceActivity* correlation_id) {
+    // Offset so that it cannot collide with the ids of torch's own operators.
     const auto id = static_cast<int32_t>((1U << 30) + buffer_->activities.size());
     const auto make = [&](ActivityType type, Activity::Span span) -> GenericTraceActivity& {
-      buffer_->emplace_activity(buffer_->span, type, harmless(record.name));
+      buffer_->emplace_activity(buffer_->span, type, json_safe(record.name));
       GenericTraceActivity& activity = *buffer_->activities.back();
       activity.id = id;
       activity.startTime = span.begin;
       activity.endTime = span.end;
-      activity.linked = cause;
+      activity.linked = correlation_id;
       activity.addMetadata("correlation", id);
       for (const auto& [key, value] : record.details)
-        activity.addMetadataQuoted(key, harmless(value));
+        activity.addMetadataQuoted(key, json_safe(value));
       if (record.stream) {
         activity.flow.id = id;
         activity.flow.type = libkineto::kLinkAsyncCpuGpu;

@@ -1,3 +1,4 @@
+// What the binding files share.
 #pragma once
 
 #include <pybind11/functional.h>
@@ -17,13 +18,13 @@ inline DeviceIndex checked(int64_t index) {
   return static_cast<DeviceIndex>(index);
 }
 
-// Turns C++ warnings and errors into Python's, and lets other threads run meanwhile.
+// Translates C++ warnings and errors into Python's, and releases the GIL during the call.
 template <class Function>
 auto wrapped(Function function) {
   return torch::wrap_pybind_function_no_gil(std::move(function));
 }
 
-// The same for a function that needs the interpreter, or is too short to let go of it.
+// Like wrapped(), for a function that needs the GIL or is too short to be worth releasing it.
 template <class Function>
 auto wrapped_with_gil(Function function) {
   return torch::wrap_pybind_function(std::move(function));

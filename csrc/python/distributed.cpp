@@ -1,3 +1,4 @@
+// Bindings for ProcessGroupHCCL, the flight recorder, and stopping and restarting a device.
 #include <pybind11/chrono.h>
 
 #include "csrc/distributed/flight_recorder.h"

@@ -1,3 +1,4 @@
+// Bindings for compiled kernels and lazy fusion.
 #include "csrc/fusion/fusion.h"
 
 #include <torch/csrc/autograd/python_variable.h>
@@ -23,7 +24,7 @@ void launch_with_roles(int64_t function, std::string_view roles, const py::args&
       (roles[i] == 'r' ? inputs : results).push_back(arguments[i].cast<at::Tensor>());
     }
   }
-  const py::gil_scoped_release others_may_run;
+  const py::gil_scoped_release no_gil;
   launch_compiled(function, inputs, numbers, results);
 }
 

@@ -1,4 +1,4 @@
-// The allocators: what torch.accelerator does not offer.
+// Bindings for the allocator features that torch.accelerator does not offer.
 #include <ATen/ops/empty_strided.h>
 #include <torch/csrc/profiler/combined_traceback.h>
 
@@ -24,7 +24,7 @@ void for_each_cache(const Visit& visit) {
   for (DeviceIndex device = 0; device < device_count(); ++device) visit(device_cache(device));
 }
 
-// Hands out lists, and fills them all at once, since finding the names of frames is slow.
+// Returns empty lists of frames and later fills them all at once, since symbolizing is slow.
 class Frames {
  public:
   py::list of(const Traceback& traceback) {
@@ -173,10 +173,12 @@ void bind_pools(py::module_& module) {
   module.def("pool_users", wrapped([](int64_t index, c10::MempoolId_t id) {
                return cache(index).pool_users(id);
              }));
-  module.def("begin_route",
-             wrapped([](int64_t index, c10::MempoolId_t id) { cache(index).begin_route(id); }));
-  module.def("end_route",
-             wrapped([](int64_t index, c10::MempoolId_t id) { cache(index).end_route(id); }));
+  module.def("begin_route", wrapped([](int64_t index, c10::MempoolId_t id) {
+               cache(index).begin_allocate_to_pool(id);
+             }));
+  module.def("end_route", wrapped([](int64_t index, c10::MempoolId_t id) {
+               cache(index).end_allocate_to_pool(id);
+             }));
 }
 
 void bind_sharing(py::module_& module) {

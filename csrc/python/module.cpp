@@ -19,7 +19,7 @@
 namespace npu {
 namespace {
 
-// See Note [Waiting]. Some of torch's methods wait with the interpreter's lock held.
+// See Note [Waiting]. Some of torch's methods wait while they hold the GIL.
 constexpr Interpreter kPython{
     .release_gil = []() -> void* {
       const bool holds_lock = Py_IsInitialized() != 0 && _PyThreadState_UncheckedGet() != nullptr &&
@@ -156,7 +156,7 @@ void rewrite_constructor(const py::type& type, const py::function& rewrite) {
 
 py::object& argument_rewriter = *new py::object;
 
-// Python stores every C function as one type. The step between keeps the compiler from warning.
+// Python stores every C function under one pointer type. The intermediate cast avoids a warning.
 template <class To, class From>
 To function_cast(From function) {
   return reinterpret_cast<To>(reinterpret_cast<void (*)()>(function));
@@ -197,9 +197,9 @@ PyObject* vectorcall_rewritten(PyObject* function, PyObject* const* values, size
   END_HANDLE_TH_ERRORS
 }
 
-// The same for a built-in function or method, when an argument may name CUDA. Torch and tensor
-// subclasses recognize these by identity, which a wrapper would change. All share one `rewrite`.
-// Returns false for any other callable.
+// Like rewrite_constructor, for a built-in function or method that is called with an argument that
+// may name CUDA. Torch and tensor subclasses recognize these functions by identity, which a wrapper
+// would change. All share one `rewrite`. Returns false for any other callable.
 bool rewrite_arguments(py::handle function, const py::function& rewrite) {
   constexpr int kConvention = METH_VARARGS | METH_KEYWORDS;
   argument_rewriter = rewrite;

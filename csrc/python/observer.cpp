@@ -1,4 +1,4 @@
-// Showing operators to Python without changing how they run, which a dispatch mode would.
+// Reports operators to Python through RecordFunction. A dispatch mode would change how they run.
 #include <ATen/record_function.h>
 
 #include <bit>
@@ -16,7 +16,7 @@ namespace {
 py::object& observer = *new py::object;
 py::object& site_finder = *new py::object;
 
-// Callbacks also run while an exception is on its way.
+// Runs the action with the GIL. It may be called while a Python exception is pending.
 void in_python(c10::function_ref<void()> action) {
   if (Py_IsInitialized() == 0) return;
   const py::gil_scoped_acquire lock;
@@ -40,7 +40,7 @@ void for_each_tensor(c10::ArrayRef<const c10::IValue> values,
   }
 }
 
-// A subclass, fake or wrapped tensor leads to other operators, if to any.
+// An operator on a subclass, fake or functorch tensor runs other operators, if any, on the device.
 bool is_wrapper(const at::Tensor& tensor) {
   using c10::DispatchKey;
   return tensor.key_set().has_any(c10::python_ks | c10::functorch_transforms_ks |
@@ -59,7 +59,7 @@ bool works_on_npu(c10::ArrayRef<const c10::IValue> values) {
   return found && !is_wrapped;
 }
 
-// As the fields of Operand in torch_npu/_check/operators.py.
+// Each tuple holds the fields of Operand in torch_npu/_debug/check/operators.py.
 py::list described(c10::ArrayRef<const c10::IValue> values) {
   py::list operands;
   for_each_tensor(values, [&](size_t position, const at::Tensor& tensor) {
@@ -78,12 +78,12 @@ struct Observed final : at::ObserverContext {
   Launches before = launches_of_thread();
 };
 
-// Set within an operator whose parts the observer does not want to see.
-thread_local const at::ObserverContext* hiding = nullptr;
+// Set inside an operator whose nested operators the observer has asked to skip.
+thread_local const at::ObserverContext* skipping_within = nullptr;
 
 std::unique_ptr<at::ObserverContext> operator_begins(const at::RecordFunction& call) {
   const auto name = call.operator_name();
-  if (hiding != nullptr || !name || !works_on_npu(call.inputs())) return nullptr;
+  if (skipping_within != nullptr || !name || !works_on_npu(call.inputs())) return nullptr;
   auto context = std::make_unique<Observed>();
   uintptr_t stream = 0;
   if (name->name == "aten::record_stream")
@@ -91,14 +91,14 @@ std::unique_ptr<at::ObserverContext> operator_begins(const at::RecordFunction& c
   in_python([&] {
     const py::object hides =
         observer.attr("begin")(name->name, name->overload_name, described(call.inputs()), stream);
-    if (hides.cast<bool>()) hiding = context.get();
+    if (hides.cast<bool>()) skipping_within = context.get();
   });
   return context;
 }
 
 void operator_ends(const at::RecordFunction& call, at::ObserverContext* context) {
   if (context == nullptr) return;
-  if (hiding == context) hiding = nullptr;
+  if (skipping_within == context) skipping_within = nullptr;
   const Launches& before = static_cast<Observed*>(context)->before;
   const Launches now = launches_of_thread();
   const c10::ArrayRef<const c10::IValue> results(call.outputs().data(), call.outputs().size());
@@ -133,7 +133,7 @@ void observe(const py::object& chosen) {
                             .scopes({at::RecordScope::FUNCTION}));
 }
 
-// A launch may hold locks, so the line is found when its outermost operator begins.
+// A launch may hold locks, so the Python line is looked up when its outermost operator begins.
 void find_launch_sites(const py::object& finder) {
   static thread_local bool is_within = false;
   track_launches();

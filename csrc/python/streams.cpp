@@ -1,4 +1,4 @@
-// Streams, events and graphs.
+// Bindings for streams, events and graphs.
 #include <torch/csrc/Event.h>
 
 #include <bit>
@@ -20,7 +20,7 @@ c10::Event& event_of(py::handle object) {
   return reinterpret_cast<THPEvent*>(object.ptr())->event;
 }
 
-// The runtime may drop it on any thread, and after the interpreter has ended.
+// The runtime may destroy the callback on any thread, even after the interpreter has shut down.
 std::function<void()> for_other_threads(py::function function) {
   const std::shared_ptr<PyObject> held(function.release().ptr(), [](PyObject* object) {
     if (Py_IsInitialized() == 0) return;
@@ -58,7 +58,7 @@ const char* handler_name(SanitizerEvent event) {
 void call_sanitizer(SanitizerEvent event, const void* object, const void* stream) {
   if (Py_IsInitialized() == 0) return;
   const py::gil_scoped_acquire lock;
-  const py::error_scope exception_on_its_way;
+  const py::error_scope pending_exception;
   try {
     py::list handles;
     for (const void* handle : {object, stream}) {
@@ -118,10 +118,10 @@ void bind_stream_functions(py::module_& module) {
 
 void bind_events(py::module_& module) {
   module.def("make_event_shared", wrapped_with_gil([](py::handle event) {
-               give_content(event_of(event), Event(Event::Kind::kShared), current_device());
+               attach_event(event_of(event), Event(Event::Kind::kShared), current_device());
              }));
   module.def("make_event_external", wrapped_with_gil([](py::handle event) {
-               give_content(event_of(event), Event(Event::Kind::kExternal), current_device());
+               attach_event(event_of(event), Event(Event::Kind::kExternal), current_device());
              }));
   module.def(
       "open_event", wrapped_with_gil([](py::handle event, int64_t index, const std::string& bytes) {
@@ -129,19 +129,19 @@ void bind_events(py::module_& module) {
         TORCH_CHECK_VALUE(bytes.size() == sizeof(handle), "An event's IPC handle has ",
                           sizeof(handle), " bytes, not ", bytes.size());
         bytes.copy(handle.reserved, sizeof(handle));
-        give_content(event_of(event), Event(Device::get(checked(index)), handle), checked(index));
+        attach_event(event_of(event), Event(Device::get(checked(index)), handle), checked(index));
       }));
   module.def("event_ipc_handle", wrapped_with_gil([](py::handle event) {
-               const aclrtIpcEventHandle handle = content_of(event_of(event)).ipc_handle();
+               const aclrtIpcEventHandle handle = unwrap_event(event_of(event)).ipc_handle();
                return py::bytes(handle.reserved, sizeof(handle));
              }));
   module.def("reset_event", wrapped_with_gil([](py::handle event, c10::Stream stream) {
-               content_of(event_of(event)).reset(Stream(stream));
+               unwrap_event(event_of(event)).reset(Stream(stream));
              }));
   module.def("event_time", wrapped_with_gil([](py::handle event) {
-               return content_of(event_of(event)).microseconds_since_boot();
+               return unwrap_event(event_of(event)).microseconds_since_boot();
              }));
-  // torch.Event's own method refuses instances of its subclasses.
+  // torch.Event's own method rejects instances of its subclasses.
   module.def("elapsed_time", wrapped_with_gil([](py::handle start, py::handle end) {
                for (const py::handle event : {start, end}) {
                  if (!event_of(event).query()) event_of(event).synchronize();
@@ -174,8 +174,8 @@ void bind_graphs(py::module_& module) {
              wrapped([](c10::Stream stream) { end_task_update(Stream(stream)); }));
 }
 
-// As torch.cuda.cudart(): addresses are integers, and failures are CANN's status.
-void bind_plain_calls(py::module_ module) {
+// As in torch.cuda.cudart(), addresses are integers, and the functions return CANN's status.
+void bind_runtime_calls(py::module_ module) {
   const auto in_context = [](const auto& function) -> const auto& {
     Device::get(-1).bind();
     return needed(function);
@@ -201,7 +201,7 @@ void bind_streams(py::module_& module) {
   bind_stream_functions(module);
   bind_events(module);
   bind_graphs(module);
-  bind_plain_calls(module.def_submodule("_npurt"));
+  bind_runtime_calls(module.def_submodule("_npurt"));
 }
 
 }  // namespace npu

@@ -1,4 +1,4 @@
-// The profiler, the counters and the log.
+// Bindings for the profiler, the FLOP counter and the log.
 #include <ATen/record_function.h>
 #include <c10/util/ThreadLocalDebugInfo.h>
 #include <torch_npu/csrc/flopcount/FlopCountContext.h>
@@ -10,8 +10,8 @@
 namespace npu {
 namespace {
 
-// What makes a thread record. Torch's enableProfilerInChildThread would leave the main thread's
-// callback behind, and later profiles would have each operator twice.
+// The thread-local state that makes a thread record. Torch's enableProfilerInChildThread would
+// leave the main thread's callback installed, and later profiles would show each operator twice.
 struct ProfilerState {
   void apply() const {
     at::set_record_function_tls_(callbacks);

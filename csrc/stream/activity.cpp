@@ -1,3 +1,4 @@
+// Times activities with device events, and converts their times to the host's clock.
 #include "csrc/stream/activity.h"
 
 #include <c10/util/ScopeExit.h>
@@ -12,10 +13,10 @@ namespace npu {
 struct Activity::Pending {
   Record record;
   uint64_t recording;
-  bool happened = true;
+  bool was_launched = true;
   aclrtEvent first = nullptr;
   aclrtEvent last = nullptr;
-  Submission submission;  // of the last
+  Submission submission;  // of the second event's record
 };
 
 namespace {
@@ -30,7 +31,7 @@ int64_t time_of(aclrtEvent event) {
   return static_cast<int64_t>(microseconds) * 1000;
 }
 
-// What to add to the device's clock, by the quickest of a few round trips.
+// Returns the offset from the device's clock to the host's, from the fastest of a few round trips.
 int64_t measure_clock_offset(aclrtEvent event) {
   aclrtStream idle = nullptr;
   call(cann::aclrtCreateStreamWithConfig, &idle, 0, ACL_STREAM_FAST_LAUNCH | ACL_STREAM_FAST_SYNC);
@@ -46,7 +47,7 @@ int64_t measure_clock_offset(aclrtEvent event) {
   return best.second;
 }
 
-// One device's events, and the work whose times they have yet to tell.
+// One device's pool of timing events, and the activities whose times have not been read yet.
 class Timer {
  public:
   aclrtEvent take_event(const Device& device) {
@@ -70,7 +71,7 @@ class Timer {
       call(cann::aclrtEventElapsedTime, &milliseconds, work.first, work.last);
       const int64_t begin = std::max(time_of(work.first) + *offset_, work.record.on_host.begin);
       work.record.on_device = {begin, begin + static_cast<int64_t>(milliseconds * 1e6)};
-      if (work.happened) records.push_back(std::move(work.record));
+      if (work.was_launched) records.push_back(std::move(work.record));
       spare_.insert(spare_.end(), {work.first, work.last});
     }
   }
@@ -111,7 +112,7 @@ Submission record_event(aclrtEvent event, Stream stream) {
 
 }  // namespace
 
-std::vector<uint64_t>& Activity::causes() {
+std::vector<uint64_t>& Activity::correlation_ids() {
   thread_local std::vector<uint64_t> numbers;
   return numbers;
 }
@@ -119,11 +120,12 @@ std::vector<uint64_t>& Activity::causes() {
 void Activity::begin(Kind kind, std::string_view name, std::optional<Stream> stream) {
   flush_deferred_work();
   if (stream && (stream->feeds_graph() || stream->device().is_capturing())) stream.reset();
-  auto work = std::make_unique<Pending>(Record{.kind = kind,
-                                               .name = std::string(name),
-                                               .thread = gettid(),
-                                               .cause = causes().empty() ? 0 : causes().back(),
-                                               .stream = stream});
+  auto work = std::make_unique<Pending>(
+      Record{.kind = kind,
+             .name = std::string(name),
+             .thread = gettid(),
+             .correlation_id = correlation_ids().empty() ? 0 : correlation_ids().back(),
+             .stream = stream});
   {
     const std::lock_guard lock(recorder.mutex);
     work->recording = recorder.recording;
@@ -142,7 +144,7 @@ void Activity::add(std::string key, std::string value) {
   if (pending_ != nullptr) pending_->record.details.emplace_back(std::move(key), std::move(value));
 }
 
-void Activity::finish(bool happened) noexcept {
+void Activity::finish(bool was_launched) noexcept {
   std::unique_ptr<Pending> work(std::exchange(pending_, nullptr));
   if (!is_alive()) return;
   warn_on_failure([&] {
@@ -150,14 +152,14 @@ void Activity::finish(bool happened) noexcept {
     if (stream && stream->feeds_graph()) stream.reset();
     if (stream) work->submission = record_event(work->last, *stream);
     work->record.on_host.end = now();
-    work->happened = happened;
+    work->was_launched = was_launched;
     const std::lock_guard lock(recorder.mutex);
     if (work->recording != recorder.recording) return;
     if (stream) {
       Timer& timer = recorder.timers[stream->device().index()];
       timer.waiting.push_back(std::move(work));
       if (timer.waiting.size() % 256 == 0) timer.read_finished(recorder.records);
-    } else if (happened) {
+    } else if (was_launched) {
       recorder.records.push_back(std::move(work->record));
     }
   });

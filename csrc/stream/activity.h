@@ -1,8 +1,9 @@
-// What the profiler records: when the host queued a piece of work, and when its stream did it.
+// The profiler's records: when the host queued a piece of work, and when the device ran it.
 //
 // Note [Device times]
-// An event before and after the work times it, which needs nothing but CANN's public interface. So
-// on an idle stream a time includes the launch, and a graph's replay is one piece.
+// Work is timed by an event before it and one after it, which needs only CANN's public interface.
+// As a result, a time on an idle stream includes the launch latency, and a graph's replay is a
+// single activity.
 #pragma once
 
 #include <memory>
@@ -16,12 +17,13 @@
 
 namespace npu {
 
-// Does nothing unless a profiler is recording. It may end on another thread.
+// Times the work that is queued during its lifetime, if a profiler is recording. It may end on
+// another thread.
 class Activity {
  public:
   enum Kind : uint8_t { kKernel, kCopy, kCollective, kRange };
 
-  // In nanoseconds of the system's clock.
+  // Times are in nanoseconds of the system clock.
   struct Span {
     int64_t begin = 0;
     int64_t end = 0;
@@ -31,10 +33,10 @@ class Activity {
     Kind kind;
     std::string name;
     int thread;
-    uint64_t cause;  // the profiler's number for the operator that was running
+    uint64_t correlation_id;  // of the operator that was running
     std::vector<std::pair<std::string, std::string>> details;
     Span on_host;
-    std::optional<Stream> stream;  // nothing if the device did no work
+    std::optional<Stream> stream;  // empty for work that ran only on the host
     Span on_device;
   };
 
@@ -52,21 +54,21 @@ class Activity {
   explicit operator bool() const { return pending_ != nullptr; }
   void add(std::string key, std::string value);
   void end() noexcept {
-    if (pending_ != nullptr) finish(/*happened=*/true);
+    if (pending_ != nullptr) finish(/*was_launched=*/true);
   }
   void cancel() noexcept {
-    if (pending_ != nullptr) finish(/*happened=*/false);
+    if (pending_ != nullptr) finish(/*was_launched=*/false);
   }
 
   static void start_recording();
-  // Waits for the devices.
+  // Waits for all devices, and returns the records.
   static std::vector<Record> stop_recording();
-  // The operators that this thread is in, outermost first.
-  static std::vector<uint64_t>& causes();
+  // The correlation ids of the operators that this thread is running, outermost first.
+  static std::vector<uint64_t>& correlation_ids();
 
  private:
   void begin(Kind kind, std::string_view name, std::optional<Stream> stream);
-  void finish(bool happened) noexcept;
+  void finish(bool was_launched) noexcept;
 
   Pending* pending_ = nullptr;
 };

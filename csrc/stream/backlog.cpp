@@ -1,3 +1,4 @@
+// Records the events that bound a stream's backlog, and waits for them.
 #include "csrc/stream/backlog.h"
 
 #include "csrc/stream/event.h"

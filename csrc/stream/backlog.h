@@ -1,7 +1,7 @@
 // Bounds the work in flight on a stream that has no task queue.
 //
-// A launch on a full stream blocks inside CANN, where Ctrl-C cannot reach it. So an event marks
-// every few hundred tasks, and a launch first waits for an old mark.
+// A launch on a full stream blocks inside CANN, where Ctrl-C cannot interrupt it. So we record an
+// event every few hundred tasks, and a launch first waits for the oldest of those events.
 #pragma once
 
 #include <atomic>
@@ -17,7 +17,7 @@ class Stream;
 
 class Backlog {
  public:
-  // Racing threads may lose a count, which the margin covers.
+  // Racing threads may lose an increment. The limit is far enough below CANN's to allow for that.
   void count_task() {
     unmarked_.store(unmarked_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }

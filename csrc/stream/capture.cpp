@@ -1,3 +1,4 @@
+// Begins and ends captures, and tracks the streams that join them.
 #include "csrc/stream/capture.h"
 
 #include <c10/util/ScopeExit.h>
@@ -9,9 +10,9 @@
 namespace npu {
 namespace {
 
-std::mutex underway_mutex;
-auto& underway = *new std::vector<const Capture*>;
-std::atomic<bool> any_underway = false;
+std::mutex active_captures_mutex;
+auto& active_captures = *new std::vector<const Capture*>;
+std::atomic<bool> has_active_capture = false;
 
 }  // namespace
 
@@ -21,7 +22,7 @@ void refuse_during_capture(std::string_view caller) {
               "only recorded, and runs at replay(). Move the call out of the capture.");
 }
 
-void check_not_feeding_graph(Stream stream) {
+void check_not_recording_graph(Stream stream) {
   TORCH_CHECK(!stream.feeds_graph(), "The stream is already capturing or updating a graph.");
 }
 
@@ -29,9 +30,9 @@ Capture::Capture(Stream origin, c10::MempoolId_t pool, aclmdlRICaptureMode mode)
     : origin_(origin), pool_(std::move(pool)), mode_(mode) {}
 
 void Capture::check_unsafe_call(std::string_view caller) {
-  if (!any_underway.load(std::memory_order_relaxed)) return;
-  const std::lock_guard lock(underway_mutex);
-  for (const Capture* capture : underway) {
+  if (!has_active_capture.load(std::memory_order_relaxed)) return;
+  const std::lock_guard lock(active_captures_mutex);
+  for (const Capture* capture : active_captures) {
     const bool banned = capture->mode_ == ACL_MODEL_RI_CAPTURE_MODE_GLOBAL ||
                         (capture->mode_ == ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL &&
                          capture->thread_ == std::this_thread::get_id());
@@ -43,7 +44,7 @@ void Capture::check_unsafe_call(std::string_view caller) {
 void Capture::begin() {
   TORCH_CHECK(origin_.id() != 0, "An NPUGraph cannot be captured on the default stream. Use ",
               "`with torch.npu.graph(...)`, or select another stream first.");
-  check_not_feeding_graph(origin_);
+  check_not_recording_graph(origin_);
   origin_.flush();
   call(needed(cann::aclmdlRICaptureBegin), origin_.handle(), mode_);
   log::write(log::kAclGraph, log::kInfo, "capturing stream ", origin_.id());
@@ -51,9 +52,9 @@ void Capture::begin() {
   streams_.push_back(origin_);
   origin_.state().queue = nullptr;
   origin_.state().capture = this;
-  const std::lock_guard lock(underway_mutex);
-  underway.push_back(this);
-  any_underway = true;
+  const std::lock_guard lock(active_captures_mutex);
+  active_captures.push_back(this);
+  has_active_capture = true;
 }
 
 void Capture::join(Stream stream) {
@@ -62,7 +63,7 @@ void Capture::join(Stream stream) {
               "A stream cannot wait for an event that was last recorded ",
               "in a capture that has ended. Record it again, or use an ExternalEvent.");
   if (&stream.device() != &origin_.device()) refuse_during_capture("Work on a second device");
-  check_not_feeding_graph(stream);
+  check_not_recording_graph(stream);
   stream.flush();
   const std::lock_guard lock(mutex_);
   streams_.push_back(stream);
@@ -83,9 +84,9 @@ aclmdlRI Capture::end() {
     }
     for (const auto& [key, part] : parts_) part->capture_ended();
     {
-      const std::lock_guard lock(underway_mutex);
-      std::erase(underway, this);
-      any_underway = !underway.empty();
+      const std::lock_guard lock(active_captures_mutex);
+      std::erase(active_captures, this);
+      has_active_capture = !active_captures.empty();
     }
     origin_.device().capture_ended();
   });

@@ -1,7 +1,9 @@
+// Stream capture for graphs.
+//
 // Note [Capture]
-// CANN spoils a capture at the first illegal call. So the adapter follows which streams take part,
-// and refuses such a call by name before CANN sees it, which lets the capture go on. Those streams
-// skip the task queue, so that every other error is also raised by the call that caused it.
+// CANN invalidates a capture at the first illegal call. So the adapter tracks which streams take
+// part, and rejects such a call by name before CANN sees it, which keeps the capture valid. Those
+// streams bypass the task queue, so every other error is also raised by the call that caused it.
 #pragma once
 
 #include <c10/core/Allocator.h>
@@ -13,12 +15,12 @@
 namespace npu {
 
 [[noreturn]] void refuse_during_capture(std::string_view caller);
-void check_not_feeding_graph(Stream stream);
+void check_not_recording_graph(Stream stream);
 
-// One capture, and afterwards the owner of what its graph needs.
+// Tracks one capture, and afterwards owns the resources that its graph needs.
 class Capture : public std::enable_shared_from_this<Capture> {
  public:
-  // What must be done around a graph's life. See CapturedDraws.
+  // State that needs callbacks when the capture ends and before each replay. See CapturedDraws.
   struct Part {
     virtual ~Part() = default;
     virtual void capture_ended() noexcept = 0;
@@ -27,7 +29,7 @@ class Capture : public std::enable_shared_from_this<Capture> {
 
   Capture(Stream origin, c10::MempoolId_t pool, aclmdlRICaptureMode mode);
 
-  // Throws if the mode of some capture bans this thread from copies that wait.
+  // Throws if the mode of an active capture forbids synchronous copies on this thread.
   static void check_unsafe_call(std::string_view caller);
 
   Stream origin() const { return origin_; }
@@ -35,13 +37,13 @@ class Capture : public std::enable_shared_from_this<Capture> {
 
   void begin();
   void join(Stream stream);
-  // Throws, and leaves the capture underway, unless this thread may end it.
+  // Throws unless this thread may end the capture. The capture stays active either way.
   void check_thread() const;
   // The capture is over even if this throws.
   aclmdlRI end();
 
   void keep(std::shared_ptr<void> resource);
-  // The part for the key, which `make` makes the first time.
+  // Returns the part for the key, and calls `make` to create it the first time.
   Part& part(const void* key, c10::function_ref<std::unique_ptr<Part>()> make);
   void before_replay(Stream stream) const;
 

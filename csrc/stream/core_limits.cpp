@@ -1,3 +1,4 @@
+// Sets and reads CANN's resource limits for devices and streams.
 #include "csrc/stream/core_limits.h"
 
 #include "csrc/core/errors.h"

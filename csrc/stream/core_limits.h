@@ -1,4 +1,4 @@
-// How many of a device's cores its operators may use.
+// Limits on the number of AI cores that the operators of a device or a stream may use.
 #pragma once
 
 #include <utility>
@@ -17,7 +17,7 @@ void set_core_limits(Stream stream, CoreCounts counts);
 CoreCounts core_limits(Stream stream);
 void reset_core_limits(Stream stream);
 
-// Before either phase of an operator: CANN takes a stream's limits from the calling thread.
+// Call this before either phase of an operator, since CANN keeps the limits in use per thread.
 void use_core_limits_of(aclrtStream stream);
 
 }  // namespace npu

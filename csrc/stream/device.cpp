@@ -1,3 +1,4 @@
+// Opens, synchronizes and closes devices, and creates their streams.
 #include "csrc/stream/device.h"
 
 #include <algorithm>
@@ -43,8 +44,8 @@ Device::Device(DeviceIndex index) : index_(index) {
   bound = nullptr;
   call(cann::aclrtSetDevice, index);
   call(cann::aclrtGetCurrentContext, &context_);
-  FaultLog::listen();
-  if (chip().has_bfloat16) {  // older chips have no choice
+  FaultLog::install_callback();
+  if (chip().has_bfloat16) {  // older chips always saturate
     call(cann::aclrtSetDeviceSatMode,
          chip().saturates ? ACL_RT_OVERFLOW_MODE_SATURATION : ACL_RT_OVERFLOW_MODE_INFNAN);
   }
@@ -52,7 +53,7 @@ Device::Device(DeviceIndex index) : index_(index) {
     bind_process_to_cores(index);
 }
 
-void Device::forget_all() {
+void Device::abandon_all() {
   for (auto& device : devices) device = nullptr;
 }
 
@@ -133,7 +134,7 @@ c10::StreamId Device::next_pool_stream(Pool pool) {
   return 1 + index * kPoolSize + streams_handed_out_[index]++ % size;
 }
 
-// Its owner launches on it too, so it has no queue.
+// An external stream has no task queue, because its owner launches on it directly.
 c10::StreamId Device::adopt_stream(aclrtStream handle) {
   const std::lock_guard lock(mutex_);
   c10::StreamId id = -1;
@@ -144,7 +145,7 @@ c10::StreamId Device::adopt_stream(aclrtStream handle) {
   TORCH_CHECK(id < std::ssize(streams_), "npu:", +index_, " has too many external streams");
   bind();
   aclrtStreamStatus status{};
-  call(cann::aclrtStreamQuery, handle, &status);  // refuses what is no stream
+  call(cann::aclrtStreamQuery, handle, &status);  // fails for an invalid handle
   add_stream(id, handle, nullptr);
   return id;
 }
@@ -246,7 +247,7 @@ std::pair<size_t, size_t> Device::free_and_total_memory() const {
   return bytes;
 }
 
-// Before the A3 a device has at most eight peers, which only the attempt shows.
+// Before the A3 a device can have at most eight peers, and only trying reveals that limit.
 bool Device::open_access_to(const Device& peer) const {
   bind();
   int32_t possible = 0;

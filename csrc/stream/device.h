@@ -1,3 +1,4 @@
+// An open device, and the state of its streams.
 #pragma once
 
 #include <c10/core/Allocator.h>
@@ -22,21 +23,22 @@
 
 namespace npu {
 
-// What torch.use_deterministic_algorithms(True) asks of CANN: see set_deterministic_level.
+// The level that torch.use_deterministic_algorithms(True) requests from CANN. Python's
+// set_deterministic_level changes it.
 extern std::atomic<int> deterministic_level;
 
 class Capture;
 class Device;
 class Event;
 
-// What a Stream refers to. Never freed.
+// The state that a Stream refers to. It is never freed.
 struct StreamState {
   Device& device;
   const c10::StreamId id;
   const aclrtStream handle;
   TaskQueue* const own_queue;
   const std::shared_ptr<Event> fence;  // for other streams to wait on
-  // A graph must get its tasks at once, so the queue is null while one is captured or updated.
+  // Null while the stream captures or updates a graph, since CANN must then get each task at once.
   std::atomic<TaskQueue*> queue;
   std::atomic<Capture*> capture = nullptr;
   std::atomic<bool> is_updating = false;
@@ -45,22 +47,23 @@ struct StreamState {
   Backlog backlog{};
 };
 
-// A device in use: its context, its streams and their task queues. Never freed.
+// An open device: its context, its streams and their task queues. It is never freed.
 class Device {
  public:
   // Note [Stream ids]
-  // 0 is the default stream. The pool follows, then the pool for high priority, then streams with
-  // no task queue, then those of other libraries. CANN's stream behind an id is made on first use.
+  // 0 is the default stream. Then come the ordinary pool, the high-priority pool, the streams
+  // without a task queue, and the external streams of other libraries. The CANN stream behind an id
+  // is created on first use.
   enum class Pool : uint8_t { kOrdinary, kHighPriority, kUnqueued };
   static constexpr c10::StreamId kPoolSize = 32;
   static constexpr c10::StreamId kFirstUnqueued = 1 + 2 * kPoolSize;
   static constexpr c10::StreamId kFirstExternal = kFirstUnqueued + 4;
 
-  // Makes the context on first use. A negative index means the current device.
+  // Creates the context on first use. A negative index means the current device.
   static Device& get(DeviceIndex index);
   static Device* if_open(DeviceIndex index);
-  static void forget_all();
-  // False if a device is left open, because its work does not end.
+  static void abandon_all();
+  // Returns false if a device stays open because it is capturing or its work did not finish.
   static bool close_all() noexcept;
 
   DeviceIndex index() const { return index_; }
@@ -79,18 +82,19 @@ class Device {
 
   // `caller` names the user's call in errors. See Note [Waiting].
   void synchronize(std::string_view caller = "torch.npu.synchronize()");
-  // The same for our own ends: the sanitizer does not see it.
+  // Like synchronize(), for internal use: it is not reported to the sanitizer.
   void wait_until_idle(std::string_view caller);
-  // The same, but faults stay in the log for a later wait to throw.
+  // Like wait_until_idle(), but faults stay in the log for a later wait to throw.
   void drain(std::string_view caller, Wait::Limit limit = Wait::device_limit());
-  // For destructors: runs the action once all work so far is done, or after the capture if one is
-  // underway. A failure is kept for the next wait to throw.
+  // For destructors: runs the action once all queued work is done, or after the capture if one is
+  // active. A failure is kept for the next wait to throw.
   void release_when_idle(std::function<void()> action) noexcept;
 
   FaultLog& faults() { return faults_; }
-  // Ends every wait or query of the program's. See Note [Faults].
+  // Every wait or query that the program makes ends with this call. See Note [Faults].
   void throw_if_failed();
-  // At exit. Work that a wait gave up on is aborted, if it has still not ended.
+  // Waits for the device at exit. If an earlier wait was abandoned and the work is still running,
+  // the work is aborted.
   void finish();
 
   bool is_capturing() const { return captures_.load(std::memory_order_relaxed) > 0; }
@@ -98,7 +102,7 @@ class Device {
   void capture_ended() noexcept;
 
   std::pair<size_t, size_t> free_and_total_memory() const;
-  // Opens both directions. False if the two cannot reach each other's memory.
+  // Enables peer access in both directions. Returns false if that is not possible.
   bool connect_to(const Device& peer);
   void set_deterministic(int level) {
     if (deterministic_.load(std::memory_order_relaxed) != level) change_deterministic(level);
@@ -129,7 +133,7 @@ class Device {
   FaultLog faults_{*this};
 };
 
-// Waits for every device in use, and warns of failures that nobody has seen.
+// Waits for every open device, and warns of the faults that were never raised.
 void finish_all_work() noexcept;
 
 }  // namespace npu

@@ -1,3 +1,4 @@
+// Records and waits for events, in the right order across task queues and captures.
 #include "csrc/stream/event.h"
 
 #include <c10/util/SmallVector.h>
@@ -11,8 +12,8 @@
 namespace npu {
 
 // Note [Event order]
-// Records and waits may pass through different task queues. CANN must still receive a wait after
-// its record, and before the next record or the event's end.
+// Records and waits may go through different task queues. CANN must still receive a wait after its
+// record, and before the next record or the event's destruction.
 struct Event::State {
   explicit State(Kind kind) : kind(kind) {}
   State(const State&) = delete;
@@ -23,7 +24,7 @@ struct Event::State {
     if (kind != Kind::kUntraced) notify_sanitizer(SanitizerEvent::kEventDestroyed, this);
     warn_on_failure([this] {
       const auto destroy = [event = handle] { call(cann::aclrtDestroyEvent, event); };
-      note(record);
+      add_use(record);
       const auto last = std::ranges::find_if_not(uses, &Submission::is_issued);
       if (last == uses.end()) {
         device->bind();
@@ -48,14 +49,15 @@ struct Event::State {
     device = &owner;
   }
 
-  void note(Submission use) {
+  void add_use(Submission use) {
     if (use.queue == nullptr) return;
     const auto known = std::ranges::find(uses, use.queue, &Submission::queue);
     if (known == uses.end()) return uses.push_back(use);
     known->ticket = std::max(known->ticket, use.ticket);
   }
 
-  // What the host may wait for. Null if the event was never recorded.
+  // Returns the handle and the record for the host to wait for. The handle is null if the event was
+  // never recorded.
   std::pair<aclrtEvent, Submission> for_host(std::string_view caller) {
     const std::lock_guard lock(mutex);
     TORCH_CHECK(kind != Kind::kExternal, caller, " is not allowed for an ExternalEvent: only a ",
@@ -79,8 +81,8 @@ struct Event::State {
   aclrtEvent handle = nullptr;
   Device* device = nullptr;
   Submission record;
-  c10::SmallVector<Submission, 1> uses;  // the last in each queue, since the record
-  bool was_captured = false;             // the last record
+  c10::SmallVector<Submission, 1> uses;  // each queue's last use since the record
+  bool was_captured = false;             // whether the last record was captured
   std::weak_ptr<Capture> capture;
   bool was_reset = true;
 };
@@ -103,7 +105,7 @@ void Event::record(Stream stream) {
   TORCH_CHECK(state.device == &stream.device(), "An event of npu:", +state.device->index(),
               " cannot be recorded on a stream of npu:", +stream.device().index(),
               ". Use one event for each device.");
-  state.note(state.record);
+  state.add_use(state.record);
   for (const Submission use : state.uses) stream.submit_after(use);
   state.uses.clear();
   state.record = stream.submit(
@@ -142,7 +144,7 @@ void Event::block(Stream stream) {
   }
   if (Capture* capture = stream.capture()) capture->keep(state_);
   stream.submit_after(state.record);
-  state.note(stream.submit([event = state.handle, on = stream.handle()] {
+  state.add_use(stream.submit([event = state.handle, on = stream.handle()] {
     call(cann::aclrtStreamWaitEvent, on, event);
   }));
   state.was_reset = false;
@@ -153,8 +155,8 @@ void Event::block(Stream stream) {
 }
 
 // Note [Across devices]
-// Before 9.2, CANN accepts a wait for another device's event and waits for nothing, and its manual
-// still lists that use as failing. So the host waits.
+// Before 9.2, CANN accepts a wait for another device's event but does not wait, and its manual
+// still lists that use as failing. So the host waits instead.
 void Event::block_across_devices(Stream stream) const {
   TORCH_CHECK(state_->kind != Kind::kExternal, "A stream of npu:", +stream.device().index(),
               " cannot wait for an ExternalEvent of npu:", +state_->device->index(), ".");
@@ -170,7 +172,7 @@ void Event::reset(Stream stream) {
   const std::lock_guard lock(state.mutex);
   if (std::exchange(state.was_reset, true)) return;
   if (Capture* capture = stream.capture()) capture->keep(state_);
-  state.note(stream.submit([event = state.handle, on = stream.handle()] {
+  state.add_use(stream.submit([event = state.handle, on = stream.handle()] {
     call(needed(cann::aclrtResetEvent), event, on);
   }));
 }

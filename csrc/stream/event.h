@@ -1,3 +1,4 @@
+// Device events.
 #pragma once
 
 #include <memory>
@@ -6,15 +7,15 @@
 
 namespace npu {
 
-// CANN's event is made on first use, on that stream's device. An event that was never recorded is
-// complete. Copies refer to the same event, and several threads may use it.
+// The CANN event is created on first use, on the device of the stream that uses it. An event that
+// was never recorded counts as complete. Copies refer to the same event, and are thread-safe.
 class Event {
  public:
   enum class Kind : uint8_t {
     kPlain,
     kTimed,
-    kUntraced,  // for allocators, which hold locks: the sanitizer does not see it
-    kShared,    // with other processes
+    kUntraced,  // not reported to the sanitizer, so it may be used under a lock
+    kShared,    // can be shared with other processes
     kExternal,  // a wait may come before the record that ends it, even from within a graph
   };
 
@@ -23,10 +24,11 @@ class Event {
 
   void record(Stream stream);
   void block(Stream stream);
-  // An external event stays set until a wait, or this, resets it.
+  // An external event stays set until a wait or this call resets it.
   void reset(Stream stream);
   bool is_complete() const;
-  // The same for the program, which may go on to read results: it also throws the device's faults.
+  // Like is_complete(), but also throws the device's faults, since the program may read outputs
+  // next.
   bool query() const;
   void synchronize() const;
 

@@ -1,3 +1,4 @@
+// Writes the fault files, and attributes each fault to the launch that caused it.
 #include "csrc/stream/fault_files.h"
 
 #include <unistd.h>
@@ -15,8 +16,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using StreamKey = std::pair<uint32_t, uint32_t>;
 
-// A stream may be waiting for a rank or an event that in turn waits for this thread.
-constexpr auto kPatience = std::chrono::milliseconds(500);
+// The wait must be bounded: the stream may be waiting for a rank or an event that in turn waits for
+// this thread.
+constexpr auto kMaxWait = std::chrono::milliseconds(500);
 constexpr auto kYieldingTime = std::chrono::microseconds(300);
 
 struct Log {
@@ -35,7 +37,7 @@ void write_file(const std::string& path, const std::string& text) {
   if (!(std::ofstream(path) << text << std::flush)) unlink(state.marker.c_str());
 }
 
-// Unlike a wait, this leaves a failure for the program to find.
+// Unlike a wait, this does not consume a failure, so the program still sees it.
 bool is_running(Stream stream) {
   const TaskQueue* queue = stream.state().queue.load(std::memory_order_relaxed);
   if (queue != nullptr && !queue->is_done(queue->last_ticket())) return true;
@@ -78,16 +80,16 @@ void await_logged_launch(Stream stream, const char* name, const std::string& sit
     lock.unlock();
     running = is_running(stream);
     const auto waited = Clock::now() - start;
-    const bool goes_on = running && !was_lagging && waited < kPatience;
-    if (goes_on && waited < kYieldingTime) {
+    const bool keeps_waiting = running && !was_lagging && waited < kMaxWait;
+    if (keeps_waiting && waited < kYieldingTime) {
       std::this_thread::yield();
-    } else if (goes_on) {
+    } else if (keeps_waiting) {
       std::this_thread::sleep_for(waited / 8);
     }
     lock.lock();
-    if (!goes_on) break;
+    if (!keeps_waiting) break;
   }
-  // Behind earlier work, the fault may be that work's.
+  // If earlier work was still running, the fault may belong to that work.
   if (const auto fault = state.unattributed.extract(key); fault && !was_lagging)
     write_file(fault.mapped(), c10::str(name, '\n', site));
   if (running) {

@@ -1,3 +1,4 @@
+// Collects faults from CANN, and raises each one in the right threads. See Note [Faults].
 #include "csrc/stream/fault_log.h"
 
 #include <algorithm>
@@ -12,11 +13,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// An idle stream answers at once. The limit is for work that another thread adds meanwhile.
-constexpr int32_t kPatienceMs = 500;
+// Synchronizing an idle stream returns at once. The timeout is for work that another thread adds
+// meanwhile.
+constexpr int32_t kSyncTimeoutMs = 500;
 
-// A fault that everyone has heard of is kept for a while, since a thread that was preempted within
-// its launch may still claim it.
+// A fault that all its owners have raised is kept for a while, since a thread that was preempted
+// during its launch may still claim it.
 constexpr size_t kClosedFaultsKept = 64;
 
 bool contains(const std::vector<ThreadRef>& threads, const ThreadRef& wanted) {
@@ -25,12 +27,12 @@ bool contains(const std::vector<ThreadRef>& threads, const ThreadRef& wanted) {
   });
 }
 
-// Another library may have destroyed its stream, and a capturing one cannot be asked.
-bool can_be_asked(StreamState& stream) {
+// Another library may have destroyed its stream, and a capturing stream cannot be queried.
+bool can_be_queried(StreamState& stream) {
   return stream.id < Device::kFirstExternal && !Stream(stream).feeds_graph();
 }
 
-// Python's errors hold their frames, and so must not be kept.
+// Python exceptions keep their frames alive, so only torch's errors may stay in the log.
 bool is_torch_error(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
@@ -41,7 +43,7 @@ bool is_torch_error(const std::exception_ptr& error) {
   }
 }
 
-// Python restores an error of its own only once, so later threads get its text.
+// A Python exception can be restored only once, so later threads get only its text.
 [[noreturn]] void throw_again(const std::exception_ptr& error) {
   if (is_torch_error(error)) std::rethrow_exception(error);
   try {
@@ -55,23 +57,26 @@ bool is_torch_error(const std::exception_ptr& error) {
 
 bool FaultLog::Fault::has_owner(const ThreadRef& thread) const { return contains(owners, thread); }
 
-bool FaultLog::Fault::was_told(const ThreadRef& thread) const { return contains(told, thread); }
+bool FaultLog::Fault::was_raised_in(const ThreadRef& thread) const {
+  return contains(raised_in, thread);
+}
 
 bool FaultLog::Fault::is_settled() const {
-  return is_closed() || std::ranges::any_of(owners, [&](const auto& one) { return was_told(one); });
+  return is_closed() ||
+         std::ranges::any_of(owners, [&](const auto& one) { return was_raised_in(one); });
 }
 
 bool FaultLog::Fault::is_closed() const {
-  return !told.empty() && std::ranges::all_of(owners, [&](const ThreadRef& owner) {
-    return owner.expired() || was_told(owner);
+  return !raised_in.empty() && std::ranges::all_of(owners, [&](const ThreadRef& owner) {
+    return owner.expired() || was_raised_in(owner);
   });
 }
 
-void FaultLog::listen() { call(cann::aclrtSetExceptionInfoCallback, take_notice); }
+void FaultLog::install_callback() { call(cann::aclrtSetExceptionInfoCallback, on_exception); }
 
-// This runs within CANN, on any thread.
-void FaultLog::take_notice(aclrtExceptionInfo* info) {
-  note_fault_site(info);
+// CANN calls this, on any thread.
+void FaultLog::on_exception(aclrtExceptionInfo* info) {
+  record_fault_site(info);
   Device* device =
       Device::if_open(static_cast<DeviceIndex>(cann::aclrtGetDeviceIdFromExceptionInfo(info)));
   if (device == nullptr) return;
@@ -79,31 +84,31 @@ void FaultLog::take_notice(aclrtExceptionInfo* info) {
   const auto code = get_code ? static_cast<aclError>(get_code(info)) : ACL_SUCCESS;
   const auto id = static_cast<int32_t>(cann::aclrtGetStreamIdFromExceptionInfo(info));
   FaultLog& log = device->faults();
-  std::atomic<aclError>* notice = &log.unplaced_code_;
+  std::atomic<aclError>* signaled_code = &log.unattributed_code_;
   device->for_each_stream([&](StreamState& stream) {
-    if (stream.faults.cann_id == id && id >= 0) notice = &stream.faults.notice;
+    if (stream.faults.cann_id == id && id >= 0) signaled_code = &stream.faults.signaled_code;
   });
-  *notice = code != ACL_SUCCESS ? code : ACL_ERROR_RT_INTERNAL_ERROR;
-  if (notice == &log.unplaced_code_) ++log.unplaced_;
-  ++log.notices_;
+  *signaled_code = code != ACL_SUCCESS ? code : ACL_ERROR_RT_INTERNAL_ERROR;
+  if (signaled_code == &log.unattributed_code_) ++log.unattributed_;
+  ++log.signals_;
 }
 
 // The caller holds collecting_.
-bool FaultLog::collect(StreamState& stream, int32_t patience_ms) {
-  const aclError noticed = stream.faults.notice.exchange(0);
+bool FaultLog::collect(StreamState& stream, int32_t timeout_ms) {
+  const aclError signaled = stream.faults.signaled_code.exchange(0);
   const auto& limited = cann::aclrtSynchronizeStreamWithTimeout;
   const aclError status =
-      limited ? limited(stream.handle, patience_ms) : cann::aclrtSynchronizeStream(stream.handle);
+      limited ? limited(stream.handle, timeout_ms) : cann::aclrtSynchronizeStream(stream.handle);
   if (status == ACL_ERROR_RT_STREAM_SYNC_TIMEOUT) {
     forget_cann_error();
-    if (noticed != 0) stream.faults.notice = noticed;
+    if (signaled != 0) stream.faults.signaled_code = signaled;
     return false;
   }
   if (status == ACL_SUCCESS) return true;
   add_cann_error(status, [&](const StreamState& one) { return &one == &stream; });
-  if (noticed == 0 && stream.faults.notice == 0 && unplaced_ > 0) {
-    --unplaced_;
-    ++placed_;
+  if (signaled == 0 && stream.faults.signaled_code == 0 && unattributed_ > 0) {
+    --unattributed_;
+    ++attributed_;
   }
   return true;
 }
@@ -111,20 +116,21 @@ bool FaultLog::collect(StreamState& stream, int32_t patience_ms) {
 bool FaultLog::collect_if_idle(StreamState& stream) {
   if (!Stream(stream).is_done_in_cann()) return false;
   const std::lock_guard lock(collecting_);
-  return collect(stream, kPatienceMs);
+  return collect(stream, kSyncTimeoutMs);
 }
 
-bool FaultLog::collect_from_all_streams(int32_t patience_ms) {
+bool FaultLog::collect_from_all_streams(int32_t timeout_ms) {
   const std::lock_guard lock(collecting_);
   const auto& limited = cann::aclrtSynchronizeDeviceWithTimeout;
-  const aclError status = limited ? limited(patience_ms) : cann::aclrtSynchronizeDevice();
+  const aclError status = limited ? limited(timeout_ms) : cann::aclrtSynchronizeDevice();
   if (status == ACL_ERROR_RT_STREAM_SYNC_TIMEOUT) {
     forget_cann_error();
     return false;
   }
   if (status == ACL_SUCCESS) return true;
   add_cann_error(status, [this](const StreamState& stream) {
-    return stream.faults.notice != 0 || stream.id >= Device::kFirstExternal || unplaced_ > 0;
+    return stream.faults.signaled_code != 0 || stream.id >= Device::kFirstExternal ||
+           unattributed_ > 0;
   });
   return true;
 }
@@ -134,58 +140,60 @@ void FaultLog::wake_halted_streams() {
   device_.bind();
   const std::lock_guard lock(collecting_);
   device_.for_each_stream([&](StreamState& stream) {
-    if (can_be_asked(stream)) collect(stream, /*patience_ms=*/1);
+    if (can_be_queried(stream)) collect(stream, /*timeout_ms=*/1);
   });
 }
 
-// False while a stream that may hold one of the faults is still busy.
-bool FaultLog::try_collect_noticed() {
-  const int unplaced = unplaced_;
-  const uint64_t placed = placed_;
-  bool all_placed = true;
+// Returns false while a stream that may hold one of the faults is still busy.
+bool FaultLog::try_collect_signaled() {
+  const int unattributed = unattributed_;
+  const uint64_t attributed = attributed_;
+  bool all_attributed = true;
   bool all_idle = true;
   device_.for_each_stream([&](StreamState& stream) {
-    const bool is_noticed = stream.faults.notice != 0;
-    if (!is_noticed && (unplaced == 0 || !can_be_asked(stream))) return;
+    const bool is_signaled = stream.faults.signaled_code != 0;
+    if (!is_signaled && (unattributed == 0 || !can_be_queried(stream))) return;
     if (!Stream(stream).feeds_graph() && Stream(stream).is_done_in_cann() &&
-        collect(stream, kPatienceMs))
+        collect(stream, kSyncTimeoutMs))
       return;
-    (is_noticed ? all_placed : all_idle) = false;
+    (is_signaled ? all_attributed : all_idle) = false;
   });
-  // The rest were reported together with those, or were not in work of ours.
-  if (all_placed && all_idle)
-    unplaced_ -= std::max(unplaced - static_cast<int>(placed_ - placed), 0);
-  return all_placed && unplaced_ == 0;
+  // The remaining callbacks were reported together with these faults, or came from other libraries'
+  // work.
+  if (all_attributed && all_idle)
+    unattributed_ -= std::max(unattributed - static_cast<int>(attributed_ - attributed), 0);
+  return all_attributed && unattributed_ == 0;
 }
 
-void FaultLog::collect_noticed() {
-  if (notices_collected_ == notices_) [[likely]] {
+void FaultLog::collect_signaled() {
+  if (signals_collected_ == signals_) [[likely]] {
     return;
   }
   device_.bind();
   const std::lock_guard lock(collecting_);
-  const uint64_t notices = notices_;
-  // CANN gives the cause only once the stream is idle, and that may be never.
+  const uint64_t signals = signals_;
+  // CANN reports the cause only once the stream is idle, which may never happen.
   const auto deadline = std::chrono::steady_clock::now() + 1s;
-  while (!try_collect_noticed()) {
+  while (!try_collect_signaled()) {
     std::this_thread::sleep_for(1ms);
     if (std::chrono::steady_clock::now() < deadline) continue;
-    const aclError unplaced = unplaced_.exchange(0) > 0 ? unplaced_code_.load() : 0;
+    const aclError unattributed = unattributed_.exchange(0) > 0 ? unattributed_code_.load() : 0;
     device_.for_each_stream([&](StreamState& stream) {
-      aclError code = stream.faults.notice.exchange(0);
-      if (code == 0 && can_be_asked(stream) && !Stream(stream).is_done_in_cann()) code = unplaced;
+      aclError code = stream.faults.signaled_code.exchange(0);
+      if (code == 0 && can_be_queried(stream) && !Stream(stream).is_done_in_cann())
+        code = unattributed;
       if (code == 0) return;
       const std::string message = c10::str("An operator failed on the NPU (CANN error ", code,
                                            "). Its stream is still busy, and a "
                                            "wait for that stream will give the cause.",
                                            error_code(Cause::kAcl));
       add(std::make_exception_ptr(
-              c10::AcceleratorError({"collect_noticed", __FILE__, __LINE__}, code, message)),
+              c10::AcceleratorError({"collect_signaled", __FILE__, __LINE__}, code, message)),
           message, [&](const StreamState& one) { return &one == &stream; });
     });
     break;
   }
-  notices_collected_ = notices;
+  signals_collected_ = signals;
 }
 
 void FaultLog::add_cann_error(aclError status, StreamFilter on) {
@@ -226,7 +234,8 @@ void FaultLog::add(const std::exception_ptr& error, const std::string& message, 
   });
   is_empty_ = false;
   // Like CANN, keep only the first of several in a row, since it often causes the others.
-  if (faults_.empty() || !faults_.back().told.empty() || faults_.back().streams != fault.streams)
+  if (faults_.empty() || !faults_.back().raised_in.empty() ||
+      faults_.back().streams != fault.streams)
     return faults_.push_back(std::move(fault));
   Fault& first = faults_.back();
   first.number = fault.number;
@@ -247,22 +256,23 @@ void FaultLog::claim_since(uint64_t size) {
 }
 
 void FaultLog::throw_if_any() {
-  collect_noticed();
+  collect_signaled();
   if (is_empty_) [[likely]] {
     return;
   }
-  std::list<Fault> closed;  // destroyed after the lock, since Python's errors take its lock
+  std::list<Fault> closed;  // destroyed unlocked, since Python exceptions take the GIL
   std::unique_lock lock(mutex_);
   const auto& self = this_thread_identity();
   for (auto fault = faults_.begin(); fault != faults_.end(); ++fault) {
     if (fault->is_closed()) continue;
     // An error in a backward pass reaches the thread that started the pass.
-    const bool stands_in = self->runs_backward_passes && fault->owners.size() == 1;
-    const ThreadRef thread = stands_in ? fault->owners.front() : self;
-    if (fault->was_told(thread) || (!fault->has_owner(thread) && fault->is_settled())) continue;
+    const bool acts_for_owner = self->runs_backward_passes && fault->owners.size() == 1;
+    const ThreadRef thread = acts_for_owner ? fault->owners.front() : self;
+    if (fault->was_raised_in(thread) || (!fault->has_owner(thread) && fault->is_settled()))
+      continue;
     const std::exception_ptr error = fault->error;
-    const bool is_first = fault->told.empty();
-    fault->told.push_back(thread);
+    const bool is_first = fault->raised_in.empty();
+    fault->raised_in.push_back(thread);
     if (fault->is_closed() && !is_torch_error(error)) closed.splice(closed.end(), faults_, fault);
     if (faults_.size() > kClosedFaultsKept) {
       const auto oldest = std::ranges::find_if(faults_, &Fault::is_closed);
@@ -276,13 +286,13 @@ void FaultLog::throw_if_any() {
 }
 
 std::string FaultLog::failure_of(StreamState& stream, uint64_t count) {
-  collect_noticed();
+  collect_signaled();
   const std::lock_guard lock(mutex_);
   return stream.faults.count > count ? stream.faults.last_message : "";
 }
 
 void FaultLog::clear() {
-  collect_noticed();
+  collect_signaled();
   std::list<Fault> dropped;
   const std::lock_guard lock(mutex_);
   dropped.swap(faults_);

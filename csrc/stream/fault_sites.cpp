@@ -1,3 +1,4 @@
+// Keeps each stream's recent launches by task id, to look up the one that failed.
 #include "csrc/stream/fault_sites.h"
 
 #include <deque>
@@ -12,34 +13,34 @@ namespace {
 
 // A card's task ids have 16 bits, and an operator may be many tasks.
 using TaskId = uint16_t;
-constexpr TaskId kMostTasksOfOperator = 1024;
+constexpr TaskId kMaxTasksPerOperator = 1024;
 constexpr size_t kRemembered = 8192;  // more than a stream holds
 
 using Place = std::pair<uint32_t, uint32_t>;  // a device, and CANN's id of a stream
 
-struct Launched {
+struct LaunchRecord {
   TaskId last_task;
   const char* name;
   std::string site;
 };
 
-struct Ledger {
+struct LaunchHistory {
   std::mutex mutex;
-  std::map<Place, std::deque<Launched>> launches;
+  std::map<Place, std::deque<LaunchRecord>> launches;
   std::optional<std::pair<Place, TaskId>> fault;
 };
 
-Ledger& ledger = *new Ledger;
+LaunchHistory& launch_history = *new LaunchHistory;
 thread_local std::string launch_site;
 
 // Describes the first fault since the last call. Returns an empty string if its site is unknown.
 std::string take_fault_site() {
-  const std::lock_guard lock(ledger.mutex);
-  const auto fault = std::exchange(ledger.fault, std::nullopt);
+  const std::lock_guard lock(launch_history.mutex);
+  const auto fault = std::exchange(launch_history.fault, std::nullopt);
   if (!fault) return "";
-  const Launched* nearest = nullptr;
-  TaskId least = kMostTasksOfOperator;
-  for (const Launched& launch : ledger.launches[fault->first]) {
+  const LaunchRecord* nearest = nullptr;
+  TaskId least = kMaxTasksPerOperator;
+  for (const LaunchRecord& launch : launch_history.launches[fault->first]) {
     const TaskId distance = launch.last_task - fault->second;
     if (distance <= least) std::tie(nearest, least) = std::pair(&launch, distance);
   }
@@ -49,15 +50,15 @@ std::string take_fault_site() {
 
 }  // namespace
 
-void note_fault_site(const aclrtExceptionInfo* info) {
+void record_fault_site(const aclrtExceptionInfo* info) {
   if (!is_observed_by(Observer::kFaultSites)) return;
   log_fault(cann::aclrtGetDeviceIdFromExceptionInfo(info),
             cann::aclrtGetStreamIdFromExceptionInfo(info));
-  const std::lock_guard lock(ledger.mutex);
-  if (ledger.fault) return;
-  ledger.fault = {{cann::aclrtGetDeviceIdFromExceptionInfo(info),
-                   cann::aclrtGetStreamIdFromExceptionInfo(info)},
-                  static_cast<TaskId>(cann::aclrtGetTaskIdFromExceptionInfo(info))};
+  const std::lock_guard lock(launch_history.mutex);
+  if (launch_history.fault) return;
+  launch_history.fault = {{cann::aclrtGetDeviceIdFromExceptionInfo(info),
+                           cann::aclrtGetStreamIdFromExceptionInfo(info)},
+                          static_cast<TaskId>(cann::aclrtGetTaskIdFromExceptionInfo(info))};
 }
 
 void track_launches() {
@@ -70,18 +71,18 @@ void track_launches() {
 
 void set_launch_site(std::string site) { launch_site = std::move(site); }
 
-void note_launch(Stream stream, const char* name) {
+void record_launch(Stream stream, const char* name) {
   if (stream.feeds_graph()) return;
-  // Only the thread that called CANN can ask for the task's id.
-  stream.submit([stream, made = new Launched{0, name, launch_site}] {
-    const std::unique_ptr<Launched> launch(made);
+  // Only the thread that called CANN can query the task's id.
+  stream.submit([stream, made = new LaunchRecord{0, name, launch_site}] {
+    const std::unique_ptr<LaunchRecord> launch(made);
     uint32_t task = 0;
     int32_t stream_id = 0;
     call(cann::aclrtGetThreadLastTaskId, &task);
     call(cann::aclrtStreamGetId, stream.handle(), &stream_id);
     launch->last_task = task;
-    const std::lock_guard lock(ledger.mutex);
-    auto& launches = ledger.launches[{stream.device().index(), stream_id}];
+    const std::lock_guard lock(launch_history.mutex);
+    auto& launches = launch_history.launches[{stream.device().index(), stream_id}];
     if (launches.size() == kRemembered) launches.pop_front();
     launches.push_back(std::move(*launch));
   });

@@ -1,5 +1,5 @@
-// TORCH_NPU_TRACK_LAUNCHES: which line of the program queued a task that failed later. CANN
-// numbers a stream's tasks, and tells the number of the one that failed.
+// TORCH_NPU_TRACK_LAUNCHES: finds the line of the program that queued a task which failed later.
+// CANN numbers a stream's tasks, and reports the number of the one that failed.
 #pragma once
 
 #include <string>
@@ -10,13 +10,13 @@ namespace npu {
 
 void track_launches();
 
-// Where this thread's launches come from, until it says otherwise.
+// Sets the source location to which this thread's next launches are attributed.
 void set_launch_site(std::string site);
 
-// After a launch. The name must last.
-void note_launch(Stream stream, const char* name);
+// Called after a launch. The name must never be freed.
+void record_launch(Stream stream, const char* name);
 
-// From CANN's exception callback.
-void note_fault_site(const aclrtExceptionInfo* info);
+// Called by CANN's exception callback.
+void record_fault_site(const aclrtExceptionInfo* info);
 
 }  // namespace npu

@@ -1,3 +1,4 @@
+// The list of threads with unfinished work on a stream.
 #include "csrc/stream/launchers.h"
 
 #include <c10/util/thread_name.h>
@@ -10,8 +11,8 @@ const std::shared_ptr<const ThreadIdentity>& this_thread_identity() {
   return identity;
 }
 
-void Launchers::note_this_thread(Epoch epoch) {
-  last_noted = {this, epoch};
+void Launchers::record_this_thread(Epoch epoch) {
+  last_recorded = {this, epoch};
   latest_ = epoch;
   const auto& self = this_thread_identity();
   if (self->runs_backward_passes) return;

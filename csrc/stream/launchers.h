@@ -1,4 +1,5 @@
-// Which threads have work on a stream that no wait has yet seen to its end. See Note [Faults].
+// Tracks the threads that have launched work on a stream since it was last synchronized. See
+// Note [Faults].
 #pragma once
 
 #include <atomic>
@@ -9,24 +10,24 @@
 
 namespace npu {
 
-// Stands for a thread, and expires when the thread ends.
+// Identifies a thread. It is destroyed when the thread exits.
 struct ThreadIdentity {
-  bool runs_backward_passes;  // one of autograd's, which works for whoever called backward()
+  bool runs_backward_passes;  // an autograd worker, which acts for the caller of backward()
 };
 using ThreadRef = std::weak_ptr<const ThreadIdentity>;
 
 const std::shared_ptr<const ThreadIdentity>& this_thread_identity();
 
-// Each wait for the stream begins a new epoch. A thread is noted once in each epoch.
+// Each wait for the stream begins a new epoch. A thread is recorded once in each epoch.
 class Launchers {
  public:
   using Epoch = uint64_t;
 
-  // After a launch.
-  void note_this_thread() {
+  // Called after each launch.
+  void record_this_thread() {
     const Epoch epoch = epoch_.load();
-    if (last_noted.launchers != this || last_noted.epoch != epoch) [[unlikely]] {
-      note_this_thread(epoch);
+    if (last_recorded.launchers != this || last_recorded.epoch != epoch) [[unlikely]] {
+      record_this_thread(epoch);
     }
   }
 
@@ -38,7 +39,7 @@ class Launchers {
   void append_to(std::vector<ThreadRef>& threads);
 
  private:
-  struct Noted {
+  struct LastRecord {
     const Launchers* launchers;
     Epoch epoch;
   };
@@ -47,9 +48,9 @@ class Launchers {
     Epoch epoch;
   };
 
-  static inline thread_local constinit Noted last_noted{};
+  static inline thread_local constinit LastRecord last_recorded{};
 
-  void note_this_thread(Epoch epoch);
+  void record_this_thread(Epoch epoch);
 
   std::atomic<Epoch> epoch_ = 0;
   std::atomic<Epoch> latest_ = 0;

@@ -20,10 +20,10 @@ namespace {
 enum class RuntimeState : uint8_t { kFresh, kRunning, kForked, kFinalized };
 std::atomic<RuntimeState> runtime_state = RuntimeState::kFresh;
 
-void disown_after_fork() {
+void on_fork_in_child() {
   if (runtime_state != RuntimeState::kRunning) return;
   runtime_state = RuntimeState::kForked;
-  Device::forget_all();
+  Device::abandon_all();
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ void initialize() {
       std::cerr << "torch_npu: running on the built-in emulator as " << name
                 << ", not on an Ascend card. TORCH_NPU_RUNTIME=emulator hides this line.\n";
     }
-    pthread_atfork(nullptr, nullptr, disown_after_fork);
+    pthread_atfork(nullptr, nullptr, on_fork_in_child);
     runtime_state = RuntimeState::kRunning;
     return true;
   }();

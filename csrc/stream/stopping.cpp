@@ -1,3 +1,4 @@
+// Aborts a device's tasks, and tracks which devices are stopped.
 #include "csrc/stream/stopping.h"
 
 #include "csrc/core/errors.h"
@@ -30,11 +31,11 @@ void restart(Device& device) {
   if (!stopped[device.index()]) return;
   abort_tasks(device);  // those that were launched meanwhile
   stopped[device.index()] = false;
-  forget_faults(device);
+  clear_faults(device);
   log::write(log::kRecovery, log::kInfo, "restarted npu:", +device.index());
 }
 
-void forget_faults(Device& device) {
+void clear_faults(Device& device) {
   throw_if_stopped(device);
   device.drain("Recovering the NPU");
   device.faults().clear();

@@ -1,3 +1,4 @@
+// Stream operations, and each thread's current streams.
 #include "csrc/stream/stream.h"
 
 #include "csrc/core/errors.h"
@@ -66,7 +67,7 @@ void Stream::flush() const {
 
 bool Stream::is_idle() const {
   if (feeds_graph()) refuse_during_capture("Stream.query()");
-  // A task in a shared queue may be another stream's, and only a short wait tells.
+  // A pending task in a shared queue may belong to another stream, so wait briefly for it to leave.
   TaskQueue* own = queue();
   if (own != nullptr && !own->wait_for(own->last_ticket(), std::chrono::milliseconds(100)))
     return false;
@@ -105,7 +106,7 @@ void Stream::drain(Wait& wait) const {
   const Launchers::Epoch epoch = launchers.begin_wait();
   if (own != nullptr) wait.until_issued({own, own->last_ticket()});
   device().bind();
-  // A stream that others keep feeding may never be idle, so then an event marks the end.
+  // A stream on which other threads keep launching may never be idle, so then we wait for an event.
   std::optional<Event> end;
   wait.until([&] {
     if (device().faults().collect_if_idle(*state_)) return true;
@@ -113,7 +114,7 @@ void Stream::drain(Wait& wait) const {
       end.emplace(Event::Kind::kUntraced).record(*this);
     return end && end->is_complete();
   });
-  device().faults().collect_noticed();
+  device().faults().collect_signaled();
   launchers.end_wait(epoch);
 }
 
@@ -129,7 +130,7 @@ void Stream::block_if_asked() const {
   if (launch_settings().blocking && !feeds_graph()) wait_until_idle("A blocking launch");
 }
 
-// If another thread records the fence in between, this only waits for a little more.
+// If another thread records the fence in between, this merely waits for a little more work.
 void Stream::wait_for(Stream other) const {
   other.state_->fence->record(other);
   other.state_->fence->block(*this);

@@ -1,3 +1,4 @@
+// Streams: submitting work, copying and synchronizing.
 #pragma once
 
 #include <c10/core/Stream.h>
@@ -25,15 +26,15 @@ class Stream {
   Device& device() const { return state_->device; }
   c10::StreamId id() const { return state_->id; }
   aclrtStream handle() const { return state_->handle; }
-  // Null if tasks go straight to CANN. Every use of the stream asks this, so see Note [Deferred
-  // work].
+  // Null if tasks go straight to CANN. Every use of the stream calls this, so it also flushes
+  // deferred work. See Note [Deferred work].
   TaskQueue* queue() const {
     flush_deferred_work();
     return state_->queue.load(std::memory_order_relaxed);
   }
   // Null unless the stream is part of a capture.
   Capture* capture() const { return state_->capture.load(std::memory_order_acquire); }
-  // Whether its tasks go to a graph, and so do not run now.
+  // Whether its tasks are recorded into a graph instead of running now.
   bool feeds_graph() const { return capture() != nullptr || state_->is_updating; }
 
   // Runs a task that puts work on the stream: on the queue's thread if there is one, else at once.
@@ -45,14 +46,15 @@ class Stream {
     task();
     return {};
   }
-  // Before a launch, with no lock held: waits, interruptibly, if too much work is in flight.
+  // Waits, interruptibly, if too much work is in flight. Call it before a launch, with no lock
+  // held.
   void wait_for_room() const {
     TaskQueue* own = state_->queue.load(std::memory_order_relaxed);
     if (own != nullptr ? own->is_nearly_full() : state_->backlog.needs_mark()) [[unlikely]] {
       wait_for_backlog();
     }
   }
-  // Queues keep no order among themselves. This makes later tasks reach CANN after that one.
+  // Makes this stream's later tasks reach CANN after `other`, which may be in another task queue.
   void submit_after(Submission other) const;
   // Waits until CANN has received all submitted work, and binds the context.
   void flush() const;
@@ -61,13 +63,13 @@ class Stream {
   bool is_done_in_cann() const;
   // `caller` names the user's call in errors. See Note [Waiting].
   void synchronize(std::string_view caller = "Stream.synchronize()") const;
-  // The same for our own ends: the sanitizer does not see it.
+  // Like synchronize(), for internal use: it is not reported to the sanitizer.
   void wait_until_idle(std::string_view caller) const;
-  // The same, but faults stay in the log for a later wait to throw.
+  // Like wait_until_idle(), but faults stay in the log for a later wait to throw.
   void drain(Wait& wait) const;
-  // After a launch: honours ASCEND_LAUNCH_BLOCKING.
+  // Called after a launch. Synchronizes if ASCEND_LAUNCH_BLOCKING is set.
   void block_if_asked() const;
-  // Holds this stream up until the work now on `other` is done. See Note [Across devices].
+  // Makes this stream wait for the work that is now on `other`. See Note [Across devices].
   void wait_for(Stream other) const;
 
   // Queues a copy. Host memory must be pinned, and stay so until the copy has run.
@@ -76,8 +78,8 @@ class Stream {
   void copy_and_wait(void* destination, const void* source, size_t bytes, aclrtMemcpyKind kind,
                      std::string_view caller) const;
 
-  // Holds the stream up while a thread of CANN's runs the function. The next wait throws
-  // what it threw.
+  // Queues a host callback, which blocks the stream while a CANN thread runs it. If it throws, the
+  // next wait rethrows the exception.
   void call_on_host(std::function<void()> function) const;
 
  private:
@@ -86,8 +88,8 @@ class Stream {
   StreamState* state_;
 };
 
-// Surrounds the launch of work that may fail later, so that its thread will hear of that.
-// See Note [Faults].
+// Surrounds the launch of work that may fail later, so that the fault is raised in this thread. See
+// Note [Faults].
 class LaunchScope {
  public:
   explicit LaunchScope(Stream stream) : stream_(stream), faults_(stream.device().faults().size()) {}
@@ -95,7 +97,7 @@ class LaunchScope {
   LaunchScope& operator=(const LaunchScope&) = delete;
   ~LaunchScope() {
     stream_.state().backlog.count_task();
-    stream_.state().faults.launchers.note_this_thread();
+    stream_.state().faults.launchers.record_this_thread();
     if (FaultLog& log = stream_.device().faults(); log.size() != faults_) [[unlikely]] {
       log.claim_since(faults_);
     }
@@ -106,10 +108,10 @@ class LaunchScope {
   uint64_t faults_;
 };
 
-// Whoever takes the handle launches past the task queue, so that is emptied first.
+// Flushes the task queue first, since the caller may launch on the handle directly.
 aclrtStream native_handle(c10::Stream stream);
 
-// These three make no context.
+// These three create no context.
 bool is_capturing(c10::Stream stream);
 c10::StreamId current_stream_id(DeviceIndex device);
 void set_current_stream(c10::Stream stream);

@@ -1,3 +1,4 @@
+// The polling loop, with its timeouts and its checks for Ctrl-C.
 #include "csrc/stream/waiting.h"
 
 #include <c10/util/ScopeExit.h>
@@ -42,10 +43,10 @@ Wait::Wait(std::string_view caller, Limit limit, Device& device)
       deadline_(limit.milliseconds < 0 ? Clock::time_point::max()
                                        : Clock::now() + milliseconds(limit.milliseconds)),
       interpreter_(hooks::interpreter),
-      released_(interpreter_ != nullptr ? interpreter_->release_gil() : nullptr) {}
+      thread_state_(interpreter_ != nullptr ? interpreter_->release_gil() : nullptr) {}
 
 Wait::~Wait() {
-  if (released_ != nullptr) interpreter_->restore_gil(released_);
+  if (thread_state_ != nullptr) interpreter_->restore_gil(thread_state_);
 }
 
 int32_t Wait::slice() const {
@@ -55,7 +56,7 @@ int32_t Wait::slice() const {
 }
 
 void Wait::check() {
-  auto give_up = c10::make_scope_exit([this] { device_.wait_was_abandoned = true; });
+  auto abandon = c10::make_scope_exit([this] { device_.wait_was_abandoned = true; });
   if (interpreter_ != nullptr) interpreter_->throw_if_interrupted();
   if (Clock::now() >= deadline_) {
     throw c10::AcceleratorError({__func__, __FILE__, __LINE__}, ACL_ERROR_RT_STREAM_SYNC_TIMEOUT,
@@ -65,7 +66,7 @@ void Wait::check() {
                                          "for an event or a rank that never arrives.",
                                          error_code(Cause::kTimeout)));
   }
-  give_up.release();
+  abandon.release();
 }
 
 void Wait::until_issued(Submission submission) {
@@ -73,7 +74,7 @@ void Wait::until_issued(Submission submission) {
   while (!submission.queue->wait_for(submission.ticket, milliseconds(slice()))) check();
 }
 
-// The pauses grow with the wait, so that they add a few percent to it at most.
+// The sleeps grow with the time already waited, so they add at most a few percent to it.
 void Wait::until(c10::function_ref<bool()> is_done) {
   using namespace std::chrono_literals;
   if (is_done()) return;

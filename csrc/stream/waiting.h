@@ -1,8 +1,9 @@
 // How the host waits for a device.
 //
 // Note [Waiting]
-// CANN's waits cannot be interrupted, and one that runs out of time is an error in CANN's log. So a
-// wait polls, which lets it notice Ctrl-C and its own limit. No lock of ours may be held meanwhile.
+// CANN's blocking calls cannot be interrupted, and each timeout writes an error to CANN's log. So a
+// wait polls, which lets it check for Ctrl-C and for its own timeout. It releases the GIL
+// meanwhile, and the caller must hold none of the runtime's locks.
 #pragma once
 
 #include <c10/util/FunctionRef.h>
@@ -21,7 +22,7 @@ class Device;
 enum class SyncDebugMode : uint8_t { kQuiet, kWarn, kError };
 extern std::atomic<SyncDebugMode> sync_debug_mode;
 
-// For a wait that the user did not ask for: warns or throws as that mode says.
+// Warns or throws, according to sync_debug_mode, before an implicit synchronization.
 void announce_synchronization(std::string_view caller);
 
 class Wait {
@@ -35,7 +36,7 @@ class Wait {
   static Limit stream_limit();
   static Limit device_limit();
 
-  // The device's `wait_was_abandoned` is set if the wait ends with the work still undone.
+  // Sets the device's `wait_was_abandoned` if the wait times out or is interrupted.
   Wait(std::string_view caller, Limit limit, Device& device);
   Wait(const Wait&) = delete;
   Wait& operator=(const Wait&) = delete;
@@ -43,7 +44,7 @@ class Wait {
 
   void until_issued(Submission submission);
   void until(c10::function_ref<bool()> is_done);
-  // How many milliseconds a call that blocks may take.
+  // The timeout, in milliseconds, for one blocking call of CANN within this wait.
   int32_t slice() const;
 
  private:
@@ -54,7 +55,7 @@ class Wait {
   Device& device_;
   std::chrono::steady_clock::time_point deadline_;
   const Interpreter* interpreter_;
-  void* released_;
+  void* thread_state_;
 };
 
 }  // namespace npu

@@ -1,4 +1,4 @@
-// For C++ programs, which have no `import torch_npu`.
+// Initialization and shutdown for C++ programs, which cannot `import torch_npu`.
 #pragma once
 
 #include <torch_npu/csrc/core/npu/NPUFunctions.h>
@@ -7,7 +7,7 @@
 
 namespace torch_npu {
 
-// Names the device "npu", and makes this one the current. Call it before anything else.
+// Registers the device name "npu", and selects the device. Call it before anything else.
 TORCH_NPU_API void init_npu(c10::DeviceIndex index = 0);
 TORCH_NPU_API void init_npu(const c10::Device& device);
 TORCH_NPU_API void init_npu(const std::string& device);

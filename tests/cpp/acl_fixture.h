@@ -1,3 +1,4 @@
+// A fixture for tests at CANN's C interface, with a stream, device memory and pinned memory.
 #pragma once
 
 #include <gtest/gtest.h>

@@ -39,7 +39,7 @@ TEST_F(Runtime, AModelRunsWhatWasCapturedOnBothStreams) {
   OK(aclrtDestroyEvent(event));
 }
 
-TEST_F(Runtime, AnUnsafeCallSpoilsACaptureUnlessTheThreadIsRelaxed) {
+TEST_F(Runtime, AnUnsafeCallInvalidatesACaptureUnlessTheThreadIsRelaxed) {
   aclmdlRI model = nullptr;
   aclmdlRICaptureMode mode = ACL_MODEL_RI_CAPTURE_MODE_RELAXED;
   OK(aclmdlRICaptureBegin(stream, kGlobal));

@@ -1,3 +1,4 @@
+// Tests of CPU_AFFINITY_CONF and of the division of cores, on a fake sysfs.
 #include "csrc/core/core_plan.h"
 
 #include <c10/util/Exception.h>
@@ -12,7 +13,7 @@ namespace fs = std::filesystem;
 using npu::AffinityConfig;
 using npu::Cores;
 
-// Two nodes whose cores are numbered in turns, and three cards, two of them on the second node.
+// Two NUMA nodes with interleaved cores, and three cards, two of them on the second node.
 class CorePlan : public testing::Test {
  protected:
   void SetUp() override {

@@ -1,3 +1,4 @@
+// Tests of the task queue's order, timeouts and failures.
 #include "csrc/core/task_queue.h"
 
 #include <gtest/gtest.h>
@@ -19,7 +20,7 @@ npu::TaskQueue& queue() {
 
 void drain() { queue().wait_for(queue().last_ticket()); }
 
-TEST(TaskQueue, AWaitCanGiveUp) {
+TEST(TaskQueue, AWaitCanTimeOut) {
   std::atomic<bool> go = false;
   const auto ticket = queue().push([&go] { go.wait(false); });
   EXPECT_FALSE(queue().wait_for(ticket, std::chrono::milliseconds(2)));
@@ -55,7 +56,7 @@ TEST(TaskQueue, WakesFromSleepAndWakesItsWaiter) {
   }
 }
 
-TEST(TaskQueue, HandsOverEachFailureAndGoesOn) {
+TEST(TaskQueue, ReportsEachFailureAndContinues) {
   bool ran = false;
   queue().push([] { throw std::range_error("first"); });
   queue().push([] { throw std::logic_error("second"); });

@@ -1,4 +1,4 @@
-// ATen's functions run on the NPU by themselves. These are the ones that ATen lacks.
+// The NPU functions that ATen lacks. ATen's own functions dispatch to the NPU without this header.
 #pragma once
 
 #include <torch_npu/csrc/core/npu/NPUFormat.h>

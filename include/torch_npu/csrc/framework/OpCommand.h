@@ -1,5 +1,5 @@
-// Running a function that launches on the current stream, in order with the other operators. The
-// aclop form, with Input, Output and Attr, is not offered: call the aclnn operator.
+// Runs a function that launches on the current stream, in order with the other operators. The aclop
+// form, with Input, Output and Attr, is not offered: call the aclnn operator instead.
 #pragma once
 
 #include <torch_npu/csrc/aten/NPUNativeFunctions.h>

@@ -1,3 +1,4 @@
+// Checks whether a device, a tensor or its options are on the NPU.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -1,3 +1,4 @@
+// Error codes, and the macro that checks CANN's status.
 #pragma once
 
 #include <c10/util/Exception.h>

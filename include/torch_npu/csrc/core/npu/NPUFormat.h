@@ -1,4 +1,4 @@
-// A format is a value of CANN's aclFormat.
+// Reads and changes a tensor's format, which is a value of CANN's aclFormat.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -1,3 +1,4 @@
+// Counts, selects and synchronizes devices.
 #pragma once
 
 #include <torch_npu/csrc/core/npu/NPUStream.h>

@@ -1,4 +1,4 @@
-// PyTorch's own guards, which also take an index and give an NPUStream.
+// PyTorch's device and stream guards, extended to take a device index and to return an NPUStream.
 #pragma once
 
 #include <c10/core/DeviceGuard.h>

@@ -1,3 +1,4 @@
+// The macros that mark exported symbols.
 #pragma once
 
 #define TORCH_NPU_API __attribute__((visibility("default")))

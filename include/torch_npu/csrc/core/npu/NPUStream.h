@@ -1,3 +1,4 @@
+// NPU streams, the current stream and the stream pools.
 #pragma once
 
 #include <c10/core/DeviceGuard.h>

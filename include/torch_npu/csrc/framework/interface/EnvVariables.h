@@ -1,4 +1,4 @@
-// The settings of torch.npu that bear on operators.
+// The settings of torch.npu that affect operators.
 #pragma once
 
 #include <torch_npu/csrc/core/npu/NPUMacros.h>

@@ -1,3 +1,4 @@
+// Helpers for the dtypes, scalars and formats of an operator's arguments.
 #pragma once
 
 #include <third_party/acl/inc/acl/acl_base.h>
@@ -8,10 +9,10 @@ namespace at_npu::native {
 
 struct TORCH_NPU_API CalcuOpUtil {
   static aclDataType ConvertToAclDataType(const at::ScalarType& dtype);
-  // The cubeMathType of matrix products.
+  // The cubeMathType argument for matmuls.
   static int8_t GetCubeMathType();
 
-  // To the current device.
+  // These copy to the current device.
   static at::Tensor CopyScalarToDevice(const c10::Scalar& value, at::ScalarType dtype);
   static at::Tensor CopyTensorHostToDevice(const at::Tensor& tensor) {
     return tensor.to(c10::Device(c10::kPrivateUse1));

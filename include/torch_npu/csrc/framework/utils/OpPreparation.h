@@ -1,4 +1,4 @@
-// Making an operator's results. All are contiguous, in a plain format.
+// Allocates an operator's outputs. All are contiguous, in a plain format.
 #pragma once
 
 #include <ATen/ops/empty.h>
