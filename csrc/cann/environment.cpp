@@ -46,10 +46,8 @@ std::optional<int64_t> number(const char* name, int64_t least, int64_t most, con
 
 std::vector<std::string> split(std::string_view list, char separator) {
   std::vector<std::string> items(1);
-  int depth = 0;
   for (const unsigned char letter : list) {
-    depth += letter == '[' ? 1 : letter == ']' ? -1 : 0;
-    if (letter == static_cast<unsigned char>(separator) && depth == 0) {
+    if (letter == static_cast<unsigned char>(separator)) {
       items.emplace_back();
     } else if (std::isspace(letter) == 0) {
       items.back() += static_cast<char>(std::tolower(letter));

@@ -1,7 +1,16 @@
+// Parses the allocator's settings, with c10's tokenizer.
+//
+// The values are not left to c10's AcceleratorAllocatorConfig, even for the keys that it knows. It
+// is a singleton that CUDA shares, and that reads PYTORCH_CUDA_ALLOC_CONF and PYTORCH_ALLOC_CONF by
+// itself. So CUDA's settings would apply to the NPU, and a key that only CUDA has, or `true` in
+// lower case, would make every use of it throw. It also reads "2GB" as 2 MB, and keeps the first
+// half of a change that fails.
 #include "csrc/memory/allocator_settings.h"
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cctype>
 #include <charconv>
 #include <list>
 
@@ -13,107 +22,120 @@
 namespace npu {
 namespace {
 
-using environment::split;
 using Settings = AllocatorSettings;
 
-class Item {
- public:
-  Item(std::string value, std::string context)
-      : value_(std::move(value)), context_(std::move(context)) {}
+std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
+  return text;
+}
 
-  const std::string& value() const { return value_; }
-  Item part(std::string value) const { return {std::move(value), context_}; }
+// A cursor over the tokens of a settings string. Each method that reads a value advances it.
+class Parser {
+ public:
+  Parser(const std::string& text, const std::string& source)
+      : tokens_(lower_case(text)), context_(c10::str("In ", source, ", '", text, "'")) {}
+
+  bool is_done() const { return position_ == tokens_.size(); }
+  std::string next() { return is_done() ? "" : tokens_[position_++]; }
+  std::string next_key() { return key_ = next(); }
+
+  // Skips the next token if it is this one.
+  bool accept(const char* token) {
+    if (is_done() || tokens_[position_] != token) return false;
+    ++position_;
+    return true;
+  }
 
   void require(bool valid, const std::string& expected) const {
-    TORCH_CHECK(valid, context_, " is not valid. The value must be ", expected, ".");
+    TORCH_CHECK(valid, context_, " is not valid. The value of ", key_, " must be ", expected, ".");
   }
 
-  bool flag() const {
-    require(value_ == "true" || value_ == "false", "True or False");
-    return value_ == "true";
+  bool flag() {
+    const std::string value = next();
+    require(value == "true" || value == "false", "True or False");
+    return value == "true";
   }
 
-  size_t number(int64_t least, int64_t most = int64_t{1} << 40) const {
-    const int64_t found = environment::whole_number(value_).value_or(-1);
+  size_t number(int64_t least, int64_t most = int64_t{1} << 40) {
+    const int64_t found = environment::whole_number(next()).value_or(-1);
     require(
         found >= least && found <= most,
         c10::str("a whole number from ", least, most < 1 << 30 ? c10::str(" to ", most) : " up"));
     return found;
   }
 
-  double share() const {
+  double fraction() {
+    const std::string value = next();
     double found = -1;
-    const char* last = value_.data() + value_.size();
-    require(std::from_chars(value_.data(), last, found).ptr == last && found >= 0 && found <= 1,
+    const char* last = value.data() + value.size();
+    require(std::from_chars(value.data(), last, found).ptr == last && found >= 0 && found <= 1,
             "a number from 0 to 1");
     return found;
   }
 
-  size_t power_of_two() const {
+  size_t power_of_two() {
     const size_t found = number(0);
     require(found == 0 || std::has_single_bit(found), "made of powers of two");
     return found;
   }
 
  private:
-  std::string value_;
+  c10::CachingAllocator::ConfigTokenizer tokens_;
+  size_t position_ = 0;
   std::string context_;
+  std::string key_;
 };
 
 // As in CUDA, the first entry of [256:1,512:2,>:4] also covers all smaller sizes.
-std::map<size_t, size_t> read_divisions(const Item& item) {
-  const std::string& list = item.value();
-  if (!list.starts_with('[')) return {{0, item.power_of_two()}};
+std::map<size_t, size_t> read_divisions(Parser& parser) {
+  constexpr const char* kExpected = "a number, or a list such as [256:1,512:2,>:4]";
+  if (!parser.accept("[")) return {{0, parser.power_of_two()}};
   std::map<size_t, size_t> divisions;
   size_t end = 0;
-  item.require(list.ends_with(']'), "a number, or a list such as [256:1,512:2,>:4]");
-  for (const std::string& entry : split(list.substr(1, list.size() - 2), ',')) {
-    const auto parts = split(entry, ':');
-    item.require(parts.size() == 2, "a number, or a list such as [256:1,512:2,>:4]");
-    const size_t count = item.part(parts[1]).power_of_two();
-    if (parts[0] == ">") {
-      divisions[end] = count;
-      continue;
-    }
-    const size_t start = item.part(parts[0]).power_of_two() * kMiB;
+  do {
+    const bool is_remainder = parser.accept(">");
+    const size_t start = is_remainder ? end : parser.power_of_two() * kMiB;
+    parser.require(parser.accept(":"), kExpected);
+    const size_t count = parser.power_of_two();
     divisions[divisions.empty() ? 0 : start] = count;
-    divisions.try_emplace(end = 2 * start, 0);
-  }
+    if (!is_remainder) divisions.try_emplace(end = 2 * start, 0);
+  } while (parser.accept(","));
+  parser.require(parser.accept("]"), kExpected);
   return divisions;
 }
 
-using Reader = void (*)(Settings&, const Item&);
+using Reader = void (*)(Settings&, Parser&);
 
 template <bool Settings::* kField>
-void read_flag(Settings& settings, const Item& item) {
-  settings.*kField = item.flag();
+void read_flag(Settings& settings, Parser& parser) {
+  settings.*kField = parser.flag();
 }
 
 template <size_t Settings::* kField, int64_t... kRange>
-void read_megabytes(Settings& settings, const Item& item) {
-  settings.*kField = item.number(kRange...) * kMiB;
+void read_megabytes(Settings& settings, Parser& parser) {
+  settings.*kField = parser.number(kRange...) * kMiB;
 }
 
 const std::map<std::string, Reader>& readers() {
   static const auto& table = *new std::map<std::string, Reader>{
       {"backend",
-       [](Settings&, const Item& item) { item.require(item.value() == "native", "native"); }},
+       [](Settings&, Parser& parser) { parser.require(parser.next() == "native", "native"); }},
       {"base_addr_aligned_kb",
-       [](Settings& s, const Item& item) { s.base_alignment = item.number(0, 16) << 10; }},
+       [](Settings& s, Parser& parser) { s.base_alignment = parser.number(0, 16) << 10; }},
       {"expandable_segments", read_flag<&Settings::expandable>},
       {"garbage_collection_threshold",
-       [](Settings& s, const Item& item) { s.garbage_threshold = item.share(); }},
+       [](Settings& s, Parser& parser) { s.garbage_threshold = parser.fraction(); }},
       {"large_segment_size_mb", read_megabytes<&Settings::large_segment, 11>},
       {"max_non_split_rounding_mb", read_megabytes<&Settings::max_non_split_rounding, 1>},
       {"max_split_size_mb", read_megabytes<&Settings::max_split, 1>},
       {"multi_stream_lazy_reclaim", read_flag<&Settings::lazy_reclaim>},
       {"page_size",
-       [](Settings& s, const Item& item) {
-         item.require(item.value() == "1g", "1g");
+       [](Settings& s, Parser& parser) {
+         parser.require(parser.next() == "1g", "1g");
          s.gigabyte_pages = true;
        }},
       {"per_process_memory_fraction",
-       [](Settings& s, const Item& item) { s.memory_fraction = item.share(); }},
+       [](Settings& s, Parser& parser) { s.memory_fraction = parser.fraction(); }},
       {"pin_memory_expandable_segments", read_flag<&Settings::pinned_expandable>},
       {"pinned_max_cached_size_mb", read_megabytes<&Settings::pinned_largest_cached, 1>},
       {"pinned_max_round_threshold_mb", read_megabytes<&Settings::pinned_largest_rounded, 1>},
@@ -122,7 +144,7 @@ const std::map<std::string, Reader>& readers() {
       {"pinned_use_background_threads", read_flag<&Settings::pinned_background_thread>},
       {"release_lock_on_npumalloc", read_flag<&Settings::unlocks_for_cann>},
       {"roundup_power2_divisions",
-       [](Settings& s, const Item& item) { s.divisions = read_divisions(item); }},
+       [](Settings& s, Parser& parser) { s.divisions = read_divisions(parser); }},
       {"segment_size_mb", read_megabytes<&Settings::mapped_segment, 20, 512>},
       {"throw_on_npumalloc_oom", read_flag<&Settings::rejects_early>},
   };
@@ -164,9 +186,9 @@ AllocatorSettings AllocatorSettings::with(const std::string& changes,
   changed.max_split = SIZE_MAX;
   changed.garbage_threshold = 0;
   changed.divisions.clear();
-  for (const std::string& item : split(changes, ',')) {
-    if (item.empty()) continue;
-    const std::string key = item.substr(0, item.find(':'));
+  for (Parser parser(changes, source); !parser.is_done();) {
+    if (parser.accept(",")) continue;
+    const std::string key = parser.next_key();
     const auto reader = readers().find(key);
     if (reader == readers().end()) {
       std::string keys;
@@ -174,8 +196,10 @@ AllocatorSettings AllocatorSettings::with(const std::string& changes,
       TORCH_CHECK(false, source, " has the unknown key '", key, "'. Items are written key:value, ",
                   "and the keys are ", keys, ".");
     }
-    reader->second(changed, Item(item.substr(std::min(key.size() + 1, item.size())),
-                                 c10::str("In ", source, ", '", item, "'")));
+    const bool has_colon = parser.accept(":");
+    reader->second(changed, parser);
+    parser.require(has_colon && (parser.is_done() || parser.accept(",")),
+                   "one value, after a colon");
   }
   const size_t segment = changed.large_segment > 0 ? changed.large_segment : 20 * kMiB;
   TORCH_CHECK(changed.max_split >= segment, "In ", source, ", max_split_size_mb must be at least ",
