@@ -144,7 +144,9 @@ c10::Storage storage_on(c10::DataPtr data, size_t bytes) {
 }
 
 void bind_pools(py::module_& module) {
-  py::class_<CustomAllocator, std::shared_ptr<CustomAllocator>>(module, "_npu_NPUAllocator")
+  py::class_<CustomAllocator, std::shared_ptr<CustomAllocator>>(
+      module, "_npu_NPUAllocator",
+      "A pair of C functions that allocate and free device memory, for a MemPool.")
       .def(py::init([](uintptr_t allocate, uintptr_t free) {
         return CustomAllocator{std::bit_cast<decltype(CustomAllocator::allocate)>(allocate),
                                std::bit_cast<decltype(CustomAllocator::free)>(free)};

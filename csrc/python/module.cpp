@@ -60,7 +60,8 @@ void bind_system(py::module_& module) {
                torch::utils::register_fork_handler_for_device_init(kNpu);
              }));
   module.def("is_initialized", is_initialized);
-  module.def("is_in_bad_fork", is_in_bad_fork);
+  module.def("is_in_bad_fork", is_in_bad_fork,
+             "Return whether this process was forked after the NPU was initialized.");
   module.def("finish_all_work", wrapped([] { finish_all_work(); }));
   hooks::interpreter = &kPython;
   Py_AtExit(finalize);

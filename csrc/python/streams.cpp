@@ -151,18 +151,29 @@ void bind_events(py::module_& module) {
 }
 
 void bind_graphs(py::module_& module) {
-  py::class_<Graph>(module, "Graph")
+  py::class_<Graph>(module, "Graph",
+                    "A graph of captured NPU work. Use it through torch.npu.NPUGraph.")
       .def(py::init())
       .def("capture_begin", wrapped([](Graph& graph, c10::MempoolId_t pool, int mode) {
              graph.capture_begin(pool, static_cast<at::GraphCaptureMode>(mode));
-           }))
-      .def("capture_end", wrapped([](Graph& graph) { graph.capture_end(); }))
-      .def("replay", wrapped([](Graph& graph) { graph.replay(); }))
-      .def("reset", wrapped([](Graph& graph) { graph.reset(); }))
-      .def("pool", wrapped([](const Graph& graph) { return graph.pool(); }))
+           }),
+           "Begin capturing the current stream, with memory from the given pool.")
+      .def("capture_end", wrapped([](Graph& graph) { graph.capture_end(); }),
+           "End the capture. After this the graph can be replayed.")
+      .def("replay", wrapped([](Graph& graph) { graph.replay(); }),
+           "Launch the captured work on the current stream of the graph's device.")
+      .def("reset", wrapped([](Graph& graph) { graph.reset(); }),
+           "Delete the captured work and release its memory pool, so that the graph can capture "
+           "again.")
+      .def(
+          "pool", wrapped([](const Graph& graph) { return graph.pool(); }),
+          "Return the id of the graph's memory pool. Pass it to another capture to share the pool.")
       .def("debug_dump",
-           wrapped([](Graph& graph, const std::string& path) { graph.debug_dump(path); }));
-  const py::class_<TaskGroup> task_group(module, "_NPUTaskGroupHandle");
+           wrapped([](Graph& graph, const std::string& path) { graph.debug_dump(path); }),
+           "Write the graph's tasks to a JSON file.");
+  const py::class_<TaskGroup> task_group(
+      module, "_NPUTaskGroupHandle",
+      "Identifies a group of captured operators for graph_task_update_begin().");
   module.def("begin_task_group",
              wrapped([](c10::Stream stream) { begin_task_group(Stream(stream)); }));
   module.def("end_task_group",
@@ -183,16 +194,20 @@ void bind_runtime_calls(py::module_ module) {
   module.def("npuHostRegister", wrapped([=](uintptr_t address, size_t bytes, uint32_t flags) {
                return in_context(cann::aclrtHostRegisterV2)(std::bit_cast<void*>(address), bytes,
                                                             flags);
-             }));
+             }),
+             "Register host memory, given its address, size and flags. Return CANN's status.");
   module.def("npuHostUnregister", wrapped([=](uintptr_t address) {
                return in_context(cann::aclrtHostUnregister)(std::bit_cast<void*>(address));
-             }));
+             }),
+             "Unregister the host memory at the address. Return CANN's status.");
   module.def("npuStreamCreate", wrapped([=](uintptr_t result) {
                return in_context(cann::aclrtCreateStream)(std::bit_cast<aclrtStream*>(result));
-             }));
+             }),
+             "Create a stream and store its handle at the address. Return CANN's status.");
   module.def("npuStreamDestroy", wrapped([=](uintptr_t handle) {
                return in_context(cann::aclrtDestroyStream)(std::bit_cast<aclrtStream>(handle));
-             }));
+             }),
+             "Destroy the stream with the handle. Return CANN's status.");
 }
 
 }  // namespace
@@ -201,7 +216,8 @@ void bind_streams(py::module_& module) {
   bind_stream_functions(module);
   bind_events(module);
   bind_graphs(module);
-  bind_runtime_calls(module.def_submodule("_npurt"));
+  bind_runtime_calls(module.def_submodule(
+      "_npurt", "A few of CANN's runtime functions, with addresses as integers."));
 }
 
 }  // namespace npu
