@@ -140,7 +140,7 @@ class CapturedDraws final : public Capture::Part {
     const c10::DataPtr staged = pinned_allocator().allocate(kSpacing + 8);
     std::memcpy(staged.get(), &position.seed, 8);
     std::memcpy(static_cast<char*>(staged.get()) + kSpacing, &position.offset, 8);
-    hold_pinned(staged.get(), stream);
+    record_pinned_use(staged.get(), stream);
     stream.submit([to = words_, from = staged.get(), on = stream.handle()] {
       call(cann::aclrtMemcpyAsync, to, kSpacing + 8, from, kSpacing + 8, ACL_MEMCPY_HOST_TO_DEVICE,
            on);

@@ -60,8 +60,8 @@ void Graph::instantiate() {
 void Graph::replay() {
   check_captured("replay()");
   const Stream stream = Stream::current(capture_->origin().device().index());
-  if (stream.feeds_graph()) refuse_during_capture("NPUGraph.replay()");
-  stream.wait_for_room();
+  if (stream.is_recording_graph()) refuse_during_capture("NPUGraph.replay()");
+  stream.wait_for_capacity();
   const LaunchScope launching(stream);
   capture_->before_replay(stream);
   log::write(log::kAclGraph, log::kDebug, "replaying graph ", model_, " on stream ", stream.id());

@@ -29,7 +29,7 @@ std::optional<int> choice(const char* name, std::initializer_list<std::string_vi
   return static_cast<int>(found - choices.begin());
 }
 
-std::optional<int64_t> whole_number(std::string_view text) {
+std::optional<int64_t> parse_integer(std::string_view text) {
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
@@ -37,7 +37,7 @@ std::optional<int64_t> whole_number(std::string_view text) {
 
 std::optional<int64_t> number(const char* name, int64_t least, int64_t most, const char* meaning) {
   if (text(name).empty()) return std::nullopt;
-  const auto value = whole_number(text(name));
+  const auto value = parse_integer(text(name));
   TORCH_CHECK(value && *value >= least && *value <= most, name, "=", text(name),
               " is not valid. Set it to ", meaning, " from ", least, " to ", most,
               ", or unset it.");

@@ -18,7 +18,7 @@ std::string text(const char* name);
 std::optional<int> choice(const char* name, std::initializer_list<std::string_view> choices);
 
 // Returns nullopt unless the whole text is an integer.
-std::optional<int64_t> whole_number(std::string_view text);
+std::optional<int64_t> parse_integer(std::string_view text);
 // Throws for a value outside the range. `meaning` goes into the message, as in "a number of
 // seconds".
 std::optional<int64_t> number(const char* name, int64_t least, int64_t most, const char* meaning);

@@ -14,14 +14,14 @@ namespace npu {
 namespace {
 
 namespace fs = std::filesystem;
+using environment::parse_integer;
 using environment::split;
-using environment::whole_number;
 
 // Parses "4-7" or "4". Returns no cores for any other text.
 Cores range_of(const std::string& text) {
   const auto ends = split(text, '-');
-  const int64_t first = whole_number(ends.front()).value_or(-1);
-  const int64_t last = whole_number(ends.back()).value_or(-1);
+  const int64_t first = parse_integer(ends.front()).value_or(-1);
+  const int64_t last = parse_integer(ends.back()).value_or(-1);
   Cores cores;
   if (ends.size() > 2 || first < 0 || last >= CPU_SETSIZE) return cores;
   for (int64_t core = first; core <= last; ++core) cores.push_back(static_cast<int>(core));
@@ -64,8 +64,8 @@ AffinityConfig AffinityConfig::parse(const std::string& text) {
     if (item.empty()) continue;
     const auto parts = split(item, ':');
     const std::string key = parts.size() == 1 ? "mode" : parts.front();
-    const int64_t value = whole_number(parts.back()).value_or(-1);
-    const int64_t device = key.starts_with("npu") ? whole_number(key.substr(3)).value_or(-1) : -1;
+    const int64_t value = parse_integer(parts.back()).value_or(-1);
+    const int64_t device = key.starts_with("npu") ? parse_integer(key.substr(3)).value_or(-1) : -1;
     bool valid = parts.size() <= 2;
     if (key == "mode") {
       valid &= value >= kOff && value <= kFine;

@@ -46,7 +46,7 @@ std::string error_code(Cause cause, Module module) {
   if (is_compact()) return "";
   constexpr std::array kModules{"PTA", "OPS", "DIST", "GRAPH", "PROF"};
   const auto index = static_cast<int>(module);
-  const int64_t rank = environment::whole_number(environment::text("RANK")).value_or(-1);
+  const int64_t rank = environment::parse_integer(environment::text("RANK")).value_or(-1);
   return c10::str("\n[ERROR] ", log::timestamp(), " (PID:", getpid(),
                   ", Device:", +current_device(), ", RankID:", rank, ") ERR",
                   std::to_string(100000 + index * 1000 + static_cast<int>(cause)).substr(1), " ",
@@ -83,14 +83,14 @@ void throw_missing_function(const char* name) {
                               error_code(Cause::kNotSupported));
 }
 
-bool got_memory(aclError status, std::string_view function) {
+bool allocation_succeeded(aclError status, std::string_view function) {
   if (status == ACL_SUCCESS) return true;
   if (status != ACL_ERROR_RT_MEMORY_ALLOCATION) throw_cann_error(status, function);
-  forget_cann_error();
+  clear_cann_error();
   return false;
 }
 
-void forget_cann_error() {
+void clear_cann_error() {
   cann::aclGetRecentErrMsg();
   if (cann::aclrtGetLastError) cann::aclrtGetLastError(ACL_RT_THREAD_LEVEL);
 }

@@ -36,7 +36,7 @@ std::string error_code(Cause cause, Module module = Module::kFramework);
 // Returns and clears CANN's message about this thread's last failure.
 std::string take_cann_message();
 // Clears an expected failure, so that no other library mistakes it for its own.
-void forget_cann_error();
+void clear_cann_error();
 
 [[noreturn]] void throw_cann_error(aclError status, std::string_view what_failed);
 
@@ -60,7 +60,7 @@ const cann::Function<Signature>& needed(const cann::Function<Signature>& functio
 }
 
 // Returns false if the status means out of memory, and throws for any other failure.
-bool got_memory(aclError status, std::string_view function);
+bool allocation_succeeded(aclError status, std::string_view function);
 
 // False if TORCH_NPU_WARNING_DISABLE, or its older name, is set.
 bool wants_warnings();

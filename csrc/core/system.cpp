@@ -151,7 +151,7 @@ DeviceProperties device_properties(DeviceIndex index) {
   aclrtUuid uuid{};
   const bool has_uuid =
       cann::aclrtDeviceGetUuid && cann::aclrtDeviceGetUuid(index, &uuid) == ACL_SUCCESS;
-  if (!has_uuid) forget_cann_error();
+  if (!has_uuid) clear_cann_error();
   return {total_memory(index), capability(ACL_DEVICE_INFO_AI_CORE_NUM),
           capability(ACL_DEVICE_INFO_VECTOR_CORE_NUM), capability(ACL_DEVICE_INFO_L2_SIZE),
           std::string(uuid.bytes, has_uuid ? sizeof(uuid.bytes) : 0)};

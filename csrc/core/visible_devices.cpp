@@ -25,7 +25,7 @@ std::optional<VisibleDevices> visible_devices() {
   // Like CANN, this stops at any other character, or at a device that is absent.
   const std::string_view numbers(list, std::strspn(list, "0123456789,"));
   for (const std::string& item : environment::split(numbers, ',')) {
-    const int64_t id = environment::whole_number(item).value_or(installed);
+    const int64_t id = environment::parse_integer(item).value_or(installed);
     if (id >= installed || ids.size() == installed) break;
     TORCH_CHECK(ids.empty() || id > ids.back(), "ASCEND_RT_VISIBLE_DEVICES=", list,
                 " is not valid: CANN takes the devices only in ascending order, each once.");

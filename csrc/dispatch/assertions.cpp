@@ -27,7 +27,7 @@ void assert_nonzero(In self, std::string_view message) {
   stream.call_on_host([host_flag, text = std::string(message)] {
     TORCH_CHECK(*host_flag.const_data_ptr<float>() == 0, text);
   });
-  stream.block_if_asked();
+  stream.synchronize_if_blocking();
 }
 
 }  // namespace

@@ -119,7 +119,7 @@ void Communicator::submit(const char* name, std::function<HcclResult(HcclComm, a
     const LaunchScope launching(stream_);
     stream_.submit([job] { (*std::unique_ptr<std::function<void()>>(job))(); });
   }
-  stream_.block_if_asked();
+  stream_.synchronize_if_blocking();
 }
 
 void Communicator::follow_deterministic_mode() {

@@ -239,7 +239,7 @@ at::Tensor ProcessGroupHCCL::window() {
 std::shared_ptr<TagCheck> ProcessGroupHCCL::publish_tags(const Call& call, Communicator& used) {
   std::shared_ptr<TagCheck> check;
   if (call.transfers == nullptr) return check;
-  const bool is_captured = Stream::current(used.stream().device().index()).feeds_graph();
+  const bool is_captured = Stream::current(used.stream().device().index()).is_recording_graph();
   for (const auto& [sends, tensor, peer, tag] : *call.transfers) {
     TORCH_CHECK_VALUE(tag == 0 || !is_captured, "A send or recv in a graph cannot have a tag.");
     if (is_captured || tensor.numel() == 0) continue;
@@ -257,7 +257,7 @@ auto ProcessGroupHCCL::run(Call call, c10::function_ref<void(const Ranks&)> body
   const at::Device device = common_device(call.name, call.inputs, call.outputs);
   const std::lock_guard lock(mutex_);
   const auto used = communicator(device, call.peer);
-  used->stream().wait_for_room();
+  used->stream().wait_for_capacity();
   if (is_reduction(call.type)) used->follow_deterministic_mode();
   const bool is_transfer = c10d::isP2POp(call.type) || call.type == c10d::OpType::COALESCED;
   ++(is_transfer ? transfers_ : collectives_);

@@ -85,5 +85,5 @@ void at_npu::native::OpCommand::RunOpApi(const std::string& name, const PROC_FUN
     if (const int status = handler(); status != ACL_SUCCESS) npu::throw_cann_error(status, name);
   }
   activity.end();
-  sync ? stream.synchronize(name) : stream.block_if_asked();
+  sync ? stream.synchronize(name) : stream.synchronize_if_blocking();
 }

@@ -73,7 +73,7 @@ void move_bytes(Out destination, In source, bool asynchronous) {
     return stream.copy_and_wait(
         to, from, destination.nbytes(), kind,
         upload ? "A blocking copy to the NPU" : "A blocking copy to the CPU");
-  hold_pinned(upload ? from : to, stream);
+  record_pinned_use(upload ? from : to, stream);
   stream.copy(to, from, destination.nbytes(), kind);
 }
 

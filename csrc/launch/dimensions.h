@@ -26,12 +26,12 @@ inline Tensor along(In vector, int64_t dim, In model) {
 }
 
 // How many items of that size a composite operator processes in one chunk, to bound its memory.
-inline int64_t items_at_once(int64_t elements_each) {
+inline int64_t items_per_chunk(int64_t elements_each) {
   return std::max<int64_t>(1, (int64_t{1} << 24) / std::max<int64_t>(elements_each, 1));
 }
 
 // Returns the int64 values 0 to count - 1 on the device of `model`.
-inline Tensor counting(int64_t count, In model) {
+inline Tensor arange_on(int64_t count, In model) {
   return at::arange(count, model.options().dtype(at::kLong));
 }
 

@@ -151,7 +151,7 @@ MaybeRefusal launch_unobserved(const Request& request) {
   }
   device.set_deterministic(
       at::globalContext().deterministicAlgorithms() ? deterministic_level.load() : 0);
-  if (request.how == Launch::kResizing && stream.feeds_graph()) [[unlikely]] {
+  if (request.how == Launch::kResizing && stream.is_recording_graph()) [[unlikely]] {
     refuse_during_capture(c10::str(request.entry.name, ", whose result's shape depends on data,"));
   }
 
@@ -198,11 +198,11 @@ MaybeRefusal launch_unobserved(const Request& request) {
     if (is_trial) stream.flush();
     if (MaybeRefusal refused = run_second_phase(request, call, stream)) return refused;
     if (is_trial) remember_success(request);
-    stream.block_if_asked();
+    stream.synchronize_if_blocking();
     return std::nullopt;
   }
   // CANN synchronizes inside such a launch, where Ctrl-C cannot interrupt it, so we wait first.
-  announce_synchronization(request.entry.name);
+  check_sync_debug_mode(request.entry.name);
   stream.synchronize(request.entry.name);
   if (MaybeRefusal refused = run_second_phase(request, call, stream)) return refused;
   stream.wait_until_idle(request.entry.name);
@@ -230,7 +230,7 @@ MaybeRefusal try_launch(aclnn::Declaration& entry, Planner planner, const Argume
       return;
     }
     request.device = device.index();
-    needs_staging |= request.needs_gathering(position, tensor) || is_fractal(tensor);
+    needs_staging |= request.needs_contiguous_copy(position, tensor) || is_fractal(tensor);
     if (!written) return;
     has_work |= impl.numel() > 0;
     impl.unsafe_storage().mutable_data();  // materializes a copy-on-write storage
@@ -242,7 +242,7 @@ MaybeRefusal try_launch(aclnn::Declaration& entry, Planner planner, const Argume
     return "With a workspace, all tensors must be on the NPU, in plain formats";
   if (needs_staging) return launch_staged(request);
   // Lazy fusion launches its programs with locks held.
-  if (&entry != &aclnn::RunBytecode) Stream::current(request.device).wait_for_room();
+  if (&entry != &aclnn::RunBytecode) Stream::current(request.device).wait_for_capacity();
   if (hooks::lazy_fusion != nullptr && hooks::lazy_fusion(request)) return std::nullopt;
   MaybeRefusal refused = launch_once(request);
   return refused ? retry_in_other_dtypes(request, *refused) : std::nullopt;

@@ -15,7 +15,7 @@ struct Request {
   }
 
   // CANN ignores the conjugate and negative bits, and some parameters must be contiguous.
-  bool needs_gathering(size_t position, In tensor) const {
+  bool needs_contiguous_copy(size_t position, In tensor) const {
     return tensor.is_conj() || tensor.is_neg() ||
            (entry.dense.contains(position) && !tensor.is_contiguous());
   }

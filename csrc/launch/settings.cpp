@@ -26,8 +26,8 @@ int8_t CubeSetting::math_type() const {
   return allow_hf32 ? ACL_CUBE_USE_HF32 : ACL_CUBE_KEEP_DTYPE;
 }
 
-ExactProducts::ExactProducts() { ++exact_scopes; }
-ExactProducts::~ExactProducts() { --exact_scopes; }
+ExactMatmulGuard::ExactMatmulGuard() { ++exact_scopes; }
+ExactMatmulGuard::~ExactMatmulGuard() { --exact_scopes; }
 
 bool allows_private_formats() {
   return private_formats.load().value_or(!chip().has_bfloat16 || chip().is_950);

@@ -24,12 +24,12 @@ C10_EXPORT extern CubeSetting convolution_setting;
 
 // Within its scope, this thread's matmuls and convolutions keep their dtype's full precision, which
 // factorizations and transforms need.
-class ExactProducts {
+class ExactMatmulGuard {
  public:
-  ExactProducts();
-  ExactProducts(const ExactProducts&) = delete;
-  ExactProducts& operator=(const ExactProducts&) = delete;
-  ~ExactProducts();
+  ExactMatmulGuard();
+  ExactMatmulGuard(const ExactMatmulGuard&) = delete;
+  ExactMatmulGuard& operator=(const ExactMatmulGuard&) = delete;
+  ~ExactMatmulGuard();
 };
 
 // Selects ATen's composite operators wherever our replacements only save host time.

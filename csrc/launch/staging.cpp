@@ -106,7 +106,8 @@ MaybeRefusal launch_with_retries(const Request& request) {
 MaybeRefusal launch_contiguous(const Request& request) {
   const Substitution contiguous(request, Temporary::kEmpty, [&](size_t position, In tensor) {
     if (!is_npu(tensor)) return on_device(value_of(tensor), tensor.scalar_type(), request.device);
-    return request.needs_gathering(position, tensor) ? empty_on(tensor, tensor.sizes()) : Tensor();
+    return request.needs_contiguous_copy(position, tensor) ? empty_on(tensor, tensor.sizes())
+                                                           : Tensor();
   });
   return contiguous.run(launch_with_retries);
 }

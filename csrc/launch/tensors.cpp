@@ -56,7 +56,7 @@ c10::MaybeOwned<Tensor> as_dtype(In tensor, ScalarType dtype) {
   return c10::MaybeOwned<Tensor>::owned(std::move(converted));
 }
 
-Tensor& deliver(In result, Tensor& out) {
+Tensor& copy_to_out(In result, Tensor& out) {
   TORCH_CHECK(out.dtype() == result.dtype(), "Expected out tensor to have dtype ", result.dtype(),
               ", but got ", out.dtype(), " instead");
   at::native::resize_output(out, result.sizes());

@@ -42,7 +42,7 @@ Tensor empty_as(In model, std::optional<ScalarType> dtype = std::nullopt);
 c10::MaybeOwned<Tensor> as_dtype(In tensor, ScalarType dtype);
 
 // Resizes an operator's out= tensor, and copies the output into it. The dtypes must match.
-Tensor& deliver(In result, Tensor& out);
+Tensor& copy_to_out(In result, Tensor& out);
 
 Scalar value_of(In host_scalar);
 // Returns a 0-d device tensor with the value. It does not synchronize, or read host memory later.

@@ -57,7 +57,7 @@ class Parser {
   }
 
   size_t number(int64_t least, int64_t most = int64_t{1} << 40) {
-    const int64_t found = environment::whole_number(next()).value_or(-1);
+    const int64_t found = environment::parse_integer(next()).value_or(-1);
     require(
         found >= least && found <= most,
         c10::str("a whole number from ", least, most < 1 << 30 ? c10::str(" to ", most) : " up"));

@@ -67,9 +67,10 @@ void check_allocated(bool got, size_t bytes) {
 
 Piece from_cann(size_t bytes, bool registered) {
   void* allocation = nullptr;
-  check_allocated(got_memory(cann::aclrtMallocHost(&allocation, bytes + (registered ? kPage : 0)),
-                             "aclrtMallocHost"),
-                  bytes);
+  check_allocated(
+      allocation_succeeded(cann::aclrtMallocHost(&allocation, bytes + (registered ? kPage : 0)),
+                           "aclrtMallocHost"),
+      bytes);
   auto* start = static_cast<char*>(allocation);
   if (registered) {
     auto undo = c10::make_scope_exit([&] { cann::aclrtFreeHost(allocation); });

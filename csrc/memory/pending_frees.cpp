@@ -7,7 +7,7 @@ namespace npu {
 namespace {
 
 bool can_record_events(Stream stream) {
-  return !stream.device().is_capturing() && !stream.feeds_graph();
+  return !stream.device().is_capturing() && !stream.is_recording_graph();
 }
 
 }  // namespace

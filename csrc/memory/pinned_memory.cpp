@@ -15,7 +15,7 @@ using HostBlock = at::HostBlock<Stream>;
 // An event cannot be recorded or queried during a capture, so it may be recorded later.
 struct Marker {
   bool is_passed() {
-    if (stream.device().is_capturing() || stream.feeds_graph()) return false;
+    if (stream.device().is_capturing() || stream.is_recording_graph()) return false;
     if (!event) event.emplace(Event::Kind::kUntraced).record(stream);
     return event->is_complete();
   }
@@ -97,7 +97,7 @@ bool is_pinned(const void* address) {
   return is_alive() && host_source::start_of(address) != nullptr;
 }
 
-void hold_pinned(const void* address, c10::Stream stream) {
+void record_pinned_use(const void* address, c10::Stream stream) {
   pinned_instance.record_event(host_source::start_of(address), nullptr, stream);
 }
 

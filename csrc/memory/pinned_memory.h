@@ -13,7 +13,7 @@ at::HostAllocator& pinned_allocator();
 bool is_pinned(const void* address);
 
 // Prevents the reuse of the block that holds the address until the stream's queued work is done.
-void hold_pinned(const void* address, c10::Stream stream);
+void record_pinned_use(const void* address, c10::Stream stream);
 
 // Blocks that capturing streams allocate between the first two calls are not reused until the
 // third.

@@ -84,7 +84,8 @@ void* ReservedMemory::allocate(const Request& request, size_t bytes, Lock& lock)
   void* address = nullptr;
   const auto policy =
       wants_gigabyte_pages(request) ? ACL_MEM_MALLOC_HUGE1G_ONLY : ACL_MEM_MALLOC_HUGE_FIRST;
-  return got_memory(cann::aclrtMallocAlign32(&address, bytes, policy), "aclrtMallocAlign32")
+  return allocation_succeeded(cann::aclrtMallocAlign32(&address, bytes, policy),
+                              "aclrtMallocAlign32")
              ? address
              : nullptr;
 }

@@ -15,7 +15,7 @@ std::shared_ptr<PhysicalPage> PhysicalPage::allocate(DeviceIndex device, size_t 
                  : aclrtMemLocation{static_cast<uint32_t>(device), ACL_MEM_LOCATION_TYPE_DEVICE}};
   aclrtDrvMemHandle handle = nullptr;
   const aclError status = needed(cann::aclrtMallocPhysical)(&handle, bytes, &properties, 0);
-  if (!got_memory(status, "aclrtMallocPhysical")) return nullptr;
+  if (!allocation_succeeded(status, "aclrtMallocPhysical")) return nullptr;
   return std::make_shared<PhysicalPage>(handle, bytes);
 }
 

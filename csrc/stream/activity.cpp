@@ -119,7 +119,7 @@ std::vector<uint64_t>& Activity::correlation_ids() {
 
 void Activity::begin(Kind kind, std::string_view name, std::optional<Stream> stream) {
   flush_deferred_work();
-  if (stream && (stream->feeds_graph() || stream->device().is_capturing())) stream.reset();
+  if (stream && (stream->is_recording_graph() || stream->device().is_capturing())) stream.reset();
   auto work = std::make_unique<Pending>(
       Record{.kind = kind,
              .name = std::string(name),
@@ -149,7 +149,7 @@ void Activity::finish(bool was_launched) noexcept {
   if (!is_alive()) return;
   warn_on_failure([&] {
     std::optional<Stream>& stream = work->record.stream;
-    if (stream && stream->feeds_graph()) stream.reset();
+    if (stream && stream->is_recording_graph()) stream.reset();
     if (stream) work->submission = record_event(work->last, *stream);
     work->record.on_host.end = now();
     work->was_launched = was_launched;

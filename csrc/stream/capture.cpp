@@ -23,7 +23,7 @@ void refuse_during_capture(std::string_view caller) {
 }
 
 void check_not_recording_graph(Stream stream) {
-  TORCH_CHECK(!stream.feeds_graph(), "The stream is already capturing or updating a graph.");
+  TORCH_CHECK(!stream.is_recording_graph(), "The stream is already capturing or updating a graph.");
 }
 
 Capture::Capture(Stream origin, c10::MempoolId_t pool, aclmdlRICaptureMode mode)
@@ -94,7 +94,7 @@ aclmdlRI Capture::end() {
   aclmdlRI model = nullptr;
   const aclError status = cann::aclmdlRICaptureEnd(origin_.handle(), &model);
   if (status == ACL_ERROR_RT_STREAM_UNJOINED) {
-    forget_cann_error();
+    clear_cann_error();
     TORCH_CHECK(
         false, "The capture failed: a stream joined it by waiting for the capturing stream, ",
         "which never waited for it in turn. Call capturing_stream.wait_stream(other) after ",

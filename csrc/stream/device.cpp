@@ -177,7 +177,8 @@ void Device::drain(std::string_view caller, Wait::Limit limit) {
   Wait wait(caller, limit, *this);
   drain_queues(wait);
   for_each_stream([&](StreamState& stream) {
-    if (stream.id < kFirstExternal && !Stream(stream).feeds_graph()) Stream(stream).drain(wait);
+    if (stream.id < kFirstExternal && !Stream(stream).is_recording_graph())
+      Stream(stream).drain(wait);
   });
   // Other libraries' streams cannot be polled.
   wait.until([&] { return faults_.collect_from_all_streams(wait.slice()); });
@@ -254,7 +255,7 @@ bool Device::open_access_to(const Device& peer) const {
   call(cann::aclrtDeviceCanAccessPeer, &possible, index_, peer.index_);
   if (possible == 0) return false;
   if (cann::aclrtDeviceEnablePeerAccess(peer.index_, 0) == ACL_SUCCESS) return true;
-  forget_cann_error();
+  clear_cann_error();
   return false;
 }
 

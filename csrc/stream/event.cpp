@@ -160,7 +160,7 @@ void Event::block(Stream stream) {
 void Event::block_across_devices(Stream stream) const {
   TORCH_CHECK(state_->kind != Kind::kExternal, "A stream of npu:", +stream.device().index(),
               " cannot wait for an ExternalEvent of npu:", +state_->device->index(), ".");
-  if (stream.feeds_graph()) refuse_during_capture("Work on a second device");
+  if (stream.is_recording_graph()) refuse_during_capture("Work on a second device");
   wait_on_host("A wait for another device");
   if (state_->kind != Kind::kUntraced)
     notify_sanitizer(SanitizerEvent::kEventAwaited, state_.get(), stream.handle());

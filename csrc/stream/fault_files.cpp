@@ -44,7 +44,7 @@ bool is_running(Stream stream) {
   aclrtStreamStatus status{};
   if (cann::aclrtStreamQuery(stream.handle(), &status) == ACL_SUCCESS)
     return status != ACL_STREAM_STATUS_COMPLETE;
-  forget_cann_error();
+  clear_cann_error();
   return false;
 }
 

@@ -29,7 +29,7 @@ bool contains(const std::vector<ThreadRef>& threads, const ThreadRef& wanted) {
 
 // Another library may have destroyed its stream, and a capturing stream cannot be queried.
 bool can_be_queried(StreamState& stream) {
-  return stream.id < Device::kFirstExternal && !Stream(stream).feeds_graph();
+  return stream.id < Device::kFirstExternal && !Stream(stream).is_recording_graph();
 }
 
 // Python exceptions keep their frames alive, so only torch's errors may stay in the log.
@@ -100,7 +100,7 @@ bool FaultLog::collect(StreamState& stream, int32_t timeout_ms) {
   const aclError status =
       limited ? limited(stream.handle, timeout_ms) : cann::aclrtSynchronizeStream(stream.handle);
   if (status == ACL_ERROR_RT_STREAM_SYNC_TIMEOUT) {
-    forget_cann_error();
+    clear_cann_error();
     if (signaled != 0) stream.faults.signaled_code = signaled;
     return false;
   }
@@ -124,7 +124,7 @@ bool FaultLog::collect_from_all_streams(int32_t timeout_ms) {
   const auto& limited = cann::aclrtSynchronizeDeviceWithTimeout;
   const aclError status = limited ? limited(timeout_ms) : cann::aclrtSynchronizeDevice();
   if (status == ACL_ERROR_RT_STREAM_SYNC_TIMEOUT) {
-    forget_cann_error();
+    clear_cann_error();
     return false;
   }
   if (status == ACL_SUCCESS) return true;
@@ -153,7 +153,7 @@ bool FaultLog::try_collect_signaled() {
   device_.for_each_stream([&](StreamState& stream) {
     const bool is_signaled = stream.faults.signaled_code != 0;
     if (!is_signaled && (unattributed == 0 || !can_be_queried(stream))) return;
-    if (!Stream(stream).feeds_graph() && Stream(stream).is_done_in_cann() &&
+    if (!Stream(stream).is_recording_graph() && Stream(stream).is_done_in_cann() &&
         collect(stream, kSyncTimeoutMs))
       return;
     (is_signaled ? all_attributed : all_idle) = false;

@@ -72,7 +72,7 @@ void track_launches() {
 void set_launch_site(std::string site) { launch_site = std::move(site); }
 
 void record_launch(Stream stream, const char* name) {
-  if (stream.feeds_graph()) return;
+  if (stream.is_recording_graph()) return;
   // Only the thread that called CANN can query the task's id.
   stream.submit([stream, made = new LaunchRecord{0, name, launch_site}] {
     const std::unique_ptr<LaunchRecord> launch(made);

@@ -66,7 +66,7 @@ void Stream::flush() const {
 }
 
 bool Stream::is_idle() const {
-  if (feeds_graph()) refuse_during_capture("Stream.query()");
+  if (is_recording_graph()) refuse_during_capture("Stream.query()");
   // A pending task in a shared queue may belong to another stream, so wait briefly for it to leave.
   TaskQueue* own = queue();
   if (own != nullptr && !own->wait_for(own->last_ticket(), std::chrono::milliseconds(100)))
@@ -94,7 +94,7 @@ void Stream::synchronize(std::string_view caller) const {
 }
 
 void Stream::wait_until_idle(std::string_view caller) const {
-  if (feeds_graph()) refuse_during_capture(caller);
+  if (is_recording_graph()) refuse_during_capture(caller);
   Wait wait(caller, Wait::stream_limit(), device());
   drain(wait);
   device().throw_if_failed();
@@ -121,13 +121,13 @@ void Stream::drain(Wait& wait) const {
 void Stream::wait_for_backlog() const {
   if (TaskQueue* own = state_->queue) {
     Wait("A launch", Wait::kNoLimit, device()).until_issued({own, own->ticket_at_half()});
-  } else if (!device().is_capturing() && !feeds_graph()) {
+  } else if (!device().is_capturing() && !is_recording_graph()) {
     state_->backlog.mark_and_wait(*this);
   }
 }
 
-void Stream::block_if_asked() const {
-  if (launch_settings().blocking && !feeds_graph()) wait_until_idle("A blocking launch");
+void Stream::synchronize_if_blocking() const {
+  if (launch_settings().blocking && !is_recording_graph()) wait_until_idle("A blocking launch");
 }
 
 // If another thread records the fence in between, this merely waits for a little more work.
@@ -138,7 +138,7 @@ void Stream::wait_for(Stream other) const {
 
 void Stream::copy(void* destination, const void* source, size_t bytes, aclrtMemcpyKind kind) const {
   if (bytes == 0) return;
-  wait_for_room();
+  wait_for_capacity();
   Activity activity(Activity::kCopy, name_of(kind), *this);
   if (activity) activity.add("bytes", std::to_string(bytes));
   {
@@ -147,12 +147,12 @@ void Stream::copy(void* destination, const void* source, size_t bytes, aclrtMemc
       call(cann::aclrtMemcpyAsync, destination, bytes, source, bytes, kind, stream);
     });
   }
-  block_if_asked();
+  synchronize_if_blocking();
 }
 
 void Stream::copy_and_wait(void* destination, const void* source, size_t bytes,
                            aclrtMemcpyKind kind, std::string_view caller) const {
-  announce_synchronization(caller);
+  check_sync_debug_mode(caller);
   synchronize(caller);
   Capture::check_unsafe_call(caller);
   Activity activity(Activity::kCopy, name_of(kind), *this);
@@ -163,7 +163,7 @@ void Stream::copy_and_wait(void* destination, const void* source, size_t bytes,
 void Stream::call_on_host(std::function<void()> function) const {
   using Function = std::function<void()>;
   const auto& launch = needed(cann::aclrtLaunchHostFunc);
-  wait_for_room();
+  wait_for_capacity();
   const LaunchScope launching(*this);
   function = [own = state_, unguarded = std::move(function)] {
     try {

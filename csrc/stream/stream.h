@@ -35,7 +35,7 @@ class Stream {
   // Null unless the stream is part of a capture.
   Capture* capture() const { return state_->capture.load(std::memory_order_acquire); }
   // Whether its tasks are recorded into a graph instead of running now.
-  bool feeds_graph() const { return capture() != nullptr || state_->is_updating; }
+  bool is_recording_graph() const { return capture() != nullptr || state_->is_updating; }
 
   // Runs a task that puts work on the stream: on the queue's thread if there is one, else at once.
   template <class Task>
@@ -48,7 +48,7 @@ class Stream {
   }
   // Waits, interruptibly, if too much work is in flight. Call it before a launch, with no lock
   // held.
-  void wait_for_room() const {
+  void wait_for_capacity() const {
     TaskQueue* own = state_->queue.load(std::memory_order_relaxed);
     if (own != nullptr ? own->is_nearly_full() : state_->backlog.needs_mark()) [[unlikely]] {
       wait_for_backlog();
@@ -68,7 +68,7 @@ class Stream {
   // Like wait_until_idle(), but faults stay in the log for a later wait to throw.
   void drain(Wait& wait) const;
   // Called after a launch. Synchronizes if ASCEND_LAUNCH_BLOCKING is set.
-  void block_if_asked() const;
+  void synchronize_if_blocking() const;
   // Makes this stream wait for the work that is now on `other`. See Note [Across devices].
   void wait_for(Stream other) const;
 

@@ -20,7 +20,7 @@ using std::chrono::milliseconds;
 
 std::atomic<SyncDebugMode> sync_debug_mode = SyncDebugMode::kQuiet;
 
-void announce_synchronization(std::string_view caller) {
+void check_sync_debug_mode(std::string_view caller) {
   const SyncDebugMode mode = sync_debug_mode.load(std::memory_order_relaxed);
   if (mode == SyncDebugMode::kQuiet) return;
   const std::string message = c10::str("called a synchronizing NPU operation: ", caller);

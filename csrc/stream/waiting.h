@@ -23,7 +23,7 @@ enum class SyncDebugMode : uint8_t { kQuiet, kWarn, kError };
 extern std::atomic<SyncDebugMode> sync_debug_mode;
 
 // Warns or throws, according to sync_debug_mode, before an implicit synchronization.
-void announce_synchronization(std::string_view caller);
+void check_sync_debug_mode(std::string_view caller);
 
 class Wait {
  public:

@@ -213,7 +213,7 @@ void fractional_max_pool(In self, IntArrayRef window, IntArrayRef size, In sampl
     const double step =
         static_cast<double>(last_start) / static_cast<double>(std::max<int64_t>(size[axis] - 1, 1));
     const Tensor first =
-        ((counting(size[axis], self) + shift) * step).to(at::kLong) - (shift * step).to(at::kLong);
+        ((arange_on(size[axis], self) + shift) * step).to(at::kLong) - (shift * step).to(at::kLong);
     first.select(-1, -1).fill_(last_start);
     axes.push_back({first.unsqueeze(-1), first.unsqueeze(-1) + (window[axis] - 1), window[axis]});
   }
@@ -269,7 +269,7 @@ ATEN_KERNELS {
          adaptive_average_pool_backward<2, aclnn::AdaptiveAvgPool2dBackward>);
   define(
       library, "adaptive_avg_pool2d.out", +[](In self, IntArrayRef size, Tensor& out) -> Tensor& {
-        return deliver(at::_adaptive_avg_pool2d(self, size), out);
+        return copy_to_out(at::_adaptive_avg_pool2d(self, size), out);
       });
   define_structured<meta::structured_adaptive_max_pool2d, 2>(
       library, "adaptive_max_pool2d", Body<adaptive_max_pool<2, aclnn::AdaptiveMaxPool2d>>());
@@ -285,7 +285,7 @@ ATEN_KERNELS {
          adaptive_average_pool_backward<3, aclnn::AdaptiveAvgPool3dBackward>);
   define(
       library, "adaptive_avg_pool3d.out", +[](In self, IntArrayRef size, Tensor& out) -> Tensor& {
-        return deliver(at::_adaptive_avg_pool3d(self, size), out);
+        return copy_to_out(at::_adaptive_avg_pool3d(self, size), out);
       });
   define_structured<meta::structured_adaptive_max_pool3d, 2>(
       library, "adaptive_max_pool3d", Body<adaptive_max_pool<3, aclnn::AdaptiveMaxPool3d>>());

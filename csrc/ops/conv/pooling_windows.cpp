@@ -8,14 +8,14 @@ namespace {
 
 Tensor window_lengths(const Windows& windows) { return windows.last - windows.first + 1; }
 Tensor is_repeat(const Windows& windows) {
-  return counting(windows.longest, windows.first) >= window_lengths(windows);
+  return arange_on(windows.longest, windows.first) >= window_lengths(windows);
 }
 
 }  // namespace
 
 Windows Windows::sliding(In self, int64_t size, int64_t count, int64_t length, int64_t stride,
                          int64_t padding, int64_t dilation) {
-  const Tensor start = counting(count, self).unsqueeze(1) * stride - padding;
+  const Tensor start = arange_on(count, self).unsqueeze(1) * stride - padding;
   const Tensor end = start + (length - 1) * dilation;
   return {at::where(start < 0, start.remainder(dilation), start),
           at::where(end >= size, size - 1 - (size - 1 - end).remainder(dilation), end), length,
@@ -23,13 +23,13 @@ Windows Windows::sliding(In self, int64_t size, int64_t count, int64_t length, i
 }
 
 Windows Windows::adaptive(In self, int64_t size, int64_t count) {
-  const Tensor scaled = counting(count, self).unsqueeze(1) * size;
+  const Tensor scaled = arange_on(count, self).unsqueeze(1) * size;
   return {scaled.floor_divide(count), (scaled + size - 1).floor_divide(count),
           std::min(size, (size - 1) / count + 2)};
 }
 
 Tensor Windows::positions() const {
-  return at::minimum(first + counting(longest, first) * step, last);
+  return at::minimum(first + arange_on(longest, first) * step, last);
 }
 
 void composed_max_pool(In self, const Axes& axes, Out out, Out indices) {

@@ -45,7 +45,7 @@ struct ResampleBackward {
   void operator()(In grad, IntArrayRef size, IntArrayRef input_sizes,
                   const Arguments&... arguments) const {
     if (try_launch(kEntry, grad, size, input_sizes, for_cann(arguments)...)) return;
-    const ExactProducts exact;
+    const ExactMatmulGuard exact;
     const auto all = std::tie(arguments...);
     Tensor result = grad;
     for (int64_t dim = 2; dim < grad.dim(); ++dim) {

@@ -92,7 +92,7 @@ struct MatrixIndex {
     for (const int64_t dim : selection.indexed) {
       // Indexing an arange checks the bounds, and wraps a negative index.
       row_indices = row_indices * self.size(dim) +
-                    counting(self.size(dim), self)
+                    arange_on(self.size(dim), self)
                         .index({flat(selection.indices[dim].expand(selection.index_shape))});
       count *= self.size(dim);
     }

@@ -92,7 +92,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> embedding_bag(In weight, In given_ind
     return {out, at::zeros_like(indices), sizes, max_indices};
   }
 
-  const Tensor positions = counting(indices.numel(), indices);
+  const Tensor positions = arange_on(indices.numel(), indices);
   const Tensor bags = at::searchsorted(starts, positions, /*out_int32=*/false, /*right=*/true) - 1;
   const Tensor skipped = (indices == padding_index).unsqueeze(1);
   sizes.index_add_(0, bags, flat(~skipped).to(index_type));

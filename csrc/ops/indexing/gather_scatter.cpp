@@ -186,7 +186,7 @@ ATEN_KERNELS {
   define(
       library, "take.out", +[](In self, In index, Tensor& out) -> Tensor& {
         for (In operand : {self, index}) at::assert_no_overlap(out, operand);
-        return deliver(at::take(self, index), out);
+        return copy_to_out(at::take(self, index), out);
       });
   define(library, "put_", put);
 }

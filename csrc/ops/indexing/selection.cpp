@@ -52,7 +52,7 @@ Tensor nonzero_static(In self, int64_t size, int64_t fill_value) {
   if (self.dim() == 0 || self.numel() == 0)
     return empty_on(self, {size, self.dim()}, at::kLong).fill_(fill_value);
   const Tensor flat_indices =
-      at::searchsorted(flat(self != 0).cumsum(0), counting(size, self) + 1).unsqueeze(1);
+      at::searchsorted(flat(self != 0).cumsum(0), arange_on(size, self) + 1).unsqueeze(1);
   return unravel_index(flat_indices, self.sizes())
       .masked_fill_(flat_indices == self.numel(), fill_value);
 }
@@ -113,7 +113,7 @@ ATEN_KERNELS {
   define(
       library, "masked_select.out", +[](In self, In mask, Tensor& out) -> Tensor& {
         for (In operand : {self, mask}) at::assert_no_overlap(out, operand);
-        return deliver(at::masked_select(self, mask), out);
+        return copy_to_out(at::masked_select(self, mask), out);
       });
   define(library, "_unique2", unique);
   define(

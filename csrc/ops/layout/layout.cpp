@@ -124,7 +124,7 @@ Tensor unfold_backward(In grad, IntArrayRef sizes, int64_t dim, int64_t size, in
   const Tensor sums = grad.new_zeros(sizes);
   if (sizes.empty()) return grad.sum().to(grad.scalar_type());
   dim = wrap(dim, sums);
-  const Tensor positions = counting(sizes[dim], grad).unfold(0, size, step);
+  const Tensor positions = arange_on(sizes[dim], grad).unfold(0, size, step);
   return sums.index_add_(dim, flat(positions), grad.movedim(-1, dim + 1).flatten(dim, dim + 1));
 }
 
@@ -145,7 +145,7 @@ ATEN_KERNELS {
   define(
       library, "narrow_copy.out",
       +[](In self, int64_t dim, int64_t start, int64_t length, Tensor& out) -> Tensor& {
-        return deliver(self.narrow(dim, start, length), out);
+        return copy_to_out(self.narrow(dim, start, length), out);
       });
 }
 

@@ -23,7 +23,7 @@ Tensor twiddle_factors(In steps, int64_t period, int sign, In model) {
 }
 
 Tensor twiddle_matrix(int64_t rows, int64_t columns, int64_t period, int sign, In model) {
-  return twiddle_factors(counting(rows, model).unsqueeze(1) * counting(columns, model), period,
+  return twiddle_factors(arange_on(rows, model).unsqueeze(1) * arange_on(columns, model), period,
                          sign, model);
 }
 
@@ -34,7 +34,7 @@ Tensor fft_last_dim(In x, int sign);
 Tensor bluestein_fft(In x, int sign) {
   const int64_t length = x.size(-1);
   const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length - 1)));
-  const Tensor chirp = twiddle_factors(counting(length, x).square(), 2 * length, sign, x);
+  const Tensor chirp = twiddle_factors(arange_on(length, x).square(), 2 * length, sign, x);
   const Tensor filter =
       at::cat({chirp, chirp.new_zeros({padded - 2 * length + 1}), chirp.slice(0, 1).flip(0)})
           .conj();
@@ -62,7 +62,7 @@ Tensor fft_last_dim(In x, int sign) {
 }
 
 Tensor fft_dims(In self, IntArrayRef dims, int sign) {
-  const ExactProducts exact;
+  const ExactMatmulGuard exact;
   Tensor result = self.to(c10::toComplexType(c10::toRealValueType(accumulation_type(self))));
   for (const int64_t dim : dims) {
     if (self.numel() > 0) result = fft_last_dim(result.movedim(dim, -1), sign).movedim(-1, dim);

@@ -29,7 +29,7 @@ void lu_factor(In matrices, bool pivot, bool check_errors, Out lu, Out pivots, O
   check_factorable(matrices, "linalg.lu_factor");
   const Tensor work = matrices.clone(at::MemoryFormat::Contiguous);
   const int64_t steps = work.numel() > 0 ? pivots.size(-1) : 0;
-  pivots.copy_(counting(pivots.size(-1), work) + 1);
+  pivots.copy_(arange_on(pivots.size(-1), work) + 1);
   for (int64_t k = 0; k < steps; ++k) {
     const Tensor column = work.slice(-2, k).narrow(-1, k, 1);
     if (pivot) {
@@ -49,7 +49,7 @@ void lu_factor(In matrices, bool pivot, bool check_errors, Out lu, Out pivots, O
 
 // Returns the row permutation as [..., rows, 1]: for each row of L U, its index in the matrix.
 Tensor row_order(In pivots, int64_t rows) {
-  const Tensor order = counting(rows, pivots)
+  const Tensor order = arange_on(rows, pivots)
                            .expand(ending_in(pivots.sizes(), rows))
                            .unsqueeze(-1)
                            .clone(at::MemoryFormat::Contiguous);
@@ -62,7 +62,7 @@ Tensor row_order(In pivots, int64_t rows) {
 void lu_unpack(In lu, In pivots, bool with_data, bool with_pivots, Out p, Out l, Out u) {
   const int64_t rows = lu.size(-2);
   const int64_t rank = std::min(rows, lu.size(-1));
-  if (with_pivots) p.copy_(row_order(pivots, rows).mT() == counting(rows, lu).unsqueeze(1));
+  if (with_pivots) p.copy_(row_order(pivots, rows).mT() == arange_on(rows, lu).unsqueeze(1));
   if (!with_data) return;
   const Tensor upper = lu.narrow(-2, 0, rank).triu();  // either result may be `lu` itself
   diagonals(l.copy_(lu.narrow(-1, 0, rank).tril())).fill_(1);

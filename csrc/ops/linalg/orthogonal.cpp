@@ -156,7 +156,7 @@ std::tuple<Tensor&, Tensor&, Tensor&, Tensor&> least_squares(
               "torch.linalg.lstsq: input.size(-2) should match other.size(", vectors ? -1 : -2,
               ")");
 
-  const ExactProducts exact;
+  const ExactMatmulGuard exact;
   const Tensor empty_output = empty_on(a, {0}, c10::toRealValueType(a.scalar_type()));
   Tensor x;
   Tensor values;
@@ -176,10 +176,11 @@ std::tuple<Tensor&, Tensor&, Tensor&, Tensor&> least_squares(
   const bool with_residuals =
       a.size(-2) > a.size(-1) && driver != "gelsy" && (driver == "gels" || kept.all().item<bool>());
   return {
-      deliver(vectors ? x.squeeze(-1) : x, solution),
-      deliver(with_residuals ? (a.matmul(x) - b).abs().square_().sum(-2) : empty_output, residuals),
-      deliver(driver == "gels" ? empty_output.to(at::kLong) : kept.sum(-1), rank),
-      deliver(driver == "gelsd" || driver == "gelss" ? values : empty_output, singular_values)};
+      copy_to_out(vectors ? x.squeeze(-1) : x, solution),
+      copy_to_out(with_residuals ? (a.matmul(x) - b).abs().square_().sum(-2) : empty_output,
+                  residuals),
+      copy_to_out(driver == "gels" ? empty_output.to(at::kLong) : kept.sum(-1), rank),
+      copy_to_out(driver == "gelsd" || driver == "gelss" ? values : empty_output, singular_values)};
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ Tensor composed_matmul(In left, In right) {
   }
   const ScalarType dtype = accumulation_type(left);
   const Tensor sums = empty_on(left, ending_in(left.sizes(), right.size(-1)), dtype).zero_();
-  const int64_t step = items_at_once(sums.numel());
+  const int64_t step = items_per_chunk(sums.numel());
   const auto columns = left.to(dtype).unsqueeze(-1).split(step, -2);
   const auto rows = right.to(dtype).unsqueeze(-3).split(step, -2);
   for (size_t i = 0; i < rows.size(); ++i) sums.add_((columns[i] * rows[i]).sum(-2, false, dtype));
@@ -153,7 +153,7 @@ Tensor matrix_exp(In self) {
   at::native::squareCheckInputs(self, "linalg.matrix_exp");
   at::native::checkFloatingOrComplex(self, "linalg.matrix_exp");
   if (self.numel() == 0) return self.clone();
-  const ExactProducts exact;
+  const ExactMatmulGuard exact;
   const Tensor wide = self.to(accumulation_type(self));
   const Tensor norms = wide.abs().sum(-2, /*keepdim=*/true).amax(-1, /*keepdim=*/true);
   const Tensor halvings = norms.log2().ceil_().nan_to_num_(0, 0, 0).clamp_min_(0);

@@ -172,7 +172,7 @@ Tensor& ldexp_out(In self, In exponent, Tensor& out) {
   const Tensor result = times_power_of_two(self, exponent);
   TORCH_CHECK(!out.is_same(self) || result.sizes() == self.sizes(), "output with shape ",
               self.sizes(), " doesn't match the broadcast shape ", result.sizes());
-  return deliver(result, out);
+  return copy_to_out(result, out);
 }
 
 }  // namespace

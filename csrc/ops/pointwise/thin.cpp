@@ -80,7 +80,7 @@ Tensor pad_with_zeros(In self, IntArrayRef amounts) {
 
 // `axis` is what the vendor calls num_classes.
 Tensor encode_one_hot(In self, int64_t axis, int64_t depth, Number on, Number off) {
-  const Tensor hot = self.unsqueeze(-1) == counting(depth, self);
+  const Tensor hot = self.unsqueeze(-1) == arange_on(depth, self);
   return at::full_like(hot, off, at::kFloat).masked_fill_(hot, on).movedim(-1, axis).contiguous();
 }
 

@@ -164,7 +164,7 @@ std::tuple<Tensor, Tensor> composed_frexp(In self) {
 
 std::tuple<Tensor&, Tensor&> frexp(In self, Tensor& mantissa, Tensor& exponent) {
   const auto [found_mantissa, found_exponent] = composed_frexp(self);
-  return {deliver(found_mantissa, mantissa), deliver(found_exponent, exponent)};
+  return {copy_to_out(found_mantissa, mantissa), copy_to_out(found_exponent, exponent)};
 }
 
 }  // namespace

@@ -81,7 +81,7 @@ Tensor repeat_indices(In repeats, std::optional<int64_t> total) {
 }
 
 void is_in(In elements, In candidates, bool /*assume_unique*/, bool invert, Out out) {
-  const int64_t step = items_at_once(elements.numel());
+  const int64_t step = items_per_chunk(elements.numel());
   const Tensor column = elements.reshape({-1, 1});
   Tensor found;
   for (In chunk : candidates.reshape({-1}).split(step)) {

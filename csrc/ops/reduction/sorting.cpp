@@ -53,7 +53,7 @@ Tensor same_rank(In sorted, int64_t rank) {
 }
 
 std::tuple<Tensor&, Tensor&> deliver_both(const Pair& found, Tensor& values, Tensor& indices) {
-  return {deliver(std::get<0>(found), values), deliver(std::get<1>(found), indices)};
+  return {copy_to_out(std::get<0>(found), values), copy_to_out(std::get<1>(found), indices)};
 }
 
 std::tuple<Tensor&, Tensor&> kthvalue(In self, int64_t k, int64_t dim, bool keepdim, Tensor& out,
@@ -102,7 +102,7 @@ Pair mode(In self, int64_t dim, bool keepdim) {
   return order_statistic(
       "mode()", self, dim, keepdim, [](int64_t, Out, Out) { return false; },
       [](In sorted) {
-        const Tensor places = counting(sorted.size(-1), sorted);
+        const Tensor places = arange_on(sorted.size(-1), sorted);
         const Tensor starts = std::get<0>(((sorted != sorted.roll(1, -1)) * places).cummax(-1));
         return (places - starts).argmax(-1, /*keepdim=*/true);
       });

@@ -19,7 +19,7 @@ Tensor laplace_integral(In w, double order) {
   const Tensor logs = at::arange(-90 / (2 * order + 1), 4, kStep, w.options().dtype(at::kDouble));
   const Tensor nodes = logs.exp();
   const Tensor weights = (logs * (order + 0.5) - nodes).exp_() * (kStep / std::tgamma(order + 0.5));
-  std::vector<Tensor> parts = w.reshape({-1, 1}).split(items_at_once(nodes.numel()));
+  std::vector<Tensor> parts = w.reshape({-1, 1}).split(items_per_chunk(nodes.numel()));
   for (Tensor& part : parts) part = ((part * nodes + 1).pow(order - 0.5) * weights).sum(-1);
   return at::cat(parts).view(w.sizes());
 }

@@ -23,7 +23,7 @@ Tensor bernoulli_series(In x, const Divisor& divisor) {
 }
 
 // Returns x, x + 1, ... as [..., kShift].
-Tensor steps_from(In x) { return x.unsqueeze(-1) + counting(kShift, x); }
+Tensor steps_from(In x) { return x.unsqueeze(-1) + arange_on(kShift, x); }
 
 Tensor is_pole(In x) { return (x <= 0) & (x == x.floor()); }
 
@@ -168,7 +168,7 @@ ATEN_KERNELS {
   SPECIAL(special_ndtri, normal_quantile);
   define(
       library, "mvlgamma.out", +[](In self, int64_t order, Tensor& out) -> Tensor& {
-        return deliver(self.mvlgamma(order), out);
+        return copy_to_out(self.mvlgamma(order), out);
       });
 }
 
