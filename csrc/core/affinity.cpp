@@ -58,7 +58,7 @@ Cores cores_of(DeviceIndex device) {
     if (config.force || std::ranges::all_of(chosen->second, is_allowed)) return chosen->second;
     warn(c10::str("CPU_AFFINITY_CONF gives npu:", +device, " cores that this process may not use, ",
                   "so nothing is bound. It may use ", c10::Join(",", allowed),
-                  "; force:1 insists."));
+                  "; force:1 overrides this check."));
     return {};
   }
   if (config.near_card) {
@@ -104,7 +104,7 @@ void bind_process_to_cores(DeviceIndex device) {
     bind(std::stoi(task.path().filename()), name == "npu-queue" ? now.queue : now.others);
   }
   if (!bind(0, now.main)) {
-    warn(c10::str("CPU_AFFINITY_CONF: the system refuses cores ", c10::Join(",", now.main), "."));
+    warn(c10::str("CPU_AFFINITY_CONF: cannot bind to cores ", c10::Join(",", now.main), "."));
   }
 }
 

@@ -128,7 +128,7 @@ const Chip& chip() {
   static const Chip& instance = *new Chip([] {
     start_acl();
     const char* found = cann::aclrtGetSocName();
-    TORCH_CHECK(found != nullptr, "CANN does not name the chip: ", take_cann_message());
+    TORCH_CHECK(found != nullptr, "Cannot get the chip's name from CANN: ", take_cann_message());
     const std::string name = found;
     const bool is_950 = name.starts_with("Ascend950");
     // "Ascend910B" with no digit after it is a first-generation chip.

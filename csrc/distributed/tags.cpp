@@ -28,8 +28,8 @@ std::string TagCheck::compare(const Published& own) const {
   }
   if (theirs == std::to_string(own.tag)) return "";
   return c10::str(
-      "it has the tag ", own.tag, ", but met rank ", own.peer, "'s ", own.sends ? "recv" : "send",
-      " with the tag ", theirs,
+      "it has the tag ", own.tag, ", but was matched with rank ", own.peer, "'s ",
+      own.sends ? "recv" : "send", " with the tag ", theirs,
       ". HCCL matches transfers in their order, so both ranks must use the same tags in "
       "the same order");
 }

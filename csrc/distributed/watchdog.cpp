@@ -110,7 +110,7 @@ bool Monitor::poll() {
   if (exit_at_ && Clock::now() > *exit_at_) {
     std::cerr << c10::str("torch_npu: rank ", global_ranks_[rank_],
                           " ends, since its process group has failed. "
-                          "TORCH_HCCL_ASYNC_ERROR_HANDLING=2 would let it live.\n");
+                          "TORCH_HCCL_ASYNC_ERROR_HANDLING=2 would keep it running.\n");
     std::_Exit(1);
   }
   is_polled_ = !unfinished_.empty() || exit_at_;

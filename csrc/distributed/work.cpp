@@ -88,6 +88,6 @@ bool Work::wait(std::chrono::milliseconds timeout) {
   return true;
 }
 
-void Work::abort() { monitor_->close("The process group was aborted through one of its works."); }
+void Work::abort() { monitor_->close("The process group was aborted by Work.abort()."); }
 
 }  // namespace npu::hccl

@@ -1,5 +1,4 @@
-// Holding neighbouring pointwise launches back, to run them as one program. See Note [Deferred
-// work].
+// Defers consecutive pointwise launches, to run them as one program. See Note [Deferred work].
 //
 // The program knows only addresses. Memory that is freed under it can be reused only by a later
 // use of a stream, which launches it first, or by a result of its own, which it checks.

@@ -29,7 +29,7 @@ MaybeRefusal look_up(aclnn::Declaration& entry) {
   if (run == nullptr || plan == nullptr) {
     return c10::str("the installed CANN ", cann::version(), " has no ", name,
                     "; a newer CANN, with the operator package for this chip, may have it, "
-                    "and custom operators are sought in ASCEND_CUSTOM_OPP_PATH");
+                    "and custom operators are looked up in ASCEND_CUSTOM_OPP_PATH");
   }
   entry.run = run;
   entry.plan.store(plan, std::memory_order_release);
@@ -152,7 +152,7 @@ MaybeRefusal launch_unobserved(const Request& request) {
   device.set_deterministic(
       at::globalContext().deterministicAlgorithms() ? deterministic_level.load() : 0);
   if (request.how == Launch::kResizing && stream.is_recording_graph()) [[unlikely]] {
-    refuse_during_capture(c10::str(request.entry.name, ", whose result's shape depends on data,"));
+    refuse_during_capture(c10::str(request.entry.name, ", whose output's shape depends on data,"));
   }
 
   if (MaybeRefusal refused = earlier_refusal(request)) return refused;

@@ -37,7 +37,7 @@ enum class Launch : uint8_t {
 struct Workspace {
   std::span<char> memory;
   bool only_measure = false;  // launches nothing
-  uint64_t needed = 0;        // the maximum over all sequence lengths, if the entry reports that
+  uint64_t needed = 0;        // when measuring, the maximum for any lengths if the entry reports it
 };
 
 namespace detail {

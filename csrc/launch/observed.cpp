@@ -64,7 +64,7 @@ MaybeRefusal launch_observed(const Request& request) {
   activity.end();
   log::write(log::kDispatch, log::kInfo, name, " on stream ", stream.id(),
              " of npu:", +request.device);
-  log::write(log::kDispatchTime, log::kInfo, name, " took ", spent.count(), " us of the host");
+  log::write(log::kDispatchTime, log::kInfo, name, " took ", spent.count(), " us on the host");
   if (is_observed_by(Observer::kFlops) || is_observed_by(Observer::kChecker)) count_launch(request);
   return std::nullopt;
 }

@@ -341,7 +341,7 @@ void DeviceCache::report_to_profiler(const Block& block, int64_t sign) const {
 
 void DeviceCache::throw_out_of_memory(const Request& request) {
   ++stats_.num_ooms;
-  log::write(log::kMemory, log::kError, "npu:", +device_->index(), " has no room for ",
+  log::write(log::kMemory, log::kError, "npu:", +device_->index(), " cannot allocate ",
              request.size, " bytes");
   const auto [free, total] = device_->free_and_total_memory();
   const int64_t allocated = stats_.allocated_bytes[0].current;

@@ -166,7 +166,7 @@ void ReservedMemory::count(const BlockPool& pool, size_t bytes, bool added) {
     (pool.*update)(stats_.reserved_bytes_by_private_pools[pool.owner.id], bytes);
   ++(added ? stats_.num_device_alloc : stats_.num_device_free);
   log::write(log::kMemory, log::kInfo, added ? "reserved " : "released ", bytes,
-             " bytes of npu:", +pool.stream.device().index(), ", which makes ",
+             " bytes of npu:", +pool.stream.device().index(), ", for a total of ",
              stats_.reserved_bytes[0].current);
 }
 

@@ -59,12 +59,13 @@ void Wait::check() {
   auto abandon = c10::make_scope_exit([this] { device_.wait_was_abandoned = true; });
   if (interpreter_ != nullptr) interpreter_->throw_if_interrupted();
   if (Clock::now() >= deadline_) {
-    throw c10::AcceleratorError({__func__, __FILE__, __LINE__}, ACL_ERROR_RT_STREAM_SYNC_TIMEOUT,
-                                c10::str(caller_, " timed out: the NPU's work did not end within ",
-                                         limit_.milliseconds, " ms (", limit_.setting,
-                                         "). An operator may have hung, or a stream may be waiting "
-                                         "for an event or a rank that never arrives.",
-                                         error_code(Cause::kTimeout)));
+    throw c10::AcceleratorError(
+        {__func__, __FILE__, __LINE__}, ACL_ERROR_RT_STREAM_SYNC_TIMEOUT,
+        c10::str(caller_, " timed out: the NPU's work did not finish within ", limit_.milliseconds,
+                 " ms (", limit_.setting,
+                 "). An operator may have hung, or a stream may be waiting "
+                 "for an event or a rank that never arrives.",
+                 error_code(Cause::kTimeout)));
   }
   abandon.release();
 }
