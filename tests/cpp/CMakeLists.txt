@@ -33,6 +33,7 @@ target_include_directories(adapter_tests SYSTEM PRIVATE ${TORCH_HEADERS}
 target_link_libraries(adapter_tests PRIVATE ${TORCH_ROOT}/lib/libc10.so)
 target_compile_options(adapter_tests PRIVATE -O0)
 target_precompile_headers(adapter_tests PRIVATE <c10/core/CachingDeviceAllocator.h> <filesystem>)
+compile_by_folder(adapter_tests)
 add_dependencies(adapter_tests emulator_runtime)
 run_test(no_queue adapter_tests NPU_EMU_MEMORY=512M TASK_QUEUE_ENABLE=0)
 run_test(one_queue adapter_tests NPU_EMU_MEMORY=512M TASK_QUEUE_ENABLE=1 NPU_EMU_JITTER=1)
