@@ -37,6 +37,8 @@ set_target_properties(_C PROPERTIES CXX_VISIBILITY_PRESET hidden
 target_link_libraries(_C PRIVATE torch_npu project_options torch_python)
 target_include_directories(_C PRIVATE ../include ../abi/include)
 target_compile_options(_C PRIVATE -O1)
+target_precompile_headers(_C REUSE_FROM adapter_operators)
+set_target_properties(_C PROPERTIES DEFINE_SYMBOL "")
 install(TARGETS _C LIBRARY DESTINATION torch_npu)
 
 compile_by_folder(adapter_runtime adapter_operators torch_npu _C)
