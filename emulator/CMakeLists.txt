@@ -73,7 +73,7 @@ foreach(header abi/acl_types.h abi/acl_runtime_types.h abi/acl_functions.inc
 endforeach()
 
 file(GLOB_RECURSE KERNEL_SOURCES CONFIGURE_DEPENDS numerics/*.cpp ops/*.cpp)
-add_library(emulator_kernels OBJECT ${KERNEL_SOURCES} opapi/operands.cpp opapi/run.cpp
+add_library(emulator_kernels OBJECT ${KERNEL_SOURCES} opapi/run.cpp
             opapi/temporaries.cpp)
 set_target_properties(emulator_kernels PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(emulator_kernels PUBLIC project_options torch_libraries)
@@ -82,7 +82,7 @@ target_precompile_headers(emulator_kernels PRIVATE <ATen/CPUFunctions.h> <ATen/F
                           <ATen/Parallel.h> <ATen/TensorOperators.h>)
 
 file(GLOB OPAPI_SOURCES CONFIGURE_DEPENDS opapi/*.cpp)
-list(FILTER OPAPI_SOURCES EXCLUDE REGEX "/(operands|run|temporaries).cpp$")
+list(FILTER OPAPI_SOURCES EXCLUDE REGEX "/(run|temporaries).cpp$")
 add_cann_library(emulator_operators opapi ${OPAPI_SOURCES} ${GENERATED}/operator_exports.cpp)
 # At run time gomp is the OpenMP that torch has loaded.
 target_link_libraries(emulator_operators PRIVATE emulator_kernels emulator_runtime gomp)

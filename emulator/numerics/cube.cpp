@@ -1,6 +1,6 @@
 #include "emulator/numerics/cube.h"
 
-#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/numerics/low_precision.h"
 #include "emulator/numerics/parallel.h"
 #include "emulator/numerics/vectorized.h"
 #include "emulator/opapi/handles.h"

@@ -1,6 +1,6 @@
 #include "emulator/numerics/dequantization.h"
 
-#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/numerics/low_precision.h"
 
 namespace emu {
 namespace {

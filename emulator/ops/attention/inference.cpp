@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "abi/aclnn/attention.h"
-#include "emulator/numerics/lines.h"
 #include "emulator/numerics/parallel.h"
+#include "emulator/numerics/vector_math.h"
 #include "emulator/numerics/vectorized.h"
 #include "emulator/ops/attention/kv_cache.h"
 #include "emulator/runtime/services.h"

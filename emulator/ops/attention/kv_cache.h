@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "emulator/numerics/narrow_numbers.h"
-#include "emulator/numerics/rows.h"
-#include "emulator/opapi/operands.h"
+#include "emulator/numerics/low_precision.h"
+#include "emulator/numerics/operands.h"
+#include "emulator/numerics/rowwise.h"
 #include "emulator/ops/attention/inference_call.h"
 
 namespace emu::inference {

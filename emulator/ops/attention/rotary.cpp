@@ -1,9 +1,9 @@
 #include "abi/aclnn/attention.h"
 
-#include "emulator/numerics/narrow_numbers.h"
-#include "emulator/numerics/rows.h"
+#include "emulator/numerics/low_precision.h"
+#include "emulator/numerics/operands.h"
+#include "emulator/numerics/rowwise.h"
 #include "emulator/numerics/vectorized.h"
-#include "emulator/opapi/operands.h"
 
 namespace emu {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "emulator/opapi/operands.h"
+#include "emulator/numerics/operands.h"
 
 namespace emu {
 namespace {

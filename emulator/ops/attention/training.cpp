@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "abi/aclnn/attention.h"
-#include "emulator/opapi/operands.h"
-#include "emulator/ops/attention/problem.h"
+#include "emulator/numerics/operands.h"
+#include "emulator/ops/attention/flash_problem.h"
 
 namespace emu {
 namespace attention {

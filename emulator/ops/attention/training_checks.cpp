@@ -4,7 +4,7 @@
 
 #include "emulator/opapi/handles.h"
 #include "emulator/opapi/validate.h"
-#include "emulator/ops/attention/problem.h"
+#include "emulator/ops/attention/flash_problem.h"
 
 namespace emu::attention {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "emulator/numerics/cube.h"
 #include "emulator/numerics/dequantization.h"
-#include "emulator/numerics/narrow_numbers.h"
-#include "emulator/ops/collective/peers.h"
+#include "emulator/numerics/low_precision.h"
+#include "emulator/ops/collective/collective_kernel.h"
 
 namespace emu {
 namespace {

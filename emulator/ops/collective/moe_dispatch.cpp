@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "emulator/numerics/dequantization.h"
-#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/numerics/low_precision.h"
 #include "emulator/ops/collective/moe_routes.h"
 
 namespace emu {

@@ -1,7 +1,7 @@
 // Which rank gets which token, in a dispatch to the experts and on the way back.
 #pragma once
 
-#include "emulator/ops/collective/peers.h"
+#include "emulator/ops/collective/collective_kernel.h"
 
 namespace emu {
 

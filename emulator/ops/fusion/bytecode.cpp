@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "abi/aclnn/fusion.h"
-#include "emulator/numerics/rows.h"
+#include "emulator/numerics/rowwise.h"
 #include "emulator/numerics/vectorized.h"
 
 namespace emu {

@@ -1,6 +1,6 @@
 #include "abi/aclnn/indexing.h"
 
-#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/numerics/low_precision.h"
 #include "emulator/opapi/handles.h"
 #include "emulator/opapi/validate.h"
 

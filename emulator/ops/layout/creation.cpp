@@ -1,6 +1,6 @@
 #include "abi/aclnn/layout.h"
 
-#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/numerics/low_precision.h"
 
 namespace emu {
 

@@ -1,7 +1,7 @@
 #include "abi/aclnn/loss.h"
 
 #include "emulator/numerics/cube.h"
-#include "emulator/opapi/operands.h"
+#include "emulator/numerics/operands.h"
 
 namespace emu {
 namespace {

@@ -3,9 +3,9 @@
 #include "abi/aclnn/matmul.h"
 #include "emulator/numerics/cube.h"
 #include "emulator/numerics/dequantization.h"
-#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/numerics/low_precision.h"
+#include "emulator/numerics/operands.h"
 #include "emulator/opapi/handles.h"
-#include "emulator/opapi/operands.h"
 #include "emulator/opapi/validate.h"
 
 // A NAMED_KERNEL whose lists are checked. `results` is the position of its results.

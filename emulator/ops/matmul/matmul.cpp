@@ -2,8 +2,8 @@
 #include "abi/aclnn/matmul.h"
 
 #include "emulator/numerics/cube.h"
-#include "emulator/numerics/lines.h"
-#include "emulator/numerics/rows.h"
+#include "emulator/numerics/rowwise.h"
+#include "emulator/numerics/vector_math.h"
 
 namespace emu {
 namespace {

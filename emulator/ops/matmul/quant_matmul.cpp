@@ -2,8 +2,8 @@
 
 #include "emulator/numerics/cube.h"
 #include "emulator/numerics/dequantization.h"
-#include "emulator/numerics/narrow_numbers.h"
-#include "emulator/opapi/operands.h"
+#include "emulator/numerics/low_precision.h"
+#include "emulator/numerics/operands.h"
 
 namespace emu {
 namespace {

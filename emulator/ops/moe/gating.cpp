@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "emulator/opapi/operands.h"
+#include "emulator/numerics/operands.h"
 
 namespace emu {
 namespace {

@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "abi/aclnn/moe.h"
-#include "emulator/numerics/rows.h"
+#include "emulator/numerics/operands.h"
+#include "emulator/numerics/rowwise.h"
 #include "emulator/numerics/vectorized.h"
-#include "emulator/opapi/operands.h"
 #include "emulator/opapi/validate.h"
 
 namespace emu {

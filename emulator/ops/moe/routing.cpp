@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "emulator/numerics/narrow_numbers.h"
-#include "emulator/opapi/operands.h"
+#include "emulator/numerics/low_precision.h"
+#include "emulator/numerics/operands.h"
 #include "emulator/ops/moe/permute.h"
 
 namespace emu {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "emulator/numerics/rows.h"
+#include "emulator/numerics/rowwise.h"
 #include "emulator/numerics/vectorized.h"
 
 namespace emu {

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "emulator/numerics/narrow_numbers.h"
-#include "emulator/numerics/rows.h"
+#include "emulator/numerics/low_precision.h"
+#include "emulator/numerics/operands.h"
+#include "emulator/numerics/rowwise.h"
 #include "emulator/numerics/vectorized.h"
-#include "emulator/opapi/operands.h"
 
 namespace emu {
 namespace {

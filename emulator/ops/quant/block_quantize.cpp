@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "emulator/numerics/cube.h"
-#include "emulator/numerics/group_ends.h"
-#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/numerics/low_precision.h"
+#include "emulator/ops/quant/group_ends.h"
 
 namespace emu {
 namespace {

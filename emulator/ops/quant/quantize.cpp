@@ -1,7 +1,7 @@
 #include "abi/aclnn/quant.h"
 
-#include "emulator/numerics/group_ends.h"
-#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/numerics/low_precision.h"
+#include "emulator/ops/quant/group_ends.h"
 
 namespace emu {
 namespace {

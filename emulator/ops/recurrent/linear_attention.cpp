@@ -1,9 +1,9 @@
 // The gated delta rule of linear attention, a token at a time.
 #include "abi/aclnn/recurrent.h"
 
+#include "emulator/numerics/operands.h"
 #include "emulator/numerics/parallel.h"
 #include "emulator/numerics/vectorized.h"
-#include "emulator/opapi/operands.h"
 
 namespace emu {
 namespace {

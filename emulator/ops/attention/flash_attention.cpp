@@ -5,10 +5,10 @@
 #include <atomic>
 #include <cmath>
 
-#include "emulator/numerics/lines.h"
 #include "emulator/numerics/parallel.h"
+#include "emulator/numerics/vector_math.h"
 #include "emulator/numerics/vectorized.h"
-#include "emulator/ops/attention/problem.h"
+#include "emulator/ops/attention/flash_problem.h"
 
 namespace emu::attention {
 namespace {

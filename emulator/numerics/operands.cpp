@@ -1,7 +1,7 @@
-#include "emulator/opapi/operands.h"
+#include "emulator/numerics/operands.h"
 
 #include "emulator/numerics/cube.h"
-#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/numerics/low_precision.h"
 
 namespace emu {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "emulator/opapi/operands.h"
+#include "emulator/numerics/operands.h"
 
 namespace emu {
 

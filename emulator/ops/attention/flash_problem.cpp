@@ -1,4 +1,4 @@
-#include "emulator/ops/attention/problem.h"
+#include "emulator/ops/attention/flash_problem.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,9 +1,9 @@
-#include "emulator/numerics/narrow_numbers.h"
+#include "emulator/numerics/low_precision.h"
 
 #include <cmath>
 
 #include "emulator/numerics/parallel.h"
-#include "emulator/numerics/rows.h"
+#include "emulator/numerics/rowwise.h"
 #include "emulator/numerics/vectorized.h"
 
 namespace emu {

@@ -1,4 +1,4 @@
-#include "emulator/numerics/lines.h"
+#include "emulator/numerics/vector_math.h"
 
 #include <algorithm>
 #include <array>

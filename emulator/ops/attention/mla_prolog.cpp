@@ -6,8 +6,8 @@
 
 #include "emulator/numerics/cube.h"
 #include "emulator/numerics/dequantization.h"
-#include "emulator/numerics/narrow_numbers.h"
-#include "emulator/opapi/operands.h"
+#include "emulator/numerics/low_precision.h"
+#include "emulator/numerics/operands.h"
 #include "emulator/ops/matmul/grouped_matmul.h"
 
 namespace emu {

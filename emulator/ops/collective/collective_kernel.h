@@ -8,7 +8,7 @@
 #include <dlfcn.h>
 
 #include "emulator/hccl/group.h"
-#include "emulator/opapi/operands.h"
+#include "emulator/numerics/operands.h"
 #include "emulator/opapi/rules.h"
 #include "emulator/opapi/validate.h"
 

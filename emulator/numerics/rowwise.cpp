@@ -1,4 +1,4 @@
-#include "emulator/numerics/rows.h"
+#include "emulator/numerics/rowwise.h"
 
 #include "emulator/numerics/vectorized.h"
 
