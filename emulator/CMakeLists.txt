@@ -3,10 +3,14 @@ set(CANN_HOME torch_npu/emulator)
 set(GENERATED ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 file(GLOB DECLARATIONS CONFIGURE_DEPENDS ../abi/aclnn/*.h ../abi/*_functions.inc ops/*/*.ini
-     runtime/*.ini codegen/*.py)
+     runtime/*.ini codegen/*.py ../abi/acl_types.h)
+# A header for each family, with the names of its entries' parameters.
+file(GLOB FAMILY_HEADERS CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/abi/aclnn
+     ${PROJECT_SOURCE_DIR}/abi/aclnn/*.h)
+list(TRANSFORM FAMILY_HEADERS PREPEND ${GENERATED}/)
 add_custom_command(
   OUTPUT ${GENERATED}/runtime_exports.cpp ${GENERATED}/operator_exports.cpp
-         ${GENERATED}/hccl_exports.cpp
+         ${GENERATED}/hccl_exports.cpp ${FAMILY_HEADERS}
   COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/codegen/generate_exports.py
           ${PROJECT_SOURCE_DIR} ${GENERATED}
   DEPENDS ${DECLARATIONS})
@@ -75,6 +79,8 @@ endforeach()
 file(GLOB_RECURSE KERNEL_SOURCES CONFIGURE_DEPENDS numerics/*.cpp ops/*.cpp)
 add_library(emulator_kernels OBJECT ${KERNEL_SOURCES} opapi/run.cpp
             opapi/temporaries.cpp)
+target_sources(emulator_kernels PRIVATE ${FAMILY_HEADERS})
+target_include_directories(emulator_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_target_properties(emulator_kernels PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(emulator_kernels PUBLIC project_options torch_libraries)
 target_compile_options(emulator_kernels PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math)

@@ -105,14 +105,21 @@ EMU_EXPORT aclnnStatus {operator.prefix}{name}{phase}({operator.parameters},
         statements = " ".join(compile_rules(operator.parameters, limits))
     except (KeyError, SyntaxError) as error:
         sys.exit(f"the rules of {name} have a fault: {error!r}")
-    rules = f"[](const Word* words) {{ Rules r(aclnn::{name}, words); {statements} }}"
+    check = f"checks::{name}"
+    if statements:
+        check = f"""[](const Word* words) {{
+  Rules r(aclnn::{name}, words); {statements}
+  if ({check} != nullptr) {check}(words);
+}}"""
+    # The check is a weak symbol, so it is null unless a CHECK_ARGUMENTS defines it.
     return f"""
 namespace emu {{
 extern const Kernel kernel_{name};
+namespace checks {{ [[gnu::weak, gnu::visibility("hidden")]] void {name}(const Word*); }}
 constexpr ParameterLimits limits_{name}[] = {{{", ".join(map(parameter_limits, names))}}};
 constexpr Operator operator_{name}{{aclnn::{name}, kernel_{name}, limits_{name}, {chips},
     Shapes::k{shapes}, {parameter_set(limits.same_dtype)}, {parameter_set(limits.tagged)},
-    {str("char* group" in operator.parameters).lower()}, {rules if statements else "nullptr"}}};
+    {str("char* group" in operator.parameters).lower()}, {check}}};
 }}
 {"".join(map(first_phase, limits.first_phases))}
 EMU_EXPORT aclnnStatus {operator.prefix}{name}(void* workspace, uint64_t workspaceSize,
@@ -121,12 +128,56 @@ EMU_EXPORT aclnnStatus {operator.prefix}{name}(void* workspace, uint64_t workspa
 }}"""
 
 
+def lookup_names(operator: Function) -> set[str]:
+    """Return the names that find the operator's parameters. See Note [Parameter names]."""
+    names = set()
+    for declaration, name in zip(operator.parameters.split(","), operator.names, strict=True):
+        stem = name.removesuffix("Optional").removesuffix("Out").removesuffix("Ref")
+        names |= {stem, stem + "Out"} if re.search(r"\b(IN)?OUT\b", declaration) else {stem}
+    return names
+
+
+def family_header(operators: list[Function]) -> str:
+    """Return generated/FAMILY.h, with the family's parameter names and its possible checks."""
+    names = sorted({name for operator in operators for name in lookup_names(operator)})
+    checks = "".join(f"void {operator.name}(const aclnn::Word* words);\n" for operator in operators)
+    return f"""#pragma once
+#include "emulator/opapi/parameter_name.h"
+namespace emu {{
+namespace {{
+struct FamilyParameters {{
+  static constexpr std::string_view kNames[] = {{{", ".join(f'"{name}"' for name in names)}}};
+}};
+}}
+namespace checks {{
+{checks}}}
+}}
+"""
+
+
+def read_family_limits(root: Path, family: str, operators: list[Function]) -> dict[str, Limits]:
+    """Read the family's .ini files, which must cover exactly the operators of its header."""
+    limits = read_limits(*sorted(root.glob(f"emulator/ops/{family}/*.ini")))
+    if unmatched := {operator.name for operator in operators} ^ set(limits):
+        sys.exit(
+            f"each operator needs both a declaration in abi/aclnn/{family}.h and limits in "
+            f"emulator/ops/{family}/: {sorted(unmatched)}"
+        )
+    return limits
+
+
+def write_if_changed(path: Path, text: str) -> None:
+    """Leave an unchanged file alone, so that what includes it is not compiled again."""
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+
+
 def write(path: Path, includes: list[str], definitions: list[str]) -> None:
     lines = [
         f'#include "{header}"'
         for header in ["emulator/runtime/call.h", "emulator/runtime/trace.h", *includes]
     ]
-    path.write_text("\n".join([*lines, *definitions, ""]))
+    write_if_changed(path, "\n".join([*lines, *definitions, ""]))
 
 
 def main(root: Path, output: Path) -> None:
@@ -139,17 +190,21 @@ def main(root: Path, output: Path) -> None:
         return [withhold(name, known[name]) for name in names if name in known]
 
     headers = sorted((root / "abi/aclnn").glob("*.h"))
-    limits = read_limits(*sorted(root.glob("emulator/ops/*/*.ini")))
-    operators = [operator for header in headers for operator in read_operators(header)]
-    if unmatched := {operator.name for operator in operators} ^ set(limits):
-        sys.exit(f"each operator needs both a declaration and limits: {sorted(unmatched)}")
+    folders = {path.parent.name for path in root.glob("emulator/ops/*/*.ini")}
+    families = {folder: [] for folder in folders} | {h.stem: read_operators(h) for h in headers}
+    output.mkdir(parents=True, exist_ok=True)
+    operators: list[Function] = []
+    limits: dict[str, Limits] = {}
+    for family, declared in sorted(families.items()):
+        operators += declared
+        limits |= read_family_limits(root, family, declared)
+        write_if_changed(output / f"{family}.h", family_header(declared))
 
     newer_operators = [
         withhold(f"aclnn{name}{phase}", limits[name])
         for name in limits
         for phase in ("", *limits[name].first_phases)
     ]
-    output.mkdir(parents=True, exist_ok=True)
     write(
         output / "runtime_exports.cpp",
         [],

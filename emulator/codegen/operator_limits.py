@@ -1,17 +1,24 @@
 """Read the tables of limits/, whose README describes the format."""
 
 import configparser
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 FAMILIES = ["A2", "A3", "950", "310P"]  # in the order of emu::Family
 
-DTYPES = {
-    "f32": 0, "f16": 1, "i8": 2, "i32": 3, "u8": 4, "i16": 6, "u16": 7, "u32": 8, "i64": 9,
-    "u64": 10, "f64": 11, "bool": 12, "c64": 16, "c128": 17, "bf16": 27, "c32": 33,
-    "f8e5m2": 35, "f8e4m3": 36, "f8e8m0": 37,
-    "i4": 29, "hif8": 34, "f4e2m1": 40, "f4e1m2": 41,
+# Maps the dtype names of the .ini files to the enumerators of aclDataType, without "ACL_".
+_ENUMERATORS = {
+    "f32": "FLOAT", "f16": "FLOAT16", "bf16": "BF16", "f64": "DOUBLE", "bool": "BOOL",
+    "i4": "INT4", "i8": "INT8", "i16": "INT16", "i32": "INT32", "i64": "INT64",
+    "u8": "UINT8", "u16": "UINT16", "u32": "UINT32", "u64": "UINT64",
+    "c32": "COMPLEX32", "c64": "COMPLEX64", "c128": "COMPLEX128",
+    "f8e5m2": "FLOAT8_E5M2", "f8e4m3": "FLOAT8_E4M3FN", "f8e8m0": "FLOAT8_E8M0", "hif8": "HIFLOAT8",
+    "f4e2m1": "FLOAT4_E2M1", "f4e1m2": "FLOAT4_E1M2",
 }  # fmt: skip
+_ACL_TYPES = Path(__file__).parents[2] / "abi/acl_types.h"
+_CODES = dict(re.findall(r"\bACL_(\w+) = (\d+),", _ACL_TYPES.read_text()))
+DTYPES = {name: int(_CODES[enumerator]) for name, enumerator in _ENUMERATORS.items()}
 ONLY_WHERE_NAMED = {"i4", "hif8", "f4e2m1", "f4e1m2"}
 GROUPS = {
     "floats": ["f32", "f16", "bf16"],

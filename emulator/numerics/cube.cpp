@@ -3,8 +3,6 @@
 #include "emulator/numerics/low_precision.h"
 #include "emulator/numerics/parallel.h"
 #include "emulator/numerics/vectorized.h"
-#include "emulator/opapi/handles.h"
-#include "emulator/opapi/validate.h"
 
 namespace emu {
 namespace {
@@ -124,19 +122,6 @@ Tensor narrow_int8_product(In left, In right) {
 }
 
 }  // namespace
-
-void check_cube(Word operand, Word math_type) {
-  const auto type = aclnn::from_word<int8_t>(math_type);
-  refuse_unless(type >= ACL_CUBE_KEEP_DTYPE && type <= ACL_CUBE_USE_FP32_ADD, "cubeMathType is ",
-                +type);
-  if (!lacks_float32()) return;
-  const bool narrows = type == ACL_CUBE_ALLOW_FP32_DOWN_PRECISION || type == ACL_CUBE_USE_FP16;
-  refuse_unless(
-      type != ACL_CUBE_USE_HF32 &&
-          (narrows || aclnn::from_word<const aclTensor*>(operand)->view.dtype != ACL_FLOAT),
-      operator_settings().chip.name, " multiplies only in float16, which cubeMathType ", +type,
-      " rules out");
-}
 
 bool is_read_exactly(In tensor, int8_t math_type) {
   return tensor.scalar_type() == at::kFloat && !rounds_to_float16(math_type) &&

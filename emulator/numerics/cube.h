@@ -8,14 +8,6 @@ namespace emu {
 // An operand as the cube unit reads it under this cubeMathType, in float32.
 Tensor cube_operand(In tensor, int8_t math_type);
 
-// The 310P's has no float32 and no HF32.
-void check_cube(Word operand, Word math_type);
-
-template <size_t kOperand, size_t kMathType>
-void check_cube(const Word* arguments) {
-  check_cube(arguments[kOperand], arguments[kMathType]);
-}
-
 // Whether the cube unit reads this float32 operand as it is.
 bool is_read_exactly(In tensor, int8_t math_type);
 

@@ -34,6 +34,11 @@ Tensor expand_blocks(In scale, int64_t rows, int64_t columns, int64_t block_rows
 inline constexpr int64_t kMxGroup = 32;
 Tensor expand_mx(In scale, int64_t k_dim, int64_t k);
 
+// Whether this is an MX scale, whose dtype is e8m0.
+inline bool is_mx(In scale) {
+  return scale.defined() && scale.scalar_type() == at::kFloat8_e8m0fnu;
+}
+
 // The operand's numbers times their MX scales.
 Tensor mx_dequantized(In operand, In scale, int64_t k_dim);
 

@@ -18,6 +18,13 @@ Tensor decoded(In tensor);
 // rounded as "rint", "round" (ties away from zero), "floor", "ceil" or "trunc" says.
 void encode(In result, In values, std::string_view rounding = "rint");
 
+// Returns the values as a new tensor of that dtype, rounded as encode() does by default.
+inline Tensor encoded(In values, ScalarType dtype) {
+  Tensor result = at::empty(values.sizes(), dtype);
+  encode(result, values);
+  return result;
+}
+
 // The largest finite value of a dtype that quantization produces.
 float largest_of(ScalarType dtype);
 

@@ -1,62 +1,63 @@
-// A kernel that reads its arguments by name, and so can serve several versions of an entry:
+// How a kernel is defined that reads its arguments by name, and so can serve several entries:
 //
 //   void quantize(Operands& o) { store(o.tensor("y"), o.tensor("x") * o.tensor("scale")); }
 //   NAMED_KERNEL(Quantize, quantize);
 //
-// A name leaves off the endings "Optional", "Out" and "Ref", and may list alternatives, as "x|x1".
-// What the entry lacks is absent. A kernel that leaves a given tensor or array unread fails.
+// A kernel fails if it leaves a given tensor or array unread. See Note [Parameter names].
 #pragma once
 
 #include "emulator/opapi/kernel.h"
+#include "emulator/opapi/parameter_name.h"
 
-#define NAMED_KERNEL(name, ...) \
-  CHECKED_NAMED_KERNEL(name, static_cast<void>(arguments), __VA_ARGS__)
-
-// `check` is a statement of the first phase, in which `arguments` are the C arguments.
-#define CHECKED_NAMED_KERNEL(name, check, ...)                                                \
-  extern constinit const ::emu::Kernel kernel_##name {                                        \
-    [](::emu::Value* values) { ::emu::Operands::run(::aclnn::name, values, (__VA_ARGS__)); }, \
-        [](const ::emu::Word* arguments) { check; }                                           \
+#define NAMED_KERNEL(name, ...)                                \
+  extern constinit const ::emu::Kernel kernel_##name {         \
+    [](::emu::Value* values) {                                 \
+      static const ::emu::ParameterTable table(::aclnn::name); \
+      ::emu::Operands::run(table, values, (__VA_ARGS__));      \
+    }                                                          \
   }
 
 namespace emu {
 
 class Operands {
  public:
-  static void run(const aclnn::Declaration& declared, Value* values, void (*kernel)(Operands&));
+  static void run(const ParameterTable& parameters, Value* values, void (*kernel)(Operands&));
 
-  bool has(std::string_view name) const { return position_of(name) < declared_.kinds.size(); }
+  // Whether the entry declares the parameter, given or not.
+  bool has(ParameterName name) const {
+    return parameters_.find(name) != ParameterTable::kUndeclared;
+  }
 
-  // Undefined if it is absent, or optional and empty. Of a list, the first. Never fractal.
-  Tensor tensor(std::string_view name);
-  std::vector<Tensor> tensors(std::string_view name);
+  // Undefined if the tensor is absent, or optional and empty. For a list, tensor() returns the
+  // first item. A FRACTAL_NZ tensor is converted to the plain layout.
+  Tensor tensor(ParameterName name);
+  std::vector<Tensor> tensors(ParameterName name);
 
-  // The same in float32, with an element for each of its numbers.
-  Tensor numbers(std::string_view name);
+  // Like tensor(), but converted to float32, with 4-bit values unpacked.
+  Tensor floats(ParameterName name);
 
-  // Of an array, or of a tensor of integers.
-  std::vector<int64_t> integers(std::string_view name);
+  // Reads an aclIntArray, or a tensor of integers.
+  std::vector<int64_t> integers(ParameterName name);
 
-  // Without a value for that case, the entry must have the parameter.
-  int64_t integer(std::string_view name, std::optional<int64_t> if_lacking = std::nullopt) const;
-  double real(std::string_view name, std::optional<double> if_lacking = std::nullopt) const;
-  std::string_view text(std::string_view name, std::string_view if_absent = "") const;
+  // The entry must declare these unless there is a default.
+  int64_t integer(ParameterName name, std::optional<int64_t> if_undeclared = std::nullopt) const;
+  double real(ParameterName name, std::optional<double> if_undeclared = std::nullopt) const;
+  std::string_view text(ParameterName name, std::string_view if_absent = "") const;
 
-  // Rounds the values to the result's dtype and gives them its shape, if it was asked for.
-  void store(std::string_view name, In values, std::string_view rounding = "rint");
+  // Converts the values to the output's dtype and shape, and stores them if the output was given.
+  void store(ParameterName name, In values, std::string_view rounding = "rint");
 
-  // For what CANN documents as unused.
-  void ignore(std::initializer_list<std::string_view> names);
+  // Marks arguments as read that have no effect in this call.
+  void ignore(ParameterNames names);
 
  private:
-  Operands(const aclnn::Declaration& declared, Value* values);
-  size_t position_of(std::string_view name) const;
-  size_t position_of_number(std::string_view name, bool required) const;
+  Operands(const ParameterTable& parameters, Value* values)
+      : parameters_(parameters), declared_(parameters.declared), values_(values) {}
 
+  const ParameterTable& parameters_;
   const aclnn::Declaration& declared_;
   Value* values_;
-  std::array<std::string_view, aclnn::kMaxParameters> names_;
-  uint64_t read_ = 0;
+  uint64_t read_ = 0;  // a bit for each parameter
 };
 
 }  // namespace emu

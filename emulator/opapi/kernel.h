@@ -19,23 +19,18 @@
 
 #include "emulator/opapi/operator.h"
 
-#define CHECKED_KERNEL(name, check, ...)                 \
+#define KERNEL(name, ...)                                \
   static constexpr auto compute_##name = +(__VA_ARGS__); \
   extern constinit const ::emu::Kernel kernel_##name =   \
-      ::emu::make_kernel<compute_##name, check, decltype(::aclnn::name)>(compute_##name)
+      ::emu::make_kernel<compute_##name, decltype(::aclnn::name)>(compute_##name)
 
-#define KERNEL(name, ...) CHECKED_KERNEL(name, nullptr, __VA_ARGS__)
-
-// Defines Inplace<name>: the kernel of <name>, with its first operand as the result.
-#define IN_PLACE(name)                                                        \
-  extern constinit const ::emu::Kernel kernel_Inplace##name {                 \
-    [](::emu::Value* arguments) {                                             \
-      arguments[::aclnn::Inplace##name.kKinds.size()] = arguments[0];         \
-      kernel_##name.compute(arguments);                                       \
-    },                                                                        \
-        [](const ::emu::Word* arguments) {                                    \
-          if (kernel_##name.check != nullptr) kernel_##name.check(arguments); \
-        }                                                                     \
+// Defines Inplace<name>: the kernel of <name>, with its first operand as the output.
+#define IN_PLACE(name)                                                \
+  extern constinit const ::emu::Kernel kernel_Inplace##name {         \
+    [](::emu::Value* arguments) {                                     \
+      arguments[::aclnn::Inplace##name.kKinds.size()] = arguments[0]; \
+      kernel_##name.compute(arguments);                               \
+    }                                                                 \
   }
 
 namespace emu {
@@ -162,12 +157,12 @@ void decode_and_compute(Value* arguments) {
 
 }  // namespace detail
 
-template <auto kCompute, auto kCheck, class Entry, class... Parameters>
+template <auto kCompute, class Entry, class... Parameters>
 consteval Kernel make_kernel(void (* /*compute*/)(Parameters...)) {
   static_assert(
       Entry::kKinds == std::array{detail::Decoder<std::remove_cvref_t<Parameters>>::kKind...},
       "the kernel's parameters are not those of the declaration");
-  return {detail::decode_and_compute<kCompute, Parameters...>, kCheck};
+  return {detail::decode_and_compute<kCompute, Parameters...>};
 }
 
 }  // namespace emu

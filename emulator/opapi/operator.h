@@ -21,8 +21,6 @@ struct Value {
 
 struct Kernel {
   void (*compute)(Value* arguments);
-  // Limits that the tables cannot express, tested in the first phase. May be null.
-  void (*check)(const Word* arguments);
 };
 
 // emulator/ops/README.md says what the fields of these two mean.
@@ -43,7 +41,8 @@ struct Operator {
   aclnn::ParameterSet same_dtype;
   aclnn::ParameterSet tagged_by_rank;
   bool waits_for_peers;
-  void (*rules)(const Word* arguments);  // may be null
+  // Runs the rules of the .ini files, and then the CHECK_ARGUMENTS. May be null.
+  void (*check)(const Word* arguments);
 };
 
 aclnnStatus plan(const Operator& op, const Word* arguments, uint64_t* workspace_size,

@@ -42,9 +42,8 @@ class Validator {
     }
     for (position_ = 0; position_ < declared_.kinds.size(); ++position_) check_argument();
     check_shapes();
-    if (op_.rules != nullptr) op_.rules(arguments_);
     try {
-      if (op_.kernel.check != nullptr) op_.kernel.check(arguments_);
+      if (op_.check != nullptr) op_.check(arguments_);
     } catch (const LateRefusal&) {
       needs_.late_refusal = std::current_exception();
     }

@@ -165,7 +165,7 @@ void attend(const Problem& problem, const Tile& tile, const KeysAndValues& seen,
 double differentiate(const Problem& problem, const Tile& tile, const KeysAndValues& seen,
                      Buffers& buffers, const Statistics& statistics, In out, In grad,
                      const Gradients& result) {
-  const Arguments& a = problem.arguments();
+  const FlashArguments& a = problem.arguments();
   const Tensor query = widened(rows_of(problem, a.query, tile));
   const Tensor grad_out = widened(rows_of(problem, grad, tile));
   const Tensor row_means = (grad_out * widened(rows_of(problem, out, tile))).sum(1);

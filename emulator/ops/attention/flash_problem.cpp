@@ -45,9 +45,9 @@ std::vector<int64_t> lengths_between(std::span<const int64_t> ends) {
   return lengths;
 }
 
-Problem::Problem(Arguments arguments)
+Problem::Problem(FlashArguments arguments)
     : arguments_(std::move(arguments)), packed_(arguments_.layout == "TND") {
-  Arguments& a = arguments_;
+  FlashArguments& a = arguments_;
   for (Tensor* optional : {&a.shift, &a.sink, &a.drop_mask, &a.mask, &a.block_mask}) {
     if (optional->defined()) *optional = optional->contiguous();
   }

@@ -9,7 +9,7 @@
 
 namespace emu::attention {
 
-struct Arguments {
+struct FlashArguments {
   Tensor query, key, value;
   std::string_view layout;
   int64_t heads;
@@ -63,9 +63,9 @@ inline constexpr int64_t kDefaultBlock = 128;
 
 class Problem {
  public:
-  explicit Problem(Arguments arguments);
+  explicit Problem(FlashArguments arguments);
 
-  const Arguments& arguments() const { return arguments_; }
+  const FlashArguments& arguments() const { return arguments_; }
   const std::vector<Sequence>& sequences() const { return sequences_; }
   int64_t heads() const { return arguments_.heads; }
   int64_t key_heads() const { return key_heads_; }
@@ -102,7 +102,7 @@ class Problem {
   void exclude(const Tile& tile, Out scores) const;
   void exclude_blocks(const Tile& tile, Out scores) const;
 
-  Arguments arguments_;
+  FlashArguments arguments_;
   bool packed_;  // the layout is TND
   int64_t key_heads_;
   int64_t padded_queries_;
@@ -128,10 +128,5 @@ struct Gradients {
 void forward(const Problem& problem, const Statistics& statistics, In out);
 void backward(const Problem& problem, const Statistics& statistics, In out, In grad,
               const Gradients& result);
-
-// The first phase's limits. `arguments` are the C arguments of the operator.
-void check_flash(const aclnn::Declaration& declared, const Word* arguments);
-void check_block_sparse(const aclnn::Declaration& declared, const Word* arguments);
-void check_update(const aclnn::Declaration& declared, const Word* arguments);
 
 }  // namespace emu::attention

@@ -10,6 +10,7 @@
 #include "emulator/numerics/vectorized.h"
 #include "emulator/ops/attention/kv_cache.h"
 #include "emulator/runtime/services.h"
+#include "generated/attention.h"
 
 namespace emu {
 namespace inference {
@@ -64,11 +65,13 @@ VECTORIZED void hide(float* line, const uint8_t* mask, int64_t count) {
 
 // What Call reads from.
 struct Source {
-  bool has(std::string_view name) const { return o.has(name); }
-  auto integers(std::string_view name) const { return o.integers(name); }
-  auto text(std::string_view name, std::string_view other) const { return o.text(name, other); }
-  int64_t integer(std::string_view name, int64_t other = 0) const { return o.integer(name, other); }
-  Sizes sizes(std::string_view name) const {
+  bool has(ParameterName name) const { return o.has(name); }
+  auto integers(ParameterName name) const { return o.integers(name); }
+  auto text(ParameterName name, std::string_view other) const { return o.text(name, other); }
+  int64_t integer(ParameterName name, std::optional<int64_t> other = std::nullopt) const {
+    return o.integer(name, other);
+  }
+  Sizes sizes(ParameterName name) const {
     const Tensor tensor = o.tensor(name);  // which the task's frame keeps alive
     return tensor.defined() ? Sizes(tensor.sizes()) : Sizes();
   }
@@ -329,13 +332,10 @@ void attend(Operands& o) { Attention(o).run(); }
 }  // namespace
 }  // namespace inference
 
-#define INFERENCE_ATTENTION(name) \
-  CHECKED_NAMED_KERNEL(name, inference::check_limits(aclnn::name, arguments), inference::attend)
-
-INFERENCE_ATTENTION(FusedInferAttentionScoreV3);
-INFERENCE_ATTENTION(FusedInferAttentionScoreV4);
-INFERENCE_ATTENTION(FusedInferAttentionScoreV5);
-INFERENCE_ATTENTION(PromptFlashAttentionV3);
-INFERENCE_ATTENTION(IncreFlashAttentionV4);
+NAMED_KERNEL(FusedInferAttentionScoreV3, inference::attend);
+NAMED_KERNEL(FusedInferAttentionScoreV4, inference::attend);
+NAMED_KERNEL(FusedInferAttentionScoreV5, inference::attend);
+NAMED_KERNEL(PromptFlashAttentionV3, inference::attend);
+NAMED_KERNEL(IncreFlashAttentionV4, inference::attend);
 
 }  // namespace emu

@@ -8,13 +8,14 @@
 
 #include "emulator/opapi/handles.h"
 #include "emulator/opapi/validate.h"
+#include "generated/attention.h"
 
 namespace emu::inference {
 
 // Parameters that the entries spell differently.
-inline constexpr std::string_view kTable = "blockTable|blocktable";
-inline constexpr std::string_view kScoreScale = "deqScale1|dequantScale1";
-inline constexpr std::string_view kProductScale = "deqScale2|dequantScale2";
+inline constexpr ParameterName kTable = "blockTable|blocktable";
+inline constexpr ParameterName kScoreScale = "deqScale1|dequantScale1";
+inline constexpr ParameterName kProductScale = "deqScale2|dequantScale2";
 
 // A tensor seen as rows of `width` elements. A dimension of size 1 broadcasts.
 struct Grid {
@@ -218,8 +219,5 @@ inline void Call::read_masking(Sizes mask, int64_t sparse_mode, int64_t pre_toke
     refuse_unless(before >= -after, "preTokens and nextTokens leave no key between them");
   }
 }
-
-// Throws Error for what the chip refuses, beyond the tables of limits.
-void check_limits(const aclnn::Declaration& declared, const Word* arguments);
 
 }  // namespace emu::inference

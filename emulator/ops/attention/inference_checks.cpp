@@ -2,18 +2,20 @@
 #include <bit>
 #include <ranges>
 
+#include "abi/aclnn/attention.h"
+#include "emulator/opapi/arguments.h"
 #include "emulator/ops/attention/inference_call.h"
-#include "emulator/ops/attention/inference_handles.h"
+#include "generated/attention.h"
 
-namespace emu::inference {
+namespace emu {
+namespace inference {
 namespace {
 
 bool is_half(aclDataType dtype) { return dtype == ACL_FLOAT16 || dtype == ACL_BF16; }
 
 class Limits {
  public:
-  Limits(const aclnn::Declaration& declared, const Word* arguments)
-      : h_(declared, arguments), call_(h_) {}
+  explicit Limits(const Arguments& a) : a_(a), call_(a) {}
 
   void check() const {
     check_shapes();
@@ -23,33 +25,32 @@ class Limits {
     if (call_.has_rope) check_rope();
     if (call_.masking == Masking::kWhole) check_mask();
     if (call_.masking == Masking::kTree) check_tree();
-    if (h_.view("pseShift")) check_shift();
-    if (h_.view("keySharedPrefix")) check_prefix();
-    if (h_.view("learnableSink")) check_sink();
+    if (a_.tensor("pseShift")) check_shift();
+    if (a_.tensor("keySharedPrefix")) check_prefix();
+    if (a_.tensor("learnableSink")) check_sink();
     is_half(query_.dtype) ? check_dequantization() : check_quantized_query();
     check_quantized_result();
   }
 
  private:
-  Grid cache_grid(std::string_view name) const {
-    const View& view = *h_.view(name);
-    Grid grid(name, view.sizes(), call_.cache_layout(view.rank), call_.key_heads);
+  Grid cache_grid(ParameterName name) const {
+    const View& view = *a_.tensor(name);
+    Grid grid(name.text(), view.sizes(), call_.cache_layout(view.rank), call_.key_heads);
     refuse_unless(!is_half_byte(view.dtype) || view.strides().back() == 1, name,
                   " must be packed along its last dimension");
     if (view.dtype == ACL_INT32) grid.width *= 8;
     return grid;
   }
 
-  void require_grid(std::string_view name, const Grid& grid, const Grid& like,
-                    int64_t width) const {
+  void require_grid(ParameterName name, const Grid& grid, const Grid& like, int64_t width) const {
     refuse_unless(grid.batch == like.batch && grid.length == like.length && grid.width == width,
-                  name, " has the shape ", h_.sizes(name), ", but needs a batch of ", like.batch,
+                  name, " has the shape ", a_.sizes(name), ", but needs a batch of ", like.batch,
                   ", ", like.length, " tokens and heads of width ", width);
   }
 
-  void exclude(std::string_view feature, std::initializer_list<std::string_view> names) const {
-    for (const std::string_view name : names) {
-      refuse_unless(h_.view(name) == nullptr, name, " cannot be used with ", feature);
+  void exclude(std::string_view feature, ParameterNames names) const {
+    for (const ParameterName name : names) {
+      refuse_unless(a_.tensor(name) == nullptr, name, " cannot be used with ", feature);
     }
   }
 
@@ -57,7 +58,7 @@ class Limits {
   int64_t needed_columns() const {
     if (!call_.paged) return call_.prefix + (call_.packed ? call_.most_keys : call_.key.length);
     const int64_t used = (call_.most_keys + call_.block_size - 1) / call_.block_size;
-    return call_.block_size * (call_.decodes ? h_.sizes(kTable)[1] : used);
+    return call_.block_size * (call_.decodes ? a_.sizes(kTable)[1] : used);
   }
 
   void check_shapes() const {
@@ -66,8 +67,8 @@ class Limits {
     require_grid("attentionOut",
                  Grid("attentionOut", out_.sizes(), call_.result_layout, call_.heads), call_.query,
                  value_width_);
-    if (!h_.get("softmaxLseFlag", false)) return;
-    const View* lse = h_.view("softmaxLse");
+    if (a_.integer("softmaxLseFlag", 0) == 0) return;
+    const View* lse = a_.tensor("softmaxLse");
     refuse_unless(lse != nullptr && lse->dtype == ACL_FLOAT,
                   "softmaxLseFlag needs a softmaxLse of float32");
     require_grid("softmaxLse", Grid("softmaxLse", lse->sizes(), call_.lse_layout(), call_.heads),
@@ -83,14 +84,14 @@ class Limits {
                   " elements, but must have as many, or 192 and 128");
     const int64_t unit = has_4_bits_ ? 64 : is_half(key_.dtype) && is_half(out_.dtype) ? 16 : 32;
     const bool lenient = call_.decodes
-                             ? !has_4_bits_ && !h_.view("pseShift")
+                             ? !has_4_bits_ && !a_.tensor("pseShift")
                              : unit == 16 && call_.layout == call_.result_layout &&
                                    (on_950_ || (!call_.packed && call_.query.batch <= 128));
     refuse_unless(lenient || (width_ % unit == 0 && value_width_ % unit == 0), "heads have ",
                   width_, " and ", value_width_, " elements, but such a call needs a multiple of ",
                   unit);
     refuse_unless(call_.query.batch <= 65536, "the batch may have 65536 sequences");
-    const int64_t precision = h_.integer("innerPrecise");
+    const int64_t precision = a_.integer("innerPrecise");
     refuse_unless(precision >= 0 && precision <= 3, "there is no innerPrecise ", precision);
     if (on_950_) return;
     refuse_unless(call_.heads <= 256 && (call_.has_rope || call_.heads / call_.key_heads <= 64),
@@ -123,8 +124,8 @@ class Limits {
                   most);
     refuse_unless(key_.rank != 3 || call_.key_heads * width_ <= 65535,
                   "a cache of three dimensions may have 65535 elements for each token");
-    for (const char* name : {"key", "value", "keyRope"}) {
-      const View* cache = h_.view(name);
+    for (const ParameterName name : ParameterNames{"key", "value", "keyRope"}) {
+      const View* cache = a_.tensor(name);
       refuse_unless(cache == nullptr || cache->rank != 5 || has_4_bits_ ||
                         cache->sizes()[4] == (is_half(cache->dtype) ? 16 : 32),
                     "the last of the five dimensions of ", name, " must have 32 bytes");
@@ -135,13 +136,13 @@ class Limits {
     exclude("queryRope", {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize",
                           "antiquantScale", kScoreScale});
     if (!on_950_) exclude("queryRope", {"quantScale2"});
-    const View& rope = *h_.view("queryRope");
+    const View& rope = *a_.tensor("queryRope");
     require_grid("queryRope", Grid("queryRope", rope.sizes(), call_.layout, call_.heads),
                  call_.query, 64);
     require_grid("keyRope", cache_grid("keyRope"), call_.key, 64);
     const aclDataType dtype = is_half(query_.dtype) ? query_.dtype : ACL_BF16;
     refuse_unless(
-        rope.dtype == dtype && h_.view("keyRope")->dtype == dtype && key_.dtype == query_.dtype,
+        rope.dtype == dtype && a_.tensor("keyRope")->dtype == dtype && key_.dtype == query_.dtype,
         "queryRope and keyRope must be ", dtype_name(dtype), ", and key like query");
     refuse_unless(width_ == 128 || width_ == 512, "a head has ", width_,
                   " elements, but with queryRope it needs 128 or 512");
@@ -153,7 +154,7 @@ class Limits {
   }
 
   void check_mask() const {
-    const Sizes sizes = h_.sizes("attenMask");
+    const Sizes sizes = a_.sizes("attenMask");
     refuse_unless(sizes.size() >= (on_950_ ? 3 : 2) && sizes.size() <= 4 &&
                       (sizes.size() < 4 || sizes[1] == 1),
                   "attenMask has the shape ", sizes, ", but must be [B or 1, 1, Q_S, KV_S] or ",
@@ -163,18 +164,18 @@ class Limits {
   }
 
   void check_shift() const {
-    const View& shift = *h_.view("pseShift");
+    const View& shift = *a_.tensor("pseShift");
     const aclDataType dtype = is_half(query_.dtype) ? query_.dtype : ACL_FLOAT16;
     refuse_unless(shift.dtype == dtype, "pseShift must be ", dtype_name(dtype));
     require_scores("pseShift", Grid("pseShift", shift.sizes(), "BNSD", call_.heads), on_950_);
   }
 
-  void require_scores(std::string_view name, const Grid& grid, bool may_have_one_row) const {
+  void require_scores(ParameterName name, const Grid& grid, bool may_have_one_row) const {
     const int64_t rows = call_.packed ? call_.most_queries : call_.query.length;
     const int64_t count = std::ssize(call_.sequences);
     refuse_unless((grid.batch == 1 || grid.batch == count) && grid.width >= needed_columns() &&
                       (grid.length >= rows || (may_have_one_row && grid.length == 1)),
-                  name, " has the shape ", h_.sizes(name), ", but needs a batch of 1 or ", count,
+                  name, " has the shape ", a_.sizes(name), ", but needs a batch of 1 or ", count,
                   ", and at least ", rows, " rows and ", needed_columns(), " columns");
   }
 
@@ -191,8 +192,8 @@ class Limits {
     }
     const std::array batched{call_.query.batch, call_.query.length, call_.query.length};
     const Sizes wanted = call_.packed ? Sizes(&squares, 1) : batched;
-    refuse_unless(h_.view("attenMask")->has_shape(wanted), "attenMask has the shape ",
-                  h_.sizes("attenMask"), ", but sparseMode 9 takes ", wanted);
+    refuse_unless(a_.tensor("attenMask")->has_shape(wanted), "attenMask has the shape ",
+                  a_.sizes("attenMask"), ", but sparseMode 9 takes ", wanted);
   }
 
   void check_prefix() const {
@@ -211,15 +212,15 @@ class Limits {
                   on_950_ ? "" : ", and the layout TND or NTD");
   }
 
-  void require_alike(const char* offset_name, const char* scale_name) const {
-    const View* offset = h_.view(offset_name);
-    const View* scale = h_.view(scale_name);
+  void require_alike(ParameterName offset_name, ParameterName scale_name) const {
+    const View* offset = a_.tensor(offset_name);
+    const View* scale = a_.tensor(scale_name);
     refuse_unless(offset == nullptr || (scale != nullptr && offset->dtype == scale->dtype &&
                                         offset->has_shape(scale->sizes())),
                   offset_name, " must have the dtype and shape of ", scale_name);
   }
 
-  void check_scale(const char* name, Sizes sizes, int64_t mode, int64_t width) const {
+  void check_scale(ParameterName name, Sizes sizes, int64_t mode, int64_t width) const {
     refuse_unless(mode >= 0 && mode <= (on_950_ ? 6 : 5) && (call_.paged || mode < 4 || mode == 6),
                   "the mode ", mode, " of ", name, " does not exist, or needs blockTable");
     const int64_t count = std::ssize(call_.sequences);
@@ -238,12 +239,12 @@ class Limits {
       return std::ranges::equal(sizes | counts, shape | counts);
     };
     const bool flat = mode == 0 && (fits({}) || fits(std::array{heads * width}));
-    refuse_unless(flat || fits(shapes.at(mode)), name, " has the shape ", h_.sizes(name),
+    refuse_unless(flat || fits(shapes.at(mode)), name, " has the shape ", a_.sizes(name),
                   ", but the mode ", mode, " takes ", Sizes(shapes.at(mode)));
     const aclDataType dtype = mode == 6                ? ACL_FLOAT8_E8M0
                               : mode == 0 || mode == 2 ? query_.dtype
                                                        : ACL_FLOAT;
-    refuse_unless(h_.view(name)->dtype == dtype, name, " must be ", dtype_name(dtype),
+    refuse_unless(a_.tensor(name)->dtype == dtype, name, " must be ", dtype_name(dtype),
                   " in the mode ", mode);
     refuse_unless((mode == 6) == (key_.dtype == ACL_FLOAT4_E2M1),
                   "the mode 6 and a key of float4 need each other");
@@ -264,31 +265,31 @@ class Limits {
     refuse_unless(call_.most_queries <= 1 || !integers || !has_4_bits_,
                   "a key of int4 needs a single query");
     const bool prefills = !call_.decodes && key_.dtype == ACL_INT8;
-    if (h_.view("keyAntiquantScale")) {
-      const int64_t mode = h_.integer("keyAntiquantMode");
+    if (a_.tensor("keyAntiquantScale")) {
+      const int64_t mode = a_.integer("keyAntiquantMode");
       refuse_unless(
           !prefills ||
               (mode <= 1 && query_.dtype == ACL_BF16 && !call_.packed && call_.query.length <= 16),
           "with several queries, keyAntiquantScale needs at most 16 of them, in bfloat16, ",
           "the mode 0 or 1, and a layout with a batch");
-      check_scale("keyAntiquantScale", h_.sizes("keyAntiquantScale"), mode, width_);
-      return check_scale("valueAntiquantScale", h_.sizes("valueAntiquantScale"),
-                         h_.integer("valueAntiquantMode"), value_width_);
+      check_scale("keyAntiquantScale", a_.sizes("keyAntiquantScale"), mode, width_);
+      return check_scale("valueAntiquantScale", a_.sizes("valueAntiquantScale"),
+                         a_.integer("valueAntiquantMode"), value_width_);
     }
-    const Sizes both = h_.sizes("antiquantScale");
+    const Sizes both = a_.sizes("antiquantScale");
     refuse_unless(!both.empty() && both[0] == 2 && width_ == value_width_, "a key of ",
                   dtype_name(key_.dtype),
                   " needs keyAntiquantScale, or an antiquantScale whose first size is 2");
-    const int64_t mode = call_.decodes ? h_.integer("antiquantMode") : 0;
+    const int64_t mode = call_.decodes ? a_.integer("antiquantMode", 0) : 0;
     refuse_unless(mode <= 1, "there is no antiquantMode ", mode);
     refuse_unless(!prefills || query_.dtype == ACL_FLOAT16,
                   "with several queries, antiquantScale needs float16");
     check_scale("antiquantScale", both.subspan(1), mode, width_);
   }
 
-  void require_one_number(std::string_view name) const {
-    refuse_unless(h_.view(name) != nullptr && h_.view(name)->numel == 1, "such a query needs ",
-                  name.substr(0, name.find('|')), ", with one number");
+  void require_one_number(ParameterName name) const {
+    refuse_unless(a_.tensor(name) != nullptr && a_.tensor(name)->numel == 1, "such a query needs ",
+                  name.first_alternative(), ", with one number");
   }
 
   void check_quantized_query() const {
@@ -299,7 +300,7 @@ class Limits {
                     " is only emulated with queryRope");
       refuse_unless(!call_.decodes, "a query of int8 needs several tokens, or queryRope");
       exclude("int8 without queryRope", {"keyAntiquantScale", "dequantScaleQuery"});
-      for (const std::string_view name : {kScoreScale, {"quantScale1"}, kProductScale}) {
+      for (const ParameterName name : ParameterNames{kScoreScale, "quantScale1", kProductScale}) {
         require_one_number(name);
       }
       return;
@@ -308,20 +309,20 @@ class Limits {
     refuse_unless(width_ == 512 && (query_.dtype != ACL_INT8 || key_.rank == 5),
                   "a quantized query with queryRope needs heads of 512, and int8 a cache of five "
                   "dimensions");
-    refuse_unless(h_.integer("valueAntiquantMode") == 0, "valueAntiquantMode must be 0");
-    for (const char* name : {"keyAntiquantScale", "valueAntiquantScale"}) {
+    refuse_unless(a_.integer("valueAntiquantMode") == 0, "valueAntiquantMode must be 0");
+    for (const ParameterName name : ParameterNames{"keyAntiquantScale", "valueAntiquantScale"}) {
       require_one_number(name);
-      refuse_unless(h_.view(name)->dtype == ACL_FLOAT, name, " must be float32");
+      refuse_unless(a_.tensor(name)->dtype == ACL_FLOAT, name, " must be float32");
     }
     const std::array merged{call_.query.batch, call_.query.length, call_.heads};
     const Sizes rows = call_.layout == "BSH" ? merged : query_.sizes().first(query_.rank - 1);
-    refuse_unless(std::ranges::equal(h_.sizes("dequantScaleQuery"), rows),
+    refuse_unless(std::ranges::equal(a_.sizes("dequantScaleQuery"), rows),
                   "such a query needs a dequantScaleQuery of shape ", rows);
   }
 
   void check_quantized_result() const {
     require_alike("quantOffset2", "quantScale2");
-    const View* scale = h_.view("quantScale2");
+    const View* scale = a_.tensor("quantScale2");
     if (scale == nullptr) {
       const aclDataType dtype = is_half(query_.dtype) ? query_.dtype
                                 : call_.has_rope      ? ACL_BF16
@@ -336,7 +337,7 @@ class Limits {
                   call_.heads * value_width_);
     refuse_unless(call_.mode != 4 || (call_.before >= 0 && call_.after >= 0),
                   "quantScale2 cannot be used with a negative preTokens or nextTokens");
-    if (h_.view("quantOffset2") == nullptr || call_.masking == Masking::kNone) return;
+    if (a_.tensor("quantOffset2") == nullptr || call_.masking == Masking::kNone) return;
     for (const Sequence& sequence : call_.sequences) {
       const int64_t last = sequence.queries.size() - 1;
       refuse_unless(
@@ -346,21 +347,26 @@ class Limits {
     }
   }
 
-  Handles h_;
+  const Arguments& a_;
   Call call_;
-  const View& query_ = *h_.view("query");
-  const View& key_ = *h_.view("key");
-  const View& out_ = *h_.view("attentionOut");
+  const View& query_ = *a_.tensor("query");
+  const View& key_ = *a_.tensor("key");
+  const View& out_ = *a_.tensor("attentionOut");
   int64_t width_ = call_.query.width;
   int64_t value_width_ = cache_grid("value").width;
   bool has_4_bits_ = is_half_byte(key_.dtype) || key_.dtype == ACL_INT32;
   bool on_950_ = operator_settings().chip.family == Family::k950;
 };
 
+void check_limits(const Arguments& a) { Limits(a).check(); }
+
 }  // namespace
+}  // namespace inference
 
-void check_limits(const aclnn::Declaration& declared, const Word* arguments) {
-  Limits(declared, arguments).check();
-}
+CHECK_ARGUMENTS(FusedInferAttentionScoreV3, inference::check_limits);
+CHECK_ARGUMENTS(FusedInferAttentionScoreV4, inference::check_limits);
+CHECK_ARGUMENTS(FusedInferAttentionScoreV5, inference::check_limits);
+CHECK_ARGUMENTS(PromptFlashAttentionV3, inference::check_limits);
+CHECK_ARGUMENTS(IncreFlashAttentionV4, inference::check_limits);
 
-}  // namespace emu::inference
+}  // namespace emu

@@ -7,6 +7,7 @@
 #include "emulator/numerics/operands.h"
 #include "emulator/numerics/rowwise.h"
 #include "emulator/ops/attention/inference_call.h"
+#include "generated/attention.h"
 
 namespace emu::inference {
 
@@ -134,16 +135,19 @@ class Cache {
       return Heads(tensor, call.cache_layout(tensor.defined() ? tensor.dim() : 0), call.key_heads);
     };
     const bool keys = part == kKeys;
-    own_ = heads_of(o.tensor(keys ? "key" : "value"));
-    shared_ = heads_of(o.tensor(keys ? "keySharedPrefix" : "valueSharedPrefix"));
+    const auto pick = [&](ParameterName of_keys, ParameterName of_values) {
+      return keys ? of_keys : of_values;
+    };
+    own_ = heads_of(o.tensor(pick("key", "value")));
+    shared_ = heads_of(o.tensor(pick("keySharedPrefix", "valueSharedPrefix")));
     if (keys) rope_ = heads_of(o.tensor("keyRope"));
 
     const Tensor both = o.tensor("antiquantScale");
     const Tensor both_offsets = o.tensor("antiquantOffset");
-    if (const Tensor scale = o.tensor(keys ? "keyAntiquantScale" : "valueAntiquantScale");
+    if (const Tensor scale = o.tensor(pick("keyAntiquantScale", "valueAntiquantScale"));
         scale.defined()) {
-      dequantizer_ = {scale, o.tensor(keys ? "keyAntiquantOffset" : "valueAntiquantOffset"),
-                      o.integer(keys ? "keyAntiquantMode" : "valueAntiquantMode"), call, width()};
+      dequantizer_ = {scale, o.tensor(pick("keyAntiquantOffset", "valueAntiquantOffset")),
+                      o.integer(pick("keyAntiquantMode", "valueAntiquantMode")), call, width()};
     } else if (both.defined()) {
       dequantizer_ = {both.select(0, part),
                       both_offsets.defined() ? both_offsets.select(0, part) : Tensor(),

@@ -1,86 +1,30 @@
 #include "abi/aclnn/attention.h"
-#include "abi/aclnn/matmul.h"
 
 #include <cmath>
 #include <numeric>
 
 #include "emulator/numerics/cube.h"
 #include "emulator/numerics/dequantization.h"
+#include "emulator/numerics/dequantizing_matmul.h"
+#include "emulator/numerics/group_list.h"
 #include "emulator/numerics/low_precision.h"
 #include "emulator/numerics/operands.h"
-#include "emulator/ops/matmul/grouped_matmul.h"
+#include "generated/attention.h"
 
 namespace emu {
 namespace {
-
-Tensor encoded(In values, ScalarType dtype) {
-  Tensor result = at::empty(values.sizes(), dtype);
-  encode(result, values);
-  return result;
-}
-
-// The gated ones activate the second half.
-Tensor ffn_activation(In values, std::string_view name) {
-  if (name == "relu") return values.relu();
-  if (name == "silu") return at::silu(values);
-  if (name == "gelu") return at::gelu(values);
-  if (name == "fastgelu") return fast_gelu_of(values);
-  const std::vector<Tensor> halves = values.chunk(2, -1);
-  return halves[0] * ffn_activation(halves[1], name == "reglu"   ? "relu"
-                                               : name == "geglu" ? "gelu"
-                                                                 : "silu");
-}
-
-void feed_forward(Operands& o) {
-  const Tensor x = o.tensor("x").flatten(0, -2);
-  const Tensor result = o.tensor("y");
-  const Tensor y = at::empty(x.sizes(), result.scalar_type());
-  const std::vector<int64_t> tokens = o.integers("expertTokens");
-  const int64_t rows = x.size(0);
-  const std::vector<Group> groups =
-      tokens.empty()
-          ? std::vector<Group>{{0, 0, rows}}
-          : groups_in(tokens, o.integer("tokensIndexFlag") ? GroupList::kEnds : GroupList::kSizes,
-                      std::ssize(tokens), rows);
-  TORCH_CHECK(groups.back().start + groups.back().size == rows, "expertTokens does not cover the ",
-              rows, " rows of x");
-  for (const Group& group : groups) {
-    if (group.size == 0 && rows > 0) continue;
-    const auto own = [&](std::string_view name, std::string_view layer = "") {
-      const Tensor all = o.tensor(c10::str(name, layer));
-      return all.defined() && !tokens.empty() ? all[group.index] : all;
-    };
-    const auto linear = [&](In input, std::string_view layer) {
-      return product_of({.x = input,
-                         .weight = own("weight", layer),
-                         .bias = own("bias", layer),
-                         .scale = own("deqScale", layer),
-                         .antiquant_scale = own("antiquantScale", layer),
-                         .antiquant_offset = own("antiquantOffset", layer)});
-    };
-    Tensor hidden = linear(x.narrow(0, group.start, group.size), "1");
-    // Between two int8 products the card works in float16, if that is the result's dtype.
-    const bool quantized = x.scalar_type() == at::kChar;
-    const ScalarType working = quantized && y.scalar_type() == at::kHalf ? at::kHalf : at::kFloat;
-    hidden = ffn_activation(hidden.to(working), o.text("activation"));
-    if (quantized) hidden = hidden * own("scale").to(working) + own("offset").to(working);
-    y.narrow(0, group.start, group.size).copy_(linear(encoded(hidden, x.scalar_type()), "2"));
-  }
-  encode(result, y);
-}
 
 // Numbers and their scales, which are undefined if the numbers are not quantized.
 struct Scaled {
   Tensor numbers, scale;
 };
 
-Tensor projected(Operands& o, const Scaled& input, std::string_view name) {
-  Tensor scale = o.tensor(c10::str("dequantScaleW", name));
+Tensor projected(Operands& o, const Scaled& input, ParameterName weight,
+                 ParameterName weight_scale) {
+  Tensor scale = o.tensor(weight_scale);
   if (scale.defined()) scale = scale.scalar_type() == at::kFloat ? scale.flatten() : scale.t();
-  return product_of({.x = input.numbers,
-                     .weight = o.tensor(c10::str("weight", name)),
-                     .x_scale = input.scale,
-                     .scale = scale});
+  return product_of(
+      {.x = input.numbers, .weight = o.tensor(weight), .x_scale = input.scale, .scale = scale});
 }
 
 Tensor rms_normalized(In values, In gamma, double epsilon) {
@@ -88,9 +32,9 @@ Tensor rms_normalized(In values, In gamma, double epsilon) {
 }
 
 // Takes [tokens, heads, size] with each pair side by side, and puts the pairs' halves apart.
-Tensor rotated(Operands& o, In values) {
-  const auto angles = [&](std::string_view name) {
-    return o.numbers(name).flatten(0, -2).unsqueeze(1);
+Tensor apply_rope(Operands& o, In values) {
+  const auto angles = [&](ParameterName name) {
+    return o.floats(name).flatten(0, -2).unsqueeze(1);
   };
   const Tensor first = values.slice(-1, 0, std::nullopt, 2);
   const Tensor second = values.slice(-1, 1, std::nullopt, 2);
@@ -112,9 +56,9 @@ Scaled mx_quantized(In values, ScalarType dtype) {
 
 // The low-rank query, in the dtype of the weight that it meets next.
 Scaled compressed_query(Operands& o, const Scaled& x) {
-  const Tensor values = rms_normalized(projected(o, x, "Dq"), o.numbers("rmsnormGammaCq"),
-                                       o.real("rmsnormEpsilonCq")) *
-                        o.real("qcQrScale") * or_else(o.numbers("smoothScalesCq"), 1);
+  const Tensor values = rms_normalized(projected(o, x, "weightDq", "dequantScaleWDq"),
+                                       o.floats("rmsnormGammaCq"), o.real("rmsnormEpsilonCq")) *
+                        o.real("qcQrScale") * or_else(o.floats("smoothScalesCq"), 1);
   constexpr std::array kDtypes{at::kBFloat16,      at::kChar,          at::kChar,
                                at::kFloat8_e4m3fn, at::kFloat8_e4m3fn, kHiFloat8};
   const int64_t mode = o.integer("weightQuantMode");
@@ -130,18 +74,18 @@ void store_queries(Operands& o, const Scaled& x) {
   o.store("dequantScaleQNorm", decoded(compressed.scale));
   const Tensor up = o.tensor("weightUk");
   const int64_t size = up.size(1);
-  const Tensor flat = projected(o, compressed, "UqQr");
+  const Tensor flat = projected(o, compressed, "weightUqQr", "dequantScaleWUqQr");
   const Tensor heads = flat.unflatten(1, {up.size(0), flat.size(1) / up.size(0)});
   const Tensor query =
       cube_product(heads.slice(2, 0, size).to(at::kBFloat16).transpose(0, 1), up).transpose(0, 1);
-  Tensor rope = rotated(o, heads.slice(2, size));
+  Tensor rope = apply_rope(o, heads.slice(2, size));
   if (o.integer("queryQuantMode") == 0) {
     o.store("query", query);
   } else {
     const Tensor scale = quantize_rows(o.tensor("query"), widened(query.to(at::kBFloat16)));
     o.store("dequantScaleQNope", scale);
     // Attention adds the two parts' scores before it dequantizes them.
-    rope *= o.numbers("quantScaleCkv").flatten()[0] / scale.masked_fill(scale == 0, 1);
+    rope *= o.floats("quantScaleCkv").flatten()[0] / scale.masked_fill(scale == 0, 1);
   }
   o.store("queryRope", rope);
 }
@@ -194,7 +138,7 @@ Tensor tiled_rows(Operands& o, In latent, In rope, ScalarType dtype) {
   const int64_t tile = o.integer("tileSize");
   const Tensor tiles = latent.unflatten(1, {latent.size(1) / tile, tile});
   const Tensor bound =
-      tiles.abs().amax(-1, /*keepdim=*/true) * or_else(o.numbers("kNopeClipAlpha"), 1);
+      tiles.abs().amax(-1, /*keepdim=*/true) * or_else(o.floats("kNopeClipAlpha"), 1);
   const Tensor scales = bound / largest_of(dtype);
   const Tensor numbers =
       encoded(tiles.clamp(-bound, bound) / scales.masked_fill(scales == 0, 1), dtype);
@@ -203,23 +147,22 @@ Tensor tiled_rows(Operands& o, In latent, In rope, ScalarType dtype) {
 }
 
 void store_keys(Operands& o, const Scaled& x) {
-  const Tensor gamma = o.numbers("rmsnormGammaCkv");
-  const Tensor both = projected(o, x, "DkvKr");
+  const Tensor gamma = o.floats("rmsnormGammaCkv");
+  const Tensor both = projected(o, x, "weightDkvKr", "dequantScaleWDkvKr");
   const Tensor latent =
       rms_normalized(both.slice(1, 0, gamma.size(0)), gamma, o.real("rmsnormEpsilonCkv")) *
       o.real("kcScale");
-  const Tensor rope = rotated(o, both.slice(1, gamma.size(0)).unsqueeze(1)).squeeze(1);
+  const Tensor rope = apply_rope(o, both.slice(1, gamma.size(0)).unsqueeze(1)).squeeze(1);
   const Tensor kv = o.tensor("kvCache");
   if (o.integer("kvCacheQuantMode") == 3)
     return scatter(o, kv, tiled_rows(o, latent, rope, kv.scalar_type()));
   const Tensor kr = o.tensor("krCache");
-  scatter(o, kv, encoded(latent * or_else(o.numbers("quantScaleCkv"), 1), kv.scalar_type()));
-  scatter(o, kr, encoded(rope * or_else(o.numbers("quantScaleCkr"), 1), kr.scalar_type()));
+  scatter(o, kv, encoded(latent * or_else(o.floats("quantScaleCkv"), 1), kv.scalar_type()));
+  scatter(o, kr, encoded(rope * or_else(o.floats("quantScaleCkr"), 1), kr.scalar_type()));
 }
 
 }  // namespace
 
-NAMED_KERNEL(FFNV2, feed_forward);
 NAMED_KERNEL(MlaPrologV3WeightNz, [](Operands& o) {
   const Scaled x{o.tensor("tokenX").flatten(0, -2), o.tensor("dequantScaleX")};
   store_keys(o, x);

@@ -4,6 +4,7 @@
 #include "emulator/numerics/operands.h"
 #include "emulator/numerics/rowwise.h"
 #include "emulator/numerics/vectorized.h"
+#include "generated/attention.h"
 
 namespace emu {
 namespace {
@@ -62,18 +63,18 @@ void rotate_in_place(In x, In cos, In sin, int64_t mode) {
 }
 
 void embed(Operands& o) {
-  const Tensor matrix = o.numbers("rotate");
+  const Tensor matrix = o.floats("rotate");
   if (!matrix.defined()) {
     return rotate(o.tensor("x"), o.tensor("cos"), o.tensor("sin"), o.integer("mode"),
                   o.tensor("out"));
   }
-  const Tensor x = o.numbers("x");
-  o.store("out", x * o.numbers("cos") + x.matmul(matrix) * o.numbers("sin"));
+  const Tensor x = o.floats("x");
+  o.store("out", x * o.floats("cos") + x.matmul(matrix) * o.floats("sin"));
 }
 
 // The embedding is x A cos + x B sin, for two matrices that it shows when given the identity.
 void embedding_gradient(Operands& o) {
-  const Tensor grad = o.numbers("dy");
+  const Tensor grad = o.floats("dy");
   const Tensor identity = at::eye(grad.size(-1), at::kFloat);
   const Tensor ones = at::ones({grad.size(-1)}, at::kFloat);
   const Tensor direct = rotated(identity, ones, ones * 0, o.integer("mode"));
@@ -82,9 +83,9 @@ void embedding_gradient(Operands& o) {
   const auto times = [](In values, In matrix) {
     return values.gather(-1, matrix.abs().argmax(0).expand_as(values)) * matrix.sum(0);
   };
-  const Tensor cos = o.numbers("cos");
-  o.store("dx", times(grad * cos, direct.t()) + times(grad * o.numbers("sin"), turned.t()));
-  const Tensor x = o.numbers("x");
+  const Tensor cos = o.floats("cos");
+  o.store("dx", times(grad * cos, direct.t()) + times(grad * o.floats("sin"), turned.t()));
+  const Tensor x = o.floats("x");
   o.store("dcos", x.defined() ? (grad * times(x, direct)).sum_to_size(cos.sizes()) : cos * 0);
   o.store("dsin", x.defined() ? (grad * times(x, turned)).sum_to_size(cos.sizes()) : cos * 0);
 }
@@ -92,7 +93,7 @@ void embedding_gradient(Operands& o) {
 void embed_query_and_key(Operands& o) {
   const std::string_view name = o.text("rotaryMode", "half");
   const Mode mode = name == "half" ? kHalf : name == "quarter" ? kQuarter : kInterleave;
-  for (const char* operand : {"query", "key"}) {
+  for (const ParameterName operand : ParameterNames{"query", "key"}) {
     rotate_in_place(o.tensor(operand), o.tensor("cos"), o.tensor("sin"), mode);
   }
 }
@@ -110,12 +111,13 @@ void embed_from_cache(Operands& o) {
   }
   const bool halves = o.integer("isNeoxStyle") != 0;
   angles = halves ? angles.repeat({1, 1, 2}) : angles.repeat_interleave(2, -1);
-  for (const auto& [source, target] : {std::pair("queryIn", "query"), std::pair("keyIn", "key")}) {
-    const Tensor heads =
-        o.tensor(target).copy_(o.tensor(source)).unflatten(1, {-1, o.integer("headSize")});
+  const auto rotate_heads = [&](In source, In target) {
+    const Tensor heads = target.copy_(source).unflatten(1, {-1, o.integer("headSize")});
     rotate_in_place(heads, angles.narrow(1, 0, 1), angles.narrow(1, 1, 1),
                     halves ? kHalf : kInterleave);
-  }
+  };
+  rotate_heads(o.tensor("queryIn"), o.tensor("query"));
+  rotate_heads(o.tensor("keyIn"), o.tensor("key"));
 }
 
 // ATen cannot index every dtype.
@@ -136,8 +138,8 @@ void write_slots(In cache, In slots, In tokens) {
 }
 
 void cache_latents(Operands& o) {
-  const Tensor kv = o.numbers("kv");
-  const Tensor gamma = o.numbers("gamma");
+  const Tensor kv = o.floats("kv");
+  const Tensor gamma = o.floats("gamma");
   const Tensor latent =
       at::rms_norm(kv.slice(-1, 0, gamma.numel()), gamma.sizes(), gamma, o.real("epsilon"));
   const Tensor rope =
@@ -167,20 +169,19 @@ void cache_latents(Operands& o) {
                                      : cache,
                 slots, tokens);
   };
-  write(o.tensor("kCache"), rope, o.numbers("kRopeScale"), o.numbers("kRopeOffset"));
-  write(o.tensor("ckvCache"), latent, o.numbers("cKvScale"), o.numbers("cKvOffset"));
+  write(o.tensor("kCache"), rope, o.floats("kRopeScale"), o.floats("kRopeOffset"));
+  write(o.tensor("ckvCache"), latent, o.floats("cKvScale"), o.floats("cKvOffset"));
 }
 
 void cache_keys_and_values(Operands& o) {
   o.ignore({"strides", "offsets"});  // they belong to another scatterMode
-  for (const auto& [source, target] :
-       {std::pair("key", "keyCache"), std::pair("value", "valueCache")}) {
-    const Tensor tokens = o.tensor(source);
-    const Tensor cache = o.tensor(target);
-    if (!tokens.defined() || !cache.defined()) continue;
+  const auto write = [&](In tokens, In cache) {
+    if (!tokens.defined() || !cache.defined()) return;
     write_slots(o.text("cacheMode") == "PA_NZ" ? cache.transpose(1, 2) : cache,
                 o.tensor("slotMapping"), tokens);
-  }
+  };
+  write(o.tensor("key"), o.tensor("keyCache"));
+  write(o.tensor("value"), o.tensor("valueCache"));
 }
 
 void gather_keys_and_values(In keys, In values, In tables, In given_lengths, Out key, Out value,

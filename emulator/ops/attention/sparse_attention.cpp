@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "emulator/numerics/operands.h"
+#include "generated/attention.h"
 
 namespace emu {
 namespace {
@@ -104,7 +105,7 @@ struct Indexer {
   explicit Indexer(Operands& o)
       : query(by_token(o.tensor("queryIndex|query"))),
         key(by_token(o.tensor("keyIndex|key")).squeeze(1)),
-        weights(o.numbers("weight|weights").flatten(0, -2)),
+        weights(o.floats("weight|weights").flatten(0, -2)),
         sequences(sequences_of(o, o.tensor("queryIndex|query"), o.tensor("keyIndex|key"))) {}
 
   // [queries, heads, keys]

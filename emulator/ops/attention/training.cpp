@@ -4,6 +4,7 @@
 #include "abi/aclnn/attention.h"
 #include "emulator/numerics/operands.h"
 #include "emulator/ops/attention/flash_problem.h"
+#include "generated/attention.h"
 
 namespace emu {
 namespace attention {
@@ -132,11 +133,11 @@ struct Slab {
 
 struct Floyd {
   explicit Floyd(Operands& o)
-      : query(o.numbers("query")),
-        key1(o.numbers("key1")),
-        value1(o.numbers("value1")),
-        key2(o.numbers("key2")),
-        value2(o.numbers("value2")),
+      : query(o.floats("query")),
+        key1(o.floats("key1")),
+        value1(o.floats("value1")),
+        key2(o.floats("key2")),
+        value2(o.floats("value2")),
         mask(o.tensor("attenMask")),
         maxima(o.tensor("softmaxMax")),
         sums(o.tensor("softmaxSum")),
@@ -172,8 +173,8 @@ void floyd(Operands& o) {
 
 void floyd_gradient(Operands& o) {
   const Floyd f(o);
-  const Tensor grad = o.numbers("dy");
-  const Tensor means = (grad * o.numbers("attentionIn")).sum(-1, true);
+  const Tensor grad = o.floats("dy");
+  const Tensor means = (grad * o.floats("attentionIn")).sum(-1, true);
   const Tensor query = o.tensor("dq");
   const Tensor key1 = at::zeros_like(f.key1);
   const Tensor value1 = at::zeros_like(f.value1);
@@ -197,25 +198,19 @@ void floyd_gradient(Operands& o) {
 }  // namespace
 }  // namespace attention
 
-#define ATTENTION(name, check, compute)                                            \
-  extern constinit const Kernel kernel_##name {                                    \
-    [](Value* values) { Operands::run(aclnn::name, values, attention::compute); }, \
-        [](const Word* arguments) { attention::check(aclnn::name, arguments); }    \
-  }
-
-ATTENTION(FlashAttentionScore, check_flash, flash);
-ATTENTION(FlashAttentionScoreV3, check_flash, flash);
-ATTENTION(FlashAttentionVarLenScore, check_flash, flash);
-ATTENTION(FlashAttentionVarLenScoreV4, check_flash, flash);
-ATTENTION(FlashAttentionVarLenScoreV5, check_flash, flash);
-ATTENTION(FlashAttentionScoreGrad, check_flash, flash_gradient);
-ATTENTION(FlashAttentionScoreGradV3, check_flash, flash_gradient);
-ATTENTION(FlashAttentionUnpaddingScoreGrad, check_flash, flash_gradient);
-ATTENTION(FlashAttentionUnpaddingScoreGradV4, check_flash, flash_gradient);
-ATTENTION(FlashAttentionUnpaddingScoreGradV5, check_flash, flash_gradient);
-ATTENTION(BlockSparseAttention, check_block_sparse, block_sparse);
-ATTENTION(BlockSparseAttentionGrad, check_block_sparse, block_sparse_gradient);
-ATTENTION(AttentionUpdate, check_update, update);
+NAMED_KERNEL(FlashAttentionScore, attention::flash);
+NAMED_KERNEL(FlashAttentionScoreV3, attention::flash);
+NAMED_KERNEL(FlashAttentionVarLenScore, attention::flash);
+NAMED_KERNEL(FlashAttentionVarLenScoreV4, attention::flash);
+NAMED_KERNEL(FlashAttentionVarLenScoreV5, attention::flash);
+NAMED_KERNEL(FlashAttentionScoreGrad, attention::flash_gradient);
+NAMED_KERNEL(FlashAttentionScoreGradV3, attention::flash_gradient);
+NAMED_KERNEL(FlashAttentionUnpaddingScoreGrad, attention::flash_gradient);
+NAMED_KERNEL(FlashAttentionUnpaddingScoreGradV4, attention::flash_gradient);
+NAMED_KERNEL(FlashAttentionUnpaddingScoreGradV5, attention::flash_gradient);
+NAMED_KERNEL(BlockSparseAttention, attention::block_sparse);
+NAMED_KERNEL(BlockSparseAttentionGrad, attention::block_sparse_gradient);
+NAMED_KERNEL(AttentionUpdate, attention::update);
 NAMED_KERNEL(FusedFloydAttention, attention::floyd);
 NAMED_KERNEL(FusedFloydAttentionGrad, attention::floyd_gradient);
 

@@ -2,53 +2,20 @@
 #include <algorithm>
 #include <numeric>
 
-#include "emulator/opapi/handles.h"
-#include "emulator/opapi/validate.h"
+#include "abi/aclnn/attention.h"
+#include "emulator/opapi/arguments.h"
 #include "emulator/ops/attention/flash_problem.h"
+#include "generated/attention.h"
 
-namespace emu::attention {
+namespace emu {
+namespace attention {
 namespace {
 
-// The operators of this family order their parameters differently, so these go by name.
-class Call {
- public:
-  Call(const aclnn::Declaration& declared, const Word* arguments) {
-    std::string_view rest = declared.parameters;
-    for (; count_ < declared.kinds.size(); ++count_) {
-      const std::string_view parameter = rest.substr(0, rest.find(','));
-      rest.remove_prefix(std::min(rest.size(), parameter.size() + 1));
-      entries_[count_] = {parameter.substr(parameter.rfind(' ') + 1), arguments[count_]};
-    }
-  }
-
-  // The first parameter whose name starts so; zero if there is none.
-  template <class T>
-  T get(std::string_view name) const {
-    for (size_t i = 0; i < count_; ++i) {
-      if (entries_[i].first.starts_with(name)) return aclnn::from_word<T>(entries_[i].second);
-    }
-    return T{};
-  }
-
-  const View* tensor(std::string_view name) const {
-    const auto* handle = get<const aclTensor*>(name);
-    return handle != nullptr && handle->view.numel > 0 ? &handle->view : nullptr;
-  }
-
-  std::string_view text(std::string_view name) const {
-    const auto* letters = get<const char*>(name);
-    return letters != nullptr ? letters : "";
-  }
-
-  Sizes integers(std::string_view name) const {
-    const auto* handle = get<const aclIntArray*>(name);
-    return handle != nullptr ? Sizes(handle->items) : Sizes();
-  }
-
- private:
-  std::array<std::pair<std::string_view, Word>, aclnn::kMaxParameters> entries_;
-  size_t count_ = 0;
-};
+// Null if the tensor is absent or empty, even if it is not optional.
+const View* nonempty(const Arguments& a, ParameterName name) {
+  const View* view = a.tensor(name);
+  return view != nullptr && view->numel > 0 ? view : nullptr;
+}
 
 struct Dimensions {
   int64_t batch, heads, length, width;
@@ -73,9 +40,9 @@ struct Packing {
 };
 
 // Turns the totals in the dimensions into the count of sequences and their longest lengths.
-Packing unpack(const Call& call, Dimensions& query, Dimensions& key) {
-  const Sizes query_ends = call.integers("actualSeqQLen");
-  const Sizes key_ends = call.integers("actualSeqKvLen");
+Packing unpack(const Arguments& a, Dimensions& query, Dimensions& key) {
+  const Sizes query_ends = a.integers("actualSeqQLen");
+  const Sizes key_ends = a.integers("actualSeqKvLen");
   refuse_unless(!query_ends.empty() && query_ends.size() == key_ends.size(),
                 "the layout TND needs actualSeqQLen and actualSeqKvLen, of equal lengths");
   const auto split = [](Sizes ends, Dimensions& whole) {
@@ -98,9 +65,9 @@ bool has_shape(const View& view, std::initializer_list<int64_t> sizes) {
   return view.has_shape(sizes);
 }
 
-void check_mask(const Call& call, const Dimensions& query, const Dimensions& key, bool packed) {
-  const View* mask = call.tensor("attenMask");
-  const auto mode = call.get<int64_t>("sparseMode");
+void check_mask(const Arguments& a, const Dimensions& query, const Dimensions& key, bool packed) {
+  const View* mask = a.tensor("attenMask");
+  const int64_t mode = a.integer("sparseMode");
   refuse_unless(mode >= 0 && mode <= (packed ? 8 : 6) && !(packed && mode == 5), "sparseMode ",
                 mode, " does not exist for this layout");
   if (mask == nullptr) return;
@@ -121,24 +88,24 @@ void check_mask(const Call& call, const Dimensions& query, const Dimensions& key
                   mode, " takes the compressed mask of shape [", height, ", 2048]");
   }
   if (mode == 5 || mode == 6) {
-    refuse_unless(std::ssize(call.integers("prefix")) == batch, "prefix needs ", batch, " lengths");
+    refuse_unless(std::ssize(a.integers("prefix")) == batch, "prefix needs ", batch, " lengths");
   }
   if (mode == 0 || mode == 4) {
-    refuse_unless(call.get<int64_t>("preTokens") >= -call.get<int64_t>("nextTokens"),
+    refuse_unless(a.integer("preTokens") >= -a.integer("nextTokens"),
                   "preTokens and nextTokens leave no key between them");
   }
 }
 
-void check_shift(const Call& call, const Dimensions& query, const Dimensions& key,
+void check_shift(const Arguments& a, const Dimensions& query, const Dimensions& key,
                  const Packing& packing, int64_t scores) {
-  const View* shift = call.tensor("realShift") ? call.tensor("realShift") : call.tensor("pseShift");
+  const View* shift = a.tensor("realShift|pseShift");
   if (shift == nullptr) return;
   const auto [batch, heads, rows, width] = query;
   const auto has_rows = [&](int64_t count) {
     return has_shape(*shift, {query.batch, query.heads, count, key.length}) ||
            has_shape(*shift, {1, query.heads, count, key.length});
   };
-  const auto mode = call.get<int64_t>("sparseMode");
+  const int64_t mode = a.integer("sparseMode");
   if (packing.queries.empty()) {
     if (has_rows(rows) || has_rows(1)) return;
     refuse_unless(
@@ -155,31 +122,31 @@ void check_shift(const Call& call, const Dimensions& query, const Dimensions& ke
                   "], [", one_row_each, "] or [", batch, " or 1, ", heads, ", 1024, ", key.length,
                   "]");
   }
-  const bool causal = mode == 2 || mode == 3 || (mode == 0 && call.get<int64_t>("nextTokens") == 0);
+  const bool causal = mode == 2 || mode == 3 || (mode == 0 && a.integer("nextTokens") == 0);
   refuse_unless(
-      causal && call.tensor("attenMask") && rows == key.length && packing.queries == packing.keys,
+      causal && a.tensor("attenMask") && rows == key.length && packing.queries == packing.keys,
       "a compressed ALiBi pse needs as many queries as keys, and a causal attenMask: sparseMode 2 "
       "or 3, or 0 with nextTokens 0");
 }
 
 // The tensors that the forward pass writes, and the gradient reads.
-void check_results(const Call& call, const Dimensions& query, int64_t value_width) {
+void check_results(const Arguments& a, const Dimensions& query, int64_t value_width) {
   const int64_t softmaxes = query.batch * query.heads * query.length;
-  for (const char* name : {"softmaxMax", "softmaxSum"}) {
-    const View* statistic = call.tensor(name);
+  for (const ParameterName name : ParameterNames{"softmaxMax", "softmaxSum"}) {
+    const View* statistic = nonempty(a, name);
     refuse_unless(statistic != nullptr && statistic->numel == softmaxes * 8, name,
                   " needs 8 numbers for each of the ", softmaxes, " softmaxes");
   }
-  const Sizes sizes = call.tensor("query")->sizes();
+  const Sizes sizes = a.tensor("query")->sizes();
   std::vector<int64_t> wanted(sizes.begin(), sizes.end());
   wanted.back() = wanted.back() / query.width * value_width;
-  const View* out = call.tensor("dy") ? call.tensor("dy") : call.tensor("attentionOut");
+  const View* out = nonempty(a, "dy|attentionOut");
   refuse_unless(out != nullptr && out->has_shape(wanted),
                 "the attention's output and its gradient need the shape ", Sizes(wanted));
 }
 
 // What CANN leaves to the kernel's tiling.
-void check_tiling(const Call& call, const Dimensions& query, const Dimensions& key,
+void check_tiling(const Arguments& a, const Dimensions& query, const Dimensions& key,
                   const Packing& packing) {
   constexpr int64_t kLongest = 1 << 20;
   refuse_unless(query.length <= kLongest && key.length <= kLongest, "a sequence has ",
@@ -189,38 +156,33 @@ void check_tiling(const Call& call, const Dimensions& query, const Dimensions& k
       query.heads * (packed ? std::inner_product(packing.queries.begin(), packing.queries.end(),
                                                  packing.keys.begin(), int64_t{0})
                             : query.batch * query.length * key.length);
-  const View* bits = call.tensor("dropMask");
-  refuse_unless(call.get<double>("keepProb") == 1 || scores == 0 ||
-                    (bits != nullptr && bits->numel * 8 >= scores),
-                "dropMask needs a bit for each of the ", scores, " scores");
-  check_mask(call, query, key, packed);
-  check_shift(call, query, key, packing, scores);
+  const View* bits = a.tensor("dropMask");
+  refuse_unless(
+      a.real("keepProb") == 1 || scores == 0 || (bits != nullptr && bits->numel * 8 >= scores),
+      "dropMask needs a bit for each of the ", scores, " scores");
+  check_mask(a, query, key, packed);
+  check_shift(a, query, key, packing, scores);
 }
 
-}  // namespace
-
-void check_flash(const aclnn::Declaration& declared, const Word* arguments) {
-  const Call call(declared, arguments);
-  const std::string_view layout = call.text("inputLayout");
-  const bool packed = declared.parameters.find("actualSeqQLen") != std::string_view::npos;
+void check_flash(const Arguments& a) {
+  const std::string_view layout = a.text("inputLayout");
+  const bool packed = a.has("actualSeqQLen");
   refuse_unless(packed ? layout == "TND"
                        : layout == "BSH" || layout == "SBH" || layout == "BSND" || layout == "BNSD",
                 "inputLayout is ", layout, ", but must be ",
                 packed ? "TND" : "BSH, SBH, BSND or BNSD");
-  const auto heads = call.get<int64_t>("headNum");
+  const int64_t heads = a.integer("headNum");
   refuse_unless(heads >= 1 && heads <= 256, "headNum is ", heads, ", but must be 1 to 256");
-  const auto keep = call.get<double>("keepProb");
+  const double keep = a.real("keepProb");
   refuse_unless(keep > 0 && keep <= 1, "keepProb is ", keep, ", but must lie in (0, 1]");
-  refuse_unless(call.tensor("paddingMask") == nullptr, "paddingMask is reserved and must be null");
-  refuse_unless(declared.parameters.find("pseType") == std::string_view::npos ||
-                    call.get<int64_t>("pseType") == 1,
-                "a pseType other than 1 is not emulated");
-  for (const char* name : {"softmaxOutLayout", "softmaxInLayout"}) {
-    refuse_unless(call.text(name).empty() || call.text(name) == "same_as_input", name, " is ",
-                  call.text(name), ", but must be same_as_input or empty");
+  refuse_unless(a.tensor("paddingMask") == nullptr, "paddingMask is reserved and must be null");
+  refuse_unless(a.integer("pseType", 1) == 1, "a pseType other than 1 is not emulated");
+  for (const ParameterName name : ParameterNames{"softmaxOutLayout", "softmaxInLayout"}) {
+    refuse_unless(a.text(name).empty() || a.text(name) == "same_as_input", name, " is ",
+                  a.text(name), ", but must be same_as_input or empty");
   }
 
-  const std::array views{call.tensor("query"), call.tensor("key"), call.tensor("value")};
+  const std::array views{nonempty(a, "query"), nonempty(a, "key|keyIn"), nonempty(a, "value")};
   for (const View* view : views) {
     refuse_unless(view != nullptr, "query, key and value must not be empty");
   }
@@ -234,40 +196,38 @@ void check_flash(const aclnn::Declaration& declared, const Word* arguments) {
                 "query ", *views[0], ", key ", *views[1], " and value ", *views[2],
                 " do not fit together as ", layout, " with ", heads, " heads");
   refuse_unless(query.width <= 768, "a head has ", query.width, " elements, but may have 768");
-  check_results(call, query, value.width);
+  check_results(a, query, value.width);
 
-  const Packing packing = packed ? unpack(call, query, key) : Packing();
+  const Packing packing = packed ? unpack(a, query, key) : Packing();
   try {
-    check_tiling(call, query, key, packing);
+    check_tiling(a, query, key, packing);
   } catch (const Error& error) {
     // Only the gradient's entries look at the tiling's status.
-    if (call.tensor("dy") != nullptr) throw;
+    if (a.has("dy")) throw;
     throw LateRefusal(error.what());
   }
 }
 
-void check_block_sparse(const aclnn::Declaration& declared, const Word* arguments) {
-  const Call call(declared, arguments);
-  const std::string_view layout = call.text("qInputLayout");
+void check_block_sparse(const Arguments& a) {
+  const std::string_view layout = a.text("qInputLayout");
   refuse_unless(layout == "TND" || layout == "BNSD", "qInputLayout is ", layout,
                 ", but must be TND or BNSD. The 950's BSND is not emulated");
-  refuse_unless(call.tensor("query") && call.tensor("key"), "query and key must not be empty");
-  const Dimensions query = dimensions(*call.tensor("query"), layout, 0, 0);
-  const Dimensions key = dimensions(*call.tensor("key"), layout, 0, 0);
-  const auto key_heads = call.get<int64_t>("numKeyValueHeads");
+  refuse_unless(nonempty(a, "query") && nonempty(a, "key"), "query and key must not be empty");
+  const Dimensions query = dimensions(*a.tensor("query"), layout, 0, 0);
+  const Dimensions key = dimensions(*a.tensor("key"), layout, 0, 0);
+  const int64_t key_heads = a.integer("numKeyValueHeads");
   refuse_unless(query.batch == key.batch && key.heads == key_heads && query.heads % key_heads == 0,
-                "query ", *call.tensor("query"), " and key ", *call.tensor("key"),
+                "query ", *a.tensor("query"), " and key ", *a.tensor("key"),
                 " do not fit together with numKeyValueHeads ", key_heads);
 
-  const std::array lengths{call.integers("actualSeqLengthsOptional"),
-                           call.integers("actualSeqLengthsKv")};
+  const std::array lengths{a.integers("actualSeqLengths"), a.integers("actualSeqLengthsKv")};
   const bool packed = layout == "TND";
   const int64_t batch = packed ? std::ssize(lengths[0]) : query.batch;
-  const View& mask = *call.tensor("blockSparseMask");
+  const View& mask = *a.tensor("blockSparseMask");
   refuse_unless(mask.rank == 4 && mask.sizes()[0] == batch && mask.sizes()[1] == query.heads,
                 "blockSparseMask is ", mask, ", but needs 4 dimensions that start with ", batch,
                 " and ", query.heads);
-  const Sizes block = call.integers("blockShape");
+  const Sizes block = a.integers("blockShape");
   for (const size_t side : {0, 1}) {
     const Sizes given = lengths[side];
     const int64_t tokens = side == 0 ? query.length : key.length;
@@ -285,15 +245,31 @@ void check_block_sparse(const aclnn::Declaration& declared, const Word* argument
   }
 }
 
-void check_update(const aclnn::Declaration& declared, const Word* arguments) {
-  const Call call(declared, arguments);
-  for (const char* name : {"lse", "localOut"}) {
-    const auto& parts = call.get<const aclTensorList*>(name)->items;
+void check_update(const Arguments& a) {
+  for (const ParameterName name : ParameterNames{"lse", "local"}) {
+    const auto parts = a.tensors(name);
     for (const aclTensor* part : parts) {
-      refuse_unless(part->view.has_shape(parts[0]->view.sizes()), name, " holds both ",
-                    parts[0]->view, " and ", part->view);
+      refuse_unless(part->view.has_shape(parts[0]->view.sizes()), a.declared_name(name),
+                    " holds both ", parts[0]->view, " and ", part->view);
     }
   }
 }
 
-}  // namespace emu::attention
+}  // namespace
+}  // namespace attention
+
+CHECK_ARGUMENTS(FlashAttentionScore, attention::check_flash);
+CHECK_ARGUMENTS(FlashAttentionScoreV3, attention::check_flash);
+CHECK_ARGUMENTS(FlashAttentionVarLenScore, attention::check_flash);
+CHECK_ARGUMENTS(FlashAttentionVarLenScoreV4, attention::check_flash);
+CHECK_ARGUMENTS(FlashAttentionVarLenScoreV5, attention::check_flash);
+CHECK_ARGUMENTS(FlashAttentionScoreGrad, attention::check_flash);
+CHECK_ARGUMENTS(FlashAttentionScoreGradV3, attention::check_flash);
+CHECK_ARGUMENTS(FlashAttentionUnpaddingScoreGrad, attention::check_flash);
+CHECK_ARGUMENTS(FlashAttentionUnpaddingScoreGradV4, attention::check_flash);
+CHECK_ARGUMENTS(FlashAttentionUnpaddingScoreGradV5, attention::check_flash);
+CHECK_ARGUMENTS(BlockSparseAttention, attention::check_block_sparse);
+CHECK_ARGUMENTS(BlockSparseAttentionGrad, attention::check_block_sparse);
+CHECK_ARGUMENTS(AttentionUpdate, attention::check_update);
+
+}  // namespace emu

@@ -1,29 +1,22 @@
-// A kernel that exchanges tensors with the other ranks of the communicator that its argument
-// `group` or `groupEp` names. See Note [Kernels that communicate].
+// How a kernel is defined that exchanges tensors with the other ranks of the communicator named by
+// its argument `group` or `groupEp`. See Note [Kernels that communicate].
 //
 //   void gather(Operands& o, Peers& peers) { o.store("y", peers.gather("x", o.tensor("x"))); }
-//   GROUP_KERNEL(Gather, gather, [](GroupCall& call) { refuse_unless(call.ranks() <= 8, ...); });
+//   COLLECTIVE_KERNEL(Gather, gather);
+//
+// The entry also needs a line in checks.cpp, so that its first phase refuses an unknown
+// communicator.
 #pragma once
 
 #include <dlfcn.h>
 
 #include "emulator/hccl/group.h"
 #include "emulator/numerics/operands.h"
-#include "emulator/opapi/rules.h"
 #include "emulator/opapi/validate.h"
+#include "generated/collective.h"
 
-#define GROUP_KERNEL(entry, kernel, ...)                                    \
-  extern constinit const ::emu::Kernel kernel_##entry {                     \
-    [](::emu::Value* values) {                                              \
-      ::emu::Operands::run(::aclnn::entry, values, [](::emu::Operands& o) { \
-        ::emu::Peers::run(::aclnn::entry.name, o, kernel);                  \
-      });                                                                   \
-    },                                                                      \
-        [](const ::emu::Word* arguments) {                                  \
-          ::emu::GroupCall call(::aclnn::entry, arguments);                 \
-          __VA_OPT__((__VA_ARGS__)(call);)                                  \
-        }                                                                   \
-  }
+#define COLLECTIVE_KERNEL(entry, kernel) \
+  NAMED_KERNEL(entry, [](::emu::Operands& o) { ::emu::Peers::run(::aclnn::entry.name, o, kernel); })
 
 namespace emu {
 
@@ -41,44 +34,7 @@ inline std::unique_ptr<hccl::Group> find_group(std::string_view name) {
   return group;
 }
 
-// In the first phase. It refuses a world size or a rank that is not the communicator's.
-class GroupCall {
- public:
-  GroupCall(const aclnn::Declaration& declared, const Word* arguments)
-      : declared_(declared),
-        rules_(declared, arguments),
-        group_(find_group(rules_.text(position_of(has("group") ? "group" : "groupEp")))) {
-    for (const char* name : {"worldSize", "epWorldSize"}) {
-      if (!has(name)) continue;
-      refuse_unless(integer(name) == ranks(), name, " is ", integer(name),
-                    ", but the communicator has ", ranks(), " ranks");
-    }
-    if (!has("epRankId")) return;
-    refuse_unless(integer("epRankId") == group_->rank(), "epRankId is ", integer("epRankId"),
-                  ", but this is rank ", group_->rank(), " of the communicator");
-  }
-
-  int64_t ranks() const { return group_->size(); }
-  uint64_t buffer_bytes() const { return group_->buffer_bytes(); }
-  int64_t integer(std::string_view name) { return rules_.integer(position_of(name)); }
-  int64_t size(std::string_view name, int64_t dim) { return rules_.size(position_of(name), dim); }
-  int64_t item(std::string_view name, int64_t index) {
-    return rules_.item(position_of(name), index);
-  }
-
- private:
-  bool has(std::string_view name) const { return position_of(name) < declared_.kinds.size(); }
-  size_t position_of(std::string_view name) const {
-    size_t position = 0;
-    while (position < declared_.kinds.size() && declared_.parameter_name(position) != name)
-      ++position;
-    return position;
-  }
-
-  const aclnn::Declaration& declared_;
-  Rules rules_;
-  std::unique_ptr<hccl::Group> group_;
-};
+inline int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit * unit; }
 
 inline std::span<char> bytes_of(In dense) {
   return {static_cast<char*>(dense.data_ptr()), dense.nbytes()};

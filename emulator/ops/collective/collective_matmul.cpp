@@ -1,44 +1,18 @@
 #include "abi/aclnn/collective.h"
 
-#include <bit>
-
 #include "emulator/numerics/cube.h"
 #include "emulator/numerics/dequantization.h"
 #include "emulator/numerics/low_precision.h"
 #include "emulator/ops/collective/collective_kernel.h"
+#include "generated/collective.h"
 
 namespace emu {
 namespace {
-
-Family family() { return operator_settings().chip.family; }
-
-void check_ranks(GroupCall& call, int64_t least) {
-  const int64_t most = family() == Family::kA2 ? 8 : family() == Family::kA3 ? 32 : 64;
-  const int64_t ranks = call.ranks();
-  refuse_unless(ranks >= least && ranks <= most && std::has_single_bit<uint64_t>(ranks),
-                "it requires a power of two from ", least, " to ", most,
-                " of ranks, but the communicator has ", ranks);
-}
-
-void check_all_reduce(GroupCall& call) { check_ranks(call, 1); }
-
-void check_rows(GroupCall& call, std::string_view whole, std::string_view part) {
-  check_ranks(call, 2);
-  refuse_unless(call.size(whole, 0) == call.size(part, 0) * call.ranks(), whole, " has ",
-                call.size(whole, 0), " rows and ", part, " has ", call.size(part, 0),
-                ", but the communicator has ", call.ranks(), " ranks");
-}
 
 // This rank's share of the rows of the sum over all ranks, in float32.
 Tensor reduce_scatter(const std::string& name, In rows, const Peers& peers) {
   const std::string terms = c10::str(name, " of ", rows.size(0), " rows");
   return at::stack(peers.swap(terms, rows.tensor_split(peers.size))).sum(0, false, at::kFloat);
-}
-
-Tensor rounded_to(ScalarType dtype, In values) {
-  Tensor result = at::empty(values.sizes(), dtype);
-  encode(result, values);
-  return result;
 }
 
 Tensor mx_product(In x1, In x2, In left_scale, In right_scale) {
@@ -93,23 +67,23 @@ Tensor local_product(Operands& o) {
 void matmul_all_reduce(Operands& o, Peers& peers) {
   const ScalarType dtype = o.tensor("output").scalar_type();
   Tensor own = local_product(o);
-  if (const Tensor x3 = o.numbers("x3"); x3.defined()) own.add_(x3.flatten(0, -2));
+  if (const Tensor x3 = o.floats("x3"); x3.defined()) own.add_(x3.flatten(0, -2));
   if (o.tensor("output").numel() == 0) return;
   // With these scales the values travel as int8.
-  const Tensor first = o.numbers("commQuantScale1");
-  const Tensor second = o.numbers("commQuantScale2");
+  const Tensor first = o.floats("commQuantScale1");
+  const Tensor second = o.floats("commQuantScale2");
   const bool narrow = first.defined();
   const Tensor sum = reduce_scatter(
-      "an all-reduce", narrow ? rounded_to(at::kChar, own / first) : own.to(dtype), peers);
+      "an all-reduce", narrow ? encoded(own / first, at::kChar) : own.to(dtype), peers);
   const Tensor all =
       peers.gather("an all-reduce's result",
-                   narrow ? rounded_to(at::kChar, sum * (first / second)) : sum.to(dtype));
+                   narrow ? encoded(sum * (first / second), at::kChar) : sum.to(dtype));
   o.store("output", narrow ? all * second : all);
 }
 
 Tensor product_with_bias(Operands& o, In rows) {
-  const Tensor bias = or_else(o.numbers("bias"), 0);
-  TORCH_CHECK(family() == Family::k950 || !bias.any().item<bool>(),
+  const Tensor bias = or_else(o.floats("bias"), 0);
+  TORCH_CHECK(operator_settings().chip.family == Family::k950 || !bias.any().item<bool>(),
               "before the 950, bias must hold only zeros");
   return cube_product(rows, o.tensor("x2")).add_(bias);
 }
@@ -125,22 +99,6 @@ void matmul_reduce_scatter(Operands& o, Peers& peers) {
   const Tensor x = o.tensor("x1");
   const Tensor own = product_with_bias(o, x).to(x.scalar_type());
   o.store("output", reduce_scatter("a reduce-scatter", own, peers));
-}
-
-void check_counts(GroupCall& call, std::string_view result) {
-  using Pair = std::pair<std::string_view, std::string_view>;
-  for (const auto& [counts, tensor] : {Pair("sendCounts", "gmmX"), Pair("recvCounts", result)}) {
-    const int64_t rows = call.size(tensor, 0);
-    int64_t total = 0;
-    for (int64_t i = 0; i < call.size("gmmWeight", 0) * call.ranks(); ++i) {
-      const int64_t count = call.item(counts, i);
-      refuse_unless(count >= 0 && count <= rows, counts, " holds ", count, ", but ", tensor,
-                    " has ", rows, " rows");
-      total += count;
-    }
-    refuse_unless(total == rows, counts, " adds up to ", total, ", but ", tensor, " has ", rows,
-                  " rows");
-  }
 }
 
 // Items in `outer` runs of equal length, as the runs of their first items, their second, and so on.
@@ -203,20 +161,16 @@ void experts_then_all_to_all(Operands& o, Peers& peers) {
 
 }  // namespace
 
-GROUP_KERNEL(MatmulAllReduce, matmul_all_reduce, check_all_reduce);
-GROUP_KERNEL(MatmulAllReduceV2, matmul_all_reduce, check_all_reduce);
-GROUP_KERNEL(QuantMatmulAllReduce, matmul_all_reduce, check_all_reduce);
-GROUP_KERNEL(QuantMatmulAllReduceV2, matmul_all_reduce, check_all_reduce);
-GROUP_KERNEL(QuantMatmulAllReduceV3, matmul_all_reduce, check_all_reduce);
-GROUP_KERNEL(QuantMatmulAllReduceV4, matmul_all_reduce, check_all_reduce);
-GROUP_KERNEL(WeightQuantMatmulAllReduce, matmul_all_reduce, check_all_reduce);
-GROUP_KERNEL(AllGatherMatmul, all_gather_matmul,
-             [](GroupCall& c) { check_rows(c, "output", "x1"); });
-GROUP_KERNEL(MatmulReduceScatter, matmul_reduce_scatter,
-             [](GroupCall& c) { check_rows(c, "x1", "output"); });
-GROUP_KERNEL(AlltoAllvGroupedMatMul, all_to_all_then_experts,
-             [](GroupCall& c) { check_counts(c, "gmmY"); });
-GROUP_KERNEL(GroupedMatMulAlltoAllv, experts_then_all_to_all,
-             [](GroupCall& c) { check_counts(c, "y"); });
+COLLECTIVE_KERNEL(MatmulAllReduce, matmul_all_reduce);
+COLLECTIVE_KERNEL(MatmulAllReduceV2, matmul_all_reduce);
+COLLECTIVE_KERNEL(QuantMatmulAllReduce, matmul_all_reduce);
+COLLECTIVE_KERNEL(QuantMatmulAllReduceV2, matmul_all_reduce);
+COLLECTIVE_KERNEL(QuantMatmulAllReduceV3, matmul_all_reduce);
+COLLECTIVE_KERNEL(QuantMatmulAllReduceV4, matmul_all_reduce);
+COLLECTIVE_KERNEL(WeightQuantMatmulAllReduce, matmul_all_reduce);
+COLLECTIVE_KERNEL(AllGatherMatmul, all_gather_matmul);
+COLLECTIVE_KERNEL(MatmulReduceScatter, matmul_reduce_scatter);
+COLLECTIVE_KERNEL(AlltoAllvGroupedMatMul, all_to_all_then_experts);
+COLLECTIVE_KERNEL(GroupedMatMulAlltoAllv, experts_then_all_to_all);
 
 }  // namespace emu

@@ -8,22 +8,21 @@
 #include "emulator/numerics/dequantization.h"
 #include "emulator/numerics/low_precision.h"
 #include "emulator/ops/collective/moe_routes.h"
+#include "generated/collective.h"
 
 namespace emu {
 namespace {
-
-int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit * unit; }
 
 // ATen moves the narrowest dtypes only as bytes.
 Tensor movable(In tensor) { return tensor.itemsize() == 1 ? tensor.view(at::kByte) : tensor; }
 
 // The rows that no token fills hold zeros.
-void store_first(Operands& o, std::string_view name, In rows) {
+void store_first(Operands& o, ParameterName name, In rows) {
   const Tensor result = o.tensor(name);
   if (!result.defined()) return;
   movable(result).zero_();
   if (!rows.defined()) return;
-  TORCH_CHECK(rows.size(0) <= result.size(0), name.substr(0, name.find('|')), " has room for ",
+  TORCH_CHECK(rows.size(0) <= result.size(0), name.first_alternative(), " has room for ",
               result.size(0), " rows, but ", rows.size(0), " came");
   store(movable(result).narrow(0, 0, rows.size(0)), rows);
 }
@@ -170,13 +169,13 @@ void add_special_experts(Operands& o, const Routes& routes, In results) {
   const int64_t first_copy = routes.routed + o.integer("zeroExpertNum", 0);
   const int64_t first_constant = first_copy + o.integer("copyExpertNum", 0);
   o.ignore({"constExpertAlpha1", "constExpertAlpha2", "constExpertV"});
-  const Tensor original = o.numbers("oriX");
+  const Tensor original = o.floats("oriX");
   if (!original.defined()) return;
   Tensor special = original.unsqueeze(1);
   if (const int64_t count = o.integer("constExpertNum"); count > 0) {
     const Tensor index = (routes.ids - first_constant).clamp(0, count - 1).flatten();
-    const auto chosen = [&](std::string_view name) {
-      return o.numbers(name)
+    const auto chosen = [&](ParameterName name) {
+      return o.floats(name)
           .reshape({count, -1})
           .index_select(0, index)
           .unflatten(0, routes.ids.sizes());
@@ -201,39 +200,18 @@ void combine(Operands& o, Peers& peers) {
   const Tensor weights = o.tensor("expertScales").masked_fill(~routes.active, 0);
   if (!early.defined()) routed.mul_(weights.unsqueeze(2));
   const Tensor sum = rows.sum(1);
-  if (const Tensor shared = o.numbers("sharedExpertX"); shared.defined())
+  if (const Tensor shared = o.floats("sharedExpertX"); shared.defined())
     sum.add_(shared.reshape(sum.sizes()));
   if (o.has("gamma")) {
-    sum.add_(o.numbers("residualX").squeeze(1));
+    sum.add_(o.floats("residualX").squeeze(1));
     const Tensor rstd = (sum.square().mean(1, /*keepdim=*/true) + o.real("normEps")).rsqrt_();
     o.store("rstd", rstd);
-    o.store("y", sum * rstd * o.numbers("gamma"));
+    o.store("y", sum * rstd * o.floats("gamma"));
   }
   o.store("x", sum);
 }
 
-// A card stages the rows in the communicator's buffer.
-void check_buffer(GroupCall& call, std::string_view rows) {
-  const int64_t slots = call.size("expertIds", 1);
-  const int64_t batch =
-      std::max(call.integer("globalBs") / call.ranks(), call.size("expertIds", 0));
-  const int64_t experts =
-      call.integer("moeExpertNum") / (call.ranks() - call.integer("sharedExpertRankNum"));
-  const int64_t row = 2 * call.size(rows, 1);
-  const int64_t half =
-      operator_settings().chip.family == Family::kA2
-          ? batch * call.ranks() * std::min(experts, slots) * row + (2 << 20)
-          : batch * (call.ranks() * experts * round_up(round_up(row, 32) + 64, 512) +
-                     (slots + call.integer("sharedExpertNum")) * round_up(row, 512));
-  refuse_unless(std::cmp_less_equal(2 * half, call.buffer_bytes()),
-                "it requires an HCCL_BUFFSIZE of ", round_up(2 * half, 1 << 20) >> 20,
-                " MiB, but the communicator has ", call.buffer_bytes() >> 20);
-}
-
-void check_dispatch(GroupCall& call) { check_buffer(call, "x"); }
-void check_combine(GroupCall& call) { check_buffer(call, "expandX"); }
-
-int64_t index_in(Operands& o, std::string_view name, int64_t limit) {
+int64_t index_in(Operands& o, ParameterName name, int64_t limit) {
   const int64_t index = o.integers(name).front();
   TORCH_CHECK(index >= 0 && index < limit, name, " is ", index, ", but must lie in [0, ", limit,
               ")");
@@ -311,14 +289,14 @@ void attention_to_ffn(Operands& o, Peers& peers) {
 
 }  // namespace
 
-GROUP_KERNEL(MoeDistributeDispatch, dispatch, check_dispatch);
-GROUP_KERNEL(MoeDistributeDispatchV2, dispatch, check_dispatch);
-GROUP_KERNEL(MoeDistributeDispatchV3, dispatch, check_dispatch);
-GROUP_KERNEL(MoeDistributeCombine, combine, check_combine);
-GROUP_KERNEL(MoeDistributeCombineV2, combine, check_combine);
-GROUP_KERNEL(MoeDistributeCombineV3, combine, check_combine);
-GROUP_KERNEL(MoeDistributeCombineAddRmsNorm, combine, check_combine);
-GROUP_KERNEL(MoeDistributeCombineAddRmsNormV2, combine, check_combine);
-GROUP_KERNEL(AttentionToFFN, attention_to_ffn);
+COLLECTIVE_KERNEL(MoeDistributeDispatch, dispatch);
+COLLECTIVE_KERNEL(MoeDistributeDispatchV2, dispatch);
+COLLECTIVE_KERNEL(MoeDistributeDispatchV3, dispatch);
+COLLECTIVE_KERNEL(MoeDistributeCombine, combine);
+COLLECTIVE_KERNEL(MoeDistributeCombineV2, combine);
+COLLECTIVE_KERNEL(MoeDistributeCombineV3, combine);
+COLLECTIVE_KERNEL(MoeDistributeCombineAddRmsNorm, combine);
+COLLECTIVE_KERNEL(MoeDistributeCombineAddRmsNormV2, combine);
+COLLECTIVE_KERNEL(AttentionToFFN, attention_to_ffn);
 
 }  // namespace emu

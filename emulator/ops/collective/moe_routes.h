@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emulator/ops/collective/collective_kernel.h"
+#include "generated/collective.h"
 
 namespace emu {
 

@@ -1,9 +1,6 @@
 #include "abi/aclnn/conv.h"
 
-#include "abi/aclnn_errors.h"
 #include "emulator/numerics/cube.h"
-#include "emulator/opapi/handles.h"
-#include "emulator/runtime/error.h"
 
 namespace emu {
 namespace {
@@ -18,31 +15,16 @@ IntArrayRef symmetric(IntArrayRef padding, In input, at::DimVector& storage) {
   return storage;
 }
 
-// The entry does not check the documented limit on a 2-D convolution's padding itself. It reports
-// whatever its kernel cannot do as an error of the runtime.
-void check_convolution(const Word* arguments) {
-  check_cube<0, 10>(arguments);
-  const Family family = operator_settings().chip.family;
-  const bool is_plain_2d = aclnn::from_word<const aclTensor*>(arguments[0])->view.rank == 4 &&
-                           !aclnn::from_word<bool>(arguments[6]);
-  if (!is_plain_2d || (family != Family::kA2 && family != Family::kA3)) return;
-  for (const int64_t padding : aclnn::from_word<const aclIntArray*>(arguments[4])->items) {
-    if (padding > 255) fail(ACLNN_ERR_RUNTIME_ERROR, "no kernel takes a padding of ", padding);
-  }
-}
-
 }  // namespace
 
-CHECKED_KERNEL(Convolution, check_convolution,
-               [](In input, In weight, In bias, IntArrayRef stride, IntArrayRef padding,
-                  IntArrayRef dilation, bool transposed, IntArrayRef output_padding, int64_t groups,
-                  Out out, int8_t math_type) {
-                 at::DimVector sides;
-                 store(out, at::convolution(
-                                cube_operand(input, math_type), cube_operand(weight, math_type),
-                                if_defined(widened(bias)), stride, symmetric(padding, input, sides),
-                                dilation, transposed, output_padding, groups));
-               });
+KERNEL(Convolution, [](In input, In weight, In bias, IntArrayRef stride, IntArrayRef padding,
+                       IntArrayRef dilation, bool transposed, IntArrayRef output_padding,
+                       int64_t groups, Out out, int8_t math_type) {
+  at::DimVector sides;
+  store(out, at::convolution(cube_operand(input, math_type), cube_operand(weight, math_type),
+                             if_defined(widened(bias)), stride, symmetric(padding, input, sides),
+                             dilation, transposed, output_padding, groups));
+});
 
 KERNEL(ConvolutionBackward,
        [](In grad, In input, In weight, IntArrayRef bias_sizes, IntArrayRef stride,

@@ -1,19 +1,9 @@
 #include "abi/aclnn/conv.h"
 
-#include "emulator/opapi/handles.h"
 #include "emulator/opapi/kernel.h"
-#include "emulator/opapi/validate.h"
 
 namespace emu {
 namespace {
-
-template <size_t kPosition>
-void check_dilation(const Word* arguments) {
-  for (const int64_t step : aclnn::from_word<const aclIntArray*>(arguments[kPosition])->items) {
-    refuse_unless(step == 1 || operator_settings().chip.family == Family::k950, "dilation is ",
-                  step, ", but ", operator_settings().chip.name, " takes only 1");
-  }
-}
 
 std::optional<int64_t> divisor(int64_t value) {
   return value != 0 ? std::optional(value) : std::nullopt;
@@ -46,17 +36,15 @@ void unpool(In self, In places, int64_t axes, Out out) {
 
 }  // namespace
 
-CHECKED_KERNEL(MaxPool3dWithArgmax, check_dilation<4>,
-               [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
-                  IntArrayRef dilation, bool ceil_mode, Out out, Out indices) {
-                 store(out, indices,
-                       at::max_pool3d_with_indices(self, window, stride, padding, dilation,
-                                                   ceil_mode));
-               });
-CHECKED_KERNEL(MaxPool3dWithArgmaxBackward, check_dilation<6>,
-               [](In grad, In self, In indices, IntArrayRef /*window*/, IntArrayRef /*stride*/,
-                  IntArrayRef /*padding*/, IntArrayRef /*dilation*/, bool /*ceil_mode*/,
-                  Out out) { route_back(grad, self, indices, 3, out); });
+KERNEL(MaxPool3dWithArgmax, [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+                               IntArrayRef dilation, bool ceil_mode, Out out, Out indices) {
+  store(out, indices,
+        at::max_pool3d_with_indices(self, window, stride, padding, dilation, ceil_mode));
+});
+KERNEL(MaxPool3dWithArgmaxBackward,
+       [](In grad, In self, In indices, IntArrayRef /*window*/, IntArrayRef /*stride*/,
+          IntArrayRef /*padding*/, IntArrayRef /*dilation*/, bool /*ceil_mode*/,
+          Out out) { route_back(grad, self, indices, 3, out); });
 
 KERNEL(AvgPool2d,
        [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding, bool ceil_mode,
@@ -78,35 +66,33 @@ KERNEL(AdaptiveAvgPool2dBackward, [](In grad, In self, Out out) {
   store(out, at::_adaptive_avg_pool2d_backward(widened(grad), widened(self)));
 });
 
-CHECKED_KERNEL(MaxPool2dWithMask, check_dilation<4>,
-               [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
-                  IntArrayRef dilation, bool ceil_mode, Out out, Out mask) {
-                 const auto [values, places] = at::max_pool2d_with_indices(
-                     self, window, stride, padding, dilation, ceil_mode);
-                 store(out, values);
-                 store(places_in(mask, out), places);
-               });
-CHECKED_KERNEL(MaxPool2dWithMaskBackward, check_dilation<6>,
-               [](In grad, In self, In mask, IntArrayRef window, IntArrayRef stride,
-                  IntArrayRef padding, IntArrayRef dilation, bool ceil_mode, Out out) {
-                 Tensor places = places_in(mask, grad);
-                 if (!places.defined())
-                   places = std::get<1>(at::max_pool2d_with_indices(self, window, stride, padding,
-                                                                    dilation, ceil_mode));
-                 route_back(grad, self, places, 2, out);
-               });
+KERNEL(MaxPool2dWithMask, [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+                             IntArrayRef dilation, bool ceil_mode, Out out, Out mask) {
+  const auto [values, places] =
+      at::max_pool2d_with_indices(self, window, stride, padding, dilation, ceil_mode);
+  store(out, values);
+  store(places_in(mask, out), places);
+});
+KERNEL(MaxPool2dWithMaskBackward,
+       [](In grad, In self, In mask, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+          IntArrayRef dilation, bool ceil_mode, Out out) {
+         Tensor places = places_in(mask, grad);
+         if (!places.defined())
+           places = std::get<1>(
+               at::max_pool2d_with_indices(self, window, stride, padding, dilation, ceil_mode));
+         route_back(grad, self, places, 2, out);
+       });
 
-CHECKED_KERNEL(MaxPool2dWithIndices, check_dilation<4>,
-               [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
-                  IntArrayRef dilation, bool ceil_mode, Out out, Out indices) {
-                 store(out, indices,
-                       at::max_pool2d_with_indices(self, window, stride, padding, dilation,
-                                                   ceil_mode));
-               });
-CHECKED_KERNEL(MaxPool2dWithIndicesBackward, check_dilation<6>,
-               [](In grad, In self, In indices, IntArrayRef /*window*/, IntArrayRef /*stride*/,
-                  IntArrayRef /*padding*/, IntArrayRef /*dilation*/, bool /*ceil_mode*/,
-                  Out out) { route_back(grad, self, indices, 2, out); });
+KERNEL(MaxPool2dWithIndices,
+       [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+          IntArrayRef dilation, bool ceil_mode, Out out, Out indices) {
+         store(out, indices,
+               at::max_pool2d_with_indices(self, window, stride, padding, dilation, ceil_mode));
+       });
+KERNEL(MaxPool2dWithIndicesBackward,
+       [](In grad, In self, In indices, IntArrayRef /*window*/, IntArrayRef /*stride*/,
+          IntArrayRef /*padding*/, IntArrayRef /*dilation*/, bool /*ceil_mode*/,
+          Out out) { route_back(grad, self, indices, 2, out); });
 
 KERNEL(AdaptiveMaxPool2d, [](In self, IntArrayRef size, Out out, Out indices) {
   store(out, indices, at::adaptive_max_pool2d(self, size));

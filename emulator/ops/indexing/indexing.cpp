@@ -2,9 +2,7 @@
 
 #include <ATen/core/List.h>
 
-#include "emulator/opapi/handles.h"
 #include "emulator/opapi/kernel.h"
-#include "emulator/opapi/validate.h"
 
 namespace emu {
 namespace {
@@ -69,20 +67,6 @@ void scatter(In self, int64_t dim, In index, const Source& source, int64_t reduc
   starting_from(target, out);
 }
 
-void check_reduction(const Word* arguments) {
-  const auto reduce = aclnn::from_word<int64_t>(arguments[4]);
-  refuse_unless(reduce >= 0 && reduce <= 5, "reduce is ", reduce, ", not 0 to 5");
-  const bool plain_sum = reduce == 1 && aclnn::from_word<bool>(arguments[5]) &&
-                         aclnn::from_word<const aclTensor*>(arguments[0])->view.dtype == ACL_FLOAT;
-  refuse_unless(plain_sum || operator_settings().chip.family == Family::k950,
-                operator_settings().chip.name, " takes only a float32 sum that includes self");
-}
-
-void check_bag(const Word* arguments) {
-  refuse_unless(!aclnn::from_word<bool>(arguments[3]) && !aclnn::from_word<bool>(arguments[5]),
-                "scaleGradByFreq and sparse must be false");
-}
-
 }  // namespace
 
 KERNEL(Index, [](In self, TensorList indices, Out out) {
@@ -127,41 +111,37 @@ KERNEL(EmbeddingDenseBackward, [](In grad, In indices, uint64_t weights, uint64_
 KERNEL(EmbeddingRenorm, [](Out self, In indices, double most, double order) {
   at::embedding_renorm_(self, indices, most, order);
 });
-CHECKED_KERNEL(EmbeddingBag, check_bag,
-               [](In weight, In indices, In offsets, bool /*scale_by_frequency*/, int64_t mode,
-                  bool /*sparse*/, In sample_weights, bool last_offset, int64_t padding_index,
-                  Out out, Out bags, Out bag_sizes, Out winners) {
-                 const Tensor index = checked_indices(indices, weight.size(0));
-                 const Tensor starts = checked_indices(offsets, indices.numel() + 1);
-                 TORCH_CHECK((starts.diff() >= 0).all().item<bool>(), "the offsets decrease");
-                 const auto [result, found_bags, found_sizes, found_winners] = at::_embedding_bag(
-                     widened(weight), index, starts, false, mode, false,
-                     if_defined(widened(sample_weights)), last_offset, padding_index);
-                 store(out, result);
-                 // Which of the others are filled in, and at what length, depends on the mode.
-                 for (const auto& [room, found] : {std::pair(bags, found_bags),
-                                                   {bag_sizes, found_sizes},
-                                                   {winners, found_winners}}) {
-                   room.zero_();
-                   const int64_t rows = std::min(room.size(0), found.size(0));
-                   if (room.dim() == found.dim())
-                     store(room.narrow(0, 0, rows), found.narrow(0, 0, rows));
-                 }
-               });
+KERNEL(EmbeddingBag, [](In weight, In indices, In offsets, bool /*scale_by_frequency*/,
+                        int64_t mode, bool /*sparse*/, In sample_weights, bool last_offset,
+                        int64_t padding_index, Out out, Out bags, Out bag_sizes, Out winners) {
+  const Tensor index = checked_indices(indices, weight.size(0));
+  const Tensor starts = checked_indices(offsets, indices.numel() + 1);
+  TORCH_CHECK((starts.diff() >= 0).all().item<bool>(), "the offsets decrease");
+  const auto [result, found_bags, found_sizes, found_winners] =
+      at::_embedding_bag(widened(weight), index, starts, false, mode, false,
+                         if_defined(widened(sample_weights)), last_offset, padding_index);
+  store(out, result);
+  // Which of the others are filled in, and at what length, depends on the mode.
+  for (const auto& [room, found] :
+       {std::pair(bags, found_bags), {bag_sizes, found_sizes}, {winners, found_winners}}) {
+    room.zero_();
+    const int64_t rows = std::min(room.size(0), found.size(0));
+    if (room.dim() == found.dim()) store(room.narrow(0, 0, rows), found.narrow(0, 0, rows));
+  }
+});
 
 KERNEL(Take, [](In self, In index, Out out) { store(out, at::take(self, index.to(at::kLong))); });
 KERNEL(InplacePut, [](Out self, In index, In source, bool accumulate) {
   self.put_(index.to(at::kLong), source, accumulate);
 });
-CHECKED_KERNEL(ScatterReduce, check_reduction,
-               [](In self, int64_t dim, In index, In source, int64_t reduce, bool with_self,
-                  Out out) {
-                 constexpr std::array kNames{"", "sum", "prod", "amax", "amin", "mean"};
-                 if (reduce == kReplace || (reduce == kAdd && with_self))
-                   return scatter(self, dim, index, source, reduce, out);
-                 starting_from(self, out).scatter_reduce_(dim, index.to(at::kLong), source,
-                                                          kNames[reduce], with_self);
-               });
+KERNEL(ScatterReduce,
+       [](In self, int64_t dim, In index, In source, int64_t reduce, bool with_self, Out out) {
+         constexpr std::array kNames{"", "sum", "prod", "amax", "amin", "mean"};
+         if (reduce == kReplace || (reduce == kAdd && with_self))
+           return scatter(self, dim, index, source, reduce, out);
+         starting_from(self, out).scatter_reduce_(dim, index.to(at::kLong), source, kNames[reduce],
+                                                  with_self);
+       });
 KERNEL(IndexCopy, [](In self, int64_t dim, In index, In source, Out out) {
   starting_from(self, out).index_copy_(dim, index.to(at::kLong), source);
 });

@@ -1,41 +1,9 @@
 #include "abi/aclnn/indexing.h"
 
 #include "emulator/numerics/low_precision.h"
-#include "emulator/opapi/handles.h"
-#include "emulator/opapi/validate.h"
 
 namespace emu {
 namespace {
-
-IntArrayRef sizes_of(Word tensor) {
-  const Sizes sizes = aclnn::from_word<const aclTensor*>(tensor)->view.sizes();
-  return {sizes.data(), sizes.size()};
-}
-
-template <size_t kAxis>
-void check_runs(const Word* arguments) {
-  const IntArrayRef data = sizes_of(arguments[0]);
-  const IntArrayRef updates = sizes_of(arguments[2]);
-  const int64_t rank = std::ssize(data);
-  const int64_t axis = (aclnn::from_word<int64_t>(arguments[kAxis]) + rank) % rank;
-  bool fits = updates.size() == data.size();
-  for (int64_t dim = 0; fits && dim < rank; ++dim) {
-    fits = dim == 0 || dim == axis ? updates[dim] <= data[dim] : updates[dim] == data[dim];
-  }
-  refuse_unless(fits, c10::str("updates has the shape ", updates, ", but may differ from ", data),
-                " only by being smaller in the first dimension and along the axis");
-}
-
-void check_slices(const Word* arguments) {
-  const IntArrayRef indices = sizes_of(arguments[1]);
-  const IntArrayRef slice = sizes_of(arguments[0]).slice(indices.back());
-  std::vector<int64_t> wanted = indices.vec();
-  wanted.pop_back();
-  std::ranges::copy(slice, std::back_inserter(wanted));
-  if (sizes_of(arguments[2]) == IntArrayRef(wanted)) return;
-  refuse_unless(false, c10::str("updates has the shape ", sizes_of(arguments[2]), " instead of ",
-                                IntArrayRef(wanted)));
-}
 
 // ATen cannot move every dtype of one byte.
 Tensor movable(In tensor) { return tensor.itemsize() == 1 ? tensor.view(at::kByte) : tensor; }
@@ -68,17 +36,15 @@ void quant_scatter(Out self, In indices, In updates, In scales, In zero_points, 
 
 }  // namespace
 
-CHECKED_KERNEL(InplaceScatterUpdate, check_runs<3>, scatter_runs);
-CHECKED_KERNEL(InplaceQuantScatterV2, check_runs<5>, quant_scatter);
-CHECKED_KERNEL(InplaceQuantScatter, check_runs<5>,
-               [](Out self, In indices, In updates, In scales, In zero_points, int64_t axis,
-                  int64_t quant_axis, int64_t reduction) {
-                 quant_scatter(self, indices, updates, scales, zero_points, axis, quant_axis,
-                               reduction, "rint");
-               });
+KERNEL(InplaceScatterUpdate, scatter_runs);
+KERNEL(InplaceQuantScatterV2, quant_scatter);
+KERNEL(InplaceQuantScatter, [](Out self, In indices, In updates, In scales, In zero_points,
+                               int64_t axis, int64_t quant_axis, int64_t reduction) {
+  quant_scatter(self, indices, updates, scales, zero_points, axis, quant_axis, reduction, "rint");
+});
 
 // Serving engines pad their indices with -1, and count on the card to skip those.
-CHECKED_KERNEL(ScatterNdUpdate, check_slices, [](Out self, In indices, In updates) {
+KERNEL(ScatterNdUpdate, [](Out self, In indices, In updates) {
   const Tensor kept = (indices >= 0).all(-1);
   const Tensor places = indices.index({kept});
   c10::List<std::optional<Tensor>> coordinates;

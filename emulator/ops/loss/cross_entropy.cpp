@@ -2,6 +2,7 @@
 
 #include "emulator/numerics/cube.h"
 #include "emulator/numerics/operands.h"
+#include "generated/loss.h"
 
 namespace emu {
 namespace {
@@ -21,7 +22,7 @@ Targets targets_of(Operands& o, int64_t classes) {
 }
 
 void cross_entropy(Operands& o) {
-  const Tensor log_chances = o.numbers("input").log_softmax(1);
+  const Tensor log_chances = o.floats("input").log_softmax(1);
   const Targets targets = targets_of(o, log_chances.size(1));
   Tensor losses = -log_chances.gather(1, targets.classes) * targets.weights;
   if (const double smoothing = o.real("labelSmoothing"); smoothing > 0) {
@@ -39,9 +40,9 @@ void cross_entropy(Operands& o) {
 }
 
 void cross_entropy_gradient(Operands& o) {
-  const Tensor chances = o.numbers("logProb").exp();
+  const Tensor chances = o.floats("logProb").exp();
   const Targets targets = targets_of(o, chances.size(1));
-  const Tensor grad = o.numbers("gradLoss").reshape({-1, 1}) * targets.weights;
+  const Tensor grad = o.floats("gradLoss").reshape({-1, 1}) * targets.weights;
   if (o.text("reduction", "mean") == "mean") grad.div_(targets.weights.sum());
   grad.masked_fill_(targets.ignored, 0);
   o.store("out", chances.mul_(grad).scatter_add_(1, targets.classes, -grad));
@@ -78,13 +79,13 @@ Tensor softmax_from_sums(Operands& o, In logits) {
 void loss_with_max_sum(Operands& o) {
   o.store("loss", o.tensor("sumExpLogits").log() - o.tensor("predictedLogits"));
   o.ignore({"logitsMax"});  // only for the softmax
-  const Tensor logits = o.numbers("vocabParallelLogits");
+  const Tensor logits = o.floats("vocabParallelLogits");
   if (logits.defined()) o.store("softMax", softmax_from_sums(o, logits));
 }
 
 void linear_loss_gradient(Operands& o) {
-  const Tensor input = o.numbers("input");
-  const Tensor weight = o.numbers("weight");
+  const Tensor input = o.floats("input");
+  const Tensor weight = o.floats("weight");
   const Tensor given = o.tensor("softmax");
   const Tensor flags = o.tensor("targetMask").unsqueeze(1).bitwise_and(bit_values()).flatten();
   o.ignore({"logitsMax", "sumExpLogits"});  // only in place of the softmax

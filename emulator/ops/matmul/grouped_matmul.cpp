@@ -1,61 +1,17 @@
 #include "emulator/ops/matmul/grouped_matmul.h"
 
 #include "abi/aclnn/matmul.h"
-#include "emulator/numerics/cube.h"
 #include "emulator/numerics/dequantization.h"
+#include "emulator/numerics/dequantizing_matmul.h"
+#include "emulator/numerics/group_list.h"
 #include "emulator/numerics/low_precision.h"
 #include "emulator/numerics/operands.h"
-#include "emulator/opapi/handles.h"
-#include "emulator/opapi/validate.h"
-
-// A NAMED_KERNEL whose lists are checked. `results` is the position of its results.
-#define LISTS_KERNEL(name, results) \
-  CHECKED_NAMED_KERNEL(name, check_lists(aclnn::name, arguments, results), grouped_matmul)
+#include "generated/matmul.h"
 
 namespace emu {
 namespace {
 
-constexpr int64_t kAlongK = 2;  // a groupType
 constexpr int64_t kFp8Block = 128;
-
-bool is_mx(In scale) { return scale.defined() && scale.scalar_type() == at::kFloat8_e8m0fnu; }
-
-Tensor dequantized(In operand, In scale, int64_t k_dim, int64_t block) {
-  if (is_mx(scale) && scale.dim() == 3) return mx_dequantized(operand, scale, k_dim);
-  Tensor numbers = decoded(operand);
-  if (!scale.defined()) return numbers;
-  if (is_mx(scale)) {
-    return numbers * expand_groups(decoded(scale), k_dim, numbers.size(k_dim), kMxGroup);
-  }
-  return numbers *
-         expand_blocks(scale, numbers.size(0), numbers.size(1), k_dim == -1 ? 1 : block, block);
-}
-
-// The card splits x into two int4, which add up to x - 8. The caller's bias makes up for that.
-Tensor int8_by_int4(const Factors& f, In weight) {
-  const Tensor x = decoded(f.x);
-  Tensor sum = (x - 8).matmul(dequantized(weight, f.scale, -2, 0)).add_(f.bias);
-  if (f.offset.defined()) sum += x.sum(-1, /*keepdim=*/true) * f.offset;
-  return sum.mul_(f.x_scale);
-}
-
-// In x's dtype. In float16 the card rounds the sum as well as the product.
-Tensor widened_weight(const Factors& f, In weight) {
-  const ScalarType dtype = f.x.scalar_type();
-  if (dtype != at::kHalf || !f.antiquant_offset.defined()) {
-    return antiquantized(weight, f.antiquant_scale, f.antiquant_offset).to(dtype);
-  }
-  const Tensor shifted = antiquantized(weight, at::ones({1}), f.antiquant_offset).to(dtype);
-  return antiquantized(shifted, f.antiquant_scale, {}).to(dtype);
-}
-
-// A float32 weight beside a narrower x holds eight float4.
-Tensor unpacked(In weight, In x) {
-  if (weight.scalar_type() != at::kFloat || x.scalar_type() == at::kFloat) {
-    return int4_if_packed(weight);
-  }
-  return weight.stride(-1) == 1 ? weight.view(kFloat4E2M1) : weight.mT().view(kFloat4E2M1).mT();
-}
 
 Tensor activated(In values, int64_t type) {
   switch (type) {
@@ -214,7 +170,7 @@ void finalize_routing(Operands& o) {
   const Tensor logit = as_column(o.tensor("logit"));
   const Tensor row_index = o.tensor("rowIndex");
   const Tensor out = o.tensor("out").zero_();
-  if (const Tensor shared = o.numbers("sharedInput"); shared.defined()) {
+  if (const Tensor shared = o.floats("sharedInput"); shared.defined()) {
     out.narrow(0, o.integer("sharedInputOffset"), shared.size(0))
         .add_(shared, o.real("sharedInputWeight"));
   }
@@ -229,110 +185,12 @@ void finalize_routing(Operands& o) {
   }
 }
 
-// The size of one of the last two dimensions, in numbers.
-int64_t numbers_along(const View& view, int dim, bool holds_eight) {
-  const size_t position = view.rank + dim;
-  return view.sizes()[position] *
-         (holds_eight && position == packed_dimension(view.strides()) ? 8 : 1);
-}
-
-// The lists start with x and weight, and five that go with the weights follow.
-void check_lists(const aclnn::Declaration& declared, const Word* arguments, size_t results) {
-  constexpr size_t kLists = 7;
-  constexpr size_t kGroupType = 13;
-  const auto list = [&](size_t position) {
-    const auto* given = aclnn::from_word<const aclTensorList*>(arguments[position]);
-    return given != nullptr ? given->items : decltype(given->items)();
-  };
-  const auto x = list(0);
-  const auto weights = list(1);
-  const auto y = list(results);
-  refuse_unless(!x.empty() && !weights.empty() && !y.empty(),
-                "x, weight and the result each need a tensor");
-  const View& first = weights[0]->view;
-  const bool holds_eight =
-      first.dtype == ACL_INT32 || (first.dtype == ACL_FLOAT && x[0]->view.dtype != ACL_FLOAT);
-  const bool along_k =
-      results > kGroupType && aclnn::from_word<int64_t>(arguments[kGroupType]) == kAlongK;
-  const bool shares_k = along_k && y[0]->view.rank == 2;
-
-  for (size_t position = 0; position < kLists; ++position) {
-    const auto items = list(position);
-    if (items.empty() || (position > 1 && items.size() == 1 && items[0]->view.numel == 0)) continue;
-    const std::string_view name = declared.parameter_name(position);
-    refuse_unless(position == 0 || items.size() == weights.size(), name, " has ", items.size(),
-                  " tensors, but weight has ", weights.size());
-    for (size_t i = 0; i < items.size(); ++i) {
-      const View& item = items[i]->view;
-      refuse_unless(
-          item.dtype == items[0]->view.dtype && item.rank == items[0]->view.rank && item.rank > 0,
-          name, " holds both ", items[0]->view, " and ", item);
-      if (position < 2 || along_k) continue;
-      const bool paired = item.dtype == ACL_FLOAT8_E8M0 && item.rank == 3;
-      refuse_unless(first.rank == 3 ? item.sizes()[0] == first.sizes()[0]
-                                    : item.sizes()[item.rank - (paired ? 2 : 1)] ==
-                                          numbers_along(weights[i]->view, -1, holds_eight),
-                    name, " ", item, " does not fit the weight ", weights[i]->view);
-    }
-  }
-
-  int64_t k_used = 0;
-  for (size_t i = 0; i < weights.size(); ++i) {
-    const View& left = x[std::min(i, x.size() - 1)]->view;
-    const View& right = weights[i]->view;
-    const View& result = y[std::min(i, y.size() - 1)]->view;
-    const int64_t k = numbers_along(left, -1, left.dtype == ACL_INT32);
-    k_used = (shares_k ? k_used : 0) + numbers_along(right, -2, holds_eight);
-    refuse_unless(shares_k ? k_used <= k : k_used == k, "x ", left,
-                  " cannot be multiplied by the weight ", right);
-    refuse_unless(result.rank > 1 && result.sizes().back() == numbers_along(right, -1, holds_eight),
-                  "the result ", result, " does not have the columns of the weight ", right);
-  }
-}
-
 }  // namespace
 
-std::vector<Group> groups_in(IntArrayRef list, GroupList type, int64_t count, int64_t total) {
-  const size_t step = type == GroupList::kIndicesAndSizes ? 2 : 1;
-  std::vector<Group> groups;
-  int64_t start = 0;
-  for (size_t i = 0; i + step <= list.size(); i += step) {
-    const int64_t index = step == 2 ? list[i] : static_cast<int64_t>(i);
-    const int64_t value = list[i + step - 1];
-    const int64_t before = type == GroupList::kEnds ? start : 0;
-    TORCH_CHECK(index >= 0 && index < count, "the list of groups names group ", index, " of ",
-                count);
-    TORCH_CHECK(value >= before && value - before <= total - start, "the list of groups has ",
-                value, " for group ", index, ", which starts at ", start, " of ", total);
-    groups.push_back({index, start, value - before});
-    start += value - before;
-  }
-  return groups;
-}
-
-Tensor product_of(const Factors& f) {
-  const Tensor x = int4_if_packed(f.x);
-  const Tensor weight = unpacked(f.weight, x);
-  if (x.scalar_type() == at::kChar && weight.scalar_type() == kInt4) return int8_by_int4(f, weight);
-  const bool early_bias = f.bias.defined() && f.bias.scalar_type() == at::kInt;
-  Tensor sum;
-  if (f.antiquant_scale.defined()) {
-    sum = cube_product(x, widened_weight(f, weight));
-  } else if (f.scale.defined() && f.scale.dim() > 1) {
-    sum = dequantized(x, f.x_scale, -1, f.block).matmul(dequantized(weight, f.scale, -2, f.block));
-  } else {
-    sum = cube_product(x, weight);
-    if (early_bias) sum += f.bias;
-    if (f.scale.defined()) sum = sum * scale_numbers(f.scale).reshape({-1});
-    if (f.x_scale.defined()) sum = sum * f.x_scale;
-  }
-  return f.bias.defined() && !early_bias ? sum.add_(f.bias) : sum;
-}
-
-LISTS_KERNEL(GroupedMatmul, 9);
-LISTS_KERNEL(GroupedMatmulV4, 16);
-LISTS_KERNEL(GroupedMatmulV5, 17);
-LISTS_KERNEL(GroupedMatmulWeightNz, 18);
+NAMED_KERNEL(GroupedMatmul, grouped_matmul);
+NAMED_KERNEL(GroupedMatmulV4, grouped_matmul);
+NAMED_KERNEL(GroupedMatmulV5, grouped_matmul);
+NAMED_KERNEL(GroupedMatmulWeightNz, grouped_matmul);
 NAMED_KERNEL(GroupedMatmulFinalizeRoutingV3, finalize_routing);
 NAMED_KERNEL(GroupedMatmulFinalizeRoutingWeightNzV2, finalize_routing);
 

@@ -1,33 +1,12 @@
-// The product of one group, or expert, of a grouped matrix product.
+// What the grouped matmuls share with their checks and with the feed-forward network.
 #pragma once
 
 #include "emulator/opapi/kernel.h"
 
 namespace emu {
 
-// Only x and weight must be defined.
-struct Factors {
-  Tensor x, weight;
-  Tensor bias;     // one in int32 is added before the scales apply, any other after them
-  Tensor x_scale;  // [rows or 1, blocks of K], or MX scales
-  Tensor scale;    // [N], [1], [blocks of K, N or blocks of N], or MX scales
-  Tensor offset;   // of an int4 weight, already scaled
-  Tensor antiquant_scale, antiquant_offset;
-  int64_t block = 0;  // the side of a scale's blocks, where the shapes do not tell
-};
-
-// In float32, or in int32 for integers that have no scale.
-Tensor product_of(const Factors& factors);
-
-struct Group {
-  int64_t index, start, size;
-};
-
-// CANN's groupListType.
-enum class GroupList : uint8_t { kEnds, kSizes, kIndicesAndSizes };
-
-// Fails unless the groups are among `count`, and together no longer than `total`.
-std::vector<Group> groups_in(IntArrayRef list, GroupList type, int64_t count, int64_t total);
+// The groupType that splits the operands along K.
+inline constexpr int64_t kAlongK = 2;
 
 inline Tensor fast_gelu_of(In values) { return values * (values * 1.702).sigmoid_(); }
 

@@ -97,12 +97,12 @@ void multiply_add(In self, In left, In right, const Scalar& beta, const Scalar& 
 
 }  // namespace
 
-CHECKED_KERNEL(Mm, (check_cube<0, 3>), multiply);
-CHECKED_KERNEL(BatchMatMul, (check_cube<0, 3>), multiply);
-CHECKED_KERNEL(Addmm, (check_cube<1, 6>), multiply_add);
-CHECKED_KERNEL(Baddbmm, (check_cube<1, 6>), multiply_add);
+KERNEL(Mm, multiply);
+KERNEL(BatchMatMul, multiply);
+KERNEL(Addmm, multiply_add);
+KERNEL(Baddbmm, multiply_add);
 
-CHECKED_KERNEL(Matmul, (check_cube<0, 3>), [](In left, In right, Out out, int8_t math_type) {
+KERNEL(Matmul, [](In left, In right, Out out, int8_t math_type) {
   if (left.dim() >= 2 && right.dim() == 2 && out.is_contiguous()) {
     Tensor rows = out.flatten(0, -2);
     return multiply(left.flatten(0, -2), right, rows, math_type);
@@ -110,15 +110,13 @@ CHECKED_KERNEL(Matmul, (check_cube<0, 3>), [](In left, In right, Out out, int8_t
   store(out, at::matmul(cube_operand(left, math_type), cube_operand(right, math_type)));
 });
 
-CHECKED_KERNEL(MatmulWeightNz, (check_cube<0, 3>),
-               [](In left, In right, Out out, int8_t math_type) {
-                 multiply(left, from_fractal(right), out, math_type);
-               });
-CHECKED_KERNEL(AddmmWeightNz, (check_cube<1, 6>),
-               [](In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out,
-                  int8_t math_type) {
-                 multiply_add(self, left, from_fractal(right), beta, alpha, out, math_type);
-               });
+KERNEL(MatmulWeightNz, [](In left, In right, Out out, int8_t math_type) {
+  multiply(left, from_fractal(right), out, math_type);
+});
+KERNEL(AddmmWeightNz, [](In self, In left, In right, const Scalar& beta, const Scalar& alpha,
+                         Out out, int8_t math_type) {
+  multiply_add(self, left, from_fractal(right), beta, alpha, out, math_type);
+});
 KERNEL(InplaceAddmm,
        [](Out self, In left, In right, const Scalar& beta, const Scalar& alpha, int8_t math_type) {
          multiply_add(self, left, right, beta, alpha, self, math_type);

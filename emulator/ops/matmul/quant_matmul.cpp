@@ -4,6 +4,7 @@
 #include "emulator/numerics/dequantization.h"
 #include "emulator/numerics/low_precision.h"
 #include "emulator/numerics/operands.h"
+#include "generated/matmul.h"
 
 namespace emu {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 constexpr int64_t kBlock = 128;
 
 // An int32 holds eight int4, and a float32 eight float4.
-Tensor factor(Operands& o, std::string_view name) {
+Tensor factor(Operands& o, ParameterName name) {
   Tensor held = o.tensor(name);
   if (held.itemsize() != 4) return held;
   if (held.stride(-1) != 1 && held.stride(-2) != 1) held = held.clone(at::MemoryFormat::Contiguous);
@@ -51,7 +52,7 @@ Tensor scaled_product(In x1, In x2, In x1_scale, In x2_scale, In bias = {}) {
 
 // For a weight of 4 bits whose scales serve groups along K.
 Tensor group_scaled_product(Operands& o, In x1, In x2) {
-  const Tensor zero = o.numbers("x2Offset");
+  const Tensor zero = o.floats("x2Offset");
   const Tensor weight = antiquantized(x2, o.tensor("x2Scale"), zero.defined() ? -zero : zero,
                                       GroupSizes(o.integer("groupSize")).k);
   // The card splits an int8 into two int4, which takes 8 off it. yOffset is to make up for that.
@@ -115,7 +116,7 @@ Tensor weight_as(ScalarType dtype, Operands& o) {
 
 void weight_quant_matmul(Operands& o) {
   const Tensor x = o.tensor("x");
-  Tensor y = widened(x).matmul(weight_as(x.scalar_type(), o)).add_(or_else(o.numbers("bias"), 0));
+  Tensor y = widened(x).matmul(weight_as(x.scalar_type(), o)).add_(or_else(o.floats("bias"), 0));
   if (const Tensor scale = o.tensor("quantScale"); scale.defined()) {
     y.mul_(scale_numbers(scale)).add_(result_offset(scale, o.tensor("quantOffset")));
   }
@@ -123,7 +124,7 @@ void weight_quant_matmul(Operands& o) {
 }
 
 void transpose_matmul(Operands& o) {
-  const auto operand = [&](std::string_view name, std::string_view order) {
+  const auto operand = [&](ParameterName name, ParameterName order) {
     return cube_operand(o.tensor(name), static_cast<int8_t>(o.integer("cubeMathType")))
         .permute(o.integers(order));
   };
@@ -136,7 +137,7 @@ void transpose_matmul(Operands& o) {
 }
 
 void transpose_quant_matmul(Operands& o) {
-  const auto in_order = [&](std::string_view name, std::string_view order) {
+  const auto in_order = [&](ParameterName name, ParameterName order) {
     Tensor tensor = o.tensor(name);
     std::vector<int64_t> dims = o.integers(order);
     if (!tensor.defined() || tensor.dim() == 1) return tensor;

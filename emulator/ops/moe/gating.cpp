@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "emulator/numerics/operands.h"
+#include "generated/moe.h"
 
 namespace emu {
 namespace {
@@ -21,8 +22,8 @@ Tensor only_best_groups(Operands& o, In scores) {
 }
 
 void gating_top_k(Operands& o) {
-  const Tensor x = o.numbers("x");
-  const Tensor bias = o.numbers("bias");
+  const Tensor x = o.floats("x");
+  const Tensor bias = o.floats("bias");
   const int64_t type = o.integer("normType");
   const Tensor scores = type == 0   ? x.softmax(1)
                         : type == 2 ? at::softplus(x).sqrt_()
@@ -39,7 +40,7 @@ void gating_top_k(Operands& o) {
 }
 
 void gating_softmax(Operands& o) {
-  const Tensor scores = o.numbers("x").softmax(-1);
+  const Tensor scores = o.floats("x").softmax(-1);
   const Tensor finished = o.tensor("finished");
   const Tensor experts = best(scores, o.integer("k"));
   o.store("y", scores.gather(-1, experts));
@@ -63,7 +64,7 @@ void update_expert(Operands& o) {
   o.store("balancedExpertIds", table.take(experts * table.size(1) + replica + 1));
 
   Tensor active = at::ones(experts.sizes(), at::kBool);
-  if (const Tensor scales = o.numbers("expertScales"); scales.defined()) {
+  if (const Tensor scales = o.floats("expertScales"); scales.defined()) {
     active = scales >= scales.sum(1, /*keepdim=*/true) * o.tensor("pruningThreshold");
   }
   if (const Tensor mask = o.tensor("activeMask"); mask.defined()) active &= mask.unsqueeze(1);

@@ -7,6 +7,7 @@
 #include "emulator/numerics/rowwise.h"
 #include "emulator/numerics/vectorized.h"
 #include "emulator/opapi/validate.h"
+#include "generated/moe.h"
 
 namespace emu {
 
@@ -126,15 +127,14 @@ void permute(Operands& o) {
 void unpermute(Operands& o) {
   const Tensor rows = o.tensor("permutedTokens|permutedOutputGrad");
   const Tensor tokens = o.tensor("out");
-  add_up(tokens, rows, links_of_sorted_indices(o, tokens.size(0), rows.size(0)),
-         o.numbers("probs"));
+  add_up(tokens, rows, links_of_sorted_indices(o, tokens.size(0), rows.size(0)), o.floats("probs"));
 }
 
 void unpermute_gradient(Operands& o) {
   const Tensor grad = o.tensor("unpermutedTokensGrad");
   const Tensor rows = o.tensor("permuteTokens");
   const Tensor grad_rows = o.tensor("permutedTokensGrad");
-  const Tensor probs = o.numbers("probs");
+  const Tensor probs = o.floats("probs");
   Links links = links_of_sorted_indices(o, grad.size(0), grad_rows.size(0));
   const Tensor grad_probs = at::zeros({o.tensor("probsGrad").numel()}, at::kFloat);
   if (probs.defined() && rows.defined()) {
@@ -206,7 +206,7 @@ void permute_with_map(Operands& o) {
 
 void permute_with_map_gradient(Operands& o) {
   const Tensor grad = o.tensor("permutedTokenOutputGrad");
-  const Tensor grad_probs = o.numbers("permutedProbsOutputGrad");
+  const Tensor grad_probs = o.floats("permutedProbsOutputGrad");
   const Indices indices = o.integers("sortedIndices");
   const Indices map = o.integers("routingMap");
   const int64_t tokens = o.integer("tokensNum");
@@ -227,7 +227,7 @@ void permute_with_map_gradient(Operands& o) {
 void unpermute_with_map(Operands& o) {
   const Tensor rows = o.tensor("permutedTokens");
   const Tensor tokens = o.tensor("unpermutedTokens");
-  const Tensor probs = o.numbers("probs");
+  const Tensor probs = o.floats("probs");
   const Indices indices = o.integers("sortedIndices");
   const Indices map = o.integers("routingMap");
   const int64_t count = rows.size(0);
@@ -255,12 +255,12 @@ void finalize_routing(Operands& o) {
   const Tensor result = o.tensor("out");
   if (result.numel() == 0) return;
   const Tensor rows = o.tensor("expandedX").flatten(0, -2);
-  const Tensor scales = o.numbers("scales");
+  const Tensor scales = o.floats("scales");
   const Tensor experts = o.tensor("expertIdx");
   const int64_t tokens = result.size(0);
-  Tensor start = o.numbers("x1");
-  if (const Tensor second = o.numbers("x2"); second.defined()) start = start + second;
-  if (const Tensor bias = o.numbers("bias"); bias.defined()) {
+  Tensor start = o.floats("x1");
+  if (const Tensor second = o.floats("x2"); second.defined()) start = start + second;
+  if (const Tensor bias = o.floats("bias"); bias.defined()) {
     const Tensor shares = at::zeros({tokens, bias.size(0)}, at::kFloat);
     shares.scatter_add_(1, checked_indices(experts, bias.size(0)),
                         scales.defined() ? scales : at::ones({tokens, 1}, at::kFloat));

@@ -6,6 +6,7 @@
 #include "emulator/numerics/low_precision.h"
 #include "emulator/numerics/operands.h"
 #include "emulator/ops/moe/permute.h"
+#include "generated/moe.h"
 
 namespace emu {
 namespace {

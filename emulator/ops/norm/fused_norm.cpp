@@ -6,6 +6,7 @@
 #include "emulator/numerics/operands.h"
 #include "emulator/numerics/rowwise.h"
 #include "emulator/numerics/vectorized.h"
+#include "generated/norm.h"
 
 namespace emu {
 namespace {
@@ -76,34 +77,31 @@ Tensor normalized_with_beta(Operands& o) {
   rms_norm(x, o.tensor("x2"), gamma.dim() == 2 ? gamma.squeeze(0) : gamma, o.real("epsilon"), y,
            o.has("x2") ? o.tensor("xOut") : Tensor());
   o.store("rmsNorm", y);
-  return y.add_(or_else(o.numbers("beta"), 0).squeeze(0));  // [1, H] suits an x of [H] too
+  return y.add_(or_else(o.floats("beta"), 0).squeeze(0));  // [1, H] suits an x of [H] too
 }
 
 void add_rms_norm_quant(Operands& o) {
   const Tensor y = normalized_with_beta(o);
-  for (const char* number : {"1", "2"}) {
-    const Tensor scales = o.numbers(c10::str("scales", number));
-    const Tensor zero = or_else(o.numbers(c10::str("zeroPoints", number)), 0);
-    o.store(c10::str("y", number), !scales.defined()      ? at::zeros_like(y)
-                                   : o.integer("divMode") ? y / scales + zero
-                                                          : y * scales + zero);
-  }
+  const auto quantized = [&](In scales, In zero_points) {
+    if (!scales.defined()) return at::zeros_like(y);
+    return (o.integer("divMode") != 0 ? y / scales : y * scales) + or_else(zero_points, 0);
+  };
+  o.store("y1", quantized(o.floats("scales1"), o.floats("zeroPoints1")));
+  o.store("y2", quantized(o.floats("scales2"), o.floats("zeroPoints2")));
 }
 
 void add_rms_norm_dynamic_quant(Operands& o) {
   const Tensor y = normalized_with_beta(o);
-  // outputMask only says which results have more than one element.
-  for (const char* number : {"1", "2"}) {
-    const Tensor result = o.tensor(c10::str("y", number));
-    Tensor scales = at::zeros({}, at::kFloat);
-    if (result.defined() && result.dim() > 0) {
-      const Tensor smoothed = y * or_else(o.numbers(c10::str("smoothScale", number)), 1);
-      scales = quantize_rows(int4_if_packed(result), smoothed);
-    } else if (result.defined()) {
-      result.zero_();
+  // outputMask only says which outputs have more than one element.
+  const auto quantize_into = [&](In output, ParameterName smooth_scale) {
+    if (output.defined() && output.dim() > 0) {
+      return quantize_rows(int4_if_packed(output), y * or_else(o.floats(smooth_scale), 1));
     }
-    o.store(c10::str("scale", number), scales);
-  }
+    if (output.defined()) output.zero_();
+    return at::zeros({}, at::kFloat);
+  };
+  o.store("scale1", quantize_into(o.tensor("y1"), "smoothScale1"));
+  o.store("scale2", quantize_into(o.tensor("y2"), "smoothScale2"));
 }
 
 // [N, groups, channels of a group, the rest]
@@ -117,11 +115,11 @@ Tensor grouped_parameter(In values, int64_t groups, double if_absent) {
 
 void group_norm(Operands& o) {
   const int64_t groups = o.integer("group|numGroups");
-  const Tensor x = in_groups(o.numbers("self|x"), groups);
+  const Tensor x = in_groups(o.floats("self|x"), groups);
   const auto [variance, mean] = at::var_mean(x, {2, 3}, /*correction=*/0, /*keepdim=*/true);
   const Tensor rstd = (variance + o.real("eps")).rsqrt_();
-  const Tensor y = (x - mean) * rstd * grouped_parameter(o.numbers("gamma"), groups, 1) +
-                   grouped_parameter(o.numbers("beta"), groups, 0);
+  const Tensor y = (x - mean) * rstd * grouped_parameter(o.floats("gamma"), groups, 1) +
+                   grouped_parameter(o.floats("beta"), groups, 0);
   o.store("out|y", o.integer("activateSwish", 1) ? y * (y * o.real("swishScale", 1)).sigmoid() : y);
   o.store("mean", mean);
   o.store("rstd", rstd);
@@ -130,12 +128,12 @@ void group_norm(Operands& o) {
 void group_norm_gradient(Operands& o) {
   const int64_t groups = o.integer("numGroups");
   const auto by_group = [&](In values) { return values.reshape({-1, groups, 1, 1}); };
-  const Tensor rstd = by_group(o.numbers("rstd"));
-  const Tensor gamma = grouped_parameter(o.numbers("gamma"), groups, 1);
-  const Tensor unit = (in_groups(o.numbers("x"), groups) - by_group(o.numbers("mean"))) * rstd;
-  const Tensor y = unit * gamma + grouped_parameter(o.numbers("beta"), groups, 0);
+  const Tensor rstd = by_group(o.floats("rstd"));
+  const Tensor gamma = grouped_parameter(o.floats("gamma"), groups, 1);
+  const Tensor unit = (in_groups(o.floats("x"), groups) - by_group(o.floats("mean"))) * rstd;
+  const Tensor y = unit * gamma + grouped_parameter(o.floats("beta"), groups, 0);
   const Tensor grad =
-      at::silu_backward(in_groups(o.numbers("dy"), groups), y * o.real("swishScale"));
+      at::silu_backward(in_groups(o.floats("dy"), groups), y * o.real("swishScale"));
   const Tensor weighted = grad * gamma;
   o.store("dx",
           (weighted - weighted.mean({2, 3}, true) - unit * (weighted * unit).mean({2, 3}, true)) *
@@ -163,7 +161,7 @@ NAMED_KERNEL(AddRmsNormDynamicQuantV2, add_rms_norm_dynamic_quant);
 // CANN's page multiplies by the scale, but its kernel and its tests divide.
 NAMED_KERNEL(RmsNormQuant, [](Operands& o) {
   encode(int4_if_packed(o.tensor("y")),
-         normalized_with_beta(o) / o.numbers("scale") + o.numbers("offset"));
+         normalized_with_beta(o) / o.floats("scale") + o.floats("offset"));
 });
 NAMED_KERNEL(GroupNormSilu, group_norm);
 NAMED_KERNEL(GroupNormSwish, group_norm);

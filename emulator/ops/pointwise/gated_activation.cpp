@@ -7,6 +7,7 @@
 #include "emulator/numerics/operands.h"
 #include "emulator/numerics/rowwise.h"
 #include "emulator/numerics/vectorized.h"
+#include "generated/pointwise.h"
 
 namespace emu {
 namespace {
@@ -107,11 +108,11 @@ class Groups {
 Tensor as_rows(In tensor) { return tensor.flatten(0, -2); }
 
 void swiglu_quant(Operands& o) {
-  const Tensor x = as_rows(o.numbers("x"));
+  const Tensor x = as_rows(o.floats("x"));
   const Groups groups(o.integers("groupIndex"), x.size(0), o.integer("groupListType") == 0);
   const auto [gate, linear] = split(x, -1, false, o.integer("activateLeft") != 0);
-  const Tensor y = at::silu(gate) * linear * groups.spread(o.numbers("smoothScales"), 1);
-  const Tensor offsets = groups.spread(o.numbers("offsets"), 0);  // only static ones take them
+  const Tensor y = at::silu(gate) * linear * groups.spread(o.floats("smoothScales"), 1);
+  const Tensor offsets = groups.spread(o.floats("offsets"), 0);  // only static ones take them
   const Tensor result = o.tensor("y").view(scalar_type(aclDataType(o.integer("dstType"))));
   if (o.text("quantMode", "static") == "static") {
     encode(result, groups.without_rest(y + offsets));
@@ -125,8 +126,8 @@ Tensor dequantized(Operands& o, const Groups& groups) {
   Tensor x = as_rows(o.tensor("x"));
   const Tensor bias = groups.spread(o.tensor("bias"), 0);
   if (!bias.is_floating_point()) x = x + bias;
-  x = x.to(at::kFloat) * groups.spread(o.numbers("weightScale"), 1) *
-      or_else(o.numbers("activationScale"), 1).reshape({-1, 1});
+  x = x.to(at::kFloat) * groups.spread(o.floats("weightScale"), 1) *
+      or_else(o.floats("activationScale"), 1).reshape({-1, 1});
   return (bias.is_floating_point() ? x + bias : x).view(o.tensor("x").sizes());
 }
 
@@ -140,8 +141,8 @@ void dequant_swiglu_quant(Operands& o) {
              : mode == 3
                  ? at::silu(halves.gate).clamp_max(limit) * halves.linear.clamp(-limit, limit)
                  : clipped_swiglu(halves, o.real("gluAlpha"), limit, o.real("gluBias"));
-  const Tensor smooth = groups.spread(o.numbers("quantScale"), 1);
-  const Tensor offset = groups.spread(o.numbers("quantOffset"), 0);
+  const Tensor smooth = groups.spread(o.floats("quantScale"), 1);
+  const Tensor offset = groups.spread(o.floats("quantOffset"), 0);
   Tensor scale = at::zeros({as_rows(y).size(0), 1}, at::kFloat);
   if (o.text("quantMode", "static") == "static") {
     y = as_rows(y) / smooth + offset;
@@ -163,14 +164,14 @@ KERNEL(SwiGluGrad, [](In grad, In x, int64_t dim, Out out) {
   store(out, at::cat({at::silu_backward(dy * linear, gate), dy * at::silu(gate)}, dim));
 });
 NAMED_KERNEL(ClippedSwiglu, [](Operands& o) {
-  const Tensor x = o.numbers("x").flatten(o.integer("dim"));
+  const Tensor x = o.floats("x").flatten(o.integer("dim"));
   const Groups groups(o.integers("groupIndex"), x.numel() / x.size(-1), false);
   const Halves halves = split(x, -1, o.integer("interleaved") != 0, true);
   const Tensor y = clipped_swiglu(halves, o.real("alpha"), o.real("limit"), o.real("bias"));
   o.store("out", groups.without_rest(y.contiguous()));
 });
 NAMED_KERNEL(GeluMul, [](Operands& o) {
-  const auto [gate, linear] = split(o.numbers("input"), -1, false, true);
+  const auto [gate, linear] = split(o.floats("input"), -1, false, true);
   o.store("out", at::gelu(gate, o.text("approximate", "none")) * linear);
 });
 NAMED_KERNEL(SwiGluQuantV2, swiglu_quant);

@@ -5,6 +5,7 @@
 #include "emulator/numerics/cube.h"
 #include "emulator/numerics/low_precision.h"
 #include "emulator/ops/quant/group_ends.h"
+#include "generated/quant.h"
 
 namespace emu {
 namespace {
@@ -72,15 +73,15 @@ void store_mx(Operands& o, In x, int64_t axis, int64_t block) {
 }
 
 void mx_quant(Operands& o) {
-  store_mx(o, o.numbers("x"), o.integer("axis"), o.integer("blocksize"));
+  store_mx(o, o.floats("x"), o.integer("axis"), o.integer("blocksize"));
 }
 
 // Scales each group of rows by itself. However the rows fall into groups, the scales of group g
 // have room from row `start / block + g` of `scales` on.
 template <class Scale>
-void quantize_groups(Operands& o, std::string_view ends, int64_t block, In scales,
-                     int64_t scale_dim, const Scale& scale) {
-  const Tensor x = o.numbers("x");
+void quantize_groups(Operands& o, ParameterName ends, int64_t block, In scales, int64_t scale_dim,
+                     const Scale& scale) {
+  const Tensor x = o.floats("x");
   const Tensor values = at::empty(x.sizes(), at::kFloat);
   scales.zero_();
   int64_t group = 0;
@@ -107,7 +108,7 @@ void grouped_mx_quant(Operands& o) {
 
 void dual_level_mx_quant(Operands& o) {
   const int64_t block = o.integer("level0BlockSize");
-  const Tensor x = o.numbers("x") * or_else(o.numbers("smoothScale"), 1);
+  const Tensor x = o.floats("x") * or_else(o.floats("smoothScale"), 1);
   const Tensor scales = block_peaks(x, -1, block) / largest_of(kFloat4E2M1);
   const Tensor between = divided(x, spread(scales, -1, block, x)).to(o.tensor("x").scalar_type());
   o.store("level0Scale", scales);
@@ -129,7 +130,7 @@ Scaled tile_scaled(Operands& o, In x, In measured) {
 }
 
 void block_quant(Operands& o) {
-  const Tensor x = o.numbers("x");
+  const Tensor x = o.floats("x");
   const auto [values, scales] = tile_scaled(o, x, x.nan_to_num(0, 0, 0));
   o.store("y", values, o.text("roundMode", "rint"));
   o.store("scale", scales);
@@ -152,7 +153,7 @@ void rotate_quant(Operands& o) {
   }
   // The 950 holds the product in bfloat16, whatever x is.
   Tensor rotated = product.to(at::kBFloat16);
-  if (const auto alpha = or_else(o.numbers("alpha"), 0).item<float>(); alpha > 0 && alpha < 1) {
+  if (const auto alpha = or_else(o.floats("alpha"), 0).item<float>(); alpha > 0 && alpha < 1) {
     const Tensor limit = spread(block_peaks(rotated, -1, kMxBlock) * alpha, -1, kMxBlock, rotated);
     rotated = rotated.clamp(-limit, limit);
   }

@@ -6,7 +6,7 @@ namespace emu {
 
 // Where each group of rows ends. The card does not check these, and computes nonsense from bad
 // ones.
-inline std::vector<int64_t> group_ends(Operands& o, std::string_view name, int64_t rows) {
+inline std::vector<int64_t> group_ends(Operands& o, ParameterName name, int64_t rows) {
   std::vector<int64_t> ends = o.integers(name);
   TORCH_CHECK(!ends.empty() && ends[0] >= 0 && std::ranges::is_sorted(ends) && ends.back() == rows,
               name, " is ", IntArrayRef(ends),

@@ -2,6 +2,7 @@
 
 #include "emulator/numerics/low_precision.h"
 #include "emulator/ops/quant/group_ends.h"
+#include "generated/quant.h"
 
 namespace emu {
 namespace {
@@ -19,7 +20,7 @@ Tensor scaled_by_group(Operands& o, In x, In factors) {
 
 Tensor smoothed(Operands& o, bool by_row) {
   Tensor x = o.tensor("x");
-  const Tensor factors = o.numbers("smoothScales");
+  const Tensor factors = o.floats("smoothScales");
   if (!factors.defined()) return x;
   if (factors.dim() == 2) return scaled_by_group(o, x, factors);
   return x * (by_row ? factors.unsqueeze(-1) : factors);
@@ -33,7 +34,7 @@ void dynamic_quant(Operands& o) {
   const double wanted_most = dtype == kHiFloat8 ? o.real("dstTypeMax", 0) : 0;
   const Tensor values = smoothed(o, mode == "perchannel");
   if (values.numel() == 0) {
-    for (const char* name : {"scale", "offset"})
+    for (const ParameterName name : ParameterNames{"scale", "offset"})
       o.store(name, at::zeros(o.tensor("scale").sizes()));
     return;
   }
@@ -66,7 +67,7 @@ Tensor along(In parameter, int64_t axis, In x) {
 }
 
 Tensor multiplier(Operands& o) {
-  const Tensor scale = o.numbers("scale");
+  const Tensor scale = o.floats("scale");
   return o.integer("sqrtMode") != 0 ? scale.square() : scale;
 }
 
@@ -77,18 +78,18 @@ NAMED_KERNEL(DynamicQuantV3, dynamic_quant);
 NAMED_KERNEL(DynamicQuantV4, dynamic_quant);
 
 NAMED_KERNEL(Quantize, [](Operands& o) {
-  const Tensor x = o.numbers("x");
+  const Tensor x = o.floats("x");
   const int64_t axis = o.integer("axis");
-  o.store("out", x / along(o.numbers("scales"), axis, x) + along(o.numbers("zeroPoints"), axis, x));
+  o.store("out", x / along(o.floats("scales"), axis, x) + along(o.floats("zeroPoints"), axis, x));
 });
 
 NAMED_KERNEL(AscendQuantV3, [](Operands& o) {
-  const Tensor x = o.numbers("x");
+  const Tensor x = o.floats("x");
   const int64_t axis = o.integer("axis");
   const std::string_view rounding = o.text("roundMode");
   // This entry's "round" takes ties to even.
   encode(int4_if_packed(o.tensor("y")),
-         x * along(multiplier(o), axis, x) + along(o.numbers("offset"), axis, x),
+         x * along(multiplier(o), axis, x) + along(o.floats("offset"), axis, x),
          rounding == "round" ? "rint" : rounding);
 });
 
@@ -96,12 +97,12 @@ NAMED_KERNEL(AscendAntiQuant, [](Operands& o) {
   const Tensor x = decoded(int4_if_packed(o.tensor("x").contiguous()));
   const Tensor scale = multiplier(o);
   const int64_t axis = x.dim() > 1 && scale.numel() != x.size(-1) ? -2 : -1;
-  o.store("y", (x + along(o.numbers("offset"), axis, x)) * along(scale, axis, x));
+  o.store("y", (x + along(o.floats("offset"), axis, x)) * along(scale, axis, x));
 });
 
 NAMED_KERNEL(GroupQuant, [](Operands& o) {
   encode(int4_if_packed(o.tensor("y")),
-         scaled_by_group(o, o.tensor("x"), o.numbers("scale")) + or_else(o.numbers("offset"), 0));
+         scaled_by_group(o, o.tensor("x"), o.floats("scale")) + or_else(o.floats("offset"), 0));
 });
 
 }  // namespace emu

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "emulator/numerics/operands.h"
+#include "generated/random.h"
 
 namespace emu {
 namespace {
@@ -24,13 +25,13 @@ void apply_top_k_top_p(In logits, In p, In k, Out out) {
 }
 
 void top_k_top_p_sample(Operands& o) {
-  const Tensor logits = o.numbers("logits");
+  const Tensor logits = o.floats("logits");
   const int64_t words = logits.size(1);
   const bool raw = o.integer("inputIsLogits") != 0;
   const double nothing = raw ? -INFINITY : 0;
   const Tensor k = o.tensor("topK").reshape({-1, 1});
-  const Tensor p = o.numbers("topP").reshape({-1, 1});
-  const Tensor given_min_p = o.numbers("minPs");
+  const Tensor p = o.floats("topP").reshape({-1, 1});
+  const Tensor given_min_p = o.floats("minPs");
   const Tensor min_p = given_min_p.defined() ? given_min_p.reshape({-1, 1}) : at::zeros_like(p);
   // topKGuess only shortens the card's search.
   const int64_t most_k = std::min((std::min<int64_t>(o.integer("ksMax"), 1024) + 7) / 8 * 8, words);
@@ -55,7 +56,7 @@ void top_k_top_p_sample(Operands& o) {
   const Tensor dropped = ~kept.gather(1, order);
   const Tensor survivors = word.gather(1, order).masked_fill_(dropped, 0);
   chances = chances.gather(1, order).masked_fill_(dropped, 0);
-  const Tensor q = o.numbers("q");
+  const Tensor q = o.floats("q");
   const Tensor merits = q.defined() ? chances / (q.abs() + o.real("eps")) : chances;
   const Tensor winner = merits.masked_fill(dropped, -INFINITY).argmax(1, /*keepdim=*/true);
   o.store("logitsSelectIdx", survivors.gather(1, winner));
@@ -74,7 +75,7 @@ void advance_step(Operands& o) {
   const Tensor blocks =
       tables.take(checked_indices(lengths.floor_divide(block_size), tables.size(1))) +
       at::arange(queries) * tables.size(1);
-  const auto update = [&](std::string_view name, In values, int64_t padding) {
+  const auto update = [&](ParameterName name, In values, int64_t padding) {
     o.store(name, at::constant_pad_nd(values, {0, o.integer("numSeqs") - queries}, padding));
   };
   update("inputTokens", o.tensor("sampledTokenIds").flatten(), 0);

@@ -4,6 +4,7 @@
 #include "emulator/numerics/operands.h"
 #include "emulator/numerics/parallel.h"
 #include "emulator/numerics/vectorized.h"
+#include "generated/recurrent.h"
 
 namespace emu {
 namespace {
@@ -48,10 +49,10 @@ void advance(Operands& o, IntArrayRef starts, In states, In history) {
   const int64_t heads = states.size(1);
   const int64_t height = states.size(2);
   const int64_t width = states.size(3);
-  const Tensor query = (o.numbers("query") * o.real("scaleValue")).contiguous();
-  const Tensor key = o.numbers("key").contiguous();
-  const Tensor value = o.numbers("value").contiguous();
-  const Tensor beta = o.numbers("beta").contiguous();
+  const Tensor query = (o.floats("query") * o.real("scaleValue")).contiguous();
+  const Tensor key = o.floats("key").contiguous();
+  const Tensor value = o.floats("value").contiguous();
+  const Tensor beta = o.floats("beta").contiguous();
   const Tensor decay = at::zeros({value.size(0), heads, width}, at::kFloat);
   if (const Tensor g = o.tensor("g"); g.defined()) decay.add_(g.unsqueeze(-1));
   if (const Tensor gk = o.tensor("gk"); gk.defined()) decay.add_(gk);
