@@ -49,7 +49,7 @@ def read_operators(header: Path) -> list[Function]:
 
 
 def traced(function: Function, name: str) -> str:
-    """Return the argument as the trace takes it: an array together with its length."""
+    """Return the expression that traces an argument. An array is paired with its length."""
     length = ARRAY_LENGTHS.get(name)
     is_array = length in function.names and "**" not in function.parameters
     return f"std::span({name}, {name} ? {length} : 0)" if is_array else name
@@ -104,7 +104,7 @@ EMU_EXPORT aclnnStatus {operator.prefix}{name}{phase}({operator.parameters},
     try:
         statements = " ".join(compile_rules(operator.parameters, limits))
     except (KeyError, SyntaxError) as error:
-        sys.exit(f"the rules of {name} have a fault: {error!r}")
+        sys.exit(f"the rules of {name} are invalid: {error!r}")
     check = f"checks::{name}"
     if statements:
         check = f"""[](const Word* words) {{

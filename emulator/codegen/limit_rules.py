@@ -76,7 +76,7 @@ class _Compiler:
                 return "(" + " && ".join(self.comparison(*link) for link in links) + ")"
             case ast.IfExp(condition, yes, no):
                 return f"({self(condition)} ? {self(yes)} : {self(no)})"
-        raise SyntaxError(f"a rule cannot say {ast.unparse(node)}")
+        raise SyntaxError(f"a rule cannot contain {ast.unparse(node)}")
 
 
 def compile_rules(parameters: str, limits: Limits) -> list[str]:

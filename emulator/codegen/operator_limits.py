@@ -1,4 +1,4 @@
-"""Read the tables of limits/, whose README describes the format."""
+"""Read the .ini files of limits. emulator/ops/README.md describes their format."""
 
 import configparser
 import re
@@ -33,7 +33,7 @@ GROUPS = {
 
 @dataclass
 class Limits:
-    dtypes: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # by parameter, family
+    dtypes: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # by parameter and chip
     ranks: dict[str, tuple[int, int]] = field(default_factory=dict)
     chips: list[str] = field(default_factory=lambda: FAMILIES)
     shapes: str = "any"

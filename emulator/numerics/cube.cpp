@@ -1,3 +1,4 @@
+// The cube unit's rounding of operands, its integer matmuls and its fractal layout.
 #include "emulator/numerics/cube.h"
 
 #include "emulator/numerics/low_precision.h"
@@ -13,7 +14,7 @@ bool rounds_to_float16(int8_t math_type) {
   return math_type == ACL_CUBE_USE_FP16 || lacks_float32();
 }
 
-// HF32 is a permission, not an order, so it is honoured only on request.
+// CANN permits HF32 but does not promise it, so the emulator rounds only if NPU_EMU_HF32 asks.
 bool rounds_to_hf32(int8_t math_type) {
   return operator_settings().round_to_hf32 &&
          (math_type == ACL_CUBE_USE_HF32 || math_type == ACL_CUBE_ALLOW_FP32_DOWN_PRECISION);
@@ -26,8 +27,9 @@ Tensor round_to_hf32(In tensor) {
   return at::where(tensor.isfinite(), rounded.view(at::kFloat), tensor);
 }
 
-// Rows of int8, widened to int16, times a matrix of int8. Only the weight may have gaps.
-struct IntegerProduct {
+// A matmul of int8 rows, already widened to int16, with an int8 weight. Only the weight may be
+// strided.
+struct Int8Matmul {
   const int16_t* left;
   const int8_t* right;
   int32_t* sums;
@@ -36,33 +38,33 @@ struct IntegerProduct {
 };
 
 // Compilers use the dot product instructions for a loop of fixed length, but not under `omp simd`.
-template <int64_t kRun>
-[[gnu::always_inline]] inline int32_t sum_runs(const int16_t* x, const int8_t* weights, int64_t& k,
-                                               int64_t depth) {
+template <int64_t kChunk>
+[[gnu::always_inline]] inline int32_t sum_chunks(const int16_t* x, const int8_t* weights,
+                                                 int64_t& k, int64_t depth) {
   int32_t sum = 0;
-  for (; k + kRun <= depth; k += kRun) {
-    for (int64_t i = 0; i < kRun; ++i) sum += x[k + i] * int16_t{weights[k + i]};
+  for (; k + kChunk <= depth; k += kChunk) {
+    for (int64_t i = 0; i < kChunk; ++i) sum += x[k + i] * int16_t{weights[k + i]};
   }
   return sum;
 }
 
-VECTORIZED void sum_down_columns(const IntegerProduct& p, int64_t first, int64_t last) {
+VECTORIZED void sum_down_columns(const Int8Matmul& p, int64_t first, int64_t last) {
   for (int64_t column = first; column < last; ++column) {
     const int8_t* weights = p.right + column * p.stride;
     for (int64_t row = 0; row < p.rows; ++row) {
       const int16_t* x = p.left + row * p.depth;
       int64_t k = 0;
-      int32_t sum = sum_runs<512>(x, weights, k, p.depth);
-      sum += sum_runs<64>(x, weights, k, p.depth);
-      p.sums[row * p.columns + column] = sum + sum_runs<1>(x, weights, k, p.depth);
+      int32_t sum = sum_chunks<512>(x, weights, k, p.depth);
+      sum += sum_chunks<64>(x, weights, k, p.depth);
+      p.sums[row * p.columns + column] = sum + sum_chunks<1>(x, weights, k, p.depth);
     }
   }
 }
 
-// Takes several of the weight's rows at once, to load and store the sums less often.
+// Processes several of the weight's rows at once, to load and store the sums less often.
 template <int64_t kCount>
-[[gnu::always_inline]] inline void add_weight_rows(const IntegerProduct& p, int64_t k,
-                                                   int64_t first, int64_t last) {
+[[gnu::always_inline]] inline void add_weight_rows(const Int8Matmul& p, int64_t k, int64_t first,
+                                                   int64_t last) {
   const int64_t stride = p.stride;
   const int8_t* weights = p.right + k * stride;
   for (int64_t row = 0; row < p.rows; ++row) {
@@ -79,15 +81,16 @@ template <int64_t kCount>
   }
 }
 
-VECTORIZED void sum_along_rows(const IntegerProduct& p, int64_t first, int64_t last) {
-  constexpr int64_t kTogether = 8;
+VECTORIZED void sum_along_rows(const Int8Matmul& p, int64_t first, int64_t last) {
+  constexpr int64_t kRowsPerPass = 8;
   int64_t k = 0;
-  for (; k + kTogether <= p.depth; k += kTogether) add_weight_rows<kTogether>(p, k, first, last);
+  for (; k + kRowsPerPass <= p.depth; k += kRowsPerPass)
+    add_weight_rows<kRowsPerPass>(p, k, first, last);
   for (; k < p.depth; ++k) add_weight_rows<1>(p, k, first, last);
 }
 
-// With few rows, converting the weight to float32 would cost more than the product.
-bool is_narrow_int8_product(In left, In right) {
+// With few rows, converting the weight to float32 would cost more than the matmul itself.
+bool is_skinny_int8_matmul(In left, In right) {
   constexpr int64_t kFewRows = 64;
   constexpr int64_t kDepthThatOverflows = 1 << 17;
   return left.scalar_type() == at::kChar && right.scalar_type() == at::kChar && right.dim() == 2 &&
@@ -96,7 +99,7 @@ bool is_narrow_int8_product(In left, In right) {
          (right.stride(0) == 1 || right.stride(1) == 1);
 }
 
-Tensor narrow_int8_product(In left, In right) {
+Tensor skinny_int8_matmul(In left, In right) {
   constexpr int64_t kPanel = 64;  // columns, a whole number of vectors
   constexpr int64_t kTermsForThread = 1 << 17;
   const int64_t depth = right.size(0);
@@ -106,16 +109,16 @@ Tensor narrow_int8_product(In left, In right) {
   at::DimVector shape(left.sizes());
   shape.back() = columns;
   Tensor sums = at::zeros(shape, at::kInt);
-  const IntegerProduct product{.left = wide.const_data_ptr<int16_t>(),
-                               .right = right.const_data_ptr<int8_t>(),
-                               .sums = sums.data_ptr<int32_t>(),
-                               .rows = left.numel() / depth,
-                               .depth = depth,
-                               .columns = columns,
-                               .stride = right.stride(transposed ? 1 : 0)};
+  const Int8Matmul matmul{.left = wide.const_data_ptr<int16_t>(),
+                          .right = right.const_data_ptr<int8_t>(),
+                          .sums = sums.data_ptr<int32_t>(),
+                          .rows = left.numel() / depth,
+                          .depth = depth,
+                          .columns = columns,
+                          .stride = right.stride(transposed ? 1 : 0)};
   const int64_t grain = kTermsForThread / (left.numel() * kPanel + 1) + 1;
   parallel_for((columns + kPanel - 1) / kPanel, grain, [&](int64_t first, int64_t last) {
-    (transposed ? sum_down_columns : sum_along_rows)(product, first * kPanel,
+    (transposed ? sum_down_columns : sum_along_rows)(matmul, first * kPanel,
                                                      std::min(last * kPanel, columns));
   });
   return sums;
@@ -134,8 +137,8 @@ Tensor cube_operand(In tensor, int8_t math_type) {
   return rounds_to_float16(math_type) ? widened(tensor.to(at::kHalf)) : round_to_hf32(tensor);
 }
 
-Tensor cube_product(In left, In right) {
-  if (is_narrow_int8_product(left, right)) return narrow_int8_product(left, right);
+Tensor cube_matmul(In left, In right) {
+  if (is_skinny_int8_matmul(left, right)) return skinny_int8_matmul(left, right);
   const auto is_integer = [](In tensor) {
     return tensor.scalar_type() == at::kChar || tensor.scalar_type() == kInt4;
   };

@@ -1,21 +1,22 @@
-// The cube unit, which multiplies matrices and convolves, always accumulates in float32.
+// The arithmetic of the cube unit, which runs matmuls and convolutions and accumulates floats in
+// float32.
 #pragma once
 
 #include "emulator/opapi/kernel.h"
 
 namespace emu {
 
-// An operand as the cube unit reads it under this cubeMathType, in float32.
+// Returns the operand in float32, rounded as the cube unit does under this cubeMathType.
 Tensor cube_operand(In tensor, int8_t math_type);
 
-// Whether the cube unit reads this float32 operand as it is.
+// Whether the operand is float32 and the cube unit reads it without rounding.
 bool is_read_exactly(In tensor, int8_t math_type);
 
-// matmul of operands of any dtype up to float32. Products of int8 and int4 are exact, and int32;
-// the others are float32.
-Tensor cube_product(In left, In right);
+// Multiplies operands of any dtype up to float32. If both are int8 or int4, the result is exact and
+// in int32. Otherwise it is in float32.
+Tensor cube_matmul(In left, In right);
 
-// The plain form of an operand in FRACTAL_NZ. See Note [Fractal storage].
+// Converts an operand from FRACTAL_NZ to the plain layout. See Note [Fractal storage].
 Tensor from_fractal(In tensor);
 
 }  // namespace emu

@@ -12,9 +12,10 @@ struct Group {
 // CANN's groupListType.
 enum class GroupList : uint8_t { kEnds, kSizes, kIndicesAndSizes };
 
-// Fails unless the groups are among `count`, and together no longer than `total`.
-inline std::vector<Group> groups_in(IntArrayRef list, GroupList type, int64_t count,
-                                    int64_t total) {
+// Returns the groups of a list. Fails unless their indices are below `count`, and their sizes add
+// up to at most `total`.
+inline std::vector<Group> parse_group_list(IntArrayRef list, GroupList type, int64_t count,
+                                           int64_t total) {
   const size_t step = type == GroupList::kIndicesAndSizes ? 2 : 1;
   std::vector<Group> groups;
   int64_t start = 0;

@@ -1,3 +1,4 @@
+// Encodes and decodes the 4-bit and 8-bit formats, and quantizes rows.
 #include "emulator/numerics/low_precision.h"
 
 #include <cmath>
@@ -9,7 +10,7 @@
 namespace emu {
 namespace {
 
-bool is_paired(ScalarType dtype) {
+bool is_4_bit(ScalarType dtype) {
   return dtype == kInt4 || dtype == kFloat4E2M1 || dtype == kFloat4E1M2;
 }
 
@@ -49,7 +50,7 @@ float value_of(ScalarType dtype, int code) {
   return std::bit_cast<c10::Float8_e8m0fnu>(byte);
 }
 
-int count_codes(ScalarType dtype) { return is_paired(dtype) ? 16 : 256; }
+int count_codes(ScalarType dtype) { return is_4_bit(dtype) ? 16 : 256; }
 
 enum class Rounding : uint8_t { kEven, kAway, kFloor, kCeil, kTrunc, kHybrid };
 
@@ -73,31 +74,32 @@ class Encoder {
       if (value == 0 && std::signbit(value)) {
         negative_zero_ = code;
       } else if (std::isfinite(value)) {
-        ladder_.emplace_back(value, code);
+        sorted_values_.emplace_back(value, code);
       }
     }
-    std::ranges::sort(ladder_);
+    std::ranges::sort(sorted_values_);
   }
 
-  float largest() const { return ladder_.back().first; }
+  float largest() const { return sorted_values_.back().first; }
 
   uint8_t operator()(float value) const {
     if (std::isnan(value)) return nan_;
-    const float bounded = std::clamp(value, ladder_.front().first, largest());
-    auto step = std::ranges::lower_bound(ladder_, bounded, {}, &Step::first);
-    if (step->first != bounded && goes_down(bounded, step[-1], *step)) --step;
-    return step->first == 0 && std::signbit(value) ? negative_zero_ : step->second;
+    const float bounded = std::clamp(value, sorted_values_.front().first, largest());
+    auto found = std::ranges::lower_bound(sorted_values_, bounded, {}, &CodedValue::first);
+    if (found->first != bounded && rounds_down(bounded, found[-1], *found)) --found;
+    return found->first == 0 && std::signbit(value) ? negative_zero_ : found->second;
   }
 
  private:
-  using Step = std::pair<float, uint8_t>;
+  using CodedValue = std::pair<float, uint8_t>;
 
-  bool goes_down(float value, const Step& below, const Step& above) const {
+  bool rounds_down(float value, const CodedValue& below, const CodedValue& above) const {
     if (rounding_ == Rounding::kFloor) return true;
     if (rounding_ == Rounding::kCeil) return false;
     if (rounding_ == Rounding::kTrunc) return value > 0;
     if (rounding_ == Rounding::kHybrid && (std::abs(value) < 0x1p-3F || std::abs(value) >= 16)) {
-      // Stochastic where the steps are coarse. The value's own lowest bits are the random number.
+      // Rounding is stochastic where the format is coarse. The value's own lowest bits serve as the
+      // random number.
       const float inner = value > 0 ? below.first : above.first;
       const float share = std::abs(value - inner) / (above.first - below.first);
       const auto threshold = static_cast<float>(std::bit_cast<uint32_t>(value) & 0x3fff);
@@ -110,7 +112,7 @@ class Encoder {
   }
 
   Rounding rounding_;
-  std::vector<Step> ladder_;
+  std::vector<CodedValue> sorted_values_;
   uint8_t nan_ = 0;
   uint8_t negative_zero_ = 0;
 };
@@ -144,10 +146,10 @@ Tensor integer_codes(In values, ScalarType dtype, std::string_view rounding) {
   return whole.nan_to_num_().clamp_(-most - 1, most).to(at::kChar);
 }
 
-// Returns the scale.
+// Quantizes one row symmetrically, and returns its scale.
 VECTORIZED float quantize_row_to_int8(const float* values, int8_t* codes, int64_t count) {
   constexpr float kRounder = 12582912.0F;  // adding 1.5 * 2^23 leaves an integer in the low bits
-  // Magnitudes are ordered as their bits are, with NaN on top.
+  // Magnitudes compare as their bit patterns do, with NaN as the largest.
   int32_t top = 0;
 #pragma omp simd reduction(max : top)
   for (int64_t i = 0; i < count; ++i) {
@@ -181,8 +183,9 @@ Tensor quantize_rows_to_int8(In result, In values) {
   return scales;
 }
 
-// With the pairs along the last dimension.
-Tensor upright(In pairs, In model) {
+// Transposes `pairs` if `model` is packed along its second-to-last dimension. That puts the packed
+// dimension last, and a second call restores it.
+Tensor untransposed(In pairs, In model) {
   const bool transposed = std::cmp_not_equal(packed_dimension(model.strides()), model.dim() - 1);
   return transposed ? pairs.mT() : pairs;
 }
@@ -197,10 +200,10 @@ Tensor decoded(In tensor) {
   for (int code = 0; code < table.numel(); ++code)
     table.data_ptr<float>()[code] = value_of(dtype, code);
   const Tensor bytes = tensor.view(at::kByte);
-  if (!is_paired(dtype)) return table.take(bytes.to(at::kLong));
-  const Tensor pairs = upright(bytes, tensor).to(at::kLong);
+  if (!is_4_bit(dtype)) return table.take(bytes.to(at::kLong));
+  const Tensor pairs = untransposed(bytes, tensor).to(at::kLong);
   const Tensor codes = at::stack({pairs.bitwise_and(15), pairs.bitwise_right_shift(4)}, -1);
-  return upright(table.take(codes.flatten(-2)), tensor);
+  return untransposed(table.take(codes.flatten(-2)), tensor);
 }
 
 void encode(In result, In values, std::string_view rounding) {
@@ -211,11 +214,11 @@ void encode(In result, In values, std::string_view rounding) {
   } else if (values.is_floating_point() && !result.is_floating_point()) {
     codes = integer_codes(values, dtype, rounding);
   }
-  if (is_paired(dtype)) {
+  if (is_4_bit(dtype)) {
     const Tensor pairs = codes.to(at::kByte).bitwise_and(15).reshape({-1, 2});
     codes = pairs.select(1, 0) + pairs.select(1, 1) * 16;
   }
-  const bool as_bytes = is_narrow_float(dtype) || is_paired(dtype);
+  const bool as_bytes = is_narrow_float(dtype) || is_4_bit(dtype);
   (as_bytes ? result.view(at::kByte) : result).copy_(codes.reshape(result.sizes()));
 }
 
@@ -239,7 +242,7 @@ Tensor quantize_rows(In result, In values) {
 
 Tensor int4_if_packed(In tensor) {
   if (!tensor.defined() || tensor.scalar_type() != at::kInt) return tensor;
-  return upright(upright(tensor, tensor).view(kInt4), tensor);
+  return untransposed(untransposed(tensor, tensor).view(kInt4), tensor);
 }
 
 }  // namespace emu

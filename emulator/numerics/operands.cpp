@@ -1,3 +1,4 @@
+// Reads a kernel's arguments by name, and checks that none was left unread.
 #include "emulator/numerics/operands.h"
 
 #include "emulator/numerics/cube.h"

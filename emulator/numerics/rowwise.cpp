@@ -1,3 +1,4 @@
+// Converts rows between float32 and the 16-bit floats.
 #include "emulator/numerics/rowwise.h"
 
 #include "emulator/numerics/vectorized.h"
@@ -25,7 +26,7 @@ VECTORIZED void to_bfloat16(const float* source, uint16_t* target, int64_t count
   }
 }
 
-// Moves the bits into place, and lets a product mend the exponent's bias and the subnormals.
+// Shifts the bits into place and adjusts the exponent's bias. A subtraction normalizes subnormals.
 VECTORIZED void from_float16(const uint16_t* source, float* target, int64_t count) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
@@ -52,7 +53,7 @@ VECTORIZED void to_float16(const float* source, uint16_t* target, int64_t count)
   }
 }
 
-// The processor's own conversions, for as many elements as they return.
+// These use the processor's F16C instructions, and return how many elements they converted.
 #ifdef __x86_64__
 [[gnu::target("avx,f16c")]] int64_t from_float16_natively(const uint16_t* source, float* target,
                                                           int64_t count) {
@@ -119,7 +120,7 @@ RowWriter::RowWriter(In result)
     : result_(result),
       dense_(result.is_contiguous() ? result : at::empty(result.sizes(), result.options())) {}
 
-float* RowWriter::place(int64_t row, float* buffer) const {
+float* RowWriter::destination(int64_t row, float* buffer) const {
   if (dense_.scalar_type() != at::kFloat) return buffer;
   return dense_.data_ptr<float>() + row * dense_.size(-1);
 }

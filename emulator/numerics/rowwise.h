@@ -1,4 +1,5 @@
-// Hand-written kernels that work on one row at a time, in float32, while it is in the cache.
+// Support for hand-written kernels that work on one row at a time, in float32, while it is in the
+// cache.
 #pragma once
 
 #include "emulator/numerics/parallel.h"
@@ -6,11 +7,12 @@
 
 namespace emu {
 
-// `dtype` is float16 or bfloat16.
+// These convert between float32 and `dtype`, which is float16 or bfloat16.
 void widen_halves(ScalarType dtype, const void* source, float* target, int64_t count);
 void narrow_to_halves(ScalarType dtype, const float* source, void* target, int64_t count);
 
-// The rows of a tensor of floats. It is gathered first unless each row is dense.
+// Reads the rows of a floating-point tensor as float32. The tensor is copied first if its rows are
+// not contiguous.
 class RowReader {
  public:
   explicit RowReader(In tensor);
@@ -22,13 +24,15 @@ class RowReader {
   Tensor tensor_;
 };
 
-// Stores rows in a result. If that is not contiguous, finish() moves them there.
+// Stores float32 rows in an output. If that is not contiguous, they go to a temporary until
+// finish() copies them.
 class RowWriter {
  public:
   explicit RowWriter(In result);
 
-  // Where to compute the row before write() gets it.
-  float* place(int64_t row, float* buffer) const;
+  // Returns where to compute the row before passing it to write(): the output itself if that is
+  // float32, and otherwise `buffer`.
+  float* destination(int64_t row, float* buffer) const;
   void write(int64_t row, const float* values) const;
   void finish() const;
 
@@ -36,7 +40,7 @@ class RowWriter {
   Tensor result_, dense_;
 };
 
-// Runs work(row, buffers) on all threads, each with `kBuffers` rows of its own.
+// Runs work(row, buffers) in parallel. Each thread has `kBuffers` scratch rows of its own.
 template <size_t kBuffers, class Work>
 void for_each_row(int64_t rows, int64_t width, const Work& work) {
   parallel_for(rows, std::max<int64_t>(1, 16384 / (width + 1)), [&](int64_t first, int64_t last) {

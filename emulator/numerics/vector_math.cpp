@@ -1,3 +1,4 @@
+// The SIMD loops behind vector_math.h.
 #include "emulator/numerics/vector_math.h"
 
 #include <algorithm>
@@ -8,10 +9,11 @@
 namespace emu {
 namespace {
 
-// Clang gives a function with clones another symbol, so these stay inside the file.
+// Clang changes the symbol of a function that has target clones, so the clones stay inside this
+// file.
 
-// Clang does not vectorize a reduction to the maximum, but does this.
-VECTORIZED float largest_in_lanes(const float* line, int64_t count, float peak) {
+// Clang does not vectorize a plain maximum reduction, so this keeps a maximum for each lane.
+VECTORIZED float max_simd(const float* values, int64_t count, float peak) {
   constexpr int64_t kLanes = 16;
   std::array<float, kLanes> peaks;
   peaks.fill(peak);
@@ -19,31 +21,31 @@ VECTORIZED float largest_in_lanes(const float* line, int64_t count, float peak) 
   for (; i + kLanes <= count; i += kLanes) {
 #pragma omp simd
     for (int64_t lane = 0; lane < kLanes; ++lane) {
-      peaks[lane] = line[i + lane] > peaks[lane] ? line[i + lane] : peaks[lane];
+      peaks[lane] = values[i + lane] > peaks[lane] ? values[i + lane] : peaks[lane];
     }
   }
-  for (; i < count; ++i) peak = std::max(peak, line[i]);
+  for (; i < count; ++i) peak = std::max(peak, values[i]);
   for (const float other : peaks) peak = std::max(peak, other);
   return peak;
 }
 
-VECTORIZED float exponentiate_in_lanes(float* line, int64_t count, float peak, float gain) {
+VECTORIZED float exponentiate_simd(float* values, int64_t count, float peak, float gain) {
   float sum = 0;
 #pragma omp simd reduction(+ : sum)
   for (int64_t i = 0; i < count; ++i) {
-    line[i] = gain * exp_of_negative(line[i] - peak);
-    sum += line[i];
+    values[i] = gain * exp_of_negative(values[i] - peak);
+    sum += values[i];
   }
   return sum;
 }
 
-VECTORIZED void scale_in_lanes(float* line, int64_t count, float factor) {
+VECTORIZED void scale_simd(float* values, int64_t count, float factor) {
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) line[i] *= factor;
+  for (int64_t i = 0; i < count; ++i) values[i] *= factor;
 }
 
-// Four parts at once, or each addition would wait for the one before.
-VECTORIZED float dot_in_lanes(const float* left, const float* right, int64_t count) {
+// Sums four parts of the vectors at once, so that each addition need not wait for the one before.
+VECTORIZED float dot_simd(const float* left, const float* right, int64_t count) {
   const int64_t part = count / 64 * 16;
   float sum = 0;
 #pragma omp simd reduction(+ : sum)
@@ -57,18 +59,18 @@ VECTORIZED float dot_in_lanes(const float* left, const float* right, int64_t cou
 
 }  // namespace
 
-float largest(const float* line, int64_t count, float peak) {
-  return largest_in_lanes(line, count, peak);
+float max_of(const float* values, int64_t count, float peak) {
+  return max_simd(values, count, peak);
 }
 
-float exponentiate(float* line, int64_t count, float peak, float gain) {
-  return exponentiate_in_lanes(line, count, peak, gain);
+float exponentiate(float* values, int64_t count, float peak, float gain) {
+  return exponentiate_simd(values, count, peak, gain);
 }
 
-void scale_line(float* line, int64_t count, float factor) { scale_in_lanes(line, count, factor); }
+void scale_vector(float* values, int64_t count, float factor) { scale_simd(values, count, factor); }
 
 float dot(const float* left, const float* right, int64_t count) {
-  return dot_in_lanes(left, right, count);
+  return dot_simd(left, right, count);
 }
 
 }  // namespace emu

@@ -1,17 +1,17 @@
-// Vector loops over a line of float32 numbers, which several kernels use.
+// SIMD loops over float32 vectors, which several kernels use.
 #pragma once
 
 #include <cstdint>
 
 namespace emu {
 
-// Of the line and `peak`. NaNs in the line are passed over.
-float largest(const float* line, int64_t count, float peak);
+// Returns the maximum of the values and `peak`, skipping NaNs among the values.
+float max_of(const float* values, int64_t count, float peak);
 
 // Replaces each score by gain * exp(score - peak), and returns their sum.
-float exponentiate(float* line, int64_t count, float peak, float gain = 1);
+float exponentiate(float* values, int64_t count, float peak, float gain = 1);
 
-void scale_line(float* line, int64_t count, float factor);
+void scale_vector(float* values, int64_t count, float factor);
 
 float dot(const float* left, const float* right, int64_t count);
 

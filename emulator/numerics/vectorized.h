@@ -15,7 +15,8 @@
 
 namespace emu {
 
-// exp(x) for x <= 0, within 2 ulp, with no branch. Results below the normal range are 0.
+// Computes exp(x) for x <= 0, within 2 ulp and without branches. Results below the normal range are
+// 0.
 [[gnu::always_inline]] inline float exp_of_negative(float x) {
   constexpr float kLowest = -87.0F;
   constexpr float kRounder = 12582912.0F;  // adding 1.5 * 2^23 leaves an integer in the low bits

@@ -1,3 +1,4 @@
+// A pool of fixed-size memory blocks, for handles and executors.
 #pragma once
 
 #include <array>
@@ -8,49 +9,50 @@
 
 namespace emu {
 
-// Blocks of one size, typically taken on one thread and given back on another. Each thread keeps
-// a few, and trades them in batches, so the lock is rare. Blocks never return to the heap, which
-// lets a stale handle be recognised.
+// Blocks are typically allocated on one thread and freed on another. Each thread caches some, and
+// exchanges them with a shared list in batches, so the lock is rarely taken. Blocks never return to
+// the heap, so a stale handle can still be read and recognised.
 template <size_t kBytes>
 class BlockPool {
  public:
-  static void* take() {
-    Shelf& mine = shelf();
-    if (mine.count == 0) [[unlikely]] {
-      mine.refill();
+  static void* allocate() {
+    ThreadCache& cache = thread_cache();
+    if (cache.count == 0) [[unlikely]] {
+      cache.refill();
     }
-    return mine.blocks[--mine.count];
+    return cache.blocks[--cache.count];
   }
 
-  static void give(void* block) noexcept {
-    Shelf& mine = shelf();
-    if (mine.count == mine.blocks.size()) [[unlikely]] {
-      mine.spill(kBatch);
+  static void deallocate(void* block) noexcept {
+    ThreadCache& cache = thread_cache();
+    if (cache.count == cache.blocks.size()) [[unlikely]] {
+      cache.spill(kBatch);
     }
-    mine.blocks[mine.count++] = block;
+    cache.blocks[cache.count++] = block;
   }
 
  private:
   static constexpr size_t kBatch = 128;
   static constexpr size_t kStride = (kBytes + 63) / 64 * 64;
 
-  struct Store {
+  struct SharedList {
     std::mutex mutex;
     std::vector<void*> blocks;
-    size_t made = 0;
+    size_t allocated = 0;
   };
 
-  struct Shelf {
+  struct ThreadCache {
     std::array<void*, 2 * kBatch> blocks;
     size_t count;
 
     [[gnu::noinline]] void refill() {
-      keep_at_thread_exit();
-      Store& shared = store();
+      flush_at_thread_exit();
+      SharedList& shared = shared_list();
       const std::lock_guard lock(shared.mutex);
       if (shared.blocks.empty()) {
-        shared.made += kBatch;
-        if (shared.blocks.capacity() < shared.made) shared.blocks.reserve(2 * shared.made);
+        shared.allocated += kBatch;
+        if (shared.blocks.capacity() < shared.allocated)
+          shared.blocks.reserve(2 * shared.allocated);
         auto* slab = static_cast<char*>(operator new(kBatch * kStride, std::align_val_t{64}));
         for (size_t i = 0; i < kBatch; ++i) shared.blocks.push_back(slab + i * kStride);
       }
@@ -60,27 +62,28 @@ class BlockPool {
     }
 
     [[gnu::noinline]] void spill(size_t keep) noexcept {
-      Store& shared = store();
+      SharedList& shared = shared_list();
       const std::lock_guard lock(shared.mutex);
-      while (count > keep) shared.blocks.push_back(blocks[--count]);  // within the capacity
+      while (count > keep) shared.blocks.push_back(blocks[--count]);  // never reallocates
     }
   };
 
-  // A destructor on the shelf itself would put a check on every access to it.
-  static void keep_at_thread_exit() {
-    struct Keeper {
-      ~Keeper() { shelf().spill(0); }
+  // Returns the thread's blocks when it exits. A destructor on ThreadCache itself would add an
+  // initialization check to every access.
+  static void flush_at_thread_exit() {
+    struct Flusher {
+      ~Flusher() { thread_cache().spill(0); }
     };
-    thread_local const Keeper keeper;
+    thread_local const Flusher flusher;
   }
 
-  static Store& store() {
-    static Store& instance = *new Store;
+  static SharedList& shared_list() {
+    static SharedList& instance = *new SharedList;
     return instance;
   }
 
-  static Shelf& shelf() {
-    thread_local constinit Shelf instance{};
+  static ThreadCache& thread_cache() {
+    thread_local constinit ThreadCache instance{};
     return instance;
   }
 };

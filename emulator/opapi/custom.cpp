@@ -1,3 +1,4 @@
+// Exports the two phases to custom operator libraries.
 #include "emulator/opapi/custom.h"
 
 aclnnStatus npuEmuPlan(const emu::Operator* op, const emu::Word* arguments,

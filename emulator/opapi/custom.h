@@ -1,4 +1,4 @@
-// What an operator library built out of tree calls in place of CANN's operator framework.
+// The functions that a custom operator library calls in place of CANN's operator framework.
 #pragma once
 
 #include "emulator/opapi/operator.h"

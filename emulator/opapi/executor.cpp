@@ -1,4 +1,4 @@
-// The two phases: storing a call, and queueing it.
+// The two phases: the first validates and stores a call, and the second submits it to a stream.
 #include "emulator/opapi/executor.h"
 
 #include <cstring>
@@ -18,7 +18,8 @@ using aclnn::from_word;
 constexpr size_t kPooledBytes = 768;
 using ExecutorPool = BlockPool<kPooledBytes>;
 
-// Below ATen's grain size, so that a light kernel starts no threads.
+// A call with fewer elements is "light". This is ATen's grain size, so such a kernel starts no
+// threads.
 constexpr int64_t kLightElements = 32768;
 
 class Writer {
@@ -51,10 +52,10 @@ class Writer {
  private:
   void put(Word word) { *next_++ = word; }
   void put(const aclTensor* tensor) { put_words(&tensor->view, tensor->view.words()); }
-  void put(const aclScalar* scalar) { put_words(&scalar->number, sizeof(Number) / 8); }
+  void put(const aclScalar* scalar) { put_words(&scalar->value, sizeof(ScalarValue) / 8); }
 
   void put_words(const void* source, size_t words) {
-    // Too few for a call of memcpy to pay.
+    // A loop is faster than one memcpy call for so few words.
     for (size_t i = 0; i < words; ++i)
       std::memcpy(next_++, static_cast<const char*>(source) + 8 * i, 8);
   }
@@ -149,16 +150,16 @@ void api::aclDestroyAclOpExecutor(aclOpExecutor* executor) {
 }  // namespace emu
 
 aclOpExecutor* aclOpExecutor::create(const emu::Operator& op, const emu::Word* arguments,
-                                     const emu::Needs& needs) {
-  const size_t bytes = sizeof(aclOpExecutor) + needs.words * 8;
+                                     const emu::Requirements& requirements) {
+  const size_t bytes = sizeof(aclOpExecutor) + requirements.words * 8;
   const bool pooled = bytes <= emu::kPooledBytes;
-  auto* executor = new (pooled ? emu::ExecutorPool::take() : operator new(bytes)) aclOpExecutor;
+  auto* executor = new (pooled ? emu::ExecutorPool::allocate() : operator new(bytes)) aclOpExecutor;
   executor->pooled = pooled;
-  executor->light = needs.elements < emu::kLightElements && !op.waits_for_peers;
-  executor->tensors = needs.tensors;
+  executor->light = requirements.elements < emu::kLightElements && !op.waits_for_peers;
+  executor->tensors = requirements.tensors;
   executor->op = &op;
-  executor->workspace_size = needs.workspace;
-  executor->late_refusal = needs.late_refusal;
+  executor->workspace_size = requirements.workspace;
+  executor->late_refusal = requirements.late_refusal;
 
   const aclnn::Declaration& declared = op.declaration;
   emu::Writer writer(executor->stored_arguments());
@@ -173,12 +174,12 @@ aclOpExecutor* aclOpExecutor::create(const emu::Operator& op, const emu::Word* a
   return executor;
 }
 
-// The object is left standing, so that a second launch finds it marked.
+// The object is not destroyed, so that a second launch finds `launchable` false.
 void aclOpExecutor::release() noexcept {
   if (found_shapes) found_shapes.reset();
   if (late_refusal) late_refusal = nullptr;
   if (pooled) {
-    emu::ExecutorPool::give(this);
+    emu::ExecutorPool::deallocate(this);
   } else {
     operator delete(this);
   }

@@ -1,3 +1,4 @@
+// The executor that the first phase returns, and the encoding of the arguments that it stores.
 #pragma once
 
 #include <memory>
@@ -9,19 +10,19 @@
 #include "emulator/opapi/validate.h"
 #include "emulator/runtime/services.h"
 
-// A planned call, and then the task that runs it. Its arguments follow it in memory: for each, a
-// word with its value or its number of items, then the items.
+// A validated call, which then serves as the task that runs it. Its arguments follow it in memory.
+// Each is one word with its value or its number of items, followed by the items.
 struct aclOpExecutor final : emu::Task {
   static constexpr emu::Word kAbsent = UINT64_MAX;
 
-  // The shapes that a kernel found for its results, where they depend on data.
+  // The output shapes that a kernel computed, for entries whose shapes depend on data.
   struct FoundShapes {
     std::vector<aclTensor*> handles;
     std::vector<std::vector<int64_t>> sizes;
   };
 
   static aclOpExecutor* create(const emu::Operator& op, const emu::Word* arguments,
-                               const emu::Needs& needs);
+                               const emu::Requirements& requirements);
   void run() override;
   void release() noexcept override;
   const char* name() const override { return op->declaration.name; }
@@ -32,7 +33,7 @@ struct aclOpExecutor final : emu::Task {
   template <class Visit>
   void for_each_argument(const Visit& visit) const;
 
-  // Calls visit(position, view) for each tensor, those in lists too.
+  // Calls visit(position, view) for each tensor, including those in lists.
   template <class Visit>
   void for_each_view(const Visit& visit) const;
 
@@ -63,7 +64,7 @@ inline const Word* skip_items(Kind kind, Word count, const Word* items) {
       return items;
     case Kind::kScalar:
     case Kind::kScalarList:
-      return items + count * sizeof(Number) / 8;
+      return items + count * sizeof(ScalarValue) / 8;
     case Kind::kIntArray:
       return items + count;
     case Kind::kBoolArray:

@@ -1,3 +1,4 @@
+// Creates and destroys aclnn's argument handles.
 #include "emulator/opapi/handles.h"
 
 #include <cstring>
@@ -13,7 +14,7 @@ using HandlePool = BlockPool<sizeof(aclTensor)>;
 template <class Handle>
 Handle* create() {
   static_assert(sizeof(Handle) <= sizeof(aclTensor));
-  auto* handle = new (HandlePool::take()) Handle;
+  auto* handle = new (HandlePool::allocate()) Handle;
   handle->tag = Handle::kTag;
   return handle;
 }
@@ -30,19 +31,20 @@ const Handle& live(const Handle* handle) {
 template <class Handle>
 void destroy(const Handle* handle) {
   if (handle == nullptr) return;
-  auto& doomed = const_cast<Handle&>(live(handle));
-  if constexpr (requires { doomed.few; }) {
-    if (doomed.items.data() != doomed.few.data()) delete[] doomed.items.data();
+  auto& target = const_cast<Handle&>(live(handle));
+  if constexpr (requires { target.inline_items; }) {
+    if (target.items.data() != target.inline_items.data()) delete[] target.items.data();
   }
-  doomed.tag = Tag::kDestroyed;
-  HandlePool::give(&doomed);
+  target.tag = Tag::kDestroyed;
+  HandlePool::deallocate(&target);
 }
 
 template <class Handle, class Item>
 Handle* create_array(const Item* items, uint64_t size) {
   if (items == nullptr && size > 0) fail(ACLNN_ERR_PARAM_NULLPTR, "value is null");
   auto* handle = create<Handle>();
-  handle->items = {size <= handle->few.size() ? handle->few.data() : new Item[size], size};
+  handle->items = {
+      size <= handle->inline_items.size() ? handle->inline_items.data() : new Item[size], size};
   std::copy_n(items, size, handle->items.data());
   return handle;
 }
@@ -54,13 +56,14 @@ void destroy_with_items(const List* list) {
   destroy(list);
 }
 
-// Fills in the shape, and returns how many elements lie between the first and the last.
-[[gnu::always_inline]] inline int64_t lay_out(View& view, Sizes sizes, const int64_t* strides) {
+// Sets the view's sizes, strides and extent. Returns the offset of its last element from its first.
+[[gnu::always_inline]] inline int64_t prepare_layout(View& view, Sizes sizes,
+                                                     const int64_t* strides) {
   view.rank = std::min<size_t>(sizes.size(), UINT8_MAX);
   view.contiguous = true;
   const size_t rank = view.stored_rank();
   int64_t numel = 1;
-  int64_t reach = 0;
+  int64_t last_offset = 0;
   bool negative = false;
   for (size_t dim = rank; dim-- > 0;) {
     const int64_t size = sizes[dim];
@@ -69,19 +72,19 @@ void destroy_with_items(const List* list) {
     view.sizes_then_strides[rank + dim] = stride;
     view.contiguous &= size == 1 || stride == numel;
     negative |= (size | stride) < 0;
-    reach += (size - 1) * stride;
+    last_offset += (size - 1) * stride;
     numel *= size;
   }
   view.numel = numel;
   view.contiguous |= numel == 0;
   view.within_storage = !negative;
-  view.bytes = numel == 0 ? 0 : (reach + 1) * element_size(view.dtype);
-  return reach;
+  view.bytes = numel == 0 ? 0 : (last_offset + 1) * element_size(view.dtype);
+  return last_offset;
 }
 
 }  // namespace
 
-void View::reshape(Sizes shape) { lay_out(*this, shape, nullptr); }
+void View::reshape(Sizes shape) { prepare_layout(*this, shape, nullptr); }
 
 std::string_view dtype_name(aclDataType dtype) {
 #define ACL_DTYPE(acl, torch, bytes, name) \
@@ -108,10 +111,10 @@ aclTensor* aclCreateTensor(const int64_t* viewDims, uint64_t viewDimsNum, aclDat
   view.dtype = dataType;
   view.format = format;
   view.address = static_cast<char*>(tensorData) + offset * element_size(dataType);
-  const int64_t reach = lay_out(view, {viewDims, viewDimsNum}, stride);
+  const int64_t last_offset = prepare_layout(view, {viewDims, viewDimsNum}, stride);
   int64_t capacity = 1;
   for (const int64_t size : Sizes(storageDims, storageDimsNum)) capacity *= size;
-  view.within_storage &= view.numel == 0 || storageDimsNum == 0 || offset + reach < capacity;
+  view.within_storage &= view.numel == 0 || storageDimsNum == 0 || offset + last_offset < capacity;
   // The strides of a fractal matrix only say whether it is transposed.
   if (format == ACL_FORMAT_FRACTAL_NZ) view.bytes = capacity * element_size(dataType);
   if (is_half_byte(dataType)) [[unlikely]] {
@@ -127,8 +130,8 @@ aclScalar* aclCreateScalar(void* value, aclDataType dataType) {
     fail(ACLNN_ERR_PARAM_INVALID, "value is null, or data type ", dataType, " is unknown");
   }
   auto* scalar = create<aclScalar>();
-  scalar->number.dtype = dataType;
-  std::memcpy(scalar->number.bytes.data(), value, bytes);
+  scalar->value.dtype = dataType;
+  std::memcpy(scalar->value.bytes.data(), value, bytes);
   return scalar;
 }
 

@@ -1,4 +1,4 @@
-// What lies behind the argument handles of aclnn.
+// The definitions of aclnn's opaque argument handles.
 #pragma once
 
 #include <algorithm>
@@ -30,7 +30,8 @@ constexpr size_t element_size(aclDataType dtype) {
 
 std::string_view dtype_name(aclDataType dtype);
 
-// A tensor. Only the first words() words are meaningful, and only those are copied into a task.
+// Describes a tensor. Only the first words() words are meaningful, and only those are copied into a
+// task.
 struct View {
   char* address;   // of the first element
   uint64_t bytes;  // from there to the end of the last
@@ -47,7 +48,7 @@ struct View {
   Sizes strides() const { return {sizes_then_strides.data() + stored_rank(), stored_rank()}; }
   size_t words() const { return offsetof(View, sizes_then_strides) / 8 + 2 * stored_rank(); }
 
-  // A loop, since shapes are too short for a call of memcmp to pay.
+  // A loop is faster than memcmp for such short arrays.
   bool has_shape(Sizes shape) const {
     bool same = shape.size() == rank;
     for (size_t dim = 0; same && dim < shape.size(); ++dim)
@@ -59,12 +60,12 @@ struct View {
   void reshape(Sizes shape);
 };
 
-struct Number {
+struct ScalarValue {
   alignas(8) std::array<char, 16> bytes;
   aclDataType dtype;
 };
 
-// Tells a live handle from a destroyed one, and from one of another type.
+// Distinguishes a live handle from a destroyed one, and from one of another type.
 enum class Tag : uint32_t {
   kDestroyed = 0,
   kTensor = 0xacc10001,
@@ -80,7 +81,7 @@ struct ArrayHandle {
   static constexpr Tag kTag = kOwnTag;
   Tag tag;
   std::span<Item> items;
-  std::array<Item, 8> few;  // spares short arrays the heap
+  std::array<Item, 8> inline_items;  // holds a short array without a heap allocation
 };
 
 std::ostream& operator<<(std::ostream& out, const View& view);
@@ -96,7 +97,7 @@ struct aclTensor {
 struct aclScalar {
   static constexpr emu::Tag kTag = emu::Tag::kScalar;
   emu::Tag tag;
-  emu::Number number;
+  emu::ScalarValue value;
 };
 
 struct aclIntArray : emu::ArrayHandle<int64_t, emu::Tag::kIntArray> {};

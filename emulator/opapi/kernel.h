@@ -4,8 +4,8 @@
 //     at::cpu::add_out(out, self, other, alpha);
 //   });
 //
-// An absent tensor is undefined, and an absent array is empty. A kernel writes into its results
-// and throws for what would be a fault on the card.
+// An absent tensor is undefined, and an absent array is empty. A kernel writes into its outputs and
+// throws for what would be a fault on the card.
 #pragma once
 
 #include <ATen/CPUFunctions.h>
@@ -67,7 +67,7 @@ inline Tensor widened(In tensor) {
   return narrow ? tensor.to(at::kFloat) : tensor;
 }
 
-// Copies a computed value into a result, if the caller asked for that result.
+// Copies a computed value into an output, if the caller asked for that output.
 inline void store(In result, In value) {
   if (!result.defined() || result.numel() == 0) return;
   TORCH_CHECK(result.sizes() == value.sizes(), "a result has the shape ", result.sizes(),
@@ -80,12 +80,13 @@ inline void store(In first, In second, const std::tuple<Tensor, Tensor>& values)
   store(second, std::get<1>(values));
 }
 
-// A reduction of everything may be given a result of any shape with one element.
+// Like store(), but a full reduction may be given an output of any shape with one element.
 inline void store_reduced(In result, In value) {
   store(result, result.numel() == 1 && value.numel() == 1 ? value.view(result.sizes()) : value);
 }
 
-// For those of ATen's kernels that trust their indices.
+// Checks that the indices lie in [0, limit) and returns them as int64, for ATen kernels that do not
+// check their own.
 inline Tensor checked_indices(In indices, int64_t limit) {
   if (indices.numel() == 0) return indices.to(at::kLong);
   const auto [least, most] = at::aminmax(indices);
@@ -94,7 +95,7 @@ inline Tensor checked_indices(In indices, int64_t limit) {
   return indices.to(at::kLong).contiguous();
 }
 
-// Which of a backward operator's three gradients are wanted.
+// Converts outputMask, which says which of a backward operator's three gradients are wanted.
 inline std::array<bool, 3> gradient_mask(Bools wanted) {
   TORCH_CHECK(wanted.size() == 3, "outputMask has ", wanted.size(), " entries instead of 3");
   return {wanted[0], wanted[1], wanted[2]};

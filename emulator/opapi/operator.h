@@ -1,4 +1,4 @@
-// An operator as the emulator knows it, and its two phases.
+// The emulator's description of an aclnn entry, and the two phases that all entries share.
 #pragma once
 
 #include <array>
@@ -23,7 +23,7 @@ struct Kernel {
   void (*compute)(Value* arguments);
 };
 
-// emulator/ops/README.md says what the fields of these two mean.
+// emulator/ops/README.md explains the fields of ParameterLimits and Operator.
 struct ParameterLimits {
   std::array<uint64_t, kFamilies> dtypes;  // a bit for each aclDataType
   uint8_t min_rank;
@@ -51,7 +51,7 @@ aclnnStatus plan(const Operator& op, const Word* arguments, uint64_t* workspace_
 aclnnStatus launch(const Operator& op, void* workspace, uint64_t workspace_size,
                    aclOpExecutor* executor, aclrtStream stream) noexcept;
 
-// Throws Error after a bad setting.
+// Returns the emulator's settings, or throws if one of them is invalid.
 const Settings& operator_settings();
 
 }  // namespace emu

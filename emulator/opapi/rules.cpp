@@ -1,3 +1,4 @@
+// Evaluates the shape patterns and rules of the .ini files, and explains those that fail.
 #include "emulator/opapi/rules.h"
 
 #include <charconv>
@@ -8,8 +9,8 @@
 namespace emu {
 namespace {
 
-// Takes off what stands before the separator.
-std::string_view take(std::string_view& rest, std::string_view separator) {
+// Removes and returns the text before the first separator.
+std::string_view take_until(std::string_view& rest, std::string_view separator) {
   const std::string_view first = rest.substr(0, rest.find(separator));
   rest.remove_prefix(std::min(rest.size(), first.size() + separator.size()));
   return first;
@@ -38,7 +39,7 @@ void Rules::require_shape(size_t position, std::string_view patterns) {
   if (fits(position, patterns)) return require(true, patterns);
   std::string wanted;
   for (std::string_view rest = patterns; !rest.empty();) {
-    wanted += emu::text(wanted.empty() ? "[" : " or [", take(rest, " | "), "]");
+    wanted += emu::text(wanted.empty() ? "[" : " or [", take_until(rest, " | "), "]");
   }
   require(false, emu::text(declared_.parameter_name(position), " to have the shape ", wanted));
 }
@@ -53,7 +54,7 @@ bool Rules::fits(size_t position, std::string_view patterns) {
   if (tensor == nullptr) return true;
   const size_t bound_before = bound_;
   do {
-    if (fits_one(position, tensor->sizes(), take(patterns, " | "))) return true;
+    if (fits_one(position, tensor->sizes(), take_until(patterns, " | "))) return true;
     bound_ = bound_before;
   } while (!patterns.empty());
   return false;
@@ -61,7 +62,7 @@ bool Rules::fits(size_t position, std::string_view patterns) {
 
 bool Rules::fits_one(size_t position, Sizes sizes, std::string_view pattern) {
   while (!pattern.empty()) {
-    const std::string_view word = take(pattern, " ");
+    const std::string_view word = take_until(pattern, " ");
     const bool many = word.starts_with("...");
     const size_t words_left = pattern.empty() ? 0 : std::ranges::count(pattern, ' ') + 1;
     if (sizes.size() < (many ? words_left : 1)) return false;
@@ -77,19 +78,19 @@ bool Rules::fits_one(size_t position, Sizes sizes, std::string_view pattern) {
   return sizes.empty();
 }
 
-bool Rules::bind(std::string_view letter, Sizes sizes, size_t position) {
+bool Rules::bind(std::string_view symbol, Sizes sizes, size_t position) {
   for (size_t i = 0; i < bound_; ++i) {
-    if (bindings_[i].letter != letter) continue;
+    if (bindings_[i].symbol != symbol) continue;
     bindings_seen_ |= 1U << i;
     return std::ranges::equal(bindings_[i].sizes, sizes);
   }
-  bindings_.at(bound_++) = {letter, sizes, position};
+  bindings_.at(bound_++) = {symbol, sizes, position};
   return true;
 }
 
-int64_t Rules::size(std::string_view letter) {
+int64_t Rules::size(std::string_view symbol) {
   for (size_t i = 0; i < bound_; ++i) {
-    if (bindings_[i].letter != letter) continue;
+    if (bindings_[i].symbol != symbol) continue;
     bindings_seen_ |= 1U << i;
     return bindings_[i].sizes[0];
   }
@@ -194,8 +195,8 @@ std::string_view Rules::chip() {
 
 std::string Rules::describe(const Binding& binding) const {
   const std::string value =
-      binding.letter.starts_with("...") ? emu::text(binding.sizes) : emu::text(binding.sizes[0]);
-  return emu::text(binding.letter, " is ", value, " in ",
+      binding.symbol.starts_with("...") ? emu::text(binding.sizes) : emu::text(binding.sizes[0]);
+  return emu::text(binding.symbol, " is ", value, " in ",
                    declared_.parameter_name(binding.position));
 }
 

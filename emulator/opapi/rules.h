@@ -1,4 +1,5 @@
-// What the `shape of` and `rules` keys of the limits are compiled to. See limits/README.md.
+// The functions that the `shape of` and `rules` keys of the .ini files are compiled to. See
+// emulator/ops/README.md.
 #pragma once
 
 #include <optional>
@@ -9,7 +10,8 @@
 
 namespace emu {
 
-// Parameters go by position. A rule that asks about an absent tensor or an unbound size holds.
+// Parameters are identified by position. A rule that reads an absent tensor or an unbound size
+// holds.
 class Rules {
  public:
   Rules(const aclnn::Declaration& declared, const Word* arguments)
@@ -20,7 +22,7 @@ class Rules {
   void require_absent(size_t position);
 
   bool fits(size_t position, std::string_view patterns);
-  int64_t size(std::string_view letter);
+  int64_t size(std::string_view symbol);
   bool given(size_t position);
   int64_t length(size_t position);
   int64_t item(size_t position, int64_t index);
@@ -40,16 +42,16 @@ class Rules {
 
  private:
   struct Binding {
-    std::string_view letter;
+    std::string_view symbol;
     Sizes sizes;  // several only for "..."
     size_t position;
   };
 
-  // Of a list, the first item. Null if the tensor is absent.
+  // Returns the tensor, or the first of a list. Null if it is absent.
   const View* view(size_t position) const;
   const View* consult(size_t position);
   bool fits_one(size_t position, Sizes sizes, std::string_view pattern);
-  bool bind(std::string_view letter, Sizes sizes, size_t position);
+  bool bind(std::string_view symbol, Sizes sizes, size_t position);
   std::string describe(size_t position) const;
   std::string describe(const Binding& binding) const;
 
@@ -63,7 +65,8 @@ class Rules {
   std::array<Binding, 32> bindings_;
   size_t bound_ = 0;
 
-  // What the present rule has looked at: bits for parameters, and for bindings.
+  // What the current rule has read, for its error message: a bit for each parameter and each
+  // binding.
   uint64_t parameters_seen_ = 0;
   uint32_t bindings_seen_ = 0;
   bool chip_seen_ = false;

@@ -49,7 +49,7 @@ class OperandImpl final : public c10::TensorImpl {
   }
 };
 
-at::Scalar to_scalar(const Number& number) {
+at::Scalar to_scalar(const ScalarValue& number) {
   const at::ScalarType type = scalar_type(number.dtype);
   const void* bytes = number.bytes.data();
   if (type == at::kBool) return c10::fetch_and_cast<bool>(type, bytes);
@@ -147,7 +147,8 @@ class Frame {
         }
       } else if (kind <= Kind::kScalarList) {
         value = {scalars_.size(), count};
-        for (const Number& number : std::span(reinterpret_cast<const Number*>(items), count)) {
+        for (const ScalarValue& number :
+             std::span(reinterpret_cast<const ScalarValue*>(items), count)) {
           scalars_.push_back(to_scalar(number));
         }
       } else {
@@ -209,7 +210,7 @@ bool fills_with_zeros(const aclOpExecutor& call) {
   bool is_zero = false;
   call.for_each_argument([&](size_t position, Word /*count*/, const Word* items) {
     if (call.op->declaration.kinds[position] != Kind::kScalar) return;
-    const Scalar value = to_scalar(*reinterpret_cast<const Number*>(items));
+    const Scalar value = to_scalar(*reinterpret_cast<const ScalarValue*>(items));
     is_zero = !value.isComplex() && value.toDouble() == 0 && !std::signbit(value.toDouble());
   });
   return is_zero;

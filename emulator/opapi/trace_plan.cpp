@@ -1,3 +1,4 @@
+// Formats the arguments of a first phase as JSON, for the trace.
 #include "emulator/opapi/trace_plan.h"
 
 #include <cstring>
@@ -24,35 +25,35 @@ Json contents(const aclTensor& tensor) {
 }
 
 template <class T>
-Json value_as(const Number& number, size_t part = 0) {
+Json value_as(const ScalarValue& scalar, size_t part = 0) {
   T value;
-  std::memcpy(&value, number.bytes.data() + part * sizeof(T), sizeof(T));
+  std::memcpy(&value, scalar.bytes.data() + part * sizeof(T), sizeof(T));
   return json(value);
 }
 
-Json value_of(const Number& number) {
-  switch (number.dtype) {
+Json value_of(const ScalarValue& scalar) {
+  switch (scalar.dtype) {
     case ACL_DOUBLE:
-      return value_as<double>(number);
+      return value_as<double>(scalar);
     case ACL_FLOAT:
-      return value_as<float>(number);
+      return value_as<float>(scalar);
     case ACL_INT64:
-      return value_as<int64_t>(number);
+      return value_as<int64_t>(scalar);
     case ACL_INT32:
-      return value_as<int32_t>(number);
+      return value_as<int32_t>(scalar);
     case ACL_BOOL:
-      return value_as<bool>(number);
+      return value_as<bool>(scalar);
     case ACL_COMPLEX128:
-      return {text("[", value_as<double>(number).text, ",", value_as<double>(number, 1).text, "]")};
+      return {text("[", value_as<double>(scalar).text, ",", value_as<double>(scalar, 1).text, "]")};
     default:
-      return json(std::span(reinterpret_cast<const uint8_t*>(number.bytes.data()),
-                            element_size(number.dtype)));
+      return json(std::span(reinterpret_cast<const uint8_t*>(scalar.bytes.data()),
+                            element_size(scalar.dtype)));
   }
 }
 
 Json contents(const aclScalar& scalar) {
-  return {text("{\"dtype\":", json(dtype_name(scalar.number.dtype)).text,
-               ",\"value\":", value_of(scalar.number).text, "}")};
+  return {text("{\"dtype\":", json(dtype_name(scalar.value.dtype)).text,
+               ",\"value\":", value_of(scalar.value).text, "}")};
 }
 
 template <class Item, Tag kTag>

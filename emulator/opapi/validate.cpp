@@ -1,3 +1,4 @@
+// Checks the arguments of a first phase against the entry's declaration and limits.
 #include "emulator/opapi/validate.h"
 
 #include <cstring>
@@ -36,7 +37,7 @@ class Validator {
         arguments_(arguments),
         chip_(operator_settings().chip) {}
 
-  Needs run() {
+  Requirements run() {
     if ((op_.families >> static_cast<int>(chip_.family) & 1) == 0) {
       fail(ACLNN_ERR_INNER_FIND_KERNEL_ERROR, "there is no kernel for ", chip_.name);
     }
@@ -45,9 +46,9 @@ class Validator {
     try {
       if (op_.check != nullptr) op_.check(arguments_);
     } catch (const LateRefusal&) {
-      needs_.late_refusal = std::current_exception();
+      requirements_.late_refusal = std::current_exception();
     }
-    return needs_;
+    return requirements_;
   }
 
  private:
@@ -56,7 +57,7 @@ class Validator {
     fail(ACLNN_ERR_PARAM_INVALID, declared_.parameter_name(position_), reason...);
   }
 
-  // Null for an absent optional argument.
+  // Returns the handle after checking it, or null for an absent optional argument.
   template <class Handle>
   const Handle* handle(const Handle* pointer, bool optional) const {
     if (pointer == nullptr && !optional) {
@@ -75,7 +76,7 @@ class Validator {
   }
 
   void check_argument() {
-    ++needs_.words;
+    ++requirements_.words;
     switch (declared_.kinds[position_]) {
       case Kind::kTensor:
         if (const auto* tensor = argument<aclTensor>()) check_tensor(tensor->view);
@@ -86,25 +87,25 @@ class Validator {
         }
         break;
       case Kind::kScalar:
-        if (argument<aclScalar>() != nullptr) needs_.words += sizeof(Number) / 8;
+        if (argument<aclScalar>() != nullptr) requirements_.words += sizeof(ScalarValue) / 8;
         break;
       case Kind::kScalarList:
         if (const auto* list = argument<aclScalarList>()) {
           for (const auto* item : list->items)
-            needs_.words += sizeof(handle(item, false)->number) / 8;
+            requirements_.words += sizeof(handle(item, false)->value) / 8;
         }
         break;
       case Kind::kIntArray:
-        if (const auto* array = argument<aclIntArray>()) needs_.words += array->items.size();
+        if (const auto* array = argument<aclIntArray>()) requirements_.words += array->items.size();
         break;
       case Kind::kBoolArray:
         if (const auto* array = argument<aclBoolArray>())
-          needs_.words += array->items.size() / 8 + 1;
+          requirements_.words += array->items.size() / 8 + 1;
         break;
       case Kind::kText:
         if (arguments_[position_] == 0 && declared_.optional.contains(position_)) break;
         if (arguments_[position_] == 0) refuse(" is null");
-        needs_.words += std::strlen(from_word<const char*>(arguments_[position_])) / 8 + 1;
+        requirements_.words += std::strlen(from_word<const char*>(arguments_[position_])) / 8 + 1;
         break;
       default:
         break;
@@ -113,9 +114,9 @@ class Validator {
 
   void check_tensor(const View& view) {
     const ParameterLimits& limits = op_.limits[position_];
-    needs_.words += view.words();
-    needs_.elements += view.numel;
-    ++needs_.tensors;
+    requirements_.words += view.words();
+    requirements_.elements += view.numel;
+    ++requirements_.tensors;
     if (view.rank > limits.max_rank || (view.rank < limits.min_rank && view.numel > 0)) {
       refuse(" has ", +view.rank, " dimensions, but needs ", +limits.min_rank, " to ",
              +limits.max_rank);
@@ -130,16 +131,17 @@ class Validator {
     if (op_.tagged_by_rank.contains(position_) && view.format != tag_for_rank(view.rank)) {
       refuse(" has format ", +view.format, ", but its rank calls for ", tag_for_rank(view.rank));
     }
-    // An empty tensor stands for an absent one in lists and optional places, whatever its dtype.
+    // In a list or as an optional argument, an empty tensor of any dtype stands for an absent one.
     const bool placeholder = view.numel == 0 && (declared_.optional.contains(position_) ||
                                                  declared_.kinds[position_] == Kind::kTensorList);
     if (!placeholder || element_size(view.dtype) == 0) check_dtype(view.dtype, limits);
     if (is_half_byte(view.dtype)) check_pairs(view);
     if (view.contiguous) return;
     if (declared_.dense.contains(position_)) refuse(" ", view, " must be contiguous");
-    // The card gathers such an operand in the workspace, except that its cube unit can transpose.
+    // The card makes a contiguous copy of such an operand in the workspace, unless the kernel reads
+    // strides itself, as the cube unit does for a transposed matrix.
     if (op_.shapes != Shapes::kMatmul && op_.shapes != Shapes::kStrided)
-      needs_.workspace += view.numel * element_size(view.dtype);
+      requirements_.workspace += view.numel * element_size(view.dtype);
   }
 
   void check_pairs(const View& view) const {
@@ -165,7 +167,7 @@ class Validator {
     shared_dtype_ = dtype;
   }
 
-  // The operands that are present, in order.
+  // Calls visit(word) for each given argument of this kind, in order.
   template <class Visit>
   void for_each(Kind kind, const Visit& visit) {
     for (position_ = 0; position_ < declared_.kinds.size(); ++position_) {
@@ -228,7 +230,7 @@ class Validator {
                   ", but the operands broadcast to ", expected);
   }
 
-  // The last three tensors are the two factors and the product.
+  // The last three tensors are the two operands and the output.
   void check_matmul() {
     std::array<const View*, 3> last{};
     for_each(Kind::kTensor, [&](Word word) {
@@ -247,11 +249,13 @@ class Validator {
   const Chip& chip_;
   size_t position_ = 0;
   aclDataType shared_dtype_ = ACL_DT_UNDEFINED;
-  Needs needs_;
+  Requirements requirements_;
 };
 
 }  // namespace
 
-Needs validate(const Operator& op, const Word* arguments) { return Validator(op, arguments).run(); }
+Requirements validate(const Operator& op, const Word* arguments) {
+  return Validator(op, arguments).run();
+}
 
 }  // namespace emu

@@ -1,4 +1,4 @@
-// The first phase's refusals.
+// Validation of a call in the first phase, and the ways to refuse it.
 #pragma once
 
 #include <exception>
@@ -8,14 +8,14 @@
 
 namespace emu {
 
-// Thrown by a kernel's check for what CANN finds only while it tiles the kernel, if the entry
-// ignores the tiling's status. The first phase then succeeds, and the second fails.
+// Thrown by a check for what CANN finds only while it tiles the kernel, if the entry ignores the
+// tiling's status. The first phase then succeeds, and the second fails.
 struct LateRefusal : Error {
   explicit LateRefusal(const std::string& reason) : Error(ACLNN_ERR_INNER_TILING_ERROR, reason) {}
 };
 
-// What a call needs, found while its arguments are checked.
-struct Needs {
+// The resources that a call needs, added up while its arguments are checked.
+struct Requirements {
   size_t words = 0;  // to store the arguments
   size_t tensors = 0;
   int64_t elements = 0;
@@ -24,7 +24,7 @@ struct Needs {
 };
 
 // Throws Error for arguments that the chip would refuse.
-Needs validate(const Operator& op, const Word* arguments);
+Requirements validate(const Operator& op, const Word* arguments);
 
 template <class... Parts>
 void refuse_unless(bool condition, const Parts&... reason) {

@@ -1,5 +1,5 @@
-// Flash attention and its gradient. Each thread holds one piece of the scores at a time, small
-// enough for its cache, so memory is linear in the length.
+// Flash attention and its gradient. Each thread holds one block of the scores at a time, small
+// enough for its cache, so memory is linear in the sequence length.
 #include <ATen/Parallel.h>
 
 #include <atomic>
@@ -13,59 +13,62 @@
 namespace emu::attention {
 namespace {
 
-constexpr int64_t kMostRows = 256;
-constexpr int64_t kPieceScores = kMostRows * 512;
+constexpr int64_t kMaxTileRows = 256;
+constexpr int64_t kBlockScores = kMaxTileRows * 512;
 
-VECTORIZED void through_softmax(float* grad, const float* probability, int64_t count, float mean) {
+VECTORIZED void softmax_backward_row(float* grad, const float* probability, int64_t count,
+                                     float mean) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) grad[i] = probability[i] * (grad[i] - mean);
 }
 
-// Memory for one piece's scores.
-class PieceBuffer {
+// A reusable buffer for one block of scores.
+class ScoreBuffer {
  public:
-  Tensor of(const Tile& piece) {
-    if (!memory_.defined() || memory_.numel() < piece.rows * piece.columns) {
-      memory_ = at::empty({std::min(piece.rows * piece.sequence.keys, kPieceScores)}, at::kFloat);
+  Tensor of(const Tile& block) {
+    if (!memory_.defined() || memory_.numel() < block.rows * block.columns) {
+      memory_ = at::empty({std::min(block.rows * block.sequence.keys, kBlockScores)}, at::kFloat);
     }
-    return memory_.as_strided({piece.rows, piece.columns}, {piece.columns, 1});
+    return memory_.as_strided({block.rows, block.columns}, {block.columns, 1});
   }
 
  private:
   Tensor memory_;
 };
 
-using Buffers = std::array<PieceBuffer, 2>;
+using Buffers = std::array<ScoreBuffer, 2>;
 
-// Every `parts`th tile of the query heads that share a key head. Dealing the tiles in turn keeps
-// the parts even under a causal mask.
-struct Share {
+// A unit of work: every `parts`th tile of the query heads that share a key head. Assigning tiles
+// round-robin balances the parts under a causal mask.
+struct WorkItem {
   const Sequence& sequence;
   int64_t key_head;
   int64_t part, parts;
 };
 
-// A key head is split only if it would keep one thread busy for longer than the others.
-std::vector<Share> shares_of(const Problem& problem) {
-  const int64_t fair = std::max(problem.scores() / at::get_num_threads() + 1, kPieceScores);
-  std::vector<Share> shares;
+// Divides the work. A key head is split only if it would keep one thread busy for longer than the
+// others.
+std::vector<WorkItem> work_items(const Problem& problem) {
+  const int64_t scores_per_thread =
+      std::max(problem.scores() / at::get_num_threads() + 1, kBlockScores);
+  std::vector<WorkItem> items;
   for (const Sequence& sequence : problem.sequences()) {
     const int64_t rows = problem.heads() / problem.key_heads() * sequence.queries;
-    const int64_t parts =
-        std::min(rows * sequence.keys / fair + 1, (rows + kMostRows - 1) / kMostRows);
+    const int64_t parts = std::min(rows * sequence.keys / scores_per_thread + 1,
+                                   (rows + kMaxTileRows - 1) / kMaxTileRows);
     for (int64_t key_head = 0; key_head < problem.key_heads(); ++key_head) {
       for (int64_t part = 0; part < parts; ++part) {
-        shares.push_back({sequence, key_head, part, parts});
+        items.push_back({sequence, key_head, part, parts});
       }
     }
   }
-  return shares;
+  return items;
 }
 
-// Runs work(index, buffers). Sequences differ in length, so threads take the next share when they
-// are free.
+// Runs work(index, buffers) in parallel. Sequences differ in length, so each thread takes the next
+// work item when it is free.
 template <class Work>
-void for_each_share(int64_t count, const Work& work) {
+void for_each_work_item(int64_t count, const Work& work) {
   std::atomic<int64_t> next = 0;
   parallel_for(count, 1, [&](int64_t /*first*/, int64_t /*last*/) {
     const at::AutoDispatchBelowADInplaceOrView no_autograd;
@@ -75,23 +78,23 @@ void for_each_share(int64_t count, const Work& work) {
 }
 
 template <class Work>
-void for_each_tile(const Problem& problem, const Share& share, const Work& work) {
+void for_each_tile(const Problem& problem, const WorkItem& item, const Work& work) {
   const int64_t group = problem.heads() / problem.key_heads();
-  const int64_t queries = share.sequence.queries;
+  const int64_t queries = item.sequence.queries;
   // Taller tiles read the keys less often, but waste more above a causal mask's diagonal.
-  const int64_t height = queries >= 2048 ? kMostRows : kMostRows / 2;
+  const int64_t height = queries >= 2048 ? kMaxTileRows : kMaxTileRows / 2;
   int64_t turn = 0;
-  for (int64_t head = share.key_head * group; head < (share.key_head + 1) * group; ++head) {
+  for (int64_t head = item.key_head * group; head < (item.key_head + 1) * group; ++head) {
     for (int64_t row = 0; row < queries; row += height) {
-      if (turn++ % share.parts != share.part) continue;
-      work(problem.tile(share.sequence, head, row, std::min(height, queries - row)));
+      if (turn++ % item.parts != item.part) continue;
+      work(problem.tile(item.sequence, head, row, std::min(height, queries - row)));
     }
   }
 }
 
 template <class Work>
-void for_each_piece(const Tile& tile, const Work& work) {
-  const int64_t width = kPieceScores / tile.rows;
+void for_each_block(const Tile& tile, const Work& work) {
+  const int64_t width = kBlockScores / tile.rows;
   for (int64_t done = 0; done < tile.columns; done += width) {
     work(Tile{tile.sequence, tile.head, tile.first_row, tile.rows, tile.first_column + done,
               std::min(width, tile.columns - done)});
@@ -99,70 +102,72 @@ void for_each_piece(const Tile& tile, const Work& work) {
 }
 
 Tensor rows_of(const Problem& problem, In tensor, const Tile& tile) {
-  return problem.of_query(tensor, tile.sequence, tile.head).narrow(0, tile.first_row, tile.rows);
+  return problem.query_slice(tensor, tile.sequence, tile.head).narrow(0, tile.first_row, tile.rows);
 }
 
 Tensor columns_of(In keys, const Tile& tile) {
   return keys.narrow(0, tile.first_column, tile.columns);
 }
 
-void add_product(Tensor sum, In left, In right, double factor = 1) {
-  at::cpu::addmm_(sum, left, right, 1, factor);
+void add_matmul(Tensor sum, In left, In right, double alpha = 1) {
+  at::cpu::addmm_(sum, left, right, 1, alpha);
 }
 
 struct KeysAndValues {
-  KeysAndValues(const Problem& problem, const Share& share)
-      : key(widened(problem.of_key(problem.arguments().key, share.sequence, share.key_head))),
-        value(widened(problem.of_key(problem.arguments().value, share.sequence, share.key_head))) {}
+  KeysAndValues(const Problem& problem, const WorkItem& item)
+      : key(widened(problem.key_slice(problem.arguments().key, item.sequence, item.key_head))),
+        value(widened(problem.key_slice(problem.arguments().value, item.sequence, item.key_head))) {
+  }
 
   Tensor key, value;
 };
 
-void attend(const Problem& problem, const Tile& tile, const KeysAndValues& seen,
-            PieceBuffer& buffer, const Statistics& statistics, In out) {
+void forward_tile(const Problem& problem, const Tile& tile, const KeysAndValues& kv,
+                  ScoreBuffer& buffer, const Statistics& statistics, In out) {
   const Tensor query = widened(rows_of(problem, problem.arguments().query, tile));
-  const int64_t width = seen.value.size(1);
-  const Tensor mixture = at::zeros({tile.rows, width}, at::kFloat);
-  auto* mixed = mixture.data_ptr<float>();
-  std::array<float, kMostRows> peaks;
-  std::array<float, kMostRows> totals;
-  peaks.fill(std::max(problem.sink(tile.head), kExcluded));
-  totals.fill(exp_of_negative(problem.sink(tile.head) - peaks[0]));
+  const int64_t width = kv.value.size(1);
+  const Tensor accumulator = at::zeros({tile.rows, width}, at::kFloat);
+  auto* accumulated = accumulator.data_ptr<float>();
+  std::array<float, kMaxTileRows> row_max;
+  std::array<float, kMaxTileRows> row_sum;
+  row_max.fill(std::max(problem.sink(tile.head), kMaskedScore));
+  row_sum.fill(exp_of_negative(problem.sink(tile.head) - row_max[0]));
 
-  for_each_piece(tile, [&](const Tile& piece) {
-    Tensor weights = buffer.of(piece);
-    problem.score(piece, query, seen.key, weights);
-    float* line = weights.data_ptr<float>();
-    for (int64_t row = 0; row < tile.rows; ++row, line += piece.columns) {
-      const float peak = largest(line, piece.columns, peaks[row]);
-      // What was summed so far was relative to the earlier peak.
-      if (peak > peaks[row] && totals[row] > 0) {
-        const float fading = exp_of_negative(peaks[row] - peak);
-        totals[row] *= fading;
-        scale_line(mixed + row * width, width, fading);
+  for_each_block(tile, [&](const Tile& block) {
+    Tensor weights = buffer.of(block);
+    problem.score(block, query, kv.key, weights);
+    float* scores = weights.data_ptr<float>();
+    for (int64_t row = 0; row < tile.rows; ++row, scores += block.columns) {
+      const float peak = max_of(scores, block.columns, row_max[row]);
+      // Rescale the earlier sums, which were relative to the previous maximum.
+      if (peak > row_max[row] && row_sum[row] > 0) {
+        const float rescale = exp_of_negative(row_max[row] - peak);
+        row_sum[row] *= rescale;
+        scale_vector(accumulated + row * width, width, rescale);
       }
-      peaks[row] = peak;
-      totals[row] += exponentiate(line, piece.columns, peak);
+      row_max[row] = peak;
+      row_sum[row] += exponentiate(scores, block.columns, peak);
     }
-    if (problem.drops()) problem.drop(piece, weights);
-    add_product(mixture, weights, columns_of(seen.value, piece));
+    if (problem.has_dropout()) problem.apply_dropout(block, weights);
+    add_matmul(accumulator, weights, columns_of(kv.value, block));
   });
 
   auto* maxima = statistics.maxima.data_ptr<float>();
   auto* sums = statistics.sums.data_ptr<float>();
-  const bool zeroes_blind_rows = tile.columns == 0 || problem.zeroes_blind_rows(tile.sequence);
+  const bool zeroes_masked_rows = tile.columns == 0 || problem.zeroes_masked_rows(tile.sequence);
   for (int64_t row = 0; row < tile.rows; ++row) {
-    const bool blind = zeroes_blind_rows && peaks[row] == kExcluded;
-    scale_line(mixed + row * width, width, blind ? 0 : 1 / totals[row]);
+    const bool fully_masked = zeroes_masked_rows && row_max[row] == kMaskedScore;
+    scale_vector(accumulated + row * width, width, fully_masked ? 0 : 1 / row_sum[row]);
     const int64_t place = problem.softmax_index(tile, row) * statistics.copies;
-    std::fill_n(maxima + place, statistics.copies, blind ? INFINITY : peaks[row]);
-    std::fill_n(sums + place, statistics.copies, blind ? 1 : totals[row]);
+    std::fill_n(maxima + place, statistics.copies, fully_masked ? INFINITY : row_max[row]);
+    std::fill_n(sums + place, statistics.copies, fully_masked ? 1 : row_sum[row]);
   }
-  rows_of(problem, out, tile).copy_(mixture);
+  rows_of(problem, out, tile).copy_(accumulator);
 }
 
-// Adds to the gradients of the keys and values, writes the queries', and returns the sink's.
-double differentiate(const Problem& problem, const Tile& tile, const KeysAndValues& seen,
+// Adds to the gradients of the keys and values, writes the gradient of the queries, and returns
+// that of the sink.
+double backward_tile(const Problem& problem, const Tile& tile, const KeysAndValues& kv,
                      Buffers& buffers, const Statistics& statistics, In out, In grad,
                      const Gradients& result) {
   const FlashArguments& a = problem.arguments();
@@ -177,24 +182,24 @@ double differentiate(const Problem& problem, const Tile& tile, const KeysAndValu
   };
 
   const Tensor grad_query = at::zeros(query.sizes(), at::kFloat);
-  for_each_piece(tile, [&](const Tile& piece) {
-    Tensor weights = buffers[0].of(piece);
-    Tensor grad_scores = buffers[1].of(piece);
-    problem.score(piece, query, seen.key, weights);
-    at::cpu::mm_out(grad_scores, grad_out, columns_of(seen.value, piece).t());
-    if (problem.drops()) problem.drop(piece, grad_scores);
-    float* line = weights.data_ptr<float>();
-    float* grad_line = grad_scores.data_ptr<float>();
+  for_each_block(tile, [&](const Tile& block) {
+    Tensor weights = buffers[0].of(block);
+    Tensor grad_scores = buffers[1].of(block);
+    problem.score(block, query, kv.key, weights);
+    at::cpu::mm_out(grad_scores, grad_out, columns_of(kv.value, block).t());
+    if (problem.has_dropout()) problem.apply_dropout(block, grad_scores);
+    float* scores = weights.data_ptr<float>();
+    float* grad_row = grad_scores.data_ptr<float>();
     for (int64_t row = 0; row < tile.rows; ++row) {
-      exponentiate(line, piece.columns, maxima[place(row)], 1 / sums[place(row)]);
-      through_softmax(grad_line, line, piece.columns, means[row]);
-      line += piece.columns;
-      grad_line += piece.columns;
+      exponentiate(scores, block.columns, maxima[place(row)], 1 / sums[place(row)]);
+      softmax_backward_row(grad_row, scores, block.columns, means[row]);
+      scores += block.columns;
+      grad_row += block.columns;
     }
-    if (problem.drops()) problem.drop(piece, weights);
-    add_product(columns_of(result.value, piece), weights.t(), grad_out);
-    add_product(columns_of(result.key, piece), grad_scores.t(), query, a.scale);
-    add_product(grad_query, grad_scores, columns_of(seen.key, piece), a.scale);
+    if (problem.has_dropout()) problem.apply_dropout(block, weights);
+    add_matmul(columns_of(result.value, block), weights.t(), grad_out);
+    add_matmul(columns_of(result.key, block), grad_scores.t(), query, a.scale);
+    add_matmul(grad_query, grad_scores, columns_of(kv.key, block), a.scale);
   });
   rows_of(problem, result.query, tile).copy_(grad_query);
 
@@ -212,11 +217,11 @@ void forward(const Problem& problem, const Statistics& statistics, In out) {
   if (problem.has_padding()) {
     for (In result : {out, statistics.maxima, statistics.sums}) result.zero_();
   }
-  const std::vector<Share> shares = shares_of(problem);
-  for_each_share(std::ssize(shares), [&](int64_t index, Buffers& buffers) {
-    const KeysAndValues seen(problem, shares[index]);
-    for_each_tile(problem, shares[index], [&](const Tile& tile) {
-      attend(problem, tile, seen, buffers[0], statistics, out);
+  const std::vector<WorkItem> items = work_items(problem);
+  for_each_work_item(std::ssize(items), [&](int64_t index, Buffers& buffers) {
+    const KeysAndValues kv(problem, items[index]);
+    for_each_tile(problem, items[index], [&](const Tile& tile) {
+      forward_tile(problem, tile, kv, buffers[0], statistics, out);
     });
   });
 }
@@ -226,33 +231,34 @@ void backward(const Problem& problem, const Statistics& statistics, In out, In g
   if (problem.has_padding()) {
     for (In gradient : {result.query, result.key, result.value}) gradient.zero_();
   }
-  const auto store_keys = [&](const Share& share, const Gradients& found) {
-    problem.of_key(result.key, share.sequence, share.key_head).copy_(found.key);
-    problem.of_key(result.value, share.sequence, share.key_head).copy_(found.value);
+  const auto store_keys = [&](const WorkItem& item, const Gradients& found) {
+    problem.key_slice(result.key, item.sequence, item.key_head).copy_(found.key);
+    problem.key_slice(result.value, item.sequence, item.key_head).copy_(found.value);
   };
-  // What several shares contribute to is added up afterwards, in an order that never varies.
-  const std::vector<Share> shares = shares_of(problem);
-  std::vector<Gradients> partial(shares.size());
+  // Gradients to which several work items contribute are added up afterwards, in a fixed order, so
+  // that the result is deterministic.
+  const std::vector<WorkItem> items = work_items(problem);
+  std::vector<Gradients> partial(items.size());
   const Tensor sinks = result.sink.defined()
-                           ? at::zeros({std::ssize(shares), problem.heads()}, at::kDouble)
+                           ? at::zeros({std::ssize(items), problem.heads()}, at::kDouble)
                            : Tensor();
-  for_each_share(std::ssize(shares), [&](int64_t index, Buffers& buffers) {
-    const Share& share = shares[index];
-    const KeysAndValues seen(problem, share);
-    const Gradients found{result.query, at::zeros(seen.key.sizes(), at::kFloat),
-                          at::zeros(seen.value.sizes(), at::kFloat)};
-    for_each_tile(problem, share, [&](const Tile& tile) {
-      const double sink = differentiate(problem, tile, seen, buffers, statistics, out, grad, found);
+  for_each_work_item(std::ssize(items), [&](int64_t index, Buffers& buffers) {
+    const WorkItem& item = items[index];
+    const KeysAndValues kv(problem, item);
+    const Gradients found{result.query, at::zeros(kv.key.sizes(), at::kFloat),
+                          at::zeros(kv.value.sizes(), at::kFloat)};
+    for_each_tile(problem, item, [&](const Tile& tile) {
+      const double sink = backward_tile(problem, tile, kv, buffers, statistics, out, grad, found);
       if (sinks.defined()) sinks.data_ptr<double>()[index * problem.heads() + tile.head] += sink;
     });
-    if (share.parts == 1) return store_keys(share, found);
+    if (item.parts == 1) return store_keys(item, found);
     partial[index] = found;
   });
-  for (size_t i = 0; i < shares.size(); ++i) {
-    if (shares[i].part == 0) continue;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (items[i].part == 0) continue;
     partial[i].key.add_(partial[i - 1].key);
     partial[i].value.add_(partial[i - 1].value);
-    if (shares[i].part + 1 == shares[i].parts) store_keys(shares[i], partial[i]);
+    if (items[i].part + 1 == items[i].parts) store_keys(items[i], partial[i]);
   }
   if (sinks.defined()) result.sink.copy_(sinks.sum(0));
 }

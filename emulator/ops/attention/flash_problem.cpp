@@ -1,3 +1,4 @@
+// Finds the sequences of a flash attention call, and applies its masks, position bias and dropout.
 #include "emulator/ops/attention/flash_problem.h"
 
 #include <algorithm>
@@ -25,12 +26,13 @@ constexpr int64_t kUnbounded = int64_t{1} << 40;
 // In the other modes the mask is a fixed pattern, which stands for the band.
 bool has_full_mask(int64_t mode) { return mode == kDefault || mode == kAllMask || mode == kPrefix; }
 
-VECTORIZED void exclude_where(float* scores, const uint8_t* mask, int64_t count) {
+VECTORIZED void mask_where(float* scores, const uint8_t* mask, int64_t count) {
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) scores[i] = mask[i] != 0 ? kExcluded : scores[i];
+  for (int64_t i = 0; i < count; ++i) scores[i] = mask[i] != 0 ? kMaskedScore : scores[i];
 }
 
-// The [queries, keys] matrix of a mask or shift whose first two dimensions may be broadcast.
+// Returns the [queries, keys] matrix of a mask or position bias, whose first two dimensions may be
+// broadcast.
 Tensor matrix_for(In tensor, const Tile& tile) {
   if (tensor.dim() == 2) return tensor;
   return tensor[tensor.size(0) > 1 ? tile.sequence.index : 0][tensor.size(1) > 1 ? tile.head : 0];
@@ -48,7 +50,7 @@ std::vector<int64_t> lengths_between(std::span<const int64_t> ends) {
 Problem::Problem(FlashArguments arguments)
     : arguments_(std::move(arguments)), packed_(arguments_.layout == "TND") {
   FlashArguments& a = arguments_;
-  for (Tensor* optional : {&a.shift, &a.sink, &a.drop_mask, &a.mask, &a.block_mask}) {
+  for (Tensor* optional : {&a.pse, &a.sink, &a.drop_mask, &a.mask, &a.block_mask}) {
     if (optional->defined()) *optional = optional->contiguous();
   }
   const auto size = [&](In tensor, char letter) {
@@ -105,19 +107,19 @@ void Problem::set_band(Sequence& sequence, bool first, bool last) const {
 Tensor Problem::head_view(In tensor, int64_t batch, int64_t head, int64_t heads) const {
   const std::string_view layout = arguments_.layout;
   if (packed_) return tensor.select(1, head);
-  const Tensor member = tensor.select(static_cast<int64_t>(layout.find('B')), batch);
-  if (layout == "BNSD") return member.select(0, head);
-  if (layout == "BSND") return member.select(1, head);
-  const int64_t width = member.size(1) / heads;
-  return member.narrow(1, head * width, width);
+  const Tensor item = tensor.select(static_cast<int64_t>(layout.find('B')), batch);
+  if (layout == "BNSD") return item.select(0, head);
+  if (layout == "BSND") return item.select(1, head);
+  const int64_t width = item.size(1) / heads;
+  return item.narrow(1, head * width, width);
 }
 
-Tensor Problem::of_query(In tensor, const Sequence& sequence, int64_t head) const {
+Tensor Problem::query_slice(In tensor, const Sequence& sequence, int64_t head) const {
   return head_view(tensor, sequence.index, head, heads())
       .narrow(0, sequence.first_query, sequence.queries);
 }
 
-Tensor Problem::of_key(In tensor, const Sequence& sequence, int64_t key_head) const {
+Tensor Problem::key_slice(In tensor, const Sequence& sequence, int64_t key_head) const {
   return head_view(tensor, sequence.index, key_head, key_heads_)
       .narrow(0, sequence.first_key, sequence.keys);
 }
@@ -134,10 +136,10 @@ int64_t Problem::softmax_index(const Tile& tile, int64_t row) const {
   return sequence.first_query * heads() + tile.head * sequence.queries + query;
 }
 
-bool Problem::zeroes_blind_rows(const Sequence& sequence) const {
-  const bool band_shows_them = (sequence.highest < 0 && sequence.prefix == 0) ||
-                               sequence.queries - 1 + sequence.lowest >= sequence.keys;
-  return arguments_.zeroes_blind_rows || band_shows_them;
+bool Problem::zeroes_masked_rows(const Sequence& sequence) const {
+  const bool band_masks_whole_rows = (sequence.highest < 0 && sequence.prefix == 0) ||
+                                     sequence.queries - 1 + sequence.lowest >= sequence.keys;
+  return arguments_.zeroes_masked_rows || band_masks_whole_rows;
 }
 
 Tile Problem::tile(const Sequence& sequence, int64_t head, int64_t first_row, int64_t rows) const {
@@ -149,27 +151,27 @@ Tile Problem::tile(const Sequence& sequence, int64_t head, int64_t first_row, in
 
 void Problem::score(const Tile& tile, In query, In key, Out scores) const {
   const Tensor keys = key.narrow(0, tile.first_column, tile.columns).t();
-  const bool shifted = arguments_.shift.defined();
-  if (shifted) write_shift(tile, scores);
-  at::cpu::addmm_(scores, query, keys, shifted ? arguments_.scale : 0, arguments_.scale);
-  if (arguments_.mask.defined()) exclude(tile, scores);
-  if (arguments_.block_mask.defined()) exclude_blocks(tile, scores);
+  const bool has_pse = arguments_.pse.defined();
+  if (has_pse) write_pse(tile, scores);
+  at::cpu::addmm_(scores, query, keys, has_pse ? arguments_.scale : 0, arguments_.scale);
+  if (arguments_.mask.defined()) apply_mask(tile, scores);
+  if (arguments_.block_mask.defined()) apply_block_mask(tile, scores);
 }
 
-void Problem::write_shift(const Tile& tile, Out scores) const {
+void Problem::write_pse(const Tile& tile, Out scores) const {
   const Sequence& sequence = tile.sequence;
-  In shift = arguments_.shift;
+  In pse = arguments_.pse;
   Tensor matrix;
-  if (packed_ && shift.size(0) == shift.numel()) {
+  if (packed_ && pse.size(0) == pse.numel()) {
     // One sequence follows another, as [heads, queries, keys] or as [heads, 1, keys].
-    const bool full = shift.numel() == scores_;
+    const bool full = pse.numel() == scores_;
     const int64_t rows = full ? sequence.queries : 1;
     const int64_t first = full ? sequence.first_score : sequence.first_key * heads();
-    matrix = shift.flatten()
+    matrix = pse.flatten()
                  .narrow(0, first + tile.head * rows * sequence.keys, rows * sequence.keys)
                  .view({rows, sequence.keys});
   } else {
-    matrix = matrix_for(shift, tile);
+    matrix = matrix_for(pse, tile);
     if (matrix.size(0) == kAlibiRows && (packed_ || sequence.queries > kAlibiRows)) {
       return write_alibi(tile, matrix, scores);
     }
@@ -195,7 +197,7 @@ void Problem::write_alibi(const Tile& tile, In last_rows, Out scores) const {
                  .narrow(1, tile.first_column, tile.columns));
 }
 
-void Problem::exclude(const Tile& tile, Out scores) const {
+void Problem::apply_mask(const Tile& tile, Out scores) const {
   const Sequence& sequence = tile.sequence;
   const Tensor mask =
       has_full_mask(arguments_.sparse_mode) ? matrix_for(arguments_.mask, tile) : Tensor();
@@ -203,41 +205,41 @@ void Problem::exclude(const Tile& tile, Out scores) const {
     return std::clamp<int64_t>(key - tile.first_column, 0, tile.columns);
   };
   for (int64_t row = 0; row < tile.rows; ++row) {
-    float* line = scores.data_ptr<float>() + row * tile.columns;
+    float* row_start = scores.data_ptr<float>() + row * tile.columns;
     const int64_t query = tile.first_row + row;
-    std::fill(line, line + column(query + sequence.lowest), kExcluded);
-    std::fill(line + column(std::max(query + sequence.highest + 1, sequence.prefix)),
-              line + tile.columns, kExcluded);
+    std::fill(row_start, row_start + column(query + sequence.lowest), kMaskedScore);
+    std::fill(row_start + column(std::max(query + sequence.highest + 1, sequence.prefix)),
+              row_start + tile.columns, kMaskedScore);
     if (!mask.defined()) continue;
     const auto* bytes = static_cast<const uint8_t*>(mask.const_data_ptr());
-    exclude_where(line, bytes + query * mask.stride(0) + tile.first_column, tile.columns);
+    mask_where(row_start, bytes + query * mask.stride(0) + tile.first_column, tile.columns);
   }
 }
 
-void Problem::exclude_blocks(const Tile& tile, Out scores) const {
+void Problem::apply_block_mask(const Tile& tile, Out scores) const {
   const Tensor mask = matrix_for(arguments_.block_mask, tile);
   const auto [height, width] = arguments_.block_shape;
   for (int64_t row = 0; row < tile.rows; ++row) {
-    float* line = scores.data_ptr<float>() + row * tile.columns;
+    float* row_start = scores.data_ptr<float>() + row * tile.columns;
     const uint8_t* included = static_cast<const uint8_t*>(mask.const_data_ptr()) +
                               (tile.first_row + row) / height * mask.size(1);
     for (int64_t column = 0; column < tile.columns;) {
       const int64_t key = tile.first_column + column;
       const int64_t run = std::min(width - key % width, tile.columns - column);
-      if (included[key / width] == 0) std::fill_n(line + column, run, kExcluded);
+      if (included[key / width] == 0) std::fill_n(row_start + column, run, kMaskedScore);
       column += run;
     }
   }
 }
 
-void Problem::drop(const Tile& tile, Out values) const {
+void Problem::apply_dropout(const Tile& tile, Out values) const {
   const Sequence& sequence = tile.sequence;
   const auto* bits = arguments_.drop_mask.const_data_ptr<uint8_t>();
   const auto gain = static_cast<float>(1 / arguments_.keep_probability);
   auto* value = values.data_ptr<float>();
   for (int64_t row = 0; row < tile.rows; ++row) {
-    const int64_t line = tile.head * sequence.queries + tile.first_row + row;
-    const int64_t start = sequence.first_score + line * sequence.keys + tile.first_column;
+    const int64_t score_row = tile.head * sequence.queries + tile.first_row + row;
+    const int64_t start = sequence.first_score + score_row * sequence.keys + tile.first_column;
     for (int64_t bit = start; bit < start + tile.columns; ++bit, ++value) {
       *value *= static_cast<float>(bits[bit / 8] >> bit % 8 & 1) * gain;
     }

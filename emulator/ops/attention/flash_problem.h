@@ -1,4 +1,4 @@
-// A flash-attention call, described in one way for all its layouts and mask modes.
+// A description of a flash attention call that is the same for all layouts and mask modes.
 #pragma once
 
 #include <span>
@@ -16,15 +16,15 @@ struct FlashArguments {
   double scale;
   std::vector<int64_t> query_lengths, key_lengths;  // may be empty unless the layout is TND
   bool statistics_by_token = false;                 // in TND; else by sequence and then by head
-  bool zeroes_blind_rows = false;
+  bool zeroes_masked_rows = false;
 
-  Tensor shift;  // added to the products before they are scaled
-  Tensor sink;   // for each head, the score of one more key, whose value is 0
+  Tensor pse;   // the position bias, added to the scores before they are scaled
+  Tensor sink;  // for each head, the score of one more key, whose value is 0
 
   Tensor drop_mask;  // a bit for each score
   double keep_probability = 1;
 
-  Tensor mask;  // true excludes
+  Tensor mask;  // true masks a score out
   int64_t sparse_mode = 0;
   int64_t tokens_before = 0, tokens_after = 0;
   std::vector<int64_t> prefix;
@@ -33,7 +33,7 @@ struct FlashArguments {
   std::array<int64_t, 2> block_shape{};
 };
 
-// One member of the batch.
+// One sequence of the batch.
 struct Sequence {
   int64_t index;
   int64_t first_query, queries;  // the starts count tokens, and are 0 unless the layout is TND
@@ -44,7 +44,7 @@ struct Sequence {
   int64_t lowest, highest, prefix;
 };
 
-// A run of queries of one head, and a run of the keys that they may see.
+// A range of queries of one head, and a range of the keys that they may see.
 struct Tile {
   const Sequence& sequence;
   int64_t head;
@@ -52,13 +52,13 @@ struct Tile {
   int64_t first_column, columns;
 };
 
-// What the card puts in place of an excluded score.
-inline constexpr float kExcluded = std::numeric_limits<float>::lowest();
+// The value that the card gives to a masked score.
+inline constexpr float kMaskedScore = std::numeric_limits<float>::lowest();
 
-// The compressed form of an ALiBi shift holds this many of the last rows.
+// A compressed ALiBi bias holds only this many of the last rows.
 inline constexpr int64_t kAlibiRows = 1024;
 
-// What block-sparse attention takes if it is given no block shape.
+// The block size of block-sparse attention if no block shape is given.
 inline constexpr int64_t kDefaultBlock = 128;
 
 class Problem {
@@ -70,21 +70,23 @@ class Problem {
   int64_t heads() const { return arguments_.heads; }
   int64_t key_heads() const { return key_heads_; }
   int64_t scores() const { return scores_; }
-  bool drops() const { return arguments_.keep_probability < 1; }
+  bool has_dropout() const { return arguments_.keep_probability < 1; }
   float sink(int64_t head) const;  // minus infinity if there is none
 
   // Whether some tokens belong to no sequence.
   bool has_padding() const { return has_padding_; }
 
-  // The [tokens, width] part of a tensor that is laid out like the query, or like the key.
-  Tensor of_query(In tensor, const Sequence& sequence, int64_t head) const;
-  Tensor of_key(In tensor, const Sequence& sequence, int64_t key_head) const;
+  // These return the [tokens, width] part of a tensor that is laid out like the query, or like the
+  // key.
+  Tensor query_slice(In tensor, const Sequence& sequence, int64_t head) const;
+  Tensor key_slice(In tensor, const Sequence& sequence, int64_t key_head) const;
 
-  // Which of all the softmaxes belongs to a row of the tile.
+  // Returns the index of a tile's row in the softmax statistics.
   int64_t softmax_index(const Tile& tile, int64_t row) const;
 
-  // Without this the card treats a query that sees no key as one that sees all of them alike.
-  bool zeroes_blind_rows(const Sequence& sequence) const;
+  // Whether a query that sees no key gets an output of zeros. Otherwise the card gives all keys
+  // equal weight.
+  bool zeroes_masked_rows(const Sequence& sequence) const;
 
   Tile tile(const Sequence& sequence, int64_t head, int64_t first_row, int64_t rows) const;
 
@@ -92,15 +94,15 @@ class Problem {
   void score(const Tile& tile, In query, In key, Out scores) const;
 
   // Zeroes the dropped elements and scales the others.
-  void drop(const Tile& tile, Out values) const;
+  void apply_dropout(const Tile& tile, Out values) const;
 
  private:
   Tensor head_view(In tensor, int64_t batch, int64_t head, int64_t heads) const;
   void set_band(Sequence& sequence, bool first, bool last) const;
-  void write_shift(const Tile& tile, Out scores) const;
+  void write_pse(const Tile& tile, Out scores) const;
   void write_alibi(const Tile& tile, In last_rows, Out scores) const;
-  void exclude(const Tile& tile, Out scores) const;
-  void exclude_blocks(const Tile& tile, Out scores) const;
+  void apply_mask(const Tile& tile, Out scores) const;
+  void apply_block_mask(const Tile& tile, Out scores) const;
 
   FlashArguments arguments_;
   bool packed_;  // the layout is TND
@@ -111,20 +113,20 @@ class Problem {
   std::vector<Sequence> sequences_;
 };
 
-// Running totals may end with zeros, for sequences that take no part.
+// Converts cumulative lengths to lengths. They may end with zeros, for unused sequences.
 std::vector<int64_t> lengths_between(std::span<const int64_t> ends);
 
 // The largest score of each softmax and the sum of its exponentials. Both are contiguous.
 struct Statistics {
   Tensor maxima, sums;
-  int64_t copies;  // of each number
+  int64_t copies;  // how often each value is repeated
 };
 
 struct Gradients {
   Tensor query, key, value, sink;
 };
 
-// A query that sees no key and gives zeros has an infinite maximum.
+// A query whose output is zeroed because it sees no key has an infinite maximum.
 void forward(const Problem& problem, const Statistics& statistics, In out);
 void backward(const Problem& problem, const Statistics& statistics, In out, In grad,
               const Gradients& result);

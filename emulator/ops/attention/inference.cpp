@@ -17,9 +17,9 @@ namespace inference {
 namespace {
 
 constexpr int64_t kTileRows = 128;
-// Up to here, as in a step of decoding, plain loops cost less than a call of BLAS.
+// With this many rows or fewer, as in a decode step, plain loops cost less than a BLAS call.
 constexpr int64_t kFewRows = 8;
-// Finite, as on the card: a row that its mask hides entirely gets the mean of the values.
+// This is finite, as on the card, so a fully masked row gets the mean of the values.
 constexpr float kMasked = std::numeric_limits<float>::lowest();
 
 struct Matrix {
@@ -44,7 +44,8 @@ VECTORIZED void dot_rows(const Matrix& queries, const Matrix& keys, const Matrix
   }
 }
 
-VECTORIZED void mix_rows(const Matrix& weights, const Matrix& values, const Matrix& results) {
+VECTORIZED void weighted_sum_rows(const Matrix& weights, const Matrix& values,
+                                  const Matrix& results) {
   const int64_t width = values.columns;
   std::fill_n(results.data, results.rows * width, 0.0F);
   for (int64_t j = 0; j < values.rows; ++j) {
@@ -58,12 +59,13 @@ VECTORIZED void mix_rows(const Matrix& weights, const Matrix& values, const Matr
   }
 }
 
-VECTORIZED void hide(float* line, const uint8_t* mask, int64_t count) {
+VECTORIZED void apply_mask(float* visible_scores, const uint8_t* mask, int64_t count) {
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) line[i] = mask[i] != 0 ? kMasked : line[i];
+  for (int64_t i = 0; i < count; ++i)
+    visible_scores[i] = mask[i] != 0 ? kMasked : visible_scores[i];
 }
 
-// What Call reads from.
+// Gives Operands the interface of Arguments, so that Call can read either.
 struct Source {
   bool has(ParameterName name) const { return o.has(name); }
   auto integers(ParameterName name) const { return o.integers(name); }
@@ -103,8 +105,9 @@ Call padded_call(Operands& o) {
   return call;
 }
 
-// A float32, or a uint64 that holds one in its low half. 1 if it is absent.
-float factor_in(In tensor) {
+// Reads a scale that is a float32, or a uint64 that holds one in its low half. Returns 1 if it is
+// absent.
+float scalar_scale(In tensor) {
   float factor = 1;
   if (tensor.defined()) std::memcpy(&factor, tensor.const_data_ptr(), sizeof(factor));
   return factor;
@@ -116,18 +119,19 @@ class Attention {
       : call_(padded_call(o)),
         query_(o.tensor("query"), call_.layout, call_.heads),
         query_rope_(o.tensor("queryRope"), call_.layout, call_.heads),
-        shift_(o.tensor("pseShift"), "BNSD", call_.heads),
-        keys_(o, call_, Cache::kKeys),
-        values_(o, call_, Cache::kValues),
-        query_scales_(dense_numbers(o.tensor("dequantScaleQuery"))),
-        sinks_(dense_numbers(o.tensor("learnableSink"))),
-        result_scale_(dense_numbers(o.tensor("quantScale2"))),
-        result_offset_(dense_numbers(o.tensor("quantOffset2"))),
-        score_gain_(static_cast<float>(o.real("scaleValue")) * factor_in(o.tensor(kScoreScale))),
-        weight_gain_(factor_in(o.tensor("quantScale1"))),
-        result_gain_(factor_in(o.tensor(kProductScale))),
+        pse_(o.tensor("pseShift"), "BNSD", call_.heads),
+        keys_(o, call_, KvCache::kKeys),
+        values_(o, call_, KvCache::kValues),
+        query_scales_(dense_floats(o.tensor("dequantScaleQuery"))),
+        sinks_(dense_floats(o.tensor("learnableSink"))),
+        result_scale_(dense_floats(o.tensor("quantScale2"))),
+        result_offset_(dense_floats(o.tensor("quantOffset2"))),
+        score_scale_(static_cast<float>(o.real("scaleValue")) *
+                     scalar_scale(o.tensor(kScoreScale))),
+        weight_scale_(scalar_scale(o.tensor("quantScale1"))),
+        context_scale_(scalar_scale(o.tensor(kContextScale))),
         rounds_weights_(o.tensor("quantScale1").defined()),
-        zeroes_hidden_rows_(o.integer("innerPrecise") >= 2),
+        zeroes_masked_rows_(o.integer("innerPrecise") >= 2),
         out_(o.tensor("attention")),
         result_(result_scale_.defined() ? at::empty(out_.sizes(), at::kFloat)
                 : out_.is_contiguous()  ? out_
@@ -173,13 +177,13 @@ class Attention {
       queries = floats(rows * a.keys_.width());
       scores = floats(rows * columns);
       results = floats(rows * a.values_.width());
-      shift = floats(a.shift_.width());
+      pse = floats(a.pse_.width());
     }
 
-    std::unique_ptr<float[]> keys, values, queries, scores, results, shift;
+    std::unique_ptr<float[]> keys, values, queries, scores, results, pse;
   };
 
-  // One head of one query. `index` counts from the sequence's first.
+  // One head of one query. `index` counts from the start of the sequence.
   struct Row {
     const Sequence& sequence;
     int64_t index, head;
@@ -192,7 +196,8 @@ class Attention {
     mask_ = with_dense_rows(given);
     mask_bytes_ = static_cast<const uint8_t*>(mask_.const_data_ptr());
     if (call_.masking == Masking::kTriangle) {
-      // The card cuts its tiles' masks out of this one, so any other would give it wrong results.
+      // The card slices each tile's mask out of this one, so any other content would give wrong
+      // results.
       const uint8_t* last_row = mask_bytes_ + 2047 * mask_.stride(-2);
       TORCH_CHECK(
           !mask_bytes_[0] && mask_bytes_[1] && mask_bytes_[2047] && !last_row[0] && !last_row[2047],
@@ -229,98 +234,101 @@ class Attention {
       const Matrix queries{buffers.queries.get(), rows, keys.columns};
       const Matrix scores{buffers.scores.get(), rows, seen.size()};
       const Matrix results{buffers.results.get(), rows, values.columns};
-      const bool by_hand = rows <= kFewRows || seen.size() == 0;
+      const bool use_loops = rows <= kFewRows || seen.size() == 0;
 
       for (int64_t i = 0; i < rows; ++i) {
         const Row row = row_at(i);
         query_.read(sequence.index, row.head, row.token(), queries.row(i));
         query_rope_.read(sequence.index, row.head, row.token(), queries.row(i) + query_.width());
       }
-      by_hand ? dot_rows(queries, keys, scores)
-              : product(queries.tensor(), keys.tensor().t(), scores);
-      std::array<float, kTileRows> gains{};
+      use_loops ? dot_rows(queries, keys, scores)
+                : matmul(queries.tensor(), keys.tensor().t(), scores);
+      std::array<float, kTileRows> normalizers{};
       for (int64_t i = 0; i < rows; ++i) {
-        gains[i] = weigh(row_at(i), seen, scores.row(i), buffers.shift.get());
+        normalizers[i] = softmax_row(row_at(i), seen, scores.row(i), buffers.pse.get());
       }
-      by_hand ? mix_rows(scores, values, results)
-              : product(scores.tensor(), values.tensor(), results);
-      for (int64_t i = 0; i < rows; ++i) write(row_at(i), results.row(i), gains[i], writer);
+      use_loops ? weighted_sum_rows(scores, values, results)
+                : matmul(scores.tensor(), values.tensor(), results);
+      for (int64_t i = 0; i < rows; ++i) write(row_at(i), results.row(i), normalizers[i], writer);
     }
   }
 
-  static void product(In left, In right, const Matrix& result) {
+  static void matmul(In left, In right, const Matrix& result) {
     Tensor target = result.tensor();
     at::cpu::mm_out(target, left, right);
   }
 
-  // Turns the products with the tile's columns into weights. Returns what normalizes them.
-  float weigh(const Row& row, Range tile, float* products, float* buffer) const {
+  // Turns a row of query-key dot products into unnormalized softmax weights, in place. Returns the
+  // factor that normalizes them.
+  float softmax_row(const Row& row, Range tile, float* scores, float* buffer) const {
     const Range seen = call_.visible(row.sequence, row.index);
-    float* line = products + (seen.first - tile.first);
+    float* visible_scores = scores + (seen.first - tile.first);
     const int64_t count = seen.size();
-    std::fill(products, line, 0.0F);
-    std::fill(line + count, products + tile.size(), 0.0F);
-    score(row, seen, line, buffer);
+    std::fill(scores, visible_scores, 0.0F);
+    std::fill(visible_scores + count, scores + tile.size(), 0.0F);
+    score(row, seen, visible_scores, buffer);
 
     const float sink = sinks_.defined() ? floats_of(sinks_)[row.head] : -INFINITY;
-    const float peak = largest(line, count, std::max(sink, kMasked));
-    const float sum = exponentiate(line, count, peak) + exp_of_negative(sink - peak);
-    const bool blind = sum == 0 || (peak == kMasked && zeroes_hidden_rows_);
+    const float peak = max_of(visible_scores, count, std::max(sink, kMasked));
+    const float sum = exponentiate(visible_scores, count, peak) + exp_of_negative(sink - peak);
+    const bool fully_masked = sum == 0 || (peak == kMasked && zeroes_masked_rows_);
     if (lse_.defined()) {
-      lse_.data_ptr<float>()[row.offset_in(lse_grid_)] = blind ? INFINITY : peak + std::log(sum);
+      lse_.data_ptr<float>()[row.offset_in(lse_grid_)] =
+          fully_masked ? INFINITY : peak + std::log(sum);
     }
     for (int64_t i = 0; rounds_weights_ && i < count; ++i) {
-      line[i] = std::clamp(std::nearbyint(line[i] * weight_gain_), -128.0F, 127.0F);
+      visible_scores[i] =
+          std::clamp(std::nearbyint(visible_scores[i] * weight_scale_), -128.0F, 127.0F);
     }
-    return blind ? 0 : result_gain_ / sum;
+    return fully_masked ? 0 : context_scale_ / sum;
   }
 
-  void score(const Row& row, Range seen, float* line, float* buffer) const {
+  void score(const Row& row, Range seen, float* visible_scores, float* buffer) const {
     const Sequence& sequence = row.sequence;
     const int64_t count = seen.size();
-    const float own_gain =
+    const float query_scale =
         query_scales_.defined()
             ? floats_of(query_scales_)[row.offset_in(call_.query) / query_.width()]
             : 1;
-    scale_line(line, count, score_gain_ * own_gain);
+    scale_vector(visible_scores, count, score_scale_ * query_scale);
 
-    const int64_t place = call_.margin(sequence.queries) + row.index;
-    const int64_t column = call_.margin(sequence.keys) + seen.first;
-    if (shift_.width() > 0) {
-      shift_.read(sequence.index, row.head, place, buffer);
-      for (int64_t i = 0; i < count; ++i) line[i] += buffer[column + i];
+    const int64_t place = call_.left_padding(sequence.queries) + row.index;
+    const int64_t column = call_.left_padding(sequence.keys) + seen.first;
+    if (pse_.width() > 0) {
+      pse_.read(sequence.index, row.head, place, buffer);
+      for (int64_t i = 0; i < count; ++i) visible_scores[i] += buffer[column + i];
     }
     if (call_.masking == Masking::kNone || call_.masking == Masking::kTriangle) return;
     const uint8_t* mask = mask_bytes_ + mask_grid_.offset(sequence.index, 0, place);
-    if (call_.masking == Masking::kWhole) return hide(line, mask + column, count);
-    // A tree covers the last keys, which belong to the queries.
+    if (call_.masking == Masking::kWhole) return apply_mask(visible_scores, mask + column, count);
+    // A tree mask covers the last keys, which are the query tokens themselves.
     const int64_t nodes = sequence.queries.size();
     if (call_.packed) mask += sequence.tree_offset + row.index * nodes;
-    hide(line + count - nodes, mask, nodes);
+    apply_mask(visible_scores + count - nodes, mask, nodes);
   }
 
-  void write(const Row& row, float* numbers, float gain, const RowWriter& writer) const {
+  void write(const Row& row, float* values, float normalizer, const RowWriter& writer) const {
     const int64_t width = values_.width();
-    scale_line(numbers, width, gain);
+    scale_vector(values, width, normalizer);
     const int64_t index = row.offset_in(result_grid_) / width;
-    if (!result_scale_.defined()) return writer.write(index, numbers);
-    float* target = writer.place(index, numbers);
+    if (!result_scale_.defined()) return writer.write(index, values);
+    float* target = writer.destination(index, values);
     const float* scale = floats_of(result_scale_);
     const float* offset = floats_of(result_offset_);
     const bool by_channel = result_scale_.numel() > 1;
     for (int64_t i = 0; i < width; ++i) {
       const int64_t channel = by_channel ? row.head * width + i : 0;
-      target[i] = numbers[i] * scale[channel] + (offset != nullptr ? offset[channel] : 0);
+      target[i] = values[i] * scale[channel] + (offset != nullptr ? offset[channel] : 0);
     }
   }
 
   Call call_;
   int64_t group_ = call_.heads / call_.key_heads;
-  Heads query_, query_rope_, shift_;
-  Cache keys_, values_;
+  HeadReader query_, query_rope_, pse_;
+  KvCache keys_, values_;
   Tensor query_scales_, sinks_, result_scale_, result_offset_;
-  float score_gain_, weight_gain_, result_gain_;
-  bool rounds_weights_, zeroes_hidden_rows_;
+  float score_scale_, weight_scale_, context_scale_;
+  bool rounds_weights_, zeroes_masked_rows_;
   Tensor out_, result_, lse_, mask_;
   const uint8_t* mask_bytes_ = nullptr;
   Grid result_grid_{"attentionOut", out_.sizes(), call_.result_layout, call_.heads};

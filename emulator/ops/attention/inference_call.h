@@ -1,5 +1,6 @@
-// What the host's arguments say about a call of attention for inference: where each sequence lies,
-// and which keys each query sees. Both phases read this, so the kernel can trust what it says.
+// Parses the host arguments of an inference attention call: where each sequence lies, and which
+// keys each query sees. The first phase parses them too, and refuses bad ones, so the kernel can
+// trust the result.
 #pragma once
 
 #include <algorithm>
@@ -15,11 +16,12 @@ namespace emu::inference {
 // Parameters that the entries spell differently.
 inline constexpr ParameterName kTable = "blockTable|blocktable";
 inline constexpr ParameterName kScoreScale = "deqScale1|dequantScale1";
-inline constexpr ParameterName kProductScale = "deqScale2|dequantScale2";
+inline constexpr ParameterName kContextScale = "deqScale2|dequantScale2";
 
 // A tensor seen as rows of `width` elements. A dimension of size 1 broadcasts.
 struct Grid {
-  // In a layout, H merges N and D, and C cuts each row into strips. No strides mean contiguous.
+  // In a layout string, H merges N and D, and C cuts each row into strips. Empty strides mean that
+  // the tensor is contiguous.
   Grid(std::string_view name, Sizes sizes, std::string_view layout, int64_t heads,
        Sizes strides = {}) {
     refuse_unless(sizes.size() == layout.size(), name, " has the shape ", sizes,
@@ -56,22 +58,22 @@ struct Range {
 
 struct Sequence {
   int64_t index = 0;
-  Range queries, keys;  // as the tensors count their tokens
+  Range queries, keys;  // token positions within the tensors
   int64_t tree_offset = 0;
 };
 
 enum class Masking : uint8_t { kNone, kWhole, kTriangle, kTree };
 
 struct Call {
-  // The source reads arguments by name, as Operands does, and gives a tensor's sizes(name).
+  // The source is an Arguments, or an object that reads arguments in the same way.
   template <class Source>
   explicit Call(Source& source);
 
   // Columns count the shared prefix, then the sequence's own keys.
   int64_t columns(const Sequence& sequence) const { return prefix + sequence.keys.size(); }
 
-  // Masks and other tensors with a place for each token count the padding on the left too.
-  int64_t margin(Range tokens) const { return packed ? 0 : tokens.first; }
+  // Returns the left padding, which masks and other per-token tensors include.
+  int64_t left_padding(Range tokens) const { return packed ? 0 : tokens.first; }
 
   Range visible(const Sequence& sequence, int64_t row) const {
     const int64_t count = columns(sequence);
@@ -93,12 +95,12 @@ struct Call {
   int64_t heads, key_heads, block_size, prefix = 0;
   Grid query, key;
   Masking masking = Masking::kNone;
-  int64_t mode = 0, before = kFar, after = kFar;
+  int64_t mode = 0, before = kUnlimited, after = kUnlimited;
   std::vector<Sequence> sequences;
   int64_t most_queries = 0, most_keys = 0;
 
  private:
-  static constexpr int64_t kFar = std::numeric_limits<int32_t>::max();
+  static constexpr int64_t kUnlimited = std::numeric_limits<int32_t>::max();
 
   void read_layout(std::string_view given);
   void read_prefix(Sizes sizes, Sizes lengths);
@@ -131,7 +133,7 @@ Call::Call(Source& source)
   read_prefix(source.sizes("keySharedPrefix"), source.integers("actualSharedPrefixLen"));
   read_lengths(decodes ? Sizes() : query_lengths, key_lengths, source.sizes(kTable));
   read_masking(source.sizes("attenMask"), source.integer("sparseMode", 0),
-               source.integer("preTokens", kFar), source.integer("nextTokens", kFar));
+               source.integer("preTokens", kUnlimited), source.integer("nextTokens", kUnlimited));
 }
 
 inline void Call::read_layout(std::string_view given) {
@@ -145,24 +147,27 @@ inline void Call::read_layout(std::string_view given) {
 }
 
 inline void Call::read_prefix(Sizes sizes, Sizes lengths) {
-  const int64_t room = sizes.empty() ? 0 : Grid("keySharedPrefix", sizes, layout, key_heads).length;
-  prefix = lengths.empty() ? room : lengths[0];
-  refuse_unless(lengths.size() <= 1 && prefix >= 0 && prefix <= room, "actualSharedPrefixLen is ",
-                lengths, ", but must be one length of at most ", room);
+  const int64_t capacity =
+      sizes.empty() ? 0 : Grid("keySharedPrefix", sizes, layout, key_heads).length;
+  prefix = lengths.empty() ? capacity : lengths[0];
+  refuse_unless(lengths.size() <= 1 && prefix >= 0 && prefix <= capacity,
+                "actualSharedPrefixLen is ", lengths, ", but must be one length of at most ",
+                capacity);
 }
 
-// One length for all, or one for each; or none, if each takes all its room.
-inline Range of_length(std::string_view what, Sizes lengths, int64_t index, int64_t room) {
-  if (lengths.empty()) return {0, room};
+// Returns a padded sequence's range. There is one length for all sequences, or one for each, or
+// none if each fills its capacity.
+inline Range padded_range(std::string_view what, Sizes lengths, int64_t index, int64_t capacity) {
+  if (lengths.empty()) return {0, capacity};
   refuse_unless(lengths.size() == 1 || index < std::ssize(lengths), "the actual lengths of the ",
                 what, " are ", lengths, ", but there must be one, or one for each sequence");
   const int64_t length = lengths[lengths.size() == 1 ? 0 : index];
-  refuse_unless(length >= 0 && length <= room, "the actual lengths of the ", what, " are ", lengths,
-                ", but there is room for 0 to ", room);
+  refuse_unless(length >= 0 && length <= capacity, "the actual lengths of the ", what, " are ",
+                lengths, ", but there is room for 0 to ", capacity);
   return {0, length};
 }
 
-inline Range between_totals(std::string_view what, Sizes totals, int64_t index, int64_t tokens) {
+inline Range packed_range(std::string_view what, Sizes totals, int64_t index, int64_t tokens) {
   const Range range{index > 0 ? totals[index - 1] : 0, totals[index]};
   refuse_unless(range.first <= range.end && totals.back() == tokens, "the actual lengths of the ",
                 what, " are ", totals, ", but this layout takes running totals that end at ",
@@ -187,8 +192,8 @@ inline void Call::read_lengths(Sizes query_lengths, Sizes key_lengths, Sizes tab
   int64_t squares = 0;
   for (int64_t i = 0; i < count; ++i) {
     const Range queries =
-        (packed ? between_totals : of_length)("queries", query_lengths, i, query.length);
-    const Range keys = (packed && !paged ? between_totals : of_length)(
+        (packed ? packed_range : padded_range)("queries", query_lengths, i, query.length);
+    const Range keys = (packed && !paged ? packed_range : padded_range)(
         "keys", key_lengths, i, key.length * (paged ? table[1] : 1));
     sequences.push_back({i, queries, keys, squares});
     squares += queries.size() * queries.size();
@@ -203,7 +208,7 @@ inline void Call::read_masking(Sizes mask, int64_t sparse_mode, int64_t pre_toke
   constexpr std::array<int64_t, 4> kTriangle{1, 1, 2048, 2048};
   const bool triangle = mask.size() >= 2 && mask.size() <= 4 &&
                         std::ranges::equal(mask, Sizes(kTriangle).last(mask.size()));
-  // Before the 950, a step of decoding takes any other mask as it is, whatever the mode.
+  // Before the 950, a decode step uses any other mask as it is, whatever the mode.
   mode = decodes && !has_rope && !triangle && !on_950 ? 0 : sparse_mode;
   refuse_unless((mode >= 0 && mode <= 4) || (mode == 9 && !on_950), "there is no sparseMode ",
                 mode);
@@ -214,8 +219,8 @@ inline void Call::read_masking(Sizes mask, int64_t sparse_mode, int64_t pre_toke
                 ", but sparseMode ", mode, " takes the triangle of shape [2048, 2048]");
   if (mode == 2 || mode == 3) after = 0;
   if (mode == 4 || (mode == 0 && !decodes && !pads_queries && !pads_keys)) {
-    before = std::clamp(pre_tokens, -kFar, kFar);
-    after = std::clamp(next_tokens, -kFar, kFar);
+    before = std::clamp(pre_tokens, -kUnlimited, kUnlimited);
+    after = std::clamp(next_tokens, -kUnlimited, kUnlimited);
     refuse_unless(before >= -after, "preTokens and nextTokens leave no key between them");
   }
 }

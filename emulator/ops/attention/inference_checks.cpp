@@ -1,4 +1,5 @@
-// The limits of attention for inference that depend on the layout, or on what else a call uses.
+// The first-phase checks of inference attention that depend on the layout, or on which features a
+// call combines.
 #include <bit>
 #include <ranges>
 
@@ -13,9 +14,9 @@ namespace {
 
 bool is_half(aclDataType dtype) { return dtype == ACL_FLOAT16 || dtype == ACL_BF16; }
 
-class Limits {
+class Checker {
  public:
-  explicit Limits(const Arguments& a) : a_(a), call_(a) {}
+  explicit Checker(const Arguments& a) : a_(a), call_(a) {}
 
   void check() const {
     check_shapes();
@@ -25,7 +26,7 @@ class Limits {
     if (call_.has_rope) check_rope();
     if (call_.masking == Masking::kWhole) check_mask();
     if (call_.masking == Masking::kTree) check_tree();
-    if (a_.tensor("pseShift")) check_shift();
+    if (a_.tensor("pseShift")) check_pse();
     if (a_.tensor("keySharedPrefix")) check_prefix();
     if (a_.tensor("learnableSink")) check_sink();
     is_half(query_.dtype) ? check_dequantization() : check_quantized_query();
@@ -48,13 +49,13 @@ class Limits {
                   ", ", like.length, " tokens and heads of width ", width);
   }
 
-  void exclude(std::string_view feature, ParameterNames names) const {
+  void refuse_with(std::string_view feature, ParameterNames names) const {
     for (const ParameterName name : names) {
       refuse_unless(a_.tensor(name) == nullptr, name, " cannot be used with ", feature);
     }
   }
 
-  // How many columns a tensor with one for each key must have.
+  // Returns how many columns a mask or another per-key tensor must have.
   int64_t needed_columns() const {
     if (!call_.paged) return call_.prefix + (call_.packed ? call_.most_keys : call_.key.length);
     const int64_t used = (call_.most_keys + call_.block_size - 1) / call_.block_size;
@@ -101,17 +102,18 @@ class Limits {
   }
 
   void check_packing() const {
-    exclude(call_.layout, {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize"});
+    refuse_with(call_.layout, {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize"});
     if (on_950_) return;
     refuse_unless(call_.sequences.size() <= 4096, call_.layout, " may have 4096 sequences");
     if (call_.has_rope) return;
-    exclude(call_.layout, {"antiquantScale", "keyAntiquantScale", "quantScale2", kScoreScale});
+    refuse_with(call_.layout, {"antiquantScale", "keyAntiquantScale", "quantScale2", kScoreScale});
     refuse_unless(width_ <= 256, "a head has ", width_, " elements, but ", call_.layout,
                   " without queryRope takes at most 256");
   }
 
   void check_paging() const {
-    exclude("blockTable", {"keySharedPrefix", "queryPaddingSize", "kvPaddingSize", kScoreScale});
+    refuse_with("blockTable",
+                {"keySharedPrefix", "queryPaddingSize", "kvPaddingSize", kScoreScale});
     refuse_unless(on_950_ || !has_4_bits_, "int4 cannot be used with blockTable");
     const bool flexible = call_.has_rope || call_.packed || width_ == 64 || width_ == 128;
     const int64_t unit = has_4_bits_                 ? 64
@@ -133,9 +135,9 @@ class Limits {
   }
 
   void check_rope() const {
-    exclude("queryRope", {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize",
-                          "antiquantScale", kScoreScale});
-    if (!on_950_) exclude("queryRope", {"quantScale2"});
+    refuse_with("queryRope", {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize",
+                              "antiquantScale", kScoreScale});
+    if (!on_950_) refuse_with("queryRope", {"quantScale2"});
     const View& rope = *a_.tensor("queryRope");
     require_grid("queryRope", Grid("queryRope", rope.sizes(), call_.layout, call_.heads),
                  call_.query, 64);
@@ -163,11 +165,11 @@ class Limits {
                    false);
   }
 
-  void check_shift() const {
-    const View& shift = *a_.tensor("pseShift");
+  void check_pse() const {
+    const View& pse = *a_.tensor("pseShift");
     const aclDataType dtype = is_half(query_.dtype) ? query_.dtype : ACL_FLOAT16;
-    refuse_unless(shift.dtype == dtype, "pseShift must be ", dtype_name(dtype));
-    require_scores("pseShift", Grid("pseShift", shift.sizes(), "BNSD", call_.heads), on_950_);
+    refuse_unless(pse.dtype == dtype, "pseShift must be ", dtype_name(dtype));
+    require_scores("pseShift", Grid("pseShift", pse.sizes(), "BNSD", call_.heads), on_950_);
   }
 
   void require_scores(ParameterName name, const Grid& grid, bool may_have_one_row) const {
@@ -180,8 +182,8 @@ class Limits {
   }
 
   void check_tree() const {
-    exclude("sparseMode 9",
-            {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize", "quantScale2"});
+    refuse_with("sparseMode 9", {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize",
+                                 "quantScale2"});
     refuse_unless(call_.has_rope || (key_.rank == 5 && !is_half(key_.dtype)),
                   "sparseMode 9 needs queryRope, or a quantized cache of five dimensions");
     int64_t squares = 0;
@@ -197,7 +199,7 @@ class Limits {
   }
 
   void check_prefix() const {
-    exclude("keySharedPrefix", {"queryPaddingSize", "kvPaddingSize", kScoreScale});
+    refuse_with("keySharedPrefix", {"queryPaddingSize", "kvPaddingSize", kScoreScale});
     Grid single = cache_grid("keySharedPrefix");
     single.batch = 1;
     require_grid("keySharedPrefix", cache_grid("keySharedPrefix"), single, width_);
@@ -205,8 +207,9 @@ class Limits {
   }
 
   void check_sink() const {
-    exclude("learnableSink", {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize",
-                              "quantScale2", "keyAntiquantScale", "antiquantScale", kScoreScale});
+    refuse_with("learnableSink",
+                {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize", "quantScale2",
+                 "keyAntiquantScale", "antiquantScale", kScoreScale});
     refuse_unless((on_950_ || call_.packed) && value_width_ <= 128,
                   "learnableSink needs heads of at most 128 in value",
                   on_950_ ? "" : ", and the layout TND or NTD");
@@ -251,17 +254,18 @@ class Limits {
   }
 
   void check_dequantization() const {
-    exclude("a query of floats", {kScoreScale, "quantScale1", kProductScale, "dequantScaleQuery"});
+    refuse_with("a query of floats",
+                {kScoreScale, "quantScale1", kContextScale, "dequantScaleQuery"});
     require_alike("antiquantOffset", "antiquantScale");
     require_alike("keyAntiquantOffset", "keyAntiquantScale");
     require_alike("valueAntiquantOffset", "valueAntiquantScale");
     if (is_half(key_.dtype)) {
       refuse_unless(key_.dtype == query_.dtype, "query and key differ in dtype");
-      return exclude("a key of floats", {"antiquantScale", "keyAntiquantScale"});
+      return refuse_with("a key of floats", {"antiquantScale", "keyAntiquantScale"});
     }
     const bool integers =
         key_.dtype == ACL_INT8 || key_.dtype == ACL_INT4 || key_.dtype == ACL_INT32;
-    if (!integers) exclude("a key of narrow floats", {"antiquantOffset", "keyAntiquantOffset"});
+    if (!integers) refuse_with("a key of narrow floats", {"antiquantOffset", "keyAntiquantOffset"});
     refuse_unless(call_.most_queries <= 1 || !integers || !has_4_bits_,
                   "a key of int4 needs a single query");
     const bool prefills = !call_.decodes && key_.dtype == ACL_INT8;
@@ -287,31 +291,31 @@ class Limits {
     check_scale("antiquantScale", both.subspan(1), mode, width_);
   }
 
-  void require_one_number(ParameterName name) const {
+  void require_one_element(ParameterName name) const {
     refuse_unless(a_.tensor(name) != nullptr && a_.tensor(name)->numel == 1, "such a query needs ",
-                  name.first_alternative(), ", with one number");
+                  name.first_alternative(), ", with one element");
   }
 
   void check_quantized_query() const {
     refuse_unless(key_.dtype == query_.dtype, "query and key differ in dtype");
-    exclude("a quantized query", {"antiquantScale", "antiquantOffset", "keyAntiquantOffset"});
+    refuse_with("a quantized query", {"antiquantScale", "antiquantOffset", "keyAntiquantOffset"});
     if (!call_.has_rope) {
       refuse_unless(query_.dtype == ACL_INT8, "a query of ", dtype_name(query_.dtype),
                     " is only emulated with queryRope");
       refuse_unless(!call_.decodes, "a query of int8 needs several tokens, or queryRope");
-      exclude("int8 without queryRope", {"keyAntiquantScale", "dequantScaleQuery"});
-      for (const ParameterName name : ParameterNames{kScoreScale, "quantScale1", kProductScale}) {
-        require_one_number(name);
+      refuse_with("int8 without queryRope", {"keyAntiquantScale", "dequantScaleQuery"});
+      for (const ParameterName name : ParameterNames{kScoreScale, "quantScale1", kContextScale}) {
+        require_one_element(name);
       }
       return;
     }
-    exclude("queryRope", {"quantScale1", kProductScale, "quantScale2"});
+    refuse_with("queryRope", {"quantScale1", kContextScale, "quantScale2"});
     refuse_unless(width_ == 512 && (query_.dtype != ACL_INT8 || key_.rank == 5),
                   "a quantized query with queryRope needs heads of 512, and int8 a cache of five "
                   "dimensions");
     refuse_unless(a_.integer("valueAntiquantMode") == 0, "valueAntiquantMode must be 0");
     for (const ParameterName name : ParameterNames{"keyAntiquantScale", "valueAntiquantScale"}) {
-      require_one_number(name);
+      require_one_element(name);
       refuse_unless(a_.tensor(name)->dtype == ACL_FLOAT, name, " must be float32");
     }
     const std::array merged{call_.query.batch, call_.query.length, call_.heads};
@@ -333,7 +337,7 @@ class Limits {
     refuse_unless(scale->dtype == ACL_FLOAT || query_.dtype == ACL_BF16,
                   "quantScale2 must be float32, unless query is bfloat16");
     refuse_unless(scale->numel == 1 || scale->numel == call_.heads * value_width_,
-                  "quantScale2 has ", scale->numel, " numbers, but needs 1 or ",
+                  "quantScale2 has ", scale->numel, " elements, but needs 1 or ",
                   call_.heads * value_width_);
     refuse_unless(call_.mode != 4 || (call_.before >= 0 && call_.after >= 0),
                   "quantScale2 cannot be used with a negative preTokens or nextTokens");
@@ -358,7 +362,7 @@ class Limits {
   bool on_950_ = operator_settings().chip.family == Family::k950;
 };
 
-void check_limits(const Arguments& a) { Limits(a).check(); }
+void check_limits(const Arguments& a) { Checker(a).check(); }
 
 }  // namespace
 }  // namespace inference

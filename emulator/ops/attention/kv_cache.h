@@ -1,4 +1,4 @@
-// Reading queries, keys and values as rows of float32, however they are laid out and quantized.
+// Reads queries and the KV cache as rows of float32, however they are laid out and quantized.
 #pragma once
 
 #include <optional>
@@ -19,33 +19,33 @@ inline Tensor with_dense_rows(In tensor) {
   return tensor.stride(-1) == 1 ? tensor : tensor.contiguous();
 }
 
-// Null for an absent tensor.
+// Returns null for an absent tensor.
 inline const float* floats_of(In dense) {
   return dense.defined() ? dense.const_data_ptr<float>() : nullptr;
 }
 
-inline Tensor dense_numbers(In tensor) {
+inline Tensor dense_floats(In tensor) {
   return tensor.defined() ? decoded(tensor).contiguous() : tensor;
 }
 
-class Heads {
+class HeadReader {
  public:
-  Heads() = default;
+  HeadReader() = default;
 
-  // An absent tensor has rows of no numbers.
-  Heads(In tensor, std::string_view layout, int64_t heads) {
+  // An absent tensor has rows of width 0.
+  HeadReader(In tensor, std::string_view layout, int64_t heads) {
     if (!tensor.defined()) return;
     const ScalarType dtype = tensor.scalar_type() == at::kInt ? kInt4 : tensor.scalar_type();
     const bool narrow = c10::elementSize(dtype) == 1;
     tensor_ = with_dense_rows(tensor.itemsize() == 1 ? tensor.view(at::kByte) : tensor);
     if (narrow) {
       tensor_ = tensor_.view(at::kByte);
-      numbers_ = decoded(at::arange(256).to(at::kByte).view(dtype));
+      lookup_table_ = decoded(at::arange(256).to(at::kByte).view(dtype));
     }
     grid_ = grid_of(tensor_, layout, heads);
-    width_ = grid_.width * (narrow ? numbers_.numel() / 256 : 1);
+    width_ = grid_.width * (narrow ? lookup_table_.numel() / 256 : 1);
     if (narrow || tensor_.numel() == 0) return;
-    // A row that starts at every element, so that an offset finds it.
+    // This view has a row starting at every element, so an element's offset is also a row index.
     const int64_t strip = grid_.width / grid_.strips;
     const int64_t last = grid_.offset(grid_.batch - 1, heads - 1, grid_.length - 1) +
                          (grid_.strips - 1) * grid_.strip_stride;
@@ -69,16 +69,16 @@ class Heads {
 
  private:
   void look_up(const uint8_t* bytes, float* row, int64_t count) const {
-    const auto* numbers = numbers_.const_data_ptr<float>();
+    const auto* table = lookup_table_.const_data_ptr<float>();
     if (width_ == grid_.width) {
-      for (int64_t i = 0; i < count; ++i) row[i] = numbers[bytes[i]];
+      for (int64_t i = 0; i < count; ++i) row[i] = table[bytes[i]];
     } else {
-      for (int64_t i = 0; i < count; ++i) row[i] = numbers[int64_t{2} * bytes[i / 2] + i % 2];
+      for (int64_t i = 0; i < count; ++i) row[i] = table[int64_t{2} * bytes[i / 2] + i % 2];
     }
   }
 
   Tensor tensor_;
-  Tensor numbers_;  // the one or two that each byte stands for
+  Tensor lookup_table_;  // the one or two values that each byte decodes to
   std::optional<RowReader> halves_;
   Grid grid_;
   int64_t width_ = 0;
@@ -90,9 +90,7 @@ class Dequantizer {
   Dequantizer() = default;
 
   Dequantizer(In scale, In offset, int64_t mode, const Call& call, int64_t width)
-      : scale_(dense_numbers(scale)),
-        offset_(dense_numbers(offset)),
-        paged_(mode == 4 || mode == 5) {
+      : scale_(dense_floats(scale)), offset_(dense_floats(offset)), paged_(mode == 4 || mode == 5) {
     const bool by_channel = mode == 0 && scale.numel() > 1;
     const bool by_token = mode != 0 && mode != 2;
     const int64_t heads = mode == 1 || mode == 4 || (mode == 0 && !by_channel) ? 1 : call.key_heads;
@@ -103,7 +101,7 @@ class Dequantizer {
     grid_ = Grid("a scale", sizes, "BNSD", heads);
   }
 
-  // Whether the scales lie in blocks, as the cache does.
+  // Whether the scales are stored in blocks, like the paged KV cache.
   bool is_paged() const { return paged_; }
 
   void apply(int64_t item, int64_t head, int64_t token, std::span<float> row) const {
@@ -114,7 +112,7 @@ class Dequantizer {
     const size_t group = group_ > 0 ? group_ : row.size();
     for (size_t i = 0; i * group < row.size(); ++i) {
       const float shift = offset != nullptr ? offset[i] : 0;
-      for (float& number : row.subspan(i * group, group)) number = (number + shift) * scale[i];
+      for (float& value : row.subspan(i * group, group)) value = (value + shift) * scale[i];
     }
   }
 
@@ -125,14 +123,15 @@ class Dequantizer {
   int64_t group_ = 0;  // how many channels share a scale; 0 for all
 };
 
-// The keys, each followed by its rope part, or the values.
-class Cache {
+// One half of the KV cache: the keys, each followed by its RoPE part, or the values.
+class KvCache {
  public:
   enum Part : uint8_t { kKeys, kValues };
 
-  Cache(Operands& o, const Call& call, Part part) : call_(call), table_(o.tensor(kTable)) {
+  KvCache(Operands& o, const Call& call, Part part) : call_(call), table_(o.tensor(kTable)) {
     const auto heads_of = [&](In tensor) {
-      return Heads(tensor, call.cache_layout(tensor.defined() ? tensor.dim() : 0), call.key_heads);
+      return HeadReader(tensor, call.cache_layout(tensor.defined() ? tensor.dim() : 0),
+                        call.key_heads);
     };
     const bool keys = part == kKeys;
     const auto pick = [&](ParameterName of_keys, ParameterName of_values) {
@@ -173,7 +172,7 @@ class Cache {
       }
       const bool paged = dequantizer_.is_paged();
       dequantizer_.apply(paged ? item : sequence.index, head,
-                         paged ? token : call_.margin(sequence.keys) + column,
+                         paged ? token : call_.left_padding(sequence.keys) + column,
                          {row, static_cast<size_t>(width())});
     }
   }
@@ -190,7 +189,7 @@ class Cache {
   const Call& call_;
   Tensor table_;
   const int32_t* blocks_ = table_.defined() ? table_.const_data_ptr<int32_t>() : nullptr;
-  Heads own_, shared_, rope_;
+  HeadReader own_, shared_, rope_;
   Dequantizer dequantizer_;
 };
 

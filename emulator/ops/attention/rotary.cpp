@@ -1,3 +1,4 @@
+// Rotary position embedding (RoPE), and the kernels that write and gather the KV cache.
 #include "abi/aclnn/attention.h"
 
 #include "emulator/numerics/low_precision.h"
@@ -9,13 +10,15 @@
 namespace emu {
 namespace {
 
-// Which elements of a row turn together. kInterleaveHalf reads neighbours and writes halves.
+// Which elements of a row are rotated as a pair. kInterleaveHalf reads neighbours and writes
+// halves.
 enum Mode : uint8_t { kHalf, kInterleave, kQuarter, kInterleaveHalf };
 
-// Element i and its partner lie at i * step and that plus the gap, in x and in the others.
+// Pair i starts at i * step, where the step is kSourceStep in x and kStep in the others. Its second
+// element is adjacent if the step is 2, and half a row away if it is 1.
 template <int kSourceStep, int kStep>
-[[gnu::always_inline]] inline void turn(const float* x, const float* cos, const float* sin,
-                                        float* y, int64_t pairs) {
+[[gnu::always_inline]] inline void rotate_pairs(const float* x, const float* cos, const float* sin,
+                                                float* y, int64_t pairs) {
   const int64_t source_gap = kSourceStep == 1 ? pairs : 1;
   const int64_t gap = kStep == 1 ? pairs : 1;
 #pragma omp simd
@@ -29,10 +32,11 @@ template <int kSourceStep, int kStep>
 
 VECTORIZED void rotate_row(int64_t mode, const float* x, const float* cos, const float* sin,
                            float* y, int64_t width) {
-  if (mode == kInterleave) return turn<2, 2>(x, cos, sin, y, width / 2);
-  if (mode == kInterleaveHalf) return turn<2, 1>(x, cos, sin, y, width / 2);
+  if (mode == kInterleave) return rotate_pairs<2, 2>(x, cos, sin, y, width / 2);
+  if (mode == kInterleaveHalf) return rotate_pairs<2, 1>(x, cos, sin, y, width / 2);
   const int64_t part = mode == kQuarter ? width / 2 : width;
-  for (int64_t i = 0; i < width; i += part) turn<1, 1>(x + i, cos + i, sin + i, y + i, part / 2);
+  for (int64_t i = 0; i < width; i += part)
+    rotate_pairs<1, 1>(x + i, cos + i, sin + i, y + i, part / 2);
 }
 
 void rotate(In x, In cos, In sin, int64_t mode, In y) {
@@ -42,7 +46,7 @@ void rotate(In x, In cos, In sin, int64_t mode, In y) {
   const std::array inputs{RowReader(x), RowReader(cos.expand_as(x)), RowReader(sin.expand_as(x))};
   const RowWriter results(y);
   for_each_row<4>(x.numel() / width, width, [&](int64_t row, const auto& buffers) {
-    float* result = results.place(row, buffers[3]);
+    float* result = results.destination(row, buffers[3]);
     rotate_row(mode, inputs[0].read(row, buffers[0]), inputs[1].read(row, buffers[1]),
                inputs[2].read(row, buffers[2]), result, width);
     results.write(row, result);
@@ -56,7 +60,7 @@ Tensor rotated(In x, In cos, In sin, int64_t mode) {
   return y;
 }
 
-// Only the first elements of each row, as many as `cos` has.
+// Rotates only the first elements of each row, as many as `cos` has.
 void rotate_in_place(In x, In cos, In sin, int64_t mode) {
   const Tensor part = x.narrow(-1, 0, cos.size(-1));
   part.copy_(rotated(part, cos, sin, mode));
@@ -72,22 +76,22 @@ void embed(Operands& o) {
   o.store("out", x * o.floats("cos") + x.matmul(matrix) * o.floats("sin"));
 }
 
-// The embedding is x A cos + x B sin, for two matrices that it shows when given the identity.
+// The embedding is (x A) * cos + (x B) * sin. Rotating the identity matrix yields A and B.
 void embedding_gradient(Operands& o) {
   const Tensor grad = o.floats("dy");
   const Tensor identity = at::eye(grad.size(-1), at::kFloat);
   const Tensor ones = at::ones({grad.size(-1)}, at::kFloat);
   const Tensor direct = rotated(identity, ones, ones * 0, o.integer("mode"));
-  const Tensor turned = rotated(identity, ones * 0, ones, o.integer("mode"));
-  // Each has one entry of 1 or -1 in every row and column.
+  const Tensor swapped = rotated(identity, ones * 0, ones, o.integer("mode"));
+  // A and B have one entry of 1 or -1 in every row and column, so a gather replaces the matmul.
   const auto times = [](In values, In matrix) {
     return values.gather(-1, matrix.abs().argmax(0).expand_as(values)) * matrix.sum(0);
   };
   const Tensor cos = o.floats("cos");
-  o.store("dx", times(grad * cos, direct.t()) + times(grad * o.floats("sin"), turned.t()));
+  o.store("dx", times(grad * cos, direct.t()) + times(grad * o.floats("sin"), swapped.t()));
   const Tensor x = o.floats("x");
   o.store("dcos", x.defined() ? (grad * times(x, direct)).sum_to_size(cos.sizes()) : cos * 0);
-  o.store("dsin", x.defined() ? (grad * times(x, turned)).sum_to_size(cos.sizes()) : cos * 0);
+  o.store("dsin", x.defined() ? (grad * times(x, swapped)).sum_to_size(cos.sizes()) : cos * 0);
 }
 
 void embed_query_and_key(Operands& o) {
@@ -120,7 +124,7 @@ void embed_from_cache(Operands& o) {
   rotate_heads(o.tensor("keyIn"), o.tensor("key"));
 }
 
-// ATen cannot index every dtype.
+// Returns an integer dtype of the cache's width, since ATen cannot index every dtype.
 ScalarType integers_like(In cache) {
   return std::array{at::kChar, at::kShort, at::kInt}.at(std::countr_zero(cache.itemsize()));
 }

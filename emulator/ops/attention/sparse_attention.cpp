@@ -1,5 +1,5 @@
-// DeepSeek's sparse attention: the indexer that picks each token's keys, the loss that trains it,
-// and attention to the picked keys.
+// DeepSeek's sparse attention: the indexer that selects each token's keys, the loss that trains it,
+// and attention over the selected keys.
 #include "abi/aclnn/attention.h"
 
 #include <cmath>
@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kCausal = 3;
 
-// [tokens, heads, width], from any layout.
+// Flattens any layout to [tokens, heads, width].
 Tensor by_token(In tensor) { return tensor.defined() ? tensor.flatten(0, -3) : tensor; }
 
 struct Span {
@@ -68,14 +68,14 @@ struct Sequence {
                   : keys();
   }
 
-  // Calls work(run, hidden) for runs of queries whose scores take little memory.
-  void in_runs(int64_t heads, const auto& work) const {
+  // Calls work(chunk, masked) for chunks of queries whose scores take little memory.
+  void for_each_chunk(int64_t heads, const auto& work) const {
     if (keys() == 0) return;
     const int64_t step = std::max<int64_t>((1 << 21) / (heads * keys()), 1);
     for (int64_t done = 0; done < queries.count; done += step) {
-      const Span run{queries.first + done, std::min(step, queries.count - done)};
-      const Tensor hidden = at::ones({run.count, keys()}, at::kBool);
-      work(run, hidden.triu_(causal ? keys() - queries.count + done + 1 : keys()));
+      const Span chunk{queries.first + done, std::min(step, queries.count - done)};
+      const Tensor masked = at::ones({chunk.count, keys()}, at::kBool);
+      work(chunk, masked.triu_(causal ? keys() - queries.count + done + 1 : keys()));
     }
   }
 };
@@ -108,13 +108,17 @@ struct Indexer {
         weights(o.floats("weight|weights").flatten(0, -2)),
         sequences(sequences_of(o, o.tensor("queryIndex|query"), o.tensor("keyIndex|key"))) {}
 
-  // [queries, heads, keys]
-  Tensor matches(const Span& run, In keys) const {
-    return widened(run.of(query)).matmul(keys.t()).relu_();
+  // Returns relu(query . key), as [queries, heads, keys].
+  Tensor head_scores(const Span& chunk, In keys) const {
+    return widened(chunk.of(query)).matmul(keys.t()).relu_();
   }
 
-  Tensor scores(const Span& run, In matches, In hidden) const {
-    return run.of(weights).unsqueeze(1).bmm(matches).squeeze(1).masked_fill_(hidden, -INFINITY);
+  Tensor scores(const Span& chunk, In head_scores, In masked) const {
+    return chunk.of(weights)
+        .unsqueeze(1)
+        .bmm(head_scores)
+        .squeeze(1)
+        .masked_fill_(masked, -INFINITY);
   }
 
   Tensor query, key, weights;
@@ -128,12 +132,12 @@ void lightning_indexer(Operands& o) {
   const Tensor values = at::full(indices.sizes(), -INFINITY, at::kFloat);
   for (const Sequence& sequence : indexer.sequences) {
     const Tensor keys = sequence.keys_in(indexer.key);
-    sequence.in_runs(indexer.query.size(1), [&](const Span& run, In hidden) {
-      const auto [sorted, order] = indexer.scores(run, indexer.matches(run, keys), hidden)
+    sequence.for_each_chunk(indexer.query.size(1), [&](const Span& chunk, In masked) {
+      const auto [sorted, order] = indexer.scores(chunk, indexer.head_scores(chunk, keys), masked)
                                        .sort(/*stable=*/true, 1, /*descending=*/true);
       const auto best = [&](In rows) { return rows.narrow(1, 0, std::min(count, keys.size(0))); };
-      best(run.of(values)).copy_(best(sorted));
-      best(run.of(indices)).copy_(best(order)).masked_fill_(best(hidden), -1);
+      best(chunk.of(values)).copy_(best(sorted));
+      best(chunk.of(indices)).copy_(best(order)).masked_fill_(best(masked), -1);
     });
   }
   const Tensor result = o.tensor("sparseIndices");
@@ -150,10 +154,10 @@ void indexer_statistics(Operands& o) {
     TORCH_CHECK(sequence.queries.count <= sequence.keys(), "a sequence has ",
                 sequence.queries.count, " queries, but only ", sequence.keys(), " keys");
     const Tensor keys = sequence.keys_in(indexer.key);
-    sequence.in_runs(indexer.query.size(1), [&](const Span& run, In hidden) {
-      const Tensor scores = indexer.scores(run, indexer.matches(run, keys), hidden);
-      run.of(max).copy_(scores.amax(1, /*keepdim=*/true));
-      run.of(sum).copy_(scores.sub_(run.of(max)).exp_().sum(1, /*keepdim=*/true));
+    sequence.for_each_chunk(indexer.query.size(1), [&](const Span& chunk, In masked) {
+      const Tensor scores = indexer.scores(chunk, indexer.head_scores(chunk, keys), masked);
+      chunk.of(max).copy_(scores.amax(1, /*keepdim=*/true));
+      chunk.of(sum).copy_(scores.sub_(chunk.of(max)).exp_().sum(1, /*keepdim=*/true));
     });
   }
   o.store("softmaxMax", max);
@@ -180,24 +184,26 @@ void indexer_loss(Operands& o) {
   for (const Sequence& sequence : indexer.sequences) {
     const Tensor keys = sequence.keys_in(key).permute({1, 2, 0});
     const Tensor index_keys = sequence.keys_in(indexer.key);
-    sequence.in_runs(query.size(1), [&](const Span& run, In hidden) {
-      const Tensor logits = widened(run.of(query)).transpose(0, 1).bmm(keys).transpose(0, 1);
-      logits.mul_(o.real("scaleValue")).sub_(run.of(max)).exp_().div_(run.of(sum));
-      const Tensor target = logits.mean(1).masked_fill_(hidden, 0);
-      const Tensor matches = indexer.matches(run, index_keys);
-      const Tensor guess = indexer.scores(run, matches, hidden).sub_(run.of(index_max)).exp_();
-      guess.div_(run.of(index_sum)).masked_fill_(hidden, 0);
-      const Tensor ratio = target.clamp_min(kLeastProbability) / guess.clamp_min(kLeastProbability);
+    sequence.for_each_chunk(query.size(1), [&](const Span& chunk, In masked) {
+      const Tensor logits = widened(chunk.of(query)).transpose(0, 1).bmm(keys).transpose(0, 1);
+      logits.mul_(o.real("scaleValue")).sub_(chunk.of(max)).exp_().div_(chunk.of(sum));
+      const Tensor target = logits.mean(1).masked_fill_(masked, 0);
+      const Tensor head_scores = indexer.head_scores(chunk, index_keys);
+      const Tensor predicted =
+          indexer.scores(chunk, head_scores, masked).sub_(chunk.of(index_max)).exp_();
+      predicted.div_(chunk.of(index_sum)).masked_fill_(masked, 0);
+      const Tensor ratio =
+          target.clamp_min(kLeastProbability) / predicted.clamp_min(kLeastProbability);
       loss.add_((target * ratio.log()).sum(at::kDouble));
 
-      const Tensor grad = (guess - target).unsqueeze(1);
-      run.of(grad_weights).copy_((grad * matches).sum(2));
+      const Tensor grad = (predicted - target).unsqueeze(1);
+      chunk.of(grad_weights).copy_((grad * head_scores).sum(2));
       // The cube unit takes its operands in the query's dtype.
-      const Tensor exact = grad * run.of(indexer.weights).unsqueeze(2) * (matches > 0);
-      const Tensor grad_matches = widened(exact.to(query.scalar_type()));
-      run.of(grad_query).copy_(grad_matches.matmul(index_keys));
-      const Tensor queries = widened(run.of(indexer.query)).flatten(0, 1);
-      grad_key.index_add_(0, sequence.key_rows, grad_matches.flatten(0, 1).t().mm(queries));
+      const Tensor exact = grad * chunk.of(indexer.weights).unsqueeze(2) * (head_scores > 0);
+      const Tensor grad_head_scores = widened(exact.to(query.scalar_type()));
+      chunk.of(grad_query).copy_(grad_head_scores.matmul(index_keys));
+      const Tensor queries = widened(chunk.of(indexer.query)).flatten(0, 1);
+      grad_key.index_add_(0, sequence.key_rows, grad_head_scores.flatten(0, 1).t().mm(queries));
     });
   }
   o.store("dQueryIndex", grad_query);
@@ -206,14 +212,14 @@ void indexer_loss(Operands& o) {
   o.store("loss", loss.to(at::kFloat));
 }
 
-// The rows of the visible keys in the picked blocks. A negative number ends the list.
-Tensor picked_rows(const Sequence& sequence, int64_t row, IntArrayRef picked, int64_t block) {
+// Returns the rows of the visible keys in the selected blocks. A negative index ends the list.
+Tensor selected_rows(const Sequence& sequence, int64_t row, IntArrayRef selected, int64_t block) {
   const int64_t visible = sequence.visible(row);
   const int64_t* key_rows = sequence.key_rows.const_data_ptr<int64_t>();
   std::vector<int64_t> rows;
-  for (const int64_t number : picked) {
-    if (number < 0) break;
-    for (int64_t key = number * block; key < std::min((number + 1) * block, visible); ++key) {
+  for (const int64_t index : selected) {
+    if (index < 0) break;
+    for (int64_t key = index * block; key < std::min((index + 1) * block, visible); ++key) {
       rows.push_back(key_rows[key]);
     }
   }
@@ -233,8 +239,9 @@ void sparse_attention(Operands& o) {
   for (const Sequence& sequence : sequences_of(o, o.tensor("query"), o.tensor("key"))) {
     const auto [first, length] = sequence.queries;
     for (int64_t row = first; row < first + length; ++row) {
-      const Tensor rows = picked_rows(sequence, row, IntArrayRef(indices).slice(row * count, count),
-                                      o.integer("sparseBlockSize"));
+      const Tensor rows =
+          selected_rows(sequence, row, IntArrayRef(indices).slice(row * count, count),
+                        o.integer("sparseBlockSize"));
       if (rows.numel() == 0) continue;
       const auto pick = [&](In all) { return all.defined() ? all.index_select(0, rows) : all; };
       const Tensor keys = widened(with_rope(pick(key), pick(key_rope))).squeeze(1);

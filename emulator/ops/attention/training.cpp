@@ -1,4 +1,5 @@
-// The entries of attention for training.
+// The kernels of attention for training: flash, block-sparse and Floyd attention, and the merge of
+// partial results.
 #include <cmath>
 
 #include "abi/aclnn/attention.h"
@@ -24,8 +25,8 @@ Problem flash_problem(Operands& o) {
       .query_lengths = lengths_between(o.integers("actualSeqQLen")),
       .key_lengths = lengths_between(o.integers("actualSeqKvLen")),
       .statistics_by_token = o.text("softmaxOutLayout|softmaxInLayout", "NTD") == "same_as_input",
-      .zeroes_blind_rows = o.integer("innerPrecise") == 2,
-      .shift = o.tensor("realShift|pseShift"),
+      .zeroes_masked_rows = o.integer("innerPrecise") == 2,
+      .pse = o.tensor("realShift|pseShift"),
       .sink = o.tensor("sink|sinkIn"),
       .drop_mask = o.tensor("dropMask"),
       .keep_probability = o.real("keepProb"),
@@ -44,7 +45,7 @@ Statistics flash_statistics(Operands& o) {
 void flash(Operands& o) {
   const Statistics statistics = flash_statistics(o);
   forward(flash_problem(o), statistics, o.tensor("attentionOut"));
-  // These do nothing if the results were contiguous.
+  // These copies do nothing if the outputs were contiguous.
   o.tensor("softmaxMax").copy_(statistics.maxima);
   o.tensor("softmaxSum").copy_(statistics.sums);
 }
@@ -68,13 +69,13 @@ Problem block_sparse_problem(Operands& o) {
       .query_lengths = o.integers("actualSeqLengths"),
       .key_lengths = o.integers("actualSeqLengthsKv"),
       .statistics_by_token = true,
-      .zeroes_blind_rows = true,
+      .zeroes_masked_rows = true,
       .block_mask = o.tensor("blockSparseMask"),
       .block_shape = {block[0], block[1]},
   });
 }
 
-// innerPrecise only permits a coarser softmax.
+// innerPrecise is ignored, since it only permits a less precise softmax.
 void block_sparse(Operands& o) {
   const Tensor out = o.tensor("attention");
   const Tensor maxima = at::empty(out.narrow(-1, 0, 1).sizes(), at::kFloat);
@@ -86,13 +87,13 @@ void block_sparse(Operands& o) {
 
 void block_sparse_gradient(Operands& o) {
   const Tensor lse = o.tensor("softmaxLse");
-  const Statistics statistics{lse.masked_fill(lse <= kExcluded, INFINITY).contiguous(),
+  const Statistics statistics{lse.masked_fill(lse <= kMaskedScore, INFINITY).contiguous(),
                               at::ones(lse.sizes(), at::kFloat), 1};
   backward(block_sparse_problem(o), statistics, o.tensor("attention"), o.tensor("dout"),
            {o.tensor("dq"), o.tensor("dk"), o.tensor("dv")});
 }
 
-void update(Operands& o) {
+void merge_partial_attention(Operands& o) {
   Tensor parts = at::stack(o.tensors("lse"));
   // The inference operators mark a query that saw no key with plus infinity.
   parts.masked_fill_(parts == INFINITY, -INFINITY);
@@ -110,17 +111,18 @@ void update(Operands& o) {
 struct Slab {
   static constexpr int64_t kRows = 16;
 
-  // Of a tensor that has n, and of one that has not.
+  // rows() selects the slab from a tensor with the dimension n, and whole() its head from one
+  // without.
   Tensor rows(In tensor) const {
     return tensor[batch][tensor.size(1) > 1 ? head : 0].narrow(0, first, kRows);
   }
   Tensor whole(In tensor) const { return tensor[batch][head]; }
 
-  // [n, m, d] to [n, m, k], and back.
-  Tensor products(In left, In near, In far) const {
+  // dot_products() maps [n, m, d] to [n, m, k], and weighted_sum() maps it back.
+  Tensor dot_products(In left, In near, In far) const {
     return at::bmm(left, rows(near).mT()).add_(at::einsum("nmd,kmd->nmk", {left, whole(far)}));
   }
-  Tensor mixture(In weights, In near, In far) const {
+  Tensor weighted_sum(In weights, In near, In far) const {
     return at::bmm(weights, rows(near)).add_(at::einsum("nmk,kmd->nmd", {weights, whole(far)}));
   }
   void add_gradients(In weights, In left, In near, In far) const {
@@ -147,8 +149,8 @@ struct Floyd {
     for (int64_t pair = 0; pair < query.size(0) * query.size(1); ++pair) {
       for (int64_t first = 0; first < query.size(2); first += Slab::kRows) {
         const Slab slab{pair / query.size(1), pair % query.size(1), first};
-        const Tensor scores = slab.products(slab.rows(query), key1, key2).mul_(scale);
-        if (mask.defined()) scores.masked_fill_(slab.rows(mask).to(at::kBool), kExcluded);
+        const Tensor scores = slab.dot_products(slab.rows(query), key1, key2).mul_(scale);
+        if (mask.defined()) scores.masked_fill_(slab.rows(mask).to(at::kBool), kMaskedScore);
         work(slab, scores);
       }
     }
@@ -167,7 +169,7 @@ void floyd(Operands& o) {
     const Tensor totals = weights.sum(-1, true);
     slab.rows(f.maxima).copy_(peaks);
     slab.rows(f.sums).copy_(totals);
-    slab.rows(out).copy_(slab.mixture(weights, f.value1, f.value2).div_(totals));
+    slab.rows(out).copy_(slab.weighted_sum(weights, f.value1, f.value2).div_(totals));
   });
 }
 
@@ -183,9 +185,9 @@ void floyd_gradient(Operands& o) {
   f.for_each_slab([&](const Slab& slab, In scores) {
     const auto first_copy = [&](In statistic) { return slab.rows(statistic).narrow(-1, 0, 1); };
     const Tensor weights = scores.sub_(first_copy(f.maxima)).exp_().div_(first_copy(f.sums));
-    const Tensor grad_scores = slab.products(slab.rows(grad), f.value1, f.value2);
+    const Tensor grad_scores = slab.dot_products(slab.rows(grad), f.value1, f.value2);
     grad_scores.sub_(slab.rows(means)).mul_(weights).mul_(f.scale);
-    slab.rows(query).copy_(slab.mixture(grad_scores, f.key1, f.key2));
+    slab.rows(query).copy_(slab.weighted_sum(grad_scores, f.key1, f.key2));
     slab.add_gradients(grad_scores, slab.rows(f.query), key1, key2);
     slab.add_gradients(weights, slab.rows(grad), value1, value2);
   });
@@ -210,7 +212,7 @@ NAMED_KERNEL(FlashAttentionUnpaddingScoreGradV4, attention::flash_gradient);
 NAMED_KERNEL(FlashAttentionUnpaddingScoreGradV5, attention::flash_gradient);
 NAMED_KERNEL(BlockSparseAttention, attention::block_sparse);
 NAMED_KERNEL(BlockSparseAttentionGrad, attention::block_sparse_gradient);
-NAMED_KERNEL(AttentionUpdate, attention::update);
+NAMED_KERNEL(AttentionUpdate, attention::merge_partial_attention);
 NAMED_KERNEL(FusedFloydAttention, attention::floyd);
 NAMED_KERNEL(FusedFloydAttentionGrad, attention::floyd_gradient);
 

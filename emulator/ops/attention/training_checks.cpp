@@ -1,4 +1,4 @@
-// What attention for training refuses, beyond limits/attention.ini.
+// The first-phase checks of attention for training that training.ini cannot express.
 #include <algorithm>
 #include <numeric>
 
@@ -39,7 +39,8 @@ struct Packing {
   std::vector<int64_t> queries, keys;
 };
 
-// Turns the totals in the dimensions into the count of sequences and their longest lengths.
+// Returns the lengths of a TND batch. In `query` and `key`, replaces the token totals by the number
+// of sequences and their longest length.
 Packing unpack(const Arguments& a, Dimensions& query, Dimensions& key) {
   const Sizes query_ends = a.integers("actualSeqQLen");
   const Sizes key_ends = a.integers("actualSeqKvLen");
@@ -96,31 +97,30 @@ void check_mask(const Arguments& a, const Dimensions& query, const Dimensions& k
   }
 }
 
-void check_shift(const Arguments& a, const Dimensions& query, const Dimensions& key,
-                 const Packing& packing, int64_t scores) {
-  const View* shift = a.tensor("realShift|pseShift");
-  if (shift == nullptr) return;
+void check_pse(const Arguments& a, const Dimensions& query, const Dimensions& key,
+               const Packing& packing, int64_t scores) {
+  const View* pse = a.tensor("realShift|pseShift");
+  if (pse == nullptr) return;
   const auto [batch, heads, rows, width] = query;
   const auto has_rows = [&](int64_t count) {
-    return has_shape(*shift, {query.batch, query.heads, count, key.length}) ||
-           has_shape(*shift, {1, query.heads, count, key.length});
+    return has_shape(*pse, {query.batch, query.heads, count, key.length}) ||
+           has_shape(*pse, {1, query.heads, count, key.length});
   };
   const int64_t mode = a.integer("sparseMode");
   if (packing.queries.empty()) {
     if (has_rows(rows) || has_rows(1)) return;
     refuse_unless(
-        rows > kAlibiRows && has_rows(kAlibiRows), "pse is ", *shift,
+        rows > kAlibiRows && has_rows(kAlibiRows), "pse is ", *pse,
         ", but must be [B or 1, N, S1 or 1, S2], or have 1024 rows for a longer S1, with B=", batch,
         ", N=", heads, ", S1=", rows, ", S2=", key.length);
   } else {
     refuse_unless(mode <= 6, "sparseMode ", mode, " takes no pse");
     refuse_unless(std::ranges::min(packing.queries) > 0, "pse takes no empty sequence");
     const int64_t one_row_each = heads * total(packing.keys);
-    const bool flat = shift->rank > 0 && shift->sizes()[0] == shift->numel;
-    if (flat && (shift->numel == scores || shift->numel == one_row_each)) return;
-    refuse_unless(has_rows(kAlibiRows), "pse is ", *shift, ", but with TND must be [", scores,
-                  "], [", one_row_each, "] or [", batch, " or 1, ", heads, ", 1024, ", key.length,
-                  "]");
+    const bool flat = pse->rank > 0 && pse->sizes()[0] == pse->numel;
+    if (flat && (pse->numel == scores || pse->numel == one_row_each)) return;
+    refuse_unless(has_rows(kAlibiRows), "pse is ", *pse, ", but with TND must be [", scores, "], [",
+                  one_row_each, "] or [", batch, " or 1, ", heads, ", 1024, ", key.length, "]");
   }
   const bool causal = mode == 2 || mode == 3 || (mode == 0 && a.integer("nextTokens") == 0);
   refuse_unless(
@@ -129,13 +129,13 @@ void check_shift(const Arguments& a, const Dimensions& query, const Dimensions& 
       "or 3, or 0 with nextTokens 0");
 }
 
-// The tensors that the forward pass writes, and the gradient reads.
-void check_results(const Arguments& a, const Dimensions& query, int64_t value_width) {
+// Checks the tensors that the forward pass writes and the backward pass reads.
+void check_outputs(const Arguments& a, const Dimensions& query, int64_t value_width) {
   const int64_t softmaxes = query.batch * query.heads * query.length;
   for (const ParameterName name : ParameterNames{"softmaxMax", "softmaxSum"}) {
     const View* statistic = nonempty(a, name);
     refuse_unless(statistic != nullptr && statistic->numel == softmaxes * 8, name,
-                  " needs 8 numbers for each of the ", softmaxes, " softmaxes");
+                  " needs 8 elements for each of the ", softmaxes, " softmaxes");
   }
   const Sizes sizes = a.tensor("query")->sizes();
   std::vector<int64_t> wanted(sizes.begin(), sizes.end());
@@ -145,7 +145,7 @@ void check_results(const Arguments& a, const Dimensions& query, int64_t value_wi
                 "the attention's output and its gradient need the shape ", Sizes(wanted));
 }
 
-// What CANN leaves to the kernel's tiling.
+// Checks the limits that CANN tests only while it tiles the kernel.
 void check_tiling(const Arguments& a, const Dimensions& query, const Dimensions& key,
                   const Packing& packing) {
   constexpr int64_t kLongest = 1 << 20;
@@ -161,7 +161,7 @@ void check_tiling(const Arguments& a, const Dimensions& query, const Dimensions&
       a.real("keepProb") == 1 || scores == 0 || (bits != nullptr && bits->numel * 8 >= scores),
       "dropMask needs a bit for each of the ", scores, " scores");
   check_mask(a, query, key, packed);
-  check_shift(a, query, key, packing, scores);
+  check_pse(a, query, key, packing, scores);
 }
 
 void check_flash(const Arguments& a) {
@@ -196,7 +196,7 @@ void check_flash(const Arguments& a) {
                 "query ", *views[0], ", key ", *views[1], " and value ", *views[2],
                 " do not fit together as ", layout, " with ", heads, " heads");
   refuse_unless(query.width <= 768, "a head has ", query.width, " elements, but may have 768");
-  check_results(a, query, value.width);
+  check_outputs(a, query, value.width);
 
   const Packing packing = packed ? unpack(a, query, key) : Packing();
   try {

@@ -1,8 +1,8 @@
 // How a kernel is defined that exchanges tensors with the other ranks of the communicator named by
 // its argument `group` or `groupEp`. See Note [Kernels that communicate].
 //
-//   void gather(Operands& o, Peers& peers) { o.store("y", peers.gather("x", o.tensor("x"))); }
-//   COLLECTIVE_KERNEL(Gather, gather);
+//   void gather(Operands& o, Communicator& comm) { o.store("y", comm.all_gather("x",
+//   o.tensor("x"))); } COLLECTIVE_KERNEL(Gather, gather);
 //
 // The entry also needs a line in checks.cpp, so that its first phase refuses an unknown
 // communicator.
@@ -16,7 +16,8 @@
 #include "generated/collective.h"
 
 #define COLLECTIVE_KERNEL(entry, kernel) \
-  NAMED_KERNEL(entry, [](::emu::Operands& o) { ::emu::Peers::run(::aclnn::entry.name, o, kernel); })
+  NAMED_KERNEL(                          \
+      entry, [](::emu::Operands& o) { ::emu::Communicator::run(::aclnn::entry.name, o, kernel); })
 
 namespace emu {
 
@@ -40,19 +41,20 @@ inline std::span<char> bytes_of(In dense) {
   return {static_cast<char*>(dense.data_ptr()), dense.nbytes()};
 }
 
-// Tensors go by their rows. All ranks must give the same `terms`, dtype and shape of a row.
-class Peers {
+// A running kernel's access to its communicator. Tensors are exchanged by rows. All ranks must pass
+// the same description, dtype and row shape.
+class Communicator {
  public:
-  static void run(const char* name, Operands& o, void (*kernel)(Operands&, Peers&)) {
+  static void run(const char* name, Operands& o, void (*kernel)(Operands&, Communicator&)) {
     const auto group = find_group(o.text("group|groupEp"));
     group->run(name, [&](hccl::Session& session) {
-      Peers peers{session, group->rank(), group->size()};
-      kernel(o, peers);
+      Communicator comm{session, group->rank(), group->size()};
+      kernel(o, comm);
     });
   }
 
-  // Sends each rank its part, and gives the part from each.
-  std::vector<Tensor> swap(const std::string& terms, std::vector<Tensor> parts) const {
+  // Sends each rank its part, and returns the part received from each.
+  std::vector<Tensor> all_to_all(const std::string& description, std::vector<Tensor> parts) const {
     std::vector<std::span<char>> sent;
     sent.reserve(parts.size());
     for (Tensor& part : parts) sent.push_back(bytes_of(part = part.contiguous()));
@@ -60,7 +62,7 @@ class Peers {
     const IntArrayRef row = model.sizes().slice(1);
     const size_t row_bytes = std::max<size_t>(c10::multiply_integers(row) * model.itemsize(), 1);
     std::vector<Tensor> received(size);
-    session.swap(c10::str(terms, " (rows of ", row, ' ', model.dtype(), ')'), sent,
+    session.swap(c10::str(description, " (rows of ", row, ' ', model.dtype(), ')'), sent,
                  [&](uint32_t peer, size_t bytes) {
                    at::DimVector sizes(model.sizes());
                    sizes.front() = static_cast<int64_t>((bytes + row_bytes - 1) / row_bytes);
@@ -69,8 +71,8 @@ class Peers {
     return received;
   }
 
-  Tensor gather(const std::string& terms, In rows) const {
-    return at::cat(swap(terms, std::vector(size, rows.contiguous())));
+  Tensor all_gather(const std::string& description, In rows) const {
+    return at::cat(all_to_all(description, std::vector(size, rows.contiguous())));
   }
 
   hccl::Session& session;

@@ -1,3 +1,4 @@
+// Matmuls that are fused with an all-reduce, all-gather, reduce-scatter or all-to-all.
 #include "abi/aclnn/collective.h"
 
 #include "emulator/numerics/cube.h"
@@ -9,13 +10,14 @@
 namespace emu {
 namespace {
 
-// This rank's share of the rows of the sum over all ranks, in float32.
-Tensor reduce_scatter(const std::string& name, In rows, const Peers& peers) {
-  const std::string terms = c10::str(name, " of ", rows.size(0), " rows");
-  return at::stack(peers.swap(terms, rows.tensor_split(peers.size))).sum(0, false, at::kFloat);
+// Sums over all ranks, in float32, and returns this rank's shard of the rows.
+Tensor reduce_scatter(const std::string& name, In rows, const Communicator& comm) {
+  const std::string description = c10::str(name, " of ", rows.size(0), " rows");
+  return at::stack(comm.all_to_all(description, rows.tensor_split(comm.size)))
+      .sum(0, false, at::kFloat);
 }
 
-Tensor mx_product(In x1, In x2, In left_scale, In right_scale) {
+Tensor mx_matmul(In x1, In x2, In left_scale, In right_scale) {
   const Tensor left = left_scale.view(at::kByte).reshape({x1.numel() / x1.size(-1), -1, 2});
   Tensor right = right_scale.view(at::kByte);
   if (right.dim() == 2) right = right.unflatten(1, {-1, 2}).transpose(0, 1);  // [N, groups]
@@ -23,7 +25,7 @@ Tensor mx_product(In x1, In x2, In left_scale, In right_scale) {
       .matmul(mx_dequantized(x2, right.view(right_scale.scalar_type()), -2));
 }
 
-Tensor block_product(In x1, In x2, In left_scale, In right_scale, GroupSizes block) {
+Tensor block_scaled_matmul(In x1, In x2, In left_scale, In right_scale, GroupSizes block) {
   constexpr int64_t kBlock = 128;
   for (const int64_t size : {block.m, block.n, block.k})
     TORCH_CHECK(size == 0 || size == kBlock, "groupSize must give blocks of 128, not of ", size);
@@ -34,74 +36,72 @@ Tensor block_product(In x1, In x2, In left_scale, In right_scale, GroupSizes blo
   return scaled(x1, left_scale).matmul(scaled(x2, right_scale)).flatten(0, -2);
 }
 
-// With the bias, as a matrix.
-Tensor local_product(Operands& o) {
+// Returns this rank's matmul with the bias added, flattened to a matrix.
+Tensor local_matmul(Operands& o) {
   const Tensor x1 = o.tensor("x1");
   const Tensor x2 = o.tensor("x2");
   const Tensor bias = o.tensor("bias");
-  const auto biased = [&](In product) {
-    return (bias.defined() ? product + bias : product).flatten(0, -2);
-  };
+  const auto biased = [&](In y) { return (bias.defined() ? y + bias : y).flatten(0, -2); };
   if (const Tensor scale = o.tensor("antiquantScale"); scale.defined()) {
     const Tensor weight =
         antiquantized(x2, scale, o.tensor("antiquantOffset"), o.integer("antiquantGroupSize"));
-    return biased(cube_product(x1, weight.to(x1.scalar_type())));
+    return biased(cube_matmul(x1, weight.to(x1.scalar_type())));
   }
   const Tensor left = o.tensor("pertokenScale|x1Scale");
   const Tensor right = o.tensor("dequantScale|x2Scale");
-  if (!right.defined()) return biased(cube_product(x1, x2));
+  if (!right.defined()) return biased(cube_matmul(x1, x2));
   const int64_t group = o.integer("groupSize", 0);
   if (right.scalar_type() == at::kFloat8_e8m0fnu) {
     const GroupSizes sizes(group);
     TORCH_CHECK(sizes.m <= 1 && sizes.n <= 1 && (sizes.k == 0 || sizes.k == kMxGroup),
                 "with MX scales, groupSize must give groups of 1, 1 and 32");
-    return biased(mx_product(x1, x2, left, right));
+    return biased(mx_matmul(x1, x2, left, right));
   }
   if (left.defined() && left.dim() > 1)
-    return block_product(x1, x2, left, right, GroupSizes(group));
+    return block_scaled_matmul(x1, x2, left, right, GroupSizes(group));
   TORCH_CHECK(group == 0, "groupSize must be 0 with scales for each token and channel");
-  const Tensor product = biased(cube_product(x1, x2)) * scale_numbers(right);
-  return left.defined() ? product * left.unsqueeze(1) : product;
+  const Tensor y = biased(cube_matmul(x1, x2)) * decoded_scale(right);
+  return left.defined() ? y * left.unsqueeze(1) : y;
 }
 
-void matmul_all_reduce(Operands& o, Peers& peers) {
+void matmul_all_reduce(Operands& o, Communicator& comm) {
   const ScalarType dtype = o.tensor("output").scalar_type();
-  Tensor own = local_product(o);
-  if (const Tensor x3 = o.floats("x3"); x3.defined()) own.add_(x3.flatten(0, -2));
+  Tensor local = local_matmul(o);
+  if (const Tensor x3 = o.floats("x3"); x3.defined()) local.add_(x3.flatten(0, -2));
   if (o.tensor("output").numel() == 0) return;
-  // With these scales the values travel as int8.
+  // With these scales the values are sent as int8.
   const Tensor first = o.floats("commQuantScale1");
   const Tensor second = o.floats("commQuantScale2");
-  const bool narrow = first.defined();
+  const bool sends_int8 = first.defined();
   const Tensor sum = reduce_scatter(
-      "an all-reduce", narrow ? encoded(own / first, at::kChar) : own.to(dtype), peers);
+      "an all-reduce", sends_int8 ? encoded(local / first, at::kChar) : local.to(dtype), comm);
   const Tensor all =
-      peers.gather("an all-reduce's result",
-                   narrow ? encoded(sum * (first / second), at::kChar) : sum.to(dtype));
-  o.store("output", narrow ? all * second : all);
+      comm.all_gather("an all-reduce's result",
+                      sends_int8 ? encoded(sum * (first / second), at::kChar) : sum.to(dtype));
+  o.store("output", sends_int8 ? all * second : all);
 }
 
-Tensor product_with_bias(Operands& o, In rows) {
+Tensor matmul_with_bias(Operands& o, In rows) {
   const Tensor bias = or_else(o.floats("bias"), 0);
   TORCH_CHECK(operator_settings().chip.family == Family::k950 || !bias.any().item<bool>(),
               "before the 950, bias must hold only zeros");
-  return cube_product(rows, o.tensor("x2")).add_(bias);
+  return cube_matmul(rows, o.tensor("x2")).add_(bias);
 }
 
-void all_gather_matmul(Operands& o, Peers& peers) {
+void all_gather_matmul(Operands& o, Communicator& comm) {
   const Tensor x = o.tensor("x1");
-  const Tensor all = peers.gather(c10::str("an all-gather of ", x.size(0), " rows"), x);
-  o.store("output", product_with_bias(o, all));
+  const Tensor all = comm.all_gather(c10::str("an all-gather of ", x.size(0), " rows"), x);
+  o.store("output", matmul_with_bias(o, all));
   o.store("gather", all);
 }
 
-void matmul_reduce_scatter(Operands& o, Peers& peers) {
+void matmul_reduce_scatter(Operands& o, Communicator& comm) {
   const Tensor x = o.tensor("x1");
-  const Tensor own = product_with_bias(o, x).to(x.scalar_type());
-  o.store("output", reduce_scatter("a reduce-scatter", own, peers));
+  const Tensor local = matmul_with_bias(o, x).to(x.scalar_type());
+  o.store("output", reduce_scatter("a reduce-scatter", local, comm));
 }
 
-// Items in `outer` runs of equal length, as the runs of their first items, their second, and so on.
+// Treats the items as a row-major matrix with `outer` rows, and transposes it.
 template <class Item>
 std::vector<Item> transposed(const std::vector<Item>& items, size_t outer) {
   const size_t inner = items.size() / outer;
@@ -111,52 +111,55 @@ std::vector<Item> transposed(const std::vector<Item>& items, size_t outer) {
   return result;
 }
 
-std::vector<Tensor> joined(TensorList pieces, size_t runs) {
-  const size_t length = pieces.size() / runs;
+std::vector<Tensor> joined(TensorList pieces, size_t count) {
+  const size_t length = pieces.size() / count;
   std::vector<Tensor> result;
-  result.reserve(runs);
-  for (size_t i = 0; i < runs; ++i) result.push_back(at::cat(pieces.slice(i * length, length)));
+  result.reserve(count);
+  for (size_t i = 0; i < count; ++i) result.push_back(at::cat(pieces.slice(i * length, length)));
   return result;
 }
 
-// The pieces that go and that come are in the order of the counts: by rank, and then by expert.
-std::vector<Tensor> swap_pieces(Operands& o, TensorList pieces, const Peers& peers) {
+// Runs the all-to-all. The pieces sent and received are in the order of the counts: by rank, and
+// then by expert.
+std::vector<Tensor> exchange_pieces(Operands& o, TensorList pieces, const Communicator& comm) {
   const std::vector<int64_t> expected = o.integers("recvCounts");
-  const Tensor counts = at::tensor(o.integers("sendCounts")).view({peers.size, -1});
-  const Tensor coming = at::cat(peers.swap("an all-to-all's counts", counts.split(1))).flatten();
-  TORCH_CHECK(coming.equal(at::tensor(expected)), "recvCounts is ", IntArrayRef(expected),
+  const Tensor counts = at::tensor(o.integers("sendCounts")).view({comm.size, -1});
+  const Tensor incoming =
+      at::cat(comm.all_to_all("an all-to-all's counts", counts.split(1))).flatten();
+  TORCH_CHECK(incoming.equal(at::tensor(expected)), "recvCounts is ", IntArrayRef(expected),
               ", but the ranks send ",
-              IntArrayRef(coming.const_data_ptr<int64_t>(), coming.numel()));
-  return at::cat(peers.swap("an all-to-all", joined(pieces, peers.size)))
+              IntArrayRef(incoming.const_data_ptr<int64_t>(), incoming.numel()));
+  return at::cat(comm.all_to_all("an all-to-all", joined(pieces, comm.size)))
       .split_with_sizes(expected);
 }
 
-// Of rows that are in the order of the experts.
-Tensor expert_products(Operands& o, TensorList rows) {
+// Multiplies rows that are ordered by expert with their experts' weights. Also runs the optional
+// matmul of mmX.
+Tensor expert_matmuls(Operands& o, TensorList rows) {
   if (const Tensor x = o.tensor("mmX"); x.defined()) {
     const Tensor weight = o.tensor("mmWeight");
-    o.store("mmY", cube_product(x, o.integer("transMmWeight") != 0 ? weight.t() : weight));
+    o.store("mmY", cube_matmul(x, o.integer("transMmWeight") != 0 ? weight.t() : weight));
   }
   const Tensor given = o.tensor("gmmWeight");
   const Tensor weights = o.integer("transGmmWeight") != 0 ? given.mT() : given;
-  std::vector<Tensor> products = joined(rows, weights.size(0));
+  std::vector<Tensor> outputs = joined(rows, weights.size(0));
   for (int64_t expert = 0; expert < weights.size(0); ++expert)
-    products[expert] = cube_product(products[expert], weights[expert]).to(given.scalar_type());
-  return at::cat(products);
+    outputs[expert] = cube_matmul(outputs[expert], weights[expert]).to(given.scalar_type());
+  return at::cat(outputs);
 }
 
-void all_to_all_then_experts(Operands& o, Peers& peers) {
+void all_to_all_then_experts(Operands& o, Communicator& comm) {
   const auto sent = o.tensor("gmmX").split_with_sizes(o.integers("sendCounts"));
-  const auto by_expert = transposed(swap_pieces(o, sent, peers), peers.size);
-  o.store("gmmY", expert_products(o, by_expert));
+  const auto by_expert = transposed(exchange_pieces(o, sent, comm), comm.size);
+  o.store("gmmY", expert_matmuls(o, by_expert));
   if (o.integer("permuteOutFlag") != 0) o.store("permute", at::cat(by_expert));
 }
 
-void experts_then_all_to_all(Operands& o, Peers& peers) {
-  const auto counts = transposed(o.integers("sendCounts"), peers.size);
-  const Tensor products = expert_products(o, o.tensor("gmmX").split_with_sizes(counts));
-  const auto by_rank = transposed(products.split_with_sizes(counts), counts.size() / peers.size);
-  o.store("y", at::cat(swap_pieces(o, by_rank, peers)));
+void experts_then_all_to_all(Operands& o, Communicator& comm) {
+  const auto counts = transposed(o.integers("sendCounts"), comm.size);
+  const Tensor outputs = expert_matmuls(o, o.tensor("gmmX").split_with_sizes(counts));
+  const auto by_rank = transposed(outputs.split_with_sizes(counts), counts.size() / comm.size);
+  o.store("y", at::cat(exchange_pieces(o, by_rank, comm)));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// Tokens travel to the ranks that hold their experts, and back.
+// MoE dispatch and combine, which send tokens to the ranks that hold their experts and back, and
+// the transfer from attention ranks to FFN ranks.
 #include "abi/aclnn/collective.h"
 
 #include <cmath>
@@ -13,30 +14,30 @@
 namespace emu {
 namespace {
 
-// ATen moves the narrowest dtypes only as bytes.
-Tensor movable(In tensor) { return tensor.itemsize() == 1 ? tensor.view(at::kByte) : tensor; }
+// Views one-byte dtypes as uint8, since ATen cannot copy or index all of them.
+Tensor copyable(In tensor) { return tensor.itemsize() == 1 ? tensor.view(at::kByte) : tensor; }
 
-// The rows that no token fills hold zeros.
-void store_first(Operands& o, ParameterName name, In rows) {
+// Stores the rows at the start of an output, and zeroes the rest of it.
+void store_padded(Operands& o, ParameterName name, In rows) {
   const Tensor result = o.tensor(name);
   if (!result.defined()) return;
-  movable(result).zero_();
+  copyable(result).zero_();
   if (!rows.defined()) return;
   TORCH_CHECK(rows.size(0) <= result.size(0), name.first_alternative(), " has room for ",
               result.size(0), " rows, but ", rows.size(0), " came");
-  store(movable(result).narrow(0, 0, rows.size(0)), rows);
+  store(copyable(result).narrow(0, 0, rows.size(0)), rows);
 }
 
 enum QuantMode : uint8_t { kNone, kStatic, kPerToken, kPerGroup, kMx };
 
-// [rows, groups, size], padded with zeros to a multiple of `unit` numbers in a row.
+// Reshapes to [rows, groups, size], after padding each row with zeros to a multiple of `unit`.
 Tensor in_groups(In rows, int64_t size, int64_t unit) {
   const int64_t padded = round_up(rows.size(1), unit);
   return at::constant_pad_nd(rows, {0, padded - rows.size(1)})
       .view({rows.size(0), padded / size, size});
 }
 
-// Fills `codes`, and gives their scales.
+// Quantizes the values into `codes`, and returns their scales.
 Tensor quantize(In codes, In values, int64_t mode) {
   if (mode == kStatic) {
     encode(codes, values);
@@ -56,29 +57,30 @@ Tensor quantize(In codes, In values, int64_t mode) {
       .squeeze(2);
 }
 
-// The rows to send, and their scales if they have any.
+// Returns the rows to send, and their scales if they have any.
 std::pair<Tensor, Tensor> outgoing(Operands& o, const Routes& routes) {
-  const Tensor rows = movable(o.tensor("x")).index_select(0, routes.token());
+  const Tensor rows = copyable(o.tensor("x")).index_select(0, routes.token());
   const Tensor scales = o.tensor("scales");
   const int64_t mode = o.integer("quantMode");
   if (mode == kNone)
-    return {rows, scales.defined() ? movable(scales).index_select(0, routes.token()) : scales};
+    return {rows, scales.defined() ? copyable(scales).index_select(0, routes.token()) : scales};
   const bool by_expert = scales.defined() && scales.dim() == 2;
   const Tensor values =
       widened(rows) * (by_expert ? scales.index_select(0, routes.expert) : or_else(scales, 1));
   const Tensor result = o.tensor("expandX");
   const Tensor codes = result.new_empty({rows.size(0), result.size(1)});
-  return {movable(codes), quantize(codes, values, mode)};
+  return {copyable(codes), quantize(codes, values, mode)};
 }
 
-void dispatch(Operands& o, Peers& peers) {
-  const Routes routes(o, peers);
-  const Mail send(
-      peers, c10::str("a dispatch with quantMode ", o.integer("quantMode"), ", ", routes.terms),
+void dispatch(Operands& o, Communicator& comm) {
+  const Routes routes(o, comm);
+  const RowExchange send(
+      comm,
+      c10::str("a dispatch with quantMode ", o.integer("quantMode"), ", ", routes.description),
       routes.place.div(routes.per_rank, "floor"));
-  // The expert's number here, the sender, the token and its slot.
+  // Each row is tagged with its expert's local index, the sending rank, the token and its slot.
   const Tensor tags =
-      send(at::stack({routes.place % routes.per_rank, at::full_like(routes.slot, peers.rank),
+      send(at::stack({routes.place % routes.per_rank, at::full_like(routes.slot, comm.rank),
                       routes.token(), routes.slot % routes.width},
                      1));
   const Tensor order = tags.select(1, 0).argsort(/*stable=*/true, 0, false);
@@ -86,32 +88,34 @@ void dispatch(Operands& o, Peers& peers) {
     return rows.defined() ? send(rows).index_select(0, order) : rows;
   };
   const auto [rows, scales] = outgoing(o, routes);
-  store_first(o, "expandX", by_expert(rows));
-  store_first(o, "dynamicScales", by_expert(scales));
+  store_padded(o, "expandX", by_expert(rows));
+  store_padded(o, "dynamicScales", by_expert(scales));
   const Tensor given = o.tensor("expertScales");
   const Tensor weights = given.defined()
                              ? at::constant_pad_nd(given, {0, routes.shared}, 1).take(routes.slot)
                              : at::zeros(routes.slot.sizes(), at::kFloat);
-  store_first(o, "expandScales", by_expert(weights));
+  store_padded(o, "expandScales", by_expert(weights));
 
   const Tensor counts =
-      (tags.select(1, 0) * peers.size + tags.select(1, 1)).bincount({}, routes.local * peers.size);
+      (tags.select(1, 0) * comm.size + tags.select(1, 1)).bincount({}, routes.local * comm.size);
   const Tensor tokens = counts.view({routes.local, -1}).sum(1);
-  store_first(o, "expertTokenNums",
-              o.integer("expertTokenNumsType") == 0 ? tokens.cumsum(0) : tokens);
-  store_first(o, "epRecvCounts", counts.cumsum(0));
-  store_first(o, "tpRecvCounts", Tensor());
-  store_first(o, "assistInfoForCombine", tags.index_select(0, order).slice(1, 1).flatten());
-  // The first version says instead how many rows went to the same expert before each.
+  store_padded(o, "expertTokenNums",
+               o.integer("expertTokenNumsType") == 0 ? tokens.cumsum(0) : tokens);
+  store_padded(o, "epRecvCounts", counts.cumsum(0));
+  store_padded(o, "tpRecvCounts", Tensor());
+  store_padded(o, "assistInfoForCombine", tags.index_select(0, order).slice(1, 1).flatten());
+  // The first version of the entry instead returns each row's position among those sent to its
+  // expert.
   const Tensor earlier =
       at::arange(routes.place.numel()) - at::searchsorted(routes.place, routes.place);
   const Tensor indices =
       at::zeros({routes.ids.size(0), routes.width}, at::kLong).put_(routes.slot, earlier);
-  store_first(o, "expandIdx", indices.narrow(1, 0, routes.ids.size(1)).flatten());
+  store_padded(o, "expandIdx", indices.narrow(1, 0, routes.ids.size(1)).flatten());
 }
 
-// As they are after a trip in 8 bits: as int8 with a scale for each eight, or in an MX format.
-Tensor after_trip(In rows, int64_t mode) {
+// Applies the rounding of an 8-bit transfer: int8 with a scale for every eight values, or an MX
+// format.
+Tensor quantize_round_trip(In rows, int64_t mode) {
   enum : uint8_t { kInt8 = 2, kMxE5M2 = 3 };
   if (mode == kNone) return rows;
   if (mode != kInt8) {
@@ -129,20 +133,22 @@ Tensor after_trip(In rows, int64_t mode) {
 constexpr const char* kNotFromDispatch =
     "the counts, indices, expertIds and xActiveMask must be those of the dispatch";
 
-// What the experts made of this rank's tokens: [tokens, slots, H], with zeros for unused slots.
-Tensor returned_rows(Operands& o, const Routes& routes, const Peers& peers, In factors) {
+// Returns the experts' outputs for this rank's tokens, as [tokens, slots, H] with zeros in unused
+// slots.
+Tensor returned_rows(Operands& o, const Routes& routes, const Communicator& comm, In row_weights) {
   const Tensor given = o.tensor("expandX");
-  const Tensor ends = o.tensor("epSendCounts").slice(0, 0, routes.local * peers.size).to(at::kLong);
+  const Tensor ends = o.tensor("epSendCounts").slice(0, 0, routes.local * comm.size).to(at::kLong);
   const Tensor counts = ends.diff(1, 0, at::zeros({1}, at::kLong));
   const int64_t total = counts.sum().item<int64_t>();
-  TORCH_CHECK(ends.numel() == routes.local * peers.size && counts.ge(0).all().item<bool>() &&
+  TORCH_CHECK(ends.numel() == routes.local * comm.size && counts.ge(0).all().item<bool>() &&
                   total <= given.size(0),
               kNotFromDispatch);
-  const Mail send(peers, "a combine with " + routes.terms,
-                  at::repeat_interleave(counts) % peers.size);
+  const RowExchange send(comm, "a combine with " + routes.description,
+                         at::repeat_interleave(counts) % comm.size);
   Tensor rows = given.narrow(0, 0, total);
-  if (factors.defined()) rows = (rows * factors.narrow(0, 0, total).unsqueeze(1)).to(given.dtype());
-  rows = send(after_trip(rows, o.integer("commQuantMode")));
+  if (row_weights.defined())
+    rows = (rows * row_weights.narrow(0, 0, total).unsqueeze(1)).to(given.dtype());
+  rows = send(quantize_round_trip(rows, o.integer("commQuantMode")));
   TORCH_CHECK(rows.size(0) == routes.slot.numel(), kNotFromDispatch);
 
   if (const Tensor assist = o.tensor("assistInfoForCombine"); assist.defined()) {
@@ -164,7 +170,8 @@ Tensor returned_rows(Operands& o, const Routes& routes, const Peers& peers, In f
       .unflatten(0, {-1, routes.width});
 }
 
-// The experts that need no rank: after the routed ones come zeros, copies and constants.
+// Adds the experts that are computed locally. Their ids follow the routed ones: zero, copy and then
+// constant experts.
 void add_special_experts(Operands& o, const Routes& routes, In results) {
   const int64_t first_copy = routes.routed + o.integer("zeroExpertNum", 0);
   const int64_t first_constant = first_copy + o.integer("copyExpertNum", 0);
@@ -188,17 +195,18 @@ void add_special_experts(Operands& o, const Routes& routes, In results) {
   results.add_(at::where((routes.active & routes.ids.ge(first_copy)).unsqueeze(2), special, 0));
 }
 
-void combine(Operands& o, Peers& peers) {
-  const Routes routes(o, peers);
+void combine(Operands& o, Communicator& comm) {
+  const Routes routes(o, comm);
   o.ignore({"tpSendCounts", "expandScales"});
-  // Only this algorithm weighs the rows before they are sent, with the scales that came with them.
-  const Tensor early =
+  // Only the hierarchy algorithm weights the rows before sending them, with the scales from the
+  // dispatch.
+  const Tensor early_weights =
       o.text("commAlg", "fullmesh") == "hierarchy" ? o.tensor("expandScales") : Tensor();
-  const Tensor rows = returned_rows(o, routes, peers, early);
+  const Tensor rows = returned_rows(o, routes, comm, early_weights);
   const Tensor routed = rows.narrow(1, 0, routes.ids.size(1));
   add_special_experts(o, routes, routed);
   const Tensor weights = o.tensor("expertScales").masked_fill(~routes.active, 0);
-  if (!early.defined()) routed.mul_(weights.unsqueeze(2));
+  if (!early_weights.defined()) routed.mul_(weights.unsqueeze(2));
   const Tensor sum = rows.sum(1);
   if (const Tensor shared = o.floats("sharedExpertX"); shared.defined())
     sum.add_(shared.reshape(sum.sizes()));
@@ -220,17 +228,17 @@ int64_t index_in(Operands& o, ParameterName name, int64_t limit) {
 
 // An FFN rank's window holds a table, and from the next multiple of 512 bytes the rows. The table
 // has an entry for each sender and micro-batch: a flag, the layer, and an expert for each slot.
-void attention_to_ffn(Operands& o, Peers& peers) {
+void attention_to_ffn(Operands& o, Communicator& comm) {
   const std::vector<int64_t> table = o.integers("ffnTokenInfoTableShape");
   const std::vector<int64_t> data = o.integers("ffnTokenDataShape");
-  o.ignore({"attnTokenInfoTableShape"});  // the limits make it a part of `data`
+  o.ignore({"attnTokenInfoTableShape"});  // the limits require it to agree with `data`
   const int64_t session = index_in(o, "sessionId", table[0]);
   const int64_t micro_batch = index_in(o, "microBatchId", table[1]);
   const int64_t layer = index_in(o, "layerId", 1);
   const int64_t entry = session * table[1] + micro_batch;
   const int64_t routed = o.integer("moeExpertNum");
   const int64_t first_ffn = o.integer("ffnStartRankId");
-  const int64_t last_ffn = first_ffn + peers.size - table[0] - 1;
+  const int64_t last_ffn = first_ffn + comm.size - table[0] - 1;
   const int64_t batch = data[2];
   const int64_t width = data[3];
 
@@ -250,40 +258,40 @@ void attention_to_ffn(Operands& o, Peers& peers) {
     rows = at::cat({in_groups(codes, 32, 32).flatten(1), scales.view(at::kChar)}, 1);
   }
 
-  // A row of this table holds the number of an expert's copies, and the rank and number of each.
-  const Tensor homes = o.tensor("expertRankTable")[layer].index_select(0, experts);
+  // A row of this table holds the number of an expert's replicas, and then the rank and local index
+  // of each.
+  const Tensor replicas = o.tensor("expertRankTable")[layer].index_select(0, experts);
   const uint64_t header = entry * table[2] * sizeof(int32_t);
   const uint64_t first_row = round_up(table[0] * table[1] * table[2] * 4, 512);
   const auto write = [&](int64_t rank, uint64_t offset, std::vector<int32_t> words) {
-    peers.session.write(rank, offset,
-                        {reinterpret_cast<char*>(words.data()), words.size() * sizeof(int32_t)});
+    comm.session.write(rank, offset,
+                       {reinterpret_cast<char*>(words.data()), words.size() * sizeof(int32_t)});
   };
   std::set<int64_t> reached;
   for (int64_t slot = 0; slot < experts.numel(); ++slot) {
-    const auto home = homes.accessor<int32_t, 2>()[slot];
-    TORCH_CHECK(home[0] > 0 && home[0] <= (homes.size(1) - 1) / 2,
-                "expertRankTable gives an expert ", home[0], " copies");
-    const int64_t copy = 1 + 2 * (session % home[0]);
-    const int64_t rank = home[copy];
+    const auto replica = replicas.accessor<int32_t, 2>()[slot];
+    TORCH_CHECK(replica[0] > 0 && replica[0] <= (replicas.size(1) - 1) / 2,
+                "expertRankTable gives an expert ", replica[0], " copies");
+    const int64_t copy = 1 + 2 * (session % replica[0]);
+    const int64_t rank = replica[copy];
     TORCH_CHECK(rank >= first_ffn && rank <= last_ffn, "expertRankTable names rank ", rank,
                 ", but the FFN ranks are ", first_ffn, " to ", last_ffn);
     // The FFN rank clears the flag when it has taken the previous batch.
     for (int32_t flag = reached.insert(rank).second ? 1 : 0; flag == 1;) {
-      peers.session.read(rank, header, {reinterpret_cast<char*>(&flag), sizeof(flag)});
+      comm.session.read(rank, header, {reinterpret_cast<char*>(&flag), sizeof(flag)});
       if (flag == 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
-    peers.session.write(rank,
-                        first_row + (entry * batch * width + slot) * data[4] * rows.itemsize(),
-                        bytes_of(rows[slot].contiguous()));
-    write(rank, header + (2 + slot) * sizeof(int32_t), {home[copy + 1]});
+    comm.session.write(rank, first_row + (entry * batch * width + slot) * data[4] * rows.itemsize(),
+                       bytes_of(rows[slot].contiguous()));
+    write(rank, header + (2 + slot) * sizeof(int32_t), {replica[copy + 1]});
   }
   for (int64_t rank = first_ffn; rank <= last_ffn; ++rank) {
     if (o.integer("syncFlag") == 0 || reached.contains(rank))
       write(rank, header, {1, static_cast<int32_t>(layer)});
   }
-  // This rank's own table marks the tokens that were left out as having come back.
+  // In this rank's own table, mark the masked tokens as already returned.
   if (tokens == batch) return;
-  write(peers.rank, (micro_batch * batch + tokens) * width * sizeof(int32_t),
+  write(comm.rank, (micro_batch * batch + tokens) * width * sizeof(int32_t),
         std::vector((batch - tokens) * width, 1));
 }
 

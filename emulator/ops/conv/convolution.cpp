@@ -1,3 +1,4 @@
+// Convolutions and their gradients.
 #include "abi/aclnn/conv.h"
 
 #include "emulator/numerics/cube.h"
@@ -5,7 +6,7 @@
 namespace emu {
 namespace {
 
-// CANN also takes a separate padding for each side.
+// Returns one padding for each dimension. CANN also accepts one for each side.
 IntArrayRef symmetric(IntArrayRef padding, In input, at::DimVector& storage) {
   if (std::ssize(padding) != 2 * (input.dim() - 2)) return padding;
   for (size_t i = 0; i < padding.size(); i += 2) {

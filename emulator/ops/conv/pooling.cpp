@@ -1,3 +1,4 @@
+// Pooling, unpooling and their gradients.
 #include "abi/aclnn/conv.h"
 
 #include "emulator/opapi/kernel.h"
@@ -9,28 +10,29 @@ std::optional<int64_t> divisor(int64_t value) {
   return value != 0 ? std::optional(value) : std::nullopt;
 }
 
-// What a mask holds is the kernel's own affair. Here it is the places of the maxima, except for a
-// window of one element, where they do not fit and follow from the shapes.
-Tensor places_in(In mask, In pooled) {
+// Views the mask as the indices of the maxima; CANN leaves its contents to the kernel. Returns an
+// undefined tensor if they do not fit, as for a window of one element, and the backward kernel then
+// recomputes them.
+Tensor indices_in_mask(In mask, In pooled) {
   const int64_t bytes = pooled.numel() * 4;
   return mask.numel() < bytes
              ? Tensor()
              : mask.view(-1).narrow(0, 0, bytes).view(at::kInt).view(pooled.sizes());
 }
 
-// Each gradient goes to the place of its maximum. Unlike ATen's kernels, this checks the places.
-void route_back(In grad, In self, In places, int64_t axes, Out out) {
+// Adds each gradient at the index of its maximum. Unlike ATen's kernels, this checks the indices.
+void max_pool_backward(In grad, In self, In argmax, int64_t axes, Out out) {
   const Tensor wide = widened(grad);
   const bool is_direct =
       out.is_contiguous() && out.dtype() == wide.dtype() && out.is_same_size(self);
   const Tensor result = is_direct ? out.zero_() : wide.new_zeros(self.sizes());
-  result.flatten(-axes).scatter_add_(-1, places.flatten(-axes).to(at::kLong), wide.flatten(-axes));
+  result.flatten(-axes).scatter_add_(-1, argmax.flatten(-axes).to(at::kLong), wide.flatten(-axes));
   if (!is_direct) store(out, result);
 }
 
-void unpool(In self, In places, int64_t axes, Out out) {
+void unpool(In self, In argmax, int64_t axes, Out out) {
   const Tensor result = self.new_zeros(out.sizes());
-  result.flatten(-axes).scatter_(-1, places.flatten(-axes).to(at::kLong), self.flatten(-axes));
+  result.flatten(-axes).scatter_(-1, argmax.flatten(-axes).to(at::kLong), self.flatten(-axes));
   out.copy_(result);
 }
 
@@ -44,7 +46,7 @@ KERNEL(MaxPool3dWithArgmax, [](In self, IntArrayRef window, IntArrayRef stride, 
 KERNEL(MaxPool3dWithArgmaxBackward,
        [](In grad, In self, In indices, IntArrayRef /*window*/, IntArrayRef /*stride*/,
           IntArrayRef /*padding*/, IntArrayRef /*dilation*/, bool /*ceil_mode*/,
-          Out out) { route_back(grad, self, indices, 3, out); });
+          Out out) { max_pool_backward(grad, self, indices, 3, out); });
 
 KERNEL(AvgPool2d,
        [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding, bool ceil_mode,
@@ -68,19 +70,19 @@ KERNEL(AdaptiveAvgPool2dBackward, [](In grad, In self, Out out) {
 
 KERNEL(MaxPool2dWithMask, [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
                              IntArrayRef dilation, bool ceil_mode, Out out, Out mask) {
-  const auto [values, places] =
+  const auto [values, argmax] =
       at::max_pool2d_with_indices(self, window, stride, padding, dilation, ceil_mode);
   store(out, values);
-  store(places_in(mask, out), places);
+  store(indices_in_mask(mask, out), argmax);
 });
 KERNEL(MaxPool2dWithMaskBackward,
        [](In grad, In self, In mask, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
           IntArrayRef dilation, bool ceil_mode, Out out) {
-         Tensor places = places_in(mask, grad);
-         if (!places.defined())
-           places = std::get<1>(
+         Tensor argmax = indices_in_mask(mask, grad);
+         if (!argmax.defined())
+           argmax = std::get<1>(
                at::max_pool2d_with_indices(self, window, stride, padding, dilation, ceil_mode));
-         route_back(grad, self, places, 2, out);
+         max_pool_backward(grad, self, argmax, 2, out);
        });
 
 KERNEL(MaxPool2dWithIndices,
@@ -92,7 +94,7 @@ KERNEL(MaxPool2dWithIndices,
 KERNEL(MaxPool2dWithIndicesBackward,
        [](In grad, In self, In indices, IntArrayRef /*window*/, IntArrayRef /*stride*/,
           IntArrayRef /*padding*/, IntArrayRef /*dilation*/, bool /*ceil_mode*/,
-          Out out) { route_back(grad, self, indices, 2, out); });
+          Out out) { max_pool_backward(grad, self, indices, 2, out); });
 
 KERNEL(AdaptiveMaxPool2d, [](In self, IntArrayRef size, Out out, Out indices) {
   store(out, indices, at::adaptive_max_pool2d(self, size));
@@ -100,10 +102,12 @@ KERNEL(AdaptiveMaxPool2d, [](In self, IntArrayRef size, Out out, Out indices) {
 KERNEL(AdaptiveMaxPool3d, [](In self, IntArrayRef size, Out out, Out indices) {
   store(out, indices, at::adaptive_max_pool3d(self, size));
 });
-KERNEL(AdaptiveMaxPool2dBackward,
-       [](In grad, In self, In indices, Out out) { route_back(grad, self, indices, 2, out); });
-KERNEL(AdaptiveMaxPool3dBackward,
-       [](In grad, In self, In indices, Out out) { route_back(grad, self, indices, 3, out); });
+KERNEL(AdaptiveMaxPool2dBackward, [](In grad, In self, In indices, Out out) {
+  max_pool_backward(grad, self, indices, 2, out);
+});
+KERNEL(AdaptiveMaxPool3dBackward, [](In grad, In self, In indices, Out out) {
+  max_pool_backward(grad, self, indices, 3, out);
+});
 
 KERNEL(MaxUnpool2d,
        [](In self, In indices, IntArrayRef /*size*/, Out out) { unpool(self, indices, 2, out); });

@@ -1,4 +1,5 @@
-// Running a program of pointwise steps, a tile at a time, so that its values stay in the cache.
+// Interprets a program of pointwise instructions a tile at a time, so that its values stay in the
+// cache.
 #include "abi/bytecode.h"
 
 #include <ATen/TensorIterator.h>
@@ -44,7 +45,7 @@ VECTORIZED bool compute_arithmetic(Op op, const float* a, const float* b, const 
   }
 }
 
-// With the kernels that the single operators use, so that the results are the same.
+// Uses the same ATen kernels as the unfused operators, so that the results are identical.
 void compute_function(Op op, In a, In b, Out out) {
   // clang-format off
   switch (op) {
@@ -68,7 +69,7 @@ void compute_function(Op op, In a, In b, Out out) {
   // clang-format on
 }
 
-// The instructions that lead to a store, each with a register that it shares with others.
+// The program without its dead instructions, and with a register allocated to each of the others.
 struct Plan {
   struct Step : Instruction {
     bytecode::Place place;
@@ -79,7 +80,7 @@ struct Plan {
     std::vector<Instruction> code;
     for (const int64_t word : words) code.push_back(std::bit_cast<Instruction>(word));
     TORCH_CHECK(code.size() <= 256, "the program is too long");
-    // Stores come last, so what they take is never overwritten.
+    // Stores come last, so their operands are never overwritten.
     std::vector<size_t> last_use(code.size());
     for (size_t place = code.size(); place-- > 0;) {
       const auto [op, operands, number] = code[place];
@@ -95,12 +96,13 @@ struct Plan {
     for (size_t place = 0; place < code.size(); ++place) {
       if (last_use[place] == 0) continue;
       // A constant is filled in once for all tiles.
-      const bool lasting = code[place].op == Op::kConstant;
+      const bool is_constant = code[place].op == Op::kConstant;
       const size_t target =
-          std::ranges::find_if(busy_until, [&](size_t end) { return end < place && !lasting; }) -
+          std::ranges::find_if(busy_until,
+                               [&](size_t end) { return end < place && !is_constant; }) -
           busy_until.begin();
       if (target == busy_until.size()) busy_until.emplace_back();
-      busy_until[target] = lasting ? code.size() : last_use[place];
+      busy_until[target] = is_constant ? code.size() : last_use[place];
       steps.push_back({code[place], static_cast<bytecode::Place>(place), target});
     }
     registers = busy_until.size();
@@ -110,14 +112,14 @@ struct Plan {
   size_t registers;
 };
 
-// Rows of one tensor.
+// A rectangular part of one tensor.
 struct Tile {
   bool is_dense() const {
     return step == static_cast<int64_t>(c10::elementSize(dtype)) &&
            (rows == 1 || row_step == width * step);
   }
 
-  // Calls visit(element, index) for the tensor's own bits, where `Bits` has their size.
+  // Calls visit(element, index) on the tensor's memory. `Bits` must have the size of an element.
   template <class Bits>
   void for_each(const auto& visit) const {
     for (int64_t row = 0; row < rows; ++row) {
@@ -133,7 +135,7 @@ struct Tile {
   const float* read(float* values) const {
     std::array<uint16_t, kTile> halves;
     if (dtype == at::kBool) {
-      for_each<uint8_t>([&](uint8_t truth, int64_t i) { values[i] = truth != 0 ? 1 : 0; });
+      for_each<uint8_t>([&](uint8_t flag, int64_t i) { values[i] = flag != 0 ? 1 : 0; });
     } else if (dtype == at::kFloat) {
       if (is_dense()) return reinterpret_cast<float*>(start);
       for_each<float>([&](float value, int64_t i) { values[i] = value; });
@@ -148,7 +150,7 @@ struct Tile {
   void write(const float* values) const {
     std::array<uint16_t, kTile> halves;
     if (dtype == at::kBool) {
-      for_each<uint8_t>([&](uint8_t& truth, int64_t i) { truth = values[i] != 0 ? 1 : 0; });
+      for_each<uint8_t>([&](uint8_t& flag, int64_t i) { flag = values[i] != 0 ? 1 : 0; });
     } else if (dtype == at::kFloat && is_dense()) {
       std::memmove(start, values, rows * width * sizeof(float));
     } else if (dtype == at::kFloat) {
@@ -166,53 +168,55 @@ struct Tile {
   int64_t width, rows;
 };
 
-// Fetches what follows the operands' tiles, a share for each step, so that memory works meanwhile.
-class Lookahead {
+// Prefetches the memory after the operands' tiles, a part before each instruction, so that loading
+// overlaps with computing.
+class Prefetcher {
  public:
-  explicit Lookahead(size_t steps) : steps_(steps) {}
+  explicit Prefetcher(size_t steps) : steps_(steps) {}
 
   void follow(const Tile& tile) {
     if (!tile.is_dense()) return;
     const size_t bytes = tile.rows * tile.width * tile.step;
-    cursors_.push_back({std::bit_cast<uintptr_t>(tile.start) + bytes, bytes / kLine / steps_ + 1});
+    cursors_.push_back(
+        {std::bit_cast<uintptr_t>(tile.start) + bytes, bytes / kCacheLine / steps_ + 1});
   }
 
-  void fetch_share() {
+  void prefetch_part() {
     for (auto& [address, lines] : cursors_) {
-      for (size_t i = 0; i < lines; ++i, address += kLine) {
+      for (size_t i = 0; i < lines; ++i, address += kCacheLine) {
         __builtin_prefetch(std::bit_cast<const void*>(address));
       }
     }
   }
 
  private:
-  static constexpr size_t kLine = 64;
+  static constexpr size_t kCacheLine = 64;
 
   size_t steps_;
   c10::SmallVector<std::pair<uintptr_t, size_t>, 8> cursors_;
 };
 
 // One thread's registers.
-class Machine {
+class Interpreter {
  public:
   void prepare(const Plan& plan, int64_t count) {
-    if (memory_.size() < plan.registers * kTile + kLine)
-      memory_.resize(plan.registers * kTile + kLine);
+    if (memory_.size() < plan.registers * kTile + kCacheLine)
+      memory_.resize(plan.registers * kTile + kCacheLine);
     for (const Plan::Step& step : plan.steps) {
       if (step.op == Op::kConstant)
         std::fill_n(register_at(step.target), count, std::bit_cast<float>(step.number));
     }
   }
 
-  // tile_of(i) is the tile of the iterator's operand i: the results, then the inputs.
+  // tile_of(i) is the tile of the iterator's operand i. The outputs come first, then the inputs.
   void run(const Plan& plan, size_t results, int64_t count, const auto& tile_of) {
-    Lookahead lookahead(plan.steps.size());
+    Prefetcher prefetcher(plan.steps.size());
     for (const Plan::Step& step : plan.steps) {
-      if (step.op == Op::kLoad) lookahead.follow(tile_of(results + step.number));
-      if (step.op == Op::kStore) lookahead.follow(tile_of(step.number));
+      if (step.op == Op::kLoad) prefetcher.follow(tile_of(results + step.number));
+      if (step.op == Op::kStore) prefetcher.follow(tile_of(step.number));
     }
     for (const Plan::Step& step : plan.steps) {
-      lookahead.fetch_share();
+      prefetcher.prefetch_part();
       float* out = register_at(step.target);
       const auto [a, b, c] = step.operands;
       values_[step.place] = out;
@@ -234,10 +238,10 @@ class Machine {
   }
 
  private:
-  static constexpr size_t kLine = 16;  // floats in a line of the cache
+  static constexpr size_t kCacheLine = 16;  // floats in a cache line
 
   float* register_at(size_t index) {
-    const size_t skipped = -std::bit_cast<uintptr_t>(memory_.data()) / sizeof(float) % kLine;
+    const size_t skipped = -std::bit_cast<uintptr_t>(memory_.data()) / sizeof(float) % kCacheLine;
     return memory_.data() + skipped + index * kTile;
   }
 
@@ -262,15 +266,15 @@ void run_bytecode(IntArrayRef code, TensorList inputs, TensorList results) {
   for (In input : inputs) config.add_const_input(input);
   at::TensorIterator iterator = config.build();
   iterator.for_each([&](char** starts, const int64_t* steps, int64_t width, int64_t rows) {
-    thread_local Machine machine;
-    machine.prepare(plan, std::min(kTile, width * rows));
+    thread_local Interpreter interpreter;
+    interpreter.prepare(plan, std::min(kTile, width * rows));
     const int64_t* row_steps = steps + iterator.ntensors();
     const int64_t tile_rows = std::max<int64_t>(kTile / width, 1);
     for (int64_t row = 0; row < rows; row += tile_rows) {
       for (int64_t column = 0; column < width; column += kTile) {
         const int64_t high = std::min(tile_rows, rows - row);
         const int64_t wide = std::min(kTile, width - column);
-        machine.run(plan, results.size(), high * wide, [&](size_t i) {
+        interpreter.run(plan, results.size(), high * wide, [&](size_t i) {
           return Tile{iterator.dtype(static_cast<int64_t>(i)),
                       starts[i] + row * row_steps[i] + column * steps[i],
                       steps[i],

@@ -1,3 +1,4 @@
+// Indexing, gather, scatter and embedding kernels.
 #include "abi/aclnn/indexing.h"
 
 #include <ATen/core/List.h>
@@ -14,7 +15,7 @@ c10::List<std::optional<Tensor>> index_list(TensorList indices) {
   return list;
 }
 
-// Makes the result a copy of self, unless it is self.
+// Copies self into the output, unless the operator runs in place.
 Out starting_from(In self, Out out) {
   if (out.data_ptr() != self.data_ptr()) store(out, self);
   return out;
@@ -24,19 +25,19 @@ enum Reduction : uint8_t { kReplace, kAdd, kMultiply };
 
 template <class Source>
 void scatter_in_place(Out self, int64_t dim, In index, const Source& source, int64_t reduce) {
-  const Tensor places = index.to(at::kLong);
+  const Tensor long_index = index.to(at::kLong);
   if (reduce == kReplace) {
-    at::cpu::scatter_(self, dim, places, source);
+    at::cpu::scatter_(self, dim, long_index, source);
   } else if constexpr (std::is_same_v<Source, Scalar>) {
-    at::cpu::scatter_(self, dim, places, source, reduce == kAdd ? "add" : "multiply");
+    at::cpu::scatter_(self, dim, long_index, source, reduce == kAdd ? "add" : "multiply");
   } else if (reduce == kAdd) {
-    at::cpu::scatter_add_(self, dim, places, source);
+    at::cpu::scatter_add_(self, dim, long_index, source);
   } else {
-    at::cpu::scatter_reduce_(self, dim, places, source, "prod");
+    at::cpu::scatter_reduce_(self, dim, long_index, source, "prod");
   }
 }
 
-// Whether CANN moves whole rows, as it does for some indices that are expanded along their last
+// Whether CANN scatters whole rows, as it does for some indices that are expanded along their last
 // dimension.
 bool scatters_rows(In self, int64_t dim, In index, int64_t reduce) {
   constexpr std::array kDtypes{at::kFloat, at::kHalf, at::kBFloat16,
@@ -108,25 +109,25 @@ KERNEL(EmbeddingDenseBackward, [](In grad, In indices, uint64_t weights, uint64_
                                           static_cast<int64_t>(padding_index), scale_by_frequency));
 });
 
-KERNEL(EmbeddingRenorm, [](Out self, In indices, double most, double order) {
-  at::embedding_renorm_(self, indices, most, order);
+KERNEL(EmbeddingRenorm, [](Out self, In indices, double max_norm, double order) {
+  at::embedding_renorm_(self, indices, max_norm, order);
 });
 KERNEL(EmbeddingBag, [](In weight, In indices, In offsets, bool /*scale_by_frequency*/,
                         int64_t mode, bool /*sparse*/, In sample_weights, bool last_offset,
-                        int64_t padding_index, Out out, Out bags, Out bag_sizes, Out winners) {
+                        int64_t padding_index, Out out, Out bags, Out bag_sizes, Out max_indices) {
   const Tensor index = checked_indices(indices, weight.size(0));
   const Tensor starts = checked_indices(offsets, indices.numel() + 1);
   TORCH_CHECK((starts.diff() >= 0).all().item<bool>(), "the offsets decrease");
-  const auto [result, found_bags, found_sizes, found_winners] =
+  const auto [result, found_bags, found_sizes, found_max_indices] =
       at::_embedding_bag(widened(weight), index, starts, false, mode, false,
                          if_defined(widened(sample_weights)), last_offset, padding_index);
   store(out, result);
-  // Which of the others are filled in, and at what length, depends on the mode.
-  for (const auto& [room, found] :
-       {std::pair(bags, found_bags), {bag_sizes, found_sizes}, {winners, found_winners}}) {
-    room.zero_();
-    const int64_t rows = std::min(room.size(0), found.size(0));
-    if (room.dim() == found.dim()) store(room.narrow(0, 0, rows), found.narrow(0, 0, rows));
+  // The mode decides which of the other outputs are filled in, and to what length.
+  for (const auto& [output, found] :
+       {std::pair(bags, found_bags), {bag_sizes, found_sizes}, {max_indices, found_max_indices}}) {
+    output.zero_();
+    const int64_t rows = std::min(output.size(0), found.size(0));
+    if (output.dim() == found.dim()) store(output.narrow(0, 0, rows), found.narrow(0, 0, rows));
   }
 });
 

@@ -1,3 +1,4 @@
+// Kernels that copy, cast, fill and create tensors.
 #include "abi/aclnn/layout.h"
 
 #include "emulator/numerics/low_precision.h"
@@ -28,7 +29,8 @@ KERNEL(Cast, [](In self, ScalarType dtype, Out out) {
   const Tensor wide = decoded(values);
   encode(out, wide);
   if (dtype != kHiFloat8) return;
-  // Unlike quantization, a cast overflows, from halfway to the step after 32768.
+  // A cast does not saturate as quantization does. It gives infinity from 40960, halfway between
+  // the largest value, 32768, and the next step.
   out.view(at::kByte).masked_fill_(wide >= 40960, 0x6f).masked_fill_(wide <= -40960, 0xef);
 });
 

@@ -1,10 +1,11 @@
+// Kernels that concatenate, split, repeat, pad and rearrange tensors.
 #include "abi/aclnn/layout.h"
 
 #include "emulator/opapi/kernel.h"
 
 #define PADDING(name, function)                                               \
   KERNEL(name, [](In self, IntArrayRef padding, Out out) {                    \
-    store(out, function(movable(self), padding));                             \
+    store(out, function(paddable(self), padding));                            \
   });                                                                         \
   KERNEL(name##Backward, [](In grad, In self, IntArrayRef padding, Out out) { \
     store(out, function##_backward(widened(grad), widened(self), padding));   \
@@ -13,8 +14,8 @@
 namespace emu {
 namespace {
 
-// In a dtype that ATen's padding kernels take.
-Tensor movable(In tensor) {
+// Converts to a dtype that ATen's padding kernels accept.
+Tensor paddable(In tensor) {
   return tensor.scalar_type() == at::kBool ? tensor.to(at::kByte) : widened(tensor);
 }
 

@@ -1,4 +1,5 @@
-// CANN does not say what a singular or indefinite matrix gives. Here that is a fault.
+// Linear algebra and distances. CANN does not say what a singular or indefinite matrix gives. Here
+// that is a fault.
 #include "abi/aclnn/linalg.h"
 
 #include "emulator/opapi/kernel.h"
@@ -30,8 +31,8 @@ KERNEL(TriangularSolve, [](In self, In matrix, bool upper, bool transpose, bool 
 });
 
 KERNEL(Cdist, [](In first, In second, float order, int64_t /*mode*/, Out out) {
-  constexpr int64_t kWithoutProducts = 2;
-  store(out, at::cdist(widened(first), widened(second), order, kWithoutProducts));
+  constexpr int64_t kWithoutMatmul = 2;
+  store(out, at::cdist(widened(first), widened(second), order, kWithoutMatmul));
 });
 KERNEL(CdistBackward, [](In grad, In first, In second, In distances, float order, Out out) {
   store(out, at::_cdist_backward(widened(grad).contiguous(), widened(first), widened(second), order,

@@ -1,3 +1,4 @@
+// Fused cross entropy, including the steps of its vocabulary-parallel form.
 #include "abi/aclnn/loss.h"
 
 #include "emulator/numerics/cube.h"
@@ -7,7 +8,7 @@
 namespace emu {
 namespace {
 
-// Each is a column, with a row for each sample.
+// Each tensor is a column, with a row for each sample.
 struct Targets {
   Tensor ignored, classes, weights;
 };
@@ -22,49 +23,50 @@ Targets targets_of(Operands& o, int64_t classes) {
 }
 
 void cross_entropy(Operands& o) {
-  const Tensor log_chances = o.floats("input").log_softmax(1);
-  const Targets targets = targets_of(o, log_chances.size(1));
-  Tensor losses = -log_chances.gather(1, targets.classes) * targets.weights;
+  const Tensor log_probs = o.floats("input").log_softmax(1);
+  const Targets targets = targets_of(o, log_probs.size(1));
+  Tensor losses = -log_probs.gather(1, targets.classes) * targets.weights;
   if (const double smoothing = o.real("labelSmoothing"); smoothing > 0) {
     const Tensor weight = o.tensor("weight");
-    const Tensor weighted = weight.defined() ? log_chances * weight : log_chances;
+    const Tensor weighted = weight.defined() ? log_probs * weight : log_probs;
     losses = losses * (1 - smoothing) - weighted.mean(1, /*keepdim=*/true) * smoothing;
   }
   losses.masked_fill_(targets.ignored, 0);
   const std::string_view reduction = o.text("reduction", "mean");
   if (reduction != "none") losses = losses.sum();
   o.store("loss", reduction == "mean" ? losses / targets.weights.sum() : losses);
-  o.store("logProb", log_chances);
+  o.store("logProb", log_probs);
   o.tensor("zloss").zero_();
   o.tensor("lseForZloss").zero_();
 }
 
 void cross_entropy_gradient(Operands& o) {
-  const Tensor chances = o.floats("logProb").exp();
-  const Targets targets = targets_of(o, chances.size(1));
+  const Tensor probs = o.floats("logProb").exp();
+  const Targets targets = targets_of(o, probs.size(1));
   const Tensor grad = o.floats("gradLoss").reshape({-1, 1}) * targets.weights;
   if (o.text("reduction", "mean") == "mean") grad.div_(targets.weights.sum());
   grad.masked_fill_(targets.ignored, 0);
-  o.store("out", chances.mul_(grad).scatter_add_(1, targets.classes, -grad));
+  o.store("out", probs.mul_(grad).scatter_add_(1, targets.classes, -grad));
 }
 
-// In a mask of targets, the first of eight has the lowest bit.
+// A target mask packs eight flags into a byte, with the first in the lowest bit.
 Tensor bit_values() { return at::tensor({1, 2, 4, 8, 16, 32, 64, 128}); }
 
 void online_max_sum(Operands& o) {
-  const Tensor logits = cube_product(o.tensor("input"), o.tensor("weight").t());
+  const Tensor logits = cube_matmul(o.tensor("input"), o.tensor("weight").t());
   o.store("vocabParallelLogits", logits);
-  const Tensor most = logits.amax(1, /*keepdim=*/true);
-  logits.sub_(most);
+  const Tensor row_max = logits.amax(1, /*keepdim=*/true);
+  logits.sub_(row_max);
   const int64_t count = logits.size(0);
   const int64_t start = o.integer("vocabStartIndex");
   const Tensor padded = at::constant_pad_nd(o.tensor("target").to(at::kLong), {0, -count & 7});
   // The end is exclusive, as in CANN's kernel and in Megatron, although CANN's page includes it.
   const Tensor flags = (padded < start) | (padded >= o.integer("vocabEndIndex"));
-  const Tensor elsewhere = flags.narrow(0, 0, count).unsqueeze(1);
-  const Tensor local = (padded.narrow(0, 0, count).unsqueeze(1) - start).masked_fill_(elsewhere, 0);
-  o.store("logitsMaxLocal", most);
-  o.store("predictedLogitsLocal", logits.gather(1, local).masked_fill_(elsewhere, 0));
+  const Tensor in_other_shard = flags.narrow(0, 0, count).unsqueeze(1);
+  const Tensor local =
+      (padded.narrow(0, 0, count).unsqueeze(1) - start).masked_fill_(in_other_shard, 0);
+  o.store("logitsMaxLocal", row_max);
+  o.store("predictedLogitsLocal", logits.gather(1, local).masked_fill_(in_other_shard, 0));
   o.store("sumExpLogitsLocal", logits.exp_().sum(1));
   o.store("targetMask", (flags.view({-1, 8}) * bit_values()).sum(1));
   o.store("maskedTarget", local);
@@ -90,11 +92,11 @@ void linear_loss_gradient(Operands& o) {
   const Tensor flags = o.tensor("targetMask").unsqueeze(1).bitwise_and(bit_values()).flatten();
   o.ignore({"logitsMax", "sumExpLogits"});  // only in place of the softmax
   if (input.size(0) == 0) return o.store("weightGrad", at::zeros_like(weight));
-  const Tensor elsewhere = flags.narrow(0, 0, input.size(0)) != 0;
+  const Tensor in_other_shard = flags.narrow(0, 0, input.size(0)) != 0;
   const Tensor local =
-      checked_indices(o.tensor("maskedTarget").masked_fill(elsewhere, 0), weight.size(0));
+      checked_indices(o.tensor("maskedTarget").masked_fill(in_other_shard, 0), weight.size(0));
   const Tensor grad = given.defined() ? given.clone() : softmax_from_sums(o, input.mm(weight.t()));
-  grad.scatter_add_(1, local.unsqueeze(1), elsewhere.unsqueeze(1).to(at::kFloat) - 1);
+  grad.scatter_add_(1, local.unsqueeze(1), in_other_shard.unsqueeze(1).to(at::kFloat) - 1);
   grad.mul_(o.tensor("grad").unsqueeze(1));
   o.store("inputGrad", grad.mm(weight));
   o.store("weightGrad", grad.t().mm(input));

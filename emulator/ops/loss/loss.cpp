@@ -1,3 +1,4 @@
+// ATen's loss functions and their gradients.
 #include "abi/aclnn/loss.h"
 
 #include "emulator/opapi/kernel.h"
@@ -6,8 +7,8 @@ namespace emu {
 namespace {
 
 template <auto kForward>
-void likelihood(In self, In target, In weight, int64_t reduction, int64_t ignored, Out out,
-                Out total_weight) {
+void nll_loss_kernel(In self, In target, In weight, int64_t reduction, int64_t ignored, Out out,
+                     Out total_weight) {
   const auto [loss, total] =
       kForward(widened(self), target.to(at::kLong), widened(weight), reduction, ignored);
   store(out, loss.numel() == 1 ? loss.view(out.sizes()) : loss);
@@ -15,8 +16,8 @@ void likelihood(In self, In target, In weight, int64_t reduction, int64_t ignore
 }
 
 template <auto kBackward>
-void likelihood_gradient(In grad, In self, In target, In weight, int64_t reduction, int64_t ignored,
-                         In total_weight, Out out) {
+void nll_loss_backward_kernel(In grad, In self, In target, In weight, int64_t reduction,
+                              int64_t ignored, In total_weight, Out out) {
   // Only the shape of self matters.
   const Tensor shape = at::empty({}, at::kFloat).expand(self.sizes());
   const bool direct = out.scalar_type() == at::kFloat && out.is_contiguous();
@@ -26,7 +27,7 @@ void likelihood_gradient(In grad, In self, In target, In weight, int64_t reducti
   if (!direct) store(out, result);
 }
 
-// `slope` is the derivative of each element's loss.
+// Stores the gradient of a reduced loss. `slope` is the derivative of each element's loss.
 void store_gradient(Out out, In grad, In slope, int64_t reduction) {
   const int64_t count = reduction == at::Reduction::Mean    ? slope.numel()
                         : reduction == 3 && slope.dim() > 0 ? slope.size(0)
@@ -34,22 +35,22 @@ void store_gradient(Out out, In grad, In slope, int64_t reduction) {
   store(out, (slope * grad / count).sum_to_size(out.sizes()));
 }
 
-// What pads a row of targets may be anything.
-Tensor checked_labels(In targets, IntArrayRef lengths, In log_chances) {
+// Checks the labels of a CTC loss, except for the padding of each row, which may hold anything.
+Tensor checked_labels(In targets, IntArrayRef lengths, In log_probs) {
   const Tensor labels = targets.to(at::kLong);
   return checked_indices(
       labels.dim() == 1
           ? labels
           : labels.masked_fill(at::arange(labels.size(1)) >= at::tensor(lengths).unsqueeze(1), 0),
-      log_chances.size(-1));
+      log_probs.size(-1));
 }
 
 }  // namespace
 
-KERNEL(NLLLoss, likelihood<at::cpu::nll_loss_forward>);
-KERNEL(NLLLoss2d, likelihood<at::cpu::nll_loss2d_forward>);
-KERNEL(NLLLossBackward, likelihood_gradient<at::cpu::nll_loss_backward_out>);
-KERNEL(NLLLoss2dBackward, likelihood_gradient<at::cpu::nll_loss2d_backward_out>);
+KERNEL(NLLLoss, nll_loss_kernel<at::cpu::nll_loss_forward>);
+KERNEL(NLLLoss2d, nll_loss_kernel<at::cpu::nll_loss2d_forward>);
+KERNEL(NLLLossBackward, nll_loss_backward_kernel<at::cpu::nll_loss_backward_out>);
+KERNEL(NLLLoss2dBackward, nll_loss_backward_kernel<at::cpu::nll_loss2d_backward_out>);
 
 KERNEL(MseLoss, [](In self, In target, int64_t reduction, Out out) {
   store(out, at::mse_loss(widened(self), widened(target), reduction));
@@ -109,15 +110,15 @@ KERNEL(BinaryCrossEntropyWithLogitsBackward,
          store_gradient(out, grad, weight.defined() ? slope * weight : slope, reduction);
        });
 
-// To these, 3 means the sum divided by the size of the batch.
+// For the KL divergence, reduction 3 means "batchmean": the sum divided by the batch size.
 KERNEL(KlDiv, [](In self, In target, int64_t reduction, bool log_target, Out out) {
   const Tensor loss = at::kl_div(widened(self), widened(target),
                                  std::min<int64_t>(reduction, at::Reduction::Sum), log_target);
   store_reduced(out, reduction == 3 && self.dim() > 0 ? loss / self.size(0) : loss);
 });
 KERNEL(KlDivBackward, [](In grad, In self, In target, int64_t reduction, bool log_target, Out out) {
-  const Tensor chances = log_target ? widened(target).exp() : widened(target);
-  store_gradient(out, grad, -chances + at::zeros_like(self), reduction);
+  const Tensor probs = log_target ? widened(target).exp() : widened(target);
+  store_gradient(out, grad, -probs + at::zeros_like(self), reduction);
 });
 KERNEL(KlDivTargetBackward,
        [](In grad, In self, In target, int64_t reduction, bool log_target, Out out) {
@@ -129,20 +130,20 @@ KERNEL(KlDivTargetBackward,
        });
 
 // The rows of logAlpha may be padded.
-KERNEL(CtcLoss, [](In log_chances, In targets, IntArrayRef lengths, IntArrayRef target_lengths,
+KERNEL(CtcLoss, [](In log_probs, In targets, IntArrayRef lengths, IntArrayRef target_lengths,
                    int64_t blank, bool zero_infinity, Out loss, Out log_alpha) {
   const auto [found_loss, found_alpha] =
-      at::_ctc_loss(widened(log_chances), checked_labels(targets, target_lengths, log_chances),
-                    lengths, target_lengths, blank, zero_infinity);
+      at::_ctc_loss(widened(log_probs), checked_labels(targets, target_lengths, log_probs), lengths,
+                    target_lengths, blank, zero_infinity);
   store(loss, found_loss);
   store(log_alpha.zero_().narrow(2, 0, found_alpha.size(2)), found_alpha);
 });
 KERNEL(CtcLossBackward,
-       [](In grad, In log_chances, In targets, IntArrayRef lengths, IntArrayRef target_lengths,
+       [](In grad, In log_probs, In targets, IntArrayRef lengths, IntArrayRef target_lengths,
           In loss, In log_alpha, int64_t blank, bool zero_infinity, Out out) {
          const int64_t states = 2 * std::ranges::max(target_lengths) + 1;
-         store(out, at::_ctc_loss_backward(widened(grad), widened(log_chances),
-                                           checked_labels(targets, target_lengths, log_chances),
+         store(out, at::_ctc_loss_backward(widened(grad), widened(log_probs),
+                                           checked_labels(targets, target_lengths, log_probs),
                                            lengths, target_lengths, widened(loss),
                                            widened(log_alpha).narrow(2, 0, states).contiguous(),
                                            blank, zero_infinity));

@@ -17,11 +17,11 @@ void check_addmm(const Arguments& a) {
   check_cube_math_type(a.integer("cubeMathType"), *a.tensor("mat1|batch1"));
 }
 
-// The size of one of the last two dimensions, in numbers.
-int64_t numbers_along(const View& view, int dim, bool holds_eight) {
+// Returns the size of one of the last two dimensions, counting each packed 4-bit value.
+int64_t unpacked_size(const View& view, int dim, bool is_packed) {
   const size_t position = view.rank + dim;
   return view.sizes()[position] *
-         (holds_eight && position == packed_dimension(view.strides()) ? 8 : 1);
+         (is_packed && position == packed_dimension(view.strides()) ? 8 : 1);
 }
 
 // The rules of the .ini file see only the first tensor of each list. This checks the others.
@@ -32,7 +32,7 @@ void check_grouped_matmul(const Arguments& a) {
   refuse_unless(!x.empty() && !weights.empty() && !y.empty(),
                 "x, weight and the result each need a tensor");
   const View& first = weights[0]->view;
-  const bool holds_eight =
+  const bool is_packed =
       first.dtype == ACL_INT32 || (first.dtype == ACL_FLOAT && x[0]->view.dtype != ACL_FLOAT);
   const bool along_k = a.integer("groupType", 0) == kAlongK;
   const bool shares_k = along_k && y[0]->view.rank == 2;
@@ -55,7 +55,7 @@ void check_grouped_matmul(const Arguments& a) {
       const bool paired = item.dtype == ACL_FLOAT8_E8M0 && item.rank == 3;
       refuse_unless(first.rank == 3 ? item.sizes()[0] == first.sizes()[0]
                                     : item.sizes()[item.rank - (paired ? 2 : 1)] ==
-                                          numbers_along(weights[i]->view, -1, holds_eight),
+                                          unpacked_size(weights[i]->view, -1, is_packed),
                     name, " ", item, " does not fit the weight ", weights[i]->view);
     }
   }
@@ -65,11 +65,11 @@ void check_grouped_matmul(const Arguments& a) {
     const View& left = x[std::min(i, x.size() - 1)]->view;
     const View& right = weights[i]->view;
     const View& result = y[std::min(i, y.size() - 1)]->view;
-    const int64_t k = numbers_along(left, -1, left.dtype == ACL_INT32);
-    k_used = (shares_k ? k_used : 0) + numbers_along(right, -2, holds_eight);
+    const int64_t k = unpacked_size(left, -1, left.dtype == ACL_INT32);
+    k_used = (shares_k ? k_used : 0) + unpacked_size(right, -2, is_packed);
     refuse_unless(shares_k ? k_used <= k : k_used == k, "x ", left,
                   " cannot be multiplied by the weight ", right);
-    refuse_unless(result.rank > 1 && result.sizes().back() == numbers_along(right, -1, holds_eight),
+    refuse_unless(result.rank > 1 && result.sizes().back() == unpacked_size(right, -1, is_packed),
                   "the result ", result, " does not have the columns of the weight ", right);
   }
 }

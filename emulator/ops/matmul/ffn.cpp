@@ -10,7 +10,7 @@
 namespace emu {
 namespace {
 
-// The gated ones activate the second half.
+// The gated activations apply their function to the second half, and multiply by the first.
 Tensor ffn_activation(In values, std::string_view name) {
   if (name == "relu") return values.relu();
   if (name == "silu") return at::silu(values);
@@ -31,8 +31,9 @@ void feed_forward(Operands& o) {
   const std::vector<Group> groups =
       tokens.empty()
           ? std::vector<Group>{{0, 0, rows}}
-          : groups_in(tokens, o.integer("tokensIndexFlag") ? GroupList::kEnds : GroupList::kSizes,
-                      std::ssize(tokens), rows);
+          : parse_group_list(tokens,
+                             o.integer("tokensIndexFlag") ? GroupList::kEnds : GroupList::kSizes,
+                             std::ssize(tokens), rows);
   TORCH_CHECK(groups.back().start + groups.back().size == rows, "expertTokens does not cover the ",
               rows, " rows of x");
   for (const Group& group : groups) {
@@ -41,25 +42,25 @@ void feed_forward(Operands& o) {
       const Tensor all = o.tensor(name);
       return all.defined() && !tokens.empty() ? all[group.index] : all;
     };
-    Tensor hidden = product_of({.x = x.narrow(0, group.start, group.size),
-                                .weight = of_expert("weight1"),
-                                .bias = of_expert("bias1"),
-                                .scale = of_expert("deqScale1"),
-                                .antiquant_scale = of_expert("antiquantScale1"),
-                                .antiquant_offset = of_expert("antiquantOffset1")});
-    // Between two int8 products the card works in float16, if that is the result's dtype.
+    Tensor hidden = dequantizing_matmul({.x = x.narrow(0, group.start, group.size),
+                                         .weight = of_expert("weight1"),
+                                         .bias = of_expert("bias1"),
+                                         .scale = of_expert("deqScale1"),
+                                         .antiquant_scale = of_expert("antiquantScale1"),
+                                         .antiquant_offset = of_expert("antiquantOffset1")});
+    // Between two int8 matmuls the card works in float16, if that is the output's dtype.
     const bool quantized = x.scalar_type() == at::kChar;
     const ScalarType working = quantized && y.scalar_type() == at::kHalf ? at::kHalf : at::kFloat;
     hidden = ffn_activation(hidden.to(working), o.text("activation"));
     if (quantized)
       hidden = hidden * of_expert("scale").to(working) + of_expert("offset").to(working);
     y.narrow(0, group.start, group.size)
-        .copy_(product_of({.x = encoded(hidden, x.scalar_type()),
-                           .weight = of_expert("weight2"),
-                           .bias = of_expert("bias2"),
-                           .scale = of_expert("deqScale2"),
-                           .antiquant_scale = of_expert("antiquantScale2"),
-                           .antiquant_offset = of_expert("antiquantOffset2")}));
+        .copy_(dequantizing_matmul({.x = encoded(hidden, x.scalar_type()),
+                                    .weight = of_expert("weight2"),
+                                    .bias = of_expert("bias2"),
+                                    .scale = of_expert("deqScale2"),
+                                    .antiquant_scale = of_expert("antiquantScale2"),
+                                    .antiquant_offset = of_expert("antiquantOffset2")}));
   }
   encode(result, y);
 }

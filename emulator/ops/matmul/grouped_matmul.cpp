@@ -1,3 +1,4 @@
+// Grouped matmuls, which multiply each group of rows, or of K, by its own weight.
 #include "emulator/ops/matmul/grouped_matmul.h"
 
 #include "abi/aclnn/matmul.h"
@@ -36,7 +37,8 @@ Tensor as_column(In scale) {
   return scale.defined() && scale.dim() < 2 ? scale.reshape({-1, 1}) : scale;
 }
 
-// The weights, and what goes with them: either a tensor for each group or one stack for all.
+// The weights with their biases, scales and offsets: either a tensor for each group or one stack
+// for all.
 class Experts {
  public:
   explicit Experts(Operands& o)
@@ -50,18 +52,19 @@ class Experts {
   bool stacked() const { return weights_[0].dim() == 3; }
   int64_t count() const { return stacked() ? weights_[0].size(0) : std::ssize(weights_); }
 
-  Factors operator[](int64_t index) const {
+  MatmulOperands operator[](int64_t index) const {
     const auto pick = [&](TensorList list) {
       return list.empty() ? Tensor() : stacked() ? list[0][index] : list.at(index);
     };
-    Factors f{.weight = pick(weights_),
-              .bias = pick(biases_),
-              .scale = pick(scales_),
-              .offset = pick(offsets_),
-              .antiquant_scale = pick(antiquant_scales_),
-              .antiquant_offset = pick(antiquant_offsets_)};
-    if (is_mx(f.antiquant_scale)) f.scale = std::exchange(f.antiquant_scale, Tensor());
-    return f;
+    MatmulOperands operands{.weight = pick(weights_),
+                            .bias = pick(biases_),
+                            .scale = pick(scales_),
+                            .offset = pick(offsets_),
+                            .antiquant_scale = pick(antiquant_scales_),
+                            .antiquant_offset = pick(antiquant_offsets_)};
+    if (is_mx(operands.antiquant_scale))
+      operands.scale = std::exchange(operands.antiquant_scale, Tensor());
+    return operands;
   }
 
  private:
@@ -70,10 +73,10 @@ class Experts {
 
 std::vector<Group> listed_groups(Operands& o, int64_t count, int64_t total) {
   const auto type = static_cast<GroupList>(o.integer("groupListType", 0));
-  return groups_in(o.integers("groupList"), type, count, total);
+  return parse_group_list(o.integers("groupList"), type, count, total);
 }
 
-// For tensors that lie one after the other along their first dimension.
+// Returns the groups that the tensors would form if concatenated along their first dimension.
 std::vector<Group> groups_of(TensorList tensors) {
   std::vector<Group> groups;
   int64_t start = 0;
@@ -89,10 +92,11 @@ void split_along_m(Operands& o) {
   const std::vector<Tensor> y = o.tensors("out|y");
   const Tensor x_scale = o.tensor("perTokenScale");
   const Experts experts(o);
-  const bool x_apart = !experts.stacked() && std::ssize(x) == experts.count();
-  const bool y_apart = !experts.stacked() && std::ssize(y) == experts.count();
-  std::vector<Group> groups = listed_groups(o, experts.count(), x_apart ? INT64_MAX : x[0].size(0));
-  if (x_apart) {
+  const bool x_per_group = !experts.stacked() && std::ssize(x) == experts.count();
+  const bool y_per_group = !experts.stacked() && std::ssize(y) == experts.count();
+  std::vector<Group> groups =
+      listed_groups(o, experts.count(), x_per_group ? INT64_MAX : x[0].size(0));
+  if (x_per_group) {
     for (const Group& group : groups) {
       TORCH_CHECK(group.size == x[group.index].size(0), "groupList gives group ", group.index, " ",
                   group.size, " rows, but its x has ", x[group.index].size(0));
@@ -105,21 +109,21 @@ void split_along_m(Operands& o) {
   int64_t end = 0;
   for (const Group& group : groups) {
     if (group.size == 0) continue;
-    Factors f = experts[group.index];
-    f.x = x_apart ? x[group.index] : rows_of(x[0], group);
+    MatmulOperands operands = experts[group.index];
+    operands.x = x_per_group ? x[group.index] : rows_of(x[0], group);
     if (x_scale.defined()) {
-      if (has_float_scales && f.scale.dim() == 2) f.block = kFp8Block;
+      if (has_float_scales && operands.scale.dim() == 2) operands.block = kFp8Block;
       // [groups, 1] is a scale for each group even where there are as many rows.
       const bool by_group = x_scale.size(0) != x[0].size(0) ||
-                            (has_float_scales && f.block == 0 && x_scale.dim() == 2);
-      f.x_scale = as_column(by_group ? x_scale[group.index] : rows_of(x_scale, group));
+                            (has_float_scales && operands.block == 0 && x_scale.dim() == 2);
+      operands.x_scale = as_column(by_group ? x_scale[group.index] : rows_of(x_scale, group));
     }
-    Tensor values = activated(product_of(f), o.integer("actType", 0));
-    if (y[0].scalar_type() == at::kChar) values += packed_offsets(f.scale);
-    encode(y_apart ? y[group.index] : rows_of(y[0], group), values);
+    Tensor values = activated(dequantizing_matmul(operands), o.integer("actType", 0));
+    if (y[0].scalar_type() == at::kChar) values += packed_offsets(operands.scale);
+    encode(y_per_group ? y[group.index] : rows_of(y[0], group), values);
     end = group.start + group.size;
   }
-  if (!y_apart) y[0].slice(0, end).zero_();
+  if (!y_per_group) y[0].slice(0, end).zero_();
 }
 
 void split_along_k(Operands& o) {
@@ -128,33 +132,33 @@ void split_along_k(Operands& o) {
   const std::vector<Tensor> y = o.tensors("out");
   const Tensor scale = o.tensor("scale");
   const Tensor x_scale = o.tensor("perTokenScale");
-  const bool apart = y[0].dim() == 2;
-  const int64_t count = apart ? std::ssize(y) : y[0].size(0);
+  const bool per_group = y[0].dim() == 2;
+  const int64_t count = per_group ? std::ssize(y) : y[0].size(0);
   const int64_t blocks = x.size(1) / kFp8Block + count;
   const bool by_blocks =
       x_scale.defined() && x_scale.sizes() == IntArrayRef{x.size(0), blocks} &&
       scale.sizes() == IntArrayRef{blocks, (y[0].size(-1) + kFp8Block - 1) / kFp8Block};
   const int64_t block = is_mx(scale) ? 2 * kMxGroup : by_blocks ? kFp8Block : 0;
-  for (const Group& group : apart ? groups_of(weights) : listed_groups(o, count, x.size(1))) {
-    const Tensor result = apart ? y[group.index] : y[0][group.index];
+  for (const Group& group : per_group ? groups_of(weights) : listed_groups(o, count, x.size(1))) {
+    const Tensor result = per_group ? y[group.index] : y[0][group.index];
     if (group.size == 0) {
       result.zero_();
       continue;
     }
-    Factors f{.x = x.narrow(1, group.start, group.size),
-              .weight = apart ? weights[group.index] : rows_of(weights[0], group),
-              .block = block};
+    MatmulOperands operands{.x = x.narrow(1, group.start, group.size),
+                            .weight = per_group ? weights[group.index] : rows_of(weights[0], group),
+                            .block = block};
     if (block > 0) {
-      // Each group starts a block of its own, and has room for one that is not full.
+      // Each group starts a new block of scales, and has room for a partial one at its end.
       const int64_t first = group.start / block + group.index;
       const int64_t used = (group.size + block - 1) / block;
-      f.scale = scale.narrow(0, first, used);
-      f.x_scale = x_scale.narrow(1, first, used);
+      operands.scale = scale.narrow(0, first, used);
+      operands.x_scale = x_scale.narrow(1, first, used);
     } else if (scale.defined()) {
-      f.scale = scale[group.index];
-      if (x_scale.defined()) f.x_scale = as_column(x_scale[group.index]);
+      operands.scale = scale[group.index];
+      if (x_scale.defined()) operands.x_scale = as_column(x_scale[group.index]);
     }
-    encode(result, product_of(f));
+    encode(result, dequantizing_matmul(operands));
   }
 }
 
@@ -177,11 +181,11 @@ void finalize_routing(Operands& o) {
   const Experts experts(o);
   for (const Group& group : listed_groups(o, experts.count(), x.size(0))) {
     if (group.size == 0) continue;
-    Factors f = experts[group.index];
-    f.x = rows_of(x, group);
-    f.x_scale = as_column(rows_of(x_scale, group));
+    MatmulOperands operands = experts[group.index];
+    operands.x = rows_of(x, group);
+    operands.x_scale = as_column(rows_of(x_scale, group));
     out.index_add_(0, checked_indices(rows_of(row_index, group), out.size(0)),
-                   product_of(f) * or_else(rows_of(logit, group), 1));
+                   dequantizing_matmul(operands) * or_else(rows_of(logit, group), 1));
   }
 }
 

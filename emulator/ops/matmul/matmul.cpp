@@ -1,4 +1,5 @@
-// ATen's 16-bit products are slow on most CPUs, so these widen to float32, as the cube unit does.
+// Plain matmuls. ATen's 16-bit ones are slow on most CPUs, so these widen to float32, as the cube
+// unit does.
 #include "abi/aclnn/matmul.h"
 
 #include "emulator/numerics/cube.h"
@@ -10,7 +11,7 @@ namespace {
 
 // With few rows the time goes into reading the right operand, so each thread widens a panel that
 // fits its cache and uses it at once.
-void multiply_by_panels(Out product, In left, In right) {
+void multiply_by_panels(Out result, In left, In right) {
   constexpr int64_t kPanelElements = 1 << 16;
   const int64_t width = std::max<int64_t>(16, kPanelElements / right.size(0) / 16 * 16);
   const int64_t columns = right.size(1);
@@ -18,25 +19,26 @@ void multiply_by_panels(Out product, In left, In right) {
     const at::AutoDispatchBelowADInplaceOrView no_autograd;
     for (int64_t start = first * width; start < std::min(last * width, columns); start += width) {
       const int64_t count = std::min(width, columns - start);
-      Tensor part = product.narrow(1, start, count);
+      Tensor part = result.narrow(1, start, count);
       at::cpu::mm_out(part, left, widened(right.narrow(1, start, count)));
     }
   });
 }
 
-// With fewer still, a column is widened only as it is used. Each operand is dense along the sum.
-void multiply_by_columns(Out product, In left, In right) {
+// With even fewer rows, each column is widened just before it is used. Both operands must be
+// contiguous along K.
+void multiply_by_columns(Out result, In left, In right) {
   const int64_t rows = left.size(0);
   const int64_t depth = right.size(0);
   const int64_t columns = right.size(1);
   const auto* x = left.const_data_ptr<float>();
   const auto* weights = static_cast<const uint16_t*>(right.const_data_ptr());
-  auto* sums = product.data_ptr<float>();
+  auto* sums = result.data_ptr<float>();
   const ScalarType dtype = right.scalar_type();
-  const std::array steps{right.stride(1), product.stride(0), product.stride(1)};
+  const std::array steps{right.stride(1), result.stride(0), result.stride(1)};
   for_each_row<1>(columns, depth, [&](int64_t column, const auto& buffers) {
     widen_halves(dtype, weights + column * steps[0], buffers[0], depth);
-    // Memory would stand idle during the sums.
+    // Prefetch a later column, so that loading overlaps with the dot products.
     const uint16_t* next = weights + std::min(column + 2, columns - 1) * steps[0];
     for (int64_t k = 0; k < std::min<int64_t>(depth, 2048); k += 32) __builtin_prefetch(next + k);
     for (int64_t row = 0; row < rows; ++row) {
@@ -45,28 +47,28 @@ void multiply_by_columns(Out product, In left, In right) {
   });
 }
 
-bool suits_columns(In product, In left, In right) {
-  constexpr int64_t kFewestRows = 4;
-  return left.size(0) <= kFewestRows && left.is_contiguous() && right.stride(0) == 1 &&
+bool suits_columns(In result, In left, In right) {
+  constexpr int64_t kMaxRows = 4;
+  return left.size(0) <= kMaxRows && left.is_contiguous() && right.stride(0) == 1 &&
          (right.scalar_type() == at::kHalf || right.scalar_type() == at::kBFloat16) &&
          left.size(1) == right.size(0) &&
-         product.sizes() == IntArrayRef{left.size(0), right.size(1)};
+         result.sizes() == IntArrayRef{left.size(0), right.size(1)};
 }
 
-Tensor widened_product(In left, In right, In out, int8_t math_type) {
+Tensor matmul_in_float32(In left, In right, In out, int8_t math_type) {
   constexpr int64_t kFewRows = 32;
-  Tensor product = at::empty_like(out, at::kFloat);
+  Tensor result = at::empty_like(out, at::kFloat);
   const Tensor wide_left = cube_operand(left, math_type);
   if (left.dim() == 3) {
-    at::cpu::bmm_out(product, wide_left, cube_operand(right, math_type));
-  } else if (suits_columns(product, wide_left, right)) {
-    multiply_by_columns(product, wide_left, right);
+    at::cpu::bmm_out(result, wide_left, cube_operand(right, math_type));
+  } else if (suits_columns(result, wide_left, right)) {
+    multiply_by_columns(result, wide_left, right);
   } else if (left.size(0) <= kFewRows && right.numel() > 0 && right.scalar_type() != at::kFloat) {
-    multiply_by_panels(product, wide_left, right);
+    multiply_by_panels(result, wide_left, right);
   } else {
-    at::cpu::mm_out(product, wide_left, cube_operand(right, math_type));
+    at::cpu::mm_out(result, wide_left, cube_operand(right, math_type));
   }
-  return product;
+  return result;
 }
 
 bool all_float32(In left, In right, In out, int8_t math_type) {
@@ -79,7 +81,7 @@ void multiply(In left, In right, Out out, int8_t math_type) {
     left.dim() == 3 ? at::cpu::bmm_out(out, left, right) : at::cpu::mm_out(out, left, right);
     return;
   }
-  out.copy_(widened_product(left, right, out, math_type));
+  out.copy_(matmul_in_float32(left, right, out, math_type));
 }
 
 void multiply_add(In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out,
@@ -89,10 +91,10 @@ void multiply_add(In self, In left, In right, const Scalar& beta, const Scalar& 
                     : at::cpu::addmm_out(out, self, left, right, beta, alpha);
     return;
   }
-  const Tensor product = widened_product(left, right, out, math_type);
-  if (!alpha.equal(1)) product.mul_(alpha);
-  if (!beta.equal(0)) product.add_(widened(self), beta);
-  out.copy_(product);
+  const Tensor result = matmul_in_float32(left, right, out, math_type);
+  if (!alpha.equal(1)) result.mul_(alpha);
+  if (!beta.equal(0)) result.add_(widened(self), beta);
+  out.copy_(result);
 }
 
 }  // namespace

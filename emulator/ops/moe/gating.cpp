@@ -1,3 +1,4 @@
+// MoE gating, which chooses the experts of each token, and load balancing among their replicas.
 #include "abi/aclnn/moe.h"
 
 #include <cmath>
@@ -8,17 +9,19 @@
 namespace emu {
 namespace {
 
-// Along the last dimension. Of equal scores the first wins, which topk does not promise.
-Tensor best(In scores, int64_t count) {
+// Returns the indices of the highest scores along the last dimension. The first of equal scores
+// wins, which topk does not promise.
+Tensor stable_top_k(In scores, int64_t count) {
   return scores.argsort(/*stable=*/true, -1, /*descending=*/true).narrow(-1, 0, count);
 }
 
-Tensor only_best_groups(Operands& o, In scores) {
+Tensor mask_unselected_groups(Operands& o, In scores) {
   const Tensor groups = scores.unflatten(1, {o.integer("groupCount"), -1});
-  const Tensor merits = std::get<0>(groups.topk(o.integer("groupSelectMode") + 1)).sum(2);
-  const Tensor losers =
-      at::ones_like(merits, at::kBool).scatter_(1, best(merits, o.integer("kGroup")), false);
-  return groups.masked_fill(losers.unsqueeze(2), -INFINITY).flatten(1);
+  const Tensor group_scores = std::get<0>(groups.topk(o.integer("groupSelectMode") + 1)).sum(2);
+  const Tensor unselected =
+      at::ones_like(group_scores, at::kBool)
+          .scatter_(1, stable_top_k(group_scores, o.integer("kGroup")), false);
+  return groups.masked_fill(unselected.unsqueeze(2), -INFINITY).flatten(1);
 }
 
 void gating_top_k(Operands& o) {
@@ -28,8 +31,8 @@ void gating_top_k(Operands& o) {
   const Tensor scores = type == 0   ? x.softmax(1)
                         : type == 2 ? at::softplus(x).sqrt_()
                                     : x.sigmoid();
-  const Tensor experts =
-      best(only_best_groups(o, bias.defined() ? scores + bias : scores), o.integer("k"));
+  const Tensor experts = stable_top_k(
+      mask_unselected_groups(o, bias.defined() ? scores + bias : scores), o.integer("k"));
   const Tensor weights = scores.gather(1, experts);
   if (type == 1 || type == 2 || o.integer("renorm") == 1) {
     weights.div_(weights.sum(1, /*keepdim=*/true) + o.real("eps"));
@@ -42,7 +45,7 @@ void gating_top_k(Operands& o) {
 void gating_softmax(Operands& o) {
   const Tensor scores = o.floats("x").softmax(-1);
   const Tensor finished = o.tensor("finished");
-  const Tensor experts = best(scores, o.integer("k"));
+  const Tensor experts = stable_top_k(scores, o.integer("k"));
   o.store("y", scores.gather(-1, experts));
   o.store("expertIdx", finished.defined()
                            ? experts.masked_fill(finished.unsqueeze(-1), scores.size(-1))
@@ -50,7 +53,8 @@ void gating_softmax(Operands& o) {
   o.store("rowIdx", at::arange(experts.numel()).view({experts.size(-1), -1}).t());
 }
 
-// A row of the table has the number of an expert's replicas, and then the replicas.
+// Maps each expert to one of its replicas. A row of the table holds the number of replicas, and
+// then their ids.
 void update_expert(Operands& o) {
   const Tensor table = o.tensor("eplbTable").to(at::kLong);
   const Tensor experts = checked_indices(o.tensor("expertIds"), table.size(0));

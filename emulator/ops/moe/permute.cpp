@@ -1,3 +1,4 @@
+// Permutes the tokens of a MoE layer into the order of their experts, and back.
 #include "emulator/ops/moe/permute.h"
 
 #include <numeric>
@@ -11,7 +12,7 @@
 
 namespace emu {
 
-Indices sorting_order(const Indices& keys) {
+Indices stable_argsort(const Indices& keys) {
   Indices order(keys.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](int64_t position) { return keys[position]; });
@@ -57,22 +58,23 @@ VECTORIZED float dot_product(const float* left, const float* right, int64_t coun
   return total;
 }
 
-// Each token is the sum of its rows, each times the weight of its slot, and of its row of `start`.
-void add_up(In tokens, In rows, Links links, In weights = {}, In start = {}) {
+// Sets each token to the sum of its rows, each times the weight of its slot, plus its row of
+// `start` if that is defined.
+void weighted_sum(In tokens, In rows, Links links, In weights = {}, In start = {}) {
   if (tokens.numel() == 0) return;
   std::ranges::stable_sort(links, {}, &Link::token);
   const int64_t width = tokens.size(1);
   const Tensor dense = weights.defined() ? weights.contiguous() : weights;
-  const float* factors = dense.defined() ? dense.const_data_ptr<float>() : nullptr;
+  const float* slot_weights = dense.defined() ? dense.const_data_ptr<float>() : nullptr;
   const RowReader reader(rows);
   const RowReader initial(start.defined() ? start : rows);
   const RowWriter writer(tokens);
   for_each_row<2>(tokens.size(0), width, [&](int64_t token, const auto& buffers) {
-    float* total = writer.place(token, buffers[0]);
+    float* total = writer.destination(token, buffers[0]);
     std::fill_n(total, width, 0.0F);
     if (start.defined()) add_scaled(total, initial.read(token, buffers[1]), 1, width);
     for (const Link& link : std::ranges::equal_range(links, token, {}, &Link::token)) {
-      const float weight = factors != nullptr ? factors[link.slot] : 1;
+      const float weight = slot_weights != nullptr ? slot_weights[link.slot] : 1;
       add_scaled(total, reader.read(link.row, buffers[1]), weight, width);
     }
     writer.write(token, total);
@@ -80,7 +82,8 @@ void add_up(In tokens, In rows, Links links, In weights = {}, In start = {}) {
   writer.finish();
 }
 
-// From the row of each slot. A slot is empty if it holds kNoRow, or if its row was cut off.
+// Builds links from the row of each slot. A slot is empty if it holds kNoRow, or if its row was cut
+// off.
 Links links_of_slots(const Indices& slots, int64_t tokens, int64_t rows,
                      bool allows_no_row = true) {
   const int64_t count = std::ssize(slots);
@@ -100,7 +103,8 @@ Links links_of_sorted_indices(Operands& o, int64_t tokens, int64_t rows) {
   return links_of_slots(o.integers("sortedIndices"), tokens, rows, allows_no_row);
 }
 
-// From the token of each row, which is what the indices hold when every expert has as many rows.
+// Builds links from the token of each row, which is what the indices hold when all experts are
+// padded to the same capacity.
 Links links_of_rows(const Indices& owners, int64_t tokens) {
   Links links;
   for (int64_t row = 0; row < std::ssize(owners); ++row) {
@@ -113,7 +117,7 @@ Links links_of_rows(const Indices& owners, int64_t tokens) {
 void permute(Operands& o) {
   const Tensor tokens = o.tensor("tokens");
   const Tensor result = o.tensor("permuteTokens");
-  const Indices order = sorting_order(o.integers("indices"));
+  const Indices order = stable_argsort(o.integers("indices"));
   Indices rows(order.size());
   Indices sources(result.size(0));
   for (int64_t row = 0; row < std::ssize(order); ++row) {
@@ -127,7 +131,8 @@ void permute(Operands& o) {
 void unpermute(Operands& o) {
   const Tensor rows = o.tensor("permutedTokens|permutedOutputGrad");
   const Tensor tokens = o.tensor("out");
-  add_up(tokens, rows, links_of_sorted_indices(o, tokens.size(0), rows.size(0)), o.floats("probs"));
+  weighted_sum(tokens, rows, links_of_sorted_indices(o, tokens.size(0), rows.size(0)),
+               o.floats("probs"));
 }
 
 void unpermute_gradient(Operands& o) {
@@ -148,7 +153,7 @@ void unpermute_gradient(Operands& o) {
   }
   o.store("probsGrad", grad_probs);
   for (Link& link : links) std::swap(link.token, link.row);
-  add_up(grad_rows, grad, std::move(links), probs);
+  weighted_sum(grad_rows, grad, std::move(links), probs);
 }
 
 // A cell is a position in the flattened routing map.
@@ -174,7 +179,7 @@ Placement place_chosen(const Indices& map, int64_t tokens, int64_t rows) {
   return placed;
 }
 
-// Where every expert has as many rows.
+// Returns the cell of each row, when all experts are padded to the same capacity.
 Tensor cells_of_padded_rows(In owners, int64_t experts) {
   return owners.reshape({experts, owners.numel() / experts}) * experts +
          at::arange(experts).unsqueeze(1);
@@ -212,8 +217,9 @@ void permute_with_map_gradient(Operands& o) {
   const int64_t tokens = o.integer("tokensNum");
   const int64_t experts = o.integer("numExperts");
   const bool padded = o.integer("dropAndPad") != 0;
-  add_up(o.tensor("tokensGrad"), grad,
-         padded ? links_of_rows(indices, tokens) : links_of_slots(indices, tokens, grad.size(0)));
+  weighted_sum(
+      o.tensor("tokensGrad"), grad,
+      padded ? links_of_rows(indices, tokens) : links_of_slots(indices, tokens, grad.size(0)));
   // The first element collects the rows that have no cell.
   const Tensor spread = at::zeros({1 + tokens * experts}, at::kFloat);
   if (grad_probs.defined()) {
@@ -232,7 +238,7 @@ void unpermute_with_map(Operands& o) {
   const Indices map = o.integers("routingMap");
   const int64_t count = rows.size(0);
   const bool padded = o.integer("paddedMode") != 0;
-  o.ignore({"restoreShape"});  // the result's shape
+  o.ignore({"restoreShape"});  // it repeats the output's shape
   Links links = padded ? links_of_rows(indices, tokens.size(0))
                        : links_of_slots(indices, tokens.size(0), count);
   Tensor weights = at::ones({count}, at::kFloat);
@@ -244,7 +250,7 @@ void unpermute_with_map(Operands& o) {
     for (int64_t& cell : cells) cell = cell == kNoRow ? kNoRow : placed.cell_of_row[cell];
     gather_rows(weights, probs.flatten(), cells);
   }
-  add_up(tokens, rows, std::move(links), weights);
+  weighted_sum(tokens, rows, std::move(links), weights);
   o.store("permuteProbs", weights);
   const auto [owners, order] = at::tensor(indices).sort(/*stable=*/std::optional(true), 0);
   o.store("outIndex", padded ? order : at::zeros_like(order));
@@ -274,7 +280,7 @@ void finalize_routing(Operands& o) {
       slots[i] = given[i % choices * tokens + i / choices];
     }
   }
-  add_up(result, rows, links_of_slots(slots, tokens, rows.size(0)), scales, start);
+  weighted_sum(result, rows, links_of_slots(slots, tokens, rows.size(0)), scales, start);
 }
 
 }  // namespace

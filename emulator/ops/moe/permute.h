@@ -1,4 +1,4 @@
-// What the kernels that send tokens to their experts share.
+// Helpers that the MoE permutation and routing kernels share.
 #pragma once
 
 #include <vector>
@@ -10,10 +10,11 @@ namespace emu {
 using Indices = std::vector<int64_t>;
 inline constexpr int64_t kNoRow = -1;
 
-// The positions of the keys from the least to the greatest. Equal keys keep their order.
-Indices sorting_order(const Indices& keys);
+// Returns the stable argsort of the keys.
+Indices stable_argsort(const Indices& keys);
 
-// Row i of the result is row sources[i] of the tensor, or zeros for kNoRow. Any dtype will do.
+// Sets row i of `result` to row sources[i] of the tensor, or to zeros for kNoRow. Any dtype is
+// accepted.
 void gather_rows(In result, In tensor, const Indices& sources);
 
 }  // namespace emu

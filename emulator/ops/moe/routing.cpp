@@ -1,3 +1,4 @@
+// MoE routing, which sorts tokens by expert, and may quantize them and count each expert's tokens.
 #include "abi/aclnn/moe.h"
 
 #include <cmath>
@@ -15,7 +16,7 @@ void init_routing(Operands& o) {
   const Tensor x = o.tensor("x");
   const Tensor expanded = o.tensor("expandedX");
   const Indices experts = o.integers("expertIdx");
-  const Indices order = sorting_order(experts);
+  const Indices order = stable_argsort(experts);
   const Indices slots = o.integers("rowIdx");
   const int64_t count = std::ssize(order);
   Indices rows(count);
@@ -33,7 +34,8 @@ void init_routing(Operands& o) {
 
 enum class Scale : uint8_t { kExact, kPowerAbove, kPowerBelow };
 
-// Each block of a row gets a scale. The result for the scales may have room for one more.
+// Quantizes each block of a row with its own scale. `result_scales` may have room for one more
+// scale in each row.
 void quantize_blocks(In result, In result_scales, In values, int64_t block, Scale kind,
                      double least_maximum = 0) {
   constexpr int32_t kMantissa = 0x7fffff;
@@ -41,25 +43,26 @@ void quantize_blocks(In result, In result_scales, In values, int64_t block, Scal
   const int64_t count = (width + block - 1) / block;
   const Tensor blocks =
       at::constant_pad_nd(widened(values), {0, count * block - width}).unflatten(1, {count, block});
-  Tensor most = blocks.abs().amax(2);
+  Tensor amax = blocks.abs().amax(2);
   if (values.scalar_type() == at::kHalf && result_scales.scalar_type() != at::kFloat) {
-    most = most.view(at::kInt).bitwise_and(~0xffff).view(at::kFloat);  // cut to bfloat16
+    amax = amax.view(at::kInt).bitwise_and(~0xffff).view(at::kFloat);  // truncate to bfloat16
   }
   const auto power_below = [](In bits) { return bits.bitwise_and(~kMantissa).view(at::kFloat); };
   const float largest = largest_of(result.scalar_type());
-  Tensor scales = most.clamp_min(least_maximum) / largest;
+  Tensor scales = amax.clamp_min(least_maximum) / largest;
   if (kind == Scale::kPowerAbove) scales = power_below(scales.view(at::kInt) + kMantissa);
   if (kind == Scale::kPowerBelow) {
-    scales = power_below(most.view(at::kInt)) / std::exp2(std::floor(std::log2(largest)));
+    scales = power_below(amax.view(at::kInt)) / std::exp2(std::floor(std::log2(largest)));
   }
-  scales.masked_fill_(most.isfinite().logical_not(), NAN);
+  scales.masked_fill_(amax.isfinite().logical_not(), NAN);
   const Tensor scaled = blocks / scales.masked_fill(scales == 0, 1).unsqueeze(2);
   encode(result, scaled.flatten(1).narrow(1, 0, width));
   const int64_t room = result_scales.numel() / values.size(0);
   encode(result_scales, at::constant_pad_nd(scales, {0, room - count}));
 }
 
-// Each row has a token, or kNoRow, and one of the active experts.
+// Fills expandedX and its scales. For each row, `tokens` holds its token or kNoRow, and `experts`
+// its index among the active experts.
 void fill_rows(Operands& o, const Indices& tokens, const Indices& experts) {
   const Tensor x = o.tensor("x");
   const Tensor result = o.tensor("expandedX");
@@ -126,7 +129,7 @@ void init_routing_with_range(Operands& o) {
   const int64_t end = range.empty() ? o.integer("expertNum") : range[1];
   Indices chosen = o.integers("expertIdx");
   for (int64_t& expert : chosen) expert = expert < first ? INT64_MAX : expert;
-  const Indices order = sorting_order(chosen);
+  const Indices order = stable_argsort(chosen);
   const bool padded = o.integer("dropPadMode") != 0;
   const int64_t capacity = o.integer("expertCapacity");
   const int64_t rows = padded ? end * capacity : o.tensor("expandedX").size(0);

@@ -1,3 +1,4 @@
+// The forward and backward kernels of batch norm over contiguous planes.
 #include "emulator/ops/norm/batch_norm_planes.h"
 
 #include <cmath>
@@ -8,17 +9,17 @@
 namespace emu {
 namespace {
 
-constexpr int64_t kRun = 1024;  // few enough terms to add up in float32
+constexpr int64_t kChunk = 1024;  // few enough terms to add up in float32
 
 struct Sums {
   double first = 0, products = 0;
 };
 
-// Adds the sums of a - a_centre, and of its products with b - b_centre.
+// Adds sum(a - a_centre) and sum((a - a_centre) * (b - b_centre)) to `sums`.
 VECTORIZED void accumulate(const float* a, float a_centre, const float* b, float b_centre,
                            int64_t count, Sums& sums) {
-  for (int64_t start = 0; start < count; start += kRun) {
-    const int64_t end = std::min(start + kRun, count);
+  for (int64_t start = 0; start < count; start += kChunk) {
+    const int64_t end = std::min(start + kChunk, count);
     float first = 0;
     float products = 0;
 #pragma omp simd reduction(+ : first, products)
@@ -37,15 +38,15 @@ VECTORIZED void normalize(const float* x, float mean, float gain, float bias, fl
   for (int64_t i = 0; i < count; ++i) y[i] = (x[i] - mean) * gain + bias;
 }
 
-VECTORIZED void project(const float* grad, float grad_mean, const float* x, float mean, float slope,
-                        float gain, float* result, int64_t count) {
+VECTORIZED void input_gradient_row(const float* grad, float grad_mean, const float* x, float mean,
+                                   float slope, float gain, float* result, int64_t count) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
     result[i] = (grad[i] - grad_mean - (x[i] - mean) * slope) * gain;
   }
 }
 
-// Each row is a plane, and those of one channel are `channels` apart.
+// Views a tensor with a row for each plane. The planes of one channel are `channels` rows apart.
 struct Planes {
   explicit Planes(In input)
       : batch(input.size(0)),
@@ -61,7 +62,7 @@ struct Planes {
 
 }  // namespace
 
-bool lie_in_planes(In input, std::initializer_list<Tensor> others) {
+bool suits_plane_kernels(In input, std::initializer_list<Tensor> others) {
   constexpr int64_t kLeastArea = 32;
   const auto fits = [&](In tensor) {
     return tensor.defined() && tensor.sizes() == input.sizes() && tensor.is_contiguous();
@@ -85,7 +86,7 @@ std::pair<Tensor, Tensor> normalize_planes(In input, In weight, In bias, double 
       }
       return sums;
     };
-    // The second pass also mends what rounding cost the first.
+    // The second pass also corrects the rounding error of the first.
     const auto guess = static_cast<float>(sums_around(0).first / planes.count());
     const Sums sums = sums_around(guess);
     const double error = std::isfinite(guess) ? sums.first / planes.count() : 0;
@@ -97,7 +98,7 @@ std::pair<Tensor, Tensor> normalize_planes(In input, In weight, In bias, double 
     const auto gain =
         static_cast<float>(weight.const_data_ptr<float>()[channel] / std::sqrt(variance + eps));
     for (int64_t row = channel; row < planes.rows; row += planes.channels) {
-      float* result = y.place(row, buffers[0]);
+      float* result = y.destination(row, buffers[0]);
       normalize(x.read(row, buffers[0]), mean, gain, bias.const_data_ptr<float>()[channel], result,
                 planes.area);
       y.write(row, result);
@@ -106,8 +107,8 @@ std::pair<Tensor, Tensor> normalize_planes(In input, In weight, In bias, double 
   return {means, variances};
 }
 
-std::pair<Tensor, Tensor> differentiate_planes(In grad, In input, In weight, In mean, In invstd,
-                                               In grad_input) {
+std::pair<Tensor, Tensor> normalize_planes_backward(In grad, In input, In weight, In mean,
+                                                    In invstd, In grad_input) {
   const Planes planes(input);
   const RowReader dy(planes.of(grad));
   const RowReader x(planes.of(input));
@@ -128,9 +129,9 @@ std::pair<Tensor, Tensor> differentiate_planes(In grad, In input, In weight, In 
     const auto slope = static_cast<float>(sums.products / planes.count() * scale * scale);
     const float gain = scale * weight.const_data_ptr<float>()[channel];
     for (int64_t row = channel; row < planes.rows; row += planes.channels) {
-      float* result = dx.place(row, buffers[0]);
-      project(dy.read(row, buffers[0]), grad_mean, x.read(row, buffers[1]), centre, slope, gain,
-              result, planes.area);
+      float* result = dx.destination(row, buffers[0]);
+      input_gradient_row(dy.read(row, buffers[0]), grad_mean, x.read(row, buffers[1]), centre,
+                         slope, gain, result, planes.area);
       dx.write(row, result);
     }
   });

@@ -6,8 +6,9 @@
 
 namespace emu {
 
-// Whether these tensors have the input's shape, and planes that are dense and large enough.
-bool lie_in_planes(In input, std::initializer_list<Tensor> others);
+// Whether the other tensors have the input's shape, and all are contiguous, with planes (one
+// channel of one image) that are large enough.
+bool suits_plane_kernels(In input, std::initializer_list<Tensor> others);
 
 // The weight, the bias and the statistics are dense float32, one for each channel.
 
@@ -15,7 +16,7 @@ bool lie_in_planes(In input, std::initializer_list<Tensor> others);
 std::pair<Tensor, Tensor> normalize_planes(In input, In weight, In bias, double eps, In out);
 
 // Returns the gradients of the weight and the bias.
-std::pair<Tensor, Tensor> differentiate_planes(In grad, In input, In weight, In mean, In invstd,
-                                               In grad_input);
+std::pair<Tensor, Tensor> normalize_planes_backward(In grad, In input, In weight, In mean,
+                                                    In invstd, In grad_input);
 
 }  // namespace emu

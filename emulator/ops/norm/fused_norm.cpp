@@ -1,3 +1,4 @@
+// RMS norm with its fused addition and quantization, and group norm fused with an activation.
 #include "abi/aclnn/norm.h"
 
 #include <cmath>
@@ -34,7 +35,8 @@ VECTORIZED float normalize_row(const float* x, const float* gamma, float* y, int
   return rstd;
 }
 
-// Of x, or of x + addend, which then goes to `sum`. Returns each row's inverse root mean square.
+// Normalizes x, or x + addend, which is then also stored in `sum`. Returns each row's inverse root
+// mean square.
 Tensor rms_norm(In x, In addend, In gamma, double epsilon, In y, In sum) {
   const int64_t outer = x.dim() - gamma.dim();
   TORCH_CHECK(outer >= 0 && x.sizes().slice(outer) == gamma.sizes() && y.sizes() == x.sizes(),
@@ -54,12 +56,12 @@ Tensor rms_norm(In x, In addend, In gamma, double epsilon, In y, In sum) {
   for_each_row<3>(rstd.numel(), width, [&](int64_t row, const auto& buffers) {
     const float* values = left.read(row, buffers[0]);
     if (adds) {
-      float* total = added.place(row, buffers[2]);
+      float* total = added.destination(row, buffers[2]);
       add_rows(values, right.read(row, buffers[1]), total, width);
       added.write(row, total);
       values = total;
     }
-    float* result = normalized.place(row, buffers[1]);
+    float* result = normalized.destination(row, buffers[1]);
     rstd.data_ptr<float>()[row] = normalize_row(values, weights.const_data_ptr<float>(), result,
                                                 width, static_cast<float>(epsilon));
     normalized.write(row, result);
@@ -69,7 +71,7 @@ Tensor rms_norm(In x, In addend, In gamma, double epsilon, In y, In sum) {
   return rstd;
 }
 
-// What the quantizing operators quantize.
+// Returns the RMS norm plus beta, in float32, for the entries that go on to quantize it.
 Tensor normalized_with_beta(Operands& o) {
   const Tensor x = o.tensor("x1|x");
   const Tensor gamma = o.tensor("gamma");
@@ -77,7 +79,7 @@ Tensor normalized_with_beta(Operands& o) {
   rms_norm(x, o.tensor("x2"), gamma.dim() == 2 ? gamma.squeeze(0) : gamma, o.real("epsilon"), y,
            o.has("x2") ? o.tensor("xOut") : Tensor());
   o.store("rmsNorm", y);
-  return y.add_(or_else(o.floats("beta"), 0).squeeze(0));  // [1, H] suits an x of [H] too
+  return y.add_(or_else(o.floats("beta"), 0).squeeze(0));  // beta may be [1, H] for an x of [H]
 }
 
 void add_rms_norm_quant(Operands& o) {
@@ -104,7 +106,7 @@ void add_rms_norm_dynamic_quant(Operands& o) {
   o.store("scale2", quantize_into(o.tensor("y2"), "smoothScale2"));
 }
 
-// [N, groups, channels of a group, the rest]
+// Reshapes to [N, groups, channels of a group, remaining elements].
 Tensor in_groups(In tensor, int64_t groups) {
   return tensor.reshape({tensor.size(0), groups, tensor.size(1) / groups, -1});
 }

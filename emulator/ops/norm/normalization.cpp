@@ -1,3 +1,4 @@
+// Batch, layer and group norm with their gradients, and the gradient of RMS norm.
 #include "abi/aclnn/norm.h"
 
 #include "emulator/ops/norm/batch_norm_planes.h"
@@ -34,11 +35,11 @@ bool saves_variance() { return operator_settings().chip.family != Family::k950; 
 }  // namespace
 
 KERNEL(BatchNorm, [](In input, In weight, In bias, Out running_mean, Out running_var, bool training,
-                     double momentum, double eps, Out out, Out saved_mean, Out saved_spread) {
+                     double momentum, double eps, Out out, Out saved_mean, Out saved_invstd) {
   const auto mean = parameter(running_mean);
   const auto var = parameter(running_var);
   TORCH_CHECK(training || (mean && var), "runningMean and runningVar are needed outside training");
-  if (training && eps > 0 && lie_in_planes(input, {out})) {
+  if (training && eps > 0 && suits_plane_kernels(input, {out})) {
     const auto [average, variance] =
         normalize_planes(input, for_each_channel(parameter(weight), input, 1),
                          for_each_channel(parameter(bias), input), eps, out);
@@ -47,7 +48,7 @@ KERNEL(BatchNorm, [](In input, In weight, In bias, Out running_mean, Out running
     if (var)
       store(running_var, *var * (1 - momentum) + variance * (momentum * count / (count - 1)));
     store(saved_mean, average);
-    return store(saved_spread, saves_variance() ? variance : (variance + eps).rsqrt());
+    return store(saved_invstd, saves_variance() ? variance : (variance + eps).rsqrt());
   }
   const auto [result, batch_mean, invstd] = at::native_batch_norm(
       widened(input), parameter(weight), parameter(bias), mean, var, training, momentum, eps);
@@ -56,22 +57,22 @@ KERNEL(BatchNorm, [](In input, In weight, In bias, Out running_mean, Out running
   if (mean) store(running_mean, *mean);
   if (var) store(running_var, *var);
   store(saved_mean, batch_mean);
-  store(saved_spread, saves_variance() ? (invstd.pow(-2) - eps).clamp_min(0) : invstd);
+  store(saved_invstd, saves_variance() ? (invstd.pow(-2) - eps).clamp_min(0) : invstd);
 });
 
 KERNEL(BatchNormBackward, [](In grad, In input, In weight, In running_mean, In running_var,
-                             In saved_mean, In saved_spread, bool training, double eps,
+                             In saved_mean, In saved_invstd, bool training, double eps,
                              Bools wanted, Out grad_input, Out grad_weight, Out grad_bias) {
-  auto invstd = parameter(saved_spread);
+  auto invstd = parameter(saved_invstd);
   if (invstd && saves_variance()) invstd = (*invstd + eps).rsqrt();
   TORCH_CHECK(training ? invstd && parameter(saved_mean)
                        : parameter(running_mean) && parameter(running_var),
               "the statistics are missing");
-  if (training && gradient_mask(wanted)[0] && lie_in_planes(input, {grad, grad_input})) {
+  if (training && gradient_mask(wanted)[0] && suits_plane_kernels(input, {grad, grad_input})) {
     const auto [for_weight, for_bias] =
-        differentiate_planes(grad, input, for_each_channel(parameter(weight), input, 1),
-                             for_each_channel(parameter(saved_mean), input),
-                             for_each_channel(invstd, input), grad_input);
+        normalize_planes_backward(grad, input, for_each_channel(parameter(weight), input, 1),
+                                  for_each_channel(parameter(saved_mean), input),
+                                  for_each_channel(invstd, input), grad_input);
     if (wanted[1]) store(grad_weight, for_weight);
     if (wanted[2]) store(grad_bias, for_bias);
     return;

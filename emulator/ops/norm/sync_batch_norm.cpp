@@ -5,7 +5,8 @@
 namespace emu {
 namespace {
 
-// [batch, channels, everything else], over which a value for each channel is a column.
+// Reshapes to [batch, channels, remaining elements], so that a column of per-channel values
+// broadcasts over it.
 Tensor by_channel(In tensor) {
   return widened(tensor).reshape({tensor.size(0), tensor.size(1), -1});
 }
@@ -30,20 +31,19 @@ KERNEL(BatchNormElemt,
          store(out, (bias.defined() ? scaled + column(bias) : scaled).view(input.sizes()));
        });
 
-KERNEL(BatchNormGatherStatsWithCounts,
-       [](In /*input*/, In means, In invstds, Out running_mean, Out running_var, double momentum,
-          double eps, In counts, Out mean, Out invstd) {
-         const Tensor count = column(counts).sum();
-         const Tensor shares = column(counts) / count;
-         const Tensor average = (shares * means).sum(0);
-         const Tensor spreads = widened(invstds).pow(-2) - eps + (means - average).square();
-         const Tensor variance = (shares * spreads).masked_fill_(shares == 0, 0).sum(0);
-         store(mean, invstd, {average, (variance + eps).rsqrt_()});
-         if (running_mean.defined())
-           store(running_mean, widened(running_mean).lerp(average, momentum));
-         if (running_var.defined())
-           store(running_var, widened(running_var).lerp(variance * count / (count - 1), momentum));
-       });
+KERNEL(BatchNormGatherStatsWithCounts, [](In /*input*/, In means, In invstds, Out running_mean,
+                                          Out running_var, double momentum, double eps, In counts,
+                                          Out mean, Out invstd) {
+  const Tensor count = column(counts).sum();
+  const Tensor fractions = column(counts) / count;
+  const Tensor average = (fractions * means).sum(0);
+  const Tensor squared_deviations = widened(invstds).pow(-2) - eps + (means - average).square();
+  const Tensor variance = (fractions * squared_deviations).masked_fill_(fractions == 0, 0).sum(0);
+  store(mean, invstd, {average, (variance + eps).rsqrt_()});
+  if (running_mean.defined()) store(running_mean, widened(running_mean).lerp(average, momentum));
+  if (running_var.defined())
+    store(running_var, widened(running_var).lerp(variance * count / (count - 1), momentum));
+});
 
 KERNEL(BatchNormReduceBackward,
        [](In grad, In input, In mean, In invstd, In /*weight*/, bool for_input, bool for_weight,

@@ -1,3 +1,4 @@
+// Activations, softmax and their gradients.
 #include "abi/aclnn/pointwise.h"
 
 #include "emulator/opapi/kernel.h"
@@ -5,9 +6,10 @@
 namespace emu {
 namespace {
 
-// ATen's softmax and GELU kernels need operands of one dtype and a contiguous result.
+// ATen's softmax and GELU kernels need a contiguous output of the operand's dtype, so this computes
+// into a temporary if `out` is not one.
 template <class Compute>
-void densely(Out out, In operand, const Compute& compute) {
+void with_contiguous_output(Out out, In operand, const Compute& compute) {
   if (out.is_contiguous() && out.dtype() == operand.dtype()) return compute(out);
   Tensor dense = at::empty(out.sizes(), operand.options());
   compute(dense);
@@ -28,12 +30,13 @@ KERNEL(SigmoidBackward,
 
 KERNEL(GeluV2, [](In self, int64_t approximate, Out out) {
   TORCH_CHECK(approximate == 0 || approximate == 1, "approximate is ", approximate, ", not 0 or 1");
-  densely(out, self,
-          [&](Out result) { at::cpu::gelu_out(result, self, approximate == 1 ? "tanh" : "none"); });
+  with_contiguous_output(out, self, [&](Out result) {
+    at::cpu::gelu_out(result, self, approximate == 1 ? "tanh" : "none");
+  });
 });
 KERNEL(GeluBackwardV2, [](In grad, In self, std::string_view approximate, Out out) {
-  densely(out, self,
-          [&](Out result) { at::cpu::gelu_backward_out(result, grad, self, approximate); });
+  with_contiguous_output(
+      out, self, [&](Out result) { at::cpu::gelu_backward_out(result, grad, self, approximate); });
 });
 
 KERNEL(Threshold, [](In self, const Scalar& threshold, const Scalar& value, Out out) {
@@ -72,23 +75,25 @@ KERNEL(HardtanhBackward, [](In grad, In self, const Scalar& low, const Scalar& h
 });
 
 KERNEL(Softmax, [](In self, int64_t dim, Out out) {
-  densely(out, self, [&](Out dense) { at::cpu::_softmax_out(dense, self, dim, false); });
+  with_contiguous_output(out, self,
+                         [&](Out dense) { at::cpu::_softmax_out(dense, self, dim, false); });
 });
 KERNEL(LogSoftmax, [](In self, int64_t dim, Out out) {
-  densely(out, self, [&](Out dense) { at::cpu::_log_softmax_out(dense, self, dim, false); });
+  with_contiguous_output(out, self,
+                         [&](Out dense) { at::cpu::_log_softmax_out(dense, self, dim, false); });
 });
 KERNEL(SoftmaxBackward, [](In grad, In y, int64_t dim, Out out) {
-  densely(out, grad, [&](Out dense) {
+  with_contiguous_output(out, grad, [&](Out dense) {
     at::cpu::_softmax_backward_data_out(dense, grad, y, dim, grad.scalar_type());
   });
 });
 KERNEL(LogSoftmaxBackward, [](In grad, In y, int64_t dim, Out out) {
-  densely(out, grad, [&](Out dense) {
+  with_contiguous_output(out, grad, [&](Out dense) {
     at::cpu::_log_softmax_backward_data_out(dense, grad, y, dim, grad.scalar_type());
   });
 });
 
-// The older entries know only the approximation by tanh.
+// The older entries have only the tanh approximation.
 KERNEL(Gelu, [](In self, Out out) { store(out, at::gelu(self, "tanh")); });
 KERNEL(GeluBackward,
        [](In grad, In self, Out out) { store(out, at::gelu_backward(grad, self, "tanh")); });
@@ -114,7 +119,7 @@ KERNEL(HardsigmoidBackward,
 KERNEL(Hardswish, [](In self, Out out) { at::cpu::hardswish_out(out, self); });
 KERNEL(HardswishBackwardV2,
        [](In grad, In self, Out out) { store(out, at::hardswish_backward(grad, self)); });
-// This older entry counts -3 and 3 to the curved part.
+// This older entry includes -3 and 3 in the quadratic part.
 KERNEL(HardswishBackward, [](In grad, In self, Out out) {
   const Tensor x = widened(self);
   store(out, at::where(x.abs() <= 3, x / 3 + 0.5, (x > 3).to(at::kFloat)) * grad);

@@ -1,4 +1,4 @@
-// The four basic operations, for the plain entries and those over lists.
+// Addition, subtraction, multiplication and division, shared by the plain and the foreach entries.
 #pragma once
 
 #include <functional>
@@ -7,8 +7,9 @@
 
 namespace emu {
 
-// On a few numbers, setting up ATen's iterator takes longer than a loop over them.
-inline bool combines_in_a_loop(Out out, In self, In other, const auto& operation) {
+// For few elements, setting up a TensorIterator takes longer than a plain loop. Returns whether the
+// loop handled the call.
+inline bool try_small_loop(Out out, In self, In other, const auto& operation) {
   constexpr int64_t kFew = 2048;
   const int64_t count = out.numel();
   const auto is_plain = [&](In tensor) {
@@ -26,27 +27,30 @@ inline bool combines_in_a_loop(Out out, In self, In other, const auto& operation
 
 inline bool is_950() { return operator_settings().chip.family == Family::k950; }
 
-// The number as an entry sees it after converting it to a tensor of that 16-bit float dtype.
-inline Scalar rounded_to(ScalarType dtype, const Scalar& number) {
-  if (number.isComplex() || (dtype != at::kHalf && dtype != at::kBFloat16)) return number;
-  const auto value = static_cast<float>(number.toDouble());
+// Rounds a scalar as an entry does that converts it to a tensor of that dtype, if the dtype is a
+// 16-bit float.
+inline Scalar rounded_to(ScalarType dtype, const Scalar& scalar) {
+  if (scalar.isComplex() || (dtype != at::kHalf && dtype != at::kBFloat16)) return scalar;
+  const auto value = static_cast<float>(scalar.toDouble());
   return dtype == at::kHalf ? Scalar(c10::Half(value)) : Scalar(c10::BFloat16(value));
 }
 
-// Many entries round a number to float16 beside such a tensor, but keep float32 beside bfloat16.
-inline Scalar rounded_if_half(In tensor, const Scalar& number) {
-  return tensor.scalar_type() == at::kHalf ? rounded_to(at::kHalf, number) : number;
+// Many entries round a scalar to float16 for a float16 tensor, but keep it in float32 for a
+// bfloat16 one.
+inline Scalar rounded_if_half(In tensor, const Scalar& scalar) {
+  return tensor.scalar_type() == at::kHalf ? rounded_to(at::kHalf, scalar) : scalar;
 }
 
-// The same, for the entries that keep float32 on the 950.
-inline Scalar rounded_if_half_before_950(In tensor, const Scalar& number) {
-  return is_950() ? number : rounded_if_half(tensor, number);
+// Like rounded_if_half(), for the entries that keep float32 on the 950.
+inline Scalar rounded_if_half_before_950(In tensor, const Scalar& scalar) {
+  return is_950() ? scalar : rounded_if_half(tensor, scalar);
 }
 
 inline bool is_one(const Scalar& alpha) { return !alpha.isBoolean() && alpha.equal(1); }
 
-// ATen would round alpha, and at times the product, to a 16-bit dtype.
-inline bool adds_in_float32(Out out, In self, In other, const Scalar& alpha, int sign) {
+// ATen would round alpha, and sometimes alpha * other, to a 16-bit dtype. Returns whether this
+// handled the call.
+inline bool try_add_in_float32(Out out, In self, In other, const Scalar& alpha, int sign) {
   if (!c10::isReducedFloatingType(out.scalar_type()) || alpha.isBoolean() || alpha.equal(1))
     return false;
   out.copy_(widened(self).add(widened(other), sign * alpha.toDouble()));
@@ -54,21 +58,21 @@ inline bool adds_in_float32(Out out, In self, In other, const Scalar& alpha, int
 }
 
 inline void add_scaled(Out out, In self, In other, const Scalar& alpha) {
-  if (is_one(alpha) && combines_in_a_loop(out, self, other, std::plus())) return;
-  if (!adds_in_float32(out, self, other, alpha, 1)) at::cpu::add_out(out, self, other, alpha);
+  if (is_one(alpha) && try_small_loop(out, self, other, std::plus())) return;
+  if (!try_add_in_float32(out, self, other, alpha, 1)) at::cpu::add_out(out, self, other, alpha);
 }
 
 inline void subtract_scaled(Out out, In self, In other, const Scalar& alpha) {
-  if (is_one(alpha) && combines_in_a_loop(out, self, other, std::minus())) return;
-  if (!adds_in_float32(out, self, other, alpha, -1)) at::cpu::sub_out(out, self, other, alpha);
+  if (is_one(alpha) && try_small_loop(out, self, other, std::minus())) return;
+  if (!try_add_in_float32(out, self, other, alpha, -1)) at::cpu::sub_out(out, self, other, alpha);
 }
 
 inline void multiply(Out out, In self, In other) {
-  if (!combines_in_a_loop(out, self, other, std::multiplies())) at::cpu::mul_out(out, self, other);
+  if (!try_small_loop(out, self, other, std::multiplies())) at::cpu::mul_out(out, self, other);
 }
 
 inline void divide(Out out, In self, In other) {
-  if (!combines_in_a_loop(out, self, other, std::divides())) at::cpu::div_out(out, self, other);
+  if (!try_small_loop(out, self, other, std::divides())) at::cpu::div_out(out, self, other);
 }
 
 }  // namespace emu

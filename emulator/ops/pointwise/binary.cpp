@@ -1,3 +1,4 @@
+// Pointwise kernels with two or three operands.
 #include "abi/aclnn/pointwise.h"
 
 #include <ATen/ScalarOps.h>
@@ -22,17 +23,17 @@ Tensor arithmetic(In tensor) {
   return tensor.scalar_type() == at::kBool ? tensor.to(at::kChar) : tensor;
 }
 
-Scalar rounded_before_950(In tensor, const Scalar& number) {
-  return is_950() ? number : rounded_to(tensor.scalar_type(), number);
+Scalar rounded_before_950(In tensor, const Scalar& scalar) {
+  return is_950() ? scalar : rounded_to(tensor.scalar_type(), scalar);
 }
 
-// Before the 950, some entries promote with a number as they would with a tensor of its dtype.
-Tensor promoted_with(const Scalar& number, In tensor) {
-  return is_950() ? tensor : tensor.to(c10::promoteTypes(tensor.scalar_type(), number.type()));
+// Before the 950, some entries promote with a scalar as they would with a tensor of its dtype.
+Tensor promoted_with(const Scalar& scalar, In tensor) {
+  return is_950() ? tensor : tensor.to(c10::promoteTypes(tensor.scalar_type(), scalar.type()));
 }
 
-// Before the 950, alpha is a float32 beside int32. Beside bfloat16 it is rounded to that dtype, and
-// so is its product.
+// Before the 950, alpha is converted to float32 for int32 tensors. For bfloat16 ones, both alpha
+// and alpha * other are rounded to bfloat16.
 void add(In self, In other, const Scalar& alpha, Out out) {
   if (is_one(alpha) || is_950()) return add_scaled(out, self, other, alpha);
   const ScalarType dtype = at::result_type(self, other);
@@ -65,15 +66,15 @@ void divide_by_tensor(In self, In other, int mode, Out out) {
   divide_rounding(self, other, mode, out);
 }
 
-void divide_by_number(In self, const Scalar& other, int mode, Out out) {
+void divide_by_scalar(In self, const Scalar& other, int mode, Out out) {
   if (mode == kFlooring) return store(out, promoted_with(other, self).div(other, "floor"));
   if (mode == kTruncating && truncates_in_float32(self.scalar_type(), at::kLong))
     return store(out, self.to(at::kFloat).div(other, "trunc"));
   divide_rounding(self, operand(rounded_before_950(self, other)), mode, out);
 }
 
-// The kernel is closed before the 950, and CANN's pages assure int32 only up to 2^24, as they would
-// for a kernel that works in float32. So that is how it works here.
+// Before the 950 the kernel's source is not public. CANN's pages guarantee int32 only up to 2^24,
+// which suggests that it works in float32, so the emulator does too.
 void take_remainder(Out out, In self, In other) {
   if (is_950() || at::result_type(self, other) != at::kInt)
     return void(at::cpu::remainder_out(out, self, other));
@@ -102,14 +103,14 @@ KERNEL(Muls, [](In self, const Scalar& other, Out out) {
   multiply(out, self, operand(rounded_if_half_before_950(self, other)));
 });
 KERNEL(Divs, [](In self, const Scalar& other, Out out) {
-  // Beside bfloat16, only a floating-point number keeps float32 precision.
+  // For a bfloat16 tensor, only a floating-point scalar keeps float32 precision.
   const bool narrows = self.scalar_type() == at::kHalf || other.isIntegral(/*includeBool=*/true);
   divide(out, self, operand(narrows ? rounded_before_950(self, other) : other));
 });
 KERNEL(DivMod, divide_by_tensor);
-KERNEL(DivMods, divide_by_number);
+KERNEL(DivMods, divide_by_scalar);
 KERNEL(FloorDivides, [](In self, const Scalar& other, Out out) {
-  divide_by_number(self, other, kFlooring, out);
+  divide_by_scalar(self, other, kFlooring, out);
 });
 KERNEL(FmodScalar, [](In self, const Scalar& other, Out out) {
   store(out, promoted_with(other, self).fmod(other));

@@ -1,3 +1,4 @@
+// The foreach kernels, which apply a pointwise operator or a norm to each tensor of a list.
 #include "abi/aclnn/pointwise.h"
 
 #include <ATen/ScalarOps.h>
@@ -20,10 +21,10 @@ namespace emu {
 namespace {
 
 using List = TensorList;
-using One = const Scalar&;
+using ScalarRef = const Scalar&;
 namespace cpu = at::cpu;
 
-Tensor scalar_operand(One value) { return at::native::wrapped_scalar_tensor(value); }
+Tensor scalar_operand(ScalarRef value) { return at::native::wrapped_scalar_tensor(value); }
 
 void round(Out out, In self, int64_t mode) {
   TORCH_CHECK(mode != 4 && mode != 6, "roundMode ", mode, " is not emulated");
@@ -36,10 +37,11 @@ void round(Out out, In self, int64_t mode) {
 
 }  // namespace
 
-FOREACH(ForeachAddScalarV2, (List x, One s, List outs), cpu::add_out(out, x[i], scalar_operand(s)));
-FOREACH(ForeachMulScalarV2, (List x, One s, List outs),
+FOREACH(ForeachAddScalarV2, (List x, ScalarRef s, List outs),
+        cpu::add_out(out, x[i], scalar_operand(s)));
+FOREACH(ForeachMulScalarV2, (List x, ScalarRef s, List outs),
         cpu::mul_out(out, x[i], scalar_operand(rounded_if_half_before_950(out, s))));
-FOREACH(ForeachDivScalarV2, (List x, One s, List outs),
+FOREACH(ForeachDivScalarV2, (List x, ScalarRef s, List outs),
         cpu::div_out(out, x[i], scalar_operand(rounded_if_half(out, s))));
 FOREACH(ForeachAddScalarList, (List x, Scalars s, List outs),
         cpu::add_out(out, x[i], scalar_operand(s.at(i))));
@@ -50,20 +52,21 @@ FOREACH(ForeachDivScalarList, (List x, Scalars s, List outs),
 FOREACH(ForeachSqrt, (List x, List outs), cpu::sqrt_out(out, x[i]));
 FOREACH(ForeachNeg, (List x, List outs), cpu::neg_out(out, x[i]));
 FOREACH(ForeachZeroInplace, (List outs), cpu::zero_(out));
-FOREACH(ForeachAddListV2, (List x, List y, One alpha, List outs),
+FOREACH(ForeachAddListV2, (List x, List y, ScalarRef alpha, List outs),
         add_scaled(out, x[i], y[i], rounded_if_half(out, alpha)));
-FOREACH(ForeachSubListV2, (List x, List y, One alpha, List outs),
+FOREACH(ForeachSubListV2, (List x, List y, ScalarRef alpha, List outs),
         subtract_scaled(out, x[i], y[i], rounded_if_half(out, alpha)));
 FOREACH(ForeachMulList, (List x, List y, List outs), multiply(out, x[i], y[i]));
 FOREACH(ForeachDivList, (List x, List y, List outs), divide(out, x[i], y[i]));
 FOREACH(ForeachMaximumList, (List x, List y, List outs), cpu::maximum_out(out, x[i], y[i]));
-FOREACH(ForeachLerpScalar, (List x, List y, One s, List outs), cpu::lerp_out(out, x[i], y[i], s));
-FOREACH(ForeachAddcmulScalarV2, (List x, List y, List z, One s, List outs),
+FOREACH(ForeachLerpScalar, (List x, List y, ScalarRef s, List outs),
+        cpu::lerp_out(out, x[i], y[i], s));
+FOREACH(ForeachAddcmulScalarV2, (List x, List y, List z, ScalarRef s, List outs),
         cpu::addcmul_out(out, x[i], y[i], z[i], rounded_if_half_before_950(out, s)));
-FOREACH(ForeachAddcdivScalarV2, (List x, List y, List z, One s, List outs),
+FOREACH(ForeachAddcdivScalarV2, (List x, List y, List z, ScalarRef s, List outs),
         cpu::addcdiv_out(out, x[i], y[i], z[i], rounded_if_half(out, s)));
 // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the others need a mutable `out`.
-FOREACH(ForeachNorm, (List x, One order, List outs),
+FOREACH(ForeachNorm, (List x, ScalarRef order, List outs),
         out.copy_(cpu::linalg_vector_norm(x.at(i), order)));
 
 FOREACH_UNARY(Abs, abs);
@@ -89,12 +92,14 @@ FOREACH_UNARY(Tan, tan);
 FOREACH_UNARY(Tanh, tanh);
 
 FOREACH(ForeachCopy, (List x, List outs), out = out.copy_(x[i]));
-FOREACH(ForeachRoundOffNumberV2, (List x, One mode, List outs), round(out, x[i], mode.toLong()));
-FOREACH(ForeachSubScalarV2, (List x, One s, List outs), cpu::sub_out(out, x[i], scalar_operand(s)));
-FOREACH(ForeachMaximumScalarV2, (List x, One s, List outs), cpu::clamp_min_out(out, x[i], s));
-FOREACH(ForeachMinimumScalarV2, (List x, One s, List outs), cpu::clamp_max_out(out, x[i], s));
-FOREACH(ForeachPowScalarV2, (List x, One s, List outs), cpu::pow_out(out, x[i], s));
-FOREACH(ForeachPowScalarAndTensor, (One s, List x, List outs), cpu::pow_out(out, s, x.at(i)));
+FOREACH(ForeachRoundOffNumberV2, (List x, ScalarRef mode, List outs),
+        round(out, x[i], mode.toLong()));
+FOREACH(ForeachSubScalarV2, (List x, ScalarRef s, List outs),
+        cpu::sub_out(out, x[i], scalar_operand(s)));
+FOREACH(ForeachMaximumScalarV2, (List x, ScalarRef s, List outs), cpu::clamp_min_out(out, x[i], s));
+FOREACH(ForeachMinimumScalarV2, (List x, ScalarRef s, List outs), cpu::clamp_max_out(out, x[i], s));
+FOREACH(ForeachPowScalarV2, (List x, ScalarRef s, List outs), cpu::pow_out(out, x[i], s));
+FOREACH(ForeachPowScalarAndTensor, (ScalarRef s, List x, List outs), cpu::pow_out(out, s, x.at(i)));
 FOREACH(ForeachSubScalarList, (List x, Scalars s, List outs),
         cpu::sub_out(out, x[i], scalar_operand(s.at(i))));
 FOREACH(ForeachMaximumScalarList, (List x, Scalars s, List outs),

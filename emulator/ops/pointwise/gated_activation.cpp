@@ -1,3 +1,4 @@
+// Gated activations (SwiGLU and GELU), their quantizing forms, and the scaled masked softmax.
 #include "abi/aclnn/pointwise.h"
 
 #include <cmath>
@@ -20,19 +21,19 @@ VECTORIZED void swiglu_row(const float* gate, const float* linear, float* result
   }
 }
 
-// In short pieces, so that the processor fetches the next ones while it computes.
+// Works in short chunks, so that the processor prefetches the next ones while it computes.
 void swiglu_of_halves(ScalarType dtype, const uint16_t* gate, uint16_t* result, int64_t width) {
-  constexpr int64_t kPiece = 128;
-  constexpr int64_t kLine = 32;
+  constexpr int64_t kChunk = 128;
+  constexpr int64_t kCacheLine = 32;
   constexpr int64_t kAhead = 4096;
-  alignas(64) std::array<std::array<float, kPiece>, 3> wide;
-  for (int64_t start = 0; start < width; start += kPiece) {
-    for (int64_t i = start + kAhead; i < start + kAhead + kPiece; i += kLine) {
+  alignas(64) std::array<std::array<float, kChunk>, 3> wide;
+  for (int64_t start = 0; start < width; start += kChunk) {
+    for (int64_t i = start + kAhead; i < start + kAhead + kChunk; i += kCacheLine) {
       __builtin_prefetch(gate + i);
       __builtin_prefetch(gate + width + i);
       __builtin_prefetch(result + i, /*rw=*/1);
     }
-    const int64_t count = std::min(kPiece, width - start);
+    const int64_t count = std::min(kChunk, width - start);
     widen_halves(dtype, gate + start, wide[0].data(), count);
     widen_halves(dtype, gate + width + start, wide[1].data(), count);
     swiglu_row(wide[0].data(), wide[1].data(), wide[2].data(), count);
@@ -68,13 +69,13 @@ Halves split(In x, int64_t dim, bool interleaved, bool gate_first) {
   return {halves[gate_first ? 0 : 1], halves[gate_first ? 1 : 0]};
 }
 
-// The variant of GPT-OSS.
+// The variant of SwiGLU that GPT-OSS uses.
 Tensor clipped_swiglu(const Halves& x, double alpha, double limit, double bias) {
   const Tensor gate = x.gate.clamp_max(limit);
   return gate * (gate * alpha).sigmoid() * (x.linear.clamp(-limit, limit) + bias);
 }
 
-// The rows of a tensor, in consecutive groups. Rows may be left after the last.
+// Divides the rows of a tensor into consecutive groups. Some rows may remain after the last group.
 class Groups {
  public:
   Groups(std::vector<int64_t> counts, int64_t rows, bool cumulative) : rows_(rows) {
@@ -88,14 +89,15 @@ class Groups {
     group_of_row_ = at::constant_pad_nd(group_of_row_, {0, rows - used_});
   }
 
-  // [rows, 1 or width], from a parameter with an entry for each group, or one for all.
-  Tensor spread(In parameter, double if_absent) const {
+  // Expands a parameter with an entry for each group, or one for all, so that it broadcasts over
+  // the rows.
+  Tensor per_row(In parameter, double if_absent) const {
     if (!parameter.defined()) return or_else(parameter, if_absent);
     if (count_ == 1 || parameter.size(0) != count_) return parameter.reshape({1, -1});
     return parameter.reshape({count_, -1}).index_select(0, group_of_row_);
   }
 
-  Tensor without_rest(In values) const {
+  Tensor zero_remaining_rows(In values) const {
     if (used_ < rows_) values.view({rows_, -1}).slice(0, used_).zero_();
     return values;
   }
@@ -111,22 +113,24 @@ void swiglu_quant(Operands& o) {
   const Tensor x = as_rows(o.floats("x"));
   const Groups groups(o.integers("groupIndex"), x.size(0), o.integer("groupListType") == 0);
   const auto [gate, linear] = split(x, -1, false, o.integer("activateLeft") != 0);
-  const Tensor y = at::silu(gate) * linear * groups.spread(o.floats("smoothScales"), 1);
-  const Tensor offsets = groups.spread(o.floats("offsets"), 0);  // only static ones take them
+  const Tensor y = at::silu(gate) * linear * groups.per_row(o.floats("smoothScales"), 1);
+  const Tensor offsets =
+      groups.per_row(o.floats("offsets"), 0);  // only static quantization uses them
   const Tensor result = o.tensor("y").view(scalar_type(aclDataType(o.integer("dstType"))));
   if (o.text("quantMode", "static") == "static") {
-    encode(result, groups.without_rest(y + offsets));
+    encode(result, groups.zero_remaining_rows(y + offsets));
     return o.store("scale", at::zeros({x.size(0)}, at::kFloat));
   }
-  // This entry returns the factor, where the others return the divisor.
-  o.store("scale", groups.without_rest(quantize_rows(result, groups.without_rest(y)).reciprocal()));
+  // This entry returns the multiplier, where the others return the divisor.
+  o.store("scale", groups.zero_remaining_rows(
+                       quantize_rows(result, groups.zero_remaining_rows(y)).reciprocal()));
 }
 
 Tensor dequantized(Operands& o, const Groups& groups) {
   Tensor x = as_rows(o.tensor("x"));
-  const Tensor bias = groups.spread(o.tensor("bias"), 0);
+  const Tensor bias = groups.per_row(o.tensor("bias"), 0);
   if (!bias.is_floating_point()) x = x + bias;
-  x = x.to(at::kFloat) * groups.spread(o.floats("weightScale"), 1) *
+  x = x.to(at::kFloat) * groups.per_row(o.floats("weightScale"), 1) *
       or_else(o.floats("activationScale"), 1).reshape({-1, 1});
   return (bias.is_floating_point() ? x + bias : x).view(o.tensor("x").sizes());
 }
@@ -141,8 +145,8 @@ void dequant_swiglu_quant(Operands& o) {
              : mode == 3
                  ? at::silu(halves.gate).clamp_max(limit) * halves.linear.clamp(-limit, limit)
                  : clipped_swiglu(halves, o.real("gluAlpha"), limit, o.real("gluBias"));
-  const Tensor smooth = groups.spread(o.floats("quantScale"), 1);
-  const Tensor offset = groups.spread(o.floats("quantOffset"), 0);
+  const Tensor smooth = groups.per_row(o.floats("quantScale"), 1);
+  const Tensor offset = groups.per_row(o.floats("quantOffset"), 0);
   Tensor scale = at::zeros({as_rows(y).size(0), 1}, at::kFloat);
   if (o.text("quantMode", "static") == "static") {
     y = as_rows(y) / smooth + offset;
@@ -151,8 +155,8 @@ void dequant_swiglu_quant(Operands& o) {
     scale = y.abs().amax(-1, true) / largest_of(o.tensor("y").scalar_type());
     y = y / scale.masked_fill(scale == 0, 1);
   }
-  o.store("y", groups.without_rest(y), o.text("roundMode", "rint"));
-  o.store("scale", groups.without_rest(scale));
+  o.store("y", groups.zero_remaining_rows(y), o.text("roundMode", "rint"));
+  o.store("scale", groups.zero_remaining_rows(scale));
 }
 
 }  // namespace
@@ -168,7 +172,7 @@ NAMED_KERNEL(ClippedSwiglu, [](Operands& o) {
   const Groups groups(o.integers("groupIndex"), x.numel() / x.size(-1), false);
   const Halves halves = split(x, -1, o.integer("interleaved") != 0, true);
   const Tensor y = clipped_swiglu(halves, o.real("alpha"), o.real("limit"), o.real("bias"));
-  o.store("out", groups.without_rest(y.contiguous()));
+  o.store("out", groups.zero_remaining_rows(y.contiguous()));
 });
 NAMED_KERNEL(GeluMul, [](Operands& o) {
   const auto [gate, linear] = split(o.floats("input"), -1, false, true);
@@ -182,8 +186,8 @@ KERNEL(ScaledMaskedSoftmax, [](In x, In mask, double scale, bool /*reserved*/, O
 });
 KERNEL(ScaledMaskedSoftmaxBackward, [](In grad, In y, In mask, double scale, bool /*reserved*/,
                                        Out out) {
-  const Tensor through = at::_softmax_backward_data(widened(grad), widened(y), -1, at::kFloat);
-  store(out, (through * scale).masked_fill_(mask, 0));
+  const Tensor grad_scores = at::_softmax_backward_data(widened(grad), widened(y), -1, at::kFloat);
+  store(out, (grad_scores * scale).masked_fill_(mask, 0));
 });
 
 }  // namespace emu

@@ -1,3 +1,4 @@
+// Pointwise kernels with one operand.
 #include "abi/aclnn/pointwise.h"
 
 #include "emulator/opapi/kernel.h"

@@ -1,3 +1,4 @@
+// Quantization with a scale for each block, including the MX formats.
 #include "abi/aclnn/quant.h"
 
 #include <cmath>
@@ -12,7 +13,7 @@ namespace {
 
 constexpr int64_t kMxBlock = 32;
 
-// Splits a dimension into blocks and the places in them. Zeros fill the last block.
+// Splits a dimension into [blocks, block size], padding the last block with zeros.
 Tensor in_blocks(In values, int64_t dim, int64_t block) {
   dim = c10::maybe_wrap_dim(dim, values.dim());
   const int64_t count = (values.size(dim) + block - 1) / block;
@@ -21,16 +22,16 @@ Tensor in_blocks(In values, int64_t dim, int64_t block) {
   return at::constant_pad_nd(values, padding).unflatten(dim, {count, block});
 }
 
-Tensor block_peaks(In values, int64_t dim, int64_t block) {
+Tensor block_amax(In values, int64_t dim, int64_t block) {
   return in_blocks(values.abs(), dim, block).amax(dim < 0 ? dim : dim + 1);
 }
 
 // Gives each element of `model` the value of its block.
-Tensor spread(In by_block, int64_t dim, int64_t block, In model) {
+Tensor expand_to_elements(In by_block, int64_t dim, int64_t block, In model) {
   return by_block.repeat_interleave(block, dim).narrow(dim, 0, model.size(dim));
 }
 
-// What a scale of zero or NaN leaves of its block is zero.
+// Divides by the scales, and replaces NaNs, as from 0 / 0 or a NaN scale, by zero.
 Tensor divided(In values, In scales) {
   return (values / scales).nan_to_num_(0, INFINITY, -INFINITY);
 }
@@ -39,29 +40,30 @@ struct Scaled {
   Tensor values, scales;
 };
 
-// The E8M0 code of each block's scale. Algorithm 0 gives the block's peak the exponent of the
-// dtype's largest number, and so may clip it. The others take the least scale that makes it fit.
-Tensor mx_codes(Operands& o, In peaks, ScalarType dtype) {
+// Returns the E8M0 code of each block's scale. Algorithm 0 gives the block's largest magnitude the
+// exponent of the dtype's largest value, and so may clip it. The others take the smallest scale
+// that makes it fit.
+Tensor mx_codes(Operands& o, In amax, ScalarType dtype) {
   Tensor exponents;
-  Tensor reach = peaks;
+  Tensor min_scale = amax;
   if (o.integer("scaleAlg", 0) == 0) {
-    exponents = std::get<1>(peaks.frexp()) - 1 - std::ilogb(largest_of(dtype));
+    exponents = std::get<1>(amax.frexp()) - 1 - std::ilogb(largest_of(dtype));
   } else {
     const double most = o.real("dstTypeMax", 0);
-    reach = peaks.clamp_min(o.real("maxLowBound", 0)) / (most != 0 ? most : largest_of(dtype));
-    const auto [fractions, powers] = reach.frexp();
+    min_scale = amax.clamp_min(o.real("maxLowBound", 0)) / (most != 0 ? most : largest_of(dtype));
+    const auto [fractions, powers] = min_scale.frexp();
     exponents = at::where(fractions == 0.5, powers - 1, powers);
   }
-  Tensor codes = (exponents + 127).clamp_(0, 255).masked_fill_(reach == 0, 0);
-  return codes.masked_fill_(reach.isfinite().logical_not_(), 255).to(at::kByte);
+  Tensor codes = (exponents + 127).clamp_(0, 255).masked_fill_(min_scale == 0, 0);
+  return codes.masked_fill_(min_scale.isfinite().logical_not_(), 255).to(at::kByte);
 }
 
-// The scales are codes, of which each two along the axis lie side by side in a new last dimension.
+// The scales are E8M0 codes, paired along the axis into a new last dimension.
 Scaled mx_scaled(Operands& o, In x, int64_t axis, int64_t block, ScalarType dtype) {
   axis = c10::maybe_wrap_dim(axis, x.dim());
-  const Tensor codes = mx_codes(o, block_peaks(x, axis, block), dtype);
+  const Tensor codes = mx_codes(o, block_amax(x, axis, block), dtype);
   const Tensor scales = decoded(codes.view(at::kFloat8_e8m0fnu));
-  return {divided(x, spread(scales, axis, block, x)),
+  return {divided(x, expand_to_elements(scales, axis, block, x)),
           in_blocks(codes, axis, 2).movedim(axis + 1, -1)};
 }
 
@@ -76,8 +78,8 @@ void mx_quant(Operands& o) {
   store_mx(o, o.floats("x"), o.integer("axis"), o.integer("blocksize"));
 }
 
-// Scales each group of rows by itself. However the rows fall into groups, the scales of group g
-// have room from row `start / block + g` of `scales` on.
+// Quantizes each group of rows separately. The scales of group g start at row `start / block + g`
+// of `scales`, which leaves enough room whatever the group sizes.
 template <class Scale>
 void quantize_groups(Operands& o, ParameterName ends, int64_t block, In scales, int64_t scale_dim,
                      const Scale& scale) {
@@ -109,24 +111,26 @@ void grouped_mx_quant(Operands& o) {
 void dual_level_mx_quant(Operands& o) {
   const int64_t block = o.integer("level0BlockSize");
   const Tensor x = o.floats("x") * or_else(o.floats("smoothScale"), 1);
-  const Tensor scales = block_peaks(x, -1, block) / largest_of(kFloat4E2M1);
-  const Tensor between = divided(x, spread(scales, -1, block, x)).to(o.tensor("x").scalar_type());
+  const Tensor scales = block_amax(x, -1, block) / largest_of(kFloat4E2M1);
+  const Tensor level0_values =
+      divided(x, expand_to_elements(scales, -1, block, x)).to(o.tensor("x").scalar_type());
   o.store("level0Scale", scales);
-  store_mx(o, widened(between), -1, o.integer("level1BlockSize"));
+  store_mx(o, widened(level0_values), -1, o.integer("level1BlockSize"));
 }
 
-// Scales x by the peaks of `measured`, in tiles of its last two dimensions.
+// Scales x by the largest magnitudes of `measured`, in tiles of its last two dimensions.
 Scaled tile_scaled(Operands& o, In x, In measured) {
   const int64_t rows = o.integer("rowBlockSize");
   const int64_t columns = o.integer("colBlockSize");
   const double most = o.real("dstTypeMax", 0);
-  Tensor scales = block_peaks(block_peaks(measured, -1, columns), -2, rows) /
+  Tensor scales = block_amax(block_amax(measured, -1, columns), -2, rows) /
                   (most != 0 ? most : largest_of(o.tensor("y").scalar_type()));
   // minScale bounds the factor that x is multiplied by, which is the inverse of the scale.
   if (const double least = o.real("minScale"); least > 0) {
     scales = at::where(scales.isfinite(), scales.clamp_max(static_cast<float>(1 / least)), scales);
   }
-  return {divided(x, spread(spread(scales, -2, rows, x), -1, columns, x)), scales};
+  return {divided(x, expand_to_elements(expand_to_elements(scales, -2, rows, x), -1, columns, x)),
+          scales};
 }
 
 void block_quant(Operands& o) {
@@ -147,14 +151,15 @@ void rotate_quant(Operands& o) {
   if (x.numel() == 0) return o.store("scale", at::zeros(o.tensor("scale").sizes()));
   const int64_t width = rotation.size(-1);
   const Tensor pieces = x.reshape({-1, x.size(-1) / width, width}).transpose(0, 1);
-  const Tensor product = cube_product(pieces, rotation).transpose(0, 1).reshape(x.sizes());
+  const Tensor exact = cube_matmul(pieces, rotation).transpose(0, 1).reshape(x.sizes());
   if (o.tensor("scale").scalar_type() == at::kFloat) {
-    return o.store("scale", quantize_rows(int4_if_packed(o.tensor("y")), product.to(x.dtype())));
+    return o.store("scale", quantize_rows(int4_if_packed(o.tensor("y")), exact.to(x.dtype())));
   }
-  // The 950 holds the product in bfloat16, whatever x is.
-  Tensor rotated = product.to(at::kBFloat16);
+  // The 950 holds the rotated values in bfloat16, whatever the dtype of x.
+  Tensor rotated = exact.to(at::kBFloat16);
   if (const auto alpha = or_else(o.floats("alpha"), 0).item<float>(); alpha > 0 && alpha < 1) {
-    const Tensor limit = spread(block_peaks(rotated, -1, kMxBlock) * alpha, -1, kMxBlock, rotated);
+    const Tensor limit =
+        expand_to_elements(block_amax(rotated, -1, kMxBlock) * alpha, -1, kMxBlock, rotated);
     rotated = rotated.clamp(-limit, limit);
   }
   store_mx(o, widened(rotated), -1, kMxBlock);

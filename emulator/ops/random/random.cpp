@@ -1,5 +1,5 @@
-// Random operators are functions of a seed and an offset. The numbers are the emulator's own: a
-// card draws others from the same seed.
+// Random operators, which are functions of a seed and an offset. The emulator has its own
+// generator, so a card draws different values from the same seed.
 #include "abi/aclnn/random.h"
 
 #include <ATen/core/PhiloxRNGEngine.h>
@@ -13,14 +13,15 @@
 namespace emu {
 namespace {
 
-class Bits {
+class RandomBits {
  public:
-  // Callers advance the offset by a few whatever the size, so it selects the subsequence.
-  Bits(uint64_t seed, uint64_t offset, uint64_t chunk) : engine_(seed, offset, chunk << 32) {}
+  // Callers advance the offset by a small step whatever the tensor's size, so the offset selects
+  // Philox's subsequence.
+  RandomBits(uint64_t seed, uint64_t offset, uint64_t chunk) : engine_(seed, offset, chunk << 32) {}
 
   uint64_t word() { return uint64_t{engine_()} << 32 | engine_(); }
 
-  // In [0, 1).
+  // Returns a uniform value in [0, 1).
   template <class Real>
   Real unit() {
     if constexpr (std::is_same_v<Real, float>) return static_cast<float>(engine_() >> 8) * 0x1p-24F;
@@ -31,7 +32,7 @@ class Bits {
   at::Philox4_32 engine_;
 };
 
-// The values depend neither on the number of threads nor on the layout of the result.
+// The values depend neither on the number of threads nor on the layout of the output.
 template <class T, class Draw>
 Tensor sample(IntArrayRef sizes, uint64_t seed, uint64_t offset, const Draw& draw) {
   constexpr int64_t kChunk = 8192;
@@ -40,7 +41,7 @@ Tensor sample(IntArrayRef sizes, uint64_t seed, uint64_t offset, const Draw& dra
   const int64_t count = values.numel();
   parallel_for((count + kChunk - 1) / kChunk, 4, [&](int64_t first, int64_t last) {
     for (int64_t chunk = first; chunk < last; ++chunk) {
-      Bits bits(seed, offset, chunk);
+      RandomBits bits(seed, offset, chunk);
       const int64_t end = std::min(count, (chunk + 1) * kChunk);
       for (int64_t i = chunk * kChunk; i < end; ++i) data[i] = draw(bits);
     }
@@ -50,10 +51,10 @@ Tensor sample(IntArrayRef sizes, uint64_t seed, uint64_t offset, const Draw& dra
 
 template <class Real>
 Tensor uniform(IntArrayRef sizes, uint64_t seed, uint64_t offset) {
-  return sample<Real>(sizes, seed, offset, [](Bits& bits) { return bits.unit<Real>(); });
+  return sample<Real>(sizes, seed, offset, [](RandomBits& bits) { return bits.unit<Real>(); });
 }
 
-// Box and Muller's method, with ATen's vector functions.
+// The Box-Muller transform, computed with ATen's vectorized functions.
 template <class Real>
 Tensor normal(IntArrayRef sizes, uint64_t seed, uint64_t offset) {
   const int64_t count = c10::multiply_integers(sizes);
@@ -73,15 +74,15 @@ void fill_uniform(Out self, double from, double to, uint64_t seed, uint64_t offs
   const Tensor unit = in_float64 ? uniform<double>(self.sizes(), seed, offset)
                                  : uniform<float>(self.sizes(), seed, offset);
   self.copy_(unit.mul_(to - from).add_(from));
-  // Rounding must not reach the open end.
+  // The upper bound is exclusive, so rounding must not reach it.
   if (self.is_floating_point()) self.masked_fill_(self == to, from);
 }
 
-void fill_normal(Out self, float mean, float spread, int64_t seed, int64_t offset) {
+void fill_normal(Out self, float mean, float stddev, int64_t seed, int64_t offset) {
   const Tensor standard = self.scalar_type() == at::kDouble
                               ? normal<double>(self.sizes(), seed, offset)
                               : normal<float>(self.sizes(), seed, offset);
-  self.copy_(standard.mul_(spread).add_(mean));
+  self.copy_(standard.mul_(stddev).add_(mean));
 }
 
 // CANN draws a float32 between the bounds, and casts it, which truncates towards zero. For a
@@ -91,13 +92,14 @@ void fill_integers(Out self, int64_t from, int64_t to, int64_t seed, int64_t off
   const auto low = static_cast<float>(from);
   const auto high = static_cast<float>(to);
   const float largest = std::nextafter(high, low);
-  const Tensor draws = sample<float>(self.sizes(), seed, offset, [&](Bits& bits) {
+  const Tensor draws = sample<float>(self.sizes(), seed, offset, [&](RandomBits& bits) {
     return std::min(low + (high - low) * bits.unit<float>(), largest);
   });
   self.copy_(self.scalar_type() == at::kBool ? draws.round_() : draws.to(at::kLong));
 }
 
-void choose(In self, int64_t count, bool replacement, int64_t seed, int64_t offset, Out out) {
+void multinomial_kernel(In self, int64_t count, bool replacement, int64_t seed, int64_t offset,
+                        Out out) {
   const Tensor weights = self.to(at::kDouble).contiguous();
   const Tensor totals = weights.sum(-1, /*keepdim=*/true);
   TORCH_CHECK(
@@ -108,23 +110,24 @@ void choose(In self, int64_t count, bool replacement, int64_t seed, int64_t offs
     const Tensor points = uniform<double>(out.sizes(), seed, offset) * bounds.slice(-1, -1);
     return store(out, at::searchsorted(bounds, points, false, /*right=*/true));
   }
-  // The first arrivals among exponential clocks that run at these rates.
+  // Sample without replacement by taking the largest weights after dividing each by an exponential
+  // variate.
   const Tensor times = uniform<double>(self.sizes(), seed, offset).log_().neg_();
   store(out, std::get<1>((weights / times).topk(count)));
 }
 
-// A bit for each element, lowest first; 1 keeps the element.
+// Writes a bit for each element, lowest bit first. A 1 keeps the element.
 void dropout_mask(IntArrayRef shape, double drop, int64_t seed, int64_t offset, Out out) {
   const int64_t bytes = (c10::multiply_integers(shape) + 127) / 128 * 16;
   TORCH_CHECK(out.numel() >= bytes, "out needs ", bytes, " bytes");
-  out.copy_(sample<uint8_t>(out.sizes(), seed, offset, [&](Bits& bits) {
+  out.copy_(sample<uint8_t>(out.sizes(), seed, offset, [&](RandomBits& bits) {
     unsigned byte = 0;
     for (int bit = 0; bit < 8; ++bit) byte |= unsigned{bits.unit<float>() >= drop} << bit;
     return static_cast<uint8_t>(byte);
   }));
 }
 
-int64_t word_in(In tensor) {
+int64_t first_int64(In tensor) {
   TORCH_CHECK(tensor.numel() > 0, "a seed or an offset is empty");
   return *static_cast<const int64_t*>(tensor.const_data_ptr());
 }
@@ -136,15 +139,15 @@ KERNEL(InplaceUniform, [](Out self, double from, double to, uint64_t seed, uint6
 });
 KERNEL(InplaceUniformTensor,
        [](Out self, double from, double to, In seed, In base, uint64_t offset) {
-         fill_uniform(self, from, to, word_in(seed), word_in(base) + offset);
+         fill_uniform(self, from, to, first_int64(seed), first_int64(base) + offset);
        });
 
-KERNEL(InplaceNormal, [](Out self, float mean, float spread, int64_t seed, int64_t offset) {
-  fill_normal(self, mean, spread, seed, offset);
+KERNEL(InplaceNormal, [](Out self, float mean, float stddev, int64_t seed, int64_t offset) {
+  fill_normal(self, mean, stddev, seed, offset);
 });
 KERNEL(InplaceNormalTensor,
-       [](Out self, float mean, float spread, In seed, In base, int64_t offset) {
-         fill_normal(self, mean, spread, word_in(seed), word_in(base) + offset);
+       [](Out self, float mean, float stddev, In seed, In base, int64_t offset) {
+         fill_normal(self, mean, stddev, first_int64(seed), first_int64(base) + offset);
        });
 
 KERNEL(InplaceRandom, [](Out self, int64_t from, int64_t to, int64_t seed, int64_t offset) {
@@ -152,29 +155,31 @@ KERNEL(InplaceRandom, [](Out self, int64_t from, int64_t to, int64_t seed, int64
 });
 KERNEL(InplaceRandomTensor,
        [](Out self, int64_t from, int64_t to, In seed, In base, int64_t offset) {
-         fill_integers(self, from, to, word_in(seed), word_in(base) + offset);
+         fill_integers(self, from, to, first_int64(seed), first_int64(base) + offset);
        });
 
-KERNEL(Multinomial, [](In self, int64_t count, bool replacement, int64_t seed, int64_t offset,
-                       Out out) { choose(self, count, replacement, seed, offset, out); });
-KERNEL(MultinomialTensor,
-       [](In self, int64_t count, bool replacement, In seed, In base, int64_t offset, Out out) {
-         choose(self, count, replacement, word_in(seed), word_in(base) + offset, out);
+KERNEL(Multinomial,
+       [](In self, int64_t count, bool replacement, int64_t seed, int64_t offset, Out out) {
+         multinomial_kernel(self, count, replacement, seed, offset, out);
        });
+KERNEL(MultinomialTensor, [](In self, int64_t count, bool replacement, In seed, In base,
+                             int64_t offset, Out out) {
+  multinomial_kernel(self, count, replacement, first_int64(seed), first_int64(base) + offset, out);
+});
 
 KERNEL(DropoutGenMaskV2,
        [](IntArrayRef shape, double drop, int64_t seed, int64_t offset, ScalarType /*precision*/,
           Out out) { dropout_mask(shape, drop, seed, offset, out); });
 KERNEL(DropoutGenMaskV2Tensor, [](IntArrayRef shape, double drop, In seed, In base, int64_t offset,
                                   ScalarType /*precision*/, Out out) {
-  dropout_mask(shape, drop, word_in(seed), word_in(base) + offset, out);
+  dropout_mask(shape, drop, first_int64(seed), first_int64(base) + offset, out);
 });
 
 KERNEL(InplaceBernoulli, [](Out self, const Scalar& probability, int64_t seed, int64_t offset) {
-  const float chance = probability.toFloat();
-  TORCH_CHECK(chance >= 0 && chance <= 1, "prob is ", chance);
+  const float threshold = probability.toFloat();
+  TORCH_CHECK(threshold >= 0 && threshold <= 1, "prob is ", threshold);
   self.copy_(sample<bool>(self.sizes(), seed, offset,
-                          [&](Bits& bits) { return bits.unit<float>() < chance; }));
+                          [&](RandomBits& bits) { return bits.unit<float>() < threshold; }));
 });
 
 KERNEL(InplaceBernoulliTensor, [](Out self, In probability, int64_t seed, int64_t offset) {
@@ -196,17 +201,17 @@ KERNEL(DropoutDoMask, [](In self, In mask, double drop, Out out) {
   store(out, (widened(self) * kept).mul_(drop < 1 ? 1 / (1 - drop) : 0));
 });
 
-KERNEL(NormalFloatFloat, [](float mean, float spread, int64_t seed, int64_t offset, Out out) {
-  store(out, normal<double>(out.sizes(), seed, offset) * spread + mean);
+KERNEL(NormalFloatFloat, [](float mean, float stddev, int64_t seed, int64_t offset, Out out) {
+  store(out, normal<double>(out.sizes(), seed, offset) * stddev + mean);
 });
-KERNEL(NormalFloatTensor, [](float mean, In spread, int64_t seed, int64_t offset, Out out) {
-  store(out, normal<double>(out.sizes(), seed, offset) * spread + mean);
+KERNEL(NormalFloatTensor, [](float mean, In stddev, int64_t seed, int64_t offset, Out out) {
+  store(out, normal<double>(out.sizes(), seed, offset) * stddev + mean);
 });
-KERNEL(NormalTensorFloat, [](In mean, float spread, int64_t seed, int64_t offset, Out out) {
-  store(out, normal<double>(out.sizes(), seed, offset) * spread + mean);
+KERNEL(NormalTensorFloat, [](In mean, float stddev, int64_t seed, int64_t offset, Out out) {
+  store(out, normal<double>(out.sizes(), seed, offset) * stddev + mean);
 });
-KERNEL(NormalTensorTensor, [](In mean, In spread, int64_t seed, int64_t offset, Out out) {
-  store(out, normal<double>(out.sizes(), seed, offset) * spread + mean);
+KERNEL(NormalTensorTensor, [](In mean, In stddev, int64_t seed, int64_t offset, Out out) {
+  store(out, normal<double>(out.sizes(), seed, offset) * stddev + mean);
 });
 KERNEL(SimThreadExponential,
        [](Out self, int64_t /*count*/, double rate, int64_t seed, int64_t offset) {

@@ -1,3 +1,4 @@
+// Token sampling, and the update of a serving engine's inputs between decode steps.
 #include "abi/aclnn/random.h"
 
 #include <cmath>
@@ -9,12 +10,13 @@ namespace emu {
 namespace {
 
 void apply_top_k_top_p(In logits, In p, In k, Out out) {
-  const int64_t words = logits.size(1);
+  const int64_t vocab_size = logits.size(1);
   const auto [sorted, order] = widened(logits).sort(/*stable=*/std::optional(true), 1);
   if (k.defined()) {
-    TORCH_CHECK(k.min().item<int64_t>() >= 1 && k.max().item<int64_t>() <= words,
-                "k must be from 1 to the ", words, " logits of a row");
-    sorted.masked_fill_(sorted < sorted.gather(1, words - k.to(at::kLong).unsqueeze(1)), -INFINITY);
+    TORCH_CHECK(k.min().item<int64_t>() >= 1 && k.max().item<int64_t>() <= vocab_size,
+                "k must be from 1 to the ", vocab_size, " logits of a row");
+    sorted.masked_fill_(sorted < sorted.gather(1, vocab_size - k.to(at::kLong).unsqueeze(1)),
+                        -INFINITY);
   }
   if (p.defined()) {
     const Tensor dropped = sorted.softmax(1).cumsum(1) <= 1 - widened(p).unsqueeze(1);
@@ -26,52 +28,55 @@ void apply_top_k_top_p(In logits, In p, In k, Out out) {
 
 void top_k_top_p_sample(Operands& o) {
   const Tensor logits = o.floats("logits");
-  const int64_t words = logits.size(1);
-  const bool raw = o.integer("inputIsLogits") != 0;
-  const double nothing = raw ? -INFINITY : 0;
+  const int64_t vocab_size = logits.size(1);
+  const bool is_logits = o.integer("inputIsLogits") != 0;
+  const double masked_value = is_logits ? -INFINITY : 0;
   const Tensor k = o.tensor("topK").reshape({-1, 1});
   const Tensor p = o.floats("topP").reshape({-1, 1});
   const Tensor given_min_p = o.floats("minPs");
   const Tensor min_p = given_min_p.defined() ? given_min_p.reshape({-1, 1}) : at::zeros_like(p);
   // topKGuess only shortens the card's search.
-  const int64_t most_k = std::min((std::min<int64_t>(o.integer("ksMax"), 1024) + 7) / 8 * 8, words);
-  const Tensor skips_k = (k < 1) | (k > most_k);
+  const int64_t max_k =
+      std::min((std::min<int64_t>(o.integer("ksMax"), 1024) + 7) / 8 * 8, vocab_size);
+  const Tensor skips_k = (k < 1) | (k > max_k);
 
-  const auto [sorted, word] = logits.sort(/*stable=*/true, 1, /*descending=*/true);
-  const Tensor rank = at::arange(words);
+  const auto [sorted, token_ids] = logits.sort(/*stable=*/true, 1, /*descending=*/true);
+  const Tensor rank = at::arange(vocab_size);
   Tensor kept = skips_k | (rank < k);
-  Tensor chances = raw ? sorted.masked_fill(~kept, -INFINITY).softmax(1) : sorted;
-  kept &= (p >= 1) | ((p > 0) & (chances.cumsum(1) - chances < p));
-  kept &= (min_p <= 0) | ((min_p < 1) & (chances >= chances.narrow(1, 0, 1) * min_p));
+  Tensor probs = is_logits ? sorted.masked_fill(~kept, -INFINITY).softmax(1) : sorted;
+  kept &= (p >= 1) | ((p > 0) & (probs.cumsum(1) - probs < p));
+  kept &= (min_p <= 0) | ((min_p < 1) & (probs >= probs.narrow(1, 0, 1) * min_p));
   kept.select(1, 0).fill_(true);
-  if (raw) chances.narrow(1, 0, 1).masked_fill_(p <= 0, 1);
-  o.store("logitsTopKPSelect",
-          o.integer("isNeedLogits") != 0
-              ? at::empty_like(logits).scatter_(1, word, sorted.masked_fill(~kept, nothing))
-              : at::zeros_like(logits));
+  if (is_logits) probs.narrow(1, 0, 1).masked_fill_(p <= 0, 1);
+  o.store("logitsTopKPSelect", o.integer("isNeedLogits") != 0
+                                   ? at::empty_like(logits).scatter_(
+                                         1, token_ids, sorted.masked_fill(~kept, masked_value))
+                                   : at::zeros_like(logits));
 
-  // The survivors move to the front, where they meet q. A row that needed no sort keeps its order.
-  const Tensor place = at::where(skips_k & (p >= 1) & (min_p < 1), word, rank);
-  const Tensor order = place.masked_fill(~kept, words).argsort(/*stable=*/true, 1);
+  // The kept tokens move to the front, where they line up with q. A row that needed no sort keeps
+  // its order.
+  const Tensor place = at::where(skips_k & (p >= 1) & (min_p < 1), token_ids, rank);
+  const Tensor order = place.masked_fill(~kept, vocab_size).argsort(/*stable=*/true, 1);
   const Tensor dropped = ~kept.gather(1, order);
-  const Tensor survivors = word.gather(1, order).masked_fill_(dropped, 0);
-  chances = chances.gather(1, order).masked_fill_(dropped, 0);
+  const Tensor kept_ids = token_ids.gather(1, order).masked_fill_(dropped, 0);
+  probs = probs.gather(1, order).masked_fill_(dropped, 0);
   const Tensor q = o.floats("q");
-  const Tensor merits = q.defined() ? chances / (q.abs() + o.real("eps")) : chances;
-  const Tensor winner = merits.masked_fill(dropped, -INFINITY).argmax(1, /*keepdim=*/true);
-  o.store("logitsSelectIdx", survivors.gather(1, winner));
+  const Tensor scores = q.defined() ? probs / (q.abs() + o.real("eps")) : probs;
+  const Tensor winner = scores.masked_fill(dropped, -INFINITY).argmax(1, /*keepdim=*/true);
+  o.store("logitsSelectIdx", kept_ids.gather(1, winner));
   const bool lists = o.integer("isNeedSampleResult") != 0;
-  o.store("logitsIdx", lists ? survivors : at::zeros_like(survivors));
-  o.store("logitsSortMasked", lists ? chances : at::zeros_like(chances));
+  o.store("logitsIdx", lists ? kept_ids : at::zeros_like(kept_ids));
+  o.store("logitsSortMasked", lists ? probs : at::zeros_like(probs));
 }
 
-// The sequences after the queries are padding.
+// The sequences from numQueries on are padding.
 void advance_step(Operands& o) {
   const int64_t queries = o.integer("numQueries");
   const int64_t block_size = o.integer("blockSize");
   const Tensor tables = o.tensor("blockTables");
   const Tensor lengths = o.tensor("seqLens").narrow(0, 0, queries);
-  // As CANN documents it, and unlike vLLM: the first row serves all, moved on by a row for each.
+  // As CANN documents it, and unlike vLLM, every sequence reads the table's first row, and adds its
+  // own index times the row length.
   const Tensor blocks =
       tables.take(checked_indices(lengths.floor_divide(block_size), tables.size(1))) +
       at::arange(queries) * tables.size(1);

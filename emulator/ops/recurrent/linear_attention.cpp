@@ -9,27 +9,27 @@
 namespace emu {
 namespace {
 
-// Fades a row of the state, and moves what it recalls for the key towards the value. Returns what
-// it then recalls for the query.
+// Decays a row of the state, and applies the delta rule, which moves row . key towards the value.
+// Returns the new row . query.
 VECTORIZED float update_row(float* row, const float* decay, const float* key, const float* query,
                             float value, float beta, int64_t width) {
-  float recalled = 0;
-#pragma omp simd reduction(+ : recalled)
+  float predicted = 0;
+#pragma omp simd reduction(+ : predicted)
   for (int64_t i = 0; i < width; ++i) {
     row[i] *= decay[i];
-    recalled += row[i] * key[i];
+    predicted += row[i] * key[i];
   }
-  const float change = (value - recalled) * beta;
-  float answer = 0;
-#pragma omp simd reduction(+ : answer)
+  const float delta = (value - predicted) * beta;
+  float output = 0;
+#pragma omp simd reduction(+ : output)
   for (int64_t i = 0; i < width; ++i) {
-    row[i] += change * key[i];
-    answer += row[i] * query[i];
+    row[i] += delta * key[i];
+    output += row[i] * query[i];
   }
-  return answer;
+  return output;
 }
 
-// The first token of each sequence, and then the count of all tokens.
+// Returns the first token of each sequence, followed by the total number of tokens.
 std::vector<int64_t> sequence_starts(Operands& o, int64_t longest) {
   std::vector<int64_t> starts{0};
   for (const int64_t length : o.integers("actualSeqLengths")) {
@@ -43,8 +43,8 @@ std::vector<int64_t> sequence_starts(Operands& o, int64_t longest) {
   return starts;
 }
 
-// Takes each sequence's state, in float32, through its tokens. If there is a `history`, it gets the
-// state after each token.
+// Advances each sequence's float32 state through its tokens. If `history` is defined, it receives
+// the state after each token.
 void advance(Operands& o, IntArrayRef starts, In states, In history) {
   const int64_t heads = states.size(1);
   const int64_t height = states.size(2);
@@ -71,9 +71,9 @@ void advance(Operands& o, IntArrayRef starts, In states, In history) {
         const float* queries = in(query) + head / group * width;
         const float* values = in(value) + head * height;
         const float strength = in(beta)[head];
-        float* answers = out.data_ptr<float>() + head * height;
+        float* outputs = out.data_ptr<float>() + head * height;
         for (int64_t row = 0; row < height; ++row) {
-          answers[row] =
+          outputs[row] =
               update_row(state + row * width, decays, keys, queries, values[row], strength, width);
         }
         if (!history.defined()) continue;
@@ -93,17 +93,17 @@ void recurrent_rule(Operands& o) {
     TORCH_CHECK(block >= 0 && block < cache.size(0), "ssmStateIndices holds ", block,
                 ", but there are ", cache.size(0), " states");
   }
-  const auto room_for = [&](int64_t count) {
+  const auto allocate_states = [&](int64_t count) {
     return at::empty({count, cache.size(1), cache.size(2), cache.size(3)}, at::kFloat);
   };
-  const Tensor states = room_for(std::ssize(starts) - 1);
+  const Tensor states = allocate_states(std::ssize(starts) - 1);
   for (int64_t i = 0; i < states.size(0); ++i) {
     const int64_t count = accepted.empty() ? 1 : accepted[i];
     TORCH_CHECK(count >= 1 && count <= starts[i + 1] - starts[i], "numAcceptedTokens holds ", count,
                 " for a sequence of ", starts[i + 1] - starts[i], " tokens");
     states[i].copy_(cache[blocks[starts[i] + count - 1]]);
   }
-  const Tensor history = room_for(starts.back());
+  const Tensor history = allocate_states(starts.back());
   advance(o, starts, states, history);
   for (int64_t token = 0; token < starts.back(); ++token)
     cache[blocks[token]].copy_(history[token]);

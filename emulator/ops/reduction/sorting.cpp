@@ -1,3 +1,4 @@
+// Sorting, selection, searching and counting.
 #include "abi/aclnn/reduction.h"
 
 #include "emulator/opapi/kernel.h"
@@ -5,20 +6,21 @@
 namespace emu {
 namespace {
 
-// The caller made room for the largest result possible.
-void store_found(Out out, In value) {
+// Stores an output whose shape depends on data. The caller allocated the largest size possible.
+void store_resized(Out out, In value) {
   TORCH_CHECK(value.numel() <= out.numel(), "out has no room for a result of shape ",
               value.sizes());
   out.resize_(value.sizes()).copy_(value);
 }
 
-// The inverse and the counts are left alone where the caller made no room for them.
-void store_distinct(Out values, Out inverse, Out counts,
-                    const std::tuple<Tensor, Tensor, Tensor>& found) {
-  const auto& [distinct, places, numbers] = found;
-  store_found(values, distinct);
-  if (inverse.numel() > 0 && places.numel() > 0) store_found(inverse, places);
-  if (counts.defined() && counts.numel() > 0 && numbers.numel() > 0) store_found(counts, numbers);
+// The inverse and the counts are left alone if the caller passed empty tensors for them.
+void store_unique(Out values, Out inverse, Out counts,
+                  const std::tuple<Tensor, Tensor, Tensor>& found) {
+  const auto& [distinct, found_inverse, found_counts] = found;
+  store_resized(values, distinct);
+  if (inverse.numel() > 0 && found_inverse.numel() > 0) store_resized(inverse, found_inverse);
+  if (counts.defined() && counts.numel() > 0 && found_counts.numel() > 0)
+    store_resized(counts, found_counts);
 }
 
 }  // namespace
@@ -40,19 +42,20 @@ KERNEL(SearchSorted, [](In sequence, In self, bool as_int32, bool right, In sort
   store(out, at::searchsorted(sequence.contiguous(), self.contiguous(), as_int32, right,
                               std::nullopt, if_defined(sorter)));
 });
-KERNEL(Nonzero, [](In self, Out out) { store_found(out, at::cpu::nonzero(self)); });
+KERNEL(Nonzero, [](In self, Out out) { store_resized(out, at::cpu::nonzero(self)); });
 KERNEL(MaskedSelect, [](In self, In mask, Out out) {
-  store_found(out, at::cpu::masked_select(self, mask.to(at::kBool)));
+  store_resized(out, at::cpu::masked_select(self, mask.to(at::kBool)));
 });
 
-KERNEL(NonzeroV2, [](In self, Out out) { store_found(out, at::cpu::nonzero(self).t()); });
+KERNEL(NonzeroV2, [](In self, Out out) { store_resized(out, at::cpu::nonzero(self).t()); });
 
 KERNEL(Kthvalue, [](In self, int64_t k, int64_t dim, bool keep, Out values, Out indices) {
   store(values, indices, at::kthvalue(self, k, dim, keep));
 });
 KERNEL(Median, [](In self, Out out) { store_reduced(out, at::median(self)); });
 KERNEL(NanMedian, [](In self, Out out) { store_reduced(out, at::nanmedian(self)); });
-// ATen's median takes a stride of 0 along `dim` for 1, and so reads other elements.
+// ATen's median treats a stride of 0 along `dim` as 1 and reads the wrong elements, so the input is
+// made contiguous.
 KERNEL(MedianDim, [](In self, int64_t dim, bool keep, Out values, Out indices) {
   store(values, indices, at::median(self.contiguous(), dim, keep));
 });
@@ -62,27 +65,27 @@ KERNEL(NanMedianDim, [](In self, int64_t dim, bool keep, Out values, Out indices
 
 KERNEL(Unique, [](In self, bool sorted, bool with_inverse, Out values, Out inverse) {
   Tensor no_counts;
-  store_distinct(values, inverse, no_counts, at::_unique2(self, sorted, with_inverse));
+  store_unique(values, inverse, no_counts, at::_unique2(self, sorted, with_inverse));
 });
 KERNEL(Unique2, [](In self, bool sorted, bool with_inverse, bool with_counts, Out values,
                    Out inverse, Out counts) {
-  store_distinct(values, inverse, counts,
-                 at::_unique2(self, sorted, with_inverse || with_counts, with_counts));
+  store_unique(values, inverse, counts,
+               at::_unique2(self, sorted, with_inverse || with_counts, with_counts));
 });
 KERNEL(UniqueDim, [](In self, bool sorted, bool with_inverse, int64_t dim, Out values, Out inverse,
                      Out counts) {
-  store_distinct(values, inverse, counts, at::unique_dim(self, dim, sorted, with_inverse, true));
+  store_unique(values, inverse, counts, at::unique_dim(self, dim, sorted, with_inverse, true));
 });
 KERNEL(UniqueConsecutive, [](In self, bool with_inverse, bool with_counts, int64_t dim, Out values,
                              Out inverse, Out counts) {
   constexpr int64_t kFlattened = 1000;
-  store_distinct(values, inverse, counts,
-                 at::unique_consecutive(self, with_inverse, with_counts,
-                                        dim == kFlattened ? std::nullopt : std::optional(dim)));
+  store_unique(values, inverse, counts,
+               at::unique_consecutive(self, with_inverse, with_counts,
+                                      dim == kFlattened ? std::nullopt : std::optional(dim)));
 });
 
-KERNEL(Bincount, [](In self, In weights, int64_t least, Out out) {
-  store(out, at::bincount(self, if_defined(weights), least));
+KERNEL(Bincount, [](In self, In weights, int64_t min_length, Out out) {
+  store(out, at::bincount(self, if_defined(weights), min_length));
 });
 KERNEL(Bucketize, [](In self, In boundaries, bool as_int32, bool right, Out out) {
   store(out, at::bucketize(self.contiguous(), boundaries.contiguous(), as_int32, right));
