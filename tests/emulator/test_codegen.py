@@ -1,0 +1,54 @@
+"""The mistakes in the emulator's operators that its build must catch."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def generate(root, output):
+    command = [sys.executable, "-B", root / "emulator/codegen/generate_exports.py", root, output]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="module")
+def build_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("codegen")
+    assert generate(ROOT, folder / "generated").returncode == 0
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "compiles"),
+    [
+        ("self", True),
+        ("outOut|indices", True),
+        ("slef", False),
+        ("self|slef", False),
+        ("cubeMathType", False),  # only other families have it
+    ],
+)
+def test_a_parameter_name_must_exist_in_the_family(build_folder, name, compiles):
+    source = f'#include "generated/indexing.h"\nconstexpr emu::ParameterName kName = "{name}";'
+    compiler = os.environ.get("CXX", "c++")
+    command = [compiler, "-std=c++20", "-fsyntax-only", f"-I{ROOT}", f"-I{build_folder}"]
+    result = subprocess.run(
+        [*command, "-xc++", "-"], input=source, capture_output=True, text=True, check=False
+    )
+    assert (result.returncode == 0) == compiles, result.stderr
+    assert ("no_entry_of_this_family_has_such_a_parameter" in result.stderr) != compiles
+
+
+def test_limits_must_be_in_the_folder_of_their_family(tmp_path):
+    for folder in ("abi", "emulator"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    ops = tmp_path / "emulator/ops"
+    (ops / "matmul/ffn.ini").rename(ops / "attention/ffn.ini")
+    result = generate(tmp_path, tmp_path / "generated")
+    assert result.returncode != 0
+    assert "emulator/ops/attention/: ['FFNV2']" in result.stderr
