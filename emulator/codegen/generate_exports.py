@@ -191,7 +191,8 @@ def main(root: Path, output: Path) -> None:
 
     headers = sorted((root / "abi/aclnn").glob("*.h"))
     folders = {path.parent.name for path in root.glob("emulator/ops/*/*.ini")}
-    families = {folder: [] for folder in folders} | {h.stem: read_operators(h) for h in headers}
+    families: dict[str, list[Function]] = {folder: [] for folder in folders}
+    families |= {header.stem: read_operators(header) for header in headers}
     output.mkdir(parents=True, exist_ok=True)
     operators: list[Function] = []
     limits: dict[str, Limits] = {}

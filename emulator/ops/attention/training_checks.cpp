@@ -135,7 +135,7 @@ void check_outputs(const Arguments& a, const Dimensions& query, int64_t value_wi
   for (const ParameterName name : ParameterNames{"softmaxMax", "softmaxSum"}) {
     const View* statistic = nonempty(a, name);
     refuse_unless(statistic != nullptr && statistic->numel == softmaxes * 8, name,
-                  " needs 8 elements for each of the ", softmaxes, " softmaxes");
+                  " needs 8 numbers for each of the ", softmaxes, " softmaxes");
   }
   const Sizes sizes = a.tensor("query")->sizes();
   std::vector<int64_t> wanted(sizes.begin(), sizes.end());
