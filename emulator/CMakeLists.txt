@@ -36,7 +36,7 @@ function(add_cann_library target name)
   install(TARGETS ${target} LIBRARY DESTINATION ${CANN_HOME}/lib64)
 endfunction()
 
-file(GLOB RUNTIME_SOURCES CONFIGURE_DEPENDS runtime/*.cpp)
+file(GLOB_RECURSE RUNTIME_SOURCES CONFIGURE_DEPENDS runtime/*.cpp)
 add_cann_library(emulator_runtime ascendcl ${RUNTIME_SOURCES} ${GENERATED}/runtime_exports.cpp)
 target_link_libraries(emulator_runtime PRIVATE json)
 compile_by_folder(emulator_runtime)

@@ -9,7 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "emulator/runtime/call.h"
-#include "emulator/runtime/regions.h"
+#include "emulator/runtime/memory/regions.h"
 
 namespace emu {
 namespace {

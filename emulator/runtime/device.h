@@ -5,7 +5,7 @@
 #include <mutex>
 #include <string>
 
-#include "emulator/runtime/device_memory.h"
+#include "emulator/runtime/memory/device_memory.h"
 #include "emulator/runtime/stream.h"
 
 namespace emu {

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "emulator/runtime/capture.h"
-#include "emulator/runtime/shared_page.h"
+#include "emulator/runtime/memory/shared_page.h"
 
 namespace emu {
 

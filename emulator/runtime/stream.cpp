@@ -6,10 +6,10 @@
 #include <thread>
 
 #include "emulator/runtime/capture.h"
-#include "emulator/runtime/commit.h"
 #include "emulator/runtime/device.h"
 #include "emulator/runtime/exceptions.h"
 #include "emulator/runtime/log.h"
+#include "emulator/runtime/memory/commit.h"
 
 namespace emu {
 namespace {

@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include "emulator/runtime/regions.h"
+#include "emulator/runtime/memory/regions.h"
 
 namespace emu {
 

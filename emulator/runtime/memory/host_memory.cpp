@@ -1,4 +1,4 @@
-#include "emulator/runtime/host_memory.h"
+#include "emulator/runtime/memory/host_memory.h"
 
 #include <cstdlib>
 #include <functional>

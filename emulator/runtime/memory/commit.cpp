@@ -1,4 +1,4 @@
-#include "emulator/runtime/commit.h"
+#include "emulator/runtime/memory/commit.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "emulator/runtime/error.h"
-#include "emulator/runtime/host_limits.h"
+#include "emulator/runtime/memory/host_limits.h"
 #include "emulator/runtime/settings.h"
 
 namespace emu::commit {

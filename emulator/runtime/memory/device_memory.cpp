@@ -1,4 +1,4 @@
-#include "emulator/runtime/device_memory.h"
+#include "emulator/runtime/memory/device_memory.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "emulator/runtime/host_limits.h"
+#include "emulator/runtime/memory/host_limits.h"
 
 #include <algorithm>
 #include <filesystem>

@@ -1,4 +1,4 @@
-#include "emulator/runtime/regions.h"
+#include "emulator/runtime/memory/regions.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@
 #include <shared_mutex>
 
 #include "emulator/runtime/error.h"
-#include "emulator/runtime/shared_page.h"
+#include "emulator/runtime/memory/shared_page.h"
 
 namespace emu::regions {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "emulator/runtime/call.h"
 #include "emulator/runtime/capture.h"
-#include "emulator/runtime/commit.h"
 #include "emulator/runtime/context.h"
-#include "emulator/runtime/host_memory.h"
+#include "emulator/runtime/memory/commit.h"
+#include "emulator/runtime/memory/host_memory.h"
 #include "emulator/runtime/running_task.h"
 
 namespace emu {

@@ -1,4 +1,4 @@
-#include "emulator/runtime/shared_page.h"
+#include "emulator/runtime/memory/shared_page.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

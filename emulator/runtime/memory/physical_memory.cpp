@@ -1,5 +1,5 @@
 // Virtual memory: addresses and memory are allocated apart, and then mapped.
-#include "emulator/runtime/physical_memory.h"
+#include "emulator/runtime/memory/physical_memory.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -12,7 +12,7 @@
 #include <optional>
 #include <string>
 
-#include "emulator/runtime/device_memory.h"
+#include "emulator/runtime/memory/device_memory.h"
 
 namespace emu::commit {
 

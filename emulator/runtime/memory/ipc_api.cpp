@@ -6,8 +6,8 @@
 
 #include "emulator/runtime/call.h"
 #include "emulator/runtime/context.h"
-#include "emulator/runtime/physical_memory.h"
-#include "emulator/runtime/shared_page.h"
+#include "emulator/runtime/memory/physical_memory.h"
+#include "emulator/runtime/memory/shared_page.h"
 
 namespace emu::api {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "abi/acl_runtime_types.h"
-#include "emulator/runtime/regions.h"
+#include "emulator/runtime/memory/regions.h"
 
 namespace emu {
 
