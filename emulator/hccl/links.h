@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "abi/hccl_types.h"
-#include "emulator/hccl/wire.h"
+#include "emulator/hccl/transport.h"
 
 namespace emu::hccl {
 

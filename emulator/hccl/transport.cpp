@@ -1,4 +1,4 @@
-#include "emulator/hccl/wire.h"
+#include "emulator/hccl/transport.h"
 
 #include <ATen/ops/from_blob.h>
 
