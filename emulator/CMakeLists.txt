@@ -97,6 +97,8 @@ optimize_launch_path(emulator_runtime emulator_operators)
 file(GLOB HCCL_SOURCES CONFIGURE_DEPENDS hccl/*.cpp)
 add_cann_library(emulator_hccl hccl ${HCCL_SOURCES} ${GENERATED}/hccl_exports.cpp)
 target_link_libraries(emulator_hccl PRIVATE emulator_runtime json torch_libraries)
+# It uses c10's 16-bit floats and its exception type, and nothing from libtorch_cpu.
+target_link_options(emulator_hccl PRIVATE LINKER:--as-needed)
 target_compile_options(emulator_hccl PRIVATE -fopenmp-simd)
 
 set_target_properties(emulator_operators emulator_hccl PROPERTIES INSTALL_RPATH

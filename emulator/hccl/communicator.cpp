@@ -183,10 +183,10 @@ void HcclCreateSubCommConfig(HcclComm* comm, uint32_t rankNum, uint32_t* rankIds
   lock.unlock();
   const auto find_ranks = [&](const Address& own, Deadline deadline) {
     const auto key = [&](uint32_t rank) { return text("group ", token, ", rank ", rank); };
-    links.pin(key(links.rank()), text(own.host, ' ', own.port));
+    links.set(key(links.rank()), text(own.host, ' ', own.port));
     std::vector<Address> addresses(rankNum);
     for (size_t i = 0; i < rankNum; ++i) {
-      std::istringstream(links.read(key(members[i]), deadline)) >> addresses[i].host >>
+      std::istringstream(links.get(key(members[i]), deadline)) >> addresses[i].host >>
           addresses[i].port;
     }
     return addresses;

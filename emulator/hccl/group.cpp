@@ -25,15 +25,15 @@ class KernelSession final : public Session {
       const size_t bytes = peer == links.rank() ? sent[peer].size() : agree(peer, terms);
       received.emplace_back(room(peer, bytes), bytes);
     }
-    // After a failure the caller frees the bytes, which Gloo must no longer touch.
-    const auto forget = c10::make_scope_exit([&] { exchange_.forget_transfers(); });
+    // After a failure the caller frees the buffers, so the transport must stop using them.
+    const auto cancel = c10::make_scope_exit([&] { exchange_.cancel_transfers(); });
     for (uint32_t peer = 0; peer < links.size(); ++peer) {
       if (peer == links.rank()) {
         std::copy(sent[peer].begin(), sent[peer].end(), received[peer].begin());
         continue;
       }
-      exchange_.start(/*sends=*/false, peer, kKernelLane, received[peer]);
-      exchange_.start(/*sends=*/true, peer, kKernelLane, sent[peer]);
+      exchange_.start(Direction::kReceive, peer, Lane::kKernel, received[peer]);
+      exchange_.start(Direction::kSend, peer, Lane::kKernel, sent[peer]);
     }
     exchange_.finish();
   }

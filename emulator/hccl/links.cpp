@@ -7,22 +7,20 @@
 #include <set>
 #include <thread>
 
-#include "emulator/hccl/rendezvous.h"
 #include "emulator/runtime/running_task.h"
 #include "emulator/runtime/stream.h"
 
 namespace emu::hccl {
 
-std::shared_ptr<Links> Links::connect(uint32_t rank, std::vector<Socket> sockets,
+std::shared_ptr<Links> Links::connect(uint32_t rank, Connections connections,
                                       const std::string& host, Answerer answer, Deadline deadline) {
-  auto links = std::make_shared<Links>(rank, std::move(sockets), host, std::move(answer));
+  auto links = std::make_shared<Links>(rank, std::move(connections), host, std::move(answer));
   std::thread([links] { links->watch(); }).detach();
+  // This is also a barrier: no data is sent before every rank has accepted all its connections.
   try {
-    links->pin(text("job rank/", rank), variable("RANK"));
+    links->set(text("job rank/", rank), variable("RANK"));
     for (uint32_t peer = 0; peer < links->size(); ++peer)
-      links->peers_[peer].job_rank = links->read(text("job rank/", peer), deadline);
-    if (links->size() > 1)
-      links->wire_ = Wire::connect(*links, rank, links->size(), host, deadline);
+      links->peers_[peer].job_rank = links->get(text("job rank/", peer), deadline);
   } catch (const std::exception& error) {
     links->close();
     fail(HCCL_E_TCP_CONNECT, error.what());
@@ -30,10 +28,14 @@ std::shared_ptr<Links> Links::connect(uint32_t rank, std::vector<Socket> sockets
   return links;
 }
 
-Links::Links(uint32_t rank, std::vector<Socket> sockets, std::string host, Answerer answer)
-    : rank_(rank), host_(std::move(host)), answer_(std::move(answer)), peers_(sockets.size()) {
-  for (size_t peer = 0; peer < sockets.size(); ++peer)
-    peers_[peer].socket = std::move(sockets[peer]);
+Links::Links(uint32_t rank, Connections connections, std::string host, Answerer answer)
+    : rank_(rank),
+      host_(std::move(host)),
+      answer_(std::move(answer)),
+      peers_(connections.control.size()),
+      transport_(std::move(connections.data)) {
+  for (size_t peer = 0; peer < peers_.size(); ++peer)
+    peers_[peer].socket = std::move(connections.control[peer]);
   peers_[rank].has_left = true;
 }
 
@@ -52,17 +54,17 @@ void Links::post(Mailbox to, const std::string& message) {
   send(to, message);
 }
 
-void Links::pin(const std::string& key, const std::string& value) {
+void Links::set(const std::string& key, const std::string& value) {
   const std::lock_guard lock(mutex_);
-  board_[key] = value;
+  store_[key] = value;
   const std::string message = key + '\0' + value;
-  for (uint32_t peer = 0; peer < size(); ++peer) send({peer, Channel::kBoard}, message);
+  for (uint32_t peer = 0; peer < size(); ++peer) send({peer, Channel::kStore}, message);
 }
 
-std::string Links::read(const std::string& key, Deadline deadline) {
+std::string Links::get(const std::string& key, Deadline deadline) {
   std::unique_lock lock(mutex_);
-  changed_.wait_until(lock, deadline, [&] { return board_.contains(key) || failure_; });
-  if (board_.contains(key)) return board_[key];
+  changed_.wait_until(lock, deadline, [&] { return store_.contains(key) || failure_; });
+  if (store_.contains(key)) return store_[key];
   if (failure_) fail(failure_->code, failure_->message);
   fail(HCCL_E_TIMEOUT, "a rank did not join within HCCL_CONNECT_TIMEOUT (", key, ")");
 }
@@ -83,9 +85,7 @@ std::optional<Failure> Links::close() {
 void Links::note(Failure failure) {
   if (failure_) return;
   failure_ = std::move(failure);
-  for (const Exchange* exchange : exchanges_) {
-    for (const auto& [peer, transfer] : exchange->transfers_) transfer->cancel();
-  }
+  transport_.cancel();
   changed_.notify_all();
 }
 
@@ -113,9 +113,9 @@ void Links::receive_from(uint32_t rank) {
       note({HCCL_E_REMOTE, *message});
     } else if (channel == Channel::kRequest) {
       if (!is_closed_) send({rank, Channel::kAnswer}, answer_(*message));
-    } else if (channel == Channel::kBoard) {
+    } else if (channel == Channel::kStore) {
       const size_t end_of_key = message->find('\0');
-      board_[message->substr(0, end_of_key)] = message->substr(end_of_key + 1);
+      store_[message->substr(0, end_of_key)] = message->substr(end_of_key + 1);
     } else if (static_cast<size_t>(channel) < peer.inboxes.size()) {
       peer.inboxes[static_cast<size_t>(channel)].push_back(std::move(*message));
     }
@@ -160,6 +160,7 @@ Exchange::Exchange(Links& links, std::string description, std::chrono::seconds l
 }
 
 Exchange::~Exchange() {
+  cancel_transfers();
   const std::lock_guard lock(links_.mutex_);
   links_.exchanges_.remove(this);
 }
@@ -211,39 +212,31 @@ std::pair<size_t, std::string> Exchange::take(const std::vector<Mailbox>& boxes)
   }
 }
 
-void Exchange::start(bool sends, uint32_t peer, int lane, std::span<char> bytes) {
-  if (bytes.empty()) return;
-  std::unique_ptr<Transfer> transfer;
-  try {
-    transfer = links_.wire_->start(sends, peer, lane, bytes);
-  } catch (const std::exception&) {
-    lose(peer);
-  }
-  const std::lock_guard lock(links_.mutex_);
-  transfers_.emplace_back(peer, std::move(transfer));
-  throw_if_failed();
+void Exchange::start(Direction direction, uint32_t peer, Lane lane, std::span<char> buffer) {
+  if (!buffer.empty()) transfers_.push_back(links_.transport_.start(direction, peer, lane, buffer));
 }
 
 void Exchange::finish() {
-  for (const auto& [peer, transfer] : transfers_) {
+  for (const auto& transfer : transfers_) {
     std::unique_lock lock(links_.mutex_);
-    awaited_ = {peer};
+    awaited_ = {transfer->peer};
     lock.unlock();
-    bool arrived = false;
-    try {
-      arrived = transfer->wait();
-    } catch (const std::exception&) {
-      lose(peer);
+    const Transfer::Status status = links_.transport_.wait(*transfer);
+    if (status == Transfer::Status::kDisconnected) lose(transfer->peer);
+    if (status == Transfer::Status::kCancelled) give_up(HCCL_E_REMOTE, "it was cancelled");
+    if (status == Transfer::Status::kSizeMismatch) {
+      give_up(HCCL_E_PARA,
+              text("rank ", links_.name(transfer->peer), " sent data of an unexpected size"));
     }
-    if (!arrived) give_up(HCCL_E_REMOTE, "it was cancelled");
   }
-  forget_transfers();
+  transfers_.clear();
+  const std::lock_guard lock(links_.mutex_);
+  awaited_.clear();
 }
 
-void Exchange::forget_transfers() {
-  const std::lock_guard lock(links_.mutex_);
+void Exchange::cancel_transfers() {
+  if (!transfers_.empty()) links_.transport_.cancel();
   transfers_.clear();
-  awaited_.clear();
 }
 
 }  // namespace emu::hccl

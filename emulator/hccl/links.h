@@ -1,21 +1,24 @@
-// A rank's connections to the others of one communicator.
+// A rank's connections to the other ranks of one communicator.
 //
 // Note [Links]
-// Gloo cannot say whom it waits for, and ends the process if two ranks disagree on a size. So each
-// pair of ranks also has a socket for short messages, on which they agree on an operation before
-// its bytes move. A thread reads those sockets and watches the time. The first failure is final,
-// and every rank is told of it.
+// Each pair of ranks has two connections: the transport's, for data, and a control connection for
+// short messages. Ranks agree on an operation over the control connection before its data moves,
+// so that a mismatch or a hang can be reported with the rank that caused it. A thread reads the
+// control connections and checks the timeouts. The first failure is final, and is sent to all
+// ranks.
 #pragma once
 
 #include <array>
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <list>
 #include <map>
 #include <mutex>
 #include <vector>
 
 #include "abi/hccl_types.h"
+#include "emulator/hccl/rendezvous.h"
 #include "emulator/hccl/transport.h"
 
 namespace emu::hccl {
@@ -28,14 +31,9 @@ enum class Channel : char {
   kKernel,
   kAnswer,
   kRequest,
-  kBoard,
+  kStore,
   kFailure
 };
-
-// The same for the bytes.
-inline constexpr int kCollectiveLane = 0;
-inline constexpr int kPairLane = 1;
-inline constexpr int kKernelLane = 2;
 
 struct Mailbox {
   uint32_t peer;
@@ -49,14 +47,15 @@ struct Failure {
 
 class Exchange;
 
-class Links final : public Board {
+class Links {
  public:
+  // Handles a message on Channel::kRequest, and returns the reply.
   using Answerer = std::function<std::string(std::string_view request)>;
 
-  static std::shared_ptr<Links> connect(uint32_t rank, std::vector<Socket> sockets,
+  static std::shared_ptr<Links> connect(uint32_t rank, Connections connections,
                                         const std::string& host, Answerer answer,
                                         Deadline deadline);
-  Links(uint32_t rank, std::vector<Socket> sockets, std::string host, Answerer answer);
+  Links(uint32_t rank, Connections connections, std::string host, Answerer answer);
 
   uint32_t rank() const { return rank_; }
   uint32_t size() const { return peers_.size(); }
@@ -65,8 +64,10 @@ class Links final : public Board {
   std::string name(uint32_t rank) const;
 
   void post(Mailbox to, const std::string& message);
-  void pin(const std::string& key, const std::string& value) override;
-  std::string read(const std::string& key, Deadline deadline) override;
+
+  // A key-value store that all ranks share. get() waits until some rank has set the key.
+  void set(const std::string& key, const std::string& value);
+  std::string get(const std::string& key, Deadline deadline);
 
   std::optional<Failure> failure();
   // Fails the operations that are underway, and gives that failure. The connections last until the
@@ -95,11 +96,11 @@ class Links final : public Board {
   const std::string host_;
   const Answerer answer_;
   std::vector<Peer> peers_;
-  std::unique_ptr<Wire> wire_;
+  Transport transport_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::map<std::string, std::string> board_;
+  std::map<std::string, std::string> store_;
   std::list<Exchange*> exchanges_;
   std::optional<Failure> failure_;
   bool is_closed_ = false;
@@ -118,10 +119,12 @@ class Exchange {
 
   // Waits for a message in any of the boxes, and gives the first box that has one.
   std::pair<size_t, std::string> take(const std::vector<Mailbox>& boxes);
-  void start(bool sends, uint32_t peer, int lane, std::span<char> bytes);
-  // Waits for all that were started.
+  // The buffer must stay valid until finish() returns or throws, or else until cancel_transfers().
+  void start(Direction direction, uint32_t peer, Lane lane, std::span<char> buffer);
+  // Waits for all transfers that were started.
   void finish();
-  void forget_transfers();
+  // If finish() has not completed all transfers, this ends the communicator's transport.
+  void cancel_transfers();
 
   [[noreturn]] void give_up(HcclResult code, const std::string& why);
 
@@ -138,7 +141,7 @@ class Exchange {
   const Deadline began_ = Clock::now();
   const void* const stream_;
   std::vector<uint32_t> awaited_;
-  std::vector<std::pair<uint32_t, std::unique_ptr<Transfer>>> transfers_;
+  std::vector<std::shared_ptr<Transfer>> transfers_;
 };
 
 }  // namespace emu::hccl

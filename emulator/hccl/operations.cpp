@@ -96,8 +96,8 @@ class CollectiveTask final : public Task {
         copy(from, to);
         continue;
       }
-      exchange.start(/*sends=*/false, peer, kCollectiveLane, to);
-      exchange.start(/*sends=*/true, peer, kCollectiveLane, from);
+      exchange.start(Direction::kReceive, peer, Lane::kCollective, to);
+      exchange.start(Direction::kSend, peer, Lane::kCollective, from);
     }
     exchange.finish();
   }
@@ -127,8 +127,8 @@ class CollectiveTask final : public Task {
       const auto slot = [&](uint32_t peer) { return scratch.data() + peer * room; };
       for (uint32_t peer = 0; peer < size; ++peer) {
         if (peer == rank) continue;
-        exchange.start(/*sends=*/false, peer, kCollectiveLane, {slot(peer), out.size()});
-        exchange.start(/*sends=*/true, peer, kCollectiveLane, chunk(sent[peer]));
+        exchange.start(Direction::kReceive, peer, Lane::kCollective, {slot(peer), out.size()});
+        exchange.start(Direction::kSend, peer, Lane::kCollective, chunk(sent[peer]));
       }
       exchange.finish();
       const auto operand = [&](uint32_t turn) {
@@ -187,7 +187,8 @@ class PairsTask final : public Task {
       waiting.erase(waiting.begin() + static_cast<ptrdiff_t>(position));
       boxes.erase(boxes.begin() + static_cast<ptrdiff_t>(position));
       check_amount(exchange, item, theirs);
-      exchange.start(sends(item), item.remoteRank, kPairLane, bytes(exchange, item));
+      exchange.start(sends(item) ? Direction::kSend : Direction::kReceive, item.remoteRank,
+                     Lane::kPointToPoint, bytes(exchange, item));
     }
     exchange.finish();
   }

@@ -11,7 +11,7 @@ namespace emu::hccl {
 namespace {
 
 // Opens the root info and each greeting. The number is the protocol's version.
-constexpr std::string_view kProtocol = "npu-emu-hccl-1";
+constexpr std::string_view kProtocol = "npu-emu-hccl-2";
 constexpr uint32_t kMostRanks = 32768;
 
 std::string greeting(const std::string& token, uint32_t rank) {
@@ -147,23 +147,31 @@ std::vector<Address> meet(const Root& root, uint32_t rank, uint32_t size, const 
   return addresses;
 }
 
-std::vector<Socket> connect_all(const Socket& listener, uint32_t rank,
-                                const std::vector<Address>& addresses, const std::string& token,
-                                Deadline deadline) {
-  std::vector<Socket> peers(addresses.size());
+Connections connect_all(const Socket& listener, uint32_t rank,
+                        const std::vector<Address>& addresses, const std::string& token,
+                        Deadline deadline) {
+  constexpr std::string_view kDataSuffix = " data";  // Ends a data connection's greeting.
+  const size_t size = addresses.size();
+  Connections made{std::vector<Socket>(size), std::vector<Socket>(size)};
   for (uint32_t peer = 0; peer < rank; ++peer) {
-    peers[peer] = Socket::connect(addresses[peer], deadline);
-    peers[peer].send(greeting(token, rank));
+    made.control[peer] = Socket::connect(addresses[peer], deadline);
+    made.control[peer].send(greeting(token, rank));
+    made.data[peer] = Socket::connect(addresses[peer], deadline);
+    made.data[peer].send(text(greeting(token, rank), kDataSuffix));
   }
-  const auto is_present = [&](uint32_t peer) { return peers[peer].descriptor() >= 0; };
-  for (size_t missing = peers.size() - rank - 1; missing > 0;) {
+  const auto is_present = [&](uint32_t peer) {
+    return made.control[peer].descriptor() >= 0 && made.data[peer].descriptor() >= 0;
+  };
+  for (size_t missing = 2 * (size - rank - 1); missing > 0;) {
     auto guest = admit(listener, token, deadline);
-    if (!guest) fail(HCCL_E_TCP_CONNECT, absent(rank + 1, peers.size(), is_present));
-    if (guest->rank <= rank || guest->rank >= peers.size() || is_present(guest->rank)) continue;
-    peers[guest->rank] = std::move(guest->socket);
+    if (!guest) fail(HCCL_E_TCP_CONNECT, absent(rank + 1, size, is_present));
+    if (guest->rank <= rank || guest->rank >= size) continue;
+    Socket& slot = (guest->rest == kDataSuffix ? made.data : made.control)[guest->rank];
+    if (slot.descriptor() >= 0) continue;
+    slot = std::move(guest->socket);
     --missing;
   }
-  return peers;
+  return made;
 }
 
 }  // namespace emu::hccl

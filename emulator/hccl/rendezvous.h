@@ -27,10 +27,16 @@ std::string new_token();
 std::vector<Address> meet(const Root& root, uint32_t rank, uint32_t size, const Address& own,
                           const std::string& device, Deadline deadline);
 
-// Gives a connection to each other rank.
-std::vector<Socket> connect_all(const Socket& listener, uint32_t rank,
-                                const std::vector<Address>& addresses, const std::string& token,
-                                Deadline deadline);
+// Two connections to each other rank, indexed by rank. See Note [Links].
+struct Connections {
+  std::vector<Socket> control;
+  std::vector<Socket> data;
+};
+
+// Connects to the lower ranks, and accepts the higher ranks' connections.
+Connections connect_all(const Socket& listener, uint32_t rank,
+                        const std::vector<Address>& addresses, const std::string& token,
+                        Deadline deadline);
 
 // As in "rank 1" and "ranks 1, 3".
 std::string name_ranks(const std::vector<std::string>& ranks);

@@ -60,9 +60,9 @@ void Window::meet(const void* handle, Links& links, std::span<const uint32_t> pe
   const auto key = [](int count, uint32_t owner, uint32_t user) {
     return text("window ", count, " of rank ", owner, " for rank ", user);
   };
-  for (const uint32_t peer : peers) links.pin(key(counts.at(peer), links.rank(), peer), "");
+  for (const uint32_t peer : peers) links.set(key(counts.at(peer), links.rank(), peer), "");
   const Deadline deadline = connect_deadline();
-  for (const uint32_t peer : peers) links.read(key(counts.at(peer), peer, links.rank()), deadline);
+  for (const uint32_t peer : peers) links.get(key(counts.at(peer), peer, links.rank()), deadline);
 }
 
 char* Window::locate(uint64_t offset, uint64_t bytes) {
