@@ -1,6 +1,6 @@
-"""Write the emulator's exported C functions, from the declarations and the limits.
+"""Generate the emulator's exported C functions from the declarations and the limits.
 
-generate_exports.py SOURCE_ROOT OUTPUT_FOLDER
+Usage: generate_exports.py SOURCE_ROOT OUTPUT_FOLDER
 """
 
 import re
@@ -11,6 +11,7 @@ from pathlib import Path
 from limit_rules import compile_rules
 from operator_limits import FAMILIES, Limits, read_limits
 
+# Maps an array parameter to the parameter that holds its length.
 ARRAY_LENGTHS = {
     "viewDims": "viewDimsNum",
     "stride": "viewDimsNum",
@@ -55,31 +56,30 @@ def traced(function: Function, name: str) -> str:
     return f"std::span({name}, {name} ? {length} : 0)" if is_array else name
 
 
-def export_function(result: str, function: Function) -> str:
+def export(result: str, name: str, parameters: str, body: str, since: str | None) -> str:
+    """Return the definition of an exported function that CANN has had since this version."""
+    if not since:
+        return f"EMU_EXPORT {result} {name}({parameters}) {{{body}\n}}\n"
+    major, minor = since.split(".")[:2]
+    return (
+        f"static {result} newer_{name}({parameters}) {{{body}\n}}\n"
+        f"EXPORT_SINCE({major}, {minor}, {name}, newer_{name});\n"
+    )
+
+
+def export_function(result: str, function: Function, since: str | None) -> str:
     call = f"emu::api::{function.name}({', '.join(function.names)})"
     fields = "".join(f'.add("{name}", {traced(function, name)})' for name in function.names)
     line = f'emu::TraceLine("{function.name}", result){fields}'
-    return f"""
-EMU_EXPORT {result} {function.name}({function.parameters}) {{
+    body = f"""
   const auto result = emu::guarded([&] {{ return {call}; }});
   if (emu::is_tracing) emu::out_of_line([=] {{ {line}.write(); }});
-  return result;
-}}"""
-
-
-def withhold(symbol: str, limits: Limits) -> str:
-    if not limits.since:
-        return ""
-    major, minor = limits.since.split(".")[:2]
-    return f"npuEmuWithholdBefore({major}, {minor}, reinterpret_cast<void*>({symbol}));"
-
-
-def at_load(statements: list[str]) -> str:
-    return f"[[gnu::constructor]] static void at_load() {{ {' '.join(statements)} }}"
+  return result;"""
+    return export(result, function.name, function.parameters, body, since)
 
 
 def export_operator(operator: Function, limits: Limits) -> str:
-    name, names = operator.name, operator.names
+    name, names, symbol = operator.name, operator.names, operator.prefix + operator.name
     if unknown := limits.parameters() - set(names):
         sys.exit(f"the limits of {name} name unknown parameters: {sorted(unknown)}")
 
@@ -91,14 +91,20 @@ def export_operator(operator: Function, limits: Limits) -> str:
         low, high = limits.ranks.get(parameter, (0, 8))
         return f"{{{{{masks}}}, {low}, {high}}}"
 
-    def first_phase(phase: str) -> str:
-        return f"""
-EMU_EXPORT aclnnStatus {operator.prefix}{name}{phase}({operator.parameters},
-    uint64_t* workspaceSize, aclOpExecutor** executor) {{
+    def first_phase(suffix: str) -> str:
+        parameters = f"{operator.parameters}, uint64_t* workspaceSize, aclOpExecutor** executor"
+        body = f"""
   const aclnn::Word words[] = {{{", ".join(f"aclnn::to_word({n})" for n in names)}}};
-  return emu::plan(emu::operator_{name}, words, workspaceSize, executor);
-}}"""
+  return emu::plan(emu::operator_{name}, words, workspaceSize, executor);"""
+        return export("aclnnStatus", symbol + suffix, parameters, body, limits.since)
 
+    second_phase = export(
+        "aclnnStatus",
+        symbol,
+        "void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream",
+        f"\n  return emu::launch(emu::operator_{name}, workspace, workspaceSize, executor, stream);",
+        limits.since,
+    )
     chips = sum(1 << FAMILIES.index(family) for family in limits.chips)
     shapes = limits.shapes.title().replace(" ", "")
     try:
@@ -122,10 +128,7 @@ constexpr Operator operator_{name}{{aclnn::{name}, kernel_{name}, limits_{name},
     {str("char* group" in operator.parameters).lower()}, {check}}};
 }}
 {"".join(map(first_phase, limits.first_phases))}
-EMU_EXPORT aclnnStatus {operator.prefix}{name}(void* workspace, uint64_t workspaceSize,
-    aclOpExecutor* executor, aclrtStream stream) {{
-  return emu::launch(emu::operator_{name}, workspace, workspaceSize, executor, stream);
-}}"""
+{second_phase}"""
 
 
 def lookup_names(operator: Function) -> set[str]:
@@ -173,21 +176,20 @@ def write_if_changed(path: Path, text: str) -> None:
 
 
 def write(path: Path, includes: list[str], definitions: list[str]) -> None:
-    lines = [
-        f'#include "{header}"'
-        for header in ["emulator/runtime/call.h", "emulator/runtime/trace.h", *includes]
-    ]
+    common = [f"emulator/runtime/{name}.h" for name in ("call", "export_since", "trace")]
+    lines = [f'#include "{header}"' for header in [*common, *includes]]
     write_if_changed(path, "\n".join([*lines, *definitions, ""]))
 
 
 def main(root: Path, output: Path) -> None:
-    def exports(library: str) -> list[str]:
-        return [export_function(*function) for function in read_functions(root, library)]
+    newer = read_limits(root / "emulator/runtime/functions.ini")
+    since = {name: limits.since for name, limits in newer.items()}
 
-    def newer_functions(library: str) -> list[str]:
-        known = read_limits(root / "emulator/runtime/functions.ini")
-        names = [function.name for _, function in read_functions(root, library)]
-        return [withhold(name, known[name]) for name in names if name in known]
+    def exports(library: str) -> list[str]:
+        return [
+            export_function(result, function, since.get(function.name))
+            for result, function in read_functions(root, library)
+        ]
 
     headers = sorted((root / "abi/aclnn").glob("*.h"))
     folders = {path.parent.name for path in root.glob("emulator/ops/*/*.ini")}
@@ -201,23 +203,12 @@ def main(root: Path, output: Path) -> None:
         limits |= read_family_limits(root, family, declared)
         write_if_changed(output / f"{family}.h", family_header(declared))
 
-    newer_operators = [
-        withhold(f"aclnn{name}{phase}", limits[name])
-        for name in limits
-        for phase in ("", *limits[name].first_phases)
-    ]
-    write(
-        output / "runtime_exports.cpp",
-        [],
-        [*exports("kRuntime"), at_load(newer_functions("kRuntime"))],
-    )
+    write(output / "runtime_exports.cpp", [], exports("kRuntime"))
     write(output / "hccl_exports.cpp", ["emulator/hccl/api.h"], exports("kHccl"))
     write(
         output / "operator_exports.cpp",
         ["emulator/opapi/rules.h", *(str(header.relative_to(root)) for header in headers)],
-        exports("kOperators")
-        + [export_operator(op, limits[op.name]) for op in operators]
-        + [at_load(newer_functions("kOperators") + newer_operators)],
+        exports("kOperators") + [export_operator(op, limits[op.name]) for op in operators],
     )
 
 

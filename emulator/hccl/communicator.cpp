@@ -44,12 +44,12 @@ int32_t current_device() {
   return device;
 }
 
-// Several launchers on one machine stand for several hosts.
+// Returns a string that identifies the physical device within the job. Several launchers on one
+// machine count as several hosts. aclrtDeviceGetUuid is too new to call: see Note [Newer
+// functions].
 std::string identify_device(const std::string& host) {
-  aclrtUuid uuid{};
-  ::aclrtDeviceGetUuid(current_device(), &uuid);
-  return text(host, '/', variable("GROUP_RANK"), '/',
-              std::hash<std::string_view>()({uuid.bytes, sizeof(uuid.bytes)}));
+  const int32_t device = current_device();
+  return text(host, '/', variable("GROUP_RANK"), '/', npuEmuSettings()->visible_devices()[device]);
 }
 
 // `find_ranks` takes this rank's address and a deadline, and gives every rank's address.

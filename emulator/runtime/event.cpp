@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "emulator/runtime/device.h"
+#include "emulator/runtime/release.h"
 
 namespace emu {
 namespace {

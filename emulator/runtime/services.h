@@ -56,9 +56,6 @@ EMU_EXPORT void npuEmuMarkSkipped(const void* address, size_t bytes);
 EMU_EXPORT bool npuEmuSaturates();
 EMU_EXPORT void npuEmuNoteOverflow();
 
-// Hides an exported function from dlsym if the reported CANN is older than this release.
-EMU_EXPORT void npuEmuWithholdBefore(int major, int minor, const void* function);
-
 // Adds a line to the trace. `members` are those of a JSON object.
 EMU_EXPORT void npuEmuTrace(const char* members);
 

@@ -13,6 +13,7 @@
 #include "abi/acl_runtime_types.h"
 #include "abi/variable.h"
 #include "emulator/runtime/error.h"
+#include "emulator/runtime/release.h"
 
 namespace emu {
 namespace {
@@ -143,17 +144,9 @@ std::vector<PlannedFault> read_faults() {
   return faults;
 }
 
-std::string cann_version() {
-  const std::string value = variable("NPU_EMU_CANN");
-  std::string version = value.empty() ? "9.1.0" : lower(value);
-  if (const size_t candidate = version.find(".rc"); candidate != std::string::npos)
-    version.replace(candidate, 3, ".RC");
-  return version;
-}
-
 std::string read_cann_version() {
   if (!reported_release()) reject("NPU_EMU_CANN", "a version of CANN, such as 8.3.RC1 or 9.0.0");
-  return cann_version();
+  return reported_version();
 }
 
 // Appending loses nothing, and lets the processes of a job share the file.
@@ -176,22 +169,11 @@ Settings read_settings() {
           .jitter_seed = read_jitter_seed(),
           .faults = read_faults(),
           .cann_version = read_cann_version(),
-          .trace_file = open_trace_file()};
+          .trace_file = open_trace_file(),
+          .visible_devices = visible_devices};
 }
 
 }  // namespace
-
-std::optional<Release> reported_release() {
-  std::istringstream parts(cann_version());
-  Release release;
-  char first_dot = 0;
-  char second_dot = 0;
-  std::string rest;
-  parts >> release.first >> first_dot >> release.second >> second_dot >> rest;
-  const bool valid =
-      parts && parts.eof() && first_dot == '.' && second_dot == '.' && rest.size() < 32;
-  return valid ? std::optional(release) : std::nullopt;
-}
 
 const Settings& settings() {
   static const Settings& instance = *new Settings(read_settings());

@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 namespace emu {
@@ -50,14 +49,10 @@ struct Settings {
   std::optional<uint64_t> jitter_seed;
   std::vector<PlannedFault> faults;
   std::string cann_version;
-  int trace_file;  // a descriptor, or -1
+  int trace_file;  // A file descriptor, or -1.
+  // Lets the other libraries call visible_devices(), which the runtime does not export.
+  const std::vector<int>& (*visible_devices)();
 };
-
-// The major and minor number of a CANN version.
-using Release = std::pair<int, int>;
-
-// What NPU_EMU_CANN names; nothing if that is malformed.
-std::optional<Release> reported_release();
 
 // Throws Error for a bad setting, and reads the environment again on the next call.
 const Settings& settings();
