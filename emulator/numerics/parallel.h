@@ -1,3 +1,4 @@
+// A parallel loop for the emulator's own kernels.
 #pragma once
 
 #include <c10/util/FunctionRef.h>
@@ -6,8 +7,8 @@
 
 namespace emu {
 
-// at::parallel_for, on torch's own threads whichever the compiler is. Torch's is inline OpenMP,
-// for which Clang would start a second runtime that fights torch's for the cores.
+// Like at::parallel_for, calls run(first, last) on chunks of [0, count). at::parallel_for itself is
+// inline OpenMP, for which Clang would start a second thread pool that competes with torch's.
 void parallel_for(int64_t count, int64_t grain, c10::function_ref<void(int64_t, int64_t)> run);
 
 }  // namespace emu
