@@ -29,7 +29,7 @@ function(add_cann_library target name)
   add_library(${target} SHARED ${ARGN})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} INSTALL_RPATH "$ORIGIN"
                         CXX_VISIBILITY_PRESET hidden)
-  target_link_libraries(${target} PRIVATE project_options)
+  target_link_libraries(${target} PRIVATE project_options json)
   target_link_options(${target} PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined
     LINKER:-Bsymbolic LINKER:-z,nodelete)
@@ -38,7 +38,6 @@ endfunction()
 
 file(GLOB_RECURSE RUNTIME_SOURCES CONFIGURE_DEPENDS runtime/*.cpp)
 add_cann_library(emulator_runtime ascendcl ${RUNTIME_SOURCES} ${GENERATED}/runtime_exports.cpp)
-target_link_libraries(emulator_runtime PRIVATE json)
 compile_by_folder(emulator_runtime)
 
 # As in CANN, the runtime opens these by their bare names, and has no run path to find them by.
@@ -96,7 +95,7 @@ optimize_launch_path(emulator_runtime emulator_operators)
 
 file(GLOB HCCL_SOURCES CONFIGURE_DEPENDS hccl/*.cpp)
 add_cann_library(emulator_hccl hccl ${HCCL_SOURCES} ${GENERATED}/hccl_exports.cpp)
-target_link_libraries(emulator_hccl PRIVATE emulator_runtime json torch_libraries)
+target_link_libraries(emulator_hccl PRIVATE emulator_runtime torch_libraries)
 # It uses c10's 16-bit floats and its exception type, and nothing from libtorch_cpu.
 target_link_options(emulator_hccl PRIVATE LINKER:--as-needed)
 target_compile_options(emulator_hccl PRIVATE -fopenmp-simd)

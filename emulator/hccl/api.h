@@ -11,4 +11,4 @@ namespace emu::api {
 #undef ACL_FUNCTION
 }  // namespace emu::api
 
-inline emu::Json json(HcclConfigValue value) { return emu::json(value.value); }
+inline emu::TraceValue trace_value(const HcclConfigValue& config) { return int64_t{config.value}; }

@@ -5,7 +5,7 @@
 
 #include "emulator/opapi/handles.h"
 #include "emulator/runtime/error.h"
-#include "emulator/runtime/trace.h"
+#include "emulator/runtime/trace_json.h"
 
 namespace emu {
 namespace {
@@ -13,15 +13,21 @@ namespace {
 using aclnn::from_word;
 using aclnn::Kind;
 
+template <class T>
+Json json(const T& value) {
+  return as_json(trace_value(value));
+}
+
 template <class Handle>
 Json describe(const Handle* handle);
 
 Json contents(const aclTensor& tensor) {
   const View& view = tensor.view;
-  return {text("{\"dtype\":", json(dtype_name(view.dtype)).text,
-               ",\"shape\":", json(view.sizes()).text, ",\"strides\":", json(view.strides()).text,
-               ",\"format\":", +view.format,
-               ",\"address\":", json(static_cast<void*>(view.address)).text, "}")};
+  return {{"dtype", dtype_name(view.dtype)},
+          {"shape", json(view.sizes())},
+          {"strides", json(view.strides())},
+          {"format", +view.format},
+          {"address", json(static_cast<void*>(view.address))}};
 }
 
 template <class T>
@@ -44,26 +50,25 @@ Json value_of(const ScalarValue& scalar) {
     case ACL_BOOL:
       return value_as<bool>(scalar);
     case ACL_COMPLEX128:
-      return {text("[", value_as<double>(scalar).text, ",", value_as<double>(scalar, 1).text, "]")};
+      return Json::array({value_as<double>(scalar), value_as<double>(scalar, 1)});
     default:
-      return json(std::span(reinterpret_cast<const uint8_t*>(scalar.bytes.data()),
-                            element_size(scalar.dtype)));
+      return std::span(reinterpret_cast<const uint8_t*>(scalar.bytes.data()),
+                       element_size(scalar.dtype));
   }
 }
 
 Json contents(const aclScalar& scalar) {
-  return {text("{\"dtype\":", json(dtype_name(scalar.value.dtype)).text,
-               ",\"value\":", value_of(scalar.value).text, "}")};
+  return {{"dtype", dtype_name(scalar.value.dtype)}, {"value", value_of(scalar.value)}};
 }
 
 template <class Item, Tag kTag>
 Json contents(const ArrayHandle<Item, kTag>& array) {
   if constexpr (std::is_pointer_v<Item>) {
-    std::vector<Json> items;
+    Json items = Json::array();
     for (const Item item : array.items) items.push_back(describe(item));
-    return json(std::span(items));
+    return items;
   } else {
-    return json(array.items);
+    return json(std::span<const Item>(array.items));
   }
 }
 
@@ -87,9 +92,9 @@ Json describe(Kind kind, aclnn::Word word) {
     case Kind::kBoolArray:
       return describe(from_word<const aclBoolArray*>(word));
     case Kind::kText:
-      return word != 0 ? json(from_word<const char*>(word)) : Json{"null"};
+      return json(from_word<const char*>(word));
     case Kind::kDataType:
-      return json(dtype_name(from_word<aclDataType>(word)));
+      return dtype_name(from_word<aclDataType>(word));
     case Kind::kBool:
       return json(from_word<bool>(word));
     case Kind::kInt8:
@@ -109,9 +114,12 @@ Json describe(Kind kind, aclnn::Word word) {
 
 void trace_plan(const aclnn::Declaration& declared, const aclnn::Word* arguments,
                 uint64_t* workspace_size, aclOpExecutor** executor, aclnnStatus status) {
-  TraceLine line(text(declared.name, "GetWorkspaceSize"), status);
-  for (size_t i = 0; i < declared.kinds.size(); ++i) {
-    line.add(declared.parameter_name(i), describe(declared.kinds[i], arguments[i]));
+  const std::string function = text(declared.name, "GetWorkspaceSize");
+  TraceLine line(function, status);
+  std::vector<Json> described(declared.kinds.size());
+  for (size_t i = 0; i < described.size(); ++i) {
+    described[i] = describe(declared.kinds[i], arguments[i]);
+    line.add(declared.parameter_name(i), described[i]);
   }
   line.add("workspaceSize", workspace_size).add("executor", executor).write();
 }

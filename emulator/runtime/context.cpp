@@ -70,8 +70,8 @@ int read_default_device(const char* path) {
   std::ifstream file(path);
   if (!file) fail(ACL_ERROR_INVALID_FILE, "cannot read the configuration file ", path);
   try {
-    const nlohmann::json::json_pointer place("/defaultDevice/default_device");
-    return std::stoi(nlohmann::json::parse(file).value(place, "-1"));
+    const nlohmann::ordered_json::json_pointer place("/defaultDevice/default_device");
+    return std::stoi(nlohmann::ordered_json::parse(file).value(place, "-1"));
   } catch (const std::exception& error) {
     fail(ACL_ERROR_INVALID_FILE, "the configuration file ", path,
          " is not a JSON object of aclInit's settings: ", error.what());

@@ -1,6 +1,6 @@
 #include "emulator/runtime/model.h"
 
-#include "emulator/runtime/trace.h"
+#include "emulator/runtime/trace_json.h"
 
 namespace emu {
 
@@ -90,17 +90,21 @@ void Model::run() {
 }
 
 void Model::write_json(std::ostream& out) {
-  const char* separator = "[\n";
+  Json events = Json::array();
   for (size_t lane = 0; lane < lanes_.size(); ++lane) {
     for (size_t step = 0; step < length(lane); ++step) {
       const auto task = task_at(lane, step);
-      out << std::exchange(separator, ",\n") << R"({"name":)"
-          << json(task ? task->name() : "EVENT_WAIT").text << R"(,"ph":"X","pid":0,"tid":)" << lane
-          << R"(,"ts":)" << step << R"(,"dur":1,"args":{"version":1,"task":)"
-          << json(std::string_view(task ? task->describe() : "")).text << "}}";
+      const Json arguments{{"version", 1}, {"task", task ? task->describe() : ""}};
+      events.push_back(Json{{"name", task ? task->name() : "EVENT_WAIT"},
+                            {"ph", "X"},
+                            {"pid", 0},
+                            {"tid", lane},
+                            {"ts", step},
+                            {"dur", 1},
+                            {"args", arguments}});
     }
   }
-  out << (*separator == '[' ? "[]\n" : "\n]\n");
+  out << serialize(events) << '\n';
 }
 
 }  // namespace emu

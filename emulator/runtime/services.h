@@ -56,7 +56,4 @@ EMU_EXPORT void npuEmuMarkSkipped(const void* address, size_t bytes);
 EMU_EXPORT bool npuEmuSaturates();
 EMU_EXPORT void npuEmuNoteOverflow();
 
-// Adds a line to the trace. `members` are those of a JSON object.
-EMU_EXPORT void npuEmuTrace(const char* members);
-
 EMU_EXPORT void npuEmuSetLastError(aclError code, const char* message);

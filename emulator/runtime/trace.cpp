@@ -1,3 +1,4 @@
+// Writes the lines of NPU_EMU_TRACE.
 #include "emulator/runtime/trace.h"
 
 #include <unistd.h>
@@ -6,19 +7,24 @@
 #include <cstdio>
 #include <cstring>
 
-#include "emulator/runtime/error.h"
+#include "emulator/runtime/trace_json.h"
 
-void npuEmuTrace(const char* members) {
+void npuEmuTrace(const emu::TracedCall* call) {
   constexpr int kFormatVersion = 1;
   int file = -1;
   try {
     file = emu::settings().trace_file;
   } catch (const emu::Error&) {
-    return;  // the call that needed the settings has reported this
+    return;  // The call that needed the settings has reported the error.
   }
-  // One write for each line keeps the lines of threads and processes whole.
-  const std::string line = emu::text("{", members, ",\"pid\":", getpid(), ",\"thread\":", gettid(),
-                                     ",\"version\":", kFormatVersion, "}\n");
+  emu::Json arguments = emu::Json::object();
+  for (const auto& [name, value] : call->arguments)
+    arguments[std::string(name)] = emu::as_json(value);
+  const emu::Json record{{"call", call->function},       {"result", emu::as_json(call->result)},
+                         {"args", std::move(arguments)}, {"pid", getpid()},
+                         {"thread", gettid()},           {"version", kFormatVersion}};
+  // A single write keeps the lines of different threads and processes from interleaving.
+  const std::string line = emu::serialize(record) + '\n';
   static std::atomic_flag warned;
   if (file >= 0 && write(file, line.data(), line.size()) != std::ssize(line) &&
       !warned.test_and_set()) {

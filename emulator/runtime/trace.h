@@ -1,14 +1,17 @@
-// NPU_EMU_TRACE: a line of JSON for each call. docs/emulator.md describes the format.
+// NPU_EMU_TRACE, which writes a line of JSON for each call. docs/emulator.md describes the format.
+// Every exported function uses this header, so it only collects values and leaves JSON to the
+// few sources that include trace_json.h.
 #pragma once
 
-#include <cmath>
 #include <cstdlib>
 #include <cstring>
-#include <iomanip>
+#include <nlohmann/json_fwd.hpp>
 #include <span>
-#include <sstream>
+#include <string>
 #include <string_view>
 #include <type_traits>
+#include <variant>
+#include <vector>
 
 #include "abi/acl_runtime_types.h"
 #include "emulator/runtime/services.h"
@@ -20,91 +23,81 @@ inline const bool is_tracing = [] {
   return path != nullptr && *path != '\0';
 }();
 
-// Keeps the cost of tracing, its stack frame too, out of the calls that are not traced.
+// Keeps the cost of tracing, including its stack frame, out of calls that are not traced.
 [[gnu::cold, gnu::noinline]] void out_of_line(const auto& action) { action(); }
 
-// Text that is JSON already.
-struct Json {
-  std::string text;
+// Keeps an object's members in the order in which they were added.
+using Json = nlohmann::ordered_json;
+
+// An argument or return value of a traced call. It does not own what it refers to.
+using TraceValue = std::variant<const void*, bool, int64_t, uint64_t, double, std::string_view,
+                                std::span<const int64_t>, std::span<const bool>, const Json*>;
+
+template <class T>
+TraceValue trace_value(const T& value) {
+  if constexpr (std::is_same_v<T, Json>) {
+    return &value;
+  } else if constexpr (std::is_same_v<T, const char*>) {
+    return value != nullptr ? TraceValue(std::string_view(value)) : TraceValue();
+  } else if constexpr (std::is_pointer_v<T>) {
+    return reinterpret_cast<const void*>(value);
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return double{value};
+  } else if constexpr (std::is_enum_v<T> || std::is_signed_v<T>) {
+    return static_cast<int64_t>(value);
+  } else if constexpr (std::is_unsigned_v<T> && !std::is_same_v<T, bool>) {
+    return uint64_t{value};
+  } else {
+    return value;
+  }
+}
+
+inline TraceValue trace_value(const aclrtIpcEventHandle& handle) {
+  return std::string_view(handle.reserved, strnlen(handle.reserved, sizeof(handle.reserved)));
+}
+
+struct TracedCall {
+  std::string_view function;
+  TraceValue result;
+  std::vector<std::pair<std::string_view, TraceValue>> arguments;
 };
 
-inline Json json(Json value) { return value; }
+}  // namespace emu
 
-inline Json json(std::string_view value) {
-  std::ostringstream out;
-  out << '"' << std::hex << std::setfill('0');
-  for (const unsigned char letter : value) {
-    if (letter < ' ' || letter > '~' || letter == '"' || letter == '\\') {
-      out << "\\u" << std::setw(4) << int{letter};
-    } else {
-      out << letter;
-    }
-  }
-  return {out.str() + '"'};
-}
+// Appends a line to the trace file.
+EMU_EXPORT void npuEmuTrace(const emu::TracedCall* call);
 
-template <class T>
-  requires std::is_arithmetic_v<T> || std::is_enum_v<T>
-Json json(T value) {
-  std::ostringstream out;
-  if constexpr (std::is_same_v<T, bool>) {
-    out << std::boolalpha << value;
-  } else if constexpr (std::is_floating_point_v<T>) {
-    out << std::setprecision(17) << value;
-    if (!std::isfinite(value)) return json(std::string_view(out.str()));
-  } else {
-    out << +value;
-  }
-  return {out.str()};
-}
+namespace emu {
 
-template <class T>
-Json json(T* pointer) {
-  if (pointer == nullptr) return {"null"};
-  if constexpr (std::is_same_v<T, const char>) return json(std::string_view(pointer));
-  std::ostringstream out;
-  out << '"' << reinterpret_cast<const void*>(pointer) << '"';
-  return {out.str()};
-}
-
-inline Json json(const aclrtIpcEventHandle& handle) {
-  return json(std::string_view(handle.reserved, strnlen(handle.reserved, sizeof(handle.reserved))));
-}
-
-template <class T>
-Json json(std::span<T> items) {
-  std::string text;
-  for (const auto& item : items) text += (text.empty() ? "" : ",") + json(item).text;
-  return {"[" + text + "]"};
-}
-
+// Collects one call. The strings, spans and JSON values that it is given must outlive write().
 class TraceLine {
  public:
   template <class Result>
-  TraceLine(std::string_view function, Result result)
-      : text_("\"call\":" + json(function).text + ",\"result\":" + json(result).text +
-              ",\"args\":{") {
+  TraceLine(std::string_view function, Result result) : call_{function, trace_value(result), {}} {
     if constexpr (std::is_same_v<Result, aclError>) succeeded_ = result == ACL_SUCCESS;
   }
 
   template <class T>
-  TraceLine& add(std::string_view name, T value) {
+  [[gnu::noinline]] TraceLine& add(std::string_view name, const T& value) {
     using Target = std::remove_pointer_t<T>;
-    // Where a function hands something back through a pointer, that is what matters.
+    // For an output parameter, the trace shows the value that was returned through it.
     if constexpr (std::is_pointer_v<T> && std::is_scalar_v<Target> && !std::is_const_v<Target> &&
                   !std::is_same_v<Target, char>) {
-      return add(name, value != nullptr && succeeded_ ? json(*value) : Json{"null"});
+      return append(name, value != nullptr && succeeded_ ? trace_value(*value) : TraceValue());
     } else {
-      text_ +=
-          (text_.back() == '{' ? "" : ",") + json(name).text + ":" + json(std::move(value)).text;
-      return *this;
+      return append(name, trace_value(value));
     }
   }
 
-  void write() const { npuEmuTrace((text_ + "}").c_str()); }
+  void write() const { npuEmuTrace(&call_); }
 
  private:
-  std::string text_;
+  [[gnu::noinline]] TraceLine& append(std::string_view name, TraceValue value) {
+    call_.arguments.emplace_back(name, value);
+    return *this;
+  }
+
+  TracedCall call_;
   bool succeeded_ = true;
 };
 
