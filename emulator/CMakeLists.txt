@@ -70,7 +70,8 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/abi/include DESTINATION ${CANN_HOME})
 # The project's headers that the installed ones include.
 foreach(header abi/acl_types.h abi/acl_runtime_types.h abi/acl_functions.inc
         abi/aclnn_entry.h abi/dtypes.inc emulator/opapi/kernel.h
-        emulator/opapi/custom.h emulator/opapi/operator.h emulator/runtime/settings.h)
+        emulator/opapi/custom.h emulator/opapi/operator.h emulator/opapi/temporaries.h
+        emulator/runtime/settings.h)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${PROJECT_SOURCE_DIR}/${header} DESTINATION ${CANN_HOME}/include/${folder})
 endforeach()
@@ -83,8 +84,8 @@ target_include_directories(emulator_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_target_properties(emulator_kernels PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(emulator_kernels PUBLIC project_options torch_libraries)
 target_compile_options(emulator_kernels PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math)
-target_precompile_headers(emulator_kernels PRIVATE <ATen/CPUFunctions.h> <ATen/Functions.h>
-                          <ATen/Parallel.h> <ATen/TensorOperators.h>)
+target_precompile_headers(emulator_kernels PRIVATE <ATen/CPUFunctions.h> <ATen/ExpandUtils.h>
+                          <ATen/Functions.h> <ATen/Parallel.h> <ATen/TensorOperators.h>)
 
 file(GLOB OPAPI_SOURCES CONFIGURE_DEPENDS opapi/*.cpp)
 list(FILTER OPAPI_SOURCES EXCLUDE REGEX "/(run|temporaries).cpp$")

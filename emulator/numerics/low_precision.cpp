@@ -195,7 +195,7 @@ Tensor untransposed(In pairs, In model) {
 Tensor decoded(In tensor) {
   if (!tensor.defined()) return tensor;
   const ScalarType dtype = tensor.scalar_type();
-  if (!c10::isBitsType(dtype) && !c10::isFloat8Type(dtype)) return tensor.to(at::kFloat);
+  if (!c10::isBitsType(dtype) && !c10::isFloat8Type(dtype)) return converted(tensor, at::kFloat);
   Tensor table = at::empty({count_codes(dtype)}, at::kFloat);
   for (int code = 0; code < table.numel(); ++code)
     table.data_ptr<float>()[code] = value_of(dtype, code);

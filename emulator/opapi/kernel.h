@@ -18,6 +18,7 @@
 #include <utility>
 
 #include "emulator/opapi/operator.h"
+#include "emulator/opapi/temporaries.h"
 
 #define KERNEL(name, ...)                                \
   static constexpr auto compute_##name = +(__VA_ARGS__); \
@@ -64,7 +65,7 @@ inline std::optional<Tensor> if_defined(In tensor) {
 // The card's vector unit computes 16-bit floats in float32.
 inline Tensor widened(In tensor) {
   const bool narrow = tensor.defined() && c10::isReducedFloatingType(tensor.scalar_type());
-  return narrow ? tensor.to(at::kFloat) : tensor;
+  return narrow ? converted(tensor, at::kFloat) : tensor;
 }
 
 // Copies a computed value into an output, if the caller asked for that output.

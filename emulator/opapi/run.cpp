@@ -10,9 +10,9 @@
 #include "emulator/opapi/temporaries.h"
 #include "emulator/runtime/running_task.h"
 
-// Declared here because the linter's compiler comes without omp.h.
+// Torch cannot limit the threads of just one caller, since at::set_num_threads affects the whole
+// process. This is declared here because the linter's compiler comes without omp.h.
 #ifndef _OPENMP
-extern "C" int omp_get_max_threads();
 extern "C" void omp_set_num_threads(int count);
 #endif
 
@@ -101,8 +101,7 @@ class ThreadCount {
  public:
   explicit ThreadCount(bool many) {
     if (many) at::init_num_threads();  // follows torch.set_num_threads
-    at::internal::lazy_init_num_threads();
-    previous_ = omp_get_max_threads();
+    previous_ = at::get_num_threads();
     if (!many) omp_set_num_threads(1);
   }
   ThreadCount(const ThreadCount&) = delete;
@@ -118,7 +117,9 @@ class Frame {
   void compute(const aclOpExecutor& call) {
     const Isolation isolation(call.light);
     const ThreadCount threads(/*many=*/!call.light && operator_settings().kernels);
-    const KeptTemporaries temporaries;
+    // A light task's operands are too small for its temporaries to be worth checking.
+    std::optional<AllocationWatch> allocations;
+    if (!call.light) allocations.emplace();
     bind(call);
     call.op->kernel.compute(values_.data());
     check_results(call);

@@ -1,7 +1,9 @@
+// The arena for kernels' temporaries, and the check that they fit in the host's memory.
 #include "emulator/opapi/temporaries.h"
 
-#include <c10/core/CPUAllocator.h>
+#include <c10/core/impl/alloc_cpu.h>
 #include <sys/mman.h>
+#include <torch/csrc/profiler/orchestration/observer.h>
 
 #include <map>
 #include <mutex>
@@ -12,9 +14,10 @@
 namespace emu {
 namespace {
 
-thread_local bool keeps = false;
+// Smaller blocks are left to malloc, which reuses them well, and are not checked.
+constexpr size_t kLargeTemporaryBytes = size_t{128} << 10;
 
-// Hands out the lowest gap that fits, so that few of its pages are ever touched.
+// Allocates first-fit from the lowest address, so that few of its pages are ever touched.
 class Arena {
  public:
   Arena() {
@@ -26,8 +29,8 @@ class Arena {
     madvise(start, kBytes, MADV_DONTDUMP);
   }
 
-  // Null if there is no room.
-  void* take(size_t bytes) {
+  // Returns null if there is no room.
+  void* allocate(size_t bytes) {
     if (start_ == nullptr || bytes > kBytes) return nullptr;
     const auto span = static_cast<ptrdiff_t>((bytes + kAlignment - 1) / kAlignment * kAlignment);
     const std::scoped_lock lock(mutex_);
@@ -41,8 +44,8 @@ class Arena {
     return place;
   }
 
-  // Takes no lock for memory of others, which a forked child may free.
-  bool give_back(void* address) {
+  // Returns false if the address is not in the arena.
+  bool release(void* address) {
     if (std::less<>()(address, start_) || !std::less<>()(address, end_)) return false;
     const std::scoped_lock lock(mutex_);
     taken_.erase(static_cast<char*>(address));
@@ -56,50 +59,78 @@ class Arena {
   char* start_ = nullptr;
   char* end_ = nullptr;
   std::mutex mutex_;
-  std::map<char*, char*> taken_;
+  std::map<char*, char*> taken_;  // Maps each allocated block's start to its end.
 };
 
-// ATen's kernels and oneDNN take no allocator but the process's. This one stands in front of it,
-// and passes on all that is not a kernel's.
-class Allocator final : public c10::Allocator {
+// Never destroyed, because tensors may be freed until the process ends.
+Arena& arena = *new Arena;
+
+class ArenaAllocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
-    constexpr size_t kLeastBytes = size_t{128} << 10;
-    if (bytes < kLeastBytes || !keeps) return ordinary_->allocate(bytes);
-    if (!npuEmuAdmitTemporary(bytes)) throw std::bad_alloc();
-    void* address = arena_.take(bytes);
-    if (address == nullptr) return ordinary_->allocate(bytes);
+    void* address = nullptr;
+    // The other threads of a parallel loop have no running task that could fail.
+    if (bytes >= kLargeTemporaryBytes && npuEmuRunningStream() != nullptr) {
+      if (!npuEmuAdmitTemporary(bytes)) throw std::bad_alloc();
+      address = arena.allocate(bytes);
+    }
+    if (address == nullptr) address = c10::alloc_cpu(bytes);
     return {address, address, release, c10::kCPU};
   }
 
-  c10::DeleterFnPtr raw_deleter() const override { return release; }
-
   void copy_data(void* target, const void* source, size_t bytes) const override {
-    ordinary_->copy_data(target, source, bytes);
+    default_copy_data(target, source, bytes);
   }
 
  private:
-  static void release(void* address);
-
-  Arena arena_;
-  c10::Allocator* ordinary_ = c10::GetCPUAllocator();
+  static void release(void* address) {
+    if (!arena.release(address)) c10::free_cpu(address);
+  }
 };
 
-// Never destroyed, since tensors may be freed until the process ends.
-Allocator* const allocator = [] {
-  auto* made = new Allocator();
-  c10::SetCPUAllocator(made);
-  return made;
-}();
-
-void Allocator::release(void* address) {
-  if (!allocator->arena_.give_back(address)) allocator->ordinary_->raw_deallocate(address);
+[[gnu::constructor]] void use_arena() {
+  temporary_allocator = []() -> c10::Allocator* {
+    static auto* const allocator = new ArenaAllocator;
+    return allocator;
+  };
 }
+
+namespace profiler = torch::profiler::impl;
+
+// Torch's CPU allocator reports each block to the calling thread's profiler state before any of
+// its pages is touched. This state profiles nothing else, so torch sees the profiler as disabled.
+class AllocationObserver final : public profiler::ProfilerStateBase {
+ public:
+  AllocationObserver()
+      : ProfilerStateBase(profiler::ProfilerConfig(profiler::ProfilerState::Disabled)) {}
+
+  profiler::ActiveProfilerType profilerType() override {
+    return profiler::ActiveProfilerType::NONE;
+  }
+  bool memoryProfilingEnabled() const override { return true; }
+
+  // The size is negative for a block that is being freed.
+  void reportMemoryUsage(void* address, int64_t bytes, size_t /*allocated*/, size_t /*reserved*/,
+                         c10::Device device) override {
+    if (!device.is_cpu() || std::cmp_less(bytes, kLargeTemporaryBytes) ||
+        npuEmuAdmitTemporary(bytes))
+      return;
+    c10::GetDefaultCPUAllocator()->raw_deallocate(address);  // No tensor owns the block yet.
+    throw std::bad_alloc();
+  }
+
+  // The allocator is about to throw. Checking the size lets the task report the host's limit.
+  void reportOutOfMemory(int64_t bytes, size_t /*allocated*/, size_t /*reserved*/,
+                         c10::Device /*device*/) override {
+    npuEmuAdmitTemporary(bytes);
+  }
+};
+
+const auto& allocation_observer = *new std::shared_ptr(std::make_shared<AllocationObserver>());
 
 }  // namespace
 
-KeptTemporaries::KeptTemporaries() : previous_(std::exchange(keeps, true)) {}
-
-KeptTemporaries::~KeptTemporaries() { keeps = previous_; }
+AllocationWatch::AllocationWatch()
+    : guard_(c10::DebugInfoKind::PROFILER_STATE, allocation_observer) {}
 
 }  // namespace emu

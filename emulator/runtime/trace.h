@@ -30,8 +30,10 @@ inline const bool is_tracing = [] {
 using Json = nlohmann::ordered_json;
 
 // An argument or return value of a traced call. It does not own what it refers to.
-using TraceValue = std::variant<const void*, bool, int64_t, uint64_t, double, std::string_view,
-                                std::span<const int64_t>, std::span<const bool>, const Json*>;
+using TraceValue =
+    std::variant<const void*, bool, int64_t, uint64_t, double, std::string_view,
+                 std::span<const int64_t>, std::span<const bool>, std::span<const aclTensor* const>,
+                 std::span<const aclScalar* const>, const Json*>;
 
 template <class T>
 TraceValue trace_value(const T& value) {

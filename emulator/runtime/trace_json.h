@@ -18,6 +18,10 @@ inline Json as_json(const TraceValue& traced) {
       return value != nullptr ? Json(text(value)) : Json();
     } else if constexpr (std::is_same_v<T, double>) {
       return std::isfinite(value) ? Json(value) : Json(text(value));
+    } else if constexpr (requires { value.subspan(0); }) {
+      Json items = Json::array();
+      for (const auto& item : value) items.push_back(as_json(trace_value(item)));
+      return items;
     } else {
       return value;
     }

@@ -245,8 +245,8 @@ void backward(const Problem& problem, const Statistics& statistics, In out, In g
   for_each_work_item(std::ssize(items), [&](int64_t index, Buffers& buffers) {
     const WorkItem& item = items[index];
     const KeysAndValues kv(problem, item);
-    const Gradients found{result.query, at::zeros(kv.key.sizes(), at::kFloat),
-                          at::zeros(kv.value.sizes(), at::kFloat)};
+    const Gradients found{result.query, temporary(kv.key.sizes(), at::kFloat).zero_(),
+                          temporary(kv.value.sizes(), at::kFloat).zero_()};
     for_each_tile(problem, item, [&](const Tile& tile) {
       const double sink = backward_tile(problem, tile, kv, buffers, statistics, out, grad, found);
       if (sinks.defined()) sinks.data_ptr<double>()[index * problem.heads() + tile.head] += sink;

@@ -21,7 +21,7 @@ void nll_loss_backward_kernel(In grad, In self, In target, In weight, int64_t re
   // Only the shape of self matters.
   const Tensor shape = at::empty({}, at::kFloat).expand(self.sizes());
   const bool direct = out.scalar_type() == at::kFloat && out.is_contiguous();
-  Tensor result = direct ? out : at::empty(out.sizes(), at::kFloat);
+  Tensor result = direct ? out : temporary(out.sizes(), at::kFloat);
   kBackward(result, widened(grad), shape, target.to(at::kLong), widened(weight), reduction, ignored,
             widened(total_weight));
   if (!direct) store(out, result);

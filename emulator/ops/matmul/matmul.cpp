@@ -57,7 +57,7 @@ bool suits_columns(In result, In left, In right) {
 
 Tensor matmul_in_float32(In left, In right, In out, int8_t math_type) {
   constexpr int64_t kFewRows = 32;
-  Tensor result = at::empty_like(out, at::kFloat);
+  Tensor result = temporary_like(out, at::kFloat);
   const Tensor wide_left = cube_operand(left, math_type);
   if (left.dim() == 3) {
     at::cpu::bmm_out(result, wide_left, cube_operand(right, math_type));

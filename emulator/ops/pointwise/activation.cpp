@@ -11,7 +11,7 @@ namespace {
 template <class Compute>
 void with_contiguous_output(Out out, In operand, const Compute& compute) {
   if (out.is_contiguous() && out.dtype() == operand.dtype()) return compute(out);
-  Tensor dense = at::empty(out.sizes(), operand.options());
+  Tensor dense = temporary(out.sizes(), operand.scalar_type());
   compute(dense);
   out.copy_(dense);
 }
