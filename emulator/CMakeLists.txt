@@ -40,7 +40,7 @@ file(GLOB_RECURSE RUNTIME_SOURCES CONFIGURE_DEPENDS runtime/*.cpp)
 add_cann_library(emulator_runtime ascendcl ${RUNTIME_SOURCES} ${GENERATED}/runtime_exports.cpp)
 compile_by_folder(emulator_runtime)
 
-# As in CANN, the runtime opens these by their bare names, and has no run path to find them by.
+# As in CANN, the runtime opens these libraries by file name, and has no run path.
 set_target_properties(emulator_runtime PROPERTIES INSTALL_RPATH "")
 file(CONFIGURE OUTPUT ${GENERATED}/empty.cpp CONTENT "")
 foreach(name runtime_v100 runtime_v200 tsdclient)
@@ -51,7 +51,7 @@ if(NOT TORCH_NPU_WITH_TORCH)
   return()
 endif()
 
-# Libraries that programs link or open by name. Each only leads to the one that has the functions.
+# Libraries that programs link or open by name. Each is empty, and depends on the real library.
 function(add_alias_library name real)
   add_cann_library(emulator_${name} ${name} ${GENERATED}/empty.cpp)
   target_link_libraries(emulator_${name} PRIVATE -Wl,--no-as-needed ${real})
@@ -90,7 +90,7 @@ target_precompile_headers(emulator_kernels PRIVATE <ATen/CPUFunctions.h> <ATen/E
 file(GLOB OPAPI_SOURCES CONFIGURE_DEPENDS opapi/*.cpp)
 list(FILTER OPAPI_SOURCES EXCLUDE REGEX "/(run|temporaries).cpp$")
 add_cann_library(emulator_operators opapi ${OPAPI_SOURCES} ${GENERATED}/operator_exports.cpp)
-# At run time gomp is the OpenMP that torch has loaded.
+# gomp provides omp_set_num_threads. At run time it resolves to the copy that torch has loaded.
 target_link_libraries(emulator_operators PRIVATE emulator_kernels emulator_runtime gomp)
 optimize_launch_path(emulator_runtime emulator_operators)
 

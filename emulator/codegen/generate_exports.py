@@ -102,7 +102,7 @@ def export_operator(operator: Function, limits: Limits) -> str:
         "aclnnStatus",
         symbol,
         "void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream",
-        f"\n  return emu::launch(emu::operator_{name}, workspace, workspaceSize, executor, stream);",
+        f" return emu::launch(emu::operator_{name}, workspace, workspaceSize, executor, stream);",
         limits.since,
     )
     chips = sum(1 << FAMILIES.index(family) for family in limits.chips)

@@ -1,4 +1,4 @@
-// The functions behind the exported ones. See emulator/runtime/call.h.
+// Declares the implementations of HCCL's exported functions. See emulator/runtime/call.h.
 #pragma once
 
 #include "abi/hccl_types.h"

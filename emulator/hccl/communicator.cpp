@@ -1,3 +1,4 @@
+// Creates, looks up and destroys communicators.
 #include "emulator/hccl/communicator.h"
 
 #include <c10/util/ScopeExit.h>
@@ -22,15 +23,16 @@ namespace {
 std::mutex registry_mutex;
 auto& registry = *new std::map<HcclComm, std::shared_ptr<Communicator>>;
 
-std::atomic<bool> asked_for_determinism = false;
+std::atomic<bool> determinism_requested = false;
 
-// Older releases have a shorter structure, and say so in its first field.
+// Older releases pass a shorter structure, whose first field gives its size.
 HcclCommConfig read_config(const HcclCommConfig* given) {
   HcclCommConfig config;
   if (required(given, "config").magicWord != HCCL_COMM_CONFIG_MAGIC_WORD)
     fail(HCCL_E_PARA, "the config did not go through HcclCommConfigInit");
   std::memcpy(static_cast<void*>(&config), given, std::min(given->size, sizeof(config)));
-  // HCCL goes by the version alone, and so reads such fields from uninitialized memory.
+  // Real HCCL trusts the version alone, and would read the missing fields from uninitialized
+  // memory.
   if (config.version >= HCCL_COMM_CONFIG_VERSION && config.size < sizeof(config))
     write_log(LogLevel::kWarning, text("HcclCommConfig of ", config.size,
                                        " bytes lacks fields of its version ", config.version));
@@ -52,7 +54,7 @@ std::string identify_device(const std::string& host) {
   return text(host, '/', variable("GROUP_RANK"), '/', npuEmuSettings()->visible_devices()[device]);
 }
 
-// `find_ranks` takes this rank's address and a deadline, and gives every rank's address.
+// `find_ranks` takes this rank's address and a deadline, and returns the addresses of all ranks.
 HcclComm create(const HcclCommConfig& config, uint32_t rank, uint32_t size, const std::string& host,
                 const std::string& token, const auto& find_ranks) {
   if (rank >= size) fail(HCCL_E_PARA, "there is no rank ", rank, " among ", size);
@@ -62,9 +64,9 @@ HcclComm create(const HcclCommConfig& config, uint32_t rank, uint32_t size, cons
                     strnlen(config.hcclCommName, sizeof(config.hcclCommName) - 1));
   if (made->name.empty()) made->name = text(std::hex, std::hash<std::string>()(token));
   if (config.hcclDeterministic != kHcclNotSet) made->deterministic = config.hcclDeterministic != 0;
-  made->limit = std::chrono::seconds(config.hcclExecTimeOut >= 0
-                                         ? config.hcclExecTimeOut
-                                         : number_in_variable("HCCL_EXEC_TIMEOUT", 0, 1836));
+  made->timeout = std::chrono::seconds(config.hcclExecTimeOut >= 0
+                                           ? config.hcclExecTimeOut
+                                           : number_in_variable("HCCL_EXEC_TIMEOUT", 0, 1836));
   const uint64_t megabytes =
       config.hcclBufferSize != kHcclNotSet
           ? config.hcclBufferSize
@@ -97,7 +99,7 @@ HcclComm create(const HcclCommConfig& config, uint32_t rank, uint32_t size, cons
 HcclComm create(const HcclCommConfig& config, uint32_t rank, uint32_t size, const std::string& host,
                 const Root& root) {
   return create(config, rank, size, host, root.token, [&](const Address& own, Deadline deadline) {
-    return meet(root, rank, size, own, identify_device(host), deadline);
+    return rendezvous(root, rank, size, own, identify_device(host), deadline);
   });
 }
 
@@ -115,7 +117,7 @@ bool Communicator::reduces_in_rank_order() const {
   if (npuEmuSettings()->chip.family != Family::kA2) return true;
   if (deterministic) return *deterministic;
   const std::string setting = variable("HCCL_DETERMINISTIC");
-  return setting.empty() ? asked_for_determinism.load() : strcasecmp(setting.c_str(), "false") != 0;
+  return setting.empty() ? determinism_requested.load() : strcasecmp(setting.c_str(), "false") != 0;
 }
 
 std::shared_ptr<Communicator> Communicator::named(std::string_view name) {
@@ -194,7 +196,8 @@ void HcclCreateSubCommConfig(HcclComm* comm, uint32_t rankNum, uint32_t* rankIds
   out = create(read_config(config), subCommRankId, rankNum, links.host(), token, find_ranks);
 }
 
-// What was cut short becomes the thread's last message.
+// If the communicator has failed, or this aborts an operation, the reason becomes the thread's last
+// error message.
 void HcclCommDestroy(HcclComm comm) {
   const auto communicator = Communicator::of(comm);
   {
@@ -213,8 +216,8 @@ void HcclGetCommName(HcclComm comm, char* commName) {
   std::memcpy(&required(commName, "commName"), name.c_str(), name.size() + 1);
 }
 
-// HCCL knows of broken links and of ranks that disagree. A task that fails on this rank's own
-// device, by a bad address or its time limit, is only a fault of its stream.
+// HCCL reports broken links and mismatches between ranks. A bad address or a timeout on this rank's
+// own device is reported only as a fault of the stream.
 void HcclGetCommAsyncError(HcclComm comm, HcclResult* asyncError) {
   const auto failure = Communicator::of(comm)->links->failure();
   required(asyncError, "asyncError") = HCCL_SUCCESS;
@@ -223,13 +226,13 @@ void HcclGetCommAsyncError(HcclComm comm, HcclResult* asyncError) {
   npuEmuSetLastError(ACL_SUCCESS, failure->message.c_str());
 }
 
-// The variable overrules this call.
+// The environment variable HCCL_DETERMINISTIC takes precedence over this call.
 void HcclSetConfig(HcclConfig config, HcclConfigValue configValue) {
   if (config != HCCL_DETERMINISTIC || configValue.value < 0 || configValue.value > 2)
     fail(HCCL_E_PARA, "the only setting is HCCL_DETERMINISTIC, with 0, 1 or 2");
   if (configValue.value == 2 && npuEmuSettings()->chip.family != Family::kA2)
     fail(HCCL_E_NOT_SUPPORT, "only the A2 chips have the strict level of HCCL_DETERMINISTIC");
-  asked_for_determinism = configValue.value != 0;
+  determinism_requested = configValue.value != 0;
 }
 
 }  // namespace emu::api

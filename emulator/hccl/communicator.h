@@ -1,14 +1,16 @@
+// The object behind an HcclComm handle.
 #pragma once
 
 #include "emulator/hccl/window.h"
 
 namespace emu::hccl {
 
-// What an HcclComm stands for. Its tasks keep it alive.
+// Queued tasks keep their communicator alive.
 struct Communicator {
-  // Throws for a handle that is not of a living communicator.
+  // Throws if the handle is invalid or its communicator was destroyed.
   static std::shared_ptr<Communicator> of(HcclComm handle);
-  // On the device of the running task, or else of the thread. Null if there is none.
+  // Searches the running task's device, or outside a task the thread's device. Returns null if no
+  // communicator there has the name.
   static std::shared_ptr<Communicator> named(std::string_view name);
 
   // On the A2 chips, the order in which a reduction adds the ranks' values varies unless the
@@ -17,20 +19,20 @@ struct Communicator {
 
   std::shared_ptr<Links> links;
   std::string name;
-  std::chrono::seconds limit;
-  std::optional<bool> deterministic;  // from its own configuration
+  std::chrono::seconds timeout;
+  std::optional<bool> deterministic;  // Set if its HcclCommConfig has a value.
   int32_t device = 0;
-  void* buffer = nullptr;     // collectives do not use it
-  uint64_t buffer_bytes = 0;  // as the setting has it: half of the allocation
+  void* buffer = nullptr;     // Collectives do not use this buffer.
+  uint64_t buffer_bytes = 0;  // The configured size, which is half of the allocation.
   std::shared_ptr<Window> window;
 
-  std::mutex running_kernel;  // see Note [Kernels that communicate]
+  std::mutex running_kernel;  // See Note [Kernels that communicate].
 
-  std::mutex running;  // for collectives, which use these two
+  std::mutex running;  // Held by a running collective. It guards the next two members.
   uint64_t collectives = 0;
   std::vector<char> scratch;
 
-  std::map<uint64_t, int> subcommunicators;  // how many were made with each id
+  std::map<uint64_t, int> subcommunicators;  // Counts the subcommunicators created with each id.
 };
 
 }  // namespace emu::hccl

@@ -1,3 +1,4 @@
+// The table of HCCL's data types, and the elementwise reductions.
 #include "emulator/hccl/elements.h"
 
 #include <c10/util/BFloat16.h>
@@ -42,7 +43,7 @@ constexpr unsigned k950 = bit(Family::k950);
 constexpr unsigned kSinceA2 = bit(Family::kA2) | bit(Family::kA3) | k950;
 constexpr unsigned kAll = kSinceA2 | bit(Family::k310P);
 
-struct Element {
+struct DataTypeInfo {
   HcclDataType type;
   const char* name;
   size_t size;
@@ -52,7 +53,7 @@ struct Element {
   Combine* combine = nullptr;
 };
 
-constexpr Element kElements[] = {
+constexpr DataTypeInfo kDataTypes[] = {
     {HCCL_DATA_TYPE_INT8, "int8", 1, true, kAll, kAll, combine_as<int8_t, uint32_t>},
     {HCCL_DATA_TYPE_INT16, "int16", 2, true, kAll, kAll, combine_as<int16_t, uint32_t>},
     {HCCL_DATA_TYPE_INT32, "int32", 4, true, kAll, kAll, combine_as<int32_t, uint32_t>},
@@ -72,29 +73,29 @@ constexpr Element kElements[] = {
     {HCCL_DATA_TYPE_FP8E8M0, "float8_e8m0", 1, false, k950},
 };
 
-const Element& element(HcclDataType type) {
-  const auto* found = std::ranges::find(kElements, type, &Element::type);
-  if (found == std::end(kElements)) fail(HCCL_E_PARA, "HCCL has no data type ", int{type});
+const DataTypeInfo& data_type_info(HcclDataType type) {
+  const auto* found = std::ranges::find(kDataTypes, type, &DataTypeInfo::type);
+  if (found == std::end(kDataTypes)) fail(HCCL_E_PARA, "HCCL has no data type ", int{type});
   return *found;
 }
 
 }  // namespace
 
 void check_type(HcclDataType type, std::optional<HcclReduceOp> operation) {
-  const Element& facts = element(type);
+  const DataTypeInfo& info = data_type_info(type);
   const Chip& chip = npuEmuSettings()->chip;
-  if (((operation ? facts.reduced_by : facts.moved_by) & bit(chip.family)) == 0) {
-    fail(HCCL_E_NOT_SUPPORT, "HCCL cannot ", operation ? "reduce " : "move ", facts.name, " on ",
+  if (((operation ? info.reduced_by : info.moved_by) & bit(chip.family)) == 0) {
+    fail(HCCL_E_NOT_SUPPORT, "HCCL cannot ", operation ? "reduce " : "move ", info.name, " on ",
          chip.name);
   }
   if (operation && (*operation < HCCL_REDUCE_SUM || *operation > HCCL_REDUCE_MIN))
     fail(HCCL_E_PARA, "HCCL has no reduction ", int{*operation});
   if (operation == HCCL_REDUCE_PROD &&
       (type == HCCL_DATA_TYPE_INT16 || type == HCCL_DATA_TYPE_BFP16))
-    fail(HCCL_E_NOT_SUPPORT, "HCCL has no product of ", facts.name);
+    fail(HCCL_E_NOT_SUPPORT, "HCCL has no product of ", info.name);
 }
 
-size_t size_of(HcclDataType type) { return element(type).size; }
+size_t size_of(HcclDataType type) { return data_type_info(type).size; }
 
 const char* name_of(HcclReduceOp operation) {
   constexpr std::array kNames{"sum", "product", "max", "min"};
@@ -102,17 +103,17 @@ const char* name_of(HcclReduceOp operation) {
 }
 
 std::string describe(uint64_t count, HcclDataType type) {
-  return text(count, " x ", element(type).name);
+  return text(count, " x ", data_type_info(type).name);
 }
 
-bool is_carried(uint64_t count, HcclDataType type) {
-  const Element& facts = element(type);
-  return npuEmuSettings()->kernels || (facts.is_integer && count * facts.size <= kComputedBytes);
+bool is_transferred(uint64_t count, HcclDataType type) {
+  const DataTypeInfo& info = data_type_info(type);
+  return npuEmuSettings()->kernels || (info.is_integer && count * info.size <= kComputedBytes);
 }
 
 void combine(HcclReduceOp operation, HcclDataType type, const char* left, const char* right,
              char* result, size_t count) {
-  element(type).combine(operation, left, right, result, count);
+  data_type_info(type).combine(operation, left, right, result, count);
 }
 
 }  // namespace emu::hccl

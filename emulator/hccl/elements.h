@@ -1,4 +1,4 @@
-// HCCL's element types: which chips take them, and their arithmetic.
+// HCCL's data types: which chips support them, and how they are reduced.
 #pragma once
 
 #include <optional>
@@ -8,18 +8,18 @@
 
 namespace emu::hccl {
 
-// Throws unless the chip can move the type, or reduce it with the operation.
+// Throws unless the chip can transfer the type or, if an operation is given, reduce it.
 void check_type(HcclDataType type, std::optional<HcclReduceOp> operation);
 
 size_t size_of(HcclDataType type);
 const char* name_of(HcclReduceOp operation);
-// As in "12 x float32".
+// Returns text such as "12 x float32".
 std::string describe(uint64_t count, HcclDataType type);
 
-// With kernels off, only a few integers are moved.
-bool is_carried(uint64_t count, HcclDataType type);
+// Whether the data is really transferred. With kernels off, only small integer buffers are.
+bool is_transferred(uint64_t count, HcclDataType type);
 
-// The result may be one of the operands.
+// Reduces two buffers elementwise. `result` may alias one of the operands.
 void combine(HcclReduceOp operation, HcclDataType type, const char* left, const char* right,
              char* result, size_t count);
 

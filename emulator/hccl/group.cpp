@@ -1,3 +1,4 @@
+// Implements the interface that kernels use to communicate.
 #include "emulator/hccl/group.h"
 
 #include <c10/util/Exception.h>
@@ -15,15 +16,15 @@ class KernelSession final : public Session {
  public:
   KernelSession(Exchange& exchange, Window& window) : exchange_(exchange), window_(window) {}
 
-  void swap(const std::string& terms, const std::vector<std::span<char>>& sent,
-            const Room& room) override {
+  void all_to_all(const std::string& signature, const std::vector<std::span<char>>& sent,
+                  const ReceiveBuffer& receive_buffer) override {
     Links& links = exchange_.links();
     for (uint32_t peer = 0; peer < links.size(); ++peer)
-      links.post({peer, Channel::kKernel}, text(sent[peer].size(), ' ', terms));
+      links.post({peer, Channel::kKernel}, text(sent[peer].size(), ' ', signature));
     std::vector<std::span<char>> received;
     for (uint32_t peer = 0; peer < links.size(); ++peer) {
-      const size_t bytes = peer == links.rank() ? sent[peer].size() : agree(peer, terms);
-      received.emplace_back(room(peer, bytes), bytes);
+      const size_t bytes = peer == links.rank() ? sent[peer].size() : agree(peer, signature);
+      received.emplace_back(receive_buffer(peer, bytes), bytes);
     }
     // After a failure the caller frees the buffers, so the transport must stop using them.
     const auto cancel = c10::make_scope_exit([&] { exchange_.cancel_transfers(); });
@@ -47,12 +48,12 @@ class KernelSession final : public Session {
   }
 
  private:
-  // Gives the number of bytes that the peer sends.
-  size_t agree(uint32_t peer, const std::string& terms) {
-    const std::string message = exchange_.take({{peer, Channel::kKernel}}).second;
-    if (const std::string theirs = message.substr(message.find(' ') + 1); theirs != terms) {
-      exchange_.give_up(HCCL_E_PARA, text("it began ", terms, ", but rank ",
-                                          exchange_.links().name(peer), " began ", theirs));
+  // Checks that the peer runs the same operation, and returns the number of bytes that it sends.
+  size_t agree(uint32_t peer, const std::string& signature) {
+    const std::string message = exchange_.receive({{peer, Channel::kKernel}}).second;
+    if (const std::string theirs = message.substr(message.find(' ') + 1); theirs != signature) {
+      exchange_.abort(HCCL_E_PARA, text("it began ", signature, ", but rank ",
+                                        exchange_.links().name(peer), " began ", theirs));
     }
     return std::stoull(message);
   }
@@ -74,15 +75,15 @@ class NamedGroup final : public Group {
     Communicator& communicator = *communicator_;
     const std::lock_guard lock(communicator.running_kernel);
     Exchange exchange(*communicator.links, text(name, " of communicator ", communicator.name),
-                      communicator.limit);
+                      communicator.timeout);
     count_operation(exchange);
     KernelSession session(exchange, *communicator.window);
     try {
       kernel(session);
     } catch (const c10::Error& error) {
-      exchange.give_up(HCCL_E_PARA, error.what_without_backtrace());
+      exchange.abort(HCCL_E_PARA, error.what_without_backtrace());
     } catch (const std::exception& error) {
-      exchange.give_up(HCCL_E_PARA, error.what());
+      exchange.abort(HCCL_E_PARA, error.what());
     }
   }
 

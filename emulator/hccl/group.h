@@ -1,10 +1,10 @@
-// What HCCL's library offers the kernels that communicate. They find it with dlsym, so that the
-// operator library does not link it.
+// The interface that libhccl offers to kernels that communicate. They find it with dlsym, so that
+// libopapi need not link libhccl.
 //
 // Note [Kernels that communicate]
 // Such a kernel runs on the caller's stream, while the process group's collectives run on another,
-// so two ranks may meet the two kinds in different orders. Each kind therefore has a channel of its
-// own. They share the time limit, and a failure of either fails both.
+// so two ranks may reach the two kinds of operation in different orders. Each kind therefore has
+// its own channel. They share the timeout, and a failure of either fails both.
 #pragma once
 
 #include <functional>
@@ -17,16 +17,16 @@
 
 namespace emu::hccl {
 
-// One run of a kernel. Its functions wait, and throw a fault of the stream.
+// The communication of one kernel launch. Its functions block, and throw if communication fails.
 struct Session {
-  using Room = std::function<char*(uint32_t peer, size_t bytes)>;
+  using ReceiveBuffer = std::function<char*(uint32_t peer, size_t bytes)>;
 
   virtual ~Session() = default;
-  // Sends each rank its bytes, and asks `room` where to put those from each. All ranks must state
-  // the same terms.
-  virtual void swap(const std::string& terms, const std::vector<std::span<char>>& sent,
-                    const Room& room) = 0;
-  // A rank's window, which that rank takes no part in.
+  // Sends sent[rank] to each rank, and calls `receive_buffer` for a place to put the data from
+  // each. All ranks must pass the same `signature`, which describes the operation.
+  virtual void all_to_all(const std::string& signature, const std::vector<std::span<char>>& sent,
+                          const ReceiveBuffer& receive_buffer) = 0;
+  // One-sided access to a rank's window. That rank's streams take no part in it.
   virtual void read(uint32_t peer, uint64_t offset, std::span<char> bytes) = 0;
   virtual void write(uint32_t peer, uint64_t offset, std::span<char> bytes) = 0;
 };
@@ -36,11 +36,12 @@ struct Group {
   virtual uint32_t rank() const = 0;
   virtual uint32_t size() const = 0;
   virtual uint64_t buffer_bytes() const = 0;
-  // If `kernel` throws, the other ranks are told, so that none waits for this one.
+  // If `kernel` throws, the other ranks are notified, so that none of them waits for this one.
   virtual void run(const char* name, const std::function<void(Session&)>& kernel) = 0;
 };
 
 }  // namespace emu::hccl
 
-// The communicator of this name on the device of the running task, or else of the thread.
+// Finds the communicator with this name on the running task's device, or outside a task on the
+// thread's device.
 EMU_EXPORT void npuEmuFindGroup(const char* name, std::unique_ptr<emu::hccl::Group>* found);

@@ -1,3 +1,4 @@
+// Control messages, timeouts and failure reports between ranks. See Note [Links].
 #include "emulator/hccl/links.h"
 
 #include <poll.h>
@@ -13,7 +14,8 @@
 namespace emu::hccl {
 
 std::shared_ptr<Links> Links::connect(uint32_t rank, Connections connections,
-                                      const std::string& host, Answerer answer, Deadline deadline) {
+                                      const std::string& host, RequestHandler answer,
+                                      Deadline deadline) {
   auto links = std::make_shared<Links>(rank, std::move(connections), host, std::move(answer));
   std::thread([links] { links->watch(); }).detach();
   // This is also a barrier: no data is sent before every rank has accepted all its connections.
@@ -28,7 +30,7 @@ std::shared_ptr<Links> Links::connect(uint32_t rank, Connections connections,
   return links;
 }
 
-Links::Links(uint32_t rank, Connections connections, std::string host, Answerer answer)
+Links::Links(uint32_t rank, Connections connections, std::string host, RequestHandler answer)
     : rank_(rank),
       host_(std::move(host)),
       answer_(std::move(answer)),
@@ -76,31 +78,31 @@ std::optional<Failure> Links::failure() {
 
 std::optional<Failure> Links::close() {
   const std::lock_guard lock(mutex_);
-  if (!exchanges_.empty()) give_up(*exchanges_.front(), HCCL_E_REMOTE, "was aborted");
+  if (!exchanges_.empty()) abort(*exchanges_.front(), HCCL_E_REMOTE, "was aborted");
   is_closed_ = true;
   for (const Peer& peer : peers_) peer.socket.stop_sending();
   return failure_;
 }
 
-void Links::note(Failure failure) {
+void Links::record_failure(Failure failure) {
   if (failure_) return;
   failure_ = std::move(failure);
   transport_.cancel();
   changed_.notify_all();
 }
 
-void Links::give_up(HcclResult code, const std::string& message) {
+void Links::abort(HcclResult code, const std::string& message) {
   if (failure_) return;
   for (uint32_t peer = 0; peer < size(); ++peer) send({peer, Channel::kFailure}, message);
-  note({code, message});
+  record_failure({code, message});
 }
 
-void Links::give_up(const Exchange& exchange, HcclResult code, const std::string& how) {
+void Links::abort(const Exchange& exchange, HcclResult code, const std::string& how) {
   std::vector<std::string> names;
   for (const uint32_t peer : std::set(exchange.awaited_.begin(), exchange.awaited_.end()))
     names.push_back(name(peer));
-  give_up(code, text(exchange.description_, " ", how, " on rank ", name(rank_),
-                     names.empty() ? "" : ", which was waiting for " + name_ranks(names)));
+  abort(code, text(exchange.description_, " ", how, " on rank ", name(rank_),
+                   names.empty() ? "" : ", which was waiting for " + name_ranks(names)));
 }
 
 void Links::receive_from(uint32_t rank) {
@@ -110,7 +112,7 @@ void Links::receive_from(uint32_t rank) {
     const auto channel = static_cast<Channel>(message->front());
     message->erase(0, 1);
     if (channel == Channel::kFailure) {
-      note({HCCL_E_REMOTE, *message});
+      record_failure({HCCL_E_REMOTE, *message});
     } else if (channel == Channel::kRequest) {
       if (!is_closed_) send({rank, Channel::kAnswer}, answer_(*message));
     } else if (channel == Channel::kStore) {
@@ -136,25 +138,26 @@ void Links::watch() {
       if (peers_[peer].has_left) watched[peer].fd = -1;
     }
     for (const Exchange* exchange : exchanges_) {
-      const auto limit = exchange->limit_;
-      if (npuEmuIsCancelled(exchange->stream_)) give_up(*exchange, HCCL_E_REMOTE, "was aborted");
-      if (limit.count() > 0 && Clock::now() - exchange->began_ > limit) {
-        give_up(*exchange, HCCL_E_TIMEOUT,
-                text("timed out after ", limit.count(), " s (HCCL_EXEC_TIMEOUT)"));
+      const auto timeout = exchange->timeout_;
+      if (npuEmuIsCancelled(exchange->stream_)) abort(*exchange, HCCL_E_REMOTE, "was aborted");
+      if (timeout.count() > 0 && Clock::now() - exchange->began_ > timeout) {
+        abort(*exchange, HCCL_E_TIMEOUT,
+              text("timed out after ", timeout.count(), " s (HCCL_EXEC_TIMEOUT)"));
       }
     }
     if (is_closed_ && (failure_ || std::ranges::all_of(peers_, &Peer::has_left))) return;
   }
 }
 
-Exchange::Exchange(Links& links, std::string description, std::chrono::seconds limit)
+Exchange::Exchange(Links& links, std::string description, std::chrono::seconds timeout)
     : links_(links),
       description_(std::move(description)),
-      limit_(limit),
+      timeout_(timeout),
       stream_(npuEmuRunningStream()) {
   const std::lock_guard lock(links_.mutex_);
   if (links_.is_closed_)
-    links_.note({HCCL_E_PTR, description_ + " cannot run: its communicator was destroyed"});
+    links_.record_failure(
+        {HCCL_E_PTR, description_ + " cannot run: its communicator was destroyed"});
   throw_if_failed();
   links_.exchanges_.push_back(this);
 }
@@ -168,30 +171,29 @@ Exchange::~Exchange() {
 void Exchange::throw_if_failed() const {
   const auto& failure = links_.failure_;
   if (!failure) return;
-  throw TimeLimit(
+  throw TimeoutError(
       failure->code == HCCL_E_TIMEOUT ? ACL_ERROR_RT_WAIT_TIMEOUT : ACL_ERROR_RT_INTERNAL_ERROR,
       failure->message);
 }
 
-void Exchange::give_up(HcclResult code, const std::string& why) {
+void Exchange::abort(HcclResult code, const std::string& why) {
   const std::lock_guard lock(links_.mutex_);
-  links_.give_up(code,
-                 text(description_, " failed on rank ", links_.name(links_.rank_), ": ", why));
+  links_.abort(code, text(description_, " failed on rank ", links_.name(links_.rank_), ": ", why));
   throw_if_failed();
   std::terminate();
 }
 
-void Exchange::lose(uint32_t peer) {
+void Exchange::abort_for_lost_peer(uint32_t peer) {
   {
-    // If the peer left because of a failure, its word on that is the better one.
+    // If the peer left because of a failure, its own report is more informative, so wait for that.
     std::unique_lock lock(links_.mutex_);
     links_.changed_.wait_for(lock, std::chrono::seconds(1),
                              [&] { return links_.failure_ || links_.peers_[peer].has_left; });
   }
-  give_up(HCCL_E_REMOTE, text("rank ", links_.name(peer), " has exited or left the communicator"));
+  abort(HCCL_E_REMOTE, text("rank ", links_.name(peer), " has exited or left the communicator"));
 }
 
-std::pair<size_t, std::string> Exchange::take(const std::vector<Mailbox>& boxes) {
+std::pair<size_t, std::string> Exchange::receive(const std::vector<Mailbox>& boxes) {
   std::unique_lock lock(links_.mutex_);
   awaited_.clear();
   for (const Mailbox& box : boxes) awaited_.push_back(box.peer);
@@ -208,7 +210,7 @@ std::pair<size_t, std::string> Exchange::take(const std::vector<Mailbox>& boxes)
         std::ranges::find_if(awaited_, [&](auto peer) { return links_.peers_[peer].has_left; });
     if (gone == awaited_.end()) continue;
     lock.unlock();
-    lose(*gone);
+    abort_for_lost_peer(*gone);
   }
 }
 
@@ -222,11 +224,11 @@ void Exchange::finish() {
     awaited_ = {transfer->peer};
     lock.unlock();
     const Transfer::Status status = links_.transport_.wait(*transfer);
-    if (status == Transfer::Status::kDisconnected) lose(transfer->peer);
-    if (status == Transfer::Status::kCancelled) give_up(HCCL_E_REMOTE, "it was cancelled");
+    if (status == Transfer::Status::kDisconnected) abort_for_lost_peer(transfer->peer);
+    if (status == Transfer::Status::kCancelled) abort(HCCL_E_REMOTE, "it was cancelled");
     if (status == Transfer::Status::kSizeMismatch) {
-      give_up(HCCL_E_PARA,
-              text("rank ", links_.name(transfer->peer), " sent data of an unexpected size"));
+      abort(HCCL_E_PARA,
+            text("rank ", links_.name(transfer->peer), " sent data of an unexpected size"));
     }
   }
   transfers_.clear();

@@ -23,7 +23,8 @@
 
 namespace emu::hccl {
 
-// Each keeps its own order. Messages wait in an inbox, except those from kRequest on.
+// Messages are ordered within each channel. Those of the channels before kRequest wait in an inbox,
+// and the others are handled on arrival.
 enum class Channel : char {
   kCollective,
   kSend,
@@ -50,17 +51,17 @@ class Exchange;
 class Links {
  public:
   // Handles a message on Channel::kRequest, and returns the reply.
-  using Answerer = std::function<std::string(std::string_view request)>;
+  using RequestHandler = std::function<std::string(std::string_view request)>;
 
   static std::shared_ptr<Links> connect(uint32_t rank, Connections connections,
-                                        const std::string& host, Answerer answer,
+                                        const std::string& host, RequestHandler answer,
                                         Deadline deadline);
-  Links(uint32_t rank, Connections connections, std::string host, Answerer answer);
+  Links(uint32_t rank, Connections connections, std::string host, RequestHandler answer);
 
   uint32_t rank() const { return rank_; }
   uint32_t size() const { return peers_.size(); }
   const std::string& host() const { return host_; }
-  // With its rank in the whole job, if that differs.
+  // Names a rank for an error message, adding its global rank if that differs.
   std::string name(uint32_t rank) const;
 
   void post(Mailbox to, const std::string& message);
@@ -70,8 +71,9 @@ class Links {
   std::string get(const std::string& key, Deadline deadline);
 
   std::optional<Failure> failure();
-  // Fails the operations that are underway, and gives that failure. The connections last until the
-  // other ranks close theirs, since bytes that we sent may still be on their way.
+  // Aborts the operations in progress, and returns the communicator's failure, if any. The
+  // connections stay open until the other ranks close theirs, because sent data may still be in
+  // flight.
   std::optional<Failure> close();
 
  private:
@@ -86,15 +88,15 @@ class Links {
 
   void watch();
   void receive_from(uint32_t rank);
-  // The caller holds mutex_.
+  // The caller of these holds mutex_.
   void send(Mailbox to, const std::string& message);
-  void give_up(HcclResult code, const std::string& message);
-  void give_up(const Exchange& exchange, HcclResult code, const std::string& how);
-  void note(Failure failure);
+  void abort(HcclResult code, const std::string& message);
+  void abort(const Exchange& exchange, HcclResult code, const std::string& how);
+  void record_failure(Failure failure);
 
   const uint32_t rank_;
   const std::string host_;
-  const Answerer answer_;
+  const RequestHandler answer_;
   std::vector<Peer> peers_;
   Transport transport_;
 
@@ -106,19 +108,21 @@ class Links {
   bool is_closed_ = false;
 };
 
-// One operation's use of the links, on the thread of its stream. It throws a fault of that stream.
+// One operation's use of the links, on its stream's thread. A failure is thrown as a fault of that
+// stream.
 class Exchange {
  public:
-  // A limit of 0 is none.
-  Exchange(Links& links, std::string description, std::chrono::seconds limit);
+  // A timeout of 0 means no timeout.
+  Exchange(Links& links, std::string description, std::chrono::seconds timeout);
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
 
   Links& links() const { return links_; }
 
-  // Waits for a message in any of the boxes, and gives the first box that has one.
-  std::pair<size_t, std::string> take(const std::vector<Mailbox>& boxes);
+  // Waits for a message in any of the mailboxes. Returns the index of the first mailbox that has
+  // one, and the message.
+  std::pair<size_t, std::string> receive(const std::vector<Mailbox>& boxes);
   // The buffer must stay valid until finish() returns or throws, or else until cancel_transfers().
   void start(Direction direction, uint32_t peer, Lane lane, std::span<char> buffer);
   // Waits for all transfers that were started.
@@ -126,18 +130,18 @@ class Exchange {
   // If finish() has not completed all transfers, this ends the communicator's transport.
   void cancel_transfers();
 
-  [[noreturn]] void give_up(HcclResult code, const std::string& why);
+  [[noreturn]] void abort(HcclResult code, const std::string& why);
 
  private:
   friend class Links;
 
   // The caller holds the links' mutex.
   void throw_if_failed() const;
-  [[noreturn]] void lose(uint32_t peer);
+  [[noreturn]] void abort_for_lost_peer(uint32_t peer);
 
   Links& links_;
   const std::string description_;
-  const std::chrono::seconds limit_;
+  const std::chrono::seconds timeout_;
   const Deadline began_ = Clock::now();
   const void* const stream_;
   std::vector<uint32_t> awaited_;

@@ -1,3 +1,4 @@
+// Sockets, and the choice of the address on which a rank listens.
 #include "emulator/hccl/network.h"
 
 #include <arpa/inet.h>
@@ -22,7 +23,7 @@
 namespace emu::hccl {
 namespace {
 
-constexpr uint32_t kLongestMessage = 1 << 20;
+constexpr uint32_t kMaxMessageBytes = 1 << 20;
 
 std::string host_of(const sockaddr* address) {
   std::array<char, INET_ADDRSTRLEN> host{};
@@ -48,7 +49,7 @@ sockaddr resolved(const Address& address) {
 
 bool is_loopback(const std::string& host) { return host.starts_with("127."); }
 
-// Loopback comes last.
+// Returns the address of a matching interface, preferring one that is not loopback.
 std::string host_of_interface(const std::function<bool(std::string_view)>& is_wanted) {
   ifaddrs* all = nullptr;
   if (getifaddrs(&all) != 0) return "";
@@ -63,7 +64,8 @@ std::string host_of_interface(const std::function<bool(std::string_view)>& is_wa
   return host;
 }
 
-// A list of prefixes. After ^ they exclude, and after = they are whole names.
+// `list` holds comma-separated prefixes. A leading ^ excludes them, and a leading = makes them
+// whole names.
 bool matches(std::string_view name, std::string list) {
   const bool excludes = list.starts_with('^');
   if (excludes) list.erase(0, 1);
@@ -130,7 +132,7 @@ std::string own_host(bool spans_hosts, const std::string& other_host) {
     return host;
   }
   if (!spans_hosts || other_host == "localhost" || is_loopback(other_host)) return kLoopback;
-  // A host's own name often stands for a loopback address, which the others cannot reach.
+  // A host's own name often resolves to a loopback address, which other hosts cannot reach.
   std::string host = host_on_route_to(other_host);
   if (!host.empty() && !is_loopback(host)) return host;
   return host_of_interface([](auto name) { return !name.starts_with("docker"); });
@@ -230,17 +232,17 @@ std::optional<std::string> Socket::receive(Deadline deadline) {
     if (uint32_t length = 0; received_.size() >= sizeof(length)) {
       std::memcpy(&length, received_.data(), sizeof(length));
       length = ntohl(length);
-      has_ended_ = length > kLongestMessage;
+      has_ended_ = length > kMaxMessageBytes;
       if (received_.size() >= sizeof(length) + length) {
         std::string message = received_.substr(sizeof(length), length);
         received_.erase(0, sizeof(length) + length);
         return message;
       }
     }
-    std::array<char, 4096> piece;
-    const ssize_t got = recv(descriptor_, piece.data(), piece.size(), 0);
+    std::array<char, 4096> chunk;
+    const ssize_t got = recv(descriptor_, chunk.data(), chunk.size(), 0);
     if (got > 0) {
-      received_.append(piece.data(), got);
+      received_.append(chunk.data(), got);
     } else if (got == 0 || errno != EAGAIN) {
       has_ended_ = true;
     } else if (Clock::now() >= deadline || !becomes_ready(descriptor_, POLLIN, deadline)) {

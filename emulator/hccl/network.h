@@ -1,4 +1,4 @@
-// TCP over IPv4, with a deadline on whatever waits.
+// TCP over IPv4. Every call that waits has a deadline.
 #pragma once
 
 #include <chrono>
@@ -13,7 +13,7 @@ namespace emu::hccl {
 using Clock = std::chrono::steady_clock;
 using Deadline = Clock::time_point;
 
-// Empty if the environment does not have it.
+// Returns an environment variable without its spaces, or an empty string if it is unset.
 std::string variable(const char* name);
 int64_t number_in_variable(const char* name, int64_t least, int64_t otherwise);
 
@@ -24,12 +24,13 @@ struct Address {
 
 inline constexpr const char* kLoopback = "127.0.0.1";
 
-// Where this rank listens: on loopback, unless a setting names an address or the job spans hosts.
+// Returns the address on which this rank listens. That is loopback, unless a setting names an
+// address or the job spans hosts.
 std::string own_host(bool spans_hosts, const std::string& other_host);
-// The same, by what the launcher's variables say about the job.
+// The same, but takes both arguments from the launcher's environment variables.
 std::string own_host();
 
-// A listener, or a connection that carries whole messages.
+// A listening socket, or a connection. send() and receive() carry length-prefixed messages.
 class Socket {
  public:
   Socket() = default;
@@ -37,19 +38,19 @@ class Socket {
   Socket& operator=(Socket&& other) noexcept;
   ~Socket();
 
-  // Port 0 is any that is free.
+  // With port 0, the system picks a free port.
   static Socket listen(const Address& address);
-  // Tries again while nobody listens.
+  // Retries until someone listens or the deadline passes.
   static Socket connect(const Address& address, Deadline deadline);
   std::optional<Socket> accept(Deadline deadline) const;
 
   int descriptor() const { return descriptor_; }
   Address address() const;
 
-  // A lost connection is for the receiving side to report.
+  // Does not report a lost connection. The receiving side does that.
   void send(std::string_view message) const;
   void stop_sending() const;
-  // Nothing if the deadline passes or the connection ends.
+  // Returns nothing if the deadline passes or the connection ends.
   std::optional<std::string> receive(Deadline deadline);
   bool has_ended() const { return has_ended_; }
 

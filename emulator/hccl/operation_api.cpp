@@ -1,4 +1,5 @@
-// Each of HCCL's operations, as the pieces that it sends and receives.
+// HCCL's collective and point-to-point functions, each expressed as the slices that it sends and
+// receives.
 #include <algorithm>
 
 #include "emulator/hccl/api.h"
@@ -9,7 +10,7 @@ namespace emu::api {
 namespace {
 
 using namespace hccl;
-using Pieces = std::vector<Piece>;
+using Slices = std::vector<Slice>;
 
 struct Layout {
   Layout(HcclComm comm, HcclDataType type)
@@ -18,36 +19,36 @@ struct Layout {
         size(communicator->links->size()),
         type(type) {}
 
-  Piece at(const void* buffer, uint64_t offset, uint64_t count) const {
+  Slice at(const void* buffer, uint64_t offset, uint64_t count) const {
     return {static_cast<const char*>(buffer) + offset * size_of(type), count};
   }
 
-  Pieces same(const void* buffer, uint64_t count) const { return Pieces(size, {buffer, count}); }
-  Pieces none() const { return Pieces(size); }
+  Slices same(const void* buffer, uint64_t count) const { return Slices(size, {buffer, count}); }
+  Slices none() const { return Slices(size); }
 
-  Pieces only(uint32_t peer, const void* buffer, uint64_t count) const {
+  Slices only(uint32_t peer, const void* buffer, uint64_t count) const {
     if (peer >= size) fail(HCCL_E_PARA, "the communicator has no rank ", peer);
-    Pieces pieces = none();
-    pieces[peer] = {buffer, count};
-    return pieces;
+    Slices slices = none();
+    slices[peer] = {buffer, count};
+    return slices;
   }
 
-  // The last pieces may be shorter.
-  Pieces split(const void* buffer, uint64_t total) const {
+  // Splits a buffer evenly among the ranks. The last slices may be shorter.
+  Slices split(const void* buffer, uint64_t total) const {
     const uint64_t each = (total + size - 1) / size;
-    Pieces pieces;
-    for (uint64_t start = 0; pieces.size() < size; start = std::min(start + each, total))
-      pieces.push_back(at(buffer, start, std::min(each, total - start)));
-    return pieces;
+    Slices slices;
+    for (uint64_t start = 0; slices.size() < size; start = std::min(start + each, total))
+      slices.push_back(at(buffer, start, std::min(each, total - start)));
+    return slices;
   }
 
-  Pieces listed(const void* buffer, const void* counts, const void* offsets) const {
+  Slices listed(const void* buffer, const void* counts, const void* offsets) const {
     const auto* count = &required(static_cast<const uint64_t*>(counts), "an array of counts");
     const auto* offset = &required(static_cast<const uint64_t*>(offsets), "an array of offsets");
-    Pieces pieces;
+    Slices slices;
     for (uint32_t peer = 0; peer < size; ++peer)
-      pieces.push_back(at(buffer, offset[peer], count[peer]));
-    return pieces;
+      slices.push_back(at(buffer, offset[peer], count[peer]));
+    return slices;
   }
 
   std::string uneven() const { return "n" + describe(0, type).substr(1); }
@@ -96,10 +97,10 @@ void transfer(const char* function, HcclSendRecvItem item, HcclComm comm, aclrtS
 void HcclAllReduce(void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType,
                    HcclReduceOp op, HcclComm comm, aclrtStream stream) {
   const Layout ranks(comm, dataType);
-  const Pieces results = ranks.split(recvBuf, count);
+  const Slices results = ranks.split(recvBuf, count);
   submit(ranks.communicator,
          {__func__, describe(count, dataType), dataType, ranks.split(sendBuf, count),
-          Pieces(ranks.size, results[ranks.rank]), op, results},
+          Slices(ranks.size, results[ranks.rank]), op, results},
          stream);
 }
 

@@ -1,3 +1,4 @@
+// The tasks that run collectives and point-to-point transfers.
 #include "emulator/hccl/operations.h"
 
 #include <algorithm>
@@ -11,23 +12,23 @@ extern "C" aclError aclrtGetDevice(int32_t* deviceId);
 namespace emu::hccl {
 namespace {
 
-// A reduction takes this much from each rank at a time, which is still in the cache when it is
-// added.
+// A reduction receives this much from each rank at a time, so that the data is still in the cache
+// when it is reduced.
 constexpr size_t kChunkBytes = 4 * kMiB;
 
-// Empty if the piece is not carried.
-std::span<char> bytes_of(Exchange& exchange, Piece piece, HcclDataType type, bool is_written) {
-  const size_t bytes = piece.count * size_of(type);
+// Returns the host's view of a slice, or an empty span if its data is not transferred.
+std::span<char> bytes_of(Exchange& exchange, Slice slice, HcclDataType type, bool is_written) {
+  const size_t bytes = slice.count * size_of(type);
   if (bytes == 0) return {};
-  char* data = (is_written ? npuEmuTranslate : npuEmuTranslateInput)(piece.address, bytes);
+  char* data = (is_written ? npuEmuTranslate : npuEmuTranslateInput)(slice.address, bytes);
   if (data == nullptr) {
-    exchange.give_up(HCCL_E_PTR, text("a buffer (", bytes, " bytes at ", piece.address,
-                                      ") does not lie within an allocation of its device"));
+    exchange.abort(HCCL_E_PTR, text("a buffer (", bytes, " bytes at ", slice.address,
+                                    ") does not lie within an allocation of its device"));
   }
-  const bool carried = is_carried(piece.count, type);
+  const bool transferred = is_transferred(slice.count, type);
   if (is_written && !npuEmuSettings()->kernels)
-    (carried ? npuEmuMarkWritten : npuEmuMarkSkipped)(piece.address, bytes);
-  return {data, carried ? bytes : 0};
+    (transferred ? npuEmuMarkWritten : npuEmuMarkSkipped)(slice.address, bytes);
+  return {data, transferred ? bytes : 0};
 }
 
 void copy(std::span<char> from, std::span<char> to) {
@@ -50,7 +51,7 @@ class CollectiveTask final : public Task {
     Exchange exchange(*communicator.links,
                       text(describe(), ", collective ", ++communicator.collectives,
                            " of communicator ", communicator.name, ","),
-                      communicator.limit);
+                      communicator.timeout);
     count_operation(exchange);
     agree(exchange);
     if (!call_.reduction) return move(exchange, call_.sent, call_.received);
@@ -66,9 +67,9 @@ class CollectiveTask final : public Task {
     const std::string own = describe();
     const auto check_count = [&](uint32_t peer, uint64_t count) {
       if (count == call_.received[peer].count) return;
-      exchange.give_up(HCCL_E_PARA,
-                       text("it expects ", hccl::describe(call_.received[peer].count, call_.type),
-                            " from rank ", links.name(peer), ", which sends ", count));
+      exchange.abort(HCCL_E_PARA,
+                     text("it expects ", hccl::describe(call_.received[peer].count, call_.type),
+                          " from rank ", links.name(peer), ", which sends ", count));
     };
     std::vector<Mailbox> boxes;
     for (uint32_t peer = 0; peer < links.size(); ++peer) {
@@ -78,17 +79,17 @@ class CollectiveTask final : public Task {
     }
     check_count(links.rank(), call_.sent[links.rank()].count);
     while (!boxes.empty()) {
-      const auto [position, message] = exchange.take(boxes);
+      const auto [position, message] = exchange.receive(boxes);
       const uint32_t peer = boxes[position].peer;
       boxes.erase(boxes.begin() + static_cast<ptrdiff_t>(position));
       if (const std::string theirs = message.substr(message.find(' ') + 1); theirs != own)
-        exchange.give_up(HCCL_E_PARA, text("rank ", links.name(peer), " called ", theirs));
+        exchange.abort(HCCL_E_PARA, text("rank ", links.name(peer), " called ", theirs));
       check_count(peer, std::stoull(message));
     }
   }
 
-  void move(Exchange& exchange, const std::vector<Piece>& sent,
-            const std::vector<Piece>& received) const {
+  void move(Exchange& exchange, const std::vector<Slice>& sent,
+            const std::vector<Slice>& received) const {
     for (uint32_t peer = 0; peer < sent.size(); ++peer) {
       const auto from = bytes_of(exchange, sent[peer], call_.type, /*is_written=*/false);
       const auto to = bytes_of(exchange, received[peer], call_.type, /*is_written=*/true);
@@ -107,8 +108,8 @@ class CollectiveTask final : public Task {
     const uint32_t size = exchange.links().size();
     std::vector<std::span<char>> sent;
     size_t longest = 0;
-    for (const Piece& piece : call_.sent) {
-      sent.push_back(bytes_of(exchange, piece, call_.type, /*is_written=*/false));
+    for (const Slice& slice : call_.sent) {
+      sent.push_back(bytes_of(exchange, slice, call_.type, /*is_written=*/false));
       longest = std::max(longest, sent.back().size());
     }
     const auto result = bytes_of(exchange, call_.received[rank], call_.type, /*is_written=*/true);
@@ -116,15 +117,15 @@ class CollectiveTask final : public Task {
 
     const uint32_t first = in_rank_order_ ? 0 : communicator_->collectives % size;
     std::vector<char>& scratch = communicator_->scratch;
-    const size_t room = std::min(kChunkBytes, result.size());
-    scratch.resize(std::max(scratch.size(), size * room));
+    const size_t slot_bytes = std::min(kChunkBytes, result.size());
+    scratch.resize(std::max(scratch.size(), size * slot_bytes));
     for (size_t done = 0; done < longest; done += kChunkBytes) {
       const auto chunk = [done](std::span<char> all) {
         const auto rest = all.subspan(std::min(done, all.size()));
         return rest.first(std::min(kChunkBytes, rest.size()));
       };
       const auto out = chunk(result);
-      const auto slot = [&](uint32_t peer) { return scratch.data() + peer * room; };
+      const auto slot = [&](uint32_t peer) { return scratch.data() + peer * slot_bytes; };
       for (uint32_t peer = 0; peer < size; ++peer) {
         if (peer == rank) continue;
         exchange.start(Direction::kReceive, peer, Lane::kCollective, {slot(peer), out.size()});
@@ -149,10 +150,10 @@ class CollectiveTask final : public Task {
 
 bool sends(const HcclSendRecvItem& item) { return item.sendRecvType == HCCL_SEND; }
 
-class PairsTask final : public Task {
+class PointToPointTask final : public Task {
  public:
-  PairsTask(std::shared_ptr<Communicator> communicator, const char* function,
-            std::vector<HcclSendRecvItem> items)
+  PointToPointTask(std::shared_ptr<Communicator> communicator, const char* function,
+                   std::vector<HcclSendRecvItem> items)
       : communicator_(std::move(communicator)), function_(function), items_(std::move(items)) {}
 
   const char* name() const override { return function_; }
@@ -166,11 +167,11 @@ class PairsTask final : public Task {
     return text(function_, '(', list, ')');
   }
 
-  // Each transfer starts when its peer is ready, whatever the others do.
+  // Each transfer starts as soon as its peer is ready, independently of the others.
   void run() override {
     Links& links = *communicator_->links;
     Exchange exchange(links, text(describe(), " of communicator ", communicator_->name),
-                      communicator_->limit);
+                      communicator_->timeout);
     count_operation(exchange);
     std::vector<HcclSendRecvItem> waiting;
     std::vector<Mailbox> boxes;
@@ -182,7 +183,7 @@ class PairsTask final : public Task {
     }
     copy_own(exchange);
     while (!boxes.empty()) {
-      const auto [position, theirs] = exchange.take(boxes);
+      const auto [position, theirs] = exchange.receive(boxes);
       const HcclSendRecvItem item = waiting[position];
       waiting.erase(waiting.begin() + static_cast<ptrdiff_t>(position));
       boxes.erase(boxes.begin() + static_cast<ptrdiff_t>(position));
@@ -205,8 +206,8 @@ class PairsTask final : public Task {
   static void check_amount(Exchange& exchange, const HcclSendRecvItem& item,
                            const std::string& theirs) {
     if (theirs == amount(item)) return;
-    exchange.give_up(HCCL_E_PARA, text("rank ", exchange.links().name(item.remoteRank),
-                                       sends(item) ? " expects " : " sends ", theirs));
+    exchange.abort(HCCL_E_PARA, text("rank ", exchange.links().name(item.remoteRank),
+                                     sends(item) ? " expects " : " sends ", theirs));
   }
 
   void copy_own(Exchange& exchange) const {
@@ -217,7 +218,7 @@ class PairsTask final : public Task {
         (sends(item) ? sent : received).push_back(item);
     }
     if (sent.size() != received.size())
-      exchange.give_up(HCCL_E_PARA, "its sends to itself and its receives do not pair up");
+      exchange.abort(HCCL_E_PARA, "its sends to itself and its receives do not pair up");
     for (size_t i = 0; i < sent.size(); ++i) {
       check_amount(exchange, sent[i], amount(received[i]));
       copy(bytes(exchange, sent[i]), bytes(exchange, received[i]));
@@ -251,17 +252,17 @@ void enqueue(const Communicator& communicator, Task* task, aclrtStream stream) {
 void count_operation(Exchange& exchange) {
   static std::atomic<uint64_t> calls = 0;
   const uint64_t call = ++calls;
-  for (const PlannedFault& fault : npuEmuSettings()->faults) {
-    if (fault.kind == PlannedFault::kLink && fault.strikes(call))
-      exchange.give_up(HCCL_E_NETWORK, "its link is lost: NPU_EMU_FAULT asked for that");
+  for (const InjectedFault& fault : npuEmuSettings()->faults) {
+    if (fault.kind == InjectedFault::kLink && fault.applies_to(call))
+      exchange.abort(HCCL_E_NETWORK, "its link is lost: NPU_EMU_FAULT asked for that");
   }
 }
 
 void submit(const std::shared_ptr<Communicator>& communicator, Collective collective,
             aclrtStream stream) {
   check_type(collective.type, collective.reduction);
-  for (const auto* pieces : {&collective.sent, &collective.received}) {
-    for (const Piece& piece : *pieces) check_buffer(piece.address, piece.count, collective.type);
+  for (const auto* slices : {&collective.sent, &collective.received}) {
+    for (const Slice& slice : *slices) check_buffer(slice.address, slice.count, collective.type);
   }
   if (collective.reduction) collective.arguments += text(", ", name_of(*collective.reduction));
   enqueue(*communicator, new CollectiveTask(communicator, std::move(collective)), stream);
@@ -278,7 +279,7 @@ void submit(const std::shared_ptr<Communicator>& communicator, const char* funct
       fail(HCCL_E_PARA, "the communicator has no rank ", item.remoteRank);
   }
   std::erase_if(items, [](const auto& item) { return item.count == 0; });
-  enqueue(*communicator, new PairsTask(communicator, function, std::move(items)), stream);
+  enqueue(*communicator, new PointToPointTask(communicator, function, std::move(items)), stream);
 }
 
 }  // namespace emu::hccl

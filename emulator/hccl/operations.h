@@ -5,26 +5,26 @@
 
 namespace emu::hccl {
 
-// Elements in device memory.
-struct Piece {
+// A contiguous range of elements in device memory.
+struct Slice {
   const void* address = nullptr;
   uint64_t count = 0;
 };
 
-// Every collective is this: each rank sends a piece to each rank, and stores or reduces what it
-// gets.
+// The general form of a collective: each rank sends a slice to each rank, and stores or reduces the
+// slices that it receives.
 struct Collective {
   const char* function;
-  std::string arguments;  // those on which all ranks must agree
+  std::string arguments;  // All ranks must agree on these.
   HcclDataType type;
-  std::vector<Piece> sent;      // to each rank
-  std::vector<Piece> received;  // from each rank. Those of a reduction are all the same.
+  std::vector<Slice> sent;      // Indexed by destination rank.
+  std::vector<Slice> received;  // Indexed by source rank. In a reduction, all are the same slice.
   std::optional<HcclReduceOp> reduction;
-  // After the reduction, each rank sends its own one of these to the others.
-  std::vector<Piece> shared;
+  // For an all-reduce: after the reduction, each rank sends its own entry to all others.
+  std::vector<Slice> shared;
 };
 
-// Gives up if this is the operation at which NPU_EMU_FAULT cuts the link.
+// Counts an operation, and aborts it if NPU_EMU_FAULT injects a link failure at that count.
 void count_operation(Exchange& exchange);
 
 void submit(const std::shared_ptr<Communicator>& communicator, Collective collective,

@@ -1,3 +1,4 @@
+// Reads and validates a rank table.
 #include "emulator/hccl/rank_table.h"
 
 #include <charconv>
@@ -65,7 +66,7 @@ RankTable interpret(const json& root, const std::string& path) {
 RankTable RankTable::read(const std::string& path) {
   std::ifstream file(path);
   if (!file) fail(HCCL_E_OPEN_FILE_FAILURE, "cannot read the rank table ", path);
-  // A table that works here must work with HCCL, which may not skip one.
+  // A table that works here must also work with real HCCL, which may not skip a byte-order mark.
   if (file.peek() >= 0xef)
     reject(path, "starts with a byte-order mark. Save it as UTF-8 without one");
   try {

@@ -1,3 +1,4 @@
+// The rendezvous server and its clients, and the connections between ranks.
 #include "emulator/hccl/rendezvous.h"
 
 #include <cstring>
@@ -10,36 +11,37 @@
 namespace emu::hccl {
 namespace {
 
-// Opens the root info and each greeting. The number is the protocol's version.
+// The prefix of the root info and of each handshake. The number is the protocol's version.
 constexpr std::string_view kProtocol = "npu-emu-hccl-2";
-constexpr uint32_t kMostRanks = 32768;
+constexpr uint32_t kMaxRanks = 32768;
 
-std::string greeting(const std::string& token, uint32_t rank) {
+std::string handshake(const std::string& token, uint32_t rank) {
   return text(kProtocol, ' ', token, ' ', rank);
 }
 
-struct Guest {
+struct Client {
   Socket socket;
   uint32_t rank = 0;
   std::string rest;
 };
 
-// Drops connections that do not greet with the token.
-std::optional<Guest> admit(const Socket& listener, const std::string& token, Deadline deadline) {
+// Accepts the next client, and drops any connection whose handshake lacks the token.
+std::optional<Client> accept_client(const Socket& listener, const std::string& token,
+                                    Deadline deadline) {
   while (auto socket = listener.accept(deadline)) {
     std::istringstream words(socket->receive(Clock::now() + std::chrono::seconds(10)).value_or(""));
     std::string protocol;
     std::string offered;
-    Guest guest{std::move(*socket)};
-    if (words >> protocol >> offered >> guest.rank && protocol == kProtocol && offered == token) {
-      std::getline(words, guest.rest);
-      return guest;
+    Client client{std::move(*socket)};
+    if (words >> protocol >> offered >> client.rank && protocol == kProtocol && offered == token) {
+      std::getline(words, client.rest);
+      return client;
     }
   }
   return {};
 }
 
-std::string absent(uint32_t first, uint32_t end, const auto& is_present) {
+std::string missing_ranks_message(uint32_t first, uint32_t end, const auto& is_present) {
   std::vector<std::string> ranks;
   for (uint32_t rank = first; rank < end; ++rank) {
     if (!is_present(rank)) ranks.push_back(text(rank));
@@ -47,36 +49,39 @@ std::string absent(uint32_t first, uint32_t end, const auto& is_present) {
   return name_ranks(ranks) + " did not join the communicator within HCCL_CONNECT_TIMEOUT";
 }
 
-// Gives the answer to all guests: a list of addresses after +, or a complaint after -.
+// Waits for all ranks, and returns the reply to send them: "+" and their addresses, or "-" and an
+// error message.
 std::string gather(const Socket& listener, const std::string& token, Deadline deadline,
-                   std::vector<Socket>& guests) {
+                   std::vector<Socket>& clients) {
   std::map<uint32_t, std::string> addresses;
   std::map<std::string, uint32_t> devices;
-  std::string complaint;
-  for (uint32_t size = 1; guests.size() < size;) {
-    auto guest = admit(listener, token, deadline);
-    if (!guest && !complaint.empty()) break;
-    if (!guest) return "-" + absent(0, size, [&](auto rank) { return addresses.contains(rank); });
-    guests.push_back(std::move(guest->socket));
+  std::string error;
+  for (uint32_t size = 1; clients.size() < size;) {
+    auto client = accept_client(listener, token, deadline);
+    if (!client && !error.empty()) break;
+    if (!client)
+      return "-" +
+             missing_ranks_message(0, size, [&](auto rank) { return addresses.contains(rank); });
+    clients.push_back(std::move(client->socket));
     uint32_t its_size = 0;
     std::string device;
     Address address;
-    std::istringstream(guest->rest) >> its_size >> device >> address.host >> address.port;
-    if (guests.size() == 1) size = std::min(its_size, kMostRanks);
+    std::istringstream(client->rest) >> its_size >> device >> address.host >> address.port;
+    if (clients.size() == 1) size = std::min(its_size, kMaxRanks);
     if (its_size != size) {
-      return text("-rank ", guest->rank, " expects ", its_size, " ranks, and rank ",
-                  addresses.empty() ? guest->rank : addresses.begin()->first, " expects ", size);
+      return text("-rank ", client->rank, " expects ", its_size, " ranks, and rank ",
+                  addresses.empty() ? client->rank : addresses.begin()->first, " expects ", size);
     }
-    if (!addresses.emplace(guest->rank, text(address.host, ' ', address.port, ' ')).second)
-      complaint = text("two processes joined as rank ", guest->rank);
-    if (const auto [other, is_new] = devices.emplace(device, guest->rank); !is_new) {
-      complaint = text("ranks ", std::min(other->second, guest->rank), " and ",
-                       std::max(other->second, guest->rank),
-                       " use the same device. Give each rank its own, as with "
-                       "torch.npu.set_device(local_rank)");
+    if (!addresses.emplace(client->rank, text(address.host, ' ', address.port, ' ')).second)
+      error = text("two processes joined as rank ", client->rank);
+    if (const auto [other, is_new] = devices.emplace(device, client->rank); !is_new) {
+      error = text("ranks ", std::min(other->second, client->rank), " and ",
+                   std::max(other->second, client->rank),
+                   " use the same device. Give each rank its own, as with "
+                   "torch.npu.set_device(local_rank)");
     }
   }
-  if (!complaint.empty()) return "-" + complaint;
+  if (!error.empty()) return "-" + error;
   std::string answer = "+";
   for (const auto& [rank, address] : addresses) answer += address;
   return answer;
@@ -103,10 +108,10 @@ Root Root::start(const Address& address, const std::string& token) {
   Socket listener = Socket::listen(address);
   Root root{listener.address(), token};
   std::thread([listener = std::move(listener), token, deadline = connect_deadline()]() mutable {
-    std::vector<Socket> guests;
-    const std::string answer = gather(listener, token, deadline, guests);
+    std::vector<Socket> clients;
+    const std::string answer = gather(listener, token, deadline, clients);
     listener = Socket();
-    for (const Socket& guest : guests) guest.send(answer);
+    for (const Socket& client : clients) client.send(answer);
   }).detach();
   return root;
 }
@@ -129,12 +134,12 @@ HcclRootInfo Root::info() const {
   return info;
 }
 
-std::vector<Address> meet(const Root& root, uint32_t rank, uint32_t size, const Address& own,
-                          const std::string& device, Deadline deadline) {
+std::vector<Address> rendezvous(const Root& root, uint32_t rank, uint32_t size, const Address& own,
+                                const std::string& device, Deadline deadline) {
   Socket socket = Socket::connect(root.address, deadline);
   socket.send(
-      text(greeting(root.token, rank), ' ', size, ' ', device, ' ', own.host, ' ', own.port));
-  // The root knows who is missing, so its limit must end first.
+      text(handshake(root.token, rank), ' ', size, ' ', device, ' ', own.host, ' ', own.port));
+  // Only the root knows which ranks are missing, so let it time out first.
   const auto answer = socket.receive(deadline + std::chrono::seconds(20));
   if (!answer || answer->empty()) {
     fail(HCCL_E_TCP_CONNECT, "the root at ", root.address.host, ":", root.address.port,
@@ -155,20 +160,20 @@ Connections connect_all(const Socket& listener, uint32_t rank,
   Connections made{std::vector<Socket>(size), std::vector<Socket>(size)};
   for (uint32_t peer = 0; peer < rank; ++peer) {
     made.control[peer] = Socket::connect(addresses[peer], deadline);
-    made.control[peer].send(greeting(token, rank));
+    made.control[peer].send(handshake(token, rank));
     made.data[peer] = Socket::connect(addresses[peer], deadline);
-    made.data[peer].send(text(greeting(token, rank), kDataSuffix));
+    made.data[peer].send(text(handshake(token, rank), kDataSuffix));
   }
   const auto is_present = [&](uint32_t peer) {
     return made.control[peer].descriptor() >= 0 && made.data[peer].descriptor() >= 0;
   };
   for (size_t missing = 2 * (size - rank - 1); missing > 0;) {
-    auto guest = admit(listener, token, deadline);
-    if (!guest) fail(HCCL_E_TCP_CONNECT, absent(rank + 1, size, is_present));
-    if (guest->rank <= rank || guest->rank >= size) continue;
-    Socket& slot = (guest->rest == kDataSuffix ? made.data : made.control)[guest->rank];
+    auto client = accept_client(listener, token, deadline);
+    if (!client) fail(HCCL_E_TCP_CONNECT, missing_ranks_message(rank + 1, size, is_present));
+    if (client->rank <= rank || client->rank >= size) continue;
+    Socket& slot = (client->rest == kDataSuffix ? made.data : made.control)[client->rank];
     if (slot.descriptor() >= 0) continue;
-    slot = std::move(guest->socket);
+    slot = std::move(client->socket);
     --missing;
   }
   return made;

@@ -1,4 +1,5 @@
-// How ranks find each other: each tells a root where it listens, and learns where the others do.
+// How ranks find each other: each sends its address to a root server, and receives the addresses of
+// all.
 #pragma once
 
 #include <vector>
@@ -8,7 +9,7 @@
 
 namespace emu::hccl {
 
-// HCCL_CONNECT_TIMEOUT from now.
+// Returns the current time plus HCCL_CONNECT_TIMEOUT.
 Deadline connect_deadline();
 
 struct Root {
@@ -18,14 +19,14 @@ struct Root {
   HcclRootInfo info() const;
 
   Address address;
-  std::string token;  // keeps other jobs' ranks out
+  std::string token;  // Keeps out the ranks of other jobs.
 };
 
 std::string new_token();
 
-// Gives every rank's address. No two ranks may have the same `device`.
-std::vector<Address> meet(const Root& root, uint32_t rank, uint32_t size, const Address& own,
-                          const std::string& device, Deadline deadline);
+// Returns the addresses of all ranks. It fails if two ranks pass the same `device`.
+std::vector<Address> rendezvous(const Root& root, uint32_t rank, uint32_t size, const Address& own,
+                                const std::string& device, Deadline deadline);
 
 // Two connections to each other rank, indexed by rank. See Note [Links].
 struct Connections {
@@ -38,7 +39,7 @@ Connections connect_all(const Socket& listener, uint32_t rank,
                         const std::vector<Address>& addresses, const std::string& token,
                         Deadline deadline);
 
-// As in "rank 1" and "ranks 1, 3".
+// Returns text such as "rank 1" or "ranks 1, 3".
 std::string name_ranks(const std::vector<std::string>& ranks);
 
 }  // namespace emu::hccl

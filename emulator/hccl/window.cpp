@@ -1,3 +1,4 @@
+// One-sided reads and writes of another rank's window, and HCCL's functions that register one.
 #include "emulator/hccl/window.h"
 
 #include <algorithm>
@@ -15,8 +16,8 @@ extern "C" {
 namespace emu::hccl {
 namespace {
 
-// The bytes to write follow it. The answer is one of these letters, and then the bytes that were
-// read or the reason.
+// A request is followed by the data to write, if any. The reply is kDone and the data that was
+// read, or kFailed and an error message.
 struct Request {
   uint64_t offset;
   uint64_t bytes_to_read;
@@ -49,13 +50,13 @@ void Window::close(const void* handle) {
   registered_.reset();
 }
 
-void Window::meet(const void* handle, Links& links, std::span<const uint32_t> peers) {
+void Window::wait_for_peers(const void* handle, Links& links, std::span<const uint32_t> peers) {
   std::unique_lock lock(mutex_);
   check_handle(handle);
   if (std::ranges::any_of(peers, [&](uint32_t peer) { return peer >= links.size(); }))
     fail(HCCL_E_PARA, "peerRanks must be ranks of the communicator");
-  for (const uint32_t peer : peers) ++meetings_[peer];
-  const auto counts = meetings_;
+  for (const uint32_t peer : peers) ++exchange_counts_[peer];
+  const auto counts = exchange_counts_;
   lock.unlock();
   const auto key = [](int count, uint32_t owner, uint32_t user) {
     return text("window ", count, " of rank ", owner, " for rank ", user);
@@ -88,7 +89,7 @@ void Window::access(Exchange& exchange, uint32_t peer, uint64_t offset, std::spa
   std::string message(reinterpret_cast<const char*>(&request), sizeof(request));
   if (writes) message.append(bytes.data(), bytes.size());
   links.post({peer, Channel::kRequest}, message);
-  const auto [box, answer] = exchange.take({{peer, Channel::kAnswer}});
+  const auto [box, answer] = exchange.receive({{peer, Channel::kAnswer}});
   if (!answer.starts_with(kDone))
     fail(HCCL_E_PARA, "on rank ", links.name(peer), ", ", answer.substr(1));
   if (!writes) answer.copy(bytes.data(), bytes.size(), 1);
@@ -132,8 +133,8 @@ void HcclCommDeregister(HcclComm comm, void* handle) {
 void HcclCommExchangeMem(HcclComm comm, void* windowHandle, uint32_t* peerRanks,
                          uint32_t peerRankNum) {
   const auto communicator = Communicator::of(comm);
-  communicator->window->meet(windowHandle, *communicator->links,
-                             {&required(peerRanks, "peerRanks"), peerRankNum});
+  communicator->window->wait_for_peers(windowHandle, *communicator->links,
+                                       {&required(peerRanks, "peerRanks"), peerRankNum});
 }
 
 }  // namespace emu::api

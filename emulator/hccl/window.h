@@ -1,5 +1,6 @@
-// The device memory of a rank that the other ranks' kernels read and write, whatever its streams
-// are doing. It is the communicator's buffer, unless the program has registered memory of its own.
+// A window is device memory that other ranks' kernels can read and write, whatever its owner's
+// streams are doing. It is the communicator's buffer, unless the program has registered other
+// memory.
 #pragma once
 
 #include "abi/acl_runtime_types.h"
@@ -9,19 +10,19 @@ namespace emu::hccl {
 
 class Window {
  public:
-  // In the calling thread's context.
+  // The window belongs to the calling thread's context.
   Window(void* buffer, uint64_t bytes);
 
-  // Gives the handle.
+  // Registers memory as the window, and returns its handle.
   void* open(void* address, uint64_t bytes);
   void close(const void* handle);
-  // Waits until the peers have opened theirs.
-  void meet(const void* handle, Links& links, std::span<const uint32_t> peers);
+  // Waits until the peers have registered their windows too.
+  void wait_for_peers(const void* handle, Links& links, std::span<const uint32_t> peers);
 
-  // On a stream's thread. Messages carry the bytes, so there must be few.
+  // Called on a stream's thread. The data travels in control messages, so it must be small.
   void access(Exchange& exchange, uint32_t peer, uint64_t offset, std::span<char> bytes,
               bool writes);
-  // The other side of that, on the thread that reads the sockets.
+  // Serves a peer's access(), on the thread that reads the control connections.
   std::string answer(std::string_view message);
 
  private:
@@ -39,7 +40,7 @@ class Window {
 
   std::mutex mutex_;
   std::optional<Range> registered_;
-  std::map<uint32_t, int> meetings_;  // how many there were with each peer
+  std::map<uint32_t, int> exchange_counts_;  // Counts the calls of wait_for_peers() for each peer.
 };
 
 }  // namespace emu::hccl

@@ -5,7 +5,7 @@ if [ -n "${BASH_VERSION:-}" ]; then
 elif [ -n "${ZSH_VERSION:-}" ]; then
   _npu_emu_home=${(%):-%x}
 else
-  echo "set_env.sh: only bash and zsh tell a sourced file where it is. Use one of them." >&2
+  echo "set_env.sh: only bash and zsh let a sourced file find its own path. Use one of them." >&2
   return 1
 fi
 _npu_emu_home=$(readlink -f -- "$_npu_emu_home") || return 1
@@ -16,7 +16,7 @@ if [[ $_npu_emu_home == *:* ]]; then
   return 1
 fi
 
-# Prints the search path $2 with the folder $1 at its front and nowhere else.
+# Prints the search path $2 with the folder $1 moved or added to its front.
 _npu_emu_in_front() {
   local rest=":$2:"
   while [[ $rest == *":$1:"* ]]; do rest=${rest%%":$1:"*}:${rest#*":$1:"}; done

@@ -1,4 +1,4 @@
-// Running a stored call: its arguments become CPU tensors over the device's bytes.
+// Runs an executor's kernel, with its arguments wrapped as CPU tensors over device memory.
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/record_function.h>
@@ -19,7 +19,8 @@ extern "C" void omp_set_num_threads(int count);
 namespace emu {
 namespace {
 
-// A CPU tensor that is pointed at one operand after another, which costs a fraction of making one.
+// A CPU tensor that is rebound to one operand after another, which is much cheaper than creating a
+// tensor.
 class OperandImpl final : public c10::TensorImpl {
  public:
   OperandImpl()
@@ -35,14 +36,14 @@ class OperandImpl final : public c10::TensorImpl {
     const c10::IntArrayRef sizes(view.sizes().data(), view.rank);
     const c10::IntArrayRef strides(view.strides().data(), view.rank);
     if (is_half_byte(view.dtype) && view.rank > 0) [[unlikely]] {
-      return lay_out_pairs(at::DimVector(sizes), at::DimVector(strides));
+      return set_packed_layout(at::DimVector(sizes), at::DimVector(strides));
     }
     if (sizes == sizes_default() && strides == strides_default()) return;
     set_sizes_and_strides(sizes, strides);
   }
 
  private:
-  void lay_out_pairs(at::DimVector sizes, at::DimVector strides) {
+  void set_packed_layout(at::DimVector sizes, at::DimVector strides) {
     const size_t packed = packed_dimension(strides);
     for (size_t dim = 0; dim < sizes.size(); ++dim) (dim == packed ? sizes : strides)[dim] /= 2;
     set_sizes_and_strides(sizes, strides);
@@ -59,7 +60,7 @@ at::Scalar to_scalar(const ScalarValue& number) {
   return c10::fetch_and_cast<double>(type, bytes);
 }
 
-bool is_exact(aclDataType dtype) { return c10::isIntegralType(scalar_type(dtype), true); }
+bool is_integral(aclDataType dtype) { return c10::isIntegralType(scalar_type(dtype), true); }
 
 char* translate(const void* address, uint64_t bytes, std::string_view name) {
   if (bytes == 0) return nullptr;
@@ -76,7 +77,8 @@ char* translate(const aclOpExecutor& call, size_t position, const View& view) {
   return translate(view.address, view.bytes, call.op->declaration.parameter_name(position));
 }
 
-// A waiting thread may run a task, and the kernel must not see its modes, autograd or profiler.
+// Hides the thread's dispatch modes, autograd state and profiler from the kernel, because a user's
+// thread may run a task while it waits.
 class Isolation {
  public:
   explicit Isolation(bool light)
@@ -85,7 +87,8 @@ class Isolation {
         debug_info_(c10::ThreadLocalDebugInfo::current()
                         ? std::make_shared<c10::ThreadLocalDebugInfo>()
                         : nullptr) {
-    // This guard costs as much as a small kernel. A profiler may start during a large one.
+    // This guard costs as much as a small kernel, so light tasks skip it unless a profiler is
+    // active. A profiler may start during a long kernel.
     if (!light || at::hasCallbacks()) profiler_.emplace();
   }
 
@@ -95,14 +98,14 @@ class Isolation {
   c10::DebugInfoGuard debug_info_;
 };
 
-// Some of ATen's kernels start threads however little there is to do, and idle OpenMP threads spin
-// on the cores that the host needs.
+// Limits small kernels to one thread. Some ATen kernels start threads however little work there is,
+// and idle OpenMP threads spin on cores that the program needs.
 class ThreadCount {
  public:
-  explicit ThreadCount(bool many) {
-    if (many) at::init_num_threads();  // follows torch.set_num_threads
+  explicit ThreadCount(bool use_all) {
+    if (use_all) at::init_num_threads();  // Picks up torch.set_num_threads.
     previous_ = at::get_num_threads();
-    if (!many) omp_set_num_threads(1);
+    if (!use_all) omp_set_num_threads(1);
   }
   ThreadCount(const ThreadCount&) = delete;
   ThreadCount& operator=(const ThreadCount&) = delete;
@@ -116,14 +119,14 @@ class Frame {
  public:
   void compute(const aclOpExecutor& call) {
     const Isolation isolation(call.light);
-    const ThreadCount threads(/*many=*/!call.light && operator_settings().kernels);
+    const ThreadCount threads(/*use_all=*/!call.light && operator_settings().kernels);
     // A light task's operands are too small for its temporaries to be worth checking.
     std::optional<AllocationWatch> allocations;
     if (!call.light) allocations.emplace();
     bind(call);
     call.op->kernel.compute(values_.data());
-    check_results(call);
-    if (npuEmuSaturates()) saturate_results(call);
+    check_outputs(call);
+    if (npuEmuSaturates()) saturate_outputs(call);
   }
 
  private:
@@ -156,7 +159,7 @@ class Frame {
         value = {aclnn::to_word(items), count};
       }
     });
-    // Only now has the vector stopped moving.
+    // The vector no longer reallocates, so the indices of scalars can become pointers.
     for (size_t i = 0; i < kinds.size(); ++i) {
       if ((kinds[i] == Kind::kScalar || kinds[i] == Kind::kScalarList) && values_[i].size > 0) {
         values_[i].word = aclnn::to_word(scalars_.data() + values_[i].word);
@@ -164,8 +167,9 @@ class Frame {
     }
   }
 
-  // ATen resizes a result of the wrong shape where the card would fault or write garbage.
-  void check_results(const aclOpExecutor& call) const {
+  // ATen silently resizes an output of the wrong shape, where the card would fault or write
+  // garbage.
+  void check_outputs(const aclOpExecutor& call) const {
     const aclnn::Declaration& declared = call.op->declaration;
     size_t index = 0;
     call.for_each_view([&](size_t position, const View& view) {
@@ -177,8 +181,9 @@ class Frame {
     });
   }
 
-  // A copy within one dtype computes nothing.
-  void saturate_results(const aclOpExecutor& call) const {
+  // Applies the saturation mode to the outputs. A copy between equal dtypes computes nothing, and
+  // so does not saturate.
+  void saturate_outputs(const aclOpExecutor& call) const {
     const aclnn::Declaration& declared = call.op->declaration;
     const bool copies = std::string_view(declared.name) == "aclnnInplaceCopy";
     if (copies && tensors_[0].dtype() == tensors_[1].dtype()) return;
@@ -217,8 +222,8 @@ bool fills_with_zeros(const aclOpExecutor& call) {
   return is_zero;
 }
 
-// A page that was never touched holds zeros already, and writing them would take the host's memory.
-// Returns whether this did the whole call.
+// Handles a fill with zeros. An untouched page already reads as zeros, and writing to it would
+// commit host memory. Returns whether this completed the call.
 bool zero_without_committing(const aclOpExecutor& call) {
   if (call.light || !fills_with_zeros(call)) return false;
   bool are_dense = true;
@@ -230,7 +235,7 @@ bool zero_without_committing(const aclOpExecutor& call) {
   call.for_each_view([&](size_t position, const View& view) {
     if (!npuEmuZeroSparsely(view.address, view.bytes)) committed.emplace_back(position, &view);
   });
-  if (committed.size() == call.tensors) return false;  // the kernel uses all threads
+  if (committed.size() == call.tensors) return false;  // The kernel is faster: it uses all threads.
   for (const auto& [position, view] : committed)
     std::fill_n(translate(call, position, *view), view->bytes, 0);
   return true;
@@ -239,30 +244,30 @@ bool zero_without_committing(const aclOpExecutor& call) {
 // See Note [Kernels off].
 void run_with_kernels_off(const aclOpExecutor& call) {
   const aclnn::ParameterSet written = call.op->declaration.written;
-  bool wanted = true;
-  bool exact_inputs = true;
+  bool should_compute = true;
+  bool integral_inputs = true;
   call.for_each_view([&](size_t position, const View& view) {
     translate(call, position, view);
-    const bool exact = is_exact(view.dtype);
+    const bool integral = is_integral(view.dtype);
     const bool result = written.contains(position);
-    wanted &= view.bytes <= kComputedBytes && (exact || !result);
-    exact_inputs &= exact;
+    should_compute &= view.bytes <= kComputedBytes && (integral || !result);
+    integral_inputs &= integral;
   });
-  // A shape that depends on data which was not computed takes its maximum.
-  wanted &= exact_inputs || !call.found_shapes;
+  // If an output's shape depends on data that was not computed, it keeps its maximum.
+  should_compute &= integral_inputs || !call.found_shapes;
   call.for_each_view([&](size_t position, const View& view) {
     if (!written.contains(position) || view.bytes == 0) return;
-    if (wanted) {
+    if (should_compute) {
       npuEmuMarkWritten(view.address, view.bytes);
-    } else if (view.contiguous || !is_exact(view.dtype)) {
+    } else if (view.contiguous || !is_integral(view.dtype)) {
       npuEmuMarkSkipped(view.address, view.bytes);
     }
   });
-  if (!wanted) return;
+  if (!should_compute) return;
   try {
     compute(call);
   } catch (const c10::Error&) {
-    if (exact_inputs) throw;  // otherwise the zeros that stand for real data are to blame
+    if (integral_inputs) throw;  // Otherwise the placeholder zeros caused the error.
   }
 }
 

@@ -1,4 +1,4 @@
-// The boundary of every exported function: nothing is thrown past it.
+// The boundary of every exported function, where exceptions become CANN's status codes.
 #pragma once
 
 #include <exception>
@@ -11,7 +11,7 @@
 
 namespace emu {
 
-// The functions behind the exported ones. They throw where CANN's return a status.
+// The implementations of the exported functions. They throw where CANN returns an error status.
 namespace api {
 template <class T>
 using Result = std::conditional_t<std::is_same_v<T, aclError>, void, T>;
@@ -21,7 +21,7 @@ using Result = std::conditional_t<std::is_same_v<T, aclError>, void, T>;
 #undef ACL_FUNCTION
 }  // namespace api
 
-// Call this from a handler.
+// Must be called inside a catch block.
 [[gnu::cold]] inline aclError status_of_current_exception() noexcept {
   try {
     throw;
@@ -39,7 +39,8 @@ using Result = std::conditional_t<std::is_same_v<T, aclError>, void, T>;
   }
 }
 
-// Gives a status if `body` returns nothing, and otherwise its pointer, which is null on failure.
+// Returns a status if `body` returns void. Otherwise it returns the result of `body`, or a zero
+// value on failure.
 template <class Body>
 auto guarded(const Body& body) noexcept {
   using Result = decltype(body());

@@ -18,7 +18,7 @@ struct Capture {
   std::shared_ptr<Model> model;
   aclmdlRICaptureMode mode;
   std::thread::id thread;
-  bool spoiled = false;
+  bool invalidated = false;
 };
 
 struct Member {
@@ -57,7 +57,7 @@ struct State {
 
   Member& join(Stream& stream, Capture& capture) {
     check_free(stream);
-    stream.diverted = true;
+    stream.redirected = true;
     return members[&stream] = {&capture, capture.model->add_lane()};
   }
 
@@ -112,7 +112,7 @@ void check_same_tasks(Model& model, const Update& update) {
 namespace capture {
 
 bool is_capturing(const Stream& stream) {
-  if (!stream.diverted.load(std::memory_order_relaxed)) return false;
+  if (!stream.redirected.load(std::memory_order_relaxed)) return false;
   const std::lock_guard lock(state.mutex);
   return state.members.contains(&stream);
 }
@@ -131,12 +131,12 @@ void refuse_unsafe_call(const char* name) {
                             : capture.mode == ACL_MODEL_RI_CAPTURE_MODE_GLOBAL &&
                                   thread_mode == ACL_MODEL_RI_CAPTURE_MODE_GLOBAL;
     if (!banned) continue;
-    capture.spoiled = true;
+    capture.invalidated = true;
     fail(ACL_ERROR_RT_CAPTURE_MODE_NOT_SUPPORT, name, " is not allowed during a capture");
   }
 }
 
-bool take(Stream& stream, Task* task, bool is_operator) {
+bool intercept(Stream& stream, Task* task, bool is_operator) {
   const std::lock_guard lock(state.mutex);
   if (const auto update = state.updates.find(&stream); update != state.updates.end()) {
     check_groupable(is_operator, task->name());
@@ -145,8 +145,8 @@ bool take(Stream& stream, Task* task, bool is_operator) {
   }
   if (!state.members.contains(&stream)) return false;
   const Member& member = state.member(stream);
-  if (member.capture->spoiled)
-    fail(ACL_ERROR_RT_STREAM_CAPTURE_INVALIDATED, "an illegal call has spoiled the capture");
+  if (member.capture->invalidated)
+    fail(ACL_ERROR_RT_STREAM_CAPTURE_INVALIDATED, "an illegal call has invalidated the capture");
   if (member.group_start) check_groupable(is_operator, task->name());
   member.capture->model->append(member.lane, shared(task));
   return true;
@@ -208,7 +208,7 @@ void aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* modelRI) {
   bool group_is_open = false;
   std::erase_if(state.members, [&](const auto& item) {
     if (item.second.capture != first.capture) return false;
-    item.first->diverted = false;
+    item.first->redirected = false;
     group_is_open |= item.second.group_start.has_value();
     return true;
   });
@@ -217,10 +217,10 @@ void aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* modelRI) {
   --captures_in_process;
 
   out = nullptr;
-  if (capture.spoiled)
-    fail(ACL_ERROR_RT_STREAM_CAPTURE_INVALIDATED, "an illegal call has spoiled the capture");
+  if (capture.invalidated)
+    fail(ACL_ERROR_RT_STREAM_CAPTURE_INVALIDATED, "an illegal call has invalidated the capture");
   if (group_is_open) fail(ACL_ERROR_STREAM_TASK_GROUP_STATUS, "a task group was not ended");
-  if (!capture.model->all_lanes_lead_to_first()) {
+  if (!capture.model->all_lanes_joined()) {
     fail(ACL_ERROR_RT_STREAM_UNJOINED, "a stream joined the capture, and the capturing stream ",
          "did not wait for all of its work");
   }
@@ -234,8 +234,8 @@ void aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus* status, a
   if (!capture::is_capturing(target)) return;
   const std::lock_guard lock(state.mutex);
   const Capture& capture = *state.member(target).capture;
-  *status = capture.spoiled ? ACL_MODEL_RI_CAPTURE_STATUS_INVALIDATED
-                            : ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE;
+  *status = capture.invalidated ? ACL_MODEL_RI_CAPTURE_STATUS_INVALIDATED
+                                : ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE;
   if (modelRI != nullptr) *modelRI = capture.handle;
 }
 
@@ -272,16 +272,16 @@ void aclmdlRICaptureTaskUpdateBegin(aclrtStream stream, aclrtTaskGrp handle) {
   if (group == state.groups.end() || group->second.model.expired())
     fail(ACL_ERROR_RT_INVALID_HANDLE, handle, " is not a task group, or its model was destroyed");
   state.updates[&target] = {group->second, {}};
-  target.diverted = true;
+  target.redirected = true;
 }
 
-// The replacement is itself a task of the stream.
+// The update takes effect in stream order, as a task of its own.
 void aclmdlRICaptureTaskUpdateEnd(aclrtStream stream) {
   Stream& target = current_device().stream(stream);
   std::unique_lock lock(state.mutex);
   auto node = state.updates.extract(&target);
   if (!node) fail(ACL_ERROR_STREAM_TASK_GROUP_STATUS, "the stream is not updating a task group");
-  target.diverted = false;
+  target.redirected = false;
   const auto model = node.mapped().group.model.lock();
   if (!model) fail(ACL_ERROR_RT_INVALID_HANDLE, "the task group's model was destroyed");
   check_same_tasks(*model, node.mapped());

@@ -7,7 +7,7 @@
 
 namespace emu::capture {
 
-// Where in a capture an event was recorded.
+// The point in a capture at which an event was recorded.
 struct Point {
   std::weak_ptr<Model> model;
   Model::Counts counts;
@@ -15,18 +15,20 @@ struct Point {
 
 bool is_capturing(const Stream& stream);
 
-// `action` completes "a stream cannot be ...".
+// Throws if the stream is capturing. `action` completes the message "a stream cannot be ...".
 void refuse_if_capturing(const Stream& stream, const char* action);
 
-// For calls that act at once: throws, and spoils the capture, if some capture's mode bans them.
+// For synchronous calls. If the mode of some capture forbids them, this invalidates that capture
+// and throws.
 void refuse_unsafe_call(const char* name);
 
-// False if the stream is neither capturing nor updating a task group after all.
-bool take(Stream& stream, Task* task, bool is_operator);
+// Adds the task to the stream's capture or task group update. Returns false if the stream has
+// neither.
+bool intercept(Stream& stream, Task* task, bool is_operator);
 
-// Nothing if the stream is not capturing.
+// Returns nothing if the stream is not capturing.
 std::optional<Point> record(const Stream& stream);
-// Draws the stream into the point's capture.
+// Makes the stream wait for the point, joining that capture if it has not yet.
 void wait(Stream& stream, const Point& point);
 
 }  // namespace emu::capture

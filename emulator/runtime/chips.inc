@@ -1,5 +1,6 @@
-// CHIP(name, family, memory in bytes, cube cores, vector cores, L2 in bytes), for one device, as
-// CANN's platform files give them. The 910B2C's file names no memory; it has the 910B2's here.
+// The chips that can be emulated, as CHIP(name, family, memory in bytes, cube cores, vector cores,
+// L2 in bytes). The figures are for one device and come from CANN's platform files. The 910B2C's
+// file gives no memory size, so it has the 910B2's here.
 CHIP("Ascend910B1", kA2, 64 * kGiB, 24, 48, 192 * kMiB)
 CHIP("Ascend910B2", kA2, 64 * kGiB, 24, 48, 192 * kMiB)
 CHIP("Ascend910B2C", kA2, 64 * kGiB, 24, 48, 192 * kMiB)

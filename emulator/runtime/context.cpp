@@ -1,3 +1,4 @@
+// Initialization, device selection and contexts.
 #include "emulator/runtime/context.h"
 
 #include <dlfcn.h>
@@ -21,8 +22,9 @@ std::atomic<bool> forked = false;
 std::atomic<int> default_device = -1;
 thread_local Device* selected = nullptr;
 
-// A child has none of the streams' threads, and its memory file is still the parent's.
-void disown_devices() {
+// A forked child must not use the parent's devices: it has none of the streams' threads, and would
+// share the parent's memory file.
+void forget_devices_after_fork() {
   forked = true;
   selected = nullptr;
   for (auto& device : devices) device = nullptr;
@@ -37,8 +39,8 @@ void finish_work() {
   }
 }
 
-// CANN's runtime opens these when it starts, by their bare names and with no run path. So they are
-// found only on LD_LIBRARY_PATH, or if the program has loaded them.
+// CANN's runtime opens these libraries when it starts, by file name and with no run path. So they
+// are found only on LD_LIBRARY_PATH, or if the program has already loaded them.
 void open_late_libraries() {
   const char* runtime =
       settings().chip.family == Family::k950 ? "libruntime_v200.so" : "libruntime_v100.so";
@@ -58,7 +60,8 @@ Device& open_device(int index) {
   if (devices[index] == nullptr) open_late_libraries();
   const std::lock_guard lock(devices_mutex);
   [[maybe_unused]] static const bool hooked =
-      pthread_atfork(nullptr, nullptr, disown_devices) == 0 && std::atexit(finish_work) == 0;
+      pthread_atfork(nullptr, nullptr, forget_devices_after_fork) == 0 &&
+      std::atexit(finish_work) == 0;
   if (devices[index] == nullptr) devices[index] = new Device(index);
   Device& device = *devices[index];
   device.retain();

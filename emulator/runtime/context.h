@@ -10,16 +10,16 @@ namespace emu {
 // Throws unless the process sees a device with this index.
 void check_device_index(int64_t index);
 
-// Null if no thread has selected the device yet.
+// Returns null if no thread has selected the device yet.
 Device* existing_device(size_t index);
 
-// Throws if no thread has.
+// Like existing_device(), but throws if no thread has selected the device.
 Device& opened_device(int64_t index);
 
-// The device of this thread's context. Throws if there is none.
+// Returns the device of this thread's context, or throws if it has no context.
 Device& current_device();
 
-// The device whose address range holds the address, or null for a host address.
+// Returns the device whose address range holds the address, or null for a host address.
 Device* device_owning(const void* address);
 
 }  // namespace emu

@@ -1,5 +1,5 @@
-// How many of the card's cores operators may use. The limits are checked and kept; the CPU's
-// kernels give the same results under any of them.
+// Limits on the number of cores that operators may use. They are validated and stored, but do not
+// affect the CPU kernels.
 #include "emulator/runtime/call.h"
 #include "emulator/runtime/context.h"
 

@@ -1,3 +1,4 @@
+// A device's streams, synchronization and peer access.
 #include "emulator/runtime/device.h"
 
 #include <bit>
@@ -10,7 +11,7 @@
 namespace emu {
 namespace {
 
-// A handle encodes the device and the slot, so that a bad one is found without touching it.
+// A handle encodes the device and the slot, so an invalid one is detected without dereferencing it.
 constexpr uintptr_t kStreamTag = uintptr_t{0x57} << 32;
 
 aclrtStream stream_handle(int device, size_t slot) {
@@ -49,7 +50,7 @@ size_t Device::open_stream() {
     Stream& stream = *streams_[slot];
     if (stream.open) continue;
     stream.stop_on_failure = false;
-    stream.forced_to_end = false;
+    stream.force_destroyed = false;
     for (auto& limit : stream.core_limits) limit = 0;
     stream.open = true;
     return slot;
@@ -64,12 +65,12 @@ aclrtStream Device::create_stream() {
 
 void Device::destroy_stream(aclrtStream handle, bool by_force) {
   if (handle == nullptr) fail(ACL_ERROR_INVALID_PARAM, "the default stream cannot be destroyed");
-  Stream& doomed = stream(handle);
-  capture::refuse_if_capturing(doomed, "destroyed");
-  doomed.forced_to_end = by_force;
-  doomed.wait_for(doomed.end());
-  doomed.take_fault();
-  doomed.open = false;
+  Stream& target = stream(handle);
+  capture::refuse_if_capturing(target, "destroyed");
+  target.force_destroyed = by_force;
+  target.wait_for(target.end());
+  target.take_fault();
+  target.open = false;
 }
 
 Stream& Device::stream(aclrtStream handle) {
@@ -120,7 +121,7 @@ void Device::synchronize(Clock::time_point deadline) {
       time_out(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, "the device's work");
   }
   throw_if_stopped();
-  // This takes the fault of every stream, and reports the first.
+  // Clear the fault of every stream, and report the first.
   std::optional<Fault> first;
   for (Stream* stream : streams_) {
     if (stream == nullptr) break;

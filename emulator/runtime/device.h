@@ -1,3 +1,4 @@
+// One emulated device.
 #pragma once
 
 #include <array>
@@ -10,8 +11,8 @@
 
 namespace emu {
 
-// A device and its default context, whose handle is this object's address. Made when a thread
-// first selects it, and never freed.
+// A device and its default context, whose handle is this object's address. It is created when a
+// thread first selects it, and is never freed.
 class Device {
  public:
   explicit Device(int index);
@@ -19,22 +20,23 @@ class Device {
   int index() const { return index_; }
   DeviceMemory& memory() { return memory_; }
 
-  // aclrtSetDevice and aclrtResetDevice are counted; the context exists while the count is not 0.
+  // aclrtSetDevice and aclrtResetDevice are reference-counted. The context exists while the count
+  // is above 0.
   void retain();
   void release();
   bool active() const { return users_ > 0; }
 
   aclrtStream create_stream();
   void destroy_stream(aclrtStream handle, bool by_force);
-  // Null is the default stream. Throws for a stream of another device.
+  // A null handle means the default stream. Throws for another device's stream.
   Stream& stream(aclrtStream handle);
   void synchronize(Clock::time_point deadline = kNever);
   void wait_until_idle();
   bool is_busy() const;
-  // Drops the queued tasks. A kernel on the CPU cannot be interrupted, so that one is waited for.
+  // Drops the queued tasks. A running CPU kernel cannot be interrupted, so this waits for it.
   void abort_tasks();
 
-  // After a fault on a stream in stop-on-failure mode, the whole context refuses work.
+  // Makes the whole context reject work, as after a fault on a stream in stop-on-failure mode.
   void stop(const std::string& reason);
   bool stopped() const { return stopped_.load(std::memory_order_acquire); }
   void throw_if_stopped() {
@@ -43,7 +45,7 @@ class Device {
     }
   }
 
-  // Opens one direction only.
+  // Enables access from this device to the peer, but not the reverse.
   void enable_peer(int peer);
   bool reaches(const Device& other) const {
     return &other == this || (peers_ >> other.index_ & 1) != 0;
@@ -70,7 +72,8 @@ class Device {
   std::string stop_reason_;
 };
 
-// The stream behind a handle, on any device. Null is the current device's default stream.
+// Returns the stream for a handle, on any device. A null handle means the current device's default
+// stream.
 Stream& any_stream(aclrtStream handle);
 
 }  // namespace emu

@@ -1,4 +1,4 @@
-// What CANN says about its version and its devices, and the options of a device.
+// CANN's functions that query its version and its devices, and that set a device's options.
 #include <cstring>
 
 #include "emulator/runtime/call.h"
@@ -63,7 +63,7 @@ void halGetDeviceInfo(uint32_t devId, int32_t moduleType, int32_t infoType, int6
   if (devId >= static_cast<uint32_t>(settings().installed_devices))
     fail(ACL_ERROR_RT_INVALID_DEVICEID, "there is no device ", devId);
   if (moduleType != MODULE_TYPE_SYSTEM || infoType != INFO_TYPE_VERSION)
-    fail(ACL_ERROR_API_NOT_SUPPORT, "the emulator's driver tells only the hardware's version");
+    fail(ACL_ERROR_API_NOT_SUPPORT, "the emulator's driver reports only the hardware's version");
   constexpr std::array<int64_t, kFamilies> kChips{CHIP_910_B_93, CHIP_910_B_93, CHIP_DAVID,
                                                   CHIP_DC};
   required(value, "value") = kChips.at(static_cast<size_t>(settings().chip.family)) << 8;
@@ -75,7 +75,7 @@ void aclrtDeviceGetUuid(int32_t deviceId, aclrtUuid* uuid) {
   out.bytes[sizeof(out.bytes) - 1] = static_cast<char>(visible_devices()[deviceId]);
 }
 
-// A sample of this process's streams, at this moment.
+// Reports 100% if any of this process's streams is busy at this moment, and 0% otherwise.
 void aclrtGetDeviceUtilizationRate(int32_t deviceId, aclrtUtilizationInfo* utilizationInfo) {
   check_device_index(deviceId);
   const Device* device = existing_device(deviceId);
@@ -126,7 +126,7 @@ void aclrtSetOpExecuteTimeOutV2(uint64_t timeout, uint64_t* actualTimeout) {
   constexpr uint64_t kLongest = uint64_t{1} << 52;
   const uint64_t limit = timeout == 0 ? kLongest : std::min(timeout, kLongest);
   required(actualTimeout, "actualTimeout") = limit;
-  operator_time_limit = std::chrono::microseconds(limit);
+  operator_timeout = std::chrono::microseconds(limit);
 }
 
 void aclrtSetOpExecuteTimeOut(uint32_t timeout) {
@@ -134,7 +134,7 @@ void aclrtSetOpExecuteTimeOut(uint32_t timeout) {
   aclrtSetOpExecuteTimeOutV2(uint64_t{timeout} * 1000000, &actual);
 }
 
-void aclrtSetOpWaitTimeout(uint32_t timeout) { event_wait_limit = std::chrono::seconds(timeout); }
+void aclrtSetOpWaitTimeout(uint32_t timeout) { event_wait_timeout = std::chrono::seconds(timeout); }
 
 void aclrtDeviceTaskAbort(int32_t deviceId, uint32_t /*timeout*/) {
   check_device_index(deviceId);

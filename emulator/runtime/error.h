@@ -1,4 +1,4 @@
-// Inside the emulator a failure is an exception; call.h turns it into CANN's status at the ABI.
+// The emulator's exceptions. call.h turns them into CANN's status codes at the C interface.
 #pragma once
 
 #include <span>
@@ -28,7 +28,7 @@ struct Error : std::runtime_error {
   aclError code;
 };
 
-// A status to return as it is, leaving the thread's last error alone.
+// A status that is returned without changing the thread's last error.
 struct BareStatus : std::exception {
   explicit BareStatus(aclError code) : code(code) {}
   aclError code;

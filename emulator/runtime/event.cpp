@@ -1,3 +1,4 @@
+// Ordinary, external and IPC events.
 #include "emulator/runtime/event.h"
 
 #include <unistd.h>
@@ -36,10 +37,10 @@ class OrdinaryEvent final : public Event {
       fail(ACL_ERROR_RT_CAPTURE_DEPENDENCY,
            "a capturing stream cannot wait for an event that was recorded outside its capture");
     }
-    // Before 9.2, a wait for another device's event is accepted, and waits for nothing.
+    // Before CANN 9.2, a wait for another device's event is accepted but has no effect.
     static const bool waits_across_devices = reported_release() >= Release(9, 2);
     if (&stream.device() != &device && !waits_across_devices) return;
-    stream.follow(*record.stream, record.position);
+    stream.wait_for_stream(*record.stream, record.position);
   }
 
   bool is_complete() override { return last_outside_capture().is_complete(); }
@@ -105,7 +106,7 @@ class ExternalEvent final : public Event {
     stream.submit("EVENT_RESET", /*light=*/true, [set = set_] { *set = false; });
   }
   void block(Stream& stream) override {
-    stream.submit_gate([set = set_] { return set->load(); });
+    stream.submit_wait([set = set_] { return set->load(); });
   }
   bool is_complete() override { return *set_; }
 
@@ -132,7 +133,7 @@ class SharedEvent final : public Event {
 
   void block(Stream& stream) override {
     capture::refuse_if_capturing(stream, "given an IPC event");
-    stream.submit_gate(last_record());
+    stream.submit_wait(last_record());
   }
 
   bool is_complete() override { return last_record()(); }

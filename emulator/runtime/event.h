@@ -1,3 +1,4 @@
+// The interface that all kinds of event implement.
 #pragma once
 
 #include <memory>
@@ -8,7 +9,7 @@
 
 namespace emu {
 
-// What each kind of event does for CANN's calls. Tasks may outlive the event.
+// Queued tasks may outlive their event, so they must not refer to it.
 class Event {
  public:
   explicit Event(Device& device) : device(device) {}
@@ -19,10 +20,10 @@ class Event {
   virtual void record(Stream& stream) = 0;
   virtual void block(Stream& stream) = 0;
   virtual bool is_complete() = 0;
-  // False if the deadline came first.
+  // Returns false if the deadline passes first.
   virtual bool wait(Clock::time_point deadline);
 
-  // These throw unless the kind has them.
+  // These throw unless the kind of event supports them.
   virtual void reset(Stream& stream);
   virtual Clock::time_point time();
   virtual const SharedPage& page();
@@ -31,11 +32,12 @@ class Event {
   bool holds_slot = false;
 };
 
-// A position in a stream, or in a capture.
+// An ordinary event marks a position in a stream or in a capture.
 std::shared_ptr<Event> make_ordinary_event(Device& device, uint32_t flags, bool resettable);
-// A flag on the device: a wait may be queued, or captured, before the record that ends it.
+// An external event is a flag on the device, so a wait may be queued or captured before the record
+// that satisfies it.
 std::shared_ptr<Event> make_external_event(Device& device);
-// Counts of records in a page that several processes map.
+// An IPC event counts its records in a page that several processes map.
 std::shared_ptr<Event> make_shared_event(Device& device, std::shared_ptr<SharedPage> page);
 
 }  // namespace emu

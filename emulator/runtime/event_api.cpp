@@ -1,3 +1,4 @@
+// CANN's event functions, and the table of event handles.
 #include <bit>
 #include <unordered_map>
 

@@ -1,3 +1,4 @@
+// The exception callback, and CANN's functions that read its argument.
 #include "emulator/runtime/exceptions.h"
 
 #include "emulator/runtime/call.h"

@@ -1,4 +1,5 @@
-// Telling a program which task failed. A task's id is its position in its stream.
+// Reports a failed task to the program's exception callback. A task's id is its position in its
+// stream.
 #pragma once
 
 #include <cstdint>

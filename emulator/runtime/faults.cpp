@@ -1,3 +1,4 @@
+// Injects the faults that NPU_EMU_FAULT lists.
 #include "emulator/runtime/faults.h"
 
 #include "emulator/runtime/error.h"
@@ -7,7 +8,7 @@ namespace {
 
 class FaultyTask final : public Task {
  public:
-  explicit FaultyTask(PlannedFault fault, Task* task) : task(task), fault_(fault) {}
+  explicit FaultyTask(InjectedFault fault, Task* task) : task(task), fault_(fault) {}
   ~FaultyTask() override {
     if (task != nullptr) task->release();
   }
@@ -15,13 +16,14 @@ class FaultyTask final : public Task {
   const char* name() const override { return task->name(); }
 
   void run() override {
-    if (std::exchange(struck_, true) && !fault_.lasts) return task->run();
-    if (fault_.kind == PlannedFault::kKernel) {
+    if (std::exchange(injected_, true) && !fault_.repeats) return task->run();
+    if (fault_.kind == InjectedFault::kKernel) {
       throw std::runtime_error(task->describe() + " failed: NPU_EMU_FAULT asked for that");
     }
-    if (fault_.kind == PlannedFault::kHang) return hang();
+    if (fault_.kind == InjectedFault::kHang) return hang();
     task->run();
-    // The second highest bit: the top of a float's exponent, so that the damage shows.
+    // Flip the second highest bit. That is the top bit of a float's exponent, so the corruption is
+    // easy to see.
     const std::span<char> element = task->first_result();
     if (!element.empty()) element.back() ^= 0x40;
   }
@@ -30,15 +32,15 @@ class FaultyTask final : public Task {
 
  private:
   void hang() const {
-    const auto limit = operator_time_limit.load();
-    if (hold_stream_until([] { return false; }, Clock::now() + limit)) return;
-    throw TimeLimit(ACL_ERROR_RT_VECTOR_CORE_TIMEOUT,
-                    text(task->describe(), " did not end within the time limit of ",
-                         limit.count() / 1000, " ms: NPU_EMU_FAULT made it hang"));
+    const auto limit = operator_timeout.load();
+    if (block_stream_until([] { return false; }, Clock::now() + limit)) return;
+    throw TimeoutError(ACL_ERROR_RT_VECTOR_CORE_TIMEOUT,
+                       text(task->describe(), " did not end within the time limit of ",
+                            limit.count() / 1000, " ms: NPU_EMU_FAULT made it hang"));
   }
 
-  PlannedFault fault_;
-  bool struck_ = false;  // a graph runs its tasks again
+  InjectedFault fault_;
+  bool injected_ = false;  // A graph may run the task more than once.
 };
 
 }  // namespace
@@ -46,8 +48,8 @@ class FaultyTask final : public Task {
 void count_allocation() {
   static std::atomic<uint64_t> calls = 0;
   const uint64_t call = ++calls;
-  for (const PlannedFault& fault : settings().faults) {
-    if (fault.kind != PlannedFault::kAllocation || !fault.strikes(call)) continue;
+  for (const InjectedFault& fault : settings().faults) {
+    if (fault.kind != InjectedFault::kAllocation || !fault.applies_to(call)) continue;
     fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "EL0004: NPU_EMU_FAULT made allocation ", call, " fail");
   }
 }
@@ -55,15 +57,15 @@ void count_allocation() {
 void submit_counted(Stream& stream, Task* task) {
   static std::atomic<uint64_t> calls = 0;
   const uint64_t call = ++calls;
-  for (const PlannedFault& fault : settings().faults) {
-    if (fault.kind == PlannedFault::kAllocation || fault.kind == PlannedFault::kLink ||
-        !fault.strikes(call))
+  for (const InjectedFault& fault : settings().faults) {
+    if (fault.kind == InjectedFault::kAllocation || fault.kind == InjectedFault::kLink ||
+        !fault.applies_to(call))
       continue;
     auto* faulty = new FaultyTask(fault, task);
     try {
       stream.submit(faulty, /*is_operator=*/true);
     } catch (...) {
-      faulty->task = nullptr;  // it stays the caller's
+      faulty->task = nullptr;  // The caller still owns the task.
       faulty->release();
       throw;
     }

@@ -1,4 +1,4 @@
-// Each thread's last error.
+// Stores each thread's last error code and message.
 #include <string>
 #include <utility>
 
@@ -7,7 +7,7 @@
 namespace {
 thread_local aclError last_code = ACL_SUCCESS;
 thread_local std::string last_message;
-thread_local std::string handed_out;
+thread_local std::string returned_message;
 }  // namespace
 
 void npuEmuSetLastError(aclError code, const char* message) {
@@ -18,8 +18,8 @@ void npuEmuSetLastError(aclError code, const char* message) {
 namespace emu::api {
 
 const char* aclGetRecentErrMsg() {
-  handed_out = std::exchange(last_message, {});
-  return handed_out.empty() ? nullptr : handed_out.c_str();
+  returned_message = std::exchange(last_message, {});
+  return returned_message.empty() ? nullptr : returned_message.c_str();
 }
 
 void aclrtPeekAtLastError(aclrtLastErrLevel level) {

@@ -1,3 +1,4 @@
+// Implements aclAppLog by printing to stdout.
 #include "emulator/runtime/log.h"
 
 #include <cstdarg>

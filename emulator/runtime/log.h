@@ -1,5 +1,5 @@
-// CANN's log. The emulator keeps no log files, so entries are shown only under CANN's switch for
-// printing them.
+// CANN's log. The emulator keeps no log files, so entries appear only if
+// ASCEND_SLOG_PRINT_TO_STDOUT is 1.
 #pragma once
 
 #include "emulator/runtime/error.h"
@@ -18,7 +18,7 @@ inline void write_log(LogLevel level, const std::string& message) {
             "emulator", 0, "%s", message.c_str());
 }
 
-// To CANN a wait that runs out of time is an error, and is logged as one.
+// CANN treats a timeout as an error, and logs it as one.
 [[noreturn]] inline void time_out(aclError code, const char* awaited) {
   const std::string message = text(awaited, " did not end within the time limit");
   write_log(LogLevel::kError, message);

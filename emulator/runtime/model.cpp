@@ -1,3 +1,4 @@
+// Builds, replays and dumps a captured graph.
 #include "emulator/runtime/model.h"
 
 #include "emulator/runtime/trace_json.h"
@@ -10,11 +11,11 @@ size_t Model::add_lane() {
 }
 
 void Model::append(size_t lane, std::shared_ptr<Task> task) {
-  const auto* gate = dynamic_cast<const Gate*>(task.get());
-  // A collective holds up all lanes, so every rank must run them in the same order.
+  const auto* wait = dynamic_cast<const WaitTask*>(task.get());
+  // A collective blocks all lanes, so every rank must run the collectives in the same order.
   const bool is_collective = std::string_view(task->name()).starts_with("Hccl");
   lanes_[lane].steps.push_back(
-      {std::move(task), is_collective ? last_collective_ : Counts(), gate});
+      {std::move(task), is_collective ? last_collective_ : Counts(), wait});
   if (is_collective) last_collective_ = progress(lane);
 }
 
@@ -32,7 +33,7 @@ Model::Counts Model::progress(size_t lane) const {
   return counts;
 }
 
-bool Model::all_lanes_lead_to_first() const {
+bool Model::all_lanes_joined() const {
   const Counts counts = progress(0);
   for (size_t lane = 0; lane < lanes_.size(); ++lane) {
     if (counts[lane] < length(lane)) return false;
@@ -57,7 +58,7 @@ bool Model::can_step(size_t lane, const Counts& done) const {
   for (size_t other = 0; other < step.after.size(); ++other) {
     if (done[other] < step.after[other]) return false;
   }
-  return step.gate == nullptr || step.gate->is_open();
+  return step.wait == nullptr || step.wait->is_ready();
 }
 
 void Model::run() {
@@ -75,12 +76,12 @@ void Model::run() {
   std::exception_ptr first_fault;
   while (done[0] < length(0)) {
     if (auto* random = stream.jitter()) lane = (*random)() % lanes_.size();
-    if (!find_lane()) Gate(find_lane).run();
+    if (!find_lane()) WaitTask(find_lane).run();
     if (stream.cancelled()) return;
     const size_t step = done[lane]++;
     const auto task = task_at(lane, step);
     try {
-      if (task && lanes_[lane].steps[step].gate == nullptr) task->run();
+      if (task && lanes_[lane].steps[step].wait == nullptr) task->run();
     } catch (const std::exception&) {
       if (stream.stop_on_failure) throw;
       if (!first_fault) first_fault = std::current_exception();

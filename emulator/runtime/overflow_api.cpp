@@ -1,4 +1,4 @@
-// Saturation, and the flag by which a stream tells of it.
+// The saturation mode, and each stream's overflow flag.
 #include <cstring>
 
 #include "emulator/runtime/call.h"
@@ -8,7 +8,7 @@ bool npuEmuSaturates() { return emu::running_device()->saturates.load(std::memor
 
 void npuEmuNoteOverflow() {
   emu::Stream& stream = *emu::running_stream();
-  if (stream.notes_overflows) stream.overflowed = true;
+  if (stream.tracks_overflows) stream.overflowed = true;
 }
 
 namespace emu::api {
@@ -26,8 +26,8 @@ void aclrtSetDeviceSatMode(aclrtFloatOverflowMode mode) {
 void aclrtSetStreamOverflowSwitch(aclrtStream stream, uint32_t flag) {
   Stream& target = any_stream(stream);
   if (!target.device().saturates)
-    fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "only a device that saturates notes overflows");
-  target.notes_overflows = flag != 0;
+    fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "only a device that saturates can track overflows");
+  target.tracks_overflows = flag != 0;
 }
 
 void aclrtGetOverflowStatus(void* outputAddr, size_t outputSize, aclrtStream stream) {

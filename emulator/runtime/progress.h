@@ -1,3 +1,4 @@
+// Deadlines, and a counter that threads can wait on.
 #pragma once
 
 #include <algorithm>
@@ -13,13 +14,13 @@ namespace emu {
 using Clock = std::chrono::steady_clock;
 inline constexpr Clock::time_point kNever = Clock::time_point::max();
 
-// CANN gives time limits in milliseconds, and -1 for none.
+// CANN's timeouts are in milliseconds, and -1 means no timeout.
 inline Clock::time_point deadline_after(int32_t timeout) {
   return timeout < 0 ? kNever : Clock::now() + std::chrono::milliseconds(timeout);
 }
 
-// A count that only grows, and that threads can wait for. A waiter yields for a short while, since
-// waking a sleeper costs as much as many small kernels, and then sleeps, since cores are few.
+// A counter that only increases. A waiting thread first yields for a short while, because waking a
+// sleeping thread costs as much as many small kernels. Then it sleeps, to free its core.
 class alignas(64) Progress {
  public:
   uint64_t value() const { return value_.load(std::memory_order_acquire); }
@@ -32,11 +33,11 @@ class alignas(64) Progress {
     reached_.notify_all();
   }
 
-  // False if the deadline came first.
+  // Returns false if the deadline passes first.
   bool wait_for(uint64_t target, Clock::time_point deadline = kNever) {
     if (value() >= target) return true;
-    const auto patience = std::min(deadline, Clock::now() + std::chrono::microseconds(100));
-    while (Clock::now() < patience) {
+    const auto spin_until = std::min(deadline, Clock::now() + std::chrono::microseconds(100));
+    while (Clock::now() < spin_until) {
       std::this_thread::yield();
       if (value() >= target) return true;
     }

@@ -1,19 +1,21 @@
-// What the runtime offers a task of another library while it runs.
+// Functions that the runtime exports for another library's task to call while it runs.
 #pragma once
 
 #include "emulator/runtime/services.h"
 
-// The stream whose task this thread is running.
+// Returns the stream whose task this thread is running, or null.
 EMU_EXPORT const void* npuEmuRunningStream();
 
-// A task that waits must give up when its stream is aborted. Any thread may ask.
+// A task that blocks must poll this, and return when its stream is aborted. Any thread may call it.
 EMU_EXPORT bool npuEmuIsCancelled(const void* stream);
 
 // Like npuEmuTranslate, for a range that the task only reads. See Note [Host memory runs out].
 EMU_EXPORT char* npuEmuTranslateInput(const void* address, size_t bytes);
 
-// Zeroes a range without committing its untouched pages. False, with nothing done, if it has none.
+// Zeroes a range without committing its untouched pages. If it has no such pages, this does nothing
+// and returns false.
 EMU_EXPORT bool npuEmuZeroSparsely(const void* address, size_t bytes);
 
-// False if the host has no memory for a temporary of this size. The task then fails, and says so.
+// Returns false if the host has no memory for a temporary of this size. The task then fails with an
+// out-of-memory error.
 EMU_EXPORT bool npuEmuAdmitTemporary(size_t bytes);

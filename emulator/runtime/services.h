@@ -1,5 +1,5 @@
-// What the emulator's runtime library offers its operator library. Only C symbols cross between
-// the two, and no exception does.
+// Functions that the emulator's runtime library exports for its other libraries. They are C
+// symbols, and throw no exceptions.
 #pragma once
 
 #include <cstddef>
@@ -13,23 +13,23 @@
 
 namespace emu {
 
-// A piece of work on a stream. It owns copies of its arguments and may run more than once.
+// A unit of work on a stream. It owns copies of its arguments and may run more than once.
 class Task {
  public:
   Task() = default;
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
 
-  // Throws std::exception for a fault of the device.
+  // Throws std::exception to report a device fault.
   virtual void run() = 0;
   virtual void release() noexcept { delete this; }
 
   virtual const char* name() const = 0;
   virtual std::string describe() const { return name(); }
-  // After run(): the first element of the first result, for NPU_EMU_FAULT to damage.
+  // After run(), returns the first element of the first output, which NPU_EMU_FAULT may corrupt.
   virtual std::span<char> first_result() const { return {}; }
 
-  // Short and never blocking, so that a thread which waits for the stream may run it.
+  // A light task is short and never blocks, so a thread that waits for the stream may run it.
   bool light = false;
 
  protected:
@@ -38,21 +38,22 @@ class Task {
 
 }  // namespace emu
 
-// Null after a bad setting, which becomes the thread's last error.
+// Returns null if a setting is invalid, and sets the thread's last error.
 EMU_EXPORT const emu::Settings* npuEmuSettings();
 
-// Queues an operator's task and takes it over, unless the status is a failure.
+// Queues an operator's task. On success, the stream takes ownership of it.
 EMU_EXPORT aclError npuEmuSubmit(aclrtStream stream, emu::Task* task);
 
-// Where the host can reach the range, or null if it does not lie in one allocation of the device
-// whose task this thread is running.
+// Returns the host address of a device range, or null unless the range lies within one allocation
+// on the running task's device.
 EMU_EXPORT char* npuEmuTranslate(const void* address, size_t bytes);
 
-// With kernels off: a task computed the range, or skipped it so that it must read as zeros.
+// With kernels off, these record that a task wrote the range, or that it skipped the write so that
+// the range must read as zeros.
 EMU_EXPORT void npuEmuMarkWritten(const void* address, size_t bytes);
 EMU_EXPORT void npuEmuMarkSkipped(const void* address, size_t bytes);
 
-// For the task that this thread is running: whether its results saturate, and that one did.
+// Whether the running task's outputs saturate on overflow, and a way to record that one did.
 EMU_EXPORT bool npuEmuSaturates();
 EMU_EXPORT void npuEmuNoteOverflow();
 

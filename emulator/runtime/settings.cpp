@@ -1,3 +1,4 @@
+// Parses and validates the emulator's environment variables.
 #include "emulator/runtime/settings.h"
 
 #include <fcntl.h>
@@ -83,8 +84,9 @@ int read_device_count() {
   return 1;
 }
 
-// CANN reads numbers with one comma between them, up to any other character or an absent device.
-// It rejects the whole list if that part is empty, repeats a device or is out of order.
+// CANN reads comma-separated numbers, and stops at any other character or at a device that does not
+// exist. It rejects the whole list if the part that it read is empty, repeats a device or is out of
+// order.
 std::vector<int> read_visible_devices(int installed) {
   std::vector<int> visible;
   const char* given = std::getenv("ASCEND_RT_VISIBLE_DEVICES");
@@ -123,23 +125,23 @@ std::optional<uint64_t> read_jitter_seed() {
   return seed;
 }
 
-std::vector<PlannedFault> read_faults() {
+std::vector<InjectedFault> read_faults() {
   constexpr std::array<std::string_view, 5> kKinds{"alloc", "kernel", "hang", "bitflip", "link"};
-  std::vector<PlannedFault> faults;
+  std::vector<InjectedFault> faults;
   std::istringstream list(lower(variable("NPU_EMU_FAULT")));
   for (std::string item; std::getline(list, item, ',');) {
     const size_t colon = item.find(':');
     const auto* kind = std::ranges::find(kKinds, trimmed(item.substr(0, colon)));
     std::string count = colon != std::string::npos ? trimmed(item.substr(colon + 1)) : "";
-    const bool lasts = count.ends_with('+');
-    if (lasts) count.pop_back();
+    const bool repeats = count.ends_with('+');
+    if (repeats) count.pop_back();
     const uint64_t call = whole_number(count).value_or(0);
     if (kind == kKinds.end() || call == 0) {
       reject("NPU_EMU_FAULT",
              "a list such as kernel:20,alloc:3+ (alloc, kernel, hang, bitflip or link, then the "
              "number of the call from 1, then + for all later calls too)");
     }
-    faults.push_back({static_cast<PlannedFault::Kind>(kind - kKinds.begin()), call, lasts});
+    faults.push_back({static_cast<InjectedFault::Kind>(kind - kKinds.begin()), call, repeats});
   }
   return faults;
 }

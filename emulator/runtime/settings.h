@@ -14,7 +14,7 @@ inline constexpr uint64_t kMiB = uint64_t{1} << 20;
 inline constexpr uint64_t kGiB = uint64_t{1} << 30;
 inline constexpr int kMaxDevices = 16;
 
-// With kernels off, integer tensors and copies up to this size still carry data.
+// With kernels off, integer tensors and copies up to this size are still computed.
 inline constexpr uint64_t kComputedBytes = kMiB;
 
 enum class Family : uint8_t { kA2, kA3, k950, k310P };
@@ -30,14 +30,16 @@ struct Chip {
 };
 
 // One item of NPU_EMU_FAULT.
-struct PlannedFault {
+struct InjectedFault {
   enum Kind : uint8_t { kAllocation, kKernel, kHang, kBitFlip, kLink };
 
-  bool strikes(uint64_t call) const { return call == first_call || (lasts && call > first_call); }
+  bool applies_to(uint64_t call) const {
+    return call == first_call || (repeats && call > first_call);
+  }
 
   Kind kind;
   uint64_t first_call;
-  bool lasts;
+  bool repeats;
 };
 
 struct Settings {
@@ -47,17 +49,17 @@ struct Settings {
   bool kernels;
   bool round_to_hf32;
   std::optional<uint64_t> jitter_seed;
-  std::vector<PlannedFault> faults;
+  std::vector<InjectedFault> faults;
   std::string cann_version;
   int trace_file;  // A file descriptor, or -1.
   // Lets the other libraries call visible_devices(), which the runtime does not export.
   const std::vector<int>& (*visible_devices)();
 };
 
-// Throws Error for a bad setting, and reads the environment again on the next call.
+// Throws Error if a setting is invalid. The next call then reads the environment again.
 const Settings& settings();
 
-// The physical id of each device that the process sees. The first call fixes the answer.
+// Returns the physical id of each visible device. The list does not change after the first call.
 const std::vector<int>& visible_devices();
 
 }  // namespace emu

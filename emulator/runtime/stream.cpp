@@ -1,3 +1,4 @@
+// A stream's task queue and worker thread.
 #include "emulator/runtime/stream.h"
 
 #include <pthread.h>
@@ -16,7 +17,8 @@ namespace {
 
 thread_local Stream* stream_of_running_task = nullptr;
 
-// A stream stands for the card, so it does not inherit the cores of the thread that starts it.
+// A stream's thread models the card, so it does not inherit the CPU affinity of the thread that
+// starts it.
 const cpu_set_t cores_at_load = [] {
   cpu_set_t cores{};
   sched_getaffinity(0, sizeof(cores), &cores);
@@ -24,13 +26,13 @@ const cpu_set_t cores_at_load = [] {
 }();
 
 Clock::time_point event_deadline() {
-  const auto limit = event_wait_limit.load();
+  const auto limit = event_wait_timeout.load();
   return limit.count() > 0 ? Clock::now() + limit : kNever;
 }
 
-[[noreturn]] void fail_to_wait() {
-  throw TimeLimit(ACL_ERROR_RT_WAIT_TIMEOUT, text("a stream waited for an event for more than ",
-                                                  event_wait_limit.load().count(), " s"));
+[[noreturn]] void fail_event_timeout() {
+  throw TimeoutError(ACL_ERROR_RT_WAIT_TIMEOUT, text("a stream waited for an event for more than ",
+                                                     event_wait_timeout.load().count(), " s"));
 }
 
 class SpinGuard {
@@ -58,7 +60,7 @@ Device* running_device() {
   return stream_of_running_task != nullptr ? &stream_of_running_task->device() : nullptr;
 }
 
-bool hold_stream_until(const std::function<bool()>& condition, Clock::time_point deadline) {
+bool block_stream_until(const std::function<bool()>& condition, Clock::time_point deadline) {
   using std::chrono::microseconds;
   for (microseconds pause(5); !condition() && !running_stream()->cancelled();) {
     if (Clock::now() > deadline) return false;
@@ -68,8 +70,8 @@ bool hold_stream_until(const std::function<bool()>& condition, Clock::time_point
   return true;
 }
 
-void Gate::run() {
-  if (!hold_stream_until(is_open, event_deadline())) fail_to_wait();
+void WaitTask::run() {
+  if (!block_stream_until(is_ready, event_deadline())) fail_event_timeout();
 }
 
 Stream::Stream(Device& device, size_t slot) : device_(device), slot_(slot) {
@@ -80,25 +82,25 @@ Stream::Stream(Device& device, size_t slot) : device_(device), slot_(slot) {
 }
 
 bool Stream::cancelled() const {
-  return device_.stopped() || forced_to_end.load(std::memory_order_relaxed);
+  return device_.stopped() || force_destroyed.load(std::memory_order_relaxed);
 }
 
-void Stream::submit_gate(std::function<bool()> is_open) {
-  auto gate = std::make_unique<Gate>(std::move(is_open));
-  submit(gate.get());
-  std::ignore = gate.release();
+void Stream::submit_wait(std::function<bool()> is_ready) {
+  auto wait = std::make_unique<WaitTask>(std::move(is_ready));
+  submit(wait.get());
+  std::ignore = wait.release();
 }
 
 uint64_t Stream::submit(Task* task, bool is_operator) {
   device_.throw_if_stopped();
-  if (diverted.load(std::memory_order_relaxed)) [[unlikely]] {
-    if (capture::take(*this, task, is_operator)) return end();
+  if (redirected.load(std::memory_order_relaxed)) [[unlikely]] {
+    if (capture::intercept(*this, task, is_operator)) return end();
   }
   const SpinGuard guard(submitting_);
   if (tail_ == room_until_) [[unlikely]] {
     if (!has_worker_) {
       std::thread worker([this] { work(); });
-      // Named from here, or it would pass for its parent until it first runs.
+      // Name the thread from here, or it would keep its parent's name until it first runs.
       pthread_setname_np(worker.native_handle(), "npu-emu-stream");
       worker.detach();
       has_worker_ = true;
@@ -120,7 +122,8 @@ void Stream::work() {
     std::unique_lock lock(running_);
     delay(was_idle);
     run_tasks(end(), /*light_only=*/false);
-    // Taking small tasks one by one fights the host for their cache lines, so let some pile up.
+    // Taking small tasks one by one contends with the submitting thread for cache lines, so let
+    // some accumulate.
     if (light_in_a_row_ >= 64 && !jitter_ && end() - finished_.value() < 64) {
       lock.unlock();
       std::this_thread::sleep_for(std::chrono::microseconds(20));
@@ -148,7 +151,7 @@ void Stream::run(Task& task, uint64_t position) {
   std::optional<Fault> fault;
   try {
     task.run();
-  } catch (const TimeLimit& error) {
+  } catch (const TimeoutError& error) {
     fault = {error.code, error.what(), position};
   } catch (const std::exception& error) {
     fault = {ACL_ERROR_RT_VECTOR_CORE_EXCEPTION, error.what(), position};
@@ -157,11 +160,12 @@ void Stream::run(Task& task, uint64_t position) {
     fault = {ACL_ERROR_RT_MEMORY_ALLOCATION, text(task.describe(), " failed: ", *shortage),
              position};
   }
-  if (fault) note(std::move(*fault));
+  if (fault) record_fault(std::move(*fault));
   stream_of_running_task = nullptr;
 }
 
-// Work that finds a stream idle always starts late, so that the host and other streams get ahead.
+// Adds the delays of NPU_EMU_JITTER. Work on an idle stream always starts late, so that the host
+// and other streams get ahead.
 void Stream::delay(bool was_idle) {
   if (!jitter_) return;
   auto& random = *jitter_;
@@ -184,11 +188,11 @@ bool Stream::wait_for(uint64_t position, Clock::time_point deadline) {
   return poll(position) || finished_.wait_for(position, deadline);
 }
 
-void Stream::follow(Stream& other, uint64_t position) {
+void Stream::wait_for_stream(Stream& other, uint64_t position) {
   if (&other == this) return;
   submit("EVENT_WAIT", /*light=*/false, [this, &other, position] {
     const auto arrived = [&] { return other.wait_for(position, deadline_after(20)); };
-    if (!hold_stream_until(arrived, event_deadline())) fail_to_wait();
+    if (!block_stream_until(arrived, event_deadline())) fail_event_timeout();
   });
 }
 
@@ -209,8 +213,8 @@ std::optional<Fault> Stream::take_fault(uint64_t position) {
   return std::exchange(fault_, std::nullopt);
 }
 
-// As in CANN, the program's callback runs before the stream goes on to its next task.
-void Stream::note(Fault fault) {
+// As in CANN, the program's exception callback runs before the stream starts its next task.
+void Stream::record_fault(Fault fault) {
   report_exception(*this, fault);
   if (stop_on_failure) device_.stop(fault.message);
   const std::lock_guard lock(fault_mutex_);

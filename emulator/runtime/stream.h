@@ -1,3 +1,4 @@
+// Streams, and the faults of their tasks.
 #pragma once
 
 #include <array>
@@ -19,43 +20,46 @@ namespace emu {
 
 class Device;
 
-// The failure of a task. The stream carries on, and only a wait for that same stream reports the
-// failure, once. Events and the streams that wait for them learn nothing of it.
+// The failure of a task. The stream continues, and only synchronizing that same stream reports the
+// failure, once. It does not propagate through events to other streams.
 struct Fault {
   aclError code;
   std::string message;
   uint64_t position;
 };
 
-// What a task throws when it has waited too long. Any other exception counts as a kernel's fault.
-struct TimeLimit : Error {
+// Thrown by a task that has timed out. Any other exception counts as a kernel fault.
+struct TimeoutError : Error {
   using Error::Error;
 };
 
-// A task that only waits. A graph asks it first, and meanwhile runs its other streams.
-class Gate final : public Task {
+// A task that only waits for a condition. A graph polls the condition instead, and runs its other
+// lanes meanwhile.
+class WaitTask final : public Task {
  public:
-  explicit Gate(std::function<bool()> is_open) : is_open(std::move(is_open)) {}
+  explicit WaitTask(std::function<bool()> is_ready) : is_ready(std::move(is_ready)) {}
   const char* name() const override { return "EVENT_WAIT"; }
   void run() override;
 
-  std::function<bool()> is_open;
+  std::function<bool()> is_ready;
 };
 
-// From aclrtSetOpExecuteTimeOut. It is in a card's time, which says nothing about how long a CPU
-// may take, so only a kernel that was made to hang meets it.
-inline std::atomic<std::chrono::microseconds> operator_time_limit{std::chrono::seconds(1091)};
-// From aclrtSetOpWaitTimeout: how long a stream waits for an event. 0 is for ever.
-inline std::atomic<std::chrono::seconds> event_wait_limit{std::chrono::seconds(0)};
+// Set by aclrtSetOpExecuteTimeOut. A timeout that suits a card says nothing about a CPU, so it
+// applies only to a hang that NPU_EMU_FAULT injects.
+inline std::atomic<std::chrono::microseconds> operator_timeout{std::chrono::seconds(1091)};
+// Set by aclrtSetOpWaitTimeout: how long a stream may wait for an event. 0 means no timeout.
+inline std::atomic<std::chrono::seconds> event_wait_timeout{std::chrono::seconds(0)};
 
-// For a running task. False if the deadline came first; true also if the stream was cancelled.
-bool hold_stream_until(const std::function<bool()>& condition, Clock::time_point deadline);
+// Blocks the running task until the condition holds or the stream is cancelled. Returns false if
+// the deadline passes first.
+bool block_stream_until(const std::function<bool()>& condition, Clock::time_point deadline);
 
-// The most cores of each aclrtDevResLimitType that operators may use. 0 is no limit.
+// The maximum number of cores that operators may use, for each aclrtDevResLimitType. 0 means no
+// limit.
 using CoreLimits = std::array<std::atomic<uint32_t>, 2>;
 
-// A queue of tasks, a thread that runs them, and the first fault among them.
-// Stream objects are reused and never freed, so a position in one stays meaningful for ever.
+// A queue of tasks, a thread that runs them, and the first fault among them. Stream objects are
+// reused and never freed, so a position in one always stays valid.
 class Stream {
  public:
   Stream(Device& device, size_t slot);
@@ -63,12 +67,12 @@ class Stream {
   Device& device() const { return device_; }
   size_t slot() const { return slot_; }
 
-  // Returns the position that the stream has reached when the task is done.
-  // A stream that is `diverted` hands the task to a graph instead.
+  // Returns the position that the stream will have reached when the task is done. A `redirected`
+  // stream adds the task to a graph instead.
   uint64_t submit(Task* task, bool is_operator = false);
   template <class Body>
   uint64_t submit(const char* name, bool light, Body body);
-  void submit_gate(std::function<bool()> is_open);
+  void submit_wait(std::function<bool()> is_ready);
 
   uint64_t end() const { return submitted_.value(); }
   bool reached(uint64_t position) const { return finished_.value() >= position; }
@@ -76,24 +80,24 @@ class Stream {
   // Like reached(), but first runs the small tasks that no other thread is running.
   bool poll(uint64_t position);
 
-  // Holds this stream up until `other` reaches the position.
-  void follow(Stream& other, uint64_t position);
+  // Makes this stream wait until `other` reaches the position.
+  void wait_for_stream(Stream& other, uint64_t position);
 
   // Waits, then throws for a fault at or before the position.
   void synchronize(uint64_t position, Clock::time_point deadline = kNever);
   std::optional<Fault> take_fault(uint64_t position = UINT64_MAX);
 
-  // Whether tasks are to be dropped, and those that wait are to give up.
+  // Whether queued tasks must be dropped, and blocked tasks must return.
   bool cancelled() const;
-  // Null without NPU_EMU_JITTER. For the thread that runs the stream's tasks.
+  // Returns null without NPU_EMU_JITTER. Only the thread that runs the stream's tasks may use it.
   std::mt19937_64* jitter() { return jitter_ ? &*jitter_ : nullptr; }
 
   CoreLimits core_limits{};
-  std::atomic<bool> diverted = false;
-  std::atomic<bool> forced_to_end = false;
+  std::atomic<bool> redirected = false;
+  std::atomic<bool> force_destroyed = false;
   std::atomic<bool> open = false;
   std::atomic<bool> stop_on_failure = false;
-  std::atomic<bool> notes_overflows = false;
+  std::atomic<bool> tracks_overflows = false;
   std::atomic<bool> overflowed = false;
 
  private:
@@ -103,7 +107,7 @@ class Stream {
   bool run_tasks(uint64_t last, bool light_only);
   void run(Task& task, uint64_t position);
   void delay(bool was_idle);
-  void note(Fault fault);
+  void record_fault(Fault fault);
 
   Device& device_;
   size_t slot_;
@@ -111,7 +115,7 @@ class Stream {
 
   alignas(64) std::atomic_flag submitting_;
   uint64_t tail_ = 0;
-  uint64_t room_until_ = 0;  // spares most submissions a look at the worker's cache line
+  uint64_t room_until_ = 0;  // Lets most submissions skip reading the worker's cache line.
   bool has_worker_ = false;
   Progress submitted_;
 
@@ -124,7 +128,7 @@ class Stream {
   std::optional<Fault> fault_;
 };
 
-// The stream and the device whose task this thread is running, if any.
+// Return the stream and the device whose task this thread is running, or null.
 Stream* running_stream();
 Device* running_device();
 

@@ -1,3 +1,4 @@
+// CANN's stream functions.
 #include "emulator/runtime/call.h"
 #include "emulator/runtime/capture.h"
 #include "emulator/runtime/context.h"
@@ -25,7 +26,7 @@ void aclrtCreateStream(aclrtStream* stream) {
   out = current_device().create_stream();
 }
 
-// CANN reserves the priority, and the two flags that remain only tune its own waiting.
+// In CANN the priority is reserved, and the two accepted flags only tune how it waits.
 void aclrtCreateStreamWithConfig(aclrtStream* stream, uint32_t /*priority*/, uint32_t flag) {
   if ((flag & ~(ACL_STREAM_FAST_LAUNCH | ACL_STREAM_FAST_SYNC)) != 0) {
     fail(ACL_ERROR_API_NOT_SUPPORT, "the emulator has no streams with flags ", flag);
@@ -50,7 +51,7 @@ void aclrtSetStreamFailureMode(aclrtStream stream, uint64_t mode) {
   target.stop_on_failure = mode == ACL_STOP_ON_FAILURE;
 }
 
-// The tag and the cache of operator details only serve CANN's own profiler.
+// The tag and the cache of operator information matter only to CANN's own profiler.
 void aclrtSetStreamAttribute(aclrtStream stream, aclrtStreamAttr stmAttrType,
                              aclrtStreamAttrValue* value) {
   const aclrtStreamAttrValue given = required(value, "value");
@@ -72,12 +73,12 @@ void aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
   Stream& target = any_stream(stream);
   capture::refuse_if_capturing(target, "queried");
   target.device().throw_if_stopped();
-  // A thread that asks again is polling. It sleeps here until the work ends, for a moment at most,
-  // since each time that it woke up it would take a core from the kernel.
-  thread_local std::pair<const Stream*, uint64_t> last_asked;
+  // A thread that repeats a query is polling. It sleeps here for up to 5 ms or until the work ends,
+  // because each wakeup would take a core away from the kernel.
+  thread_local std::pair<const Stream*, uint64_t> last_query;
   const uint64_t end = target.end();
   const bool is_polling =
-      std::exchange(last_asked, {&target, end}) == std::pair<const Stream*, uint64_t>(&target, end);
+      std::exchange(last_query, {&target, end}) == std::pair<const Stream*, uint64_t>(&target, end);
   const bool is_done = is_polling ? target.wait_for(end, deadline_after(5)) : target.poll(end);
   required(status, "status") = is_done ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
 }

@@ -1,6 +1,6 @@
-// Functions that a program may need in order to load, and that the emulator does not have. Each
-// says so and fails. Those that programs look up by name are left out instead, since finding one
-// turns a feature on.
+// Stubs for functions that a program may need in order to load, but that the emulator does not
+// implement. Each prints an error and fails. Functions that programs look up with dlsym have no
+// stub, because finding one would enable a feature.
 #include <cstdio>
 #include <type_traits>
 
@@ -9,7 +9,7 @@
 
 namespace {
 
-// Not ACL_ERROR_RT_FEATURE_NOT_SUPPORT, which the vendor's adapter takes for a warning.
+// The vendor's adapter would treat ACL_ERROR_RT_FEATURE_NOT_SUPPORT as a mere warning.
 constexpr aclError kRefused = ACL_ERROR_API_NOT_SUPPORT;
 
 void refuse(const char* name) {

@@ -1,10 +1,10 @@
-// A custom aclnn operator for the emulator. Give its C signature, as aclnn_entry.h describes, and
-// a kernel on CPU tensors, as kernel.h does:
+// Defines a custom aclnn operator for the emulator. Declare its C signature as aclnn_entry.h
+// describes, and write a kernel on CPU tensors as kernel.h describes:
 //
 //   namespace aclnn { ACLNN(Twice, const aclTensor* x, OUT aclTensor* out); }
 //   EMULATED_OPERATOR(Twice, [](emu::In x, emu::Out out) { out.copy_(x * 2); });
 //
-// The library then exports aclnnTwiceGetWorkspaceSize and aclnnTwice. They take any dtype.
+// The library then exports aclnnTwiceGetWorkspaceSize and aclnnTwice, which accept any dtype.
 #pragma once
 
 #include "emulator/opapi/custom.h"
@@ -16,7 +16,8 @@
   EMULATED_FUNCTION(aclnn##name##GetWorkspaceSize, Phases##name::first);                     \
   EMULATED_FUNCTION(aclnn##name, Phases##name::second)
 
-// A macro cannot spell the parameters out, so the loader is told which function the name means.
+// A macro cannot list the parameters, so the name is exported as an indirect function that resolves
+// to the implementation.
 #define EMULATED_FUNCTION(name, function)                 \
   extern "C" auto* resolve_##name() { return &function; } \
   extern "C" [[gnu::visibility("default"), gnu::ifunc("resolve_" #name)]] decltype(function) name

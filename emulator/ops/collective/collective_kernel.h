@@ -62,12 +62,12 @@ class Communicator {
     const IntArrayRef row = model.sizes().slice(1);
     const size_t row_bytes = std::max<size_t>(c10::multiply_integers(row) * model.itemsize(), 1);
     std::vector<Tensor> received(size);
-    session.swap(c10::str(description, " (rows of ", row, ' ', model.dtype(), ')'), sent,
-                 [&](uint32_t peer, size_t bytes) {
-                   at::DimVector sizes(model.sizes());
-                   sizes.front() = static_cast<int64_t>((bytes + row_bytes - 1) / row_bytes);
-                   return bytes_of(received[peer] = model.new_empty(sizes)).data();
-                 });
+    session.all_to_all(c10::str(description, " (rows of ", row, ' ', model.dtype(), ')'), sent,
+                       [&](uint32_t peer, size_t bytes) {
+                         at::DimVector sizes(model.sizes());
+                         sizes.front() = static_cast<int64_t>((bytes + row_bytes - 1) / row_bytes);
+                         return bytes_of(received[peer] = model.new_empty(sizes)).data();
+                       });
     return received;
   }
 

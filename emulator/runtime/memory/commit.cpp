@@ -1,3 +1,4 @@
+// Watches the host's memory while a large task runs. See Note [Host memory runs out].
 #include "emulator/runtime/memory/commit.h"
 
 #include <fcntl.h>
@@ -29,7 +30,8 @@ void map_over(char* start, uint64_t bytes, int flags, int file = -1, uint64_t of
   madvise(start, bytes, MADV_DONTFORK);
 }
 
-// Inputs go on reading as zeros, since they may be indices. Results share one small file.
+// Maps scratch memory over uncommitted pages. Inputs must still read as zeros, because they may be
+// indices. All outputs share one small file.
 void divert(const Extent& hole, Access access) {
   if (access == Access::kRead) return map_over(hole.host, hole.bytes, MAP_PRIVATE | MAP_ANONYMOUS);
   static const int scratch = [] {
@@ -51,12 +53,12 @@ class Watcher {
       thread_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
   }
 
-  void give_up(const HostRoom& room) {
+  void report_shortage(const AvailableMemory& available) {
     const std::lock_guard lock(mutex_);
-    shortage_ = room;
+    shortage_ = available;
   }
 
-  std::optional<HostRoom> end() {
+  std::optional<AvailableMemory> end() {
     thread_ = {};
     if (!shortage_) return std::nullopt;
     for_each_hole([](const Extent& hole, Access /*access*/) {
@@ -82,9 +84,9 @@ class Watcher {
   // Diverting the holes again frees the page tables that the kernel has filled since.
   void check() {
     if (!shortage_) {
-      const HostRoom room = host_room();
-      if (room.bytes > 0) return;
-      shortage_ = room;
+      const AvailableMemory available = available_host_memory();
+      if (available.bytes > 0) return;
+      shortage_ = available;
     }
     for_each_hole(divert);
     for_each_hole([](const Extent& hole, Access /*access*/) {
@@ -96,12 +98,12 @@ class Watcher {
   std::mutex mutex_;
   std::vector<Extent> read_;
   std::vector<Extent> written_;
-  std::optional<HostRoom> shortage_;
+  std::optional<AvailableMemory> shortage_;
   std::jthread thread_;
 };
 
 struct Budget {
-  // Asking the system is slow, so one answer covers this many bytes more.
+  // Querying the host's memory is slow, so this many more bytes are allowed without a new query.
   uint64_t credit = 0;
   uint64_t unwatched_in_task = 0;
   Watcher* watcher = nullptr;
@@ -114,9 +116,10 @@ bool spend_credit(size_t bytes) {
   return true;
 }
 
-// Whether the bytes leave plenty for other streams and processes. If so, renews the credit.
-bool fits_easily(size_t bytes, const HostRoom& room) {
-  const uint64_t left = std::max<int64_t>(room.bytes, 0);
+// Whether the allocation leaves plenty of memory for other streams and processes. If so, this
+// renews the credit.
+bool fits_easily(size_t bytes, const AvailableMemory& available) {
+  const uint64_t left = std::max<int64_t>(available.bytes, 0);
   const uint64_t credit = std::min(left / 16, 256 * kMiB);
   budget.credit = 0;
   if (budget.unwatched_in_task + bytes + credit > left / 4) return false;
@@ -132,20 +135,20 @@ Watcher& watcher() {
 
 }  // namespace
 
-void announce(const DeviceMemory& memory, const void* address, size_t bytes, Access access) {
+void prepare_access(const DeviceMemory& memory, const void* address, size_t bytes, Access access) {
   if (spend_credit(bytes)) [[likely]] {
     return;
   }
-  if (!settings().kernels || fits_easily(bytes, host_room())) return;
+  if (!settings().kernels || fits_easily(bytes, available_host_memory())) return;
   if (const auto holes = memory.uncommitted(address, bytes); !holes.empty())
     watcher().add(holes, access);
 }
 
 bool admit_temporary(size_t bytes) {
   if (spend_credit(bytes)) return true;
-  const HostRoom room = host_room();
-  if (fits_easily(bytes, room) || std::cmp_less(bytes, room.bytes)) return true;
-  watcher().give_up(room);
+  const AvailableMemory available = available_host_memory();
+  if (fits_easily(bytes, available) || std::cmp_less(bytes, available.bytes)) return true;
+  watcher().report_shortage(available);
   return false;
 }
 

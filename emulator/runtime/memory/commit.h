@@ -1,12 +1,12 @@
-// Keeping the device's pages within the host's memory.
+// Turns a shortage of host memory into an error of the task that caused it.
 //
 // Note [Host memory runs out]
-// A device may be larger than its host, since a page is committed only when it is first touched.
-// A task's operands do not say how many that will be: an attention kernel reads a few blocks of a
-// KV cache that is mostly untouched. So while a task that might not fit is running, a thread
-// watches the host's memory. A kernel cannot be stopped, so when memory is about to run out, the
-// watcher maps scratch memory over the pages that were uncommitted and gives them back. The kernel
-// runs to its end on that, and the task then fails as out of memory.
+// A device may have more memory than its host, because a page is committed only when it is first
+// touched. A task's operands do not tell how many pages it will touch: an attention kernel reads a
+// few blocks of a mostly untouched KV cache. So a thread watches the host's memory while a task
+// that might not fit is running. A kernel cannot be stopped, so when memory is about to run out,
+// the watcher maps scratch memory over the pages that were uncommitted and frees them. The kernel
+// finishes on the scratch memory, and the task then fails with an out-of-memory error.
 #pragma once
 
 #include <optional>
@@ -18,13 +18,14 @@ namespace emu::commit {
 
 enum class Access : uint8_t { kRead, kWrite };
 
-// Before this thread's task touches a range of the device's memory.
-void announce(const DeviceMemory& memory, const void* address, size_t bytes, Access access);
+// Call this before the running task accesses a range of device memory.
+void prepare_access(const DeviceMemory& memory, const void* address, size_t bytes, Access access);
 
-// Before it allocates temporary memory on the host. If that does not fit, the task has failed.
+// Call this before the task uses temporary host memory. If that does not fit, this returns false
+// and the task will fail.
 bool admit_temporary(size_t bytes);
 
-// After the task. Says why it failed, if the host ran out of memory.
+// Call this after the task. If the host ran out of memory, it returns the error message.
 std::optional<std::string> finish();
 
 }  // namespace emu::commit

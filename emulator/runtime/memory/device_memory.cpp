@@ -1,3 +1,4 @@
+// Allocates device memory from a sparse memory file. See Note [Device addresses].
 #include "emulator/runtime/memory/device_memory.h"
 
 #include <fcntl.h>
@@ -38,7 +39,7 @@ int create_file(int physical_id, uint64_t bytes) {
   return file;
 }
 
-// A region has no marks, so its whole pages are given back instead.
+// Regions do not track their written pages, so this zeroes a range by freeing its whole pages.
 void clear_without_committing(char* start, size_t bytes) {
   const auto page = static_cast<uint64_t>(getpagesize());
   const size_t head = std::min<size_t>(-reinterpret_cast<uintptr_t>(start) % page, bytes);
@@ -48,7 +49,8 @@ void clear_without_committing(char* start, size_t bytes) {
   std::memset(start + head + middle, 0, bytes - head - middle);
 }
 
-// The length of the run of pages in memory that starts here, or of a first part of a long one.
+// Returns the length of the run of resident pages at `start`. For a long run, it returns only a
+// first part.
 uint64_t resident_bytes(char* start, uint64_t most) {
   const auto page = static_cast<uint64_t>(getpagesize());
   std::array<unsigned char, 4096> states{};
@@ -67,7 +69,7 @@ uint64_t in_gigabyte_pages(uint64_t bytes) {
   return round_up(std::min(bytes, UINT64_MAX / 2), kGiB);
 }
 
-// The span is larger than the capacity so that gaps between allocations never exhaust it first.
+// The address range is larger than the capacity, so that fragmentation does not exhaust it first.
 DeviceMemory::DeviceMemory(const Device& device, int physical_id, uint64_t capacity)
     : device_(device),
       capacity_(capacity),
@@ -78,13 +80,13 @@ DeviceMemory::DeviceMemory(const Device& device, int physical_id, uint64_t capac
       ends_(map_pages<std::atomic<uint64_t>>(span_ / kGranule * 8, PROT_READ | PROT_WRITE)),
       written_(map_pages<std::atomic<uint64_t>>(span_ / kPage / 8 + 8, PROT_READ | PROT_WRITE)),
       usage_(new (bytes_) Usage{1, static_cast<uint64_t>(getpid()), 0}),
-      gaps_{{kGranule, span_ - kGranule}} {
+      free_ranges_{{kGranule, span_ - kGranule}} {
   madvise(bytes_, span_, MADV_DONTFORK);
 }
 
 void* DeviceMemory::allocate(size_t bytes) {
   const std::lock_guard lock(mutex_);
-  const uint64_t offset = take_gap(bytes);
+  const uint64_t offset = allocate_range(bytes);
   allocations_.emplace(offset, bytes);
   set_end(offset, round_up(bytes, kGranule), offset + bytes);
   return addresses_ + offset;
@@ -95,17 +97,17 @@ void DeviceMemory::free(void* address) {
   const auto allocation = allocations_.extract(offset_of(address));
   if (!allocation) fail(ACL_ERROR_RT_PARAM_INVALID, address, " is not the start of an allocation");
   set_end(allocation.key(), round_up(allocation.mapped(), kGranule), 0);
-  give_back(allocation.key(), allocation.mapped());
+  release_range(allocation.key(), allocation.mapped());
 }
 
 Backing DeviceMemory::allocate_backing(size_t bytes) {
   const std::lock_guard lock(mutex_);
-  return {getpid(), file_, take_gap(bytes), bytes};
+  return {getpid(), file_, allocate_range(bytes), bytes};
 }
 
 void DeviceMemory::free_backing(const Backing& backing) {
   const std::lock_guard lock(mutex_);
-  give_back(backing.offset, backing.bytes);
+  release_range(backing.offset, backing.bytes);
 }
 
 Backing DeviceMemory::backing_of(const void* address, size_t bytes) const {
@@ -116,34 +118,35 @@ Backing DeviceMemory::backing_of(const void* address, size_t bytes) const {
   return {getpid(), file_, offset_of(address), bytes};
 }
 
-uint64_t DeviceMemory::take_gap(size_t bytes) {
+uint64_t DeviceMemory::allocate_range(size_t bytes) {
   count_allocation();
   const uint64_t length = round_up(bytes, kGranule);
-  const auto gap = std::ranges::find_if(gaps_, [&](const auto& g) { return g.second >= length; });
-  if (bytes > capacity_ - used() || gap == gaps_.end()) {
+  const auto gap =
+      std::ranges::find_if(free_ranges_, [&](const auto& g) { return g.second >= length; });
+  if (bytes > capacity_ - used() || gap == free_ranges_.end()) {
     fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "EL0004: cannot allocate ", bytes,
          " bytes: ", capacity_ - used(), " of the device's ", capacity_, " are free");
   }
   const auto [offset, gap_length] = *gap;
-  gaps_.erase(gap);
-  if (gap_length > length) gaps_.emplace(offset + length, gap_length - length);
+  free_ranges_.erase(gap);
+  if (gap_length > length) free_ranges_.emplace(offset + length, gap_length - length);
   usage_->bytes += bytes;
   return offset;
 }
 
-void DeviceMemory::give_back(uint64_t offset, size_t bytes) {
+void DeviceMemory::release_range(uint64_t offset, size_t bytes) {
   uint64_t length = round_up(bytes, kGranule);
   usage_->bytes -= bytes;
   fallocate(file_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
             static_cast<off_t>(length));
 
-  if (const auto next = gaps_.extract(offset + length)) length += next.mapped();
-  const auto previous = std::make_reverse_iterator(gaps_.lower_bound(offset));
-  if (previous != gaps_.rend() && previous->first + previous->second == offset) {
+  if (const auto next = free_ranges_.extract(offset + length)) length += next.mapped();
+  const auto previous = std::make_reverse_iterator(free_ranges_.lower_bound(offset));
+  if (previous != free_ranges_.rend() && previous->first + previous->second == offset) {
     offset = previous->first;
     length += previous->second;
   }
-  gaps_[offset] = length;
+  free_ranges_[offset] = length;
 }
 
 void DeviceMemory::set_end(uint64_t offset, uint64_t length, uint64_t end) {
@@ -196,11 +199,11 @@ bool DeviceMemory::zero_sparsely(const void* address, size_t bytes) const {
 }
 
 template <class Visit>
-void DeviceMemory::for_written_pieces(uint64_t offset, size_t bytes, const Visit& visit) const {
+void DeviceMemory::for_each_written_range(uint64_t offset, size_t bytes, const Visit& visit) const {
   const uint64_t end = offset + bytes;
   for (uint64_t page = offset / kPage; page * kPage < end; ++page) {
     const uint64_t marks = written_[page / 64].load(std::memory_order_relaxed) >> page % 64;
-    if (marks == 0) page |= 63;  // nor are the word's other pages
+    if (marks == 0) page |= 63;  // No later page in this word was written either.
     if ((marks & 1) == 0) continue;
     const uint64_t first = std::max(offset, page * kPage);
     visit(first, std::min(end, (page + 1) * kPage) - first);
@@ -217,7 +220,7 @@ void DeviceMemory::mark_written(const void* address, size_t bytes) {
 
 void DeviceMemory::clear(const void* address, size_t bytes) {
   if (!owns(address)) return clear_without_committing(translate(address, bytes), bytes);
-  for_written_pieces(offset_of(address), bytes, [&](uint64_t offset, uint64_t length) {
+  for_each_written_range(offset_of(address), bytes, [&](uint64_t offset, uint64_t length) {
     std::memset(bytes_ + offset, 0, length);
     if (length == kPage) written_[offset / kPage / 64] &= ~(uint64_t{1} << offset / kPage % 64);
   });
@@ -227,7 +230,7 @@ void DeviceMemory::read_sparsely(char* destination, const void* address, size_t 
   if (!owns(address)) return void(std::memmove(destination, translate(address, bytes), bytes));
   std::memset(destination, 0, bytes);
   const uint64_t start = offset_of(address);
-  for_written_pieces(start, bytes, [&](uint64_t offset, uint64_t length) {
+  for_each_written_range(start, bytes, [&](uint64_t offset, uint64_t length) {
     std::memcpy(destination + (offset - start), bytes_ + offset, length);
   });
 }

@@ -1,3 +1,4 @@
+// Reads the host's available memory from /proc and from the process's cgroups.
 #include "emulator/runtime/memory/host_limits.h"
 
 #include <algorithm>
@@ -14,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What the two versions of cgroups call their files and figures.
+// The names of the files and counters, which differ between cgroup v1 and v2.
 struct CgroupNames {
   const char* mount;
   const char* limit;
@@ -38,7 +39,7 @@ std::optional<int64_t> number_in(const fs::path& file) {
   return std::ifstream(file) >> number ? std::optional(number) : std::nullopt;
 }
 
-// For files with a name and a number on each line.
+// Sums the named counters in a file that has a name and a number on each line.
 int64_t sum_in(const fs::path& file, std::initializer_list<std::string_view> names) {
   std::ifstream lines(file);
   int64_t sum = 0;
@@ -48,7 +49,8 @@ int64_t sum_in(const fs::path& file, std::initializer_list<std::string_view> nam
   return sum;
 }
 
-// The process's own and those above it. A container sees only its own, at the mount point.
+// Returns those of the process's cgroup and its ancestors whose limit is below `installed`. A
+// container sees only its own cgroup, at the mount point.
 std::vector<Cgroup> cgroups_limited_below(int64_t installed) {
   std::vector<Cgroup> found;
   std::ifstream lines("/proc/self/cgroup");
@@ -70,23 +72,23 @@ int64_t reserve_of(int64_t limit) { return std::clamp<int64_t>(limit / 32, 128 *
 
 }  // namespace
 
-HostRoom host_room() {
+AvailableMemory available_host_memory() {
   constexpr const char* kMachine = "/proc/meminfo";
   static const int64_t installed = 1024 * sum_in(kMachine, {"MemTotal:", "SwapTotal:"});
   static const auto& cgroups = *new std::vector(cgroups_limited_below(installed));
-  if (installed == 0) return {INT64_MAX, INT64_MAX, false};  // there is no /proc to ask
+  if (installed == 0) return {INT64_MAX, INT64_MAX, false};  // /proc is not mounted.
 
   const int64_t available = 1024 * sum_in(kMachine, {"MemAvailable:", "SwapFree:"});
-  HostRoom room{available - reserve_of(installed), installed, false};
+  AvailableMemory result{available - reserve_of(installed), installed, false};
   for (const auto& [folder, names] : cgroups) {
     const int64_t limit = number_in(folder / names.limit).value_or(installed);
     const int64_t cache =
         sum_in(folder / "memory.stat", {names.active_cache, names.inactive_cache});
     const int64_t used = number_in(folder / names.usage).value_or(0) - cache;
-    if (const int64_t left = limit - used - reserve_of(limit); left < room.bytes)
-      room = {left, limit, true};
+    if (const int64_t left = limit - used - reserve_of(limit); left < result.bytes)
+      result = {left, limit, true};
   }
-  return room;
+  return result;
 }
 
 }  // namespace emu

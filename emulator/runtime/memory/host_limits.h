@@ -5,13 +5,14 @@
 
 namespace emu {
 
-struct HostRoom {
-  int64_t bytes;  // less a reserve for the rest of the process, so it may be negative
+struct AvailableMemory {
+  int64_t bytes;  // Excludes a reserve for the rest of the process, so it may be negative.
   int64_t limit;
   bool is_cgroup_limit;
 };
 
-// The tightest of the machine's memory, with its swap, and the limits of the process's cgroups.
-HostRoom host_room();
+// Applies whichever is tightest: the machine's memory plus swap, or a limit of the process's
+// cgroups.
+AvailableMemory available_host_memory();
 
 }  // namespace emu

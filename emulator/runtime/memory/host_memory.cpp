@@ -1,3 +1,4 @@
+// CANN's functions that allocate and register pinned host memory.
 #include "emulator/runtime/memory/host_memory.h"
 
 #include <cstdlib>

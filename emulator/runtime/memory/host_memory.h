@@ -1,4 +1,5 @@
-// Pinned host memory: the only kind that a stream may touch after a call has returned.
+// Pinned host memory, which is the only host memory that a stream may access after a call has
+// returned.
 #pragma once
 
 #include <cstddef>

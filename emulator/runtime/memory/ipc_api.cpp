@@ -12,8 +12,8 @@
 namespace emu::api {
 namespace {
 
-// The content of a shared page.
-struct Offer {
+// Describes exported memory and who may import it. It is stored in a shared page.
+struct ExportedMemory {
   Backing backing;
   bool for_anyone;
   size_t allowed_count;
@@ -31,34 +31,37 @@ auto& imports = *new std::map<uint64_t, Import>;
 
 uint64_t id_of(const char* key) { return SharedPage::id_in(key, ACL_IPC_HANDLE_SIZE); }
 
-std::shared_ptr<SharedPage> make_offer(const Backing& backing, uint64_t flags) {
+std::shared_ptr<SharedPage> export_memory(const Backing& backing, uint64_t flags) {
   if (flags > 1) fail(ACL_ERROR_INVALID_PARAM, "flags ", flags, " are unknown");
   auto page = std::make_shared<SharedPage>();
-  page->as<Offer>().backing = backing;
-  page->as<Offer>().for_anyone = flags == ACL_RT_IPC_MEM_EXPORT_FLAG_DISABLE_PID_VALIDATION;
+  page->as<ExportedMemory>().backing = backing;
+  page->as<ExportedMemory>().for_anyone =
+      flags == ACL_RT_IPC_MEM_EXPORT_FLAG_DISABLE_PID_VALIDATION;
   return page;
 }
 
 void allow(uint64_t id, const int32_t* processes, size_t count) {
   const SharedPage page(id);
   const std::lock_guard lock(ipc_mutex);
-  auto& offer = page.as<Offer>();
-  if (page.maker() != getpid() || count > offer.allowed.size() - offer.allowed_count)
+  auto& exported = page.as<ExportedMemory>();
+  if (page.creator() != getpid() || count > exported.allowed.size() - exported.allowed_count)
     fail(ACL_ERROR_RT_PARAM_INVALID, "only the exporter can allow importers, and at most 512");
-  std::copy_n(&required(processes, "pid"), count, offer.allowed.begin() + offer.allowed_count);
-  offer.allowed_count += count;
+  std::copy_n(&required(processes, "pid"), count,
+              exported.allowed.begin() + exported.allowed_count);
+  exported.allowed_count += count;
 }
 
-std::shared_ptr<const Physical> accept_offer(uint64_t id, Device& device) {
+std::shared_ptr<const Physical> import_memory(uint64_t id, Device& device) {
   const SharedPage page(id);
-  const auto& offer = page.as<Offer>();
-  if (page.maker() == getpid())
+  const auto& exported = page.as<ExportedMemory>();
+  if (page.creator() == getpid())
     fail(ACL_ERROR_RT_PARAM_INVALID, "a process cannot import its own memory");
-  if (!offer.for_anyone && std::ranges::find(offer.allowed, getpid()) == offer.allowed.end()) {
-    fail(ACL_ERROR_RT_IPC_ERROR, "process ", page.maker(), " has not allowed process ", getpid(),
+  if (!exported.for_anyone &&
+      std::ranges::find(exported.allowed, getpid()) == exported.allowed.end()) {
+    fail(ACL_ERROR_RT_IPC_ERROR, "process ", page.creator(), " has not allowed process ", getpid(),
          " to import its memory");
   }
-  return std::make_shared<Physical>(Physical{&device, offer.backing});
+  return std::make_shared<Physical>(Physical{&device, exported.backing});
 }
 
 }  // namespace
@@ -71,7 +74,7 @@ void aclrtIpcMemGetExportKey(void* devPtr, size_t size, char* key, size_t len, u
   const Backing backing = current_device().memory().backing_of(devPtr, size);
   if (backing.offset % getpagesize() != 0)
     fail(ACL_ERROR_RT_PARAM_INVALID, devPtr, " is not at the start of a page");
-  const auto page = make_offer(backing, flags);
+  const auto page = export_memory(backing, flags);
   std::fill_n(out, ACL_IPC_HANDLE_SIZE, 0);
   page->key().copy(out, ACL_IPC_HANDLE_SIZE);
   const std::lock_guard lock(ipc_mutex);
@@ -82,12 +85,12 @@ void aclrtIpcMemSetImportPid(const char* key, int32_t* pid, size_t num) {
   allow(id_of(key), pid, num);
 }
 
-// The memory appears on the current device, whichever the exporter's was.
+// The memory is mapped on the current device, whichever device the exporter used.
 void aclrtIpcMemImportByKey(void** devPtr, const char* key, uint64_t flags) {
   auto& out = required(devPtr, "devPtr");
   if (flags > 1) fail(ACL_ERROR_INVALID_PARAM, "flags ", flags, " are unknown");
   const uint64_t id = id_of(key);
-  const auto memory = accept_offer(id, current_device());
+  const auto memory = import_memory(id, current_device());
   const std::lock_guard lock(ipc_mutex);
   if (!imports.contains(id)) {
     void* address = regions::reserve(memory->backing.bytes);
@@ -118,7 +121,7 @@ void aclrtMemExportToShareableHandle(aclrtDrvMemHandle handle, aclrtMemHandleTyp
     fail(ACL_ERROR_API_NOT_SUPPORT, "the emulator has no handles of type ", handleType);
   const auto memory = physical(handle);
   if (memory->device == nullptr) fail(ACL_ERROR_RT_PARAM_INVALID, "host memory cannot be exported");
-  const auto page = make_offer(memory->backing, flags);
+  const auto page = export_memory(memory->backing, flags);
   attach_to_physical(handle, page);
   out = page->id();
 }
@@ -130,7 +133,7 @@ void aclrtMemSetPidToShareableHandle(uint64_t shareableHandle, int32_t* pid, siz
 void aclrtMemImportFromShareableHandle(uint64_t shareableHandle, int32_t deviceId,
                                        aclrtDrvMemHandle* handle) {
   auto& out = required(handle, "handle");
-  out = add_physical(accept_offer(shareableHandle, opened_device(deviceId)));
+  out = add_physical(import_memory(shareableHandle, opened_device(deviceId)));
 }
 
 }  // namespace emu::api

@@ -14,8 +14,8 @@ namespace {
 
 constexpr size_t kLightBytes = 1 << 16;
 
-// A range of host or device memory. A device's is checked at each use, since it may have been
-// freed after the work was queued.
+// A range of host or device memory. A device range is validated at each use, because it may have
+// been freed after the work was queued.
 struct Range {
   Range(const void* start, size_t bytes)
       : start(static_cast<char*>(const_cast<void*>(start))),
@@ -32,8 +32,8 @@ struct Range {
          " do not lie within one allocation of device ", device->index());
   }
 
-  void announce(commit::Access access) const {
-    if (device != nullptr) commit::announce(device->memory(), start, bytes, access);
+  void prepare_access(commit::Access access) const {
+    if (device != nullptr) commit::prepare_access(device->memory(), start, bytes, access);
   }
 
   bool pageable() const { return device == nullptr && !is_pinned(start, bytes); }
@@ -59,8 +59,8 @@ void copy(const Range& target, const Range& source) {
   char* destination = target.data();
   const char* origin = source.data();
   if (!prepare_write(target)) return;
-  source.announce(commit::Access::kRead);
-  target.announce(commit::Access::kWrite);
+  source.prepare_access(commit::Access::kRead);
+  target.prepare_access(commit::Access::kWrite);
   if (!settings().kernels && source.device != nullptr && destination != origin) {
     source.device->memory().read_sparsely(destination, source.start, source.bytes);
   } else {
@@ -74,11 +74,11 @@ void fill(const Range& target, int32_t value) {
   if (value == 0 && target.device != nullptr && target.bytes > kLightBytes &&
       target.device->memory().zero_sparsely(target.start, target.bytes))
     return;
-  target.announce(commit::Access::kWrite);
+  target.prepare_access(commit::Access::kWrite);
   std::memset(destination, value, target.bytes);
 }
 
-// For a call that does its work at once, and not as a task.
+// Reports a shortage of host memory after a synchronous call, which does not run as a task.
 void check_host_memory() {
   if (const auto shortage = commit::finish()) fail(ACL_ERROR_RT_MEMORY_ALLOCATION, *shortage);
 }
@@ -86,7 +86,7 @@ void check_host_memory() {
 char* translate_for_task(const void* address, size_t bytes, commit::Access access) {
   const DeviceMemory& memory = running_device()->memory();
   char* data = memory.translate(address, bytes);
-  if (data != nullptr) commit::announce(memory, address, bytes, access);
+  if (data != nullptr) commit::prepare_access(memory, address, bytes, access);
   return data;
 }
 
@@ -116,7 +116,7 @@ void check_still_pinned(const Range& range) {
   fail(ACL_ERROR_RT_PARAM_INVALID, "pinned memory was freed before queued work on it had run");
 }
 
-// Of the page sizes that a policy can choose, only the largest changes what an allocation takes.
+// Of the page sizes that a policy can choose, only 1 GiB changes the size of an allocation.
 void* allocate(size_t size, size_t padding, aclrtMemMallocPolicy policy) {
   if (size == 0) fail(ACL_ERROR_INVALID_PARAM, "size is 0");
   if (policy == ACL_MEM_MALLOC_HUGE1G_ONLY)
@@ -161,7 +161,7 @@ void aclrtGetMemInfo(aclrtMemAttr /*attr*/, size_t* free, size_t* total) {
   required(total, "total") = memory.capacity();
 }
 
-// Like CANN's, this waits for no stream and tells the direction from the addresses.
+// As in CANN, this waits for no stream and infers the direction from the addresses.
 void aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
                  aclrtMemcpyKind /*kind*/) {
   current_device();
@@ -221,7 +221,7 @@ void aclrtMemsetAsync(void* devPtr, size_t maxCount, int32_t value, size_t count
   });
 }
 
-// There is no cache to fill.
+// The emulator has no cache to prefetch into, so this only validates its arguments.
 void aclrtCmoAsync(void* src, size_t size, aclrtCmoType cmoType, aclrtStream stream) {
   Stream& queue = current_device().stream(stream);
   if (cmoType != ACL_RT_CMO_TYPE_PREFETCH)

@@ -1,4 +1,5 @@
-// Virtual memory: addresses and memory are allocated apart, and then mapped.
+// CANN's virtual memory functions, which allocate addresses and physical memory separately and then
+// map them.
 #include "emulator/runtime/memory/physical_memory.h"
 
 #include <fcntl.h>
@@ -39,7 +40,7 @@ std::shared_ptr<const Physical> on_device(Device& device, uint64_t bytes) {
           }};
 }
 
-// One sparse file holds all of it, and no offset is used twice.
+// One sparse file holds all physical host memory, and no offset is used twice.
 std::shared_ptr<const Physical> on_host(uint64_t bytes) {
   static const int file = memfd_create("npu-emu-host", MFD_CLOEXEC);
   static uint64_t end = 0;
@@ -112,7 +113,7 @@ void aclrtMallocPhysical(aclrtDrvMemHandle* handle, size_t size, const aclrtPhys
 }
 
 void aclrtFreePhysical(aclrtDrvMemHandle handle) {
-  Entry freed;  // is released after the lock
+  Entry freed;  // Destroyed after the lock is released.
   const std::lock_guard lock(physical_mutex);
   freed = std::move(entry(handle));
   entries.erase(handle);

@@ -9,7 +9,7 @@ namespace emu {
 aclrtDrvMemHandle add_physical(std::shared_ptr<const Physical> memory);
 // Throws for a bad handle.
 std::shared_ptr<const Physical> physical(aclrtDrvMemHandle handle);
-// Keeps something alive until the handle is freed.
+// Keeps the attachment alive until the handle is freed.
 void attach_to_physical(aclrtDrvMemHandle handle, std::shared_ptr<void> attachment);
 
 }  // namespace emu

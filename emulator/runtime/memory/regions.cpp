@@ -1,3 +1,4 @@
+// The table of reserved address ranges and of the memory that is mapped in them.
 #include "emulator/runtime/memory/regions.h"
 
 #include <sys/mman.h>
@@ -19,12 +20,12 @@ constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 constexpr size_t kAlignment = 2 << 20;
 
 struct Region {
-  char* allocation;  // holds the addresses, aligned, and then the shadow
+  char* allocation;  // Holds the aligned device addresses, followed by the shadow.
   size_t allocated;
   size_t bytes;
   char* shadow;
   bool is_alias = false;
-  std::map<size_t, std::shared_ptr<const Physical>, std::greater<>> mapped{};  // by offset
+  std::map<size_t, std::shared_ptr<const Physical>, std::greater<>> mapped{};  // Keyed by offset.
 };
 
 struct Table {
@@ -35,7 +36,7 @@ struct Table {
 
 Table& table = *new Table;
 
-// The region that holds the address, and the offset in it.
+// Returns the region that holds the address, and the address's offset in it.
 std::pair<Region*, size_t> find(const void* address) {
   const auto* start = static_cast<const char*>(address);
   const auto found = table.regions.lower_bound(start);
@@ -112,7 +113,7 @@ void map(void* address, std::shared_ptr<const Physical> memory) {
 }
 
 void unmap(void* address) {
-  std::shared_ptr<const Physical> memory;  // is released after the lock
+  std::shared_ptr<const Physical> memory;  // Destroyed after the lock is released.
   const std::unique_lock lock(table.mutex);
   const auto [region, offset] = find(address);
   if (region == nullptr || !region->mapped.contains(offset))
@@ -121,7 +122,7 @@ void unmap(void* address) {
   if (region->is_alias) return;
   if (memory->device == nullptr)
     return map_at(address, memory->backing.bytes, PROT_NONE, kAnonymous);
-  // A kernel that is still running must get garbage, and not end the process.
+  // A kernel that is still running must read garbage instead of crashing the process.
   map_at(region->shadow + offset, memory->backing.bytes, PROT_READ | PROT_WRITE, kAnonymous);
 }
 
@@ -149,15 +150,15 @@ char* translate(const Device* device, const void* address, size_t bytes) {
   const std::shared_lock lock(table.mutex);
   const auto [region, offset] = find(address);
   if (region == nullptr) return nullptr;
-  // From the last piece back to the first.
+  // Walk the mappings from the end of the range to its start.
   size_t uncovered_end = offset + std::max<size_t>(bytes, 1);
-  for (auto piece = region->mapped.lower_bound(uncovered_end - 1); uncovered_end > offset;
-       ++piece) {
-    if (piece == region->mapped.end() || piece->second->device != device ||
-        piece->first + piece->second->backing.bytes < uncovered_end) {
+  for (auto mapping = region->mapped.lower_bound(uncovered_end - 1); uncovered_end > offset;
+       ++mapping) {
+    if (mapping == region->mapped.end() || mapping->second->device != device ||
+        mapping->first + mapping->second->backing.bytes < uncovered_end) {
       return nullptr;
     }
-    uncovered_end = piece->first;
+    uncovered_end = mapping->first;
   }
   return device != nullptr ? region->shadow + offset
                            : static_cast<char*>(const_cast<void*>(address));
@@ -168,15 +169,15 @@ std::vector<Extent> extents(const void* address, size_t bytes) {
   const std::shared_lock lock(table.mutex);
   const auto [region, offset] = find(address);
   if (region == nullptr) return found;
-  for (auto piece = region->mapped.upper_bound(offset + bytes); piece != region->mapped.end();
-       ++piece) {
-    const Backing& backing = piece->second->backing;
-    const size_t first = std::max(offset, piece->first);
-    const size_t end = std::min(offset + bytes, piece->first + backing.bytes);
+  for (auto mapping = region->mapped.upper_bound(offset + bytes); mapping != region->mapped.end();
+       ++mapping) {
+    const Backing& backing = mapping->second->backing;
+    const size_t first = std::max(offset, mapping->first);
+    const size_t end = std::min(offset + bytes, mapping->first + backing.bytes);
     if (end <= first) break;
     if (backing.process == getpid())
-      found.push_back({region->shadow + first, backing.file, backing.offset + first - piece->first,
-                       end - first});
+      found.push_back({region->shadow + first, backing.file,
+                       backing.offset + first - mapping->first, end - first});
   }
   return found;
 }

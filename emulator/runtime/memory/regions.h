@@ -1,6 +1,6 @@
-// Address ranges that are not a device's own allocations: reservations for virtual memory, memory
-// of other processes, and host memory that was registered. Like the devices' ranges, each cannot be
-// accessed and has a shadow. See Note [Device addresses].
+// Regions are device address ranges outside a device's own allocations: reservations for virtual
+// memory, memory imported from other processes, and registered host memory. Like a device's own
+// range, each is inaccessible and has a shadow. See Note [Device addresses].
 #pragma once
 
 #include <cstddef>
@@ -12,15 +12,15 @@ namespace emu {
 
 class Device;
 
-// A piece of some process's memory file.
+// A range of a memory file, which may belong to another process.
 struct Backing {
   int process;
-  int file;  // that process's descriptor
+  int file;  // The file descriptor in that process.
   uint64_t offset;
   uint64_t bytes;
 };
 
-// Where a piece of one of this process's memory files is mapped.
+// A range of one of this process's memory files, and the host address at which it is mapped.
 struct Extent {
   char* host;
   int file;
@@ -28,9 +28,9 @@ struct Extent {
   uint64_t bytes;
 };
 
-// Memory that can be mapped. It is released with the last handle and mapping.
+// Physical memory, which is released when its last handle and mapping are gone.
 struct Physical {
-  Device* device;  // null for the host's
+  Device* device;  // Null for host memory.
   Backing backing;
 };
 
@@ -42,14 +42,15 @@ void release(void* address);
 void map(void* address, std::shared_ptr<const Physical> memory);
 void unmap(void* address);
 
-// A device address for host memory. unmap() and release() undo it.
+// Returns a device address for host memory. unmap() and release() undo this.
 void* alias(Device& device, void* host, size_t bytes);
 
-// Null for an address outside the regions, and for host memory.
+// Returns null for an address outside all regions, and for host memory.
 Device* owner(const void* address);
-// Null unless all of the range is mapped to the device, or with null to the host.
+// Returns the host address of the range, or null unless all of it is mapped to the device. A null
+// `device` means host memory.
 char* translate(const Device* device, const void* address, size_t bytes);
-// The pieces of the range that this process's own files back.
+// Returns the parts of the range that are backed by this process's own files.
 std::vector<Extent> extents(const void* address, size_t bytes);
 
 }  // namespace regions

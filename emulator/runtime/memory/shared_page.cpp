@@ -1,3 +1,4 @@
+// Allocates shared pages from a memory file that other processes open through /proc.
 #include "emulator/runtime/memory/shared_page.h"
 
 #include <fcntl.h>
@@ -26,7 +27,7 @@ int pages_file() {
 // Many Arm hosts have pages of 64 KiB, and a mapping has to start at one.
 off_t offset_of(uint64_t number) { return static_cast<off_t>(number * getpagesize()); }
 
-[[noreturn]] void fail_as_gone(int process) {
+[[noreturn]] void fail_stale_handle(int process) {
   fail(ACL_ERROR_RT_IPC_ERROR, "process ", process, " no longer shares what the handle names");
 }
 
@@ -43,8 +44,8 @@ int open_file_of(int process, int descriptor) {
        std::strerror(errno), "). It must be alive, and have the same user and PID namespace");
 }
 
-// Numbers are never reused, so that a stale id cannot name something else.
-SharedPage::SharedPage() : made_here_(true) {
+// Page numbers are never reused, so a stale id cannot refer to another page.
+SharedPage::SharedPage() : is_creator_(true) {
   static std::mutex mutex;
   static uint64_t count = 0;
   const std::lock_guard lock(mutex);
@@ -57,17 +58,17 @@ SharedPage::SharedPage() : made_here_(true) {
   stamp(start_) = id_;
 }
 
-SharedPage::SharedPage(uint64_t id) : id_(id), made_here_(false) {
-  const int file = open_file_of(maker(), static_cast<int>(id >> 26 & 0xffff));
+SharedPage::SharedPage(uint64_t id) : id_(id), is_creator_(false) {
+  const int file = open_file_of(creator(), static_cast<int>(id >> 26 & 0xffff));
   uint64_t found = 0;
   const bool live = pread(file, &found, 8, offset_of(id % kPages)) == 8 && found == id;
   if (live) map(file);
   close(file);
-  if (!live) fail_as_gone(maker());
+  if (!live) fail_stale_handle(creator());
 }
 
 SharedPage::~SharedPage() {
-  if (made_here_ && maker() == getpid()) madvise(start_, kBytes, MADV_REMOVE);
+  if (is_creator_ && creator() == getpid()) madvise(start_, kBytes, MADV_REMOVE);
   munmap(start_, kBytes);
 }
 

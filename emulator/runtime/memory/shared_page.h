@@ -1,3 +1,4 @@
+// Small pages of memory that processes share, for IPC events and memory handles.
 #pragma once
 
 #include <cstdint>
@@ -9,19 +10,20 @@ namespace emu {
 // Opens a file that another process of the same user has open. Throws if it is gone.
 int open_file_of(int process, int descriptor);
 
-// A page of zeros that other processes can map, given its id, until its maker lets go of it.
+// A zero-initialized page that other processes can map by its id, until its creator destroys it.
 class SharedPage {
  public:
   SharedPage();
-  // Throws if the id is not a live page's.
+  // Maps an existing page. Throws if it no longer exists.
   explicit SharedPage(uint64_t id);
   SharedPage(const SharedPage&) = delete;
   SharedPage& operator=(const SharedPage&) = delete;
   ~SharedPage();
 
   uint64_t id() const { return id_; }
-  int maker() const { return static_cast<int>(id_ >> 42); }
-  // Turns false in other processes, and the content turns to zeros, when the maker lets go.
+  int creator() const { return static_cast<int>(id_ >> 42); }
+  // When the creator destroys the page, this becomes false in other processes and the content
+  // becomes zeros.
   bool is_live() const;
 
   template <class T>
@@ -30,7 +32,8 @@ class SharedPage {
     return *reinterpret_cast<T*>(start_ + 8);
   }
 
-  // The id as CANN's keys and handles carry it. The prefix holds the version of the pages' layout.
+  // Convert the id to and from the text in CANN's keys and handles, whose prefix holds the version
+  // of the page layout.
   std::string key() const;
   static uint64_t id_in(const char* key, size_t longest);
 
@@ -39,8 +42,8 @@ class SharedPage {
 
   void map(int file);
 
-  uint64_t id_;  // the maker's pid, its descriptor of the file, and the page's number
-  bool made_here_;
+  uint64_t id_;  // Packs the creator's pid, its file descriptor and the page number.
+  bool is_creator_;
   char* start_ = nullptr;
 };
 
