@@ -90,7 +90,7 @@ def test_filling_more_than_the_cgroup_allows_is_an_error(run_python, line, alloc
         # Small operands need a huge temporary, which ATen allocates or (in bfloat16) the emulator.
         for dtype in (torch.float32, torch.bfloat16):
             repeated = torch.ones(1 << 14, dtype=dtype, device="npu").expand(1 << 14, -1)
-            with pytest.raises(torch.OutOfMemoryError, match="aclnnMseLoss.*host is out of memory"):
+            with pytest.raises(torch.OutOfMemoryError, match=r"MseLoss.*host is out of memory"):
                 torch.nn.functional.mse_loss(repeated, repeated)
                 torch.npu.synchronize()
 
