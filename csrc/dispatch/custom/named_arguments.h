@@ -19,6 +19,7 @@
 #include <ATen/core/ivalue.h>
 
 #include <list>
+#include <numeric>
 
 #include "csrc/launch/launch.h"
 
@@ -115,6 +116,11 @@ inline Shape without_dim(In tensor, int64_t dim) {
   Shape shape = shape_of(tensor);
   shape.erase(shape.begin() + c10::maybe_wrap_dim(dim, tensor.dim(), /*wrap_scalar=*/false));
   return shape;
+}
+
+inline SymInt rows_in(In x) {
+  const Shape rows = without_dim(x, -1);
+  return std::accumulate(rows.begin(), rows.end(), SymInt(1), std::multiplies<>());
 }
 
 inline SymInt blocks_in(const SymInt& size, int64_t block) { return (size + (block - 1)) / block; }

@@ -1,7 +1,6 @@
 // Quantization by token, channel or tensor, with scales that are given or found, and its inverse.
 #include "abi/aclnn/quant.h"
 
-#include "abi/aclnn/layout.h"
 #include "csrc/dispatch/custom/operator.h"
 
 namespace npu {
@@ -82,20 +81,6 @@ Results group_quant(Arguments& a) {
   return {y.held};
 }
 
-// The part of npu_dtype_cast that involves dtypes which PyTorch lacks. Here even int4 is in bytes.
-Results narrow_cast(Arguments& a) {
-  In x = a.tensor("self");
-  const ScalarType from = a.dtype("input_dtype", label_of(x));
-  const ScalarType to = a.dtype("dtype", from);
-  a.check(x.itemsize() == c10::elementSize(from), "self is ", x.scalar_type(),
-          ", whose size is not that of input_dtype");
-  Shape shape = shape_of(x);
-  if (elements_in_holder(from) > 1 && !shape.empty()) shape.back() *= 2;
-  const Tensor y = a.quantized_result(shape, to == kInt4 ? kFloat4E2M1 : to);
-  a.launch(aclnn::Cast, a.is_meta() ? x : labelled(x.contiguous(), from), to, labelled(y, to));
-  return {y};
-}
-
 }  // namespace
 
 NPU_OPERATORS {
@@ -121,9 +106,6 @@ NPU_OPERATORS {
       npu_group_quant(Tensor x, Tensor scale, Tensor group_index, *, Tensor? offset=None,
           ScalarType? dst_dtype=None) -> Tensor)",
                   group_quant);
-  define_operator(library,
-                  "_npu_narrow_cast(Tensor self, int dtype, int? input_dtype=None) -> Tensor",
-                  narrow_cast);
 }
 
 }  // namespace npu

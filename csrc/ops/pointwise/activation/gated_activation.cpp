@@ -102,13 +102,6 @@ constexpr Derivative kSoftmaxDerivative{.by = "x", .keeps = "mask 0", .compute =
                                               {{"y_grad", b.grads[0]}, {"y", b.outputs[0]}});
                                         }};
 
-// ATen's operators already call the entries of these two.
-Results gelu(Arguments& a) { return {at::gelu(a.tensor("self"), a.text("approximate"))}; }
-
-Results gelu_backward(Arguments& a) {
-  return {at::gelu_backward(a.tensor("grad_output"), a.tensor("self"), a.text("approximate"))};
-}
-
 }  // namespace
 
 NPU_OPERATORS {
@@ -145,10 +138,6 @@ NPU_OPERATORS {
       npu_scaled_masked_softmax_backward(Tensor y_grad, Tensor y, Tensor mask, Scalar scale,
           bool fixed_triu_mask) -> Tensor)",
                   scaled_masked_softmax_backward);
-  define_composite(library, "npu_gelu(Tensor self, *, str approximate='none') -> Tensor", gelu);
-  define_composite(library, R"(
-      npu_gelu_backward(Tensor grad_output, Tensor self, *, str approximate='none') -> Tensor)",
-                   gelu_backward);
 }
 
 }  // namespace npu

@@ -1,49 +1,11 @@
-// Whole layers in one operator: the feed-forward network, and what precedes latent attention.
+// The projections, norms and cache update that precede multi-head latent attention (MLA).
 #include "abi/aclnn/attention.h"
-#include "abi/aclnn/matmul.h"
-
-#include <numeric>
-
 #include "csrc/cann/loader.h"
 #include "csrc/dispatch/custom/operator.h"
 #include "csrc/launch/fractal.h"
 
 namespace npu {
 namespace {
-
-SymInt rows_in(In x) {
-  const Shape rows = without_dim(x, -1);
-  return std::accumulate(rows.begin(), rows.end(), SymInt(1), std::multiplies<>());
-}
-
-Results feed_forward(Arguments& a) {
-  a.check_rank("x", 2, 8);
-  a.check_rank("weight2", 2, 3);
-  In x = a.tensor("x");
-  const bool by_ends = a.given("expert_tokens_index");
-  a.check(!by_ends || !a.given("expert_tokens"),
-          "give expert_tokens or expert_tokens_index, not both");
-  const IntArrayRef tokens =
-      a.integers(by_ends ? "expert_tokens_index" : "expert_tokens").value_or(IntArrayRef());
-  if (!tokens.empty()) {
-    const int64_t total =
-        by_ends ? tokens.back() : std::accumulate(tokens.begin(), tokens.end(), int64_t{0});
-    a.check(std::ranges::min(tokens) >= 0 && (!by_ends || std::ranges::is_sorted(tokens)) &&
-                rows_in(x) == total,
-            "the experts' tokens ", tokens, " do not divide up the ", rows_in(x), " rows of x");
-  }
-  const bool quantized = x.scalar_type() == at::kChar;
-  const ScalarType dtype = a.dtype("output_dtype", quantized ? at::kHalf : x.scalar_type());
-  a.check(quantized || dtype == x.scalar_type(),
-          "output_dtype can differ from x's only if x is int8");
-  const Tensor y = a.result(with_size(x, -1, a.tensor("weight2").sym_size(-1)), dtype);
-  a.launch(aclnn::FFNV2, x, a.tensor("weight1"), a.tensor("weight2"), tokens, a.tensor("bias1"),
-           a.tensor("bias2"), a.tensor("scale"), a.tensor("offset"), a.tensor("deq_scale1"),
-           a.tensor("deq_scale2"), a.tensor("antiquant_scale1"), a.tensor("antiquant_scale2"),
-           a.tensor("antiquant_offset1"), a.tensor("antiquant_offset2"), a.text("activation"),
-           a.integer("inner_precise"), by_ends, y);
-  return {y};
-}
 
 Tensor fractal_weight(Arguments& a, const std::string& name) {
   a.check_rank(name, 2, 2);
@@ -115,14 +77,6 @@ Results mla_prolog(Arguments& a) {
 }  // namespace
 
 NPU_OPERATORS {
-  define_operator(library, R"(
-      npu_ffn(Tensor x, Tensor weight1, Tensor weight2, str activation, *,
-          int[]? expert_tokens=None, int[]? expert_tokens_index=None, Tensor? bias1=None,
-          Tensor? bias2=None, Tensor? scale=None, Tensor? offset=None, Tensor? deq_scale1=None,
-          Tensor? deq_scale2=None, Tensor? antiquant_scale1=None, Tensor? antiquant_scale2=None,
-          Tensor? antiquant_offset1=None, Tensor? antiquant_offset2=None,
-          int? inner_precise=None, ScalarType? output_dtype=None) -> Tensor)",
-                  feed_forward);
   define_operator(library, R"(
       npu_mla_prolog_v3(Tensor token_x, Tensor weight_dq, Tensor weight_uq_qr, Tensor weight_uk,
           Tensor weight_dkv_kr, Tensor rmsnorm_gamma_cq, Tensor rmsnorm_gamma_ckv,
