@@ -9,7 +9,7 @@
 #include "csrc/core/affinity.h"
 #include "csrc/core/errors.h"
 #include "csrc/core/hooks.h"
-#include "csrc/dispatch/custom/synonyms.h"
+#include "csrc/dispatch/custom/input_overloads.h"
 #include "csrc/dispatch/decompositions.h"
 #include "csrc/launch/fallback_counts.h"
 #include "csrc/launch/settings.h"

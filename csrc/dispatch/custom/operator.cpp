@@ -8,7 +8,7 @@
 
 #include "csrc/core/errors.h"
 #include "csrc/dispatch/custom/derivative.h"
-#include "csrc/dispatch/custom/synonyms.h"
+#include "csrc/dispatch/custom/input_overloads.h"
 
 namespace npu {
 namespace {

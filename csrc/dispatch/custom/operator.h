@@ -3,7 +3,7 @@
 
 #include <torch/library.h>
 
-#include "csrc/dispatch/custom/labels.h"
+#include "csrc/dispatch/custom/logical_dtypes.h"
 #include "csrc/dispatch/custom/named_arguments.h"
 
 // Opens a block of definitions, in which `library` is a torch::Library.

@@ -1,7 +1,7 @@
 // The launch of fused attention for inference, which the operators of atb are built on too.
 #pragma once
 
-#include "csrc/dispatch/custom/held_workspace.h"
+#include "csrc/ops/attention/caller_workspace.h"
 
 namespace npu {
 

@@ -1,7 +1,7 @@
 // DeepSeek's sparse attention: an indexer picks each token's keys, and attention reads only those.
 #include "abi/aclnn/attention.h"
 
-#include "csrc/dispatch/custom/expect.h"
+#include "csrc/dispatch/custom/argument_checks.h"
 #include "csrc/dispatch/custom/operator.h"
 
 namespace npu {

@@ -5,7 +5,7 @@
 
 #include "csrc/core/system.h"
 #include "csrc/dispatch/custom/operator.h"
-#include "csrc/ops/collective/communicating.h"
+#include "csrc/ops/collective/comm_mode.h"
 
 namespace npu {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "abi/aclnn/collective.h"
 #include "csrc/dispatch/custom/operator.h"
-#include "csrc/ops/collective/communicating.h"
+#include "csrc/ops/collective/comm_mode.h"
 
 namespace npu {
 namespace {

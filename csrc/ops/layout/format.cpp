@@ -3,7 +3,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "csrc/core/errors.h"
-#include "csrc/dispatch/custom/labels.h"
+#include "csrc/dispatch/custom/logical_dtypes.h"
 #include "csrc/dispatch/registration.h"
 #include "csrc/launch/arguments.h"
 #include "csrc/launch/fractal.h"

@@ -1,6 +1,6 @@
 // Manifold-constrained hyper-connections (mHC), which widen the residual of a layer to several
 // streams. They are composed from ATen's operators.
-#include "csrc/dispatch/custom/expect.h"
+#include "csrc/dispatch/custom/argument_checks.h"
 #include "csrc/dispatch/custom/operator.h"
 
 namespace npu {

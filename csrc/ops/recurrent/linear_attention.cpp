@@ -2,7 +2,7 @@
 #include "abi/aclnn/recurrent.h"
 
 #include "csrc/dispatch/assertions.h"
-#include "csrc/dispatch/custom/expect.h"
+#include "csrc/dispatch/custom/argument_checks.h"
 #include "csrc/dispatch/custom/operator.h"
 
 namespace npu {

@@ -1,4 +1,4 @@
-#include "csrc/dispatch/custom/labels.h"
+#include "csrc/dispatch/custom/logical_dtypes.h"
 
 #include "csrc/launch/alias.h"
 #include "csrc/launch/arguments.h"

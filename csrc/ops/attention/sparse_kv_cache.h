@@ -3,7 +3,7 @@
 #pragma once
 
 #include "csrc/dispatch/assertions.h"
-#include "csrc/dispatch/custom/expect.h"
+#include "csrc/dispatch/custom/argument_checks.h"
 
 namespace npu {
 

@@ -3,7 +3,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/StringUtil.h>
 
-#include "csrc/dispatch/custom/labels.h"
+#include "csrc/dispatch/custom/logical_dtypes.h"
 
 namespace npu {
 namespace {
