@@ -9,6 +9,7 @@
 #include "csrc/core/errors.h"
 #include "csrc/distributed/buffers.h"
 #include "csrc/distributed/work.h"
+#include "csrc/ops/collective/all_to_all_schema.h"
 #include "csrc/stream/activity.h"
 #include "csrc/stream/stopping.h"
 
@@ -365,8 +366,7 @@ void restart_device(DeviceIndex index) { restart(Device::get(index)); }
 
 // For decomposed operators, which know a group only by the name of its communicator.
 TORCH_LIBRARY_FRAGMENT(npu, library) {
-  library.def("_all_to_all(Tensor rows, str hcom, int[] sent, int[] received) -> Tensor",
-              torch::dispatch(c10::DispatchKey::PrivateUse1, &all_to_all));
+  library.def(kAllToAll.text(), torch::dispatch(c10::DispatchKey::PrivateUse1, &all_to_all));
 }
 
 }  // namespace npu::hccl

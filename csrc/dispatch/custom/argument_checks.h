@@ -1,12 +1,14 @@
-// The checks of an operator that is composed from others, and so has no first phase to make them.
+// Dtype and shape checks for operators that are decomposed into others. Such an operator has no
+// first phase in CANN that would make these checks.
 #pragma once
 
 #include <algorithm>
 
-#include "csrc/dispatch/custom/named_arguments.h"
+#include "csrc/dispatch/custom/operator_call.h"
 
 namespace npu {
 
+// A set of up to three dtypes. A smaller set repeats a member.
 struct Dtypes {
   std::string_view names;
   std::array<ScalarType, 3> members;
@@ -19,21 +21,20 @@ inline constexpr Dtypes kFloat32{"FLOAT32", {at::kFloat, at::kFloat, at::kFloat}
 inline constexpr Dtypes kInt32{"INT32", {at::kInt, at::kInt, at::kInt}};
 inline constexpr Dtypes kBoolean{"BOOL", {at::kBool, at::kBool, at::kBool}};
 
-// Each returns the argument, which may be absent.
-inline In expect(Arguments& a, std::string_view name, const Dtypes& dtypes) {
-  In tensor = a.tensor(name);
+// Both overloads return the tensor. None passes the check and gives an undefined tensor.
+inline In expect(NamedArgument argument, const Dtypes& dtypes) {
+  In tensor = argument.tensor();
   if (!tensor.defined()) return tensor;
-  a.check(std::ranges::count(dtypes.members, tensor.scalar_type()) > 0, name, " dtype must be ",
-          dtypes.names, ", but is ", tensor.scalar_type());
+  argument.check(std::ranges::count(dtypes.members, tensor.scalar_type()) > 0, " dtype must be ",
+                 dtypes.names, ", but is ", tensor.scalar_type());
   return tensor;
 }
 
-inline In expect(Arguments& a, std::string_view name, const Dtypes& dtypes,
-                 c10::SymIntArrayRef shape) {
-  In tensor = expect(a, name, dtypes);
+inline In expect(NamedArgument argument, const Dtypes& dtypes, c10::SymIntArrayRef shape) {
+  In tensor = expect(argument, dtypes);
   if (!tensor.defined()) return tensor;
-  a.check(tensor.sym_sizes() == shape, name, " shape must be ", shape, ", but is ",
-          tensor.sym_sizes());
+  argument.check(tensor.sym_sizes() == shape, " shape must be ", shape, ", but is ",
+                 tensor.sym_sizes());
   return tensor;
 }
 

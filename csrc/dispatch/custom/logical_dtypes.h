@@ -1,5 +1,8 @@
-// CANN's dtypes that PyTorch lacks. Users hold them in tensors of bytes, or int4 in tensors of
-// int32, and name them in an argument. For a launch, such a tensor gets a label from dtypes.inc.
+// Tensors whose elements have a CANN dtype that PyTorch lacks, such as int4 or hifloat8.
+//
+// Users store such elements in tensors of bytes, or int4 in tensors of int32, and name the real
+// dtype in an argument. We call these the storage dtype and the logical dtype. For a launch, the
+// tensor is reinterpreted as the ScalarType that abi/dtypes.inc assigns to its logical dtype.
 #pragma once
 
 #include "csrc/launch/tensors.h"
@@ -12,26 +15,30 @@ inline constexpr ScalarType kFloat4E2M1 = ScalarType::Bits2x4;
 inline constexpr ScalarType kFloat4E1M2 = ScalarType::Bits1x8;
 inline constexpr ScalarType kE8M0 = ScalarType::Float8_e8m0fnu;
 
-// A code is one of PyTorch's dtypes, or 256 more than one of CANN's.
-std::optional<ScalarType> label_of_code(int64_t code);
-ScalarType label_of(In tensor);
+// The code is the value of a PyTorch ScalarType, or 256 plus the value of an aclDataType.
+std::optional<ScalarType> dtype_from_code(int64_t code);
 
-// The same bytes. Labels narrower than the tensor's dtype lengthen its packed dimension.
-Tensor labelled(In tensor, ScalarType label);
+// The logical dtype that a tensor has if no argument names one.
+ScalarType logical_dtype_of(In tensor);
 
-// int4 where the tensor is int32.
-inline Tensor int4_if_packed(In tensor) {
-  return tensor.scalar_type() == at::kInt ? labelled(tensor, kInt4) : tensor;
+// Views the same bytes as another dtype. A narrower dtype lengthens the packed dimension. Undefined
+// and meta tensors are returned as they are.
+Tensor reinterpreted(In tensor, ScalarType logical_dtype);
+
+inline Tensor reinterpreted(In tensor) {
+  return tensor.defined() ? reinterpreted(tensor, logical_dtype_of(tensor)) : tensor;
 }
 
-// The dtype of the tensor that holds a result with this label.
-ScalarType holder_of(ScalarType label);
-int64_t elements_in_holder(ScalarType label);
+// The dtype of the tensor in which an output of this logical dtype is returned.
+ScalarType storage_dtype_of(ScalarType logical_dtype);
 
-// Whether the last two dimensions lie in memory in the other order.
+// How many elements of this logical dtype fit in one element of its storage dtype.
+int64_t packing_factor(ScalarType logical_dtype);
+
+// Whether the last two dimensions are swapped in memory.
 bool is_transposed(In tensor);
 
-// The size of a dimension in elements of this label.
-c10::SymInt unpacked_size(In tensor, int64_t dim, ScalarType label);
+// The size of a dimension, counted in elements of this logical dtype.
+c10::SymInt unpacked_size(In tensor, int64_t dim, ScalarType logical_dtype);
 
 }  // namespace npu

@@ -1,128 +1,119 @@
-// The arguments of a torch_npu operator, which it reads by name:
+// The arguments of a fused operator, which its function reads by name:
 //
-//   Results swiglu(Arguments& a) {
-//     const Tensor out = a.result(halved(a.tensor("self"), a.integer("dim")), ...);
+//   constexpr Schema kSwiglu("npu_swiglu(Tensor self, int dim=-1) -> Tensor");
+//
+//   Results swiglu(Arguments<kSwiglu> a) {
+//     const Tensor out = a.result(...);
 //     a.launch(aclnn::SwiGlu, a.tensor("self"), a.integer("dim"), out);
 //     return {out};
 //   }
 //
-// Note [No argument is ignored]
-// An argument that the operator has not read when it launches or returns must have its default
-// value. Otherwise the call fails and names it.
-//
-// Note [One function for values and shapes]
-// The same function is the meta kernel: on meta tensors result() allocates nothing and launch()
-// does nothing. So it must work out the shapes of its results from symbolic sizes.
+// A mistyped name does not compile. See Note [Checked names].
 #pragma once
 
-#include <ATen/core/function_schema.h>
-#include <ATen/core/ivalue.h>
-
-#include <list>
-#include <numeric>
-
-#include "csrc/launch/launch.h"
+#include "csrc/dispatch/custom/operator_call.h"
+#include "csrc/dispatch/custom/schema.h"
 
 namespace npu {
 
-using c10::IValue;
-using c10::SymInt;
-using Results = std::vector<IValue>;
-using Shape = at::SymDimVector;
-
-// A name may list alternatives, as "scale|softmax_scale", for a function that serves several
-// schemas. An argument that the schema lacks reads as None.
-class Arguments {
- public:
-  using Named = std::initializer_list<std::pair<std::string_view, IValue>>;
-
-  Arguments(const c10::FunctionSchema& schema, c10::ArrayRef<IValue> values);
-
-  const IValue& operator[](std::string_view name);
-  bool has(std::string_view name) const { return position_of(name) < values_.size(); }
-  bool given(std::string_view name);
-
-  In tensor(std::string_view name);  // undefined for None
-  c10::OptionalArrayRef<Tensor> tensors(std::string_view name);
-  at::OptionalIntArrayRef integers(std::string_view name);
-  int64_t integer(std::string_view name, int64_t if_none = 0);
-  double real(std::string_view name, double if_none = 0);
-  bool flag(std::string_view name, bool if_none = false);
-  std::string_view text(std::string_view name, std::string_view if_none = "");
-
-  // The place of a text among the choices. None counts as the first.
-  int64_t choice(std::string_view name, std::initializer_list<std::string_view> choices);
-
-  // One of PyTorch's dtypes or of torch_npu's, such as torch_npu.int4. See labels.h.
-  ScalarType dtype(std::string_view name, ScalarType if_none);
-
-  // The tensor, labelled with the dtype that the argument `name`_dtype gives.
-  Tensor typed(std::string_view name);
-
-  // For an argument that cannot change the result, such as a hint for speed.
-  void accept(std::initializer_list<std::string_view> names);
-
-  bool is_meta() const { return device_.is_meta(); }
-  std::string_view operator_name() const;
-
-  Tensor result(c10::SymIntArrayRef shape, ScalarType dtype) const;
-  Tensor result_like(In model, std::optional<ScalarType> dtype = std::nullopt) const {
-    return result(model.sym_sizes(), dtype.value_or(model.scalar_type()));
-  }
-  // Holds numbers of this shape and label, packed along the last dimension. Launch it labelled().
-  Tensor quantized_result(c10::SymIntArrayRef shape, ScalarType label) const;
-  Tensor no_result(ScalarType dtype = at::kFloat) const { return result({SymInt(0)}, dtype); }
-
-  template <Launch kHow = Launch::kExactly, class... Parameters>
-  void launch(aclnn::Entry<void(Parameters...)>& entry,
-              std::type_identity_t<Passed<Parameters>>... arguments) const {
-    refuse_unread();
-    if (!is_meta()) npu::launch<kHow>(entry, arguments...);
-  }
-
-  // Calls another operator of torch.ops.npu. Each of its arguments comes from `named`, or else is
-  // the one of that name here, or else has its default.
-  Results call(std::string_view name, Named named = {});
-
-  template <class... Parts>
-  void check(bool condition, const Parts&... reason) const {
-    TORCH_CHECK(condition, operator_name(), ": ", reason...);
-  }
-  void check_rank(std::string_view name, int64_t least, int64_t most);
-
-  void refuse_unread() const;
-
- protected:
-  size_t position_of(std::string_view name) const;
-
- private:
-  const c10::FunctionSchema& schema_;
-  c10::ArrayRef<IValue> values_;
-  c10::Device device_ = kNpu;
-  uint64_t read_ = 0;
-  std::list<std::vector<Tensor>> tensor_lists_;
-  std::list<std::vector<int64_t>> integer_lists_;
+// A value for an argument of the operator that is called.
+template <const Schema& kCallee>
+struct NamedValue {
+  CheckedName<SchemaSet<kCallee>, kAnyArgument> name;
+  IValue value;
 };
 
-inline Shape shape_of(In tensor) { return Shape(tensor.sym_sizes()); }
-
-inline Shape with_size(In tensor, int64_t dim, SymInt size) {
-  Shape shape = shape_of(tensor);
-  shape[c10::maybe_wrap_dim(dim, tensor.dim(), /*wrap_scalar=*/false)] = std::move(size);
-  return shape;
+// Calls an operator of torch.ops.npu. An argument that is not named takes the caller's argument of
+// the same name, if there is one, and otherwise its default.
+template <const Schema& kCallee>
+Results call_operator(std::initializer_list<NamedValue<kCallee>> named,
+                      const OperatorCall* caller = nullptr) {
+  NestedCall nested(kCallee.name());
+  for (const NamedValue<kCallee>& given : named) nested.set(given.name.text, given.value);
+  return nested.run(caller);
 }
 
-inline Shape without_dim(In tensor, int64_t dim) {
-  Shape shape = shape_of(tensor);
-  shape.erase(shape.begin() + c10::maybe_wrap_dim(dim, tensor.dim(), /*wrap_scalar=*/false));
-  return shape;
-}
+// A function that serves several schemas lists them all. It may then use a name that only some of
+// them have, which reads as None in the others, or alternatives such as "scale|softmax_scale".
+// NamedArgument describes the accessors.
+template <const Schema&... kSchemas>
+class Arguments : public OperatorCall {
+ public:
+  using Schemas = SchemaSet<kSchemas...>;
+  template <ArgumentTypes kAllowed = kAnyArgument>
+  using Name = CheckedName<Schemas, kAllowed>;
+  template <ArgumentTypes kAllowed>
+  using NameWithDtype = CheckedName<Schemas, kAllowed, /*kNeedsDtype=*/true>;
 
-inline SymInt rows_in(In x) {
-  const Shape rows = without_dim(x, -1);
-  return std::accumulate(rows.begin(), rows.end(), SymInt(1), std::multiplies<>());
-}
+  explicit Arguments(CallState& state) : OperatorCall(state) {}
 
-inline SymInt blocks_in(const SymInt& size, int64_t block) { return (size + (block - 1)) / block; }
+  // A function may pass its arguments to one that serves at least the same schemas.
+  template <const Schema&... kFewer>
+  Arguments(Arguments<kFewer...> fewer) : OperatorCall(fewer) {
+    static_assert((Schemas::template kContains<kFewer> && ...),
+                  "The function that is called does not list all of its caller's schemas");
+  }
+
+  NamedArgument arg(Name<> name) const { return find(name.text); }
+  const IValue& operator[](Name<> name) const { return find(name.text).value(); }
+  bool has(Name<> name) const { return find(name.text).exists(); }
+  bool given(Name<> name) const { return find(name.text).given(); }
+
+  In tensor(Name<kTensorArgument> name) const { return find(name.text).tensor(); }
+  c10::OptionalArrayRef<Tensor> tensors(Name<kTensorListArgument> name) const {
+    return find(name.text).tensors();
+  }
+  at::OptionalIntArrayRef integers(Name<kIntListArgument> name) const {
+    return find(name.text).integers();
+  }
+  int64_t integer(Name<kIntArgument> name, int64_t if_none = 0) const {
+    return find(name.text).integer(if_none);
+  }
+  double real(Name<kFloatArgument> name, double if_none = 0) const {
+    return find(name.text).real(if_none);
+  }
+  bool flag(Name<kBoolArgument> name, bool if_none = false) const {
+    return find(name.text).flag(if_none);
+  }
+  std::string_view text(Name<kStringArgument> name, std::string_view if_none = "") const {
+    return find(name.text).text(if_none);
+  }
+  int64_t choice(Name<kStringArgument> name,
+                 std::initializer_list<std::string_view> choices) const {
+    return find(name.text).choice(choices);
+  }
+  ScalarType dtype(Name<kIntArgument> name, ScalarType if_none) const {
+    return find(name.text).dtype(if_none);
+  }
+  In check_rank(Name<kTensorArgument> name, int64_t least, int64_t most) const {
+    return find(name.text).check_rank(least, most);
+  }
+
+  // The tensor or tensors, reinterpreted as the logical dtype that the argument NAME_dtype gives.
+  Tensor typed(NameWithDtype<kTensorArgument> name) const { return find_typed(name.text); }
+  std::vector<Tensor> typed_tensors(NameWithDtype<kTensorListArgument> name) const {
+    return find_typed_tensors(name.text);
+  }
+
+  // Marks arguments as read. Use it for those that cannot change the outputs, such as performance
+  // hints, and for those that are read only after a launch or not at all on meta tensors.
+  void accept(std::initializer_list<Name<>> names) const {
+    for (const Name<>& name : names) find(name.text).accept();
+  }
+
+  // The generator to draw seeds from: the argument `generator`, or nullopt for the default one.
+  std::optional<at::Generator> generator() const {
+    static_assert(Schemas::kAllRandom, "Declare the schema with Randomness::kSeeded");
+    return find("generator").value().template toOptional<at::Generator>();
+  }
+
+  // See call_operator.
+  template <const Schema& kCallee>
+  Results call(std::initializer_list<NamedValue<kCallee>> named = {}) const {
+    static_assert(Schemas::kAllRandom || !kCallee.is_random(),
+                  "Only an operator that is declared random may call a random one");
+    return call_operator<kCallee>(named, this);
+  }
+};
 
 }  // namespace npu

@@ -1,19 +1,19 @@
+// Registers the schemas and kernels of fused operators with the dispatcher.
 #include "csrc/dispatch/custom/operator.h"
 
 #include <c10/util/StringUtil.h>
 #include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 
 #include <functional>
-#include <sstream>
+#include <set>
 
 #include "csrc/core/errors.h"
-#include "csrc/dispatch/custom/derivative.h"
 #include "csrc/dispatch/custom/input_overloads.h"
 
 namespace npu {
 namespace {
 
-using Function = std::function<Results(Arguments&)>;
+using Function = std::function<Results(CallState&)>;
 
 void for_each_written(const c10::FunctionSchema& schema, c10::ArrayRef<IValue> values,
                       const auto& visit) {
@@ -34,17 +34,18 @@ struct BoxedKernel final : c10::OperatorKernel {
     const c10::FunctionSchema& schema = op.schema();
     const c10::ArrayRef<IValue> values = torch::jit::last(stack, schema.arguments().size());
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastPrivateUse1);
-    Arguments arguments(schema, values);
-    Results results = run(arguments);
+    CallState state(schema, values);
+    Results results = run(state);
     TORCH_INTERNAL_ASSERT(results.size() == schema.returns().size(), schema.name());
     torch::jit::drop(stack, values.size());
     std::ranges::move(results, std::back_inserter(*stack));
   }
 
-  Results run(Arguments& arguments) const {
+  // Appends the vendor's error code to a message that does not have one yet.
+  Results run(CallState& state) const {
     try {
-      Results results = function(arguments);
-      arguments.refuse_unread();
+      Results results = function(state);
+      OperatorCall(state).refuse_unread();
       return results;
     } catch (const c10::Error& error) {
       if (error.msg().find("\n[ERROR] ") != std::string::npos) throw;
@@ -58,8 +59,9 @@ struct BoxedKernel final : c10::OperatorKernel {
   Function function;
 };
 
-struct Synonym final : c10::OperatorKernel {
-  explicit Synonym(c10::OperatorHandle target) : target(std::move(target)) {}
+// Forwards an `input` overload to the operator that takes `self`.
+struct ForwardingKernel final : c10::OperatorKernel {
+  explicit ForwardingKernel(c10::OperatorHandle target) : target(std::move(target)) {}
   void operator()(const c10::OperatorHandle& /*op*/, c10::DispatchKeySet /*keys*/,
                   torch::jit::Stack* stack) const {
     target.callBoxed(stack);
@@ -67,7 +69,8 @@ struct Synonym final : c10::OperatorKernel {
   c10::OperatorHandle target;
 };
 
-// Autograd cannot follow a write, so it must at least notice one.
+// These writes have no derivative. So this rejects a tensor that requires a gradient, and bumps the
+// version of any other, which lets autograd detect that a saved tensor was overwritten.
 void before_writing(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                     torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
@@ -82,21 +85,19 @@ void before_writing(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
   op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
 }
 
-// A compiler must neither merge nor repeat such calls.
-bool is_random(std::string_view schema) {
-  return std::ranges::any_of(
-      std::array{"Generator?", "float keep_prob", "Tensor self, float p)", "_gen_mask"},
-      [&](const char* sign) { return schema.find(sign) != std::string_view::npos; });
+c10::FunctionSchema parse(const Schema& schema) {
+  std::string line = schema.text();
+  std::ranges::replace(line, '\n', ' ');
+  return torch::schema(line.c_str());
 }
 
-// Returns the operator's name.
-std::string declare(torch::Library& library, std::string_view schema, const Function& function,
-                    std::initializer_list<c10::DispatchKey> keys) {
-  const std::string line = c10::Join(" ", words_in(schema));
+// Defines the operator with `function` as its kernel for each key, and returns its name.
+std::string declare(torch::Library& library, c10::FunctionSchema schema, bool is_random,
+                    const Function& function, std::initializer_list<c10::DispatchKey> keys) {
   std::vector<at::Tag> tags{at::Tag::pt2_compliant_tag};
-  if (is_random(line)) tags.push_back(at::Tag::nondeterministic_seeded);
-  library.def(line.c_str(), std::as_const(tags));
-  std::string name = line.substr(0, line.find('('));
+  if (is_random) tags.push_back(at::Tag::nondeterministic_seeded);
+  std::string name = c10::toString(schema.operator_name());
+  library.def(std::move(schema), std::as_const(tags));
   for (const c10::DispatchKey key : keys) {
     library.impl(name.c_str(), key,
                  torch::CppFunction::makeFromBoxedFunctor(std::make_unique<BoxedKernel>(function)));
@@ -104,72 +105,93 @@ std::string declare(torch::Library& library, std::string_view schema, const Func
   return name;
 }
 
-std::string declare_primitive(torch::Library& library, std::string_view schema,
-                              OperatorFunction function) {
-  return declare(library, schema, function,
+std::string declare_primitive(torch::Library& library, c10::FunctionSchema schema, bool is_random,
+                              detail::OperatorFunction function) {
+  return declare(library, std::move(schema), is_random, function,
                  {c10::DispatchKey::PrivateUse1, c10::DispatchKey::Meta});
 }
 
-// See Note [Operators that write].
-std::string writing_schema(std::string_view schema, const Writes& writes) {
-  const std::string line = c10::Join(" ", words_in(schema));
-  std::string name = line.substr(0, line.find('('));
-  std::string arguments = line.substr(name.size(), line.find(" -> ") - name.size());
-  for (const std::string& written : words_in(writes.arguments)) {
-    size_t end = std::string::npos;
-    for (const char* after : {",", ")", "="}) {
-      end = std::min(end, arguments.find(c10::str(' ', written, after)));
-    }
-    const size_t type_end = arguments.rfind("Tensor", end) + std::strlen("Tensor");
-    if (arguments[type_end] != '(') arguments.insert(type_end, c10::str('(', written, "!)"));
+std::string declare_without_derivative(torch::Library& library, c10::FunctionSchema schema,
+                                       bool is_random, detail::OperatorFunction function) {
+  const bool writes = schema.is_mutable();
+  std::string name = declare_primitive(library, std::move(schema), is_random, function);
+  library.impl(name.c_str(), c10::DispatchKey::Autograd,
+               torch::autograd::autogradNotImplementedFallback());
+  if (writes) {
+    library.impl(name.c_str(), c10::DispatchKey::ADInplaceOrView,
+                 torch::CppFunction::makeFromBoxedFunction<before_writing>());
   }
+  return name;
+}
+
+// Turns `Tensor x` into `Tensor(x!) x`.
+c10::Argument marked_as_written(const c10::Argument& argument) {
+  const std::set<std::string> alias_set{"alias::" + argument.name()};
+  return {argument.name(),       argument.type(),
+          argument.N(),          argument.default_value(),
+          argument.kwarg_only(), c10::AliasInfo(/*is_write=*/true, alias_set, alias_set)};
+}
+
+// See Note [Operators that write].
+c10::FunctionSchema writing_schema(const c10::FunctionSchema& schema,
+                                   const std::vector<size_t>& written) {
+  std::string name = c10::toString(schema.operator_name());
   std::ranges::replace(name, '.', '_');
   if (name.ends_with('_')) name.pop_back();
-  const std::vector<std::string_view> results(std::ranges::count(writes.returns, '*'), "Tensor");
-  return c10::str('_', name, "_writing", arguments, " -> (", c10::Join(", ", results), ')');
+  std::vector<c10::Argument> arguments = schema.arguments();
+  for (const size_t position : written) {
+    c10::Argument& argument = arguments[position];
+    if (argument.alias_info() == nullptr) argument = marked_as_written(argument);
+  }
+  const c10::ArrayRef<c10::Argument> returns =
+      c10::ArrayRef(schema.returns()).slice(written.size());
+  c10::FunctionSchema writing(c10::str('_', name, "_writing"), "", arguments, returns.vec());
+  writing.setAliasAnalysis(c10::AliasAnalysisKind::FROM_SCHEMA);
+  return writing;
 }
 
 }  // namespace
 
-std::vector<std::string> words_in(std::string_view text) {
-  std::istringstream stream{std::string(text)};
-  return {std::istream_iterator<std::string>(stream), {}};
+namespace detail {
+
+void define_primitive(torch::Library& library, const Schema& schema, OperatorFunction function) {
+  declare_without_derivative(library, parse(schema), schema.is_random(), function);
 }
 
-void define_operator(torch::Library& library, std::string_view schema, OperatorFunction function) {
-  const std::string name = declare_primitive(library, schema, function);
-  library.impl(name.c_str(), c10::DispatchKey::Autograd,
-               torch::autograd::autogradNotImplementedFallback());
-  if (schema.find("!)") == std::string_view::npos) return;
-  library.impl(name.c_str(), c10::DispatchKey::ADInplaceOrView,
-               torch::CppFunction::makeFromBoxedFunction<before_writing>());
+void define_differentiable(torch::Library& library, const Schema& schema, OperatorFunction function,
+                           const DerivativeRule& rule) {
+  const std::string name = declare_primitive(library, parse(schema), schema.is_random(), function);
+  library.impl(name.c_str(), c10::DispatchKey::Autograd, autograd_kernel(rule));
 }
 
-void define_operator(torch::Library& library, std::string_view schema, OperatorFunction function,
-                     const Derivative& derivative) {
-  const std::string name = declare_primitive(library, schema, function);
-  library.impl(name.c_str(), c10::DispatchKey::Autograd, autograd_kernel(derivative));
-}
-
-void define_operator(torch::Library& library, std::string_view schema, OperatorFunction function,
-                     const Writes& writes) {
-  const std::string inner = writing_schema(schema, writes);
-  define_operator(library, inner, function);
-  const auto forward = [name = inner.substr(0, inner.find('(')),
-                        returns = words_in(writes.returns)](Arguments& a) {
-    const Results fresh = a.call(name);
+void define_writing(torch::Library& library, const Schema& schema, OperatorFunction function,
+                    const std::vector<std::string_view>& written) {
+  c10::FunctionSchema parsed = parse(schema);
+  std::vector<size_t> positions;
+  positions.reserve(written.size());
+  for (const std::string_view name : written)
+    positions.push_back(parsed.argumentIndexWithName(name).value());
+  const std::string inner = declare_without_derivative(library, writing_schema(parsed, positions),
+                                                       schema.is_random(), function);
+  const auto forward = [inner, positions](CallState& state) {
+    const OperatorCall call(state);
+    Results remaining = NestedCall(inner).run(&call);
     Results results;
-    size_t next = 0;
-    for (const std::string& word : returns)
-      results.push_back(word == "*" ? fresh[next++] : a[word]);
+    results.reserve(positions.size() + remaining.size());
+    for (const size_t position : positions) results.push_back(state.values[position]);
+    std::ranges::move(remaining, std::back_inserter(results));
     return results;
   };
-  declare(library, schema, forward, {c10::DispatchKey::CompositeImplicitAutograd});
+  declare(library, std::move(parsed), schema.is_random(), forward,
+          {c10::DispatchKey::CompositeImplicitAutograd});
 }
 
-void define_composite(torch::Library& library, std::string_view schema, OperatorFunction function) {
-  declare(library, schema, function, {c10::DispatchKey::CompositeImplicitAutograd});
+void define_composite(torch::Library& library, const Schema& schema, OperatorFunction function) {
+  declare(library, parse(schema), schema.is_random(), function,
+          {c10::DispatchKey::CompositeImplicitAutograd});
 }
+
+}  // namespace detail
 
 void accept_input_for_self() {
   static auto& library =
@@ -190,7 +212,7 @@ void accept_input_for_self() {
     library.def(c10::FunctionSchema(name.name, overload, arguments, op->schema().returns()));
     library.impl(c10::str(name.name, '.', overload).c_str(),
                  c10::DispatchKey::CompositeImplicitAutograd,
-                 torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Synonym>(*op)));
+                 torch::CppFunction::makeFromBoxedFunctor(std::make_unique<ForwardingKernel>(*op)));
   }
 }
 

@@ -1,8 +1,11 @@
-// Defining an operator of torch.ops.npu. named_arguments.h says how its function is written.
+// Defining a fused operator of torch.ops.npu. named_arguments.h shows how its function is written.
+//
+//   NPU_OPERATORS { define_operator<kSwiglu, swiglu>(library, kSwigluDerivative); }
 #pragma once
 
 #include <torch/library.h>
 
+#include "csrc/dispatch/custom/derivative.h"
 #include "csrc/dispatch/custom/logical_dtypes.h"
 #include "csrc/dispatch/custom/named_arguments.h"
 
@@ -11,50 +14,62 @@
 
 namespace npu {
 
-using OperatorFunction = Results (*)(Arguments&);
-
-// The arguments of a forward call, of whose tensors only those that were kept are left.
-class Backward : public Arguments {
- public:
-  using Arguments::Arguments;
-
-  const Shape& input_shape(std::string_view name) const { return shapes[position_of(name)]; }
-
-  std::vector<Shape> shapes;
-  Results outputs;
-  std::vector<Tensor> grads;  // for each output; undefined where none came
-};
-
-// Arguments go by name and outputs by number, with spaces between them.
-struct Derivative {
-  std::string_view by;  // the arguments whose gradients `compute` returns, in its order
-  std::string_view keeps;
-  Results (*compute)(Backward&);
-  std::string_view of = "0";
-};
-
-// For a schema that does not declare what it writes, or that returns what it writes.
+// The arguments that an operator writes and also returns. They are its first outputs, in this
+// order, and its function returns only the remaining ones. The schema need not mark them as
+// written.
+template <const Schema& kSchema>
 struct Writes {
-  std::string_view arguments;
-  std::string_view returns;  // names of arguments, and * for each result of the function
+  TensorNames<SchemaSet<kSchema>> writes;
 };
+
+namespace detail {
+
+using OperatorFunction = Results (*)(CallState&);
+
+template <const Schema& kSchema, auto kFunction>
+Results run_operator(CallState& state) {
+  return kFunction(Arguments<kSchema>(state));
+}
+
+void define_primitive(torch::Library& library, const Schema& schema, OperatorFunction function);
+void define_differentiable(torch::Library& library, const Schema& schema, OperatorFunction function,
+                           const DerivativeRule& rule);
+void define_writing(torch::Library& library, const Schema& schema, OperatorFunction function,
+                    const std::vector<std::string_view>& written);
+void define_composite(torch::Library& library, const Schema& schema, OperatorFunction function);
+
+}  // namespace detail
 
 // Without a derivative, a backward pass through the operator is an error.
-void define_operator(torch::Library& library, std::string_view schema, OperatorFunction function);
-void define_operator(torch::Library& library, std::string_view schema, OperatorFunction function,
-                     const Derivative& derivative);
+template <const Schema& kSchema, auto kFunction>
+void define_operator(torch::Library& library) {
+  detail::define_primitive(library, kSchema, detail::run_operator<kSchema, kFunction>);
+}
+
+template <const Schema& kSchema, auto kFunction, const Schema&... kSchemas>
+void define_operator(torch::Library& library, const Derivative<kSchemas...>& derivative) {
+  static_assert(SchemaSet<kSchemas...>::template kContains<kSchema>,
+                "The derivative does not list this schema");
+  detail::define_differentiable(library, kSchema, detail::run_operator<kSchema, kFunction>,
+                                DerivativeRule(derivative));
+}
 
 // Note [Operators that write]
-// torch.compile can trace an operator that declares what it writes and returns none of it. So the
-// function goes to a private operator of that kind, `_NAME_writing`, which the public one calls.
-void define_operator(torch::Library& library, std::string_view schema, OperatorFunction function,
-                     const Writes& writes);
+// torch.compile can trace an operator that writes only if its schema declares the writes and it
+// returns none of the written tensors. So the function is registered as a private operator of that
+// kind, `_NAME_writing`, which the public operator calls.
+template <const Schema& kSchema, auto kFunction>
+void define_operator(torch::Library& library, const Writes<kSchema>& declared) {
+  std::vector<std::string_view> written;
+  for (const auto& name : declared.writes) written.push_back(name.text);
+  detail::define_writing(library, kSchema, detail::run_operator<kSchema, kFunction>, written);
+}
 
 // The function calls only other operators, through the dispatcher and with symbolic sizes, and so
-// inherits their derivatives, meta kernels and sharding.
-void define_composite(torch::Library& library, std::string_view schema, OperatorFunction function);
-
-// The words of a text.
-std::vector<std::string> words_in(std::string_view text);
+// inherits their derivatives, meta kernels and sharding strategies.
+template <const Schema& kSchema, auto kFunction>
+void define_composite(torch::Library& library) {
+  detail::define_composite(library, kSchema, detail::run_operator<kSchema, kFunction>);
+}
 
 }  // namespace npu

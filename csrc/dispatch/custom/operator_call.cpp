@@ -1,7 +1,9 @@
-#include "csrc/dispatch/custom/named_arguments.h"
+// Reading a fused operator's arguments, allocating its outputs, and calling other operators.
+#include "csrc/dispatch/custom/operator_call.h"
 
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/StringUtil.h>
+
+#include <numeric>
 
 #include "csrc/dispatch/custom/logical_dtypes.h"
 
@@ -15,170 +17,196 @@ bool is_default(const c10::Argument& argument, const IValue& value) {
   return standard && !value.isTensor() && _fastEqualsForContainer(value, *standard);
 }
 
+// Returns the number of arguments if the schema has none of the alternatives in `name`.
+size_t position_of(const c10::FunctionSchema& schema, std::string_view name,
+                   std::string_view suffix = "") {
+  const std::string_view first = name.substr(0, name.find('|'));
+  const auto& declared = schema.arguments();
+  const auto found = std::ranges::find_if(declared, [&](const c10::Argument& argument) {
+    const std::string_view candidate = argument.name();
+    return candidate.size() == first.size() + suffix.size() && candidate.starts_with(first) &&
+           candidate.ends_with(suffix);
+  });
+  if (found != declared.end() || first.size() == name.size()) return found - declared.begin();
+  return position_of(schema, name.substr(first.size() + 1), suffix);
+}
+
+// Undefined stands for the tensor's own logical dtype.
+Tensor with_named_dtype(In tensor, ScalarType named) {
+  return named == ScalarType::Undefined ? reinterpreted(tensor) : reinterpreted(tensor, named);
+}
+
 }  // namespace
 
-Arguments::Arguments(const c10::FunctionSchema& schema, c10::ArrayRef<IValue> values)
-    : schema_(schema), values_(values) {
+CallState::CallState(const c10::FunctionSchema& schema, c10::ArrayRef<IValue> values)
+    : schema(schema), values(values) {
   for (const IValue& value : values) {
     const bool listed = value.isTensorList() && !value.toListRef().empty();
     const IValue& first = listed ? value.toListRef()[0] : value;
     if (!first.isTensor() || !first.toTensor().defined() || first.toTensor().is_cpu()) continue;
-    device_ = first.toTensor().device();
+    device = first.toTensor().device();
     return;
   }
 }
 
-size_t Arguments::position_of(std::string_view name) const {
-  const std::string_view first = name.substr(0, name.find('|'));
-  const auto& declared = schema_.arguments();
-  const auto found = std::ranges::find(declared, first, &c10::Argument::name);
-  if (found != declared.end() || first.size() == name.size()) return found - declared.begin();
-  return position_of(name.substr(first.size() + 1));
+std::string_view OperatorCall::operator_name() const {
+  const std::string_view name = state_->schema.name();
+  return name.substr(name.find("::") + 2);
 }
 
-const IValue& Arguments::operator[](std::string_view name) {
+Tensor OperatorCall::result(c10::SymIntArrayRef shape, ScalarType dtype) const {
+  if (is_meta()) return at::empty_symint(shape, at::dtype(dtype).device(state_->device));
+  return empty(C10_AS_INTARRAYREF_SLOW(shape), dtype, state_->device.index());
+}
+
+Tensor OperatorCall::quantized_result(c10::SymIntArrayRef shape, ScalarType logical_dtype) const {
+  Shape stored(shape);
+  if (const int64_t count = packing_factor(logical_dtype); count > 1) {
+    check(!stored.empty() && stored.back() % count == 0, "results of 4 bits are packed by ", count,
+          ", which does not divide the last size of ", shape);
+    stored.back() /= count;
+  }
+  return result(stored, storage_dtype_of(logical_dtype));
+}
+
+void OperatorCall::refuse_unread() const {
+  for (size_t i = 0; i < state_->values.size(); ++i) {
+    const c10::Argument& argument = state_->schema.arguments()[i];
+    TORCH_CHECK_NOT_IMPLEMENTED(
+        (state_->read >> i & 1) != 0 || is_default(argument, state_->values[i]), operator_name(),
+        " does not support the argument ", argument.name(), " in this call. Leave it out.");
+  }
+}
+
+NamedArgument OperatorCall::find(std::string_view name, std::string_view suffix) const {
+  const size_t position = position_of(state_->schema, name, suffix);
+  if (!suffix.empty() && position < state_->values.size())
+    name = state_->schema.arguments()[position].name();
+  return {*this, name, position};
+}
+
+Tensor OperatorCall::find_typed(std::string_view name) const {
+  return with_named_dtype(find(name).tensor(), find(name, "_dtype").dtype(ScalarType::Undefined));
+}
+
+std::vector<Tensor> OperatorCall::find_typed_tensors(std::string_view name) const {
+  std::vector<Tensor> tensors = find(name).tensors().value_or(TensorList()).vec();
+  const ScalarType named = find(name, "_dtype").dtype(ScalarType::Undefined);
+  for (Tensor& tensor : tensors) tensor = with_named_dtype(tensor, named);
+  return tensors;
+}
+
+bool NamedArgument::given() const {
+  if (!exists()) return false;
+  const IValue& passed = call_.state_->values[position_];
+  if (passed.isList()) return !passed.toListRef().empty();
+  return passed.isTensor() ? passed.toTensor().defined() : !passed.isNone();
+}
+
+const IValue& NamedArgument::value() const {
   static const IValue kNone;
-  const size_t position = position_of(name);
-  if (position == values_.size()) return kNone;
-  read_ |= uint64_t{1} << position;
-  return values_[position];
+  if (!exists()) return kNone;
+  call_.state_->read |= uint64_t{1} << position_;
+  return call_.state_->values[position_];
 }
 
-bool Arguments::given(std::string_view name) {
-  const size_t position = position_of(name);
-  if (position == values_.size()) return false;
-  const IValue& value = values_[position];
-  if (value.isList()) return !value.toListRef().empty();
-  return value.isTensor() ? value.toTensor().defined() : !value.isNone();
-}
-
-In Arguments::tensor(std::string_view name) {
+In NamedArgument::tensor() const {
   static const Tensor kUndefined;
-  const IValue& value = (*this)[name];
-  return value.isNone() ? kUndefined : value.toTensor();
+  const IValue& passed = value();
+  return passed.isNone() ? kUndefined : passed.toTensor();
 }
 
-c10::OptionalArrayRef<Tensor> Arguments::tensors(std::string_view name) {
-  const IValue& value = (*this)[name];
-  if (!given(name)) return std::nullopt;
-  return TensorList(tensor_lists_.emplace_back(value.toTensorVector()));
+c10::OptionalArrayRef<Tensor> NamedArgument::tensors() const {
+  const IValue& passed = value();
+  if (!given()) return std::nullopt;
+  return TensorList(call_.state_->tensor_lists.emplace_back(passed.toTensorVector()));
 }
 
-at::OptionalIntArrayRef Arguments::integers(std::string_view name) {
-  const IValue& value = (*this)[name];
-  if (value.isNone()) return std::nullopt;
-  std::vector<int64_t>& items = integer_lists_.emplace_back();
-  // A symbolic value only goes to a launch that does not happen.
-  for (const IValue& item : value.toListRef()) items.push_back(item.isInt() ? item.toInt() : 1);
+at::OptionalIntArrayRef NamedArgument::integers() const {
+  const IValue& passed = value();
+  if (passed.isNone()) return std::nullopt;
+  std::vector<int64_t>& items = call_.state_->integer_lists.emplace_back();
+  // A symbolic value occurs only on meta tensors, where nothing is launched, so 1 can replace it.
+  for (const IValue& item : passed.toListRef()) items.push_back(item.isInt() ? item.toInt() : 1);
   return IntArrayRef(items);
 }
 
-int64_t Arguments::integer(std::string_view name, int64_t if_none) {
-  const IValue& value = (*this)[name];
-  return value.isNone() ? if_none : value.toInt();
+int64_t NamedArgument::integer(int64_t if_none) const {
+  const IValue& passed = value();
+  return passed.isNone() ? if_none : passed.toInt();
 }
 
-double Arguments::real(std::string_view name, double if_none) {
-  const IValue& value = (*this)[name];
-  return value.isNone() ? if_none : value.toScalar().toDouble();
+double NamedArgument::real(double if_none) const {
+  const IValue& passed = value();
+  return passed.isNone() ? if_none : passed.toScalar().toDouble();
 }
 
-bool Arguments::flag(std::string_view name, bool if_none) {
-  const IValue& value = (*this)[name];
-  return value.isNone() ? if_none : value.toScalar().toBool();
+bool NamedArgument::flag(bool if_none) const {
+  const IValue& passed = value();
+  return passed.isNone() ? if_none : passed.toScalar().toBool();
 }
 
-std::string_view Arguments::text(std::string_view name, std::string_view if_none) {
-  const IValue& value = (*this)[name];
-  return value.isNone() ? if_none : value.toStringView();
+std::string_view NamedArgument::text(std::string_view if_none) const {
+  const IValue& passed = value();
+  return passed.isNone() ? if_none : passed.toStringView();
 }
 
-int64_t Arguments::choice(std::string_view name, std::initializer_list<std::string_view> choices) {
-  const std::string_view chosen = text(name, *choices.begin());
+int64_t NamedArgument::choice(std::initializer_list<std::string_view> choices) const {
+  const std::string_view chosen = text(*choices.begin());
   const auto* found = std::ranges::find(choices, chosen);
-  TORCH_CHECK(found != choices.end(), operator_name(), ": ", name, " is '", chosen,
+  TORCH_CHECK(found != choices.end(), call_.operator_name(), ": ", name_, " is '", chosen,
               "', but must be one of ", c10::Join(", ", choices));
   return found - choices.begin();
 }
 
-ScalarType Arguments::dtype(std::string_view name, ScalarType if_none) {
-  const IValue& value = (*this)[name];
-  if (value.isNone()) return if_none;
-  const std::optional<ScalarType> label = label_of_code(value.toInt());
-  check(label.has_value(), name, " is ", value.toInt(), ", which is no dtype that CANN has");
-  return *label;
+ScalarType NamedArgument::dtype(ScalarType if_none) const {
+  const IValue& passed = value();
+  if (passed.isNone()) return if_none;
+  const std::optional<ScalarType> known = dtype_from_code(passed.toInt());
+  check(known.has_value(), " is ", passed.toInt(), ", which is no dtype that CANN has");
+  return *known;
 }
 
-Tensor Arguments::typed(std::string_view name) {
-  In plain = tensor(name);
-  const ScalarType label = dtype(std::string(name) + "_dtype", ScalarType::Undefined);
-  if (!plain.defined()) return plain;
-  return labelled(plain, label != ScalarType::Undefined ? label : label_of(plain));
+In NamedArgument::check_rank(int64_t least, int64_t most) const {
+  In operand = tensor();
+  TORCH_CHECK(!operand.defined() || (operand.dim() >= least && operand.dim() <= most),
+              call_.operator_name(), ": ", name_, " has the shape ", operand.sym_sizes(),
+              ", but needs ", least, least < most ? c10::str(" to ", most) : "", " dimensions");
+  return operand;
 }
 
-void Arguments::accept(std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) (*this)[name];
-}
-
-std::string_view Arguments::operator_name() const {
-  const std::string_view name = schema_.name();
-  return name.substr(name.find("::") + 2);
-}
-
-Tensor Arguments::result(c10::SymIntArrayRef shape, ScalarType dtype) const {
-  if (is_meta()) return at::empty_symint(shape, at::dtype(dtype).device(device_));
-  return empty(C10_AS_INTARRAYREF_SLOW(shape), dtype, device_.index());
-}
-
-Tensor Arguments::quantized_result(c10::SymIntArrayRef shape, ScalarType label) const {
-  Shape held(shape);
-  if (const int64_t count = elements_in_holder(label); count > 1) {
-    check(!held.empty() && held.back() % count == 0, "results of 4 bits are packed by ", count,
-          ", which does not divide the last size of ", shape);
-    held.back() /= count;
-  }
-  return result(held, holder_of(label));
-}
-
-Results Arguments::call(std::string_view name, Named named) {
+c10::OperatorHandle operator_handle(std::string_view name) {
   const std::string_view base = name.substr(0, name.find('.'));
   const std::string overload(name.substr(std::min(base.size() + 1, name.size())));
-  const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow(
-      c10::str("npu::", base).c_str(), overload.c_str());
-  Results stack;
-  size_t used = 0;
-  for (const c10::Argument& argument : op.schema().arguments()) {
-    const auto* found = std::ranges::find(named, std::string_view(argument.name()),
-                                          &std::pair<std::string_view, IValue>::first);
-    if (found != named.end()) {
-      const bool undefined = found->second.isTensor() && !found->second.toTensor().defined();
-      stack.push_back(undefined ? IValue() : found->second);
-      ++used;
-    } else if (has(argument.name())) {
-      stack.push_back((*this)[argument.name()]);
-    } else {
-      stack.push_back(argument.default_value().value_or(IValue()));
-    }
-  }
-  TORCH_INTERNAL_ASSERT(used == named.size(), name, " lacks an argument that it was given");
-  op.callBoxed(stack);
-  return stack;
+  return c10::Dispatcher::singleton().findSchemaOrThrow(std::string("npu::").append(base).c_str(),
+                                                        overload.c_str());
 }
 
-void Arguments::check_rank(std::string_view name, int64_t least, int64_t most) {
-  In operand = tensor(name);
-  TORCH_CHECK(!operand.defined() || (operand.dim() >= least && operand.dim() <= most),
-              operator_name(), ": ", name, " has the shape ", operand.sym_sizes(), ", but needs ",
-              least, least < most ? c10::str(" to ", most) : "", " dimensions");
+NestedCall::NestedCall(std::string_view name)
+    : op_(operator_handle(name)), stack_(op_.schema().arguments().size()) {}
+
+void NestedCall::set(std::string_view name, const IValue& value) {
+  const size_t position = position_of(op_.schema(), name);
+  stack_.at(position) = value.isTensor() && !value.toTensor().defined() ? IValue() : value;
+  set_ |= uint64_t{1} << position;
 }
 
-void Arguments::refuse_unread() const {
-  for (size_t i = 0; i < values_.size(); ++i) {
-    const c10::Argument& argument = schema_.arguments()[i];
-    TORCH_CHECK_NOT_IMPLEMENTED((read_ >> i & 1) != 0 || is_default(argument, values_[i]),
-                                operator_name(), " does not support the argument ", argument.name(),
-                                " in this call. Leave it out.");
+Results NestedCall::run(const OperatorCall* caller) {
+  for (size_t i = 0; i < stack_.size(); ++i) {
+    if ((set_ >> i & 1) != 0) continue;
+    const c10::Argument& argument = op_.schema().arguments()[i];
+    const std::optional<NamedArgument> inherited =
+        caller != nullptr ? std::optional(caller->find(argument.name())) : std::nullopt;
+    stack_[i] = inherited && inherited->exists() ? inherited->value()
+                                                 : argument.default_value().value_or(IValue());
   }
+  op_.callBoxed(stack_);
+  return std::move(stack_);
+}
+
+SymInt row_count(In tensor) {
+  const Shape rows = without_dim(tensor, -1);
+  return std::accumulate(rows.begin(), rows.end(), SymInt(1), std::multiplies<>());
 }
 
 }  // namespace npu

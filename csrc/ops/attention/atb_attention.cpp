@@ -1,5 +1,5 @@
-// The attention operators of the namespace atb. The vendor runs them in its ATB library; here they
-// are calls of fused attention for inference, so they share its limits.
+// The attention operators of torch.ops.atb. The vendor runs them in its ATB library. Here they call
+// CANN's fused inference attention, so they share its limits.
 #include <numeric>
 
 #include "abi/aclnn/layout.h"
@@ -9,8 +9,11 @@
 namespace npu {
 namespace {
 
-// Reads every argument, since several launches may follow. False if only shapes are wanted.
-bool begin(Arguments& a) {
+using AtbArguments = Arguments<kAtbFlashAttention, kAtbFlashAttentionUnpad, kAtbPagedAttention,
+                               kAtbPagedAttentionWorkspace, kAtbPagedAttentionMla>;
+
+// Marks every argument as read, since several launches may follow. Returns false on meta tensors.
+bool begin_atb_call(AtbArguments a) {
   a.accept({"query", "key|key_cache", "value|value_cache", "mask", "seq_len|context_lens",
             "block_table", "scale_value", "mla_vheadsize", "out", "workspace"});
   a.check(a.integer("num_heads") > 0 && a.integer("num_kv_heads") >= 0,
@@ -18,49 +21,52 @@ bool begin(Arguments& a) {
   return !a.is_meta();
 }
 
-int64_t key_heads(Arguments& a) {
-  return a.integer(a.integer("num_kv_heads") > 0 ? "num_kv_heads" : "num_heads");
+int64_t key_heads(AtbArguments a) {
+  const int64_t heads = a.integer("num_kv_heads");
+  return heads > 0 ? heads : a.integer("num_heads");
 }
 
-std::vector<int64_t> lengths_in(Arguments& a, std::string_view name) {
-  In given = a.tensor(name);
-  a.check(given.dim() == 1 && !given.is_floating_point(), name, " must be a vector of integers");
+std::vector<int64_t> host_lengths(NamedArgument argument) {
+  In given = argument.tensor();
+  argument.check(given.dim() == 1 && !given.is_floating_point(), " must be a vector of integers");
   const Tensor host = given.to(at::kCPU, at::kLong).contiguous();
   return IntArrayRef(host.const_data_ptr<int64_t>(), host.numel()).vec();
 }
 
-// [tokens, heads, width], from that or from [tokens, heads * width].
-Tensor in_heads(Arguments& a, std::string_view name, int64_t heads) {
-  In tensor = a.tensor(name);
-  a.check(tensor.dim() == 2 ? tensor.size(1) % heads == 0
-                            : tensor.dim() == 3 && tensor.size(1) == heads,
-          name, " has the shape ", tensor.sizes(), ", but needs ", heads, " heads for each token");
+// Returns [tokens, heads, head size]. The argument may also be [tokens, heads * head size].
+Tensor with_head_dimension(NamedArgument argument, int64_t heads) {
+  In tensor = argument.tensor();
+  argument.check(tensor.dim() == 2 ? tensor.size(1) % heads == 0
+                                   : tensor.dim() == 3 && tensor.size(1) == heads,
+                 " has the shape ", tensor.sizes(), ", but needs ", heads, " heads for each token");
   return tensor.dim() == 3 ? tensor : tensor.unflatten(1, {heads, tensor.size(1) / heads});
 }
 
-// Cuts each row, or fills it up with zeros.
-void fit_rows(HeldWorkspace& workspace, In source, In target) {
+// Copies each row, truncating it or padding it with zeros to the target's length.
+void copy_resized_rows(CallerWorkspace& workspace, In source, In target) {
   const std::array<int64_t, 2> padding{0, target.size(-1) - source.size(-1)};
   workspace.launch(aclnn::ConstantPadNd, source, padding, Scalar(0), target);
 }
 
-// Fused attention takes heads of one width only. This is the tensor itself if it has that width.
-Tensor room_for(HeldWorkspace& workspace, In tensor, int64_t width) {
+// Fused attention needs one head size for query, key and value. Returns the tensor itself if it has
+// that size, and otherwise an uninitialized buffer that does.
+Tensor buffer_with_head_size(CallerWorkspace& workspace, In tensor, int64_t width) {
   if (tensor.size(-1) == width) return tensor;
   at::DimVector sizes(tensor.sizes());
   sizes.back() = width;
   return workspace.take(sizes, tensor.scalar_type());
 }
 
-Tensor widened(HeldWorkspace& workspace, In tensor, int64_t width) {
-  Tensor wide = room_for(workspace, tensor, width);
-  if (!wide.is_same(tensor)) fit_rows(workspace, tensor, wide);
+Tensor padded_to_head_size(CallerWorkspace& workspace, In tensor, int64_t width) {
+  Tensor wide = buffer_with_head_size(workspace, tensor, width);
+  if (!wide.is_same(tensor)) copy_resized_rows(workspace, tensor, wide);
   return wide;
 }
 
-// Fused attention takes neither a bias nor a whole mask for packed sequences, so each gets a
-// launch.
-void attend_with_mask(Arguments& a, HeldWorkspace& workspace, const InferenceAttention& packed,
+// Fused attention takes neither a bias nor a full mask for packed sequences, so this launches it
+// once for each sequence.
+void attend_with_mask(Arguments<kAtbFlashAttention, kAtbFlashAttentionUnpad> a,
+                      CallerWorkspace& workspace, const InferenceAttention& packed,
                       IntArrayRef lengths) {
   const int64_t heads = packed.query.size(1);
   const int64_t longest = std::ranges::max(lengths);
@@ -73,7 +79,7 @@ void attend_with_mask(Arguments& a, HeldWorkspace& workspace, const InferenceAtt
           "mask must have the dtype of query, and be [S, S], [batch, S, S] or [batch, 1, S, S] "
           "with S at least ",
           longest);
-  // One of float16 is added to the scores. One of bfloat16 hides them where it is not zero.
+  // A float16 mask is added to the scores. A bfloat16 mask hides the scores where it is not zero.
   const bool adds = mask.scalar_type() == at::kHalf;
   mask = mask.narrow(2, 0, longest).narrow(3, 0, longest);
   mask = adds ? mask.clamp_min(std::numeric_limits<at::Half>::lowest()) : mask.ne(0);
@@ -82,64 +88,67 @@ void attend_with_mask(Arguments& a, HeldWorkspace& workspace, const InferenceAtt
   for (int64_t i = 0; i < std::ssize(lengths); start += lengths[i++]) {
     const int64_t length = lengths[i];
     const auto part = [&](In tensor) { return tensor.narrow(0, start, length).unsqueeze(0); };
-    const Tensor own =
+    const Tensor sequence_mask =
         mask.narrow(0, i % mask.size(0), 1).narrow(2, 0, length).narrow(3, 0, length);
     InferenceAttention{.query = part(packed.query),
                        .key = part(packed.key),
                        .value = part(packed.value),
-                       .shift = adds ? own.expand({1, heads, length, length}) : Tensor(),
-                       .mask = adds ? Tensor() : own,
+                       .bias = adds ? sequence_mask.expand({1, heads, length, length}) : Tensor(),
+                       .mask = adds ? Tensor() : sequence_mask,
                        .layout = "BSND",
                        .out = part(packed.out)}
         .launch(a, workspace);
   }
 }
 
-Results flash_attention(Arguments& a) {
-  if (!begin(a)) return {};
-  const std::vector<int64_t> lengths = lengths_in(a, "seq_len");
+Results atb_flash_attention(Arguments<kAtbFlashAttention, kAtbFlashAttentionUnpad> a) {
+  if (!begin_atb_call(a)) return {};
+  const std::vector<int64_t> lengths = host_lengths(a.arg("seq_len"));
   std::vector<int64_t> ends(lengths.size());
   std::partial_sum(lengths.begin(), lengths.end(), ends.begin());
   a.check(!ends.empty() && std::ranges::min(lengths) >= 0, "seq_len needs lengths, none negative");
-  // Tokens may follow the last sequence.
-  const auto used = [&](std::string_view name, int64_t heads) {
-    const Tensor tensor = in_heads(a, name, heads);
-    a.check(tensor.size(0) >= ends.back(), "seq_len adds up to ", ends.back(), ", but ", name,
-            " has ", tensor.size(0), " tokens");
+  // The tensors may have unused tokens after the last sequence.
+  const auto used = [&](NamedArgument argument, int64_t heads) {
+    const Tensor tensor = with_head_dimension(argument, heads);
+    a.check(tensor.size(0) >= ends.back(), "seq_len adds up to ", ends.back(), ", but ",
+            argument.name(), " has ", tensor.size(0), " tokens");
     return tensor.narrow(0, 0, ends.back());
   };
-  const Tensor query = used("query", a.integer("num_heads"));
-  const Tensor key = used("key", key_heads(a));
-  const Tensor value = used("value", key_heads(a));
-  const Tensor out = used("out", a.integer("num_heads"));
+  const Tensor query = used(a.arg("query"), a.integer("num_heads"));
+  const Tensor key = used(a.arg("key"), key_heads(a));
+  const Tensor value = used(a.arg("value"), key_heads(a));
+  const Tensor out = used(a.arg("out"), a.integer("num_heads"));
   a.check(query.size(2) == key.size(2) && value.size(2) == out.size(2),
           "query needs heads as wide as those of key, and out as those of value");
 
-  HeldWorkspace workspace(a);
+  CallerWorkspace workspace(a);
   const int64_t width = (std::max(key.size(2), value.size(2)) + 15) / 16 * 16;
-  const InferenceAttention packed{.query = widened(workspace, query, width),
-                                  .key = widened(workspace, key, width),
-                                  .value = widened(workspace, value, width),
+  const InferenceAttention packed{.query = padded_to_head_size(workspace, query, width),
+                                  .key = padded_to_head_size(workspace, key, width),
+                                  .value = padded_to_head_size(workspace, value, width),
                                   .query_lengths = ends,
                                   .key_lengths = ends,
                                   .layout = "TND",
-                                  .out = room_for(workspace, out, width)};
+                                  .out = buffer_with_head_size(workspace, out, width)};
   a.has("mask") ? attend_with_mask(a, workspace, packed, lengths) : packed.launch(a, workspace);
-  if (!packed.out.is_same(out)) fit_rows(workspace, packed.out, out);
+  if (!packed.out.is_same(out)) copy_resized_rows(workspace, packed.out, out);
   return {};
 }
 
-// A cache is [blocks, tokens of a block, heads, width].
-void attend_to_pages(Arguments& a, HeldWorkspace& workspace) {
+using PagedArguments =
+    Arguments<kAtbPagedAttention, kAtbPagedAttentionWorkspace, kAtbPagedAttentionMla>;
+
+// Each KV cache has the shape [blocks, block size, heads, head size].
+void run_paged_attention(PagedArguments a, CallerWorkspace& workspace) {
   constexpr int64_t kLatent = 512;
   constexpr int64_t kRope = 64;
-  const std::vector<int64_t> lengths = lengths_in(a, "context_lens");
-  const Tensor query = in_heads(a, "query", a.integer("num_heads")).unsqueeze(1);
-  const Tensor out = in_heads(a, "out", a.integer("num_heads")).unsqueeze(1);
+  const std::vector<int64_t> lengths = host_lengths(a.arg("context_lens"));
+  const Tensor query = with_head_dimension(a.arg("query"), a.integer("num_heads")).unsqueeze(1);
+  const Tensor out = with_head_dimension(a.arg("out"), a.integer("num_heads")).unsqueeze(1);
   a.check_rank("key_cache", 4, 4);
   a.check_rank("value_cache", 4, 4);
   In keys = a.tensor("key_cache");
-  // Without a cache of their own, the values are the start of the keys.
+  // MLA has no value cache. Its values are the first elements of the keys.
   In values = a.tensor("value_cache|key_cache");
   const int64_t width = keys.size(3);
   const int64_t value_width = a.integer("mla_vheadsize", values.size(3));
@@ -160,51 +169,33 @@ void attend_to_pages(Arguments& a, HeldWorkspace& workspace) {
   } else {
     attention.query = query;
     attention.key = keys.flatten(2);
-    attention.value = widened(workspace, values, width).flatten(2);
-    attention.out = room_for(workspace, out, width);
+    attention.value = padded_to_head_size(workspace, values, width).flatten(2);
+    attention.out = buffer_with_head_size(workspace, out, width);
   }
   attention.launch(a, workspace);
-  if (!attention.out.is_same(out)) fit_rows(workspace, attention.out, out);
+  if (!attention.out.is_same(out)) copy_resized_rows(workspace, attention.out, out);
 }
 
-Results paged_attention(Arguments& a) {
-  HeldWorkspace workspace(a);
-  if (begin(a)) attend_to_pages(a, workspace);
+Results paged_attention(Arguments<kAtbPagedAttention, kAtbPagedAttentionMla> a) {
+  CallerWorkspace workspace(a);
+  if (begin_atb_call(a)) run_paged_attention(a, workspace);
   return {};
 }
 
-Results paged_attention_workspace(Arguments& a) {
-  HeldWorkspace workspace(a, HeldWorkspace::kMeasuring);
-  if (begin(a)) attend_to_pages(a, workspace);
+Results paged_attention_workspace(Arguments<kAtbPagedAttentionWorkspace> a) {
+  CallerWorkspace workspace(a, CallerWorkspace::kMeasuring);
+  if (begin_atb_call(a)) run_paged_attention(a, workspace);
   return {a.result({SymInt(workspace.needed())}, at::kByte)};
 }
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(atb, library) {
-  define_operator(library, R"(
-      _npu_flash_attention(Tensor query, Tensor key, Tensor value, Tensor mask, Tensor seq_len,
-          float scale_value, int num_heads, int num_kv_heads, Tensor(a!) out) -> ())",
-                  flash_attention);
-  define_operator(library, R"(
-      _npu_flash_attention_unpad(Tensor query, Tensor key, Tensor value, Tensor seq_len,
-          float scale_value, int num_heads, int num_kv_heads, Tensor(a!) out) -> ())",
-                  flash_attention);
-  define_operator(library, R"(
-      _npu_paged_attention(Tensor query, Tensor key_cache, Tensor value_cache, int num_kv_heads,
-          int num_heads, float scale_value, Tensor block_table, Tensor context_lens,
-          Tensor(a!) out, *, Tensor? workspace=None) -> ())",
-                  paged_attention);
-  define_operator(library, R"(
-      _npu_paged_attention_get_workspace(Tensor query, Tensor key_cache, Tensor value_cache,
-          int num_kv_heads, int num_heads, float scale_value, Tensor block_table,
-          Tensor context_lens, Tensor(a!) out) -> Tensor)",
-                  paged_attention_workspace);
-  define_operator(library, R"(
-      _npu_paged_attention_mla(Tensor query, Tensor key_cache, int num_kv_heads, int num_heads,
-          float scale_value, Tensor block_table, Tensor context_lens, int mla_vheadsize,
-          Tensor(a!) out) -> ())",
-                  paged_attention);
+  define_operator<kAtbFlashAttention, atb_flash_attention>(library);
+  define_operator<kAtbFlashAttentionUnpad, atb_flash_attention>(library);
+  define_operator<kAtbPagedAttention, paged_attention>(library);
+  define_operator<kAtbPagedAttentionWorkspace, paged_attention_workspace>(library);
+  define_operator<kAtbPagedAttentionMla, paged_attention>(library);
 }
 
 }  // namespace npu

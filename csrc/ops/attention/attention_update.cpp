@@ -5,7 +5,10 @@
 namespace npu {
 namespace {
 
-Results attention_update(Arguments& a) {
+constexpr Schema kAttentionUpdate(R"(
+    npu_attention_update(Tensor[] lse, Tensor[] local_out, int update_type) -> (Tensor, Tensor))");
+
+Results attention_update(Arguments<kAttentionUpdate> a) {
   a.check(a.given("lse") && a.given("local_out"), "lse and local_out must not be empty lists");
   const TensorList lse = *a.tensors("lse");
   const TensorList parts = *a.tensors("local_out");
@@ -17,11 +20,6 @@ Results attention_update(Arguments& a) {
 
 }  // namespace
 
-NPU_OPERATORS {
-  define_operator(library, R"(
-      npu_attention_update(Tensor[] lse, Tensor[] local_out, int update_type) -> (Tensor,
-          Tensor))",
-                  attention_update);
-}
+NPU_OPERATORS { define_operator<kAttentionUpdate, attention_update>(library); }
 
 }  // namespace npu

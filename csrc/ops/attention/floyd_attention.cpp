@@ -5,7 +5,12 @@
 namespace npu {
 namespace {
 
-Results floyd_attention(Arguments& a) {
+constexpr Schema kFusedFloydAttention(R"(
+    npu_fused_floyd_attention(Tensor query_ik, Tensor key_ij, Tensor value_ij, Tensor key_jk,
+        Tensor value_jk, *, Tensor? atten_mask=None, float scale_value=1.)
+        -> (Tensor, Tensor, Tensor))");
+
+Results floyd_attention(Arguments<kFusedFloydAttention> a) {
   a.check_rank("query_ik", 5, 5);
   In query = a.tensor("query_ik");
   const Tensor maxima = a.result(with_size(query, -1, 8), at::kFloat);
@@ -17,7 +22,13 @@ Results floyd_attention(Arguments& a) {
   return {maxima, sums, out};
 }
 
-Results floyd_attention_backward(Arguments& a) {
+constexpr Schema kFusedFloydAttentionBackward(R"(
+    npu_fused_floyd_attention_backward(Tensor grad_output, Tensor query_ik, Tensor key_ij,
+        Tensor value_ij, Tensor key_jk, Tensor value_jk, Tensor attention_out, Tensor softmax_max,
+        Tensor softmax_sum, *, Tensor? atten_mask=None, float scale_value=1.)
+        -> (Tensor, Tensor, Tensor, Tensor, Tensor))");
+
+Results floyd_attention_backward(Arguments<kFusedFloydAttentionBackward> a) {
   const std::array x{a.tensor("query_ik"), a.tensor("key_ij"), a.tensor("value_ij"),
                      a.tensor("key_jk"), a.tensor("value_jk")};
   std::array<Tensor, 5> grads;
@@ -29,32 +40,22 @@ Results floyd_attention_backward(Arguments& a) {
   return {grads[0], grads[1], grads[2], grads[3], grads[4]};
 }
 
-constexpr Derivative kFloydDerivative{
-    .by = "query_ik key_ij value_ij key_jk value_jk",
-    .keeps = "query_ik key_ij value_ij key_jk value_jk atten_mask 0 1 2",
-    .compute =
-        [](Backward& b) {
-          return b.call("npu_fused_floyd_attention_backward", {{"grad_output", b.grads[2]},
-                                                               {"softmax_max", b.outputs[0]},
-                                                               {"softmax_sum", b.outputs[1]},
-                                                               {"attention_out", b.outputs[2]}});
-        },
-    .of = "2"};
+constexpr Derivative<kFusedFloydAttention> kFloydDerivative{
+    .wrt = {"query_ik", "key_ij", "value_ij", "key_jk", "value_jk"},
+    .saved = {"query_ik", "key_ij", "value_ij", "key_jk", "value_jk", "atten_mask", 0, 1, 2},
+    .outputs = {2},
+    .compute = [](Backward<kFusedFloydAttention> b) {
+      return b.call<kFusedFloydAttentionBackward>({{"grad_output", b.grads[2]},
+                                                   {"softmax_max", b.outputs[0]},
+                                                   {"softmax_sum", b.outputs[1]},
+                                                   {"attention_out", b.outputs[2]}});
+    }};
 
 }  // namespace
 
 NPU_OPERATORS {
-  define_operator(library, R"(
-      npu_fused_floyd_attention(Tensor query_ik, Tensor key_ij, Tensor value_ij, Tensor key_jk,
-          Tensor value_jk, *, Tensor? atten_mask=None, float scale_value=1.) -> (Tensor, Tensor,
-          Tensor))",
-                  floyd_attention, kFloydDerivative);
-  define_operator(library, R"(
-      npu_fused_floyd_attention_backward(Tensor grad_output, Tensor query_ik, Tensor key_ij,
-          Tensor value_ij, Tensor key_jk, Tensor value_jk, Tensor attention_out,
-          Tensor softmax_max, Tensor softmax_sum, *, Tensor? atten_mask=None,
-          float scale_value=1.) -> (Tensor, Tensor, Tensor, Tensor, Tensor))",
-                  floyd_attention_backward);
+  define_operator<kFusedFloydAttention, floyd_attention>(library, kFloydDerivative);
+  define_operator<kFusedFloydAttentionBackward, floyd_attention_backward>(library);
 }
 
 }  // namespace npu

@@ -1,15 +1,16 @@
-// How the arguments of npu_fusion_attention and its relatives become a call of CANN.
+// Translates the arguments of npu_fusion_attention and its variants into a CANN call.
 #pragma once
 
 #include "abi/aclnn/attention.h"
-#include "csrc/dispatch/custom/named_arguments.h"
+#include "csrc/ops/attention/fusion_attention_schemas.h"
 
 namespace npu {
 
-// What the forward pass and the gradient of every version share. CANN checks what this does not.
+// The code that the forward and backward passes of every version share. CANN makes the checks that
+// are missing here.
 class FusionAttention {
  public:
-  explicit FusionAttention(Arguments& a)
+  explicit FusionAttention(FusionAttentionArguments a)
       : a_(a),
         query_(a.tensor("query")),
         key_(a.tensor("key")),
@@ -17,10 +18,10 @@ class FusionAttention {
         sink_(a.tensor("sink")),
         layout_(a.text("input_layout")),
         heads_(a.integer("head_num")),
-        keep_(a.real("keep_prob")),
-        by_token_(a.choice("softmax_layout", {"", "TND"}) == 1),
-        query_ends_(ends("actual_seq_qlen")),
-        key_ends_(ends("actual_seq_kvlen")) {
+        keep_prob_(a.real("keep_prob")),
+        tnd_statistics_(a.choice("softmax_layout", {"", "TND"}) == 1),
+        query_ends_(ends(a.arg("actual_seq_qlen"))),
+        key_ends_(ends(a.arg("actual_seq_kvlen"))) {
     std::ranges::transform(layout_, layout_.begin(), [](unsigned char c) { return toupper(c); });
     a.check(
         packed() || layout_ == "BSH" || layout_ == "SBH" || layout_ == "BSND" || layout_ == "BNSD",
@@ -34,14 +35,14 @@ class FusionAttention {
         packed() != query_ends_.empty() && (a.is_meta() || query_ends_.size() == key_ends_.size()),
         "actual_seq_qlen and actual_seq_kvlen, of equal lengths, go with the layout TND and "
         "with no other");
-    a.check(packed() || !by_token_, "softmax_layout goes only with the layout TND");
+    a.check(packed() || !tnd_statistics_, "softmax_layout goes only with the layout TND");
     a.accept({"gen_mask_parallel", "sync", "workspace"});  // a launch brings its own workspace
   }
 
-  bool drops() const { return keep_ > 0 && keep_ < 1; }
-  Tensor nothing() const { return a_.no_result(query_.scalar_type()); }
+  bool has_dropout() const { return keep_prob_ > 0 && keep_prob_ < 1; }
+  Tensor placeholder() const { return a_.no_result(query_.scalar_type()); }
 
-  SymInt scores() const {
+  SymInt score_count() const {
     if (!packed()) return size(query_, 'B') * heads_ * size(query_, 'S') * size(key_, 'S');
     const auto length = [](IntArrayRef ends, size_t i, In tokens) {
       const int64_t limit = tokens.sym_size(0).maybe_as_int().value_or(INT32_MAX);
@@ -55,20 +56,20 @@ class FusionAttention {
     return count * heads_;
   }
 
-  // The output, and the maximum and the sum of each softmax.
+  // Returns the attention output, and the maximum and the sum of each softmax.
   Results forward(In dropout_mask) const {
-    const SymInt width = layout_.ends_with('D')
-                             ? value_.sym_size(-1)
-                             : query_.sym_size(-1) * value_.sym_size(-1) / key_.sym_size(-1);
+    const SymInt last_size = layout_.ends_with('D')
+                                 ? value_.sym_size(-1)
+                                 : query_.sym_size(-1) * value_.sym_size(-1) / key_.sym_size(-1);
     const Shape rows = packed() ? Shape{query_.sym_size(0), heads_, 8}
                                 : Shape{size(query_, 'B'), heads_, size(query_, 'S'), 8};
     const Tensor out =
-        result("attention_score", with_size(query_, -1, width), query_.scalar_type());
-    const Tensor maxima = result("softmax_max", rows, at::kFloat);
-    const Tensor sums = result("softmax_sum", rows, at::kFloat);
+        result(a_.arg("attention_score"), with_size(query_, -1, last_size), query_.scalar_type());
+    const Tensor maxima = result(a_.arg("softmax_max"), rows, at::kFloat);
+    const Tensor sums = result(a_.arg("softmax_sum"), rows, at::kFloat);
 
     const std::tuple operands(query_, key_, value_);
-    const std::tuple results(maxima, sums, nothing(), out);
+    const std::tuple results(maxima, sums, placeholder(), out);
     const auto masks = this->masks(dropout_mask);
     if (sink_.defined() && packed()) {
       run(aclnn::FlashAttentionVarLenScoreV5, std::tuple(query_, Tensor(), key_, Tensor(), value_),
@@ -77,7 +78,7 @@ class FusionAttention {
     } else if (sink_.defined()) {
       run(aclnn::FlashAttentionScoreV3, operands, masks, std::tuple(sink_), prefix(), kNoStarts,
           options(), kAddThenScale, results);
-    } else if (by_token_) {
+    } else if (tnd_statistics_) {
       run(aclnn::FlashAttentionVarLenScoreV4, operands, masks, prefix(), ends(), options(),
           softmax_layout(), results);
     } else if (packed()) {
@@ -88,30 +89,31 @@ class FusionAttention {
     return {out, maxima, sums};
   }
 
-  // CANN reserves a result for the gradient of pse, but does not compute it.
+  // CANN reserves an output for the gradient of pse, but does not compute it.
   Results backward(In dropout_mask) const {
     a_.check(a_.given("softmax_max") && a_.given("softmax_sum") && a_.given("attention_in"),
              "softmax_max, softmax_sum and attention_in are needed");
-    const Tensor dq = result("dq", query_.sym_sizes(), query_.scalar_type());
-    const Tensor dk = result("dk", key_.sym_sizes(), key_.scalar_type());
-    const Tensor dv = result("dv", value_.sym_sizes(), value_.scalar_type());
-    const Tensor dpse = a_.has("dpse") ? a_.tensor("dpse") : nothing();
-    const Tensor dsink = result("dsink", sink_.defined() ? shape_of(sink_) : Shape{0}, at::kFloat);
+    const Tensor dq = result(a_.arg("dq"), query_.sym_sizes(), query_.scalar_type());
+    const Tensor dk = result(a_.arg("dk"), key_.sym_sizes(), key_.scalar_type());
+    const Tensor dv = result(a_.arg("dv"), value_.sym_sizes(), value_.scalar_type());
+    const Tensor dpse = a_.has("dpse") ? a_.tensor("dpse") : placeholder();
+    const Tensor dsink =
+        result(a_.arg("dsink"), sink_.defined() ? shape_of(sink_) : Shape{0}, at::kFloat);
 
     const std::tuple operands(query_, key_, value_, a_.tensor("dy"));
     const auto saved = std::tuple_cat(masks(dropout_mask),
                                       std::tuple(a_.tensor("softmax_max"), a_.tensor("softmax_sum"),
-                                                 nothing(), a_.tensor("attention_in")));
+                                                 placeholder(), a_.tensor("attention_in")));
     const std::tuple results(dq, dk, dv, dpse);
     if (sink_.defined() && packed()) {
       run(aclnn::FlashAttentionUnpaddingScoreGradV5,
           std::tuple(query_, Tensor(), key_, Tensor(), value_, a_.tensor("dy")), saved,
           std::tuple(sink_), prefix(), ends(), kNoStarts, options(), kAddThenScale,
-          softmax_layout(), std::tuple(dq, nothing(), dk, nothing(), dv, dpse, dsink));
+          softmax_layout(), std::tuple(dq, placeholder(), dk, placeholder(), dv, dpse, dsink));
     } else if (sink_.defined()) {
       run(aclnn::FlashAttentionScoreGradV3, operands, saved, std::tuple(sink_), prefix(), kNoStarts,
           options(), kAddThenScale, results, std::tuple(dsink));
-    } else if (by_token_) {
+    } else if (tnd_statistics_) {
       run(aclnn::FlashAttentionUnpaddingScoreGradV4, operands, saved, prefix(), ends(), options(),
           results, softmax_layout());
     } else if (packed()) {
@@ -124,14 +126,16 @@ class FusionAttention {
   }
 
  private:
-  // The entries take the same groups of parameters, in different selections.
+  // Each entry takes a different selection of these groups of parameters.
   using Pair = std::tuple<IntArrayRef, IntArrayRef>;
   static constexpr Pair kNoStarts{};
   static constexpr std::tuple<int64_t> kAddThenScale{1};
 
   Pair ends() const { return {query_ends_, key_ends_}; }
   std::tuple<IntArrayRef> prefix() const { return a_.integers("prefix").value_or(IntArrayRef()); }
-  std::tuple<std::string_view> softmax_layout() const { return by_token_ ? "same_as_input" : ""; }
+  std::tuple<std::string_view> softmax_layout() const {
+    return tnd_statistics_ ? "same_as_input" : "";
+  }
 
   std::tuple<Tensor, Tensor, Tensor, Tensor> masks(In dropout_mask) const {
     return {a_.tensor("pse"), dropout_mask, Tensor(), a_.tensor("atten_mask")};
@@ -140,7 +144,7 @@ class FusionAttention {
   std::tuple<double, double, int64_t, int64_t, int64_t, std::string_view, int64_t, int64_t>
   options() const {
     return {a_.real("scale|scale_value"),
-            keep_,
+            keep_prob_,
             a_.integer("pre_tockens"),
             a_.integer("next_tockens"),
             heads_,
@@ -160,36 +164,38 @@ class FusionAttention {
     return tensor.sym_size(static_cast<int64_t>(layout_.find(letter)));
   }
 
-  // The argument of this name in an out= form, or else a new tensor.
-  Tensor result(std::string_view name, c10::SymIntArrayRef shape, ScalarType dtype) const {
-    if (!a_.has(name)) return a_.result(shape, dtype);
-    In given = a_.tensor(name);
-    a_.check(given.sym_sizes() == shape, name, " has the shape ", given.sym_sizes(), ", but needs ",
-             shape);
+  // Returns the given argument in an out= overload, and otherwise a new tensor.
+  Tensor result(NamedArgument out, c10::SymIntArrayRef shape, ScalarType dtype) const {
+    if (!out.exists()) return a_.result(shape, dtype);
+    In given = out.tensor();
+    out.check(given.sym_sizes() == shape, " has the shape ", given.sym_sizes(), ", but needs ",
+              shape);
     return given;
   }
 
-  std::vector<int64_t> ends(std::string_view name) const {
-    if (!a_.given(name)) return {};
-    if (!a_[name].isTensor()) return a_.integers(name)->vec();
-    In held = a_.tensor(name);
-    if (held.sym_numel() == 0) return {};
-    if (a_.is_meta()) return {0};  // the values change no shape
-    a_.check(held.is_cpu() && held.dim() == 1 && at::isIntegralType(held.scalar_type(), false),
-             name, " must be a vector of integers on the CPU");
-    const Tensor wide = held.to(at::kLong).contiguous();
+  std::vector<int64_t> ends(NamedArgument argument) const {
+    if (!argument.given()) return {};
+    if (!argument.value().isTensor()) return argument.integers()->vec();
+    In tensor = argument.tensor();
+    if (tensor.sym_numel() == 0) return {};
+    if (a_.is_meta()) return {0};  // the values do not affect any shape
+    argument.check(
+        tensor.is_cpu() && tensor.dim() == 1 && at::isIntegralType(tensor.scalar_type(), false),
+        " must be a vector of integers on the CPU");
+    const Tensor wide = tensor.to(at::kLong).contiguous();
     return IntArrayRef(wide.const_data_ptr<int64_t>(), wide.numel()).vec();
   }
 
-  Arguments& a_;
+  FusionAttentionArguments a_;
   In query_;
   In key_;
   In value_;
   In sink_;
   std::string layout_;
   int64_t heads_;
-  double keep_;
-  bool by_token_;  // the statistics of a packed batch are laid out like its queries
+  double keep_prob_;
+  bool tnd_statistics_;  // whether a packed batch's softmax statistics have the layout of its
+                         // queries
   std::vector<int64_t> query_ends_, key_ends_;
 };
 

@@ -1,4 +1,4 @@
-// The launch of fused attention for inference, which the operators of atb are built on too.
+// The launch of CANN's fused inference attention, which the operators of torch.ops.atb use too.
 #pragma once
 
 #include "csrc/ops/attention/caller_workspace.h"
@@ -6,10 +6,10 @@
 namespace npu {
 
 struct InferenceAttention {
-  // Takes the counts of heads, the scale and the rarer options from the arguments.
-  void launch(Arguments& a, HeldWorkspace& workspace) const;
+  // Reads the head counts, the scale and the less common options from the arguments.
+  void launch(InferenceArguments a, CallerWorkspace& workspace) const;
 
-  Tensor query, key, value, query_rope, key_rope, shift, mask;
+  Tensor query, key, value, query_rope, key_rope, bias, mask;
   at::OptionalIntArrayRef query_lengths, key_lengths;
   std::string_view layout;
   int64_t block_size = 0;

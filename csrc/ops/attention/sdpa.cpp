@@ -1,49 +1,51 @@
-// scaled_dot_product_attention, by flash attention where CANN's takes the call.
+// scaled_dot_product_attention, which uses CANN's flash attention where that supports the call.
 //
-// This replaces ATen's composite instead of answering its "overrideable" hook, because that hook
-// gets a boolean mask already turned into an additive one, which CANN takes only at full size.
+// This replaces ATen's composite instead of implementing its "overrideable" hook. That hook gets a
+// boolean mask already converted to an additive one, which CANN accepts only at full size.
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/scaled_dot_product_attention_compositeimplicitautograd_dispatch.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <c10/util/ScopeExit.h>
 
-#include "csrc/dispatch/custom/named_arguments.h"
 #include "csrc/dispatch/plain_tensor.h"
 #include "csrc/dispatch/registration.h"
+#include "csrc/ops/attention/fusion_attention_schemas.h"
 
 namespace npu {
 namespace {
 
-constexpr int64_t kCompressedSize = 2048;  // of the causal mask that stands for any larger one
+// CANN takes a causal mask of this size in place of any larger one.
+constexpr int64_t kCompressedSize = 2048;
 constexpr int64_t kUnlimitedWindow = 2147483647;
 
-// Tensors of a compiler, whose sizes may be symbols.
+// Whether this is a fake tensor of a compiler's trace, whose sizes may be symbolic.
 bool is_traced(In tensor) {
   return c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FAKE) &&
          is_npu(tensor) && !tensor.is_nested() && !tensor._fw_grad(0).defined() &&
          !tensor.key_set().has_any(c10::functorch_transforms_ks);
 }
 
-// CANN's pages allow any size up to 768. Huawei's own adapter keeps to these, which are therefore
-// the ones that are known to work on a card.
+// CANN's documentation allows any head size up to 768. The vendor's adapter keeps to these sizes,
+// so only they are known to work on a card.
 bool is_proven_head_size(In tensor) {
   const SymInt size = tensor.sym_size(3);
   return size <= 512 && (tensor.scalar_type() != at::kFloat || size % 4 == 0);
 }
 
-// Anything else, bad arguments too, is left to the composite.
-bool suits_flash(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
-                 bool grouped) {
+// All other calls, including those with invalid arguments, go to ATen's composite.
+bool can_use_flash(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
+                   bool grouped) {
   const at::Context& context = at::globalContext();
   if (!context.userEnabledFlashSDP() && !context.userEnabledMemEfficientSDP()) return false;
   // With dropout the seed is returned on the CPU, which a graph could not replay.
-  const auto is_fit = [&](In tensor) {
+  const auto is_supported = [&](In tensor) {
     return (is_plain(tensor) || (dropout == 0 && is_traced(tensor))) &&
            tensor.device() == query.device();
   };
   for (const Tensor* tensor : {&query, &key, &value}) {
-    if (!is_fit(*tensor) || tensor->dtype() != query.dtype() || tensor->dim() != 4) return false;
+    if (!is_supported(*tensor) || tensor->dtype() != query.dtype() || tensor->dim() != 4)
+      return false;
     if (tensor->sym_numel() == 0 || tensor->sym_size(0) != query.sym_size(0)) return false;
   }
   const c10::SymIntArrayRef q = query.sym_sizes();
@@ -55,13 +57,13 @@ bool suits_flash(In query, In key, In value, MaybeIn mask, double dropout, bool 
   if (!shapes_fit || accumulation_type(query) != at::kFloat || !(dropout >= 0 && dropout < 1))
     return false;
   return !is_given(mask) ||
-         (!causal && is_fit(*mask) && mask->scalar_type() == at::kBool && mask->dim() >= 2 &&
+         (!causal && is_supported(*mask) && mask->scalar_type() == at::kBool && mask->dim() >= 2 &&
           at::is_expandable_to(mask->sym_sizes(), Shape{q[0], q[1], q[2], k[2]}));
 }
 
-// CANN's mask says what to leave out, and may be broadcast over the heads, or over them and the
-// batch.
-Tensor exclusions(In kept, In query, In key) {
+// CANN's mask is true where a score is excluded. It may be broadcast over the heads, or over both
+// the heads and the batch.
+Tensor exclusion_mask(In kept, In query, In key) {
   const bool by_head = kept.dim() >= 3 && kept.sym_size(-3) > 1;
   const bool by_batch = by_head || (kept.dim() == 4 && kept.sym_size(0) > 1);
   const SymInt one = 1;
@@ -76,7 +78,7 @@ bool is_compressed(In query, In key) {
   return !scores || *scores >= kCompressedSize * kCompressedSize;
 }
 
-Tensor later_keys(In query, In key) {
+Tensor causal_mask(In query, In key) {
   const Shape sizes = is_compressed(query, key) ? Shape(2, kCompressedSize)
                                                 : Shape{query.sym_size(2), key.sym_size(2)};
   return at::empty_symint(sizes, query.options().dtype(at::kBool)).fill_(true).triu_(1);
@@ -86,37 +88,32 @@ bool is_sequence_major(In tensor) {
   return tensor.sym_stride(1) == tensor.sym_size(3) && tensor.sym_size(1) > 1;
 }
 
+template <const Schema& kOperator>
 Tensor flash(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
              std::optional<double> scale) {
-  const Tensor excluded = causal           ? later_keys(query, key)
-                          : is_given(mask) ? exclusions(*mask, query, key)
+  const Tensor excluded = causal           ? causal_mask(query, key)
+                          : is_given(mask) ? exclusion_mask(*mask, query, key)
                                            : Tensor();
   // Models usually pass transposed views, which CANN would first have to copy.
   const bool swapped =
       is_sequence_major(query) && is_sequence_major(key) && is_sequence_major(value);
   const auto arranged = [&](In tensor) { return swapped ? tensor.transpose(1, 2) : tensor; };
-  static const c10::FunctionSchema kNoArguments("aten::scaled_dot_product_attention", "", {}, {});
-  // The first version returns a count of scores, which would fix the sizes of a trace.
-  const Results results =
-      Arguments(kNoArguments, {})
-          .call(is_traced(query) ? "npu_fusion_attention_v3" : "npu_fusion_attention",
-                {{"query", arranged(query)},
-                 {"key", arranged(key)},
-                 {"value", arranged(value)},
-                 {"head_num", query.sym_size(1).guard_int(__FILE__, __LINE__)},
-                 {"input_layout", swapped ? "BSND" : "BNSD"},
-                 {"atten_mask", excluded},
-                 {"scale",
-                  scale ? *scale : 1 / std::sqrt(query.sym_size(3).guard_int(__FILE__, __LINE__))},
-                 {"keep_prob", 1 - dropout},
-                 {"next_tockens", causal ? 0 : kUnlimitedWindow},
-                 {"inner_precise",
-                  is_given(mask) ? 2 : 0},  // 2: a query that sees no key gives zeros
-                 {"sparse_mode", causal && is_compressed(query, key) ? 2 : 0}});
+  const Results results = call_operator<kOperator>(
+      {{"query", arranged(query)},
+       {"key", arranged(key)},
+       {"value", arranged(value)},
+       {"head_num", query.sym_size(1).guard_int(__FILE__, __LINE__)},
+       {"input_layout", swapped ? "BSND" : "BNSD"},
+       {"atten_mask", excluded},
+       {"scale", scale ? *scale : 1 / std::sqrt(query.sym_size(3).guard_int(__FILE__, __LINE__))},
+       {"keep_prob", 1 - dropout},
+       {"next_tockens", causal ? 0 : kUnlimitedWindow},
+       {"inner_precise", is_given(mask) ? 2 : 0},  // 2: a query that sees no key gives zeros
+       {"sparse_mode", causal && is_compressed(query, key) ? 2 : 0}});
   return arranged(results[0].toTensor());
 }
 
-// A trace meets no refusal, so a small real call must tell.
+// CANN cannot refuse a traced call, so a small real call finds out whether it would.
 bool has_flash(In query) {
   using Modes = c10::impl::TorchDispatchModeTLS;
   const auto restore =
@@ -126,7 +123,7 @@ bool has_flash(In query) {
                                                   c10::default_excluded_set);
   const Tensor x = empty({1, 1, 16, 16}, query.scalar_type(), query.device().index());
   try {
-    return flash(x, x, x, std::nullopt, 0, false, 1).defined();
+    return flash<kFusionAttention>(x, x, x, std::nullopt, 0, false, 1).defined();
   } catch (const Refusal&) {
     return false;
   }
@@ -134,10 +131,13 @@ bool has_flash(In query) {
 
 Tensor attention(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
                  std::optional<double> scale, bool grouped) {
-  if (suits_flash(query, key, value, mask, dropout, causal, grouped) &&
+  if (can_use_flash(query, key, value, mask, dropout, causal, grouped) &&
       (!is_traced(query) || has_flash(query))) {
     try {
-      return flash(query, key, value, mask, dropout, causal, scale);
+      // Version 1 returns the number of scores as an integer, which would specialize a trace's
+      // sizes.
+      const auto run = is_traced(query) ? &flash<kFusionAttentionV3> : &flash<kFusionAttention>;
+      return run(query, key, value, mask, dropout, causal, scale);
     } catch (const Refusal&) {  // NOLINT(bugprone-empty-catch): not every chip has flash attention
     }
   }

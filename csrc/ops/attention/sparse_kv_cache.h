@@ -1,23 +1,25 @@
-// Which keys each query of a batch of sequences sees, and where they are. The lengths stay on the
-// device, and so does all that follows from them.
+// Finds the keys that each query of sparse attention sees, and their locations in the KV cache. The
+// sequence lengths stay on the device, and so does everything that is computed from them.
 #pragma once
 
 #include "csrc/dispatch/assertions.h"
 #include "csrc/dispatch/custom/argument_checks.h"
+#include "csrc/ops/attention/sparse_schemas.h"
 
 namespace npu {
 
-// Keys are [pages, slots, ...]. A padded sequence is a page, and packed sequences share one.
-struct KeyPlaces {
-  Tensor page, slot, hidden;  // [queries, keys]
+// Indices into keys of the shape [pages, slots, ...]. In a padded batch each sequence is one page,
+// and packed sequences share a single page.
+struct KeyLocations {
+  Tensor page, slot, masked;  // [queries, keys]
 
-  // [queries, keys, width], with zeros for the hidden ones.
+  // Returns [queries, keys, head size], with zeros for the masked keys.
   Tensor read(In keys) const {
-    return at::index(paged(keys), indices()).masked_fill_(hidden.unsqueeze(2), 0);
+    return at::index(paged(keys), indices()).masked_fill_(masked.unsqueeze(2), 0);
   }
 
   void add(Out keys, In values) const {
-    paged(keys).index_put_(indices(), values.masked_fill(hidden.unsqueeze(2), 0),
+    paged(keys).index_put_(indices(), values.masked_fill(masked.unsqueeze(2), 0),
                            /*accumulate=*/true);
   }
 
@@ -28,12 +30,12 @@ struct KeyPlaces {
   }
 };
 
-class KeyCache {
+class SparseKvCache {
  public:
   static constexpr int64_t kCausal = 3;
 
   // Checks `query` and `key` against the arguments that describe them.
-  explicit KeyCache(Arguments& a, int64_t mode_if_none = kCausal)
+  explicit SparseKvCache(SparseArguments a, int64_t mode_if_none = kCausal)
       : query_(a.tensor("query")),
         key_(a.tensor("key")),
         packed_(a.choice("layout|layout_query", {"BSND", "TND"}) == 1),
@@ -48,11 +50,11 @@ class KeyCache {
     a.check(layout != 0 || key_.sym_size(0) == query_.sym_size(0),
             "query and key must have the same batch size");
     a.check(mode_ == 0 || mode_ == kCausal, "sparse_mode must be 0 or 3, but is ", mode_);
-    if (mode_ == kCausal) a.accept({"pre_tokens", "next_tokens"});  // they belong to other modes
+    if (mode_ == kCausal) a.accept({"pre_tokens", "next_tokens"});  // only other modes use them
 
-    query_lengths_ = lengths(a, "actual_seq_qlen|actual_seq_lengths_query");
-    key_lengths_ =
-        lengths(a, "actual_seq_klen|actual_seq_kvlen|actual_seq_lengths_key|actual_seq_lengths_kv");
+    query_lengths_ = lengths(a.arg("actual_seq_qlen|actual_seq_lengths_query"));
+    key_lengths_ = lengths(
+        a.arg("actual_seq_klen|actual_seq_kvlen|actual_seq_lengths_key|actual_seq_lengths_kv"));
     a.check(!packed_ || query_lengths_.defined(), "the layout TND needs the queries' lengths");
     a.check(layout == 0 || key_lengths_.defined(), "this layout needs the keys' lengths");
     const SymInt batch = packed_ ? query_lengths_.sym_numel() : query_.sym_size(0);
@@ -63,20 +65,21 @@ class KeyCache {
     a.check(a.given("block_table") == paged, "block_table goes with the layout PA_BSND");
     a.check_rank("block_table", 2, 2);
     if (paged)
-      table_ = expect(a, "block_table", kInt32, with_size(a.tensor("block_table"), 0, batch));
+      table_ = expect(a.arg("block_table"), kInt32, with_size(a.tensor("block_table"), 0, batch));
   }
 
-  // The shape of the queries, or of the keys, with other heads.
-  Shape by_query(c10::SymIntArrayRef rest) const { return with_heads(query_, rest); }
-  Shape by_key(c10::SymIntArrayRef rest) const { return with_heads(key_, rest); }
+  // The shape of query, or of key, with `rest` in place of its last two dimensions.
+  Shape query_shape(c10::SymIntArrayRef rest) const { return with_heads(query_, rest); }
+  Shape key_shape(c10::SymIntArrayRef rest) const { return with_heads(key_, rest); }
 
-  // The most keys that a sequence can have.
+  // The largest number of keys that a sequence can have.
   int64_t capacity() const { return key_.size(-3) * (table_.defined() ? table_.size(1) : 1); }
 
-  // Calls work(part, places) for runs of queries, which are short enough that `width` numbers for
-  // each key take little memory. `picked` has a row of key numbers for each query. part(tensor)
-  // gives the run's rows of a contiguous tensor whose shape begins like the query's.
-  void in_runs(In picked, int64_t width, const auto& work) const {
+  // Calls work(part, locations) for chunks of queries, which are small enough that `width` elements
+  // for each key take little memory. `picked` has a row of key indices for each query. part(tensor)
+  // returns the chunk's rows of a contiguous tensor whose leading dimensions are those of the
+  // query.
+  void for_each_chunk(In picked, int64_t width, const auto& work) const {
     const Tensor tokens = at::arange(picked.size(0), query_.options().dtype(at::kLong));
     const int64_t padded = query_.size(-3);
     const Tensor sequence = packed_ ? at::searchsorted(query_lengths_.to(at::kLong), tokens,
@@ -97,19 +100,19 @@ class KeyCache {
     const int64_t step =
         std::max<int64_t>((1 << 24) / std::max<int64_t>(picked.size(1) * width, 1), 1);
     for (int64_t first = 0; first < picked.size(0); first += step) {
-      const auto run = [&](In rows) { return rows.slice(0, first, first + step); };
-      const auto column = [&](In values) { return run(values).unsqueeze(1); };
-      const Tensor seen = (run(picked) >= 0) & (run(picked) < column(visible));
-      Tensor slot = (run(picked) + column(keys.first)) * seen;
+      const auto chunk = [&](In rows) { return rows.slice(0, first, first + step); };
+      const auto column = [&](In values) { return chunk(values).unsqueeze(1); };
+      const Tensor seen = (chunk(picked) >= 0) & (chunk(picked) < column(visible));
+      Tensor slot = (chunk(picked) + column(keys.first)) * seen;
       Tensor page = key_.dim() == 3 ? at::zeros_like(slot) : column(sequence) * seen;
       if (table_.defined()) {
-        const Tensor rows = table_.index_select(0, run(sequence));
+        const Tensor rows = table_.index_select(0, chunk(sequence));
         page = rows.gather(1, at::floor_divide(slot, key_.size(1))).to(at::kLong) * seen;
-        page.masked_fill_(page < 0, key_.size(0));  // an error, and not a page from the end
+        page.masked_fill_(page < 0, key_.size(0));  // fails instead of wrapping around
         slot = slot % key_.size(1);
       }
-      work([&](In tensor) { return run(tensor.flatten(0, query_.dim() - 3)); },
-           KeyPlaces{page, slot, seen.logical_not()});
+      work([&](In tensor) { return chunk(tensor.flatten(0, query_.dim() - 3)); },
+           KeyLocations{page, slot, seen.logical_not()});
     }
   }
 
@@ -118,7 +121,8 @@ class KeyCache {
     Tensor first, count;
   };
 
-  // Of each token's sequence. Packed sequences are given by their ends.
+  // Returns the start and the length of each token's sequence. For packed sequences, `lengths`
+  // holds their cumulative ends.
   static Span span_of(In tensor, In lengths, In sequence) {
     const Tensor zero = at::zeros_like(sequence);
     if (!lengths.defined()) return {zero, zero + tensor.size(1)};
@@ -128,9 +132,9 @@ class KeyCache {
     return {first, of(sequence) - first};
   }
 
-  static Tensor lengths_fit(In tensor, In lengths, int64_t room) {
+  static Tensor lengths_fit(In tensor, In lengths, int64_t limit) {
     if (!lengths.defined()) return tensor.new_ones({}, at::kBool);
-    const Tensor inside = is_between(lengths, 0, room).all();
+    const Tensor inside = is_between(lengths, 0, limit).all();
     return tensor.dim() == 4 ? inside : inside & (lengths.diff() >= 0).all();
   }
 
@@ -140,11 +144,12 @@ class KeyCache {
     return shape;
   }
 
-  Tensor lengths(Arguments& a, std::string_view name) const {
-    if (!a[name].isList()) return expect(a, name, kInt32);
-    if (!a.given(name)) return {};
-    const IntArrayRef listed = *a.integers(name);
-    if (a.is_meta()) return a.result({SymInt(std::ssize(listed))}, at::kLong);
+  Tensor lengths(NamedArgument argument) const {
+    if (!argument.value().isList()) return expect(argument, kInt32);
+    if (!argument.given()) return {};
+    const IntArrayRef listed = *argument.integers();
+    const OperatorCall call = argument.call();
+    if (call.is_meta()) return call.result({SymInt(std::ssize(listed))}, at::kLong);
     return at::tensor(listed, at::kLong).to(query_.device());
   }
 

@@ -1,11 +1,13 @@
-// What the operators that communicate have in common.
+// The argument comm_mode, which the operators with a fused collective share.
 #pragma once
 
-#include "csrc/dispatch/custom/named_arguments.h"
+#include "csrc/dispatch/custom/operator_call.h"
 
 namespace npu {
 
-// comm_mode picks the engine that moves the bytes, which cannot change the result.
-inline void accept_engine(Arguments& a) { a.choice("comm_mode", {"ai_cpu", "aiv", "ccu"}); }
+// comm_mode selects the engine that transfers the data, which cannot change the outputs.
+inline void accept_comm_mode(NamedArgument comm_mode) {
+  comm_mode.choice({"ai_cpu", "aiv", "ccu"});
+}
 
 }  // namespace npu

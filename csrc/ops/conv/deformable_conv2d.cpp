@@ -5,9 +5,16 @@
 namespace npu {
 namespace {
 
-// The second result has the samples: for each element of the first, a patch of the kernel's size.
-Results deformable_conv2d(Arguments& a) {
-  for (const char* name : {"input", "weight", "offset"}) a.check_rank(name, 4, 4);
+constexpr Schema kDeformableConv2d(R"(
+    npu_deformable_conv2d(Tensor input, Tensor weight, Tensor offset, Tensor? bias,
+        int[2] kernel_size, int[] stride, int[] padding, int[4] dilation=[1,1,1,1], int groups=1,
+        int deformable_groups=1, bool modulated=True) -> (Tensor, Tensor))");
+
+// The second output holds the samples: one patch of the kernel's size for each output pixel.
+Results deformable_conv2d(Arguments<kDeformableConv2d> a) {
+  a.check_rank("input", 4, 4);
+  a.check_rank("weight", 4, 4);
+  a.check_rank("offset", 4, 4);
   In input = a.tensor("input");
   const IntArrayRef kernel = *a.integers("kernel_size");
   const IntArrayRef stride = *a.integers("stride");
@@ -17,30 +24,30 @@ Results deformable_conv2d(Arguments& a) {
           "kernel_size needs 2 numbers, and stride, padding and dilation 4 each");
   const int64_t groups = a.integer("deformable_groups");
   const int64_t planes = a.flag("modulated") ? 3 : 2;
-  Shape wanted{input.sym_size(0), planes * groups * kernel[0] * kernel[1]};
+  Shape expected{input.sym_size(0), planes * groups * kernel[0] * kernel[1]};
   for (const size_t i : {0, 1}) {
     const int64_t lost =
         dilation[i + 2] * (kernel[i] - 1) + 1 - padding[2 * i] - padding[2 * i + 1];
     a.check(stride[i + 2] > 0, "stride must be positive");
-    wanted.push_back((input.sym_sizes()[i + 2] - lost) / stride[i + 2] + 1);
+    expected.push_back((input.sym_sizes()[i + 2] - lost) / stride[i + 2] + 1);
   }
   In offset = a.tensor("offset");
-  a.check(offset.sym_sizes() == c10::SymIntArrayRef(wanted), "offset has the shape ",
-          offset.sym_sizes(), " instead of ", c10::SymIntArrayRef(wanted));
+  a.check(offset.sym_sizes() == c10::SymIntArrayRef(expected), "offset has the shape ",
+          offset.sym_sizes(), " instead of ", c10::SymIntArrayRef(expected));
 
-  // [planes, N * groups, rows, kernel's rows, columns, kernel's columns]
+  // The shape is [planes, N * groups, rows, kernel rows, columns, kernel columns].
   const Tensor shifts = offset.to(accumulation_type(input))
                             .unflatten(1, {planes, groups, kernel[0], kernel[1]})
                             .permute({1, 0, 2, 5, 3, 6, 4})
                             .flatten(1, 2);
-  const auto places = [&](size_t i) {
-    return at::arange(Scalar(wanted[i + 2]), shifts.options()).unsqueeze(1) * stride[i + 2] +
+  const auto positions = [&](size_t i) {
+    return at::arange(Scalar(expected[i + 2]), shifts.options()).unsqueeze(1) * stride[i + 2] +
            at::arange(kernel[i], shifts.options()) * dilation[i + 2] - padding[2 * i];
   };
   const auto as_image = [](In plane) { return plane.flatten(3).flatten(1, 2); };
-  Tensor patches =
-      sample(input.unflatten(1, {groups, -1}).flatten(0, 1), as_image(shifts[0] + places(1)),
-             as_image(shifts[1] + places(0).unsqueeze(-1).unsqueeze(-1)));
+  Tensor patches = bilinear_sample(input.unflatten(1, {groups, -1}).flatten(0, 1),
+                                   as_image(shifts[0] + positions(1)),
+                                   as_image(shifts[1] + positions(0).unsqueeze(-1).unsqueeze(-1)));
   if (planes == 3) patches = patches * as_image(shifts[2]).unsqueeze(1);
   patches = patches.unflatten(0, {-1, groups}).flatten(1, 2).to(input.scalar_type());
   const std::array<int64_t, 2> ones{1, 1};
@@ -51,12 +58,6 @@ Results deformable_conv2d(Arguments& a) {
 
 }  // namespace
 
-NPU_OPERATORS {
-  define_composite(library, R"(
-      npu_deformable_conv2d(Tensor input, Tensor weight, Tensor offset, Tensor? bias,
-          int[2] kernel_size, int[] stride, int[] padding, int[4] dilation=[1,1,1,1],
-          int groups=1, int deformable_groups=1, bool modulated=True) -> (Tensor, Tensor))",
-                   deformable_conv2d);
-}
+NPU_OPERATORS { define_composite<kDeformableConv2d, deformable_conv2d>(library); }
 
 }  // namespace npu

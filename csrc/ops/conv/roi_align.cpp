@@ -6,9 +6,9 @@
 namespace npu {
 namespace {
 
-// Along one axis of each region, [regions, bins * samples] each.
+// The sampling points along one axis of each region. Both tensors are [regions, bins * samples].
 struct Samples {
-  Tensor places, weights;
+  Tensor positions, weights;
 };
 
 Samples samples_along(In start, In end, int64_t bins, int64_t count, const SymInt& size,
@@ -17,15 +17,19 @@ Samples samples_along(In start, In end, int64_t bins, int64_t count, const SymIn
   const Tensor counts = count > 0 ? at::full_like(bin, count) : bin.ceil().clamp_min(1);
   if (count <= 0) count = counts.numel() > 0 ? counts.max().item<int64_t>() : 1;
   const Tensor steps = at::arange(count, bin.options());
-  const Tensor places =
+  const Tensor positions =
       start.view({-1, 1, 1}) +
       (at::arange(bins, bin.options()).unsqueeze(1) + (steps + 0.5) / counts) * bin;
-  const Tensor used = (steps < counts) & (places >= -1) & (places <= Scalar(size));
-  return {places.clamp(0, Scalar(size - 1)).flatten(1), (used / counts).flatten(1)};
+  const Tensor used = (steps < counts) & (positions >= -1) & (positions <= Scalar(size));
+  return {positions.clamp(0, Scalar(size - 1)).flatten(1), (used / counts).flatten(1)};
 }
 
+constexpr Schema kRoiAlign(R"(
+    npu_roi_align(Tensor self, Tensor rois, float spatial_scale, int pooled_height,
+        int pooled_width, int sample_num, int roi_end_mode) -> Tensor)");
+
 // roi_end_mode 1 counts the last pixel as part of a region, and 3 is torchvision's aligned=True.
-Results roi_align(Arguments& a) {
+Results roi_align(Arguments<kRoiAlign> a) {
   a.check_rank("self", 4, 4);
   In images = a.tensor("self");
   const Tensor regions = a.tensor("rois").to(accumulation_type(images));
@@ -47,12 +51,12 @@ Results roi_align(Arguments& a) {
   };
   const Samples x = along(0, columns);
   const Samples y = along(1, rows);
-  // The images lie one below the other, so that one call samples them all.
-  const Tensor heights = y.places + image_indices * Scalar(images.sym_size(2));
-  const auto grid = at::broadcast_tensors({x.places.unsqueeze(1), heights.unsqueeze(2)});
+  // The images are stacked vertically, so that one call samples them all.
+  const Tensor heights = y.positions + image_indices * Scalar(images.sym_size(2));
+  const auto grid = at::broadcast_tensors({x.positions.unsqueeze(1), heights.unsqueeze(2)});
   const Tensor values =
-      sample(images.transpose(0, 1).flatten(1, 2).unsqueeze(0), grid[0].flatten(0, 1).unsqueeze(0),
-             grid[1].flatten(0, 1).unsqueeze(0));
+      bilinear_sample(images.transpose(0, 1).flatten(1, 2).unsqueeze(0),
+                      grid[0].flatten(0, 1).unsqueeze(0), grid[1].flatten(0, 1).unsqueeze(0));
   const Tensor weighted = values[0].unflatten_symint(1, heights.sym_sizes()) *
                           (x.weights.unsqueeze(1) * y.weights.unsqueeze(2));
   const Tensor pooled = weighted.unflatten(3, {columns, -1}).unflatten(2, {rows, -1}).sum({3, 5});
@@ -61,11 +65,6 @@ Results roi_align(Arguments& a) {
 
 }  // namespace
 
-NPU_OPERATORS {
-  define_composite(library, R"(
-      npu_roi_align(Tensor self, Tensor rois, float spatial_scale, int pooled_height,
-          int pooled_width, int sample_num, int roi_end_mode) -> Tensor)",
-                   roi_align);
-}
+NPU_OPERATORS { define_composite<kRoiAlign, roi_align>(library); }
 
 }  // namespace npu

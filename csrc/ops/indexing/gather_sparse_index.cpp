@@ -4,7 +4,10 @@
 namespace npu {
 namespace {
 
-Results gather_sparse_index(Arguments& a) {
+constexpr Schema kGatherSparseIndex(R"(
+    npu_gather_sparse_index(Tensor input, Tensor index) -> Tensor)");
+
+Results gather_sparse_index(Arguments<kGatherSparseIndex> a) {
   In index = a.tensor("index");
   a.check_rank("index", 1, 7);
   return {
@@ -13,9 +16,6 @@ Results gather_sparse_index(Arguments& a) {
 
 }  // namespace
 
-NPU_OPERATORS {
-  define_composite(library, "npu_gather_sparse_index(Tensor input, Tensor index) -> Tensor",
-                   gather_sparse_index);
-}
+NPU_OPERATORS { define_composite<kGatherSparseIndex, gather_sparse_index>(library); }
 
 }  // namespace npu

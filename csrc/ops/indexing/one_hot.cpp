@@ -1,11 +1,12 @@
 // npu_one_hot, a composite of ATen operators.
-#include "csrc/dispatch/registration.h"
+#include <torch/library.h>
+
 #include "csrc/launch/dimensions.h"
 
 namespace npu {
 namespace {
 
-// `axis` is what the vendor calls num_classes.
+// The vendor's schema calls the axis `num_classes`.
 Tensor encode_one_hot(In self, int64_t axis, int64_t depth, const Scalar& on, const Scalar& off) {
   const Tensor hot = self.unsqueeze(-1) == arange_on(depth, self);
   return at::full_like(hot, off, at::kFloat).masked_fill_(hot, on).movedim(-1, axis).contiguous();

@@ -1,4 +1,5 @@
-// Casting between CANN's formats. Only FRACTAL_NZ has bytes of its own: see fractal.h.
+// Casts between CANN's storage formats. Only FRACTAL_NZ changes the order of the bytes: see
+// fractal.h.
 #include <c10/util/strides.h>
 #include <torch/csrc/autograd/custom_function.h>
 
@@ -28,19 +29,19 @@ int64_t format_of(In self) {
   return storage != nullptr ? storage->format : base_format(self);
 }
 
-aclFormat granted(In self, int64_t asked) {
-  if (asked == -1) return static_cast<aclFormat>(format_of(self));
-  if (std::ranges::count(kBaseFormats, asked) > 0) return static_cast<aclFormat>(asked);
-  TORCH_CHECK_VALUE(std::ranges::count(kOtherFormats, asked) > 0, "There is no format ", asked,
-                    ". See torch_npu.Format.");
-  const bool possible =
-      asked == ACL_FORMAT_FRACTAL_NZ && self.dim() >= 2 && self.itemsize() <= 4 && self.numel() > 0;
+aclFormat supported_format(In self, int64_t requested) {
+  if (requested == -1) return static_cast<aclFormat>(format_of(self));
+  if (std::ranges::count(kBaseFormats, requested) > 0) return static_cast<aclFormat>(requested);
+  TORCH_CHECK_VALUE(std::ranges::count(kOtherFormats, requested) > 0, "There is no format ",
+                    requested, ". See torch_npu.Format.");
+  const bool possible = requested == ACL_FORMAT_FRACTAL_NZ && self.dim() >= 2 &&
+                        self.itemsize() <= 4 && self.numel() > 0;
   if (possible && allows_private_formats()) return ACL_FORMAT_FRACTAL_NZ;
   static std::array<std::atomic_flag, 2> warned;
   if (!warned[possible ? 1 : 0].test_and_set()) {
     warn(possible ? "The tensor gets its base format, since torch.npu.config.allow_internal_format "
                     "is False."
-                  : c10::str("The tensor gets its base format in place of format ", asked,
+                  : c10::str("The tensor gets its base format in place of format ", requested,
                              ". The only private format is FRACTAL_NZ, for matrices whose elements "
                              "have up to 4 bytes."));
   }
@@ -71,39 +72,43 @@ struct Cast : torch::autograd::Function<Cast> {
 };
 
 int64_t bits_in(int64_t code, const char* name) {
-  const std::optional<ScalarType> label = label_of_code(code);
-  TORCH_CHECK_VALUE(label, name, " is ", code, ", which is no dtype that CANN has");
-  return is_half_byte(acl_dtype(*label)) ? 4 : 8 * static_cast<int64_t>(c10::elementSize(*label));
+  const std::optional<ScalarType> logical_dtype = dtype_from_code(code);
+  TORCH_CHECK_VALUE(logical_dtype, name, " is ", code, ", which is no dtype that CANN has");
+  return is_half_byte(acl_dtype(*logical_dtype))
+             ? 4
+             : 8 * static_cast<int64_t>(c10::elementSize(*logical_dtype));
 }
 
-// These ask for strips as wide as 32 bytes of customize_dtype, counted in numbers of input_dtype.
-// Here the width follows from the tensor's dtype. That changes no value, as a launch unpacks a
-// weight for an entry that would read it in other strips.
-void note_strip_width(In self, aclFormat format, MaybeInt customize_dtype, MaybeInt input_dtype) {
+// These arguments ask for strips that hold as many elements of input_dtype as 32 bytes hold of
+// customize_dtype. Here the width always follows from the tensor's dtype. That changes no value,
+// because a launch unpacks a weight for an entry that expects another strip width.
+void warn_about_strip_width(In self, aclFormat format, MaybeInt customize_dtype,
+                            MaybeInt input_dtype) {
   const int64_t bits = input_dtype ? bits_in(*input_dtype, "input_dtype") : 8 * self.element_size();
   if (!customize_dtype) return;
-  const int64_t asked = 32 * bits / bits_in(*customize_dtype, "customize_dtype");
+  const int64_t requested = 32 * bits / bits_in(*customize_dtype, "customize_dtype");
   const int64_t bytes = self.element_size() == 4 ? 64 : 32;
   static std::atomic_flag warned;
-  if (format == ACL_FORMAT_FRACTAL_NZ && asked != bytes && !warned.test_and_set()) {
-    warn(c10::str("The tensor gets strips of ", bytes, " bytes in place of the ", asked,
+  if (format == ACL_FORMAT_FRACTAL_NZ && requested != bytes && !warned.test_and_set()) {
+    warn(c10::str("The tensor gets strips of ", bytes, " bytes in place of the ", requested,
                   " that customize_dtype asks for. Operators give the same results, but may "
                   "have to unpack it first."));
   }
 }
 
-Tensor cast(In self, int64_t asked, MaybeInt customize_dtype, MaybeInt input_dtype) {
+Tensor cast(In self, int64_t requested, MaybeInt customize_dtype, MaybeInt input_dtype) {
   const int64_t current = format_of(self);
-  const aclFormat format = granted(self, asked);
-  note_strip_width(self, format, customize_dtype, input_dtype);
-  // A part of a fractal tensor is no fractal matrix itself.
+  const aclFormat format = supported_format(self, requested);
+  warn_about_strip_width(self, format, customize_dtype, input_dtype);
+  // A view of part of a FRACTAL_NZ tensor is not itself a FRACTAL_NZ matrix.
   const bool done =
       format == current && (!is_fractal(self) || self.sizes() == formatted_storage(self)->sizes);
   return done ? self : Cast::apply(self, int64_t{format});
 }
 
-Tensor& cast_in_place(Tensor& self, int64_t asked, MaybeInt customize_dtype, MaybeInt input_dtype) {
-  self.set_data(cast(self.detach(), asked, customize_dtype, input_dtype));
+Tensor& cast_in_place(Tensor& self, int64_t requested, MaybeInt customize_dtype,
+                      MaybeInt input_dtype) {
+  self.set_data(cast(self.detach(), requested, customize_dtype, input_dtype));
   return self;
 }
 

@@ -1,4 +1,4 @@
-// Operators on a tensor's memory, not on its values.
+// Operators that act on a tensor's memory and not on its values.
 #include "csrc/ops/layout/memory.h"
 
 #include <ATen/native/TensorFactories.h>
@@ -28,32 +28,35 @@ Tensor empty_with_swapped_memory(IntArrayRef sizes, std::optional<ScalarType> dt
   return tensor;
 }
 
-// All views of the destination's storage move with it. The source's memory lives as long as they
-// do.
+// Points the destination's storage, and so all of its views, into the source's memory. That memory
+// then lives as long as they do.
 int64_t change_data_ptr(In destination, In source, int64_t index) {
   TORCH_CHECK(is_npu(destination) && destination.device() == source.device() &&
                   destination.dtype() == source.dtype(),
               "npu_change_data_ptr needs two tensors of one dtype on one NPU");
   const c10::Storage& moved = destination.storage();
-  const c10::Storage& home = source.storage();
-  const auto room = static_cast<int64_t>(home.nbytes()) - static_cast<int64_t>(moved.nbytes());
+  const c10::Storage& owner = source.storage();
+  const auto room = static_cast<int64_t>(owner.nbytes()) - static_cast<int64_t>(moved.nbytes());
   TORCH_CHECK(index >= 0 && room >= 0 && index <= room / static_cast<int64_t>(source.itemsize()),
               "npu_change_data_ptr: ", moved.nbytes(), " bytes at element ", index,
-              " do not fit in a storage of ", home.nbytes(), " bytes");
-  TORCH_CHECK(!moved.is_alias_of(home), "npu_change_data_ptr needs two different storages");
-  char* address = static_cast<char*>(home.mutable_data()) + index * source.itemsize();
+              " do not fit in a storage of ", owner.nbytes(), " bytes");
+  TORCH_CHECK(!moved.is_alias_of(owner), "npu_change_data_ptr needs two different storages");
+  char* address = static_cast<char*>(owner.mutable_data()) + index * source.itemsize();
   moved.set_data_ptr_noswap(c10::InefficientStdFunctionContext::makeDataPtr(
-      address, [home](void*) { std::ignore = home; }, source.device()));
+      address, [owner](void*) { std::ignore = owner; }, source.device()));
   return 0;
 }
 
-// Into the L2 cache.
-Results prefetch(Arguments& a) {
+constexpr Schema kPrefetch(R"(
+    npu_prefetch(Tensor self, Tensor? dependency, int max_size, int offset=0) -> ())");
+
+// Prefetches a tensor into the L2 cache.
+Results prefetch(Arguments<kPrefetch> a) {
   In weight = a.tensor("self");
   const int64_t offset = a.integer("offset");
-  const int64_t most = a.integer("max_size");
-  a.accept({"dependency"});  // the stream keeps the order
-  a.check(most > 0 && offset >= 0, "max_size must be positive, and offset not negative");
+  const int64_t max_size = a.integer("max_size");
+  a.accept({"dependency"});  // the stream already runs it after the dependency
+  a.check(max_size > 0 && offset >= 0, "max_size must be positive, and offset not negative");
   if (a.is_meta()) return {};
   const auto bytes = static_cast<int64_t>(
       is_fractal(weight)
@@ -64,7 +67,7 @@ Results prefetch(Arguments& a) {
   const void* start = is_fractal(weight) ? weight.storage().data() : weight.const_data_ptr();
   stream.submit([=, handle = stream.handle()] {
     call(cann::aclrtCmoAsync, static_cast<char*>(const_cast<void*>(start)) + offset,
-         static_cast<size_t>(std::min(most, bytes - offset)), ACL_RT_CMO_TYPE_PREFETCH, handle);
+         static_cast<size_t>(std::min(max_size, bytes - offset)), ACL_RT_CMO_TYPE_PREFETCH, handle);
   });
   return {};
 }
@@ -73,14 +76,16 @@ Results prefetch(Arguments& a) {
 
 Tensor weak_reference(In tensor) {
   TORCH_CHECK(is_npu(tensor), "Expected an NPU tensor, but got one on ", tensor.device());
-  flush_deferred_work();  // which would skip a result that only the reference still names
+  // Lazy fusion would later skip an output to which only the weak reference points.
+  flush_deferred_work();
   Tensor reference = empty_on(tensor, {0, 0});
   c10::Storage storage = reference.storage();
   if (const FormattedStorage* formatted = formatted_storage(tensor)) {
-    const auto twin = c10::make_intrusive<FormattedStorage>(reference, formatted->format);
-    twin->sizes = formatted->sizes;
-    twin->dtype = formatted->dtype;
-    storage = c10::Storage(twin);
+    const auto formatted_alias =
+        c10::make_intrusive<FormattedStorage>(reference, formatted->format);
+    formatted_alias->sizes = formatted->sizes;
+    formatted_alias->dtype = formatted->dtype;
+    storage = c10::Storage(formatted_alias);
   }
   storage.set_data_ptr_noswap({const_cast<void*>(tensor.storage().data()), tensor.device()});
   storage.set_nbytes(tensor.storage().nbytes());
@@ -92,9 +97,7 @@ TORCH_LIBRARY_FRAGMENT(npu, library) {
       "empty_with_swapped_memory(int[] size, *, ScalarType? dtype=None, Device? device=None) -> "
       "Tensor",
       empty_with_swapped_memory);
-  define_operator(library, R"(
-      npu_prefetch(Tensor self, Tensor? dependency, int max_size, int offset=0) -> ())",
-                  prefetch);
+  define_operator<kPrefetch, prefetch>(library);
   library.def("npu_change_data_ptr(Tensor dst, Tensor src, int index) -> int", change_data_ptr);
 }
 

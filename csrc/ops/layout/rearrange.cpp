@@ -1,7 +1,8 @@
 // The vendor's operators that return a transposed, broadcast, sliced or padded copy of a tensor.
 #include <ATen/native/Resize.h>
+#include <torch/library.h>
 
-#include "csrc/dispatch/registration.h"
+#include "csrc/launch/tensors.h"
 
 namespace npu {
 namespace {
@@ -16,8 +17,8 @@ Tensor transpose_and_reshape(In self, IntArrayRef order, IntArrayRef shape, bool
                          : transpose(self.reshape(shape), order, true);
 }
 
-// A size of -1 reaches to the end.
-Tensor cut_out(In self, IntArrayRef offsets, IntArrayRef sizes) {
+// A size of -1 extends to the end of its dimension.
+Tensor slice_to_copy(In self, IntArrayRef offsets, IntArrayRef sizes) {
   TORCH_CHECK(std::ssize(offsets) == self.dim() && std::ssize(sizes) == self.dim(),
               "npu_slice needs an offset and a size for each of the ", self.dim(), " dimensions");
   Tensor part = self;
@@ -27,7 +28,8 @@ Tensor cut_out(In self, IntArrayRef offsets, IntArrayRef sizes) {
   return part.clone(at::MemoryFormat::Contiguous);
 }
 
-// The pairs run from the first dimension to the last, where PyTorch's run the other way.
+// The pairs of amounts go from the first dimension to the last, which is the reverse of PyTorch's
+// order.
 Tensor pad_with_zeros(In self, IntArrayRef amounts) {
   TORCH_CHECK(std::ssize(amounts) == 2 * self.dim(), "npu_pad needs two amounts for each of the ",
               self.dim(), " dimensions");
@@ -50,11 +52,11 @@ TORCH_LIBRARY_FRAGMENT(npu, library) {
       "npu_broadcast(Tensor self, int[] size) -> Tensor", +[](In self, IntArrayRef sizes) {
         return self.expand(sizes).clone(at::MemoryFormat::Contiguous);
       });
-  library.def("npu_slice(Tensor self, int[] offsets, int[] size) -> Tensor", cut_out);
+  library.def("npu_slice(Tensor self, int[] offsets, int[] size) -> Tensor", slice_to_copy);
   library.def(
       "npu_slice.out(Tensor self, int[] offsets, int[] size, *, Tensor(a!) out) -> Tensor(a!)",
       +[](In self, IntArrayRef offsets, IntArrayRef sizes, Tensor& out) -> Tensor& {
-        const Tensor part = cut_out(self, offsets, sizes);
+        const Tensor part = slice_to_copy(self, offsets, sizes);
         at::native::resize_output(out, part.sizes());
         return out.copy_(part);
       });

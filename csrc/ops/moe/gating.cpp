@@ -1,4 +1,4 @@
-// Choosing each token's experts.
+// MoE gating: choosing the experts of each token.
 #include "abi/aclnn/moe.h"
 
 #include "csrc/dispatch/custom/operator.h"
@@ -8,13 +8,23 @@ namespace {
 
 enum NormType : uint8_t { kSoftmax, kSigmoid, kRootOfSoftplus, kPlainSigmoid };
 
-int64_t norm_type(Arguments& a) {
+constexpr Schema kMoeGatingTopK(R"(
+    npu_moe_gating_top_k(Tensor x, int k, *, Tensor? bias=None, Tensor? input_ids=None,
+        Tensor? tid2eid=None, int k_group=1, int group_count=1, int group_select_mode=0,
+        int renorm=0, int norm_type=0, bool out_flag=False, float routed_scaling_factor=1.0,
+        float eps=1e-20) -> (Tensor, Tensor, Tensor))");
+
+constexpr Schema kMoeGatingTopKBackward(R"(
+    npu_moe_gating_top_k_backward(Tensor x_norm, Tensor grad_y, Tensor expertIdx, *, int renorm=0,
+        int norm_type=0, float routed_scaling_factor=1.0, float eps=1e-20) -> Tensor)");
+
+int64_t norm_type(Arguments<kMoeGatingTopK, kMoeGatingTopKBackward> a) {
   const int64_t type = a.integer("norm_type");
   a.check(type >= kSoftmax && type <= kPlainSigmoid, "there is no norm_type ", type);
   return type;
 }
 
-Tensor scores_of(Arguments& a) {
+Tensor scores_of(Arguments<kMoeGatingTopK> a) {
   const Tensor x = a.tensor("x").to(at::kFloat);
   const int64_t type = norm_type(a);
   if (type == kRootOfSoftplus) return at::softplus(x).sqrt();
@@ -22,14 +32,15 @@ Tensor scores_of(Arguments& a) {
 }
 
 // Whether the chosen scores are divided by their sum.
-bool normalizes(Arguments& a) {
+bool normalizes(Arguments<kMoeGatingTopK, kMoeGatingTopKBackward> a) {
   const int64_t renorm = a.integer("renorm");
   a.check(renorm == 0 || renorm == 1, "renorm must be 0 or 1");
   return norm_type(a) == kSigmoid || norm_type(a) == kRootOfSoftplus || renorm == 1;
 }
 
-// A table gives the experts of each token id, so the arguments that steer a choice have no effect.
-Results look_up_experts(Arguments& a) {
+// A table maps each token id to its experts, so the arguments that control top-k selection have no
+// effect.
+Results look_up_experts(Arguments<kMoeGatingTopK> a) {
   In ids = a.tensor("input_ids");
   In table = a.tensor("tid2eid");
   In x = a.tensor("x");
@@ -48,7 +59,7 @@ Results look_up_experts(Arguments& a) {
   return {weights.to(x.scalar_type()), experts.to(at::kInt), scores};
 }
 
-Results gating_top_k(Arguments& a) {
+Results gating_top_k(Arguments<kMoeGatingTopK> a) {
   a.check_rank("x", 2, 2);
   In x = a.tensor("x");
   a.check(a.integer("k") > 0, "k must be positive");
@@ -66,7 +77,7 @@ Results gating_top_k(Arguments& a) {
   return {weights, experts, scores};
 }
 
-Results gating_top_k_backward(Arguments& a) {
+Results gating_top_k_backward(Arguments<kMoeGatingTopKBackward> a) {
   a.check_rank("x_norm", 2, 2);
   In scores = a.tensor("x_norm");
   In given = a.tensor("grad_y");
@@ -85,7 +96,7 @@ Results gating_top_k_backward(Arguments& a) {
   if (norm_type(a) == kSoftmax) {
     grad = scores * (grad - (grad * scores).sum(1, /*keepdim=*/true));
   } else if (norm_type(a) == kRootOfSoftplus) {
-    // The slope of softplus is 1 - exp(-softplus).
+    // The derivative of softplus is 1 - exp(-softplus).
     grad = grad * scores.square().neg().expm1() / (scores.clamp_min(1e-30) * -2);
   } else {
     grad = grad * scores * (scores.neg() + 1);
@@ -93,15 +104,18 @@ Results gating_top_k_backward(Arguments& a) {
   return {grad.to(given.scalar_type())};
 }
 
-// The scores are computed again, because without out_flag the third result does not hold them.
-constexpr Derivative kGatingDerivative{
-    .by = "x", .keeps = "x 1", .compute = [](Backward& b) {
-      return b.call(
-          "npu_moe_gating_top_k_backward",
+// The scores are recomputed, because without out_flag the third output does not hold them.
+constexpr Derivative<kMoeGatingTopK> kGatingDerivative{
+    .wrt = {"x"}, .saved = {"x", 1}, .compute = [](Backward<kMoeGatingTopK> b) {
+      return b.call<kMoeGatingTopKBackward>(
           {{"x_norm", scores_of(b)}, {"grad_y", b.grads[0]}, {"expertIdx", b.outputs[1]}});
     }};
 
-Results gating_softmax(Arguments& a) {
+constexpr Schema kMoeGatingTopKSoftmax(R"(
+    npu_moe_gating_top_k_softmax(Tensor x, Tensor? finished=None, int k=1)
+        -> (Tensor, Tensor, Tensor))");
+
+Results gating_softmax(Arguments<kMoeGatingTopKSoftmax> a) {
   a.check_rank("x", 2, 3);
   In x = a.tensor("x");
   a.check(a.integer("k") >= 0, "k must not be negative");
@@ -113,7 +127,12 @@ Results gating_softmax(Arguments& a) {
   return {weights, experts, rows};
 }
 
-Results update_expert(Arguments& a) {
+constexpr Schema kMoeUpdateExpert(R"(
+    npu_moe_update_expert(Tensor expert_ids, Tensor eplb_table, *, Tensor? expert_scales=None,
+        Tensor? pruning_threshold=None, Tensor? active_mask=None, int local_rank_id=-1,
+        int world_size=-1, int balance_mode=0) -> (Tensor, Tensor))");
+
+Results update_expert(Arguments<kMoeUpdateExpert> a) {
   In experts = a.tensor("expert_ids");
   const Tensor balanced = a.result_like(experts);
   const Tensor active = a.result_like(experts, at::kBool);
@@ -126,26 +145,10 @@ Results update_expert(Arguments& a) {
 }  // namespace
 
 NPU_OPERATORS {
-  define_operator(library, R"(
-      npu_moe_gating_top_k(Tensor x, int k, *, Tensor? bias=None, Tensor? input_ids=None,
-          Tensor? tid2eid=None, int k_group=1, int group_count=1, int group_select_mode=0,
-          int renorm=0, int norm_type=0, bool out_flag=False, float routed_scaling_factor=1.0,
-          float eps=1e-20) -> (Tensor, Tensor, Tensor))",
-                  gating_top_k, kGatingDerivative);
-  define_composite(library, R"(
-      npu_moe_gating_top_k_backward(Tensor x_norm, Tensor grad_y, Tensor expertIdx, *,
-          int renorm=0, int norm_type=0, float routed_scaling_factor=1.0, float eps=1e-20)
-          -> Tensor)",
-                   gating_top_k_backward);
-  define_operator(library, R"(
-      npu_moe_gating_top_k_softmax(Tensor x, Tensor? finished=None, int k=1) -> (Tensor, Tensor,
-          Tensor))",
-                  gating_softmax);
-  define_operator(library, R"(
-      npu_moe_update_expert(Tensor expert_ids, Tensor eplb_table, *, Tensor? expert_scales=None,
-          Tensor? pruning_threshold=None, Tensor? active_mask=None, int local_rank_id=-1,
-          int world_size=-1, int balance_mode=0) -> (Tensor, Tensor))",
-                  update_expert);
+  define_operator<kMoeGatingTopK, gating_top_k>(library, kGatingDerivative);
+  define_composite<kMoeGatingTopKBackward, gating_top_k_backward>(library);
+  define_operator<kMoeGatingTopKSoftmax, gating_softmax>(library);
+  define_operator<kMoeUpdateExpert, update_expert>(library);
 }
 
 }  // namespace npu

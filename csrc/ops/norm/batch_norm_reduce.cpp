@@ -1,5 +1,7 @@
 // batch_norm_reduce: the sum and the sum of squares of each channel.
-#include "csrc/dispatch/registration.h"
+#include <torch/library.h>
+
+#include "csrc/launch/tensors.h"
 
 namespace npu {
 namespace {

@@ -6,8 +6,20 @@
 namespace npu {
 namespace {
 
-// For the inverse root mean square of each row.
-Tensor statistics(Arguments& a, In x) {
+constexpr Schema kRmsNorm(R"(
+    npu_rms_norm(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor))");
+
+constexpr Schema kGemmaRmsNorm(R"(
+    npu_gemma_rms_norm(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor))");
+
+constexpr Schema kAddRmsNorm(R"(
+    npu_add_rms_norm(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06)
+        -> (Tensor, Tensor, Tensor))");
+
+using RmsNormArguments = Arguments<kRmsNorm, kGemmaRmsNorm, kAddRmsNorm>;
+
+// Allocates the output for the inverse root mean square of each row.
+Tensor allocate_rstd(RmsNormArguments a, In x) {
   In gamma = a.tensor("gamma");
   const int64_t outer = x.dim() - gamma.dim();
   TORCH_CHECK(gamma.dim() > 0 && outer >= 0 && x.sym_sizes().slice(outer) == gamma.sym_sizes(),
@@ -19,36 +31,39 @@ Tensor statistics(Arguments& a, In x) {
 }
 
 template <auto& kEntry>
-Results rms_norm(Arguments& a) {
+Results rms_norm(Arguments<kRmsNorm, kGemmaRmsNorm> a) {
   In x = a.tensor("self");
-  const Tensor rstd = statistics(a, x);
+  const Tensor rstd = allocate_rstd(a, x);
   const Tensor y = a.result_like(x);
   a.launch<Launch::kOrdinary>(kEntry, x, a.tensor("gamma"), a.real("epsilon"), y, rstd);
   return {y, rstd};
 }
 
-Results rms_norm_backward(Arguments& a) {
+constexpr Schema kRmsNormBackward(R"(
+    npu_rms_norm_backward(Tensor dy, Tensor self, Tensor gamma, Tensor rstd) -> (Tensor, Tensor))");
+
+Results rms_norm_backward(Arguments<kRmsNormBackward> a) {
   In x = a.tensor("self");
   In gamma = a.tensor("gamma");
   const Tensor grad_x = a.result_like(x);
   const Tensor grad_gamma = a.result_like(gamma, at::kFloat);
   a.accept({"dy", "rstd"});
   if (a.is_meta() || x.numel() == 0) return {grad_x, a.is_meta() ? grad_gamma : grad_gamma.zero_()};
-  // CANN wants at least one dimension of rows.
+  // CANN needs at least one leading dimension that is not normalized.
   const auto rows = [&](In tensor) { return x.dim() > gamma.dim() ? tensor : tensor.unsqueeze(0); };
   a.launch<Launch::kOrdinary>(aclnn::RmsNormGrad, rows(a.tensor("dy")), rows(x),
                               rows(a.tensor("rstd")), gamma, rows(grad_x), grad_gamma);
   return {grad_x, grad_gamma};
 }
 
-constexpr Derivative kRmsNormDerivative{
-    .by = "self gamma", .keeps = "self gamma 1", .compute = [](Backward& b) {
-      return b.call("npu_rms_norm_backward", {{"dy", b.grads[0]}, {"rstd", b.outputs[1]}});
+constexpr Derivative<kRmsNorm> kRmsNormDerivative{
+    .wrt = {"self", "gamma"}, .saved = {"self", "gamma", 1}, .compute = [](Backward<kRmsNorm> b) {
+      return b.call<kRmsNormBackward>({{"dy", b.grads[0]}, {"rstd", b.outputs[1]}});
     }};
 
-Results add_rms_norm(Arguments& a) {
+Results add_rms_norm(Arguments<kAddRmsNorm> a) {
   In x = a.tensor("x1");
-  const Tensor rstd = statistics(a, x);
+  const Tensor rstd = allocate_rstd(a, x);
   const Tensor y = a.result_like(x);
   const Tensor sum = a.result_like(x);
   a.launch(aclnn::AddRmsNorm, x, a.tensor("x2"), a.tensor("gamma"), a.real("epsilon"), y, rstd,
@@ -56,25 +71,36 @@ Results add_rms_norm(Arguments& a) {
   return {y, rstd, sum};
 }
 
-Results add_rms_norm_quant(Arguments& a) {
+constexpr Schema kAddRmsNormQuant(R"(
+    npu_add_rms_norm_quant(Tensor x1, Tensor x2, Tensor gamma, Tensor scales1, Tensor? zero_points1,
+        Tensor? beta=None, Tensor? scales2=None, Tensor? zero_points2=None, *, int axis=-1,
+        float epsilon=1e-06, bool div_mode=True, int? dst_type=None) -> (Tensor, Tensor, Tensor))");
+
+Results add_rms_norm_quant(Arguments<kAddRmsNormQuant> a) {
   In x = a.tensor("x1");
-  const ScalarType label = a.dtype("dst_type", at::kChar);
-  const Tensor first = a.quantized_result(x.sym_sizes(), label);
-  const Tensor second = a.quantized_result(x.sym_sizes(), label);
+  const ScalarType logical_dtype = a.dtype("dst_type", at::kChar);
+  const Tensor first = a.quantized_result(x.sym_sizes(), logical_dtype);
+  const Tensor second = a.quantized_result(x.sym_sizes(), logical_dtype);
   const Tensor sum = a.result_like(x);
   const auto run = [&](auto& entry, const auto&... beta) {
     a.launch(entry, x, a.tensor("x2"), a.tensor("gamma"), a.tensor("scales1"), a.tensor("scales2"),
              a.tensor("zero_points1"), a.tensor("zero_points2"), beta..., a.integer("axis"),
-             a.real("epsilon"), a.flag("div_mode"), labelled(first, label), labelled(second, label),
-             sum, (static_cast<void>(beta), std::nullopt)...);
+             a.real("epsilon"), a.flag("div_mode"), reinterpreted(first, logical_dtype),
+             reinterpreted(second, logical_dtype), sum, (static_cast<void>(beta), std::nullopt)...);
   };
   a.given("beta") ? run(aclnn::AddRmsNormQuantV2, a.tensor("beta")) : run(aclnn::AddRmsNormQuant);
   return {first, second, sum};
 }
 
-Results add_rms_norm_dynamic_quant(Arguments& a) {
+constexpr Schema kAddRmsNormDynamicQuant(R"(
+    npu_add_rms_norm_dynamic_quant(Tensor x1, Tensor x2, Tensor gamma, *,
+        Tensor? smooth_scale1=None, Tensor? smooth_scale2=None, Tensor? beta=None,
+        float epsilon=1e-6, bool[2]? output_mask=None, int? y_dtype=None)
+        -> (Tensor, Tensor, Tensor, Tensor, Tensor))");
+
+Results add_rms_norm_dynamic_quant(Arguments<kAddRmsNormDynamicQuant> a) {
   In x = a.tensor("x1");
-  const ScalarType label = a.dtype("y_dtype", at::kChar);
+  const ScalarType logical_dtype = a.dtype("y_dtype", at::kChar);
   const bool masked = a.given("output_mask");
   std::array wanted{true, true};
   if (const IValue& mask = a["output_mask"]; masked) {
@@ -87,11 +113,14 @@ Results add_rms_norm_dynamic_quant(Arguments& a) {
   std::array<Tensor, 2> y;
   std::array<Tensor, 2> scale;
   for (const size_t i : {0, 1}) {
-    // As in the vendor's package, an unwanted result has one element.
-    y[i] = wanted[i] ? a.quantized_result(x.sym_sizes(), label) : a.result({}, holder_of(label));
+    // As in the vendor's package, an output that is not requested has one element.
+    y[i] = wanted[i] ? a.quantized_result(x.sym_sizes(), logical_dtype)
+                     : a.result({}, storage_dtype_of(logical_dtype));
     scale[i] = a.result(wanted[i] ? without_dim(x, -1) : Shape(), at::kFloat);
   }
-  const auto operand = [&](size_t i) { return wanted[i] ? labelled(y[i], label) : y[i]; };
+  const auto operand = [&](size_t i) {
+    return wanted[i] ? reinterpreted(y[i], logical_dtype) : y[i];
+  };
   const Tensor sum = a.result_like(x);
   a.launch(aclnn::AddRmsNormDynamicQuantV2, x, a.tensor("x2"), a.tensor("gamma"),
            a.tensor("smooth_scale1"), a.tensor("smooth_scale2"), a.tensor("beta"),
@@ -100,15 +129,28 @@ Results add_rms_norm_dynamic_quant(Arguments& a) {
   return {y[0], y[1], sum, scale[0], scale[1]};
 }
 
-Results rms_norm_quant(Arguments& a) {
-  const ScalarType label = a.dtype("dst_dtype", at::kChar);
-  const Tensor y = a.quantized_result(a.tensor("x").sym_sizes(), label);
+constexpr Schema kRmsNormQuant(R"(
+    npu_rms_norm_quant(Tensor x, Tensor gamma, Tensor beta, Tensor scale, Tensor offset,
+        float epsilon=1e-06, *, int? dst_dtype=None) -> Tensor)");
+
+Results rms_norm_quant(Arguments<kRmsNormQuant> a) {
+  const ScalarType logical_dtype = a.dtype("dst_dtype", at::kChar);
+  const Tensor y = a.quantized_result(a.tensor("x").sym_sizes(), logical_dtype);
   a.launch(aclnn::RmsNormQuant, a.tensor("x"), a.tensor("gamma"), a.tensor("beta"),
-           a.tensor("scale"), a.tensor("offset"), a.real("epsilon"), labelled(y, label));
+           a.tensor("scale"), a.tensor("offset"), a.real("epsilon"),
+           reinterpreted(y, logical_dtype));
   return {y};
 }
 
-Results group_norm(Arguments& a) {
+constexpr Schema kGroupNormSilu(R"(
+    npu_group_norm_silu(Tensor input, Tensor? weight, Tensor? bias, int group, float eps=0.00001)
+        -> (Tensor, Tensor, Tensor))");
+
+constexpr Schema kGroupNormSwish(R"(
+    npu_group_norm_swish(Tensor input, int num_groups, Tensor weight, Tensor bias, float? eps=1e-5,
+        float? swish_scale=1.0) -> (Tensor, Tensor, Tensor))");
+
+Results group_norm(Arguments<kGroupNormSilu, kGroupNormSwish> a) {
   a.check_rank("input", 2, 8);
   In x = a.tensor("input");
   const int64_t groups = a.integer("group|num_groups");
@@ -127,7 +169,12 @@ Results group_norm(Arguments& a) {
   return {y, mean, rstd};
 }
 
-Results group_norm_swish_grad(Arguments& a) {
+constexpr Schema kGroupNormSwishGrad(R"(
+    npu_group_norm_swish_grad(Tensor grad, Tensor input, int num_groups, Tensor weight, Tensor bias,
+        Tensor mean, Tensor rstd, bool[3] grad_input_mask, float? swish_scale=1.0)
+        -> (Tensor, Tensor, Tensor))");
+
+Results group_norm_swish_grad(Arguments<kGroupNormSwishGrad> a) {
   const Tensor grad_x = a.result_like(a.tensor("input"));
   const Tensor grad_weight = a.result_like(a.tensor("weight"));
   const Tensor grad_bias = a.result_like(a.tensor("bias"));
@@ -139,61 +186,30 @@ Results group_norm_swish_grad(Arguments& a) {
   return {grad_x, grad_weight, grad_bias};
 }
 
-constexpr Derivative kGroupNormSwishDerivative{
-    .by = "input weight bias", .keeps = "input weight bias 1 2", .compute = [](Backward& b) {
-      return b.call("npu_group_norm_swish_grad",
-                    {{"grad", b.grads[0]},
-                     {"mean", b.outputs[1]},
-                     {"rstd", b.outputs[2]},
-                     {"grad_input_mask", c10::List<bool>({true, true, true})}});
+constexpr Derivative<kGroupNormSwish> kGroupNormSwishDerivative{
+    .wrt = {"input", "weight", "bias"},
+    .saved = {"input", "weight", "bias", 1, 2},
+    .compute = [](Backward<kGroupNormSwish> b) {
+      return b.call<kGroupNormSwishGrad>(
+          {{"grad", b.grads[0]},
+           {"mean", b.outputs[1]},
+           {"rstd", b.outputs[2]},
+           {"grad_input_mask", c10::List<bool>({true, true, true})}});
     }};
 
 }  // namespace
 
 NPU_OPERATORS {
-  define_operator(library, R"(
-      npu_rms_norm(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor))",
-                  rms_norm<aclnn::RmsNorm>, kRmsNormDerivative);
-  define_operator(library, R"(
-      npu_rms_norm_backward(Tensor dy, Tensor self, Tensor gamma, Tensor rstd) -> (Tensor,
-          Tensor))",
-                  rms_norm_backward);
-  define_operator(library, R"(
-      npu_gemma_rms_norm(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor))",
-                  rms_norm<aclnn::GemmaRmsNorm>);
-  define_operator(library, R"(
-      npu_add_rms_norm(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) -> (Tensor,
-          Tensor, Tensor))",
-                  add_rms_norm);
-  define_operator(library, R"(
-      npu_add_rms_norm_quant(Tensor x1, Tensor x2, Tensor gamma, Tensor scales1,
-          Tensor? zero_points1, Tensor? beta=None, Tensor? scales2=None,
-          Tensor? zero_points2=None, *, int axis=-1, float epsilon=1e-06, bool div_mode=True,
-          int? dst_type=None) -> (Tensor, Tensor, Tensor))",
-                  add_rms_norm_quant);
-  define_operator(library, R"(
-      npu_add_rms_norm_dynamic_quant(Tensor x1, Tensor x2, Tensor gamma, *,
-          Tensor? smooth_scale1=None, Tensor? smooth_scale2=None, Tensor? beta=None,
-          float epsilon=1e-6, bool[2]? output_mask=None, int? y_dtype=None) -> (Tensor, Tensor,
-          Tensor, Tensor, Tensor))",
-                  add_rms_norm_dynamic_quant);
-  define_operator(library, R"(
-      npu_rms_norm_quant(Tensor x, Tensor gamma, Tensor beta, Tensor scale, Tensor offset,
-          float epsilon=1e-06, *, int? dst_dtype=None) -> Tensor)",
-                  rms_norm_quant);
-  define_operator(library, R"(
-      npu_group_norm_silu(Tensor input, Tensor? weight, Tensor? bias, int group,
-          float eps=0.00001) -> (Tensor, Tensor, Tensor))",
-                  group_norm);
-  define_operator(library, R"(
-      npu_group_norm_swish(Tensor input, int num_groups, Tensor weight, Tensor bias,
-          float? eps=1e-5, float? swish_scale=1.0) -> (Tensor, Tensor, Tensor))",
-                  group_norm, kGroupNormSwishDerivative);
-  define_operator(library, R"(
-      npu_group_norm_swish_grad(Tensor grad, Tensor input, int num_groups, Tensor weight,
-          Tensor bias, Tensor mean, Tensor rstd, bool[3] grad_input_mask,
-          float? swish_scale=1.0) -> (Tensor, Tensor, Tensor))",
-                  group_norm_swish_grad);
+  define_operator<kRmsNorm, rms_norm<aclnn::RmsNorm>>(library, kRmsNormDerivative);
+  define_operator<kRmsNormBackward, rms_norm_backward>(library);
+  define_operator<kGemmaRmsNorm, rms_norm<aclnn::GemmaRmsNorm>>(library);
+  define_operator<kAddRmsNorm, add_rms_norm>(library);
+  define_operator<kAddRmsNormQuant, add_rms_norm_quant>(library);
+  define_operator<kAddRmsNormDynamicQuant, add_rms_norm_dynamic_quant>(library);
+  define_operator<kRmsNormQuant, rms_norm_quant>(library);
+  define_operator<kGroupNormSilu, group_norm>(library);
+  define_operator<kGroupNormSwish, group_norm>(library, kGroupNormSwishDerivative);
+  define_operator<kGroupNormSwishGrad, group_norm_swish_grad>(library);
 }
 
 }  // namespace npu

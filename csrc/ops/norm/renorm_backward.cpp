@@ -1,23 +1,25 @@
 // npu_renorm_backward, a composite of ATen operators.
-#include "csrc/dispatch/registration.h"
+#include <torch/library.h>
+
 #include "csrc/launch/dimensions.h"
 
 namespace npu {
 namespace {
 
-Tensor renorm_gradient(In grad, In self, const Scalar& order, int64_t dim, const Scalar& most) {
+Tensor renorm_gradient(In grad, In self, const Scalar& order, int64_t dim, const Scalar& max_norm) {
   at::DimVector others = reduced_dims(self, std::nullopt);
   others.erase(others.begin() + wrap(dim, self));
   const Tensor x = self.to(accumulation_type(self));
   const Tensor norms = at::linalg_vector_norm(x, order, others, /*keepdim=*/true);
-  const Tensor shares = x.abs() / norms;
-  const bool by_largest = std::isinf(order.toDouble());
-  const Tensor weights = by_largest ? (shares == 1) / (shares == 1).sum(others, true)
-                                    : shares.pow(order.toDouble() - 1);
+  const Tensor ratios = x.abs() / norms;
+  const bool is_infinity_norm = std::isinf(order.toDouble());
+  const Tensor weights = is_infinity_norm ? (ratios == 1) / (ratios == 1).sum(others, true)
+                                          : ratios.pow(order.toDouble() - 1);
   const Tensor slopes = (x.sign() * weights).masked_fill(x == 0, 0);
   const Tensor inverse = (norms + 1e-7).reciprocal();
-  const Tensor scaled = (grad - slopes * inverse * (grad * x).sum(others, true)) * inverse * most;
-  return at::where(norms > most, scaled, grad).to(grad.scalar_type());
+  const Tensor scaled =
+      (grad - slopes * inverse * (grad * x).sum(others, true)) * inverse * max_norm;
+  return at::where(norms > max_norm, scaled, grad).to(grad.scalar_type());
 }
 
 }  // namespace

@@ -3,72 +3,82 @@
 #include "abi/aclnn/quant.h"
 
 #include "csrc/dispatch/custom/operator.h"
+#include "csrc/ops/quant/dynamic_quant_schemas.h"
 
 namespace npu {
 namespace {
 
-// The scales of each two blocks lie side by side in a new last dimension.
+// The scales of each pair of blocks are adjacent, in a new last dimension of size 2.
 Shape mx_scale_shape(In x, int64_t axis, int64_t block) {
   Shape shape = with_size(x, axis, blocks_in(x.sym_size(axis), 2 * block));
   shape.push_back(2);
   return shape;
 }
 
-int64_t block_size(Arguments& a, std::string_view name) {
-  const int64_t size = a.integer(name);
-  a.check(size > 0 && size <= 1024, name, " is ", size, ", but must be from 1 to 1024");
+int64_t block_size(NamedArgument argument) {
+  const int64_t size = argument.integer();
+  argument.check(size > 0 && size <= 1024, " is ", size, ", but must be from 1 to 1024");
   return size;
 }
 
-Results mx_quant(Arguments& a) {
+Results mx_quant(Arguments<kDynamicMxQuant> a) {
   a.check_rank("input", 1, 7);
   In x = a.tensor("input");
   const int64_t axis = a.integer("axis");
-  const int64_t block = block_size(a, "block_size");
+  const int64_t block = block_size(a.arg("block_size"));
   const int64_t algorithm = a.integer("scale_alg");
-  const double most = a.real("dst_type_max");
-  const ScalarType label = a.dtype("dst_type", kFloat4E2M1);
-  const Tensor y = a.quantized_result(x.sym_sizes(), label);
+  const double type_max = a.real("dst_type_max");
+  const ScalarType logical_dtype = a.dtype("dst_type", kFloat4E2M1);
+  const Tensor y = a.quantized_result(x.sym_sizes(), logical_dtype);
   const Tensor scales = a.result(mx_scale_shape(x, axis, block), at::kByte);
   const auto run = [&](auto& entry, auto... bounds) {
-    a.launch(entry, x, axis, a.text("round_mode"), acl_dtype(label), block, algorithm, bounds...,
-             labelled(y, label), labelled(scales, kE8M0));
+    a.launch(entry, x, axis, a.text("round_mode"), acl_dtype(logical_dtype), block, algorithm,
+             bounds..., reinterpreted(y, logical_dtype), reinterpreted(scales, kE8M0));
   };
-  if (const double least = a.real("max_low_bound"); least != 0) {
-    run(aclnn::DynamicMxQuantV3, most, least);
-  } else if (most != 0 || algorithm == 2) {
-    run(aclnn::DynamicMxQuantV2, most);
+  if (const double lower_bound = a.real("max_low_bound"); lower_bound != 0) {
+    run(aclnn::DynamicMxQuantV3, type_max, lower_bound);
+  } else if (type_max != 0 || algorithm == 2) {
+    run(aclnn::DynamicMxQuantV2, type_max);
   } else {
     run(aclnn::DynamicMxQuant);
   }
   return {y, scales};
 }
 
-Results grouped_mx_quant(Arguments& a) {
+constexpr Schema kGroupedDynamicMxQuant(R"(
+    npu_grouped_dynamic_mx_quant(Tensor x, Tensor group_index, *, str round_mode="rint",
+        int dst_type=23, int blocksize=32, int? scale_alg=0, float? dst_type_max=0.0)
+        -> (Tensor, Tensor))");
+
+Results grouped_mx_quant(Arguments<kGroupedDynamicMxQuant> a) {
   a.check_rank("x", 2, 2);
   a.check_rank("group_index", 1, 1);
   In x = a.tensor("x");
   In ends = a.tensor("group_index");
-  const int64_t block = block_size(a, "blocksize");
+  const int64_t block = block_size(a.arg("blocksize"));
   const int64_t algorithm = a.integer("scale_alg");
-  const double most = a.real("dst_type_max");
-  const ScalarType label = a.dtype("dst_type", at::kFloat8_e5m2);
-  const Tensor y = a.quantized_result(x.sym_sizes(), label);
+  const double type_max = a.real("dst_type_max");
+  const ScalarType logical_dtype = a.dtype("dst_type", at::kFloat8_e5m2);
+  const Tensor y = a.quantized_result(x.sym_sizes(), logical_dtype);
   const Tensor scales =
       a.result({x.sym_size(0) / (2 * block) + ends.sym_size(0), x.sym_size(1), 2}, at::kByte);
   const auto run = [&](auto& entry, auto... options) {
-    a.launch(entry, x, ends, a.text("round_mode"), acl_dtype(label), block, options...,
-             labelled(y, label), labelled(scales, kE8M0));
+    a.launch(entry, x, ends, a.text("round_mode"), acl_dtype(logical_dtype), block, options...,
+             reinterpreted(y, logical_dtype), reinterpreted(scales, kE8M0));
   };
-  if (algorithm != 0 || most != 0 || !c10::isFloat8Type(label)) {
-    run(aclnn::GroupedDynamicMxQuantV2, algorithm, most);
+  if (algorithm != 0 || type_max != 0 || !c10::isFloat8Type(logical_dtype)) {
+    run(aclnn::GroupedDynamicMxQuantV2, algorithm, type_max);
   } else {
     run(aclnn::GroupedDynamicMxQuant);
   }
   return {y, scales};
 }
 
-Results dual_level_mx_quant(Arguments& a) {
+constexpr Schema kDynamicDualLevelMxQuant(R"(
+    npu_dynamic_dual_level_mx_quant(Tensor input, *, Tensor? smooth_scale=None,
+        str round_mode="rint") -> (Tensor, Tensor, Tensor))");
+
+Results dual_level_mx_quant(Arguments<kDynamicDualLevelMxQuant> a) {
   constexpr int64_t kOuterBlock = 512;
   constexpr int64_t kInnerBlock = 32;
   a.check_rank("input", 1, 7);
@@ -78,92 +88,86 @@ Results dual_level_mx_quant(Arguments& a) {
       a.result(with_size(x, -1, blocks_in(x.sym_size(-1), kOuterBlock)), at::kFloat);
   const Tensor inner = a.result(mx_scale_shape(x, -1, kInnerBlock), at::kByte);
   a.launch(aclnn::DynamicDualLevelMxQuant, x, a.tensor("smooth_scale"), a.text("round_mode"),
-           kOuterBlock, kInnerBlock, labelled(y, kFloat4E2M1), outer, labelled(inner, kE8M0));
+           kOuterBlock, kInnerBlock, reinterpreted(y, kFloat4E2M1), outer,
+           reinterpreted(inner, kE8M0));
   return {y, outer, inner};
 }
 
-Results block_quant(Arguments& a) {
+constexpr Schema kDynamicBlockQuant(R"(
+    npu_dynamic_block_quant(Tensor x, *, float min_scale=0.0, str round_mode="rint", int dst_type=1,
+        int row_block_size=1, int col_block_size=128, float dst_type_max=0.0)
+        -> (Tensor y, Tensor scale))");
+
+constexpr Schema kGroupedDynamicBlockQuant(R"(
+    npu_grouped_dynamic_block_quant(Tensor x, Tensor group_list, *, float min_scale=0.0,
+        str round_mode="rint", int dst_type=291, int row_block_size=1, int col_block_size=128,
+        int group_list_type=0, float dst_type_max=0.0) -> (Tensor, Tensor))");
+
+Results block_quant(Arguments<kDynamicBlockQuant, kGroupedDynamicBlockQuant> a) {
   a.check_rank("x", 2, 3);
   a.check_rank("group_list", 1, 1);
   In x = a.tensor("x");
   In ends = a.tensor("group_list");
-  const int64_t rows = block_size(a, "row_block_size");
-  const int64_t columns = block_size(a, "col_block_size");
-  const double least = a.real("min_scale");
-  const double most = a.real("dst_type_max");
+  const int64_t rows = block_size(a.arg("row_block_size"));
+  const int64_t columns = block_size(a.arg("col_block_size"));
+  const double lower_bound = a.real("min_scale");
+  const double type_max = a.real("dst_type_max");
   const std::string_view rounding = a.text("round_mode");
-  const ScalarType label = a.dtype("dst_type", at::kChar);
+  const ScalarType logical_dtype = a.dtype("dst_type", at::kChar);
   const SymInt height = x.sym_size(-2);
   Shape tiles =
       with_size(x, -2, ends.defined() ? height / rows + ends.sym_size(0) : blocks_in(height, rows));
   tiles.back() = blocks_in(tiles.back(), columns);
-  const Tensor y = a.quantized_result(x.sym_sizes(), label);
+  const Tensor y = a.quantized_result(x.sym_sizes(), logical_dtype);
   const Tensor scales = a.result(tiles, at::kFloat);
   const auto whole = [&](auto& entry, auto... bound) {
-    a.launch(entry, x, least, rounding, acl_dtype(label), rows, columns, bound...,
-             labelled(y, label), scales);
+    a.launch(entry, x, lower_bound, rounding, acl_dtype(logical_dtype), rows, columns, bound...,
+             reinterpreted(y, logical_dtype), scales);
   };
   const auto grouped = [&](auto& entry, auto... bound) {
-    a.launch(entry, x, ends, least, rounding, acl_dtype(label), rows, columns,
-             a.integer("group_list_type"), bound..., labelled(y, label), scales);
+    a.launch(entry, x, ends, lower_bound, rounding, acl_dtype(logical_dtype), rows, columns,
+             a.integer("group_list_type"), bound..., reinterpreted(y, logical_dtype), scales);
   };
   if (ends.defined()) {
-    most != 0 ? grouped(aclnn::GroupedDynamicBlockQuantV2, most)
-              : grouped(aclnn::GroupedDynamicBlockQuant);
+    type_max != 0 ? grouped(aclnn::GroupedDynamicBlockQuantV2, type_max)
+                  : grouped(aclnn::GroupedDynamicBlockQuant);
   } else {
-    most != 0 || columns == 1 ? whole(aclnn::DynamicBlockQuantV2, most)
-                              : whole(aclnn::DynamicBlockQuant);
+    type_max != 0 || columns == 1 ? whole(aclnn::DynamicBlockQuantV2, type_max)
+                                  : whole(aclnn::DynamicBlockQuant);
   }
   return {y, scales};
 }
 
-Results rotate_quant(Arguments& a) {
+constexpr Schema kRotateQuant(R"(
+    npu_rotate_quant(Tensor x, Tensor rotation, *, Tensor? alpha=None, int? dst_dtype=None,
+        int? axis=-1, str? round_mode="rint", int? scale_alg=0, float? dst_type_max=0.0,
+        bool? transpose_y=False) -> (Tensor, Tensor))");
+
+Results rotate_quant(Arguments<kRotateQuant> a) {
   a.check_rank("x", 1, 7);
   In x = a.tensor("x");
   const int64_t axis = a.integer("axis", -1);
-  const ScalarType label = a.dtype("dst_dtype", at::kChar);
-  const Tensor y = a.quantized_result(x.sym_sizes(), label);
-  const Tensor scales = label == at::kChar || label == kInt4
+  const ScalarType logical_dtype = a.dtype("dst_dtype", at::kChar);
+  const Tensor y = a.quantized_result(x.sym_sizes(), logical_dtype);
+  const Tensor scales = logical_dtype == at::kChar || logical_dtype == kInt4
                             ? a.result(without_dim(x, -1), at::kFloat)
                             : a.result(mx_scale_shape(x, axis, 32), kE8M0);
   a.launch(aclnn::RotateQuant, x, a.tensor("rotation"), a.tensor("alpha"), axis,
            a.text("round_mode", "rint"), a.integer("scale_alg"), a.real("dst_type_max"),
-           a.flag("transpose_y"), label == kInt4 ? y : labelled(y, label), scales);
+           a.flag("transpose_y"), logical_dtype == kInt4 ? y : reinterpreted(y, logical_dtype),
+           scales);
   return {y, scales};
 }
 
 }  // namespace
 
 NPU_OPERATORS {
-  define_operator(library, R"(
-      npu_dynamic_mx_quant(Tensor input, *, int axis=-1, str round_mode="rint",
-          int dst_type=296, int block_size=32, int? scale_alg=0, float dst_type_max=0.0,
-          float max_low_bound=0.0) -> (Tensor, Tensor))",
-                  mx_quant);
-  define_operator(library, R"(
-      npu_grouped_dynamic_mx_quant(Tensor x, Tensor group_index, *, str round_mode="rint",
-          int dst_type=23, int blocksize=32, int? scale_alg=0, float? dst_type_max=0.0)
-          -> (Tensor, Tensor))",
-                  grouped_mx_quant);
-  define_operator(library, R"(
-      npu_dynamic_dual_level_mx_quant(Tensor input, *, Tensor? smooth_scale=None,
-          str round_mode="rint") -> (Tensor, Tensor, Tensor))",
-                  dual_level_mx_quant);
-  define_operator(library, R"(
-      npu_dynamic_block_quant(Tensor x, *, float min_scale=0.0, str round_mode="rint",
-          int dst_type=1, int row_block_size=1, int col_block_size=128, float dst_type_max=0.0)
-          -> (Tensor y, Tensor scale))",
-                  block_quant);
-  define_operator(library, R"(
-      npu_grouped_dynamic_block_quant(Tensor x, Tensor group_list, *, float min_scale=0.0,
-          str round_mode="rint", int dst_type=291, int row_block_size=1, int col_block_size=128,
-          int group_list_type=0, float dst_type_max=0.0) -> (Tensor, Tensor))",
-                  block_quant);
-  define_operator(library, R"(
-      npu_rotate_quant(Tensor x, Tensor rotation, *, Tensor? alpha=None, int? dst_dtype=None,
-          int? axis=-1, str? round_mode="rint", int? scale_alg=0, float? dst_type_max=0.0,
-          bool? transpose_y=False) -> (Tensor, Tensor))",
-                  rotate_quant);
+  define_operator<kDynamicMxQuant, mx_quant>(library);
+  define_operator<kGroupedDynamicMxQuant, grouped_mx_quant>(library);
+  define_operator<kDynamicDualLevelMxQuant, dual_level_mx_quant>(library);
+  define_operator<kDynamicBlockQuant, block_quant>(library);
+  define_operator<kGroupedDynamicBlockQuant, block_quant>(library);
+  define_operator<kRotateQuant, rotate_quant>(library);
 }
 
 }  // namespace npu

@@ -1,4 +1,4 @@
-// Choosing the next token, and moving a batch on to it.
+// Sampling the next token, and advancing a batch's decoding state by one step.
 #include "abi/aclnn/random.h"
 
 #include <cmath>
@@ -9,46 +9,64 @@
 namespace npu {
 namespace {
 
-Results top_k_top_p(Arguments& a) {
+constexpr Schema kTopKTopP(R"(
+    npu_top_k_top_p(Tensor logits, Tensor? p=None, Tensor? k=None) -> Tensor)");
+
+Results top_k_top_p(Arguments<kTopKTopP> a) {
   const Tensor out = a.result_like(a.tensor("logits"));
   a.launch(aclnn::ApplyTopKTopP, a.tensor("logits"), a.tensor("p"), a.tensor("k"), out);
   return {out};
 }
 
-// All of the sampling that is not random.
-Results filter(Arguments& a) {
+constexpr Schema kTopKTopPFilter(R"(
+    _npu_top_k_top_p_filter(Tensor logits, Tensor top_k, Tensor top_p, Tensor? q=None,
+        float? eps=None, bool? is_need_logits=None, int? top_k_guess=None, Tensor? min_ps=None,
+        int? ks_max=None, bool? input_is_logits=None, bool lists_survivors=False)
+        -> (Tensor, Tensor, Tensor, Tensor))");
+
+// The deterministic part of top-k and top-p sampling.
+Results top_k_top_p_filter(Arguments<kTopKTopPFilter> a) {
   a.check_rank("logits", 2, 2);
   In logits = a.tensor("logits");
   const Tensor chosen = a.result({logits.sym_size(0)}, at::kLong);
   const Tensor filtered = a.result_like(logits, at::kFloat);
   const Tensor survivors = a.result_like(logits, at::kLong);
-  const Tensor chances = a.result_like(filtered);
+  const Tensor probabilities = a.result_like(filtered);
   a.launch(aclnn::TopKTopPSampleV2, logits, a.tensor("top_k"), a.tensor("top_p"), a.tensor("q"),
            a.tensor("min_ps"), a.real("eps", 1e-8), a.flag("is_need_logits"),
            a.integer("top_k_guess", 32), a.integer("ks_max", 1024), a.flag("input_is_logits", true),
-           a.flag("lists_survivors"), chosen, filtered, survivors, chances);
-  return {chosen, filtered, survivors, chances};
+           a.flag("lists_survivors"), chosen, filtered, survivors, probabilities);
+  return {chosen, filtered, survivors, probabilities};
 }
 
-Results top_k_top_p_sample(Arguments& a) {
+constexpr Schema kTopKTopPSample(Randomness::kSeeded, R"(
+    npu_top_k_top_p_sample(Tensor logits, Tensor top_k, Tensor top_p, Tensor? q=None,
+        float? eps=1e-8, bool? is_need_logits=False, int? top_k_guess=32, Tensor? min_ps=None,
+        int? ks_max=1024, bool? input_is_logits=True, str? post_sample='qSample',
+        Generator? generator=None) -> (Tensor, Tensor))");
+
+Results top_k_top_p_sample(Arguments<kTopKTopPSample> a) {
   enum Method : uint8_t { kByQ, kMultinomial, kGreedy };
   const int64_t method = a.choice("post_sample", {"qSample", "multiNomial", "None"});
-  const auto generator = a["generator"].toOptional<at::Generator>();
+  const auto generator = a.generator();
   In q = a.tensor("q");
   a.check(method != kMultinomial || !q.defined(),
           "multiNomial takes its seed from generator, and not from q");
-  const Results found =
-      a.call("_npu_top_k_top_p_filter",
-             {{"q", method == kByQ ? q : Tensor()}, {"lists_survivors", method == kMultinomial}});
+  const Results found = a.call<kTopKTopPFilter>(
+      {{"q", method == kByQ ? q : Tensor()}, {"lists_survivors", method == kMultinomial}});
   if (method != kMultinomial) return {found[0], found[1]};
   const Tensor drawn = found[3].toTensor().multinomial(1, /*replacement=*/true, generator);
   return {found[2].toTensor().gather(1, drawn).squeeze(1), found[1]};
 }
 
-Results sim_exponential(Arguments& a) {
+constexpr Schema kSimExponentialInPlace(Randomness::kSeeded, R"(
+    npu_sim_exponential_(Tensor(a!) self, float lambd=1, *, Generator? generator=None)
+        -> Tensor(a!))");
+
+Results sim_exponential(Arguments<kSimExponentialInPlace> a) {
   Tensor self = a.tensor("self");
   const double rate = a.real("lambd");
-  const auto generator = a["generator"].toOptional<at::Generator>();
+  const auto generator = a.generator();
   TORCH_CHECK(rate > 0, "npu_sim_exponential_ expects lambd > 0.0, but it is ", rate);
   if (a.is_meta()) return {};
   const DeviceIndex device = self.device().index();
@@ -63,7 +81,13 @@ Results sim_exponential(Arguments& a) {
   return {};
 }
 
-Results advance_step(Arguments& a) {
+constexpr Schema kAdvanceStepFlashattn(R"(
+    npu_advance_step_flashattn(Tensor(a!) input_tokens, Tensor sampled_token_ids,
+        Tensor(b!) input_positions, Tensor(c!) seq_lens, Tensor(d!) slot_mapping,
+        Tensor block_tables, int num_seqs, int num_queries, int block_size, *,
+        Tensor? spec_token=None, Tensor? accepted_num=None) -> ())");
+
+Results advance_step(Arguments<kAdvanceStepFlashattn> a) {
   const auto run = [&](auto& entry, const auto&... speculation) {
     a.launch(entry, a.tensor("input_tokens"), a.tensor("sampled_token_ids"),
              a.tensor("input_positions"), a.tensor("seq_lens"), a.tensor("slot_mapping"),
@@ -81,31 +105,11 @@ Results advance_step(Arguments& a) {
 }  // namespace
 
 NPU_OPERATORS {
-  define_operator(library, R"(
-      npu_top_k_top_p(Tensor logits, Tensor? p=None, Tensor? k=None) -> Tensor)",
-                  top_k_top_p);
-  define_operator(library, R"(
-      _npu_top_k_top_p_filter(Tensor logits, Tensor top_k, Tensor top_p, Tensor? q=None,
-          float? eps=None, bool? is_need_logits=None, int? top_k_guess=None, Tensor? min_ps=None,
-          int? ks_max=None, bool? input_is_logits=None, bool lists_survivors=False) -> (Tensor,
-          Tensor, Tensor, Tensor))",
-                  filter);
-  define_composite(library, R"(
-      npu_top_k_top_p_sample(Tensor logits, Tensor top_k, Tensor top_p, Tensor? q=None,
-          float? eps=1e-8, bool? is_need_logits=False, int? top_k_guess=32, Tensor? min_ps=None,
-          int? ks_max=1024, bool? input_is_logits=True, str? post_sample='qSample',
-          Generator? generator=None) -> (Tensor, Tensor))",
-                   top_k_top_p_sample);
-  define_operator(library, R"(
-      npu_sim_exponential_(Tensor(a!) self, float lambd=1, *, Generator? generator=None)
-          -> Tensor(a!))",
-                  sim_exponential, Writes{.arguments = "self", .returns = "self"});
-  define_operator(library, R"(
-      npu_advance_step_flashattn(Tensor(a!) input_tokens, Tensor sampled_token_ids,
-          Tensor(b!) input_positions, Tensor(c!) seq_lens, Tensor(d!) slot_mapping,
-          Tensor block_tables, int num_seqs, int num_queries, int block_size, *,
-          Tensor? spec_token=None, Tensor? accepted_num=None) -> ())",
-                  advance_step);
+  define_operator<kTopKTopP, top_k_top_p>(library);
+  define_operator<kTopKTopPFilter, top_k_top_p_filter>(library);
+  define_composite<kTopKTopPSample, top_k_top_p_sample>(library);
+  define_operator<kSimExponentialInPlace, sim_exponential>(library, {.writes = {"self"}});
+  define_operator<kAdvanceStepFlashattn, advance_step>(library);
 }
 
 }  // namespace npu

@@ -10,8 +10,9 @@ Tensor fast_gelu(In self) {
   return (wide * (wide * 1.702).sigmoid()).to(self.scalar_type());
 }
 
-// The product of the halves, and the activated one.
-std::tuple<Tensor, Tensor> gated_gelu(In self, int64_t dim, int64_t approximate, bool activate_left) {
+// Returns one half times the GELU of the other half, and that GELU.
+std::tuple<Tensor, Tensor> gated_gelu(In self, int64_t dim, int64_t approximate,
+                                      bool activate_left) {
   TORCH_CHECK(self.size(dim) % 2 == 0, "npu_geglu needs an even size in dimension ", dim,
               ", but got ", self.sizes());
   TORCH_CHECK(approximate == 0 || approximate == 1,
@@ -21,10 +22,17 @@ std::tuple<Tensor, Tensor> gated_gelu(In self, int64_t dim, int64_t approximate,
   return {halves[activate_left ? 1 : 0] * gate, gate};
 }
 
-// ATen's operators already call the entries of these two.
-Results gelu(Arguments& a) { return {at::gelu(a.tensor("self"), a.text("approximate"))}; }
+constexpr Schema kGelu("npu_gelu(Tensor self, *, str approximate='none') -> Tensor");
 
-Results gelu_backward(Arguments& a) {
+// ATen's gelu and gelu_backward already call the CANN entries for these two.
+Results vendor_gelu(Arguments<kGelu> a) {
+  return {at::gelu(a.tensor("self"), a.text("approximate"))};
+}
+
+constexpr Schema kGeluBackward(R"(
+    npu_gelu_backward(Tensor grad_output, Tensor self, *, str approximate='none') -> Tensor)");
+
+Results vendor_gelu_backward(Arguments<kGeluBackward> a) {
   return {at::gelu_backward(a.tensor("grad_output"), a.tensor("self"), a.text("approximate"))};
 }
 
@@ -40,10 +48,8 @@ NPU_OPERATORS {
   library.def("npu_mish(Tensor self) -> Tensor", at::mish);
   library.def("npu_silu(Tensor self) -> Tensor", at::silu);
   library.def("npu_silu_(Tensor(a!) self) -> Tensor(a!)", at::silu_);
-  define_composite(library, "npu_gelu(Tensor self, *, str approximate='none') -> Tensor", gelu);
-  define_composite(library, R"(
-      npu_gelu_backward(Tensor grad_output, Tensor self, *, str approximate='none') -> Tensor)",
-                   gelu_backward);
+  define_composite<kGelu, vendor_gelu>(library);
+  define_composite<kGeluBackward, vendor_gelu_backward>(library);
 }
 
 }  // namespace npu
