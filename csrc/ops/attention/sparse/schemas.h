@@ -1,4 +1,4 @@
-// The schemas of the sparse attention operators that sparse_decompositions.cpp defines.
+// The schemas of the sparse attention operators that decompositions.cpp defines.
 #pragma once
 
 #include "csrc/dispatch/custom/named_arguments.h"

@@ -4,7 +4,7 @@
 
 #include "csrc/dispatch/assertions.h"
 #include "csrc/dispatch/custom/argument_checks.h"
-#include "csrc/ops/attention/sparse_schemas.h"
+#include "csrc/ops/attention/sparse/schemas.h"
 
 namespace npu {
 

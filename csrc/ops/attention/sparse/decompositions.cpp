@@ -3,7 +3,7 @@
 
 #include "abi/aclnn/layout.h"
 #include "csrc/dispatch/custom/operator.h"
-#include "csrc/ops/attention/sparse_kv_cache.h"
+#include "csrc/ops/attention/sparse/kv_cache.h"
 
 namespace npu {
 namespace {

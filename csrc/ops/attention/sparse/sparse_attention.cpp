@@ -3,7 +3,7 @@
 
 #include "csrc/dispatch/custom/argument_checks.h"
 #include "csrc/dispatch/custom/operator.h"
-#include "csrc/ops/attention/sparse_schemas.h"
+#include "csrc/ops/attention/sparse/schemas.h"
 
 namespace npu {
 namespace {
