@@ -105,15 +105,38 @@ struct ParameterSet {
   constexpr bool contains(size_t position) const { return (bits >> position & 1) != 0; }
 };
 
-struct Declaration {
+// The parameters that carry each mark.
+struct Marks {
+  ParameterSet write_only, written, optional, dense, fractal;
+};
+
+// The compiler evaluates this for every entry in every unit that includes it. So it makes a single
+// pass over plain characters, which is far quicker to interpret than calls of string_view.
+consteval Marks find_marks(const char* text) {
+  Marks marks;
+  uint64_t parameter = 1;
+  for (char previous = ' '; *text != '\0'; previous = *text++) {
+    if (*text == ',') parameter <<= 1;
+    if (previous != ' ' || *text > 'Z') continue;  // a mark is a word in capitals
+    const auto is = [&](const char* mark) {
+      const char* letter = text;
+      while (*mark != '\0' && *mark == *letter) ++mark, ++letter;
+      return *mark == '\0' && *letter == ' ';
+    };
+    if (is("OUT")) marks.write_only.bits |= parameter;
+    if (is("INOUT")) marks.written.bits |= parameter;
+    if (is("OPT")) marks.optional.bits |= parameter;
+    if (is("DENSE")) marks.dense.bits |= parameter;
+    if (is("FRACTAL")) marks.fractal.bits |= parameter;
+  }
+  marks.written.bits |= marks.write_only.bits;
+  return marks;
+}
+
+struct Declaration : Marks {
   const char* name;
   std::string_view parameters;
   std::span<const Kind> kinds;
-  ParameterSet write_only = marked("OUT");
-  ParameterSet written = {write_only.bits | marked("INOUT").bits};
-  ParameterSet optional = marked("OPT");
-  ParameterSet dense = marked("DENSE");
-  ParameterSet fractal = marked("FRACTAL");
 
   // The two phases, once the adapter has looked them up.
   std::atomic<void*> plan = nullptr;
@@ -125,18 +148,6 @@ struct Declaration {
     rest = rest.substr(0, rest.find(','));
     return rest.substr(rest.find_last_of(" *") + 1);
   }
-
-  constexpr ParameterSet marked(std::string_view mark) const {
-    ParameterSet set;
-    size_t position = 0;
-    for (size_t start = 0, end = 0; end < parameters.size(); ++end) {
-      if (parameters[end] == ',') ++position;
-      if (parameters[end] != ' ') continue;
-      if (parameters.substr(start, end - start) == mark) set.bits |= uint64_t{1} << position;
-      start = end + 1;
-    }
-    return set;
-  }
 };
 
 template <class Signature>
@@ -147,8 +158,8 @@ struct Entry<void(Parameters...)> : Declaration {
   static_assert(sizeof...(Parameters) <= kMaxParameters);
   static constexpr std::array kKinds{kind_of<Parameters>()...};
 
-  constexpr Entry(const char* name, std::string_view parameters)
-      : Declaration{name, parameters, kKinds} {}
+  consteval Entry(const char* name, const char* parameters)
+      : Declaration{find_marks(parameters), name, parameters, kKinds} {}
 };
 
 }  // namespace aclnn
