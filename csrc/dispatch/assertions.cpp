@@ -33,9 +33,9 @@ void assert_nonzero(In self, std::string_view message) {
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "_assert_async.msg", assert_nonzero);
+  define("_assert_async.msg", assert_nonzero);
   define(
-      library, "_assert_async", +[](In self) {
+      "_assert_async", +[](In self) {
         assert_nonzero(self, "Expected Tensor with single nonzero value, but got zero");
       });
 }

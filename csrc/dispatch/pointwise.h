@@ -1,6 +1,6 @@
 // Bodies for pointwise operators whose aclnn entry takes ATen's arguments in ATen's order:
 //
-//   define_structured<at::meta::structured_exp>(library, "exp", Pointwise<aclnn::Exp>());
+//   define_structured<at::meta::structured_exp>("exp", Pointwise<aclnn::Exp>());
 #pragma once
 
 #include "csrc/dispatch/structured.h"

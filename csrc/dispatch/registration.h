@@ -5,11 +5,15 @@
 
 #include "csrc/dispatch/fallback.h"
 
-// Opens a block of registrations, in which `library` is a torch::Library.
-#define ATEN_KERNELS TORCH_LIBRARY_IMPL(aten, PrivateUse1, library)
+// Opens a block of registrations. In it, `library` is a torch::Library, for a kernel that needs
+// neither the device check nor the fallback of define().
+#define ATEN_KERNELS TORCH_LIBRARY_IMPL(aten, PrivateUse1, library [[maybe_unused]])
 
 namespace npu {
 namespace detail {
+
+// "add.Tensor" becomes {"aten::add", "Tensor"}.
+c10::OperatorName operator_name(std::string_view name);
 
 // Checks that all tensors are on one device. As in CUDA, a 0-d CPU tensor is exempt.
 class DeviceCheck {
@@ -38,7 +42,10 @@ class DeviceCheck {
 
 // There is one such type for each signature, not for each operator, which keeps the build short.
 template <class Result, class... Parameters>
-struct Kernel {
+struct Kernel final : c10::OperatorKernel {
+  Kernel(Result (*function)(Parameters...), std::string_view name)
+      : function(function), name(operator_name(name)) {}
+
   Result operator()(Parameters... arguments) const {
     [[maybe_unused]] DeviceCheck check(name);
     (check(std::as_const(arguments)), ...);
@@ -56,17 +63,25 @@ struct Kernel {
   c10::OperatorName name;
 };
 
-// "add.Tensor" becomes {"aten::add", "Tensor"}.
-c10::OperatorName operator_name(std::string_view name);
+void register_kernel(std::string_view name, c10::KernelFunction kernel,
+                     c10::impl::CppSignature signature);
 
 }  // namespace detail
 
 // The kernel gets tensors of one device, and the operator falls back if it throws Refusal. Its out=
 // and in-place forms need no kernels of their own: see substitutes.h.
+//
+// This calls the dispatcher directly. torch::Library::impl would instantiate a unique_ptr and infer
+// a schema for each signature, which is slow to compile. The dispatcher
+// still checks the C++ signature against that of the operator's other kernels.
 template <class Result, class... Parameters>
-void define(torch::Library& library, const std::string& name, Result (*function)(Parameters...)) {
-  library.impl(name.c_str(),
-               detail::Kernel<Result, Parameters...>{function, detail::operator_name(name)});
+void define(std::string_view name, Result (*function)(Parameters...)) {
+  using Kernel = detail::Kernel<Result, Parameters...>;
+  c10::OperatorKernel* functor = new Kernel(function, name);
+  detail::register_kernel(name,
+                          c10::KernelFunction::makeFromUnboxedFunctor<false, Kernel>(
+                              std::unique_ptr<c10::OperatorKernel>(functor)),
+                          c10::impl::CppSignature::make<Result(Parameters...)>());
 }
 
 }  // namespace npu

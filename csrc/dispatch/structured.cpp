@@ -6,12 +6,6 @@
 namespace npu {
 namespace detail {
 
-c10::OperatorName operator_name(std::string_view name) {
-  const size_t dot = std::min(name.find('.'), name.size());
-  return {"aten::" + std::string(name.substr(0, dot)),
-          std::string(name.substr(std::min(dot + 1, name.size())))};
-}
-
 void Outputs::provide(int64_t index, IntArrayRef sizes, IntArrayRef strides,
                       const at::TensorOptions& options) {
   const ScalarType dtype = options.dtype().toScalarType();

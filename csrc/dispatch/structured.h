@@ -1,7 +1,7 @@
 // Defines an operator's functional, in-place and out= forms from one body. A meta class, ATen's own
 // wherever it has one, checks the arguments and decides the outputs' shapes and dtypes:
 //
-//   define_structured<at::meta::structured_tril>(library, "tril",
+//   define_structured<at::meta::structured_tril>("tril",
 //       [](In self, int64_t diagonal, Out out) { launch(aclnn::Tril, self, diagonal, out); });
 //
 // The body takes the operator's arguments and then its outputs, optionally preceded by the meta
@@ -119,11 +119,11 @@ struct Forms<Meta, Compute, std::index_sequence<kIndex...>, Parameters...> {
     };
   }
 
-  static void define_all(torch::Library& library, const Names& names) {
-    define(library, names.functional, functional);
-    if (!names.out.empty()) define(library, names.out, out);
+  static void define_all(const Names& names) {
+    define(names.functional, functional);
+    if (!names.out.empty()) define(names.out, out);
     if constexpr (kSingle && requires { in_place(run); }) {
-      if (!names.in_place.empty()) define(library, names.in_place, in_place(run));
+      if (!names.in_place.empty()) define(names.in_place, in_place(run));
     }
   }
 };
@@ -136,8 +136,8 @@ auto forms_of(Precomputed (Owner::*)(Parameters...))
 }  // namespace detail
 
 template <class Meta, size_t kResults = 1, class Compute>
-void define_structured(torch::Library& library, const Names& names, Compute /*body*/) {
-  decltype(detail::forms_of<Meta, Compute, kResults>(&Meta::meta))::define_all(library, names);
+void define_structured(const Names& names, Compute /*body*/) {
+  decltype(detail::forms_of<Meta, Compute, kResults>(&Meta::meta))::define_all(names);
 }
 
 // Wraps a named function as a body.

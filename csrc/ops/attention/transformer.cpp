@@ -41,8 +41,8 @@ std::tuple<Tensor, Tensor> multi_head_attention(In query, In key, In value, int6
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "_transform_bias_rescale_qkv", transform_bias_rescale_qkv);
-  define(library, "_native_multi_head_attention", multi_head_attention);
+  define("_transform_bias_rescale_qkv", transform_bias_rescale_qkv);
+  define("_native_multi_head_attention", multi_head_attention);
   library.impl("_transformer_encoder_layer_fwd", at::native::transformer_encoder_layer_forward);
   // nn.TransformerEncoder makes a nested tensor only if this is true, and the NPU has no nested
   // tensors.

@@ -162,21 +162,21 @@ Gradients slow_conv_backward(In grad, In input, In weight, IntArrayRef /*window*
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "convolution_overrideable", convolve);
-  define(library, "convolution_backward_overrideable", convolve_backward);
+  define("convolution_overrideable", convolve);
+  define("convolution_backward_overrideable", convolve_backward);
 
-  define(library, "_slow_conv2d_forward", slow_conv);
-  define(library, "_slow_conv2d_backward.output_mask", slow_conv_backward);
-  define(library, "slow_conv3d_forward", slow_conv);
-  define(library, "slow_conv_dilated2d", convolve_dilated);
-  define(library, "slow_conv_dilated3d", convolve_dilated);
-  define(library, "slow_conv_transpose2d", convolve_transposed);
-  define(library, "slow_conv_transpose3d", convolve_transposed);
-  define(library, "_conv_depthwise2d", convolve_depthwise);
-  define(library, "conv_depthwise3d", convolve_depthwise);
+  define("_slow_conv2d_forward", slow_conv);
+  define("_slow_conv2d_backward.output_mask", slow_conv_backward);
+  define("slow_conv3d_forward", slow_conv);
+  define("slow_conv_dilated2d", convolve_dilated);
+  define("slow_conv_dilated3d", convolve_dilated);
+  define("slow_conv_transpose2d", convolve_transposed);
+  define("slow_conv_transpose3d", convolve_transposed);
+  define("_conv_depthwise2d", convolve_depthwise);
+  define("conv_depthwise3d", convolve_depthwise);
 
   define(
-      library, "_nnpack_spatial_convolution",
+      "_nnpack_spatial_convolution",
       +[](In input, In weight, MaybeIn bias, IntArrayRef padding, IntArrayRef stride) {
         return convolve_with_optional_batch<false>(input, weight, bias, stride, padding, 1, 0, 1);
       });

@@ -249,61 +249,61 @@ Tensor unpool_output(In self, In indices, IntArrayRef size) {
 
 ATEN_KERNELS {
   namespace meta = at::meta;
-  define_structured<meta::structured_max_pool2d_with_indices, 2>(library, "max_pool2d_with_indices",
+  define_structured<meta::structured_max_pool2d_with_indices, 2>("max_pool2d_with_indices",
                                                                  Body<max_pool>());
   define_structured<meta::structured_max_pool2d_with_indices_backward>(
-      library, "max_pool2d_with_indices_backward", Body<max_pool_backward>());
-  define_structured<MaxPool3dMeta, 2>(library, "max_pool3d_with_indices", Body<max_pool3d>());
-  define_structured<MaxPool3dBackwardMeta>(library, "max_pool3d_with_indices_backward",
+      "max_pool2d_with_indices_backward", Body<max_pool_backward>());
+  define_structured<MaxPool3dMeta, 2>("max_pool3d_with_indices", Body<max_pool3d>());
+  define_structured<MaxPool3dBackwardMeta>("max_pool3d_with_indices_backward",
                                            Body<max_pool3d_backward>());
 
-  define_structured<meta::structured_avg_pool2d>(library, "avg_pool2d", Body<average_pool<2>>());
-  define_structured<meta::structured_avg_pool3d>(library, "avg_pool3d", Body<average_pool<3>>());
-  define_structured<meta::structured_avg_pool2d_backward>(library, "avg_pool2d_backward",
+  define_structured<meta::structured_avg_pool2d>("avg_pool2d", Body<average_pool<2>>());
+  define_structured<meta::structured_avg_pool3d>("avg_pool3d", Body<average_pool<3>>());
+  define_structured<meta::structured_avg_pool2d_backward>("avg_pool2d_backward",
                                                           Body<average_pool_backward<2>>());
-  define_structured<meta::structured_avg_pool3d_backward>(library, "avg_pool3d_backward",
+  define_structured<meta::structured_avg_pool3d_backward>("avg_pool3d_backward",
                                                           Body<average_pool_backward<3>>());
 
-  define(library, "_adaptive_avg_pool2d", adaptive_average_pool<2, aclnn::AdaptiveAvgPool2d>);
-  define(library, "_adaptive_avg_pool2d_backward",
+  define("_adaptive_avg_pool2d", adaptive_average_pool<2, aclnn::AdaptiveAvgPool2d>);
+  define("_adaptive_avg_pool2d_backward",
          adaptive_average_pool_backward<2, aclnn::AdaptiveAvgPool2dBackward>);
   define(
-      library, "adaptive_avg_pool2d.out", +[](In self, IntArrayRef size, Tensor& out) -> Tensor& {
+      "adaptive_avg_pool2d.out", +[](In self, IntArrayRef size, Tensor& out) -> Tensor& {
         return copy_to_out(at::_adaptive_avg_pool2d(self, size), out);
       });
   define_structured<meta::structured_adaptive_max_pool2d, 2>(
-      library, "adaptive_max_pool2d", Body<adaptive_max_pool<2, aclnn::AdaptiveMaxPool2d>>());
+      "adaptive_max_pool2d", Body<adaptive_max_pool<2, aclnn::AdaptiveMaxPool2d>>());
   define_structured<meta::structured_adaptive_max_pool2d_backward>(
-      library, "adaptive_max_pool2d_backward",
+      "adaptive_max_pool2d_backward",
       Body<adaptive_max_pool_backward<2, aclnn::AdaptiveMaxPool2dBackward>>());
-  define_structured<meta::structured_fractional_max_pool2d, 2>(
-      library, {"fractional_max_pool2d", "output"}, Body<fractional_max_pool<2>>());
-  define(library, "fractional_max_pool2d_backward", fractional_max_pool_backward<2>);
+  define_structured<meta::structured_fractional_max_pool2d, 2>({"fractional_max_pool2d", "output"},
+                                                               Body<fractional_max_pool<2>>());
+  define("fractional_max_pool2d_backward", fractional_max_pool_backward<2>);
 
-  define(library, "_adaptive_avg_pool3d", adaptive_average_pool<3, aclnn::AdaptiveAvgPool3d>);
-  define(library, "_adaptive_avg_pool3d_backward",
+  define("_adaptive_avg_pool3d", adaptive_average_pool<3, aclnn::AdaptiveAvgPool3d>);
+  define("_adaptive_avg_pool3d_backward",
          adaptive_average_pool_backward<3, aclnn::AdaptiveAvgPool3dBackward>);
   define(
-      library, "adaptive_avg_pool3d.out", +[](In self, IntArrayRef size, Tensor& out) -> Tensor& {
+      "adaptive_avg_pool3d.out", +[](In self, IntArrayRef size, Tensor& out) -> Tensor& {
         return copy_to_out(at::_adaptive_avg_pool3d(self, size), out);
       });
   define_structured<meta::structured_adaptive_max_pool3d, 2>(
-      library, "adaptive_max_pool3d", Body<adaptive_max_pool<3, aclnn::AdaptiveMaxPool3d>>());
+      "adaptive_max_pool3d", Body<adaptive_max_pool<3, aclnn::AdaptiveMaxPool3d>>());
   define_structured<meta::structured_adaptive_max_pool3d_backward>(
-      library, "adaptive_max_pool3d_backward",
+      "adaptive_max_pool3d_backward",
       Body<adaptive_max_pool_backward<3, aclnn::AdaptiveMaxPool3dBackward>>());
-  define_structured<meta::structured_fractional_max_pool3d, 2>(
-      library, {"fractional_max_pool3d", "output"}, Body<fractional_max_pool<3>>());
-  define(library, "fractional_max_pool3d_backward", fractional_max_pool_backward<3>);
+  define_structured<meta::structured_fractional_max_pool3d, 2>({"fractional_max_pool3d", "output"},
+                                                               Body<fractional_max_pool<3>>());
+  define("fractional_max_pool3d_backward", fractional_max_pool_backward<3>);
 
   define(
-      library, "max_unpool2d", +[](In self, In indices, IntArrayRef size) {
+      "max_unpool2d", +[](In self, In indices, IntArrayRef size) {
         Tensor out = unpool_output<2>(self, indices, size);
         launch(aclnn::MaxUnpool2d, self, indices, size, out);
         return out;
       });
   define(
-      library, "max_unpool3d",
+      "max_unpool3d",
       +[](In self, In indices, IntArrayRef size, IntArrayRef stride, IntArrayRef padding) {
         Tensor out = unpool_output<3>(self, indices, size);
         launch(aclnn::MaxUnpool3d, self, indices, size, stride, padding, out);

@@ -6,16 +6,15 @@
 
 #define UPSAMPLE(name, entry, backward_entry)                                                   \
   const auto forward_##entry = [](const auto&... arguments) { return at::name(arguments...); }; \
-  define_structured<at::meta::structured_##name>(library, #name, Resample<aclnn::entry>());     \
+  define_structured<at::meta::structured_##name>(#name, Resample<aclnn::entry>());              \
   define_structured<at::meta::structured_##name##_backward>(                                    \
-      library, #name "_backward",                                                               \
-      ResampleBackward<aclnn::backward_entry, decltype(forward_##entry)>())
+      #name "_backward", ResampleBackward<aclnn::backward_entry, decltype(forward_##entry)>())
 
 // ATen's antialiased gradient is not the transpose of its forward pass over a single line, so these
 // operators cannot use ResampleBackward.
-#define UPSAMPLE_ANTIALIASED(name, entry, backward_entry)                                   \
-  define_structured<at::meta::structured_##name>(library, #name, Resample<aclnn::entry>()); \
-  define_structured<at::meta::structured_##name##_backward>(library, #name "_backward",     \
+#define UPSAMPLE_ANTIALIASED(name, entry, backward_entry)                          \
+  define_structured<at::meta::structured_##name>(#name, Resample<aclnn::entry>()); \
+  define_structured<at::meta::structured_##name##_backward>(#name "_backward",     \
                                                             Resample<aclnn::backward_entry>())
 
 namespace npu {
@@ -111,12 +110,10 @@ ATEN_KERNELS {
   UPSAMPLE_ANTIALIASED(_upsample_bilinear2d_aa, UpsampleBilinear2dAA, UpsampleBilinear2dAABackward);
   UPSAMPLE_ANTIALIASED(_upsample_bicubic2d_aa, UpsampleBicubic2dAA, UpsampleBicubic2dAAGrad);
 
-  define(library, "grid_sampler_2d", grid_sample<2, aclnn::GridSampler2D>);
-  define(library, "grid_sampler_2d_backward",
-         grid_sample_backward<2, aclnn::GridSampler2DBackward>);
-  define(library, "grid_sampler_3d", grid_sample<3, aclnn::GridSampler3D>);
-  define(library, "grid_sampler_3d_backward",
-         grid_sample_backward<3, aclnn::GridSampler3DBackward>);
+  define("grid_sampler_2d", grid_sample<2, aclnn::GridSampler2D>);
+  define("grid_sampler_2d_backward", grid_sample_backward<2, aclnn::GridSampler2DBackward>);
+  define("grid_sampler_3d", grid_sample<3, aclnn::GridSampler3D>);
+  define("grid_sampler_3d_backward", grid_sample_backward<3, aclnn::GridSampler3DBackward>);
 }
 
 }  // namespace npu

@@ -173,8 +173,8 @@ Tensor& index_put(Tensor& self, const IndexList& indices, In values, bool accumu
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "index.Tensor", index);
-  define(library, "_index_put_impl_", index_put);
+  define("index.Tensor", index);
+  define("_index_put_impl_", index_put);
 }
 
 }  // namespace npu

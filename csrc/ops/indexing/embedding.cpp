@@ -156,14 +156,14 @@ Tensor sample_weights_backward(In grad, In weight, In indices, In /*offsets*/, I
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "embedding", embedding);
-  define(library, "embedding_dense_backward", embedding_backward);
-  define(library, "embedding_renorm_", embedding_renorm);
-  define(library, "_embedding_bag", embedding_bag);
-  define(library, "_embedding_bag_forward_only", embedding_bag);
+  define("embedding", embedding);
+  define("embedding_dense_backward", embedding_backward);
+  define("embedding_renorm_", embedding_renorm);
+  define("_embedding_bag", embedding_bag);
+  define("_embedding_bag_forward_only", embedding_bag);
   library.impl("_embedding_bag_backward", at::native::_embedding_bag_backward_symint);
-  define(library, "_embedding_bag_dense_backward", embedding_bag_backward);
-  define(library, "_embedding_bag_per_sample_weights_backward", sample_weights_backward);
+  define("_embedding_bag_dense_backward", embedding_bag_backward);
+  define("_embedding_bag_per_sample_weights_backward", sample_weights_backward);
 }
 
 }  // namespace npu

@@ -150,45 +150,41 @@ Tensor& put(Tensor& self, In index, In source, bool accumulate) {
 
 ATEN_KERNELS {
   namespace meta = at::meta;
-  define_structured<IndexSelectMeta>(
-      library, "index_select", [](In self, int64_t dim, In index, Out out) {
-        at::assert_no_internal_overlap(out);
-        at::assert_no_overlap(out, self);
-        at::assert_no_overlap(out, index);
-        // No kernel runs for an empty output, so the indices must be checked here.
-        if (out.numel() == 0 && index.numel() > 0)
-          assert_all(is_between(index, 0, self.size(dim) - 1),
-                     "index_select(): index out of range");
-        launch<Launch::kMoving>(aclnn::IndexSelect, self, wrap(dim, self), index, out);
-      });
+  define_structured<IndexSelectMeta>("index_select", [](In self, int64_t dim, In index, Out out) {
+    at::assert_no_internal_overlap(out);
+    at::assert_no_overlap(out, self);
+    at::assert_no_overlap(out, index);
+    // No kernel runs for an empty output, so the indices must be checked here.
+    if (out.numel() == 0 && index.numel() > 0)
+      assert_all(is_between(index, 0, self.size(dim) - 1), "index_select(): index out of range");
+    launch<Launch::kMoving>(aclnn::IndexSelect, self, wrap(dim, self), index, out);
+  });
   define_structured<meta::structured_gather>(
-      library, "gather", [](In self, int64_t dim, In index, bool /*sparse_grad*/, Out out) {
+      "gather", [](In self, int64_t dim, In index, bool /*sparse_grad*/, Out out) {
         check_can_be_indexed(self, dim, index);
         launch<Launch::kMoving>(aclnn::Gather, self, wrap(dim, self), index, out);
       });
-  define_structured<meta::structured_scatter_src>(library, "scatter.src",
-                                                  Body<scatter<Tensor, kReplace>>());
-  define_structured<meta::structured_scatter_value>(library, "scatter.value",
+  define_structured<meta::structured_scatter_src>("scatter.src", Body<scatter<Tensor, kReplace>>());
+  define_structured<meta::structured_scatter_value>("scatter.value",
                                                     Body<scatter<Scalar, kReplace>>());
-  define_structured<meta::structured_scatter_reduce>(library, "scatter.reduce",
+  define_structured<meta::structured_scatter_reduce>("scatter.reduce",
                                                      Body<scatter_named<Tensor>>());
-  define_structured<meta::structured_scatter_value_reduce>(library, "scatter.value_reduce",
+  define_structured<meta::structured_scatter_value_reduce>("scatter.value_reduce",
                                                            Body<scatter_named<Scalar>>());
-  define_structured<meta::structured_scatter_add>(library, "scatter_add",
-                                                  Body<scatter<Tensor, kAdd>>());
-  define_structured<meta::structured_index_add>(library, "index_add", Body<index_add>());
-  define_structured<meta::structured_index_copy>(library, "index_copy", Body<index_copy>());
-  define(library, "index_fill_.int_Scalar", index_fill<Scalar>);
-  define(library, "index_fill_.int_Tensor", index_fill<Tensor>);
-  define(library, "masked_scatter_", masked_scatter);
+  define_structured<meta::structured_scatter_add>("scatter_add", Body<scatter<Tensor, kAdd>>());
+  define_structured<meta::structured_index_add>("index_add", Body<index_add>());
+  define_structured<meta::structured_index_copy>("index_copy", Body<index_copy>());
+  define("index_fill_.int_Scalar", index_fill<Scalar>);
+  define("index_fill_.int_Tensor", index_fill<Tensor>);
+  define("masked_scatter_", masked_scatter);
 
-  define(library, "take", take);
+  define("take", take);
   define(
-      library, "take.out", +[](In self, In index, Tensor& out) -> Tensor& {
+      "take.out", +[](In self, In index, Tensor& out) -> Tensor& {
         for (In operand : {self, index}) at::assert_no_overlap(out, operand);
         return copy_to_out(at::take(self, index), out);
       });
-  define(library, "put_", put);
+  define("put_", put);
 }
 
 }  // namespace npu

@@ -81,10 +81,9 @@ void index_reduce(In self, int64_t dim, In index, In source, std::string_view na
 }  // namespace
 
 ATEN_KERNELS {
-  define_structured<at::meta::structured_scatter_reduce_two>(library, "scatter_reduce.two",
+  define_structured<at::meta::structured_scatter_reduce_two>("scatter_reduce.two",
                                                              Body<scatter_reduce>());
-  define_structured<at::meta::structured_index_reduce>(library, "index_reduce",
-                                                       Body<index_reduce>());
+  define_structured<at::meta::structured_index_reduce>("index_reduce", Body<index_reduce>());
 }
 
 }  // namespace npu

@@ -107,25 +107,24 @@ Triple unique_consecutive_kernel(In self, bool with_inverse, bool with_counts,
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "nonzero", nonzero);
-  define(library, "nonzero_static", nonzero_static);
-  define(library, "masked_select", masked_select);
+  define("nonzero", nonzero);
+  define("nonzero_static", nonzero_static);
+  define("masked_select", masked_select);
   define(
-      library, "masked_select.out", +[](In self, In mask, Tensor& out) -> Tensor& {
+      "masked_select.out", +[](In self, In mask, Tensor& out) -> Tensor& {
         for (In operand : {self, mask}) at::assert_no_overlap(out, operand);
         return copy_to_out(at::masked_select(self, mask), out);
       });
-  define(library, "_unique2", unique);
+  define("_unique2", unique);
   define(
-      library, "_unique", +[](In self, bool sorted, bool with_inverse) {
+      "_unique", +[](In self, bool sorted, bool with_inverse) {
         auto [values, inverse, counts] = unique(self, sorted, with_inverse, false);
         return std::tuple(std::move(values), std::move(inverse));
       });
-  define(library, "unique_dim", unique_dim);
-  define(library, "unique_consecutive", unique_consecutive_kernel);
+  define("unique_dim", unique_dim);
+  define("unique_consecutive", unique_consecutive_kernel);
   define(
-      library, "unique_dim_consecutive",
-      +[](In self, int64_t dim, bool with_inverse, bool with_counts) {
+      "unique_dim_consecutive", +[](In self, int64_t dim, bool with_inverse, bool with_counts) {
         return unique_consecutive_kernel(self, with_inverse, with_counts, dim);
       });
 }

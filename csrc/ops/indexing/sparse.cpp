@@ -132,8 +132,8 @@ Tensor to_layout(In self, std::optional<at::Layout> layout, at::OptionalIntArray
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "_to_sparse", to_layout);
-  define(library, "_to_sparse.sparse_dim", to_sparse);
+  define("_to_sparse", to_layout);
+  define("_to_sparse.sparse_dim", to_sparse);
 }
 
 TORCH_LIBRARY_IMPL(aten, SparsePrivateUse1, library) {

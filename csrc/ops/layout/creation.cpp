@@ -122,17 +122,15 @@ ATEN_KERNELS {
   library.impl("fill_.Scalar", fill_scalar);
   library.impl("fill_.Tensor", fill_tensor);
   library.impl("zero_", zero);
-  define(library, "arange.start_out", arange);
-  define(library, "linspace.out", linspace);
-  define(library, "eye.m_out", eye);
-  define(
-      library, "eye.out",
-      +[](int64_t size, Tensor& out) -> Tensor& { return eye(size, size, out); });
+  define("arange.start_out", arange);
+  define("linspace.out", linspace);
+  define("eye.m_out", eye);
+  define("eye.out", +[](int64_t size, Tensor& out) -> Tensor& { return eye(size, size, out); });
 
-  define(library, "logspace.out", logspace);
-  define(library, "range.out", inclusive_range);
+  define("logspace.out", logspace);
+  define("range.out", inclusive_range);
   define(
-      library, "range.out_", +[](const Scalar& start, const Scalar& end, Tensor& out) -> Tensor& {
+      "range.out_", +[](const Scalar& start, const Scalar& end, Tensor& out) -> Tensor& {
         return inclusive_range(start, end, 1, out);
       });
 }

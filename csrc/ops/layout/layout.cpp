@@ -131,19 +131,19 @@ Tensor unfold_backward(In grad, IntArrayRef sizes, int64_t dim, int64_t size, in
 }  // namespace
 
 ATEN_KERNELS {
-  define_structured<at::meta::structured_cat>(library, "cat", Body<concatenate>());
-  define_structured<at::meta::structured_tril>(library, "tril", Body<triangle<aclnn::Tril>>());
-  define_structured<at::meta::structured_triu>(library, "triu", Body<triangle<aclnn::Triu>>());
-  define(library, "flip", flip);
-  define(library, "roll", roll);
+  define_structured<at::meta::structured_cat>("cat", Body<concatenate>());
+  define_structured<at::meta::structured_tril>("tril", Body<triangle<aclnn::Tril>>());
+  define_structured<at::meta::structured_triu>("triu", Body<triangle<aclnn::Triu>>());
+  define("flip", flip);
+  define("roll", roll);
 
-  define(library, "channel_shuffle", channel_shuffle);
-  define(library, "im2col", im2col);
-  define(library, "col2im", col2im);
-  define(library, "unfold_backward", unfold_backward);
+  define("channel_shuffle", channel_shuffle);
+  define("im2col", im2col);
+  define("col2im", col2im);
+  define("unfold_backward", unfold_backward);
 
   define(
-      library, "narrow_copy.out",
+      "narrow_copy.out",
       +[](In self, int64_t dim, int64_t start, int64_t length, Tensor& out) -> Tensor& {
         return copy_to_out(self.narrow(dim, start, length), out);
       });

@@ -66,22 +66,22 @@ struct Padding {
     return out;
   }
 
-  static void define_both(torch::Library& library) {
+  static void define_both() {
     const std::string name = c10::str(kReflects ? "reflection" : "replication", "_pad", kAxes, "d");
-    define(library, name, forward);
-    define(library, name + "_backward", backward);
+    define(name, forward);
+    define(name + "_backward", backward);
   }
 };
 
 }  // namespace
 
 ATEN_KERNELS {
-  Padding<1, true, aclnn::ReflectionPad1d, aclnn::ReflectionPad1dBackward>::define_both(library);
-  Padding<2, true, aclnn::ReflectionPad2d, aclnn::ReflectionPad2dBackward>::define_both(library);
-  Padding<3, true, aclnn::ReflectionPad3d, aclnn::ReflectionPad3dBackward>::define_both(library);
-  Padding<1, false, aclnn::ReplicationPad1d, aclnn::ReplicationPad1dBackward>::define_both(library);
-  Padding<2, false, aclnn::ReplicationPad2d, aclnn::ReplicationPad2dBackward>::define_both(library);
-  Padding<3, false, aclnn::ReplicationPad3d, aclnn::ReplicationPad3dBackward>::define_both(library);
+  Padding<1, true, aclnn::ReflectionPad1d, aclnn::ReflectionPad1dBackward>::define_both();
+  Padding<2, true, aclnn::ReflectionPad2d, aclnn::ReflectionPad2dBackward>::define_both();
+  Padding<3, true, aclnn::ReflectionPad3d, aclnn::ReflectionPad3dBackward>::define_both();
+  Padding<1, false, aclnn::ReplicationPad1d, aclnn::ReplicationPad1dBackward>::define_both();
+  Padding<2, false, aclnn::ReplicationPad2d, aclnn::ReplicationPad2dBackward>::define_both();
+  Padding<3, false, aclnn::ReplicationPad3d, aclnn::ReplicationPad3dBackward>::define_both();
 }
 
 }  // namespace npu

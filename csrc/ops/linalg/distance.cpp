@@ -73,10 +73,10 @@ Tensor pdist_backward(In grad, In self, double order, In result) {
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "_cdist_forward", cdist_forward);
-  define(library, "_cdist_backward", cdist_backward);
-  define(library, "_pdist_forward", pdist_forward);
-  define(library, "_pdist_backward", pdist_backward);
+  define("_cdist_forward", cdist_forward);
+  define("_cdist_backward", cdist_backward);
+  define("_pdist_forward", pdist_forward);
+  define("_pdist_backward", pdist_backward);
 }
 
 }  // namespace npu

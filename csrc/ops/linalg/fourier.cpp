@@ -114,9 +114,9 @@ Tensor complex_to_real(In self, IntArrayRef dims, int64_t normalization, int64_t
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "_fft_c2c", complex_to_complex);
-  define(library, "_fft_r2c", real_to_complex);
-  define(library, "_fft_c2r", complex_to_real);
+  define("_fft_c2c", complex_to_complex);
+  define("_fft_r2c", real_to_complex);
+  define("_fft_c2r", complex_to_real);
 }
 
 }  // namespace npu

@@ -96,20 +96,18 @@ void invert(In matrices, bool check_errors, Out out, Out info) {
 ATEN_KERNELS {
   namespace meta = at::meta;
   namespace native = at::native;
-  define_structured<meta::structured_linalg_lu_factor_ex, 3>(library, "linalg_lu_factor_ex",
+  define_structured<meta::structured_linalg_lu_factor_ex, 3>("linalg_lu_factor_ex",
                                                              Body<lu_factor>());
-  define_structured<meta::structured_lu_unpack, 3>(library, "lu_unpack", Body<lu_unpack>());
-  define_structured<meta::structured_linalg_lu_solve>(library, "linalg_lu_solve",
-                                                      Body<solve_with_lu>());
-  define_structured<meta::structured_linalg_inv_ex, 2>(library, {"linalg_inv_ex", "inverse"},
+  define_structured<meta::structured_lu_unpack, 3>("lu_unpack", Body<lu_unpack>());
+  define_structured<meta::structured_linalg_lu_solve>("linalg_lu_solve", Body<solve_with_lu>());
+  define_structured<meta::structured_linalg_inv_ex, 2>({"linalg_inv_ex", "inverse"},
                                                        Body<invert>());
-  define_structured<native::structured_linalg_lu_out, 3>(library, "linalg_lu", AsInAten());
-  define_structured<native::structured__linalg_det_out, 3>(library, {"_linalg_det", "result"},
-                                                           AsInAten());
-  define_structured<native::structured__linalg_slogdet_out, 4>(library, {"_linalg_slogdet", "sign"},
+  define_structured<native::structured_linalg_lu_out, 3>("linalg_lu", AsInAten());
+  define_structured<native::structured__linalg_det_out, 3>({"_linalg_det", "result"}, AsInAten());
+  define_structured<native::structured__linalg_slogdet_out, 4>({"_linalg_slogdet", "sign"},
                                                                AsInAten());
-  define_structured<native::structured__linalg_solve_ex_out, 4>(
-      library, {"_linalg_solve_ex", "result"}, AsInAten());
+  define_structured<native::structured__linalg_solve_ex_out, 4>({"_linalg_solve_ex", "result"},
+                                                                AsInAten());
 }
 
 }  // namespace npu

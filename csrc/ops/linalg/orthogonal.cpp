@@ -187,14 +187,14 @@ std::tuple<Tensor&, Tensor&, Tensor&, Tensor&> least_squares(
 
 ATEN_KERNELS {
   namespace meta = at::meta;
-  define_structured<meta::structured_linalg_qr, 2>(library, "linalg_qr", Body<qr>());
-  define_structured<meta::structured__linalg_svd, 3>(library, {"_linalg_svd", "U"}, Body<svd>());
-  define_structured<meta::structured__linalg_eigh, 2>(library, {"_linalg_eigh", "eigenvalues"},
+  define_structured<meta::structured_linalg_qr, 2>("linalg_qr", Body<qr>());
+  define_structured<meta::structured__linalg_svd, 3>({"_linalg_svd", "U"}, Body<svd>());
+  define_structured<meta::structured__linalg_eigh, 2>({"_linalg_eigh", "eigenvalues"},
                                                       Body<eigh>());
-  define(library, "geqrf", geqrf);
-  define(library, "ormqr", apply_reflectors);
-  define(library, "linalg_householder_product", householder_product);
-  define(library, "linalg_lstsq.out", least_squares);
+  define("geqrf", geqrf);
+  define("ormqr", apply_reflectors);
+  define("linalg_householder_product", householder_product);
+  define("linalg_lstsq.out", least_squares);
 }
 
 }  // namespace npu

@@ -52,14 +52,14 @@ Tensor cholesky_inverse(In factor, bool upper) {
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "linalg_solve_triangular", solve_triangular_kernel);
-  define_structured<at::meta::structured_triangular_solve, 2>(library, {"triangular_solve", "X"},
+  define("linalg_solve_triangular", solve_triangular_kernel);
+  define_structured<at::meta::structured_triangular_solve, 2>({"triangular_solve", "X"},
                                                               Body<triangular_solve>());
-  define_structured<at::meta::structured_linalg_cholesky_ex, 2>(
-      library, {"linalg_cholesky_ex", "L"}, Body<cholesky>());
-  define(library, "cholesky", at::linalg_cholesky);
-  define(library, "_cholesky_solve_helper", cholesky_solve);
-  define(library, "cholesky_inverse", cholesky_inverse);
+  define_structured<at::meta::structured_linalg_cholesky_ex, 2>({"linalg_cholesky_ex", "L"},
+                                                                Body<cholesky>());
+  define("cholesky", at::linalg_cholesky);
+  define("_cholesky_solve_helper", cholesky_solve);
+  define("cholesky_inverse", cholesky_inverse);
 }
 
 }  // namespace npu

@@ -221,35 +221,35 @@ Tensor ctc_backward(In grad, In log_probs, In targets, IntArrayRef lengths,
 
 ATEN_KERNELS {
   namespace meta = at::meta;
-  define_structured<meta::structured_nll_loss_forward, 2>(library, {"nll_loss_forward", "output"},
+  define_structured<meta::structured_nll_loss_forward, 2>({"nll_loss_forward", "output"},
                                                           Body<nll_loss<aclnn::NLLLoss>>());
   define_structured<meta::structured_nll_loss_backward>(
-      library, "nll_loss_backward", Body<nll_loss_backward<aclnn::NLLLossBackward>>());
-  define_structured<NllLoss2dMeta, 2>(library, {"nll_loss2d_forward", "output"},
+      "nll_loss_backward", Body<nll_loss_backward<aclnn::NLLLossBackward>>());
+  define_structured<NllLoss2dMeta, 2>({"nll_loss2d_forward", "output"},
                                       Body<nll_loss<aclnn::NLLLoss2d>>());
-  define_structured<NllLoss2dBackwardMeta>(library, "nll_loss2d_backward",
+  define_structured<NllLoss2dBackwardMeta>("nll_loss2d_backward",
                                            Body<nll_loss_backward<aclnn::NLLLoss2dBackward>>());
 
-  define_structured<PointwiseLossMeta<>>(library, "mse_loss",
+  define_structured<PointwiseLossMeta<>>("mse_loss",
                                          [](In self, In target, int64_t reduction, Out out) {
                                            if (!fill_if_empty(self, reduction, out))
                                              launch(aclnn::MseLoss, self, target, reduction, out);
                                          });
   define_structured<PointwiseLossBackwardMeta<>>(
-      library, "mse_loss_backward", [](In grad, In self, In target, int64_t reduction, Out out) {
+      "mse_loss_backward", [](In grad, In self, In target, int64_t reduction, Out out) {
         launch(aclnn::MseLossBackward, grad, self, target, reduction, out);
       });
 
-  define_structured<PointwiseLossMeta<double>>(library, "smooth_l1_loss", Body<smooth_l1>());
-  define_structured<PointwiseLossBackwardMeta<double>>(library, "smooth_l1_loss_backward",
+  define_structured<PointwiseLossMeta<double>>("smooth_l1_loss", Body<smooth_l1>());
+  define_structured<PointwiseLossBackwardMeta<double>>("smooth_l1_loss_backward",
                                                        Body<smooth_l1_backward>());
-  define(library, "binary_cross_entropy", binary_cross_entropy);
-  define(library, "binary_cross_entropy_backward", binary_cross_entropy_backward);
-  define(library, "multi_margin_loss_backward", multi_margin_backward);
-  define(library, "multilabel_margin_loss_forward", multilabel_margin);
-  define(library, "multilabel_margin_loss_backward", multilabel_margin_backward);
-  define(library, "_ctc_loss", ctc);
-  define(library, "_ctc_loss_backward", ctc_backward);
+  define("binary_cross_entropy", binary_cross_entropy);
+  define("binary_cross_entropy_backward", binary_cross_entropy_backward);
+  define("multi_margin_loss_backward", multi_margin_backward);
+  define("multilabel_margin_loss_forward", multilabel_margin);
+  define("multilabel_margin_loss_backward", multilabel_margin_backward);
+  define("_ctc_loss", ctc);
+  define("_ctc_loss_backward", ctc_backward);
   library.impl("_ctc_loss.Tensor", at::native::ctc_loss_tensor);
   library.impl("_ctc_loss_backward.Tensor", at::native::ctc_loss_backward_tensor);
 }

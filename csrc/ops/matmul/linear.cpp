@@ -96,7 +96,7 @@ std::tuple<Tensor, Tensor, Tensor> linear_backward(In input, In grad, In weight,
 
 ATEN_KERNELS {
   library.impl("linear", apply_linear);
-  define(library, "linear_backward", linear_backward);
+  define("linear_backward", linear_backward);
 }
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) { library.impl("linear", apply_linear); }

@@ -123,25 +123,23 @@ Tensor to_out_dtype(In operand, ScalarType dtype) {
   return operand.to(dtype);
 }
 
-void define_with_out_dtype(torch::Library& library) {
+void define_with_out_dtype() {
   using ScalarRef = const Scalar&;
   define(
-      library, "mm.dtype", +[](In a, In b, ScalarType dtype) {
+      "mm.dtype", +[](In a, In b, ScalarType dtype) {
         return at::mm(to_out_dtype(a, dtype), to_out_dtype(b, dtype));
       });
   define(
-      library, "bmm.dtype", +[](In a, In b, ScalarType dtype) {
+      "bmm.dtype", +[](In a, In b, ScalarType dtype) {
         return at::bmm(to_out_dtype(a, dtype), to_out_dtype(b, dtype));
       });
   define(
-      library, "addmm.dtype",
-      +[](In self, In a, In b, ScalarType dtype, ScalarRef beta, ScalarRef alpha) {
+      "addmm.dtype", +[](In self, In a, In b, ScalarType dtype, ScalarRef beta, ScalarRef alpha) {
         return at::addmm(to_out_dtype(self, dtype), to_out_dtype(a, dtype), to_out_dtype(b, dtype),
                          beta, alpha);
       });
   define(
-      library, "baddbmm.dtype",
-      +[](In self, In a, In b, ScalarType dtype, ScalarRef beta, ScalarRef alpha) {
+      "baddbmm.dtype", +[](In self, In a, In b, ScalarType dtype, ScalarRef beta, ScalarRef alpha) {
         return at::baddbmm(to_out_dtype(self, dtype), to_out_dtype(a, dtype),
                            to_out_dtype(b, dtype), beta, alpha);
       });
@@ -171,29 +169,27 @@ Tensor matrix_exp(In self) {
 
 ATEN_KERNELS {
   namespace meta = at::meta;
-  define_structured<meta::structured_mm>(library, "mm", Body<run_matmul<aclnn::Mm>>());
-  define_structured<meta::structured_bmm>(library, "bmm", Body<run_matmul<aclnn::BatchMatMul>>());
-  define_structured<meta::structured_addmm>(library, "addmm",
-                                            Body<run_addmm<aclnn::Addmm, aclnn::Mm>>());
-  define_structured<BaddbmmMeta>(library, "baddbmm",
-                                 Body<run_addmm<aclnn::Baddbmm, aclnn::BatchMatMul>>());
-  define_structured<meta::structured_addmv>(library, "addmv", Body<addmv>());
-  define(library, "dot", dot);
+  define_structured<meta::structured_mm>("mm", Body<run_matmul<aclnn::Mm>>());
+  define_structured<meta::structured_bmm>("bmm", Body<run_matmul<aclnn::BatchMatMul>>());
+  define_structured<meta::structured_addmm>("addmm", Body<run_addmm<aclnn::Addmm, aclnn::Mm>>());
+  define_structured<BaddbmmMeta>("baddbmm", Body<run_addmm<aclnn::Baddbmm, aclnn::BatchMatMul>>());
+  define_structured<meta::structured_addmv>("addmv", Body<addmv>());
+  define("dot", dot);
 
-  define(library, "vdot", +[](In left, In right) { return npu::dot(left.conj(), right); });
-  define(library, "addbmm", addbmm);
-  define(library, "_int_mm", int_mm);
+  define("vdot", +[](In left, In right) { return npu::dot(left.conj(), right); });
+  define("addbmm", addbmm);
+  define("_int_mm", int_mm);
   define(
-      library, "_addmm_activation",
+      "_addmm_activation",
       +[](In self, In left, In right, const Scalar& beta, const Scalar& alpha, bool gelu) {
         const Tensor sum = at::addmm(self, left, right, beta, alpha);
         return gelu ? at::gelu(sum) : sum.relu();
       });
-  define_with_out_dtype(library);
+  define_with_out_dtype();
 
-  define(library, "linalg_matrix_exp", matrix_exp);
+  define("linalg_matrix_exp", matrix_exp);
   define_structured<meta::structured_linalg_cross>(
-      library, "linalg_cross", [](In self, In other, int64_t dim, Out out) {
+      "linalg_cross", [](In self, In other, int64_t dim, Out out) {
         check_same_dtype(self, other);
         at::assert_no_overlap(out, self);
         at::assert_no_overlap(out, other);

@@ -169,55 +169,53 @@ Pair weight_norm(In direction, In length, int64_t dim) {
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "native_batch_norm", batch_norm);
-  define(library, "native_batch_norm_backward", batch_norm_backward);
+  define("native_batch_norm", batch_norm);
+  define("native_batch_norm_backward", batch_norm_backward);
   define(
-      library, "_native_batch_norm_legit",
-      +[](In input, MaybeIn weight, MaybeIn bias, Tensor& mean, Tensor& var, bool training,
-          double momentum, double eps) {
+      "_native_batch_norm_legit", +[](In input, MaybeIn weight, MaybeIn bias, Tensor& mean,
+                                      Tensor& var, bool training, double momentum, double eps) {
         return at::native_batch_norm(input, weight, bias, mean, var, training, momentum, eps);
       });
   define(
-      library, "_native_batch_norm_legit.no_stats",
+      "_native_batch_norm_legit.no_stats",
       +[](In input, MaybeIn weight, MaybeIn bias, bool training, double momentum, double eps) {
         return at::native_batch_norm(input, weight, bias, std::nullopt, std::nullopt, training,
                                      momentum, eps);
       });
-  define(library, "native_layer_norm", layer_norm);
-  define(library, "native_layer_norm_backward", layer_norm_backward);
-  define(library, "native_group_norm", native_group_norm);
-  define(library, "native_group_norm_backward", group_norm_backward);
+  define("native_layer_norm", layer_norm);
+  define("native_layer_norm_backward", layer_norm_backward);
+  define("native_group_norm", native_group_norm);
+  define("native_group_norm_backward", group_norm_backward);
 
-  define(library, "batch_norm_stats", batch_norm_stats);
-  define(library, "batch_norm_gather_stats_with_counts", gather_stats);
+  define("batch_norm_stats", batch_norm_stats);
+  define("batch_norm_gather_stats_with_counts", gather_stats);
   define(
-      library, "batch_norm_gather_stats",
+      "batch_norm_gather_stats",
       +[](In input, In means, In invstds, MaybeIn running_mean, MaybeIn running_var,
           double momentum, double eps, int64_t count) {
         return gather_stats(input, means, invstds, running_mean, running_var, momentum, eps,
                             means.new_full({means.size(0)}, count));
       });
-  define(library, "batch_norm_elemt", batch_norm_elemt);
-  define(library, "batch_norm_backward_reduce", batch_norm_backward_reduce);
-  define(library, "batch_norm_backward_elemt", batch_norm_backward_elemt);
-  define(library, "batch_norm_update_stats", batch_norm_update_stats);
+  define("batch_norm_elemt", batch_norm_elemt);
+  define("batch_norm_backward_reduce", batch_norm_backward_reduce);
+  define("batch_norm_backward_elemt", batch_norm_backward_elemt);
+  define("batch_norm_update_stats", batch_norm_update_stats);
   define(
-      library, "_batch_norm_with_update",
-      +[](In input, MaybeIn weight, MaybeIn bias, Tensor& mean, Tensor& var, double momentum,
-          double eps) {
+      "_batch_norm_with_update", +[](In input, MaybeIn weight, MaybeIn bias, Tensor& mean,
+                                     Tensor& var, double momentum, double eps) {
         return std::tuple_cat(
             at::native_batch_norm(input, weight, bias, mean, var, true, momentum, eps),
             std::tuple(empty_on(input, {0}, at::kByte)));
       });
   define(
-      library, "batch_norm_backward",
+      "batch_norm_backward",
       +[](In grad, In input, In weight, MaybeIn running_mean, MaybeIn running_var, MaybeIn mean,
           MaybeIn invstd, bool training, double eps, OutputMask output_mask, In /*reserve*/) {
         return at::native_batch_norm_backward(grad, input, weight, running_mean, running_var, mean,
                                               invstd, training, eps, output_mask);
       });
-  define(library, "_weight_norm_interface", weight_norm);
-  define(library, "_weight_norm_interface_backward", at::_weight_norm_differentiable_backward);
+  define("_weight_norm_interface", weight_norm);
+  define("_weight_norm_interface_backward", at::_weight_norm_differentiable_backward);
 }
 
 }  // namespace npu

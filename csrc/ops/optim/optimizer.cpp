@@ -179,14 +179,14 @@ Tensor& update_scale(Tensor& scale, Tensor& growth_tracker, In found_inf, double
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "_fused_adam_", adam<false, double>);
-  define(library, "_fused_adam_.tensor_lr", adam<false, In>);
-  define(library, "_fused_adamw_", adam<true, double>);
-  define(library, "_fused_adamw_.tensor_lr", adam<true, In>);
-  define(library, "_fused_sgd_", sgd<double>);
-  define(library, "_fused_sgd_.tensor_lr", sgd<In>);
-  define(library, "_amp_foreach_non_finite_check_and_unscale_", check_and_unscale);
-  define(library, "_amp_update_scale_", update_scale);
+  define("_fused_adam_", adam<false, double>);
+  define("_fused_adam_.tensor_lr", adam<false, In>);
+  define("_fused_adamw_", adam<true, double>);
+  define("_fused_adamw_.tensor_lr", adam<true, In>);
+  define("_fused_sgd_", sgd<double>);
+  define("_fused_sgd_.tensor_lr", sgd<In>);
+  define("_amp_foreach_non_finite_check_and_unscale_", check_and_unscale);
+  define("_amp_update_scale_", update_scale);
 }
 
 }  // namespace npu

@@ -179,42 +179,38 @@ Tensor& ldexp_out(In self, In exponent, Tensor& out) {
 
 ATEN_KERNELS {
   namespace meta = at::meta;
-  define_structured<meta::structured_add_Tensor>(library, "add.Tensor",
-                                                 Arithmetic<aclnn::Add, Body<add>>());
-  define_structured<meta::structured_sub_Tensor>(library, "sub.Tensor",
+  define_structured<meta::structured_add_Tensor>("add.Tensor", Arithmetic<aclnn::Add, Body<add>>());
+  define_structured<meta::structured_sub_Tensor>("sub.Tensor",
                                                  Arithmetic<aclnn::Sub, Body<subtract>>());
   define_structured<meta::structured_mul_Tensor>(
-      library, "mul.Tensor",
-      Arithmetic<aclnn::Mul, Body<multiply_or_divide<aclnn::Mul, aclnn::Muls>>>());
+      "mul.Tensor", Arithmetic<aclnn::Mul, Body<multiply_or_divide<aclnn::Mul, aclnn::Muls>>>());
   define_structured<meta::structured_div_Tensor>(
-      library, "div.Tensor",
-      Arithmetic<aclnn::Div, Body<multiply_or_divide<aclnn::Div, aclnn::Divs>>>());
-  define_structured<meta::structured_div_Tensor_mode>(library, Names("div.Tensor_mode", "out_mode"),
+      "div.Tensor", Arithmetic<aclnn::Div, Body<multiply_or_divide<aclnn::Div, aclnn::Divs>>>());
+  define_structured<meta::structured_div_Tensor_mode>(Names("div.Tensor_mode", "out_mode"),
                                                       Body<divide_rounding>());
-  define_structured<meta::structured_remainder_Tensor>(library, "remainder.Tensor",
-                                                       Body<remainder>());
-  define_structured<meta::structured_fmod_Tensor>(library, "fmod.Tensor",
+  define_structured<meta::structured_remainder_Tensor>("remainder.Tensor", Body<remainder>());
+  define_structured<meta::structured_fmod_Tensor>("fmod.Tensor",
                                                   Binary<aclnn::FmodTensor, aclnn::FmodScalar>());
-  define_structured<BinaryMeta<>>(library, "floor_divide", Body<floor_divide>());
+  define_structured<BinaryMeta<>>("floor_divide", Body<floor_divide>());
   define(
-      library, "floor_divide_.Tensor",
+      "floor_divide_.Tensor",
       +[](Tensor& self, In other) -> Tensor& { return at::floor_divide_out(self, self, other); });
   // ATen's own kernel passes the scalar as the first operand, where it is rounded to the tensor's
   // dtype. ATen's loop for _foreach_mul_ calls this overload.
   define(
-      library, "mul_.Scalar", +[](Tensor& self, const Scalar& other) -> Tensor& {
+      "mul_.Scalar", +[](Tensor& self, const Scalar& other) -> Tensor& {
         return at::mul_out(self, self, at::native::wrapped_scalar_tensor(other));
       });
   define(
-      library, "rsub.Tensor",
+      "rsub.Tensor",
       +[](In self, In other, const Scalar& alpha) { return at::sub(other, self, alpha); });
   define(
-      library, "remainder.Scalar_Tensor", +[](const Scalar& self, In other) {
+      "remainder.Scalar_Tensor", +[](const Scalar& self, In other) {
         return at::remainder(at::native::wrapped_scalar_tensor(self), other);
       });
   if (compat::ldexp_takes_kernels()) {
-    define(library, "ldexp.Tensor", ldexp);
-    define(library, "ldexp.out", ldexp_out);
+    define("ldexp.Tensor", ldexp);
+    define("ldexp.out", ldexp_out);
   }
 }
 

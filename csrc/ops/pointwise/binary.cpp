@@ -8,7 +8,7 @@
 #include "csrc/ops/pointwise/binary.h"
 
 #define BINARY(meta_name, name, ...) \
-  define_structured<at::meta::structured_##meta_name>(library, name, __VA_ARGS__())
+  define_structured<at::meta::structured_##meta_name>(name, __VA_ARGS__())
 
 #define COMPARISON(name, entry)                                                               \
   BINARY(name##_Tensor, #name ".Tensor", Binary<aclnn::entry##Tensor, aclnn::entry##Scalar>); \
@@ -83,18 +83,18 @@ void polar(In length, In angle, Out out) {
 }
 
 template <class Other>
-void define_shifts(torch::Library& library, const std::string& overload) {
+void define_shifts(const std::string& overload) {
   define(
-      library, "__lshift__." + overload,
+      "__lshift__." + overload,
       +[](In self, Other by) { return at::bitwise_left_shift(self, by); });
   define(
-      library, "__rshift__." + overload,
+      "__rshift__." + overload,
       +[](In self, Other by) { return at::bitwise_right_shift(self, by); });
   define(
-      library, "__ilshift__." + overload,
+      "__ilshift__." + overload,
       +[](Tensor& self, Other by) -> Tensor& { return self.bitwise_left_shift_(by); });
   define(
-      library, "__irshift__." + overload,
+      "__irshift__." + overload,
       +[](Tensor& self, Other by) -> Tensor& { return self.bitwise_right_shift_(by); });
 }
 
@@ -128,10 +128,10 @@ ATEN_KERNELS {
   COMPARISON(gt, Gt);
   COMPARISON(ge, Ge);
 
-  define_structured<LogicalMeta>(library, "logical_and", Pointwise<aclnn::LogicalAnd>());
-  define_structured<LogicalMeta>(library, "logical_or", Pointwise<aclnn::LogicalOr>());
-  define_structured<LogicalMeta>(library, "logical_xor", Pointwise<aclnn::LogicalXor>());
-  define(library, "equal", equal);
+  define_structured<LogicalMeta>("logical_and", Pointwise<aclnn::LogicalAnd>());
+  define_structured<LogicalMeta>("logical_or", Pointwise<aclnn::LogicalOr>());
+  define_structured<LogicalMeta>("logical_xor", Pointwise<aclnn::LogicalXor>());
+  define("equal", equal);
 
   BINARY(atan2, "atan2", Pointwise<aclnn::Atan2>);
   BINARY(gcd, "gcd", Pointwise<aclnn::Gcd>);
@@ -140,20 +140,20 @@ ATEN_KERNELS {
   BINARY(xlogy_Tensor, Names("xlogy.Tensor", "OutTensor"), Pointwise<aclnn::XLogYTensor>);
   BINARY(bitwise_left_shift_Tensor, "bitwise_left_shift.Tensor", Body<shift_left>);
   BINARY(bitwise_right_shift_Tensor, "bitwise_right_shift.Tensor", Pointwise<aclnn::RightShift>);
-  define_shifts<In>(library, "Tensor");
-  define_shifts<const Scalar&>(library, "Scalar");
+  define_shifts<In>("Tensor");
+  define_shifts<const Scalar&>("Scalar");
 
   BINARY(fmax, "fmax", Formula<fmax>);
   BINARY(fmin, "fmin", Formula<fmin>);
   BINARY(copysign_Tensor, "copysign.Tensor", Formula<copy_sign>);
   BINARY(hypot, "hypot", FloatsOnly<Formula<hypotenuse>>);
   BINARY(nextafter, "nextafter", FloatsOnly<Body<next_after>>);
-  define_structured<ComplexMeta>(library, "complex", [](In real, In imaginary, Out out) {
+  define_structured<ComplexMeta>("complex", [](In real, In imaginary, Out out) {
     launch(aclnn::Complex, real, imaginary, out);
   });
-  define_structured<ComplexMeta>(library, "polar", Body<polar>());
+  define_structured<ComplexMeta>("polar", Body<polar>());
   define(
-      library, "_add_relu.Tensor", +[](In self, In other, const Scalar& alpha) {
+      "_add_relu.Tensor", +[](In self, In other, const Scalar& alpha) {
         if (is_npu(self) && self.dtype() == other.dtype()) {
           Tensor sum = empty_on(self, at::infer_size(self.sizes(), other.sizes()));
           if (try_launch(aclnn::AddRelu, self, other, alpha, sum)) return sum;

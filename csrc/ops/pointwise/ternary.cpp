@@ -98,33 +98,32 @@ Tensor lerp(In self, In end, const Scalar& weight) { return at::lerp(self, end, 
 
 ATEN_KERNELS {
   namespace meta = at::meta;
-  define_structured<meta::structured_addcmul>(library, "addcmul",
+  define_structured<meta::structured_addcmul>("addcmul",
                                               WithScalarWeight<aclnn::Addcmul, at::addcmul>());
-  define_structured<meta::structured_addcdiv>(library, "addcdiv",
+  define_structured<meta::structured_addcdiv>("addcdiv",
                                               WithScalarWeight<aclnn::Addcdiv, at::addcdiv>());
-  define_structured<meta::structured_lerp_Tensor>(library, "lerp.Tensor", Pointwise<aclnn::Lerp>());
-  define_structured<meta::structured_lerp_Scalar>(library, "lerp.Scalar",
+  define_structured<meta::structured_lerp_Tensor>("lerp.Tensor", Pointwise<aclnn::Lerp>());
+  define_structured<meta::structured_lerp_Scalar>("lerp.Scalar",
                                                   WithScalarWeight<aclnn::Lerps, lerp>());
 
-  define_structured<meta::structured_clamp>(library, "clamp", Body<clamp>());
-  define_structured<meta::structured_clamp_Tensor>(library, "clamp.Tensor",
-                                                   Pointwise<aclnn::ClampTensor>());
-  define_structured<meta::structured_clamp_min_Tensor>(library, "clamp_min.Tensor",
+  define_structured<meta::structured_clamp>("clamp", Body<clamp>());
+  define_structured<meta::structured_clamp_Tensor>("clamp.Tensor", Pointwise<aclnn::ClampTensor>());
+  define_structured<meta::structured_clamp_min_Tensor>("clamp_min.Tensor",
                                                        Pointwise<aclnn::Maximum>());
-  define_structured<meta::structured_clamp_max_Tensor>(library, "clamp_max.Tensor",
+  define_structured<meta::structured_clamp_max_Tensor>("clamp_max.Tensor",
                                                        Pointwise<aclnn::Minimum>());
   define_structured<meta::structured_clamp_min>(
-      library, "clamp_min", [](Iterator iterator, In self, const Scalar& low, Out out) {
+      "clamp_min", [](Iterator iterator, In self, const Scalar& low, Out out) {
         clamp(iterator, self, low, std::nullopt, out);
       });
   define_structured<meta::structured_clamp_max>(
-      library, "clamp_max", [](Iterator iterator, In self, const Scalar& high, Out out) {
+      "clamp_max", [](Iterator iterator, In self, const Scalar& high, Out out) {
         clamp(iterator, self, std::nullopt, high, out);
       });
 
-  define_structured<WhereMeta>(library, "where.self", Body<where>());
-  define(library, "masked_fill_.Scalar", masked_fill_scalar);
-  define(library, "masked_fill_.Tensor", masked_fill_tensor);
+  define_structured<WhereMeta>("where.self", Body<where>());
+  define("masked_fill_.Scalar", masked_fill_scalar);
+  define("masked_fill_.Tensor", masked_fill_tensor);
 }
 
 }  // namespace npu

@@ -5,8 +5,7 @@
 #include "csrc/dispatch/pointwise.h"
 #include "csrc/launch/alias.h"
 
-#define UNARY(name, ...) \
-  define_structured<at::meta::structured_##name>(library, #name, __VA_ARGS__())
+#define UNARY(name, ...) define_structured<at::meta::structured_##name>(#name, __VA_ARGS__())
 
 namespace npu {
 namespace {
@@ -198,12 +197,12 @@ ATEN_KERNELS {
   UNARY(isneginf, IsInfinity<-1>);
   UNARY(isposinf, IsInfinity<1>);
 
-  define(library, "abs", abs);
-  define(library, "abs.out", abs_out);
-  define(library, "logical_not.out", logical_not);
-  define(library, "isnan", +[](In self) { return at::ne(self, self); });
-  define_structured<UnaryMeta<OptionalDouble, OptionalDouble, OptionalDouble>>(
-      library, "nan_to_num", Body<nan_to_num>());
+  define("abs", abs);
+  define("abs.out", abs_out);
+  define("logical_not.out", logical_not);
+  define("isnan", +[](In self) { return at::ne(self, self); });
+  define_structured<UnaryMeta<OptionalDouble, OptionalDouble, OptionalDouble>>("nan_to_num",
+                                                                               Body<nan_to_num>());
 
   UNARY(acos, Pointwise<aclnn::Acos>);
   UNARY(acosh, Pointwise<aclnn::Acosh>);
@@ -219,12 +218,12 @@ ATEN_KERNELS {
   UNARY(tan, Pointwise<aclnn::Tan>);
   UNARY(frac, Body<fraction>);
   UNARY(logit_backward, Body<logit_backward>);
-  define_structured<at::meta::structured_round_decimals>(library, "round.decimals",
+  define_structured<at::meta::structured_round_decimals>("round.decimals",
                                                          Body<round_to_decimals>());
-  define_structured<UnaryFloatMeta<OptionalDouble>>(library, "logit", Body<logit>());
-  define(library, "angle", angle);
-  define(library, "conj_physical.out", conjugate);
-  define(library, "frexp.Tensor_out", frexp);
+  define_structured<UnaryFloatMeta<OptionalDouble>>("logit", Body<logit>());
+  define("angle", angle);
+  define("conj_physical.out", conjugate);
+  define("frexp.Tensor_out", frexp);
 }
 
 }  // namespace npu

@@ -68,10 +68,9 @@ Pair fake_quantize_per_channel(In self, In scale, In zero_point, int64_t axis, i
 }  // namespace
 
 ATEN_KERNELS {
-  define(library, "fake_quantize_per_tensor_affine_cachemask", fake_quantize_by_scalars);
-  define(library, "_fake_quantize_per_tensor_affine_cachemask_tensor_qparams",
-         fake_quantize_per_tensor);
-  define(library, "fake_quantize_per_channel_affine_cachemask", fake_quantize_per_channel);
+  define("fake_quantize_per_tensor_affine_cachemask", fake_quantize_by_scalars);
+  define("_fake_quantize_per_tensor_affine_cachemask_tensor_qparams", fake_quantize_per_tensor);
+  define("fake_quantize_per_channel_affine_cachemask", fake_quantize_per_channel);
 }
 
 }  // namespace npu

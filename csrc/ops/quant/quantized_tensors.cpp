@@ -68,11 +68,10 @@ Tensor dequantize(In self) {
 
 ATEN_KERNELS {
   define(
-      library, "quantize_per_tensor",
-      +[](In self, double scale, int64_t zero_point, ScalarType dtype) {
+      "quantize_per_tensor", +[](In self, double scale, int64_t zero_point, ScalarType dtype) {
         return quantize_with(self, at::make_per_tensor_affine_quantizer(scale, zero_point, dtype));
       });
-  define(library, "quantize_per_channel", quantize_per_channel);
+  define("quantize_per_channel", quantize_per_channel);
 }
 
 TORCH_LIBRARY_IMPL(aten, QuantizedPrivateUse1, library) {

@@ -159,29 +159,27 @@ Tensor rrelu_with_noise(In self, Tensor& noise, const Scalar& lower, const Scala
 ATEN_KERNELS {
   using RNG = at::Generator;
   define(
-      library, "cauchy_",
-      +[](Tensor& self, double median, double scale, Generator generator) -> Tensor& {
+      "cauchy_", +[](Tensor& self, double median, double scale, Generator generator) -> Tensor& {
         return templates::cauchy_impl_<Cauchy, RNG>(self, median, scale, std::move(generator));
       });
   define(
-      library, "log_normal_",
-      +[](Tensor& self, double mean, double stddev, Generator generator) -> Tensor& {
+      "log_normal_", +[](Tensor& self, double mean, double stddev, Generator generator) -> Tensor& {
         return templates::log_normal_impl_<LogNormal, RNG>(self, mean, stddev,
                                                            std::move(generator));
       });
   define(
-      library, "geometric_", +[](Tensor& self, double probability, Generator generator) -> Tensor& {
+      "geometric_", +[](Tensor& self, double probability, Generator generator) -> Tensor& {
         return templates::geometric_impl_<Geometric, RNG>(self, probability, std::move(generator));
       });
   define(
-      library, "_standard_gamma", +[](In shape, Generator generator) {
+      "_standard_gamma", +[](In shape, Generator generator) {
         return gamma(shape, generator).clamp_min_(smallest_normal(shape)).to(shape.scalar_type());
       });
-  define(library, "_sample_dirichlet", dirichlet);
-  define(library, "binomial", binomial);
-  define(library, "poisson", poisson);
+  define("_sample_dirichlet", dirichlet);
+  define("binomial", binomial);
+  define("poisson", poisson);
 
-  define(library, "rrelu_with_noise", rrelu_with_noise);
+  define("rrelu_with_noise", rrelu_with_noise);
 }
 
 }  // namespace npu

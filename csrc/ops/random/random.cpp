@@ -146,14 +146,13 @@ Tensor& random_from_to(Tensor& self, int64_t from, std::optional<int64_t> to, Ge
 }
 
 template <class Mean, class Stddev>
-void define_normal(torch::Library& library, const std::string& name) {
+void define_normal(const std::string& name) {
   define(
-      library, name, +[](Mean mean, Stddev stddev, Generator generator) {
+      name, +[](Mean mean, Stddev stddev, Generator generator) {
         return templates::normal_impl<Normal, at::Generator>(mean, stddev, std::move(generator));
       });
   define(
-      library, name + "_out",
-      +[](Mean mean, Stddev stddev, Generator generator, Tensor& out) -> Tensor& {
+      name + "_out", +[](Mean mean, Stddev stddev, Generator generator, Tensor& out) -> Tensor& {
         return templates::normal_out_impl<Normal, at::Generator>(out, mean, stddev,
                                                                  std::move(generator));
       });
@@ -213,55 +212,51 @@ std::tuple<Tensor, Tensor> dropout(In self, double probability, std::optional<bo
 ATEN_KERNELS {
   using RNG = at::Generator;
   define(
-      library, "uniform_",
-      +[](Tensor& self, double from, double to, Generator generator) -> Tensor& {
+      "uniform_", +[](Tensor& self, double from, double to, Generator generator) -> Tensor& {
         return templates::uniform_impl_<Uniform, RNG>(self, from, to, std::move(generator));
       });
   define(
-      library, "normal_",
-      +[](Tensor& self, double mean, double stddev, Generator generator) -> Tensor& {
+      "normal_", +[](Tensor& self, double mean, double stddev, Generator generator) -> Tensor& {
         return templates::normal_impl_<Normal, RNG>(self, mean, stddev, std::move(generator));
       });
-  define_normal<In, double>(library, "normal.Tensor_float");
-  define_normal<double, In>(library, "normal.float_Tensor");
-  define_normal<In, In>(library, "normal.Tensor_Tensor");
+  define_normal<In, double>("normal.Tensor_float");
+  define_normal<double, In>("normal.float_Tensor");
+  define_normal<In, In>("normal.Tensor_Tensor");
   define(
-      library, "exponential_", +[](Tensor& self, double rate, Generator generator) -> Tensor& {
+      "exponential_", +[](Tensor& self, double rate, Generator generator) -> Tensor& {
         return templates::exponential_impl_<Exponential, RNG>(self, rate, std::move(generator));
       });
 
-  define(library, "random_.from", random_from_to);
+  define("random_.from", random_from_to);
   define(
-      library, "random_.to", +[](Tensor& self, int64_t to, Generator generator) -> Tensor& {
+      "random_.to", +[](Tensor& self, int64_t to, Generator generator) -> Tensor& {
         return random_from_to(self, 0, to, std::move(generator));
       });
   define(
-      library, "random_", +[](Tensor& self, Generator generator) -> Tensor& {
+      "random_", +[](Tensor& self, Generator generator) -> Tensor& {
         return random_from_to(self, 0, std::nullopt, std::move(generator));
       });
 
   define(
-      library, "bernoulli_.float",
-      +[](Tensor& self, double probability, Generator generator) -> Tensor& {
+      "bernoulli_.float", +[](Tensor& self, double probability, Generator generator) -> Tensor& {
         return templates::bernoulli_impl_<Bernoulli, RNG>(self, probability, std::move(generator));
       });
   define(
-      library, "bernoulli_.Tensor",
-      +[](Tensor& self, In probabilities, Generator generator) -> Tensor& {
+      "bernoulli_.Tensor", +[](Tensor& self, In probabilities, Generator generator) -> Tensor& {
         return templates::bernoulli_impl_<Bernoulli, RNG>(self, probabilities,
                                                           std::move(generator));
       });
   define(
-      library, "bernoulli.out", +[](In probabilities, Generator generator, Tensor& out) -> Tensor& {
+      "bernoulli.out", +[](In probabilities, Generator generator, Tensor& out) -> Tensor& {
         return templates::bernoulli_out_impl<Bernoulli, RNG>(out, probabilities,
                                                              std::move(generator));
       });
 
-  define(library, "multinomial", multinomial);
-  define(library, "multinomial.out", multinomial_out);
-  define(library, "randperm.generator_out", randperm);
-  define(library, "native_dropout", dropout);
-  define(library, "native_dropout_backward", dropout_backward);
+  define("multinomial", multinomial);
+  define("multinomial.out", multinomial_out);
+  define("randperm.generator_out", randperm);
+  define("native_dropout", dropout);
+  define("native_dropout_backward", dropout_backward);
 }
 
 }  // namespace npu

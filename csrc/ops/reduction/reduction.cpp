@@ -167,66 +167,59 @@ Tensor trace(In self) {
 }  // namespace
 
 ATEN_KERNELS {
-  define_structured<meta::structured_sum_dim_IntList>(library, {"sum.dim_IntList", "IntList_out"},
+  define_structured<meta::structured_sum_dim_IntList>({"sum.dim_IntList", "IntList_out"},
                                                       Body<sum>());
-  define_structured<meta::structured_mean_dim>(library, "mean.dim", Body<mean>());
-  define_structured<meta::structured_prod_dim_int>(library, {"prod.dim_int", "int_out"},
-                                                   Body<product>());
-  define(
-      library, "prod", +[](In self, MaybeType dtype) { return flat(self).prod(0, false, dtype); });
+  define_structured<meta::structured_mean_dim>("mean.dim", Body<mean>());
+  define_structured<meta::structured_prod_dim_int>({"prod.dim_int", "int_out"}, Body<product>());
+  define("prod", +[](In self, MaybeType dtype) { return flat(self).prod(0, false, dtype); });
 
-  define_structured<meta::structured_amax>(library, "amax", Body<extreme<aclnn::Amax>>());
-  define_structured<meta::structured_amin>(library, "amin", Body<extreme<aclnn::Amin>>());
+  define_structured<meta::structured_amax>("amax", Body<extreme<aclnn::Amax>>());
+  define_structured<meta::structured_amin>("amin", Body<extreme<aclnn::Amin>>());
   define_structured<meta::structured_aminmax, 2>(
-      library, "aminmax",
-      [](In self, std::optional<int64_t> dim, bool keepdim, Out least, Out most) {
+      "aminmax", [](In self, std::optional<int64_t> dim, bool keepdim, Out least, Out most) {
         const IntArrayRef dims = dim ? IntArrayRef(*dim) : IntArrayRef();
         extreme<aclnn::Amin>(self, dims, keepdim, least);
         extreme<aclnn::Amax>(self, dims, keepdim, most);
       });
-  define(library, "max", overall_extreme<aclnn::Amax>);
-  define(library, "min", overall_extreme<aclnn::Amin>);
+  define("max", overall_extreme<aclnn::Amax>);
+  define("min", overall_extreme<aclnn::Amin>);
   define_structured<meta::structured_max_dim, 2>(
-      library, {"max.dim", "dim_max"}, Body<extreme_with_index<aclnn::MaxDim, at::argmax>>());
+      {"max.dim", "dim_max"}, Body<extreme_with_index<aclnn::MaxDim, at::argmax>>());
   define_structured<meta::structured_min_dim, 2>(
-      library, {"min.dim", "dim_min"}, Body<extreme_with_index<aclnn::MinDim, at::argmin>>());
-  define_structured<meta::structured_argmax>(library, "argmax",
-                                             Body<index_of_extreme<aclnn::ArgMax>>());
-  define_structured<meta::structured_argmin>(library, "argmin",
-                                             Body<index_of_extreme<aclnn::ArgMin>>());
+      {"min.dim", "dim_min"}, Body<extreme_with_index<aclnn::MinDim, at::argmin>>());
+  define_structured<meta::structured_argmax>("argmax", Body<index_of_extreme<aclnn::ArgMax>>());
+  define_structured<meta::structured_argmin>("argmin", Body<index_of_extreme<aclnn::ArgMin>>());
 
   using All = Logical<aclnn::All, true>;
   using Any = Logical<aclnn::Any, false>;
-  define_structured<meta::structured_all>(library, {"all", "all_out"}, All());
-  define_structured<meta::structured_all_dim>(library, "all.dim", All());
-  define_structured<meta::structured_all_dims>(library, "all.dims", All());
-  define_structured<meta::structured_any>(library, {"any", "all_out"}, Any());
-  define_structured<meta::structured_any_dim>(library, "any.dim", Any());
-  define_structured<meta::structured_any_dims>(library, "any.dims", Any());
+  define_structured<meta::structured_all>({"all", "all_out"}, All());
+  define_structured<meta::structured_all_dim>("all.dim", All());
+  define_structured<meta::structured_all_dims>("all.dims", All());
+  define_structured<meta::structured_any>({"any", "all_out"}, Any());
+  define_structured<meta::structured_any_dim>("any.dim", Any());
+  define_structured<meta::structured_any_dims>("any.dims", Any());
   define(
-      library, "count_nonzero.dim_IntList",
+      "count_nonzero.dim_IntList",
       +[](In self, IntArrayRef dims) { return (self != 0).sum(dims); });
 
-  define_structured<meta::structured_linalg_vector_norm>(library, "linalg_vector_norm",
-                                                         Body<vector_norm>());
-  define(library, "var_mean.correction", variance_and_mean);
-  define(library, "std_mean.correction", std_and_mean);
-  define(library, "var.correction", without_mean<variance_and_mean>);
-  define(library, "std.correction", without_mean<std_and_mean>);
+  define_structured<meta::structured_linalg_vector_norm>("linalg_vector_norm", Body<vector_norm>());
+  define("var_mean.correction", variance_and_mean);
+  define("std_mean.correction", std_and_mean);
+  define("var.correction", without_mean<variance_and_mean>);
+  define("std.correction", without_mean<std_and_mean>);
 
-  define_structured<meta::structured_norm_ScalarOpt_dim>(library, "norm.ScalarOpt_dim",
-                                                         Body<norm>());
+  define_structured<meta::structured_norm_ScalarOpt_dim>("norm.ScalarOpt_dim", Body<norm>());
   define_structured<meta::structured_norm_ScalarOpt_dim_dtype>(
-      library, {"norm.ScalarOpt_dim_dtype", "dtype_out"},
+      {"norm.ScalarOpt_dim_dtype", "dtype_out"},
       [](In self, MaybeScalar order, IntArrayRef dims, bool keepdim, ScalarType, Out out) {
         norm(self, order, dims, keepdim, out);
       });
-  define_structured<meta::structured_renorm>(library, "renorm", Body<renorm>());
-  define(library, "nansum", nansum);
-  define(library, "trace", trace);
-  define(library, "_aminmax", +[](In self) { return at::aminmax(self); });
+  define_structured<meta::structured_renorm>("renorm", Body<renorm>());
+  define("nansum", nansum);
+  define("trace", trace);
+  define("_aminmax", +[](In self) { return at::aminmax(self); });
   define(
-      library, "_aminmax.dim",
+      "_aminmax.dim",
       +[](In self, int64_t dim, bool keepdim) { return at::aminmax(self, dim, keepdim); });
 }
 

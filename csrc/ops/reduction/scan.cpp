@@ -55,11 +55,11 @@ Tensor logcumsumexp(In self, int64_t dim) {
 }  // namespace
 
 ATEN_KERNELS {
-  define_structured<at::meta::structured_cumsum>(library, "cumsum", Body<cumsum>());
-  define_structured<at::meta::structured_cumprod>(library, "cumprod", Body<cumprod>());
-  define(library, "_cummax_helper", cumulative_extreme<aclnn::Cummax>);
-  define(library, "_cummin_helper", cumulative_extreme<aclnn::Cummin>);
-  define(library, "_logcumsumexp", logcumsumexp);
+  define_structured<at::meta::structured_cumsum>("cumsum", Body<cumsum>());
+  define_structured<at::meta::structured_cumprod>("cumprod", Body<cumprod>());
+  define("_cummax_helper", cumulative_extreme<aclnn::Cummax>);
+  define("_cummin_helper", cumulative_extreme<aclnn::Cummin>);
+  define("_logcumsumexp", logcumsumexp);
 }
 
 }  // namespace npu

@@ -102,33 +102,29 @@ Tensor bucketize(const Value& self, In boundaries, bool as_int32, bool right) {
 
 ATEN_KERNELS {
   namespace meta = at::meta;
-  define_structured<meta::structured_isin_Tensor_Tensor>(library, "isin.Tensor_Tensor",
-                                                         Body<is_in>());
+  define_structured<meta::structured_isin_Tensor_Tensor>("isin.Tensor_Tensor", Body<is_in>());
   define_structured<meta::structured_isin_Tensor_Scalar>(
-      library, "isin.Tensor_Scalar",
-      [](In elements, const Scalar& candidate, bool, bool invert, Out out) {
+      "isin.Tensor_Scalar", [](In elements, const Scalar& candidate, bool, bool invert, Out out) {
         out.copy_(invert ? elements != candidate : elements == candidate);
       });
 
-  define(library, "histc", histc);
-  define(library, "bincount", bincount);
-  define(library, "searchsorted.Tensor", search_sorted);
+  define("histc", histc);
+  define("bincount", bincount);
+  define("searchsorted.Tensor", search_sorted);
   define(
-      library, "searchsorted.Scalar",
-      +[](In sequence, const Scalar& value, bool as_int32, bool right,
-          std::optional<std::string_view> side, MaybeIn sorter) {
+      "searchsorted.Scalar", +[](In sequence, const Scalar& value, bool as_int32, bool right,
+                                 std::optional<std::string_view> side, MaybeIn sorter) {
         // As on the CPU, a scalar that the dtype cannot hold is cast.
         const Tensor needle = empty_on(sequence, {}, at::result_type(sequence, value))
                                   .fill_(c10::scalar_to_tensor(value));
         return search_sorted(sequence, needle, as_int32, right, side, sorter);
       });
-  define(library, "repeat_interleave.Tensor", repeat_indices);
+  define("repeat_interleave.Tensor", repeat_indices);
 
-  define(library, "bucketize.Tensor", bucketize<Tensor>);
-  define(library, "bucketize.Scalar", bucketize<Scalar>);
+  define("bucketize.Tensor", bucketize<Tensor>);
+  define("bucketize.Scalar", bucketize<Scalar>);
   define_structured<meta::structured_isin_Scalar_Tensor>(
-      library, "isin.Scalar_Tensor",
-      [](const Scalar& element, In candidates, bool, bool invert, Out out) {
+      "isin.Scalar_Tensor", [](const Scalar& element, In candidates, bool, bool invert, Out out) {
         const Tensor found = (candidates == element).any();
         out.copy_(invert ? ~found : found);
       });

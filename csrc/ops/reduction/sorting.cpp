@@ -83,14 +83,14 @@ Pair median(In self, int64_t dim, bool keepdim) {
 }
 
 template <auto& kEntry, bool kSkipsNan>
-void define_median(torch::Library& library, const std::string& name) {
+void define_median(const std::string& name) {
   define(
-      library, name + ".dim_values",
+      name + ".dim_values",
       +[](In self, int64_t dim, bool keepdim, Tensor& values, Tensor& indices) {
         return deliver_both(median<kEntry, kSkipsNan>(self, dim, keepdim), values, indices);
       });
   define(
-      library, name, +[](In self) {
+      name, +[](In self) {
         if (self.numel() == 0)
           return on_device(NAN, at::kFloat, self.device().index()).to(self.scalar_type());
         return std::get<0>(median<kEntry, kSkipsNan>(flat(self), 0, false));
@@ -111,16 +111,15 @@ Pair mode(In self, int64_t dim, bool keepdim) {
 }  // namespace
 
 ATEN_KERNELS {
-  define_structured<at::meta::structured_sort_stable, 2>(library, {"sort.stable", "values_stable"},
+  define_structured<at::meta::structured_sort_stable, 2>({"sort.stable", "values_stable"},
                                                          Body<sort>());
-  define_structured<at::meta::structured_topk, 2>(library, {"topk", "values"}, Body<topk>());
-  define(library, "kthvalue.values", kthvalue);
-  define_median<aclnn::MedianDim, false>(library, "median");
-  define_median<aclnn::NanMedianDim, true>(library, "nanmedian");
-  define(library, "mode", mode);
+  define_structured<at::meta::structured_topk, 2>({"topk", "values"}, Body<topk>());
+  define("kthvalue.values", kthvalue);
+  define_median<aclnn::MedianDim, false>("median");
+  define_median<aclnn::NanMedianDim, true>("nanmedian");
+  define("mode", mode);
   define(
-      library, "mode.values",
-      +[](In self, int64_t dim, bool keepdim, Tensor& values, Tensor& indices) {
+      "mode.values", +[](In self, int64_t dim, bool keepdim, Tensor& values, Tensor& indices) {
         return deliver_both(self.mode(dim, keepdim), values, indices);
       });
 }

@@ -6,8 +6,7 @@
 #include "csrc/dispatch/pointwise.h"
 #include "csrc/launch/dimensions.h"
 
-#define ACTIVATION(name, ...) \
-  define_structured<at::meta::structured_##name>(library, #name, __VA_ARGS__())
+#define ACTIVATION(name, ...) define_structured<at::meta::structured_##name>(#name, __VA_ARGS__())
 
 namespace npu {
 namespace {
@@ -127,12 +126,11 @@ ATEN_KERNELS {
   ACTIVATION(_softmax_backward_data, Body<softmax_backward<aclnn::SoftmaxBackward>>);
   ACTIVATION(_log_softmax_backward_data, Body<softmax_backward<aclnn::LogSoftmaxBackward>>);
 
-  define(library, "log_sigmoid_forward", log_sigmoid);
-  define(library, "log_sigmoid_backward", log_sigmoid_backward);
-  define_structured<UnaryMeta<>>(library, "relu", Body<relu>());
-  define_structured<UnaryMeta<ScalarRef, ScalarRef>>(library, "hardtanh",
-                                                     Pointwise<aclnn::Hardtanh>());
-  define_structured<BinaryMeta<ScalarRef, ScalarRef>>(library, "hardtanh_backward",
+  define("log_sigmoid_forward", log_sigmoid);
+  define("log_sigmoid_backward", log_sigmoid_backward);
+  define_structured<UnaryMeta<>>("relu", Body<relu>());
+  define_structured<UnaryMeta<ScalarRef, ScalarRef>>("hardtanh", Pointwise<aclnn::Hardtanh>());
+  define_structured<BinaryMeta<ScalarRef, ScalarRef>>("hardtanh_backward",
                                                       Pointwise<aclnn::HardtanhBackward>());
 
   ACTIVATION(glu, Body<glu>);
@@ -143,20 +141,18 @@ ATEN_KERNELS {
   ACTIVATION(mish, Pointwise<aclnn::Mish>);
   ACTIVATION(softshrink, Pointwise<aclnn::Softshrink>);
   ACTIVATION(softshrink_backward, PointwiseOrFormula<aclnn::SoftshrinkBackward, shrink_backward>);
-  define_structured<UnaryMeta<>>(library, "hardswish", Pointwise<aclnn::Hardswish>());
-  define_structured<BinaryMeta<>>(library, "hardswish_backward",
-                                  Pointwise<aclnn::HardswishBackwardV2>());
+  define_structured<UnaryMeta<>>("hardswish", Pointwise<aclnn::Hardswish>());
+  define_structured<BinaryMeta<>>("hardswish_backward", Pointwise<aclnn::HardswishBackwardV2>());
   define_structured<BinaryMeta<>>(
-      library, "mish_backward",
-      PointwiseOrFormula<aclnn::MishBackward, at::native::math_mish_backward>());
-  define(library, "glu_backward", glu_backward);
-  define(library, "_prelu_kernel", prelu);
-  define(library, "_prelu_kernel_backward", prelu_backward);
-  define(library, "_masked_softmax", masked_softmax);
-  define(library, "_masked_softmax_backward", masked_softmax_backward);
+      "mish_backward", PointwiseOrFormula<aclnn::MishBackward, at::native::math_mish_backward>());
+  define("glu_backward", glu_backward);
+  define("_prelu_kernel", prelu);
+  define("_prelu_kernel_backward", prelu_backward);
+  define("_masked_softmax", masked_softmax);
+  define("_masked_softmax_backward", masked_softmax_backward);
   library.impl("glu_backward_jvp", at::native::glu_backward_jvp);
   define(
-      library, "glu_jvp", +[](In result, In self, In tangent, int64_t dim) {
+      "glu_jvp", +[](In result, In self, In tangent, int64_t dim) {
         const auto tangents = tangent.chunk(2, dim);
         const Tensor gate = self.chunk(2, dim)[1].sigmoid();
         return tangents[0] * gate + result * (1 - gate) * tangents[1];

@@ -160,14 +160,14 @@ Tensor normal_quantile(In p) {
 ATEN_KERNELS {
   SPECIAL(lgamma, log_gamma);
   SPECIAL(digamma, digamma);
-  define_structured<at::meta::structured_polygamma>(library, "polygamma", InFloat64<polygamma>());
+  define_structured<at::meta::structured_polygamma>("polygamma", InFloat64<polygamma>());
   SPECIAL(igamma, incomplete_gamma<false>);
   SPECIAL(igammac, incomplete_gamma<true>);
   SPECIAL(special_zeta, zeta);
   SPECIAL(special_erfcx, scaled_erfc);
   SPECIAL(special_ndtri, normal_quantile);
   define(
-      library, "mvlgamma.out", +[](In self, int64_t order, Tensor& out) -> Tensor& {
+      "mvlgamma.out", +[](In self, int64_t order, Tensor& out) -> Tensor& {
         return copy_to_out(self.mvlgamma(order), out);
       });
 }

@@ -8,7 +8,7 @@
 #include "csrc/launch/dimensions.h"
 
 #define SPECIAL(name, ...) \
-  define_structured<at::meta::structured_##name>(library, #name, InFloat64<__VA_ARGS__>())
+  define_structured<at::meta::structured_##name>(#name, InFloat64<__VA_ARGS__>())
 
 namespace npu {
 
