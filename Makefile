@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --no-build-isolation --no-deps --editabl
 
 SOURCES := CMakeLists.txt pyproject.toml \
   $(shell find abi cmake csrc emulator include -name __pycache__ -prune -o -print)
-CXX_FILES := $(shell find abi csrc emulator examples include tests -name '*.cpp' -o -name '*.h')
+CXX_FILES := $(shell find abi csrc emulator examples include tests -name '*.c' -o -name '*.cpp' -o -name '*.h')
 
 .PHONY: build pgo demo test test-cpp matrix docs docs-check constraints bench vendor-check vendor-bench lint format clean
 
@@ -76,6 +76,8 @@ lint: build $(VENV)/.linters
 	ruff check .
 	ruff format --check .
 	mypy
+	$(BIN)/python tools/layers.py
+	$(BIN)/python tools/python_layers.py
 	@clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/python tools/clang_tidy.py
 
