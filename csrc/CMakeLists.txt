@@ -15,7 +15,9 @@ target_precompile_headers(adapter_operators PRIVATE <ATen/Functions.h> <aten_met
 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION torch_npu)
 install(FILES ${PROJECT_SOURCE_DIR}/cmake/TorchNPUConfig.cmake DESTINATION torch_npu/share/cmake/TorchNPU)
-file(CONFIGURE OUTPUT _built_for.py CONTENT "TORCH = \"${TORCH_VERSION}\"\n")
+include(../cmake/dtype_codes.cmake)
+file(CONFIGURE OUTPUT _built_for.py
+     CONTENT "TORCH = \"${TORCH_VERSION}\"\nDTYPE_CODES = {${DTYPE_CODES}}\n")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_built_for.py DESTINATION torch_npu)
 
 file(GLOB LAUNCH_SOURCES CONFIGURE_DEPENDS launch/*.cpp)

@@ -1,2 +1,3 @@
 # The build writes this module.
 TORCH: str
+DTYPE_CODES: dict[str, int]  # the values of aclDataType, by their names in abi/dtypes.inc

@@ -185,7 +185,7 @@ def test_a_build_for_another_torch_explains_itself_and_leaves_torch_usable(run_p
         import sys
         import types
 
-        sys.modules["torch_npu._built_for"] = types.SimpleNamespace(TORCH="2.1.0")
+        sys.modules["torch_npu._built_for"] = types.SimpleNamespace(TORCH="2.1.0", DTYPE_CODES={})
         import torch
 
         assert torch.ones(2).sum() == 2 and not hasattr(torch, "npu")

@@ -1,12 +1,15 @@
-"""CANN's dtypes, for operator arguments that name one. Each value is CANN's code plus 256."""
+"""CANN's dtypes, for the operator arguments that name one. Each is its aclDataType plus 256."""
 
-DTYPES = {
-    name: 256 + code
-    for name, code in {
-        "float32": 0, "float16": 1, "int8": 2, "int32": 3, "uint8": 4, "int16": 6, "uint16": 7,
-        "uint32": 8, "int64": 9, "uint64": 10, "float64": 11, "bool": 12, "complex64": 16,
-        "complex128": 17, "bfloat16": 27, "int4": 29, "complex32": 33, "hifloat8": 34,
-        "float8_e5m2": 35, "float8_e4m3fn": 36, "float8_e8m0fnu": 37, "float4_e2m1fn_x2": 40,
-        "float4_e1m2fn_x2": 41,
-    }.items()
-}  # fmt: skip
+try:
+    from torch_npu._built_for import DTYPE_CODES
+except ModuleNotFoundError:
+    DTYPE_CODES = {}  # The package has not been built, which `extension.load` reports.
+
+# The public names that differ from those in abi/dtypes.inc.
+_PUBLIC_NAMES = {
+    "float8_e8m0": "float8_e8m0fnu",
+    "float4_e2m1": "float4_e2m1fn_x2",
+    "float4_e1m2": "float4_e1m2fn_x2",
+}
+
+DTYPES = {_PUBLIC_NAMES.get(name, name): 256 + code for name, code in DTYPE_CODES.items()}
