@@ -296,7 +296,7 @@ ACLNN(SparseFlashAttention, DENSE const aclTensor* query, const aclTensor* key,
 
 // Multi-head latent attention (MLA)
 
-// As released. Previews before 8.5.0.alpha003 had other parameters under this name.
+// This is the released signature. Previews before 8.5.0.alpha003 had other parameters.
 ACLNN(MlaPrologV3WeightNz, const aclTensor* tokenX, FRACTAL const aclTensor* weightDq,
       FRACTAL const aclTensor* weightUqQr, const aclTensor* weightUk,
       FRACTAL const aclTensor* weightDkvKr, const aclTensor* rmsnormGammaCq,

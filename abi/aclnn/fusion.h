@@ -5,7 +5,7 @@
 
 namespace aclnn {
 
-// Gets the host's addresses of the inputs and then of the results.
+// `tensors` holds the host addresses of the inputs, followed by those of the outputs.
 using CompiledFunction = void(void* const* tensors, const int64_t* numbers);
 
 NPU_EMU(RunCompiled, int64_t function, const aclTensorList* inputs, const aclIntArray* numbers,
