@@ -1,4 +1,4 @@
-"""Run clang-tidy on the C++ sources and tests, except those that passed as they now are."""
+"""Run clang-tidy on the C++ sources and tests, skipping those unchanged since they passed."""
 
 import hashlib
 import json
@@ -12,7 +12,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parents[1]
-FOLDERS = (ROOT, ROOT / "include", ROOT / "abi/include", ROOT / "emulator/installation/include")
+BUILD = max(ROOT.glob("build/cp*/compile_commands.json"), key=os.path.getmtime).parent
+FOLDERS = (
+    ROOT,
+    ROOT / "include",
+    ROOT / "abi/include",
+    ROOT / "emulator/installation/include",
+    BUILD / "emulator",  # for generated/FAMILY.h
+)
 PASSED = ROOT / "build/clang-tidy"
 TORCH_HEADERS = """
     ATen/CPUFunctions.h ATen/Functions.h ATen/Parallel.h ATen/TensorOperators.h aten_meta_classes.h
@@ -28,14 +35,14 @@ def project_files_in(source: Path) -> frozenset[Path]:
 
 
 def include_flags() -> list[str]:
-    """Return the folders of the last build. Its other flags are GCC's, and name GCC's PCH."""
-    database = max(ROOT.glob("build/cp*/compile_commands.json"), key=os.path.getmtime)
-    commands = " ".join(entry["command"] for entry in json.loads(database.read_text()))
+    """Return the last build's system include folders. Its other flags are specific to GCC."""
+    database = json.loads((BUILD / "compile_commands.json").read_text())
+    commands = " ".join(entry["command"] for entry in database)
     return [f"-isystem{folder}" for folder in sorted(set(re.findall(r"-isystem (\S+)", commands)))]
 
 
 def module_flags(folder: Path) -> list[str]:
-    """Torch's headers take most of the time. As a module they are parsed once."""
+    """Parsing torch's headers takes most of the time, so make them a module, parsed once."""
     (folder / "torch.h").write_text("".join(f"#include <{name}>\n" for name in TORCH_HEADERS))
     (folder / "map").write_text('module torch [system] { header "torch.h" export * }')
     return [
