@@ -104,3 +104,5 @@ target_compile_options(emulator_hccl PRIVATE -fopenmp-simd)
 set_target_properties(emulator_operators emulator_hccl PROPERTIES INSTALL_RPATH
                       "$ORIGIN;$ORIGIN/../../../torch/lib")
 compile_by_folder(emulator_kernels emulator_operators emulator_hccl)
+# Each of these thousand functions only passes its arguments on, and -O2 doubles their compile time.
+set_source_files_properties(${GENERATED}/operator_exports.cpp PROPERTIES COMPILE_OPTIONS -O1)
