@@ -20,7 +20,7 @@ constexpr std::array kKinds{Kind::kTensor,     Kind::kTensorList, Kind::kScalar,
 struct Declared {
   Declared(const torch_npu::aclnn::Operator& op, std::vector<Kind> given, uint64_t written)
       : kinds(std::move(given)),
-        declaration{op.name, op.parameters, kinds, {}, {written}, {}, {}, {written}} {}
+        declaration{{.written = {written}, .fractal = {written}}, op.name, op.parameters, kinds} {}
 
   std::vector<Kind> kinds;
   aclnn::Declaration declaration;
