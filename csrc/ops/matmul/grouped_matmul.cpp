@@ -129,7 +129,7 @@ Results grouped_matmul(Arguments<kGroupedMatmul> a) {
       "Requires manual passing group_type: -1 for no groups, 0 for groups along M, or 2 along K");
   const int64_t group_type = a.integer("group_type");
   a.check(group_type == -1 || group_type == kAlongM || group_type == kAlongK,
-          "The group type must be -1, 0 or 2, not ", group_type);
+          "group_type takes -1, 0 or 2, not ", group_type);
   const Tensors y = allocate_grouped_outputs(a, group_type, {});
   Tensors x = a.typed_tensors("x");
   Tensors weights = a.typed_tensors("weight");

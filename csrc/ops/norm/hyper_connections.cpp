@@ -71,7 +71,7 @@ Results mhc_post(Arguments<kMhcPost> a) {
 Results mhc_post_backward(Arguments<kMhcPostBackward> a) {
   const MhcPost p(a);
   In given = expect(a.arg("grad_y"), dtype_of(p.x));
-  a.check(given.sym_sizes() == p.x.sym_sizes(), "grad_y shape must be the same as x shape");
+  a.check(given.sym_sizes() == p.x.sym_sizes(), "grad_y must have the shape of x");
   const std::vector results{a.result_like(p.x),
                             a.result(p.token_shape({p.count, p.count}), at::kFloat),
                             a.result_like(p.out), a.result_like(p.spread)};
