@@ -9,6 +9,7 @@
 // This header includes nothing from torch, so that a test can compile it quickly.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <initializer_list>
 #include <string_view>
@@ -154,7 +155,7 @@ struct SchemaSet {
   static constexpr bool kAllRandom = (kSchemas.is_random() && ...);
 
   static constexpr bool has_output(int index) {
-    return index >= 0 && ((index < kSchemas.output_count()) && ...);
+    return index >= 0 && index < std::min({kSchemas.output_count()...});
   }
 
   // Checks each alternative of a name such as "scale|softmax_scale".
