@@ -11,7 +11,7 @@ Results matmul_add_fp32(Arguments<kMatmulAddFp32> a) {
   a.check_rank("x", 2, 2);
   a.check_rank("weight", 2, 2);
   a.check_rank("C", 2, 2);
-  Tensor sum = a.tensor("C");
+  In sum = a.tensor("C");
   a.check(sum.scalar_type() == at::kFloat, "C must be float32, not ", sum.scalar_type());
   sum.addmm_(a.tensor("x").t().to(at::kFloat), a.tensor("weight").to(at::kFloat));
   return {};

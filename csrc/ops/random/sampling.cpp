@@ -64,7 +64,7 @@ constexpr Schema kSimExponentialInPlace(Randomness::kSeeded, R"(
         -> Tensor(a!))");
 
 Results sim_exponential(Arguments<kSimExponentialInPlace> a) {
-  Tensor self = a.tensor("self");
+  In self = a.tensor("self");
   const double rate = a.real("lambd");
   const auto generator = a.generator();
   TORCH_CHECK(rate > 0, "npu_sim_exponential_ expects lambd > 0.0, but it is ", rate);
