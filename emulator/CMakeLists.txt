@@ -3,14 +3,15 @@ set(CANN_HOME torch_npu/emulator)
 set(GENERATED ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 file(GLOB DECLARATIONS CONFIGURE_DEPENDS ../abi/aclnn/*.h ../abi/*_functions.inc ops/*/*.ini
-     runtime/*.ini codegen/*.py ../abi/acl_types.h)
+     ops/*/*.ledger runtime/*.ini codegen/*.py ../abi/acl_types.h)
 # A header for each family, with the names of its entries' parameters.
 file(GLOB FAMILY_HEADERS CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/abi/aclnn
      ${PROJECT_SOURCE_DIR}/abi/aclnn/*.h)
 list(TRANSFORM FAMILY_HEADERS PREPEND ${GENERATED}/)
+list(TRANSFORM FAMILY_HEADERS REPLACE "\\.h$" _exports.cpp OUTPUT_VARIABLE OPERATOR_EXPORTS)
 add_custom_command(
-  OUTPUT ${GENERATED}/runtime_exports.cpp ${GENERATED}/operator_exports.cpp
-         ${GENERATED}/hccl_exports.cpp ${FAMILY_HEADERS}
+  OUTPUT ${GENERATED}/runtime_exports.cpp ${GENERATED}/handle_exports.cpp
+         ${GENERATED}/hccl_exports.cpp ${OPERATOR_EXPORTS} ${FAMILY_HEADERS}
   COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/codegen/generate_exports.py
           ${PROJECT_SOURCE_DIR} ${GENERATED}
   DEPENDS ${DECLARATIONS})
@@ -89,7 +90,8 @@ target_precompile_headers(emulator_kernels PRIVATE <ATen/CPUFunctions.h> <ATen/E
 
 file(GLOB OPAPI_SOURCES CONFIGURE_DEPENDS opapi/*.cpp)
 list(FILTER OPAPI_SOURCES EXCLUDE REGEX "/(run|temporaries).cpp$")
-add_cann_library(emulator_operators opapi ${OPAPI_SOURCES} ${GENERATED}/operator_exports.cpp)
+add_cann_library(emulator_operators opapi ${OPAPI_SOURCES} ${GENERATED}/handle_exports.cpp
+                 ${OPERATOR_EXPORTS})
 # gomp provides omp_set_num_threads. At run time it resolves to the copy that torch has loaded.
 target_link_libraries(emulator_operators PRIVATE emulator_kernels emulator_runtime gomp)
 optimize_launch_path(emulator_runtime emulator_operators)
@@ -105,4 +107,4 @@ set_target_properties(emulator_operators emulator_hccl PROPERTIES INSTALL_RPATH
                       "$ORIGIN;$ORIGIN/../../../torch/lib")
 compile_by_folder(emulator_kernels emulator_operators emulator_hccl)
 # Each of these thousand functions only passes its arguments on, and -O2 doubles their compile time.
-set_source_files_properties(${GENERATED}/operator_exports.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(${OPERATOR_EXPORTS} PROPERTIES COMPILE_OPTIONS -O1)

@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from ledger import read_ledger
 from limit_rules import compile_rules
 from operator_limits import FAMILIES, Limits, read_limits
 
@@ -89,7 +90,8 @@ def export_operator(operator: Function, limits: Limits) -> str:
     def parameter_limits(parameter: str) -> str:
         masks = ", ".join(f"{limits.dtype_mask(parameter, family):#x}U" for family in FAMILIES)
         low, high = limits.ranks.get(parameter, (0, 8))
-        return f"{{{{{masks}}}, {low}, {high}}}"
+        formats = f", {limits.formats[parameter]:#x}U" if parameter in limits.formats else ""
+        return f"{{{{{masks}}}, {low}, {high}{formats}}}"
 
     def first_phase(suffix: str) -> str:
         parameters = f"{operator.parameters}, uint64_t* workspaceSize, aclOpExecutor** executor"
@@ -108,15 +110,9 @@ def export_operator(operator: Function, limits: Limits) -> str:
     chips = sum(1 << FAMILIES.index(family) for family in limits.chips)
     shapes = limits.shapes.title().replace(" ", "")
     try:
-        statements = " ".join(compile_rules(operator.parameters, limits))
-    except (KeyError, SyntaxError) as error:
-        sys.exit(f"the rules of {name} are invalid: {error!r}")
-    check = f"checks::{name}"
-    if statements:
-        check = f"""[](const Word* words) {{
-  Rules r(aclnn::{name}, words); {statements}
-  if ({check} != nullptr) {check}(words);
-}}"""
+        functions = ", ".join(compile_rules(operator.parameters, limits))
+    except SyntaxError as error:
+        sys.exit(f"the rules of {name} are invalid: {error.msg}")
     # The check is a weak symbol, so it is null unless a CHECK_ARGUMENTS defines it.
     return f"""
 namespace emu {{
@@ -125,7 +121,7 @@ namespace checks {{ [[gnu::weak, gnu::visibility("hidden")]] void {name}(const W
 constexpr ParameterLimits limits_{name}[] = {{{", ".join(map(parameter_limits, names))}}};
 constexpr Operator operator_{name}{{aclnn::{name}, kernel_{name}, limits_{name}, {chips},
     Shapes::k{shapes}, {parameter_set(limits.same_dtype)}, {parameter_set(limits.tagged)},
-    {str("char* group" in operator.parameters).lower()}, {check}}};
+    {str("char* group" in operator.parameters).lower()}, checks::{name}, {functions}}};
 }}
 {"".join(map(first_phase, limits.first_phases))}
 {second_phase}"""
@@ -169,6 +165,20 @@ def read_family_limits(root: Path, family: str, operators: list[Function]) -> di
     return limits
 
 
+def check_ledger(root: Path, family: str, operators: list[Function]) -> None:
+    """Exit unless the family's ledger covers exactly its entries of CANN."""
+    try:
+        ledger = read_ledger(root / "emulator/ops" / family)
+    except ValueError as error:
+        sys.exit(f"the ledger in emulator/ops/{family}/ is invalid: {error}")
+    entries = {operator.name for operator in operators if operator.prefix == "aclnn"}
+    if (unmatched := entries ^ set(ledger)) and ledger:  # TEMPORARY
+        print(
+            f"each entry needs both a declaration in abi/aclnn/{family}.h and a section in a "
+            f".ledger file of emulator/ops/{family}/: {sorted(unmatched)}"
+        )
+
+
 def write_if_changed(path: Path, text: str) -> None:
     """Leave an unchanged file alone, so that what includes it is not compiled again."""
     if not path.exists() or path.read_text() != text:
@@ -196,20 +206,21 @@ def main(root: Path, output: Path) -> None:
     families: dict[str, list[Function]] = {folder: [] for folder in folders}
     families |= {header.stem: read_operators(header) for header in headers}
     output.mkdir(parents=True, exist_ok=True)
-    operators: list[Function] = []
-    limits: dict[str, Limits] = {}
+    limits = {
+        family: read_family_limits(root, family, families[family]) for family in sorted(families)
+    }
     for family, declared in sorted(families.items()):
-        operators += declared
-        limits |= read_family_limits(root, family, declared)
+        check_ledger(root, family, declared)
         write_if_changed(output / f"{family}.h", family_header(declared))
+        write(
+            output / f"{family}_exports.cpp",
+            ["emulator/opapi/rules.h", f"abi/aclnn/{family}.h"],
+            [export_operator(entry, limits[family][entry.name]) for entry in declared],
+        )
 
     write(output / "runtime_exports.cpp", [], exports("kRuntime"))
     write(output / "hccl_exports.cpp", ["emulator/hccl/api.h"], exports("kHccl"))
-    write(
-        output / "operator_exports.cpp",
-        ["emulator/opapi/rules.h", *(str(header.relative_to(root)) for header in headers)],
-        exports("kOperators") + [export_operator(op, limits[op.name]) for op in operators],
-    )
+    write(output / "handle_exports.cpp", [], exports("kOperators"))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Read the .ini files of limits. emulator/ops/README.md describes their format."""
 
 import configparser
+import functools
+import operator
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +31,27 @@ GROUPS = {
     "fp8": ["f8e5m2", "f8e4m3"],
     "fp4": ["f4e2m1", "f4e1m2"],
 }
+FORMATS = {
+    "NCHW": 0, "NHWC": 1, "ND": 2, "NC1HWC0": 3, "FRACTAL_Z": 4, "NC1HWC0_C04": 12, "HWCN": 16,
+    "NDHWC": 27, "FRACTAL_NZ": 29, "NCDHW": 30, "DHWCN": 31, "NDC1HWC0": 32, "FRACTAL_Z_3D": 33,
+    "NC": 35, "NCL": 47, "FRACTAL_NZ_C0_16": 50, "FRACTAL_NZ_C0_32": 51, "FRACTAL_NZ_C0_2": 52,
+    "FRACTAL_NZ_C0_4": 53, "FRACTAL_NZ_C0_8": 54,
+}  # fmt: skip
+_PRIVATE = sum(1 << code for name, code in FORMATS.items() if re.search("FRACTAL|C0", name))
+# Maps a name that stands for dtypes or for formats to a bit for each of their codes.
+SETS = {
+    **{name: 1 << code for name, code in (DTYPES | FORMATS).items()},
+    **{name: sum(1 << DTYPES[dtype] for dtype in group) for name, group in GROUPS.items()},
+    "private": _PRIVATE,
+    "plain": 2**64 - 1 - _PRIVATE,
+    "any": 2**64 - 1,
+}
+CONDITIONS = ("returns early when", "AI CPU when", "strided when")
+MAX_RANK = 8
+
+
+def union(names: list[str]) -> int:
+    return functools.reduce(operator.or_, (SETS[name] for name in names), 0)
 
 
 @dataclass
@@ -44,9 +67,14 @@ class Limits:
     patterns: dict[str, str] = field(default_factory=dict)
     rules: list[str] = field(default_factory=list)
     not_emulated: list[str] = field(default_factory=list)
+    formats: dict[str, int] = field(default_factory=dict)
+    definitions: dict[str, str] = field(default_factory=dict)
+    conditions: dict[str, list[str]] = field(default_factory=dict)  # by their key in CONDITIONS
+    workspaces: list[str] = field(default_factory=list)
 
     def parameters(self) -> set[str]:
-        return {name for name, _ in self.dtypes}.union(self.ranks, self.same_dtype, self.tagged)
+        named = {name for name, _ in self.dtypes}
+        return named.union(self.ranks, self.formats, self.same_dtype, self.tagged)
 
     def accepted(self, parameter: str, family: str) -> set[str]:
         on_a2 = self.dtypes.get((parameter, "A2"), set(DTYPES) - ONLY_WHERE_NAMED)
@@ -57,6 +85,7 @@ class Limits:
 
     def add(self, key: str, value: str) -> None:
         words = value.split()
+        lines = list(filter(None, value.strip().splitlines()))
         if key == "chips":
             self.chips = words
         elif key == "since":
@@ -72,30 +101,45 @@ class Limits:
         elif key == "not emulated":
             self.not_emulated += words
         elif key == "rules":
-            self.rules += value.strip().splitlines()
+            self.rules += lines
+        elif key == "let":
+            self.definitions |= dict(line.split(" = ", 1) for line in lines)
+        elif key in CONDITIONS:
+            self.conditions.setdefault(key, []).append(" ".join(words))
+        elif key == "workspace":
+            self.workspaces.append(" ".join(words))
+        elif key.startswith("format of "):
+            self.formats |= dict.fromkeys(key.split()[2:], union(words))
         elif key.startswith("shape of "):
             self.patterns |= dict.fromkeys(key.split()[2:], value)
         elif key.startswith("rank of "):
             bounds = [int(bound) for bound in value.split("-")]
+            if bounds[-1] > MAX_RANK:
+                raise ValueError(f"{key} is {value}, but the emulator stops at {MAX_RANK}")
             self.ranks |= dict.fromkeys(key.split()[2:], (bounds[0], bounds[-1]))
         else:
             names, _, family = key.partition(" on ")
+            if family not in ("", *FAMILIES):
+                raise ValueError(f"{key} names an unknown chip")
             dtypes = {dtype for word in words for dtype in GROUPS.get(word, [word])}
             self.dtypes |= {(name, family or "A2"): dtypes for name in names.split()}
 
 
-class _Tables(configparser.ConfigParser):
+class Sections(configparser.ConfigParser):
+    def __init__(self, file: Path) -> None:
+        super().__init__(interpolation=None)
+        self.read(file, encoding="utf-8")
+
     def optionxform(self, optionstr: str) -> str:
         return optionstr  # parameter names keep their case
 
 
 def read_limits(*files: Path) -> dict[str, Limits]:
-    tables = _Tables(interpolation=None)
-    tables.read(files)
     limits: dict[str, Limits] = {}
-    for section in tables.sections():
-        for name in section.split():
-            operator = limits.setdefault(name, Limits())
-            for key, value in tables[section].items():
-                operator.add(key, value)
+    for sections in map(Sections, files):
+        for section in sections.sections():
+            for name in section.split():
+                entry = limits.setdefault(name, Limits())
+                for key, value in sections[section].items():
+                    entry.add(key, value)
     return limits

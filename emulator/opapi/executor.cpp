@@ -158,7 +158,10 @@ aclOpExecutor* aclOpExecutor::create(const emu::Operator& op, const emu::Word* a
   executor->light = requirements.elements < emu::kLightElements && !op.waits_for_peers;
   executor->tensors = requirements.tensors;
   executor->op = &op;
-  executor->workspace_size = requirements.workspace;
+  executor->does_nothing = requirements.does_nothing;
+  executor->uses_ai_cpu = requirements.uses_ai_cpu;
+  executor->workspace_size =
+      requirements.does_nothing ? 0 : requirements.contiguous_copies + requirements.scratch;
   executor->late_refusal = requirements.late_refusal;
 
   const aclnn::Declaration& declared = op.declaration;

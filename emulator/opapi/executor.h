@@ -43,6 +43,8 @@ struct aclOpExecutor final : emu::Task {
 
   bool launchable = true;
   bool pooled = false;
+  bool does_nothing = false;
+  bool uses_ai_cpu = false;
   uint32_t tensors = 0;
   const emu::Operator* op = nullptr;
   uint64_t workspace_size = 0;

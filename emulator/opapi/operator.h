@@ -23,11 +23,17 @@ struct Kernel {
   void (*compute)(Value* arguments);
 };
 
+// A bit for each aclFormat but the private ones: NC1HWC0, FRACTAL_Z, FRACTAL_NZ and their variants.
+inline constexpr uint64_t kPlainFormats = ~uint64_t{0x7c'0003'2000'1018};
+
+class Rules;
+
 // emulator/ops/README.md explains the fields of ParameterLimits and Operator.
 struct ParameterLimits {
   std::array<uint64_t, kFamilies> dtypes;  // a bit for each aclDataType
   uint8_t min_rank;
   uint8_t max_rank;
+  uint64_t formats = kPlainFormats;
 };
 
 enum class Shapes : uint8_t { kAny, kSame, kBroadcast, kMatmul, kStrided, kFromDevice };
@@ -41,8 +47,10 @@ struct Operator {
   aclnn::ParameterSet same_dtype;
   aclnn::ParameterSet tagged_by_rank;
   bool waits_for_peers;
-  // Runs the rules of the .ini files, and then the CHECK_ARGUMENTS. May be null.
-  void (*check)(const Word* arguments);
+  // Each of these may be null. The order is: early returns, limits, rules, check.
+  void (*check)(const Word* arguments);  // the CHECK_ARGUMENTS
+  void (*rules)(Rules& rules) = nullptr;
+  void (*early_returns)(Rules& rules) = nullptr;
 };
 
 aclnnStatus plan(const Operator& op, const Word* arguments, uint64_t* workspace_size,

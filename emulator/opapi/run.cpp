@@ -285,6 +285,7 @@ std::span<char> aclOpExecutor::first_result() const {
 }
 
 void aclOpExecutor::run() {
+  if (does_nothing) return;
   try {
     emu::translate(workspace, workspace_size, "the workspace");
     if (emu::operator_settings().kernels) {

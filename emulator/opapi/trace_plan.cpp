@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "emulator/opapi/handles.h"
+#include "emulator/opapi/executor.h"
 #include "emulator/runtime/error.h"
 #include "emulator/runtime/trace_json.h"
 
@@ -121,6 +121,7 @@ void trace_plan(const aclnn::Declaration& declared, const aclnn::Word* arguments
     described[i] = describe(declared.kinds[i], arguments[i]);
     line.add(declared.parameter_name(i), described[i]);
   }
+  if (status == ACL_SUCCESS && (*executor)->uses_ai_cpu) line.mark_ai_cpu();
   line.add("workspaceSize", workspace_size).add("executor", executor).write();
 }
 

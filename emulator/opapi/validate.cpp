@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "emulator/opapi/handles.h"
+#include "emulator/opapi/rules.h"
 
 namespace emu {
 namespace {
@@ -24,11 +25,6 @@ aclFormat tag_for_rank(int rank) {
   return rank >= 3 && rank <= 5 ? kTags[rank - 3] : ACL_FORMAT_ND;
 }
 
-bool is_plain(int format) {
-  return format == ACL_FORMAT_ND || format == ACL_FORMAT_NCL || format == ACL_FORMAT_NCHW ||
-         format == ACL_FORMAT_NCDHW;
-}
-
 class Validator {
  public:
   Validator(const Operator& op, const Word* arguments)
@@ -38,16 +34,18 @@ class Validator {
         chip_(operator_settings().chip) {}
 
   Requirements run() {
+    for (position_ = 0; position_ < declared_.kinds.size(); ++position_) check_handles();
     if ((op_.families >> static_cast<int>(chip_.family) & 1) == 0) {
       fail(ACLNN_ERR_INNER_FIND_KERNEL_ERROR, "there is no kernel for ", chip_.name);
     }
-    for (position_ = 0; position_ < declared_.kinds.size(); ++position_) check_argument();
+    Rules rules(declared_, arguments_, requirements_);
+    if (op_.early_returns != nullptr) op_.early_returns(rules);
+    if (requirements_.does_nothing) return requirements_;
+    check_tensors();
     check_shapes();
-    try {
-      if (op_.check != nullptr) op_.check(arguments_);
-    } catch (const LateRefusal&) {
-      requirements_.late_refusal = std::current_exception();
-    }
+    if (op_.rules != nullptr) op_.rules(rules);
+    if (op_.check != nullptr && !requirements_.does_nothing && !requirements_.late_refusal)
+      run_check();
     return requirements_;
   }
 
@@ -75,15 +73,26 @@ class Validator {
                   declared_.optional.contains(position_));
   }
 
-  void check_argument() {
+  void run_check() {
+    try {
+      op_.check(arguments_);
+    } catch (const LateRefusal&) {
+      requirements_.late_refusal = std::current_exception();
+    } catch (const EarlyReturn&) {
+      requirements_.does_nothing = true;
+    }
+  }
+
+  // CANN looks for null pointers before anything else. This pass also counts the words to store.
+  void check_handles() {
     ++requirements_.words;
     switch (declared_.kinds[position_]) {
       case Kind::kTensor:
-        if (const auto* tensor = argument<aclTensor>()) check_tensor(tensor->view);
+        if (const auto* tensor = argument<aclTensor>()) count_tensor(tensor->view);
         break;
       case Kind::kTensorList:
         if (const auto* list = argument<aclTensorList>()) {
-          for (const auto* item : list->items) check_tensor(handle(item, false)->view);
+          for (const auto* item : list->items) count_tensor(handle(item, false)->view);
         }
         break;
       case Kind::kScalar:
@@ -112,11 +121,27 @@ class Validator {
     }
   }
 
-  void check_tensor(const View& view) {
-    const ParameterLimits& limits = op_.limits[position_];
+  void count_tensor(const View& view) {
     requirements_.words += view.words();
     requirements_.elements += view.numel;
     ++requirements_.tensors;
+  }
+
+  void check_tensors() {
+    for (position_ = 0; position_ < declared_.kinds.size(); ++position_) {
+      const Word word = arguments_[position_];
+      if (word == 0 || declared_.kinds[position_] > Kind::kTensorList) continue;
+      if (declared_.kinds[position_] == Kind::kTensor) {
+        check_tensor(from_word<const aclTensor*>(word)->view);
+      } else {
+        for (const auto* item : from_word<const aclTensorList*>(word)->items)
+          check_tensor(item->view);
+      }
+    }
+  }
+
+  void check_tensor(const View& view) {
+    const ParameterLimits& limits = op_.limits[position_];
     if (view.rank > limits.max_rank || (view.rank < limits.min_rank && view.numel > 0)) {
       refuse(" has ", +view.rank, " dimensions, but needs ", +limits.min_rank, " to ",
              +limits.max_rank);
@@ -125,8 +150,8 @@ class Validator {
     if (declared_.fractal.contains(position_)) {
       if (view.format != ACL_FORMAT_FRACTAL_NZ && view.numel > 0)
         refuse(" must have the format FRACTAL_NZ");
-    } else if (!is_plain(view.format)) {
-      refuse(" has format ", +view.format, ", which is not emulated");
+    } else if ((limits.formats >> std::min(+view.format, 63) & 1) == 0) {
+      refuse(" has format ", +view.format, ", which the entry does not take on the emulator");
     }
     if (op_.tagged_by_rank.contains(position_) && view.format != tag_for_rank(view.rank)) {
       refuse(" has format ", +view.format, ", but its rank calls for ", tag_for_rank(view.rank));
@@ -141,7 +166,7 @@ class Validator {
     // The card makes a contiguous copy of such an operand in the workspace, unless the kernel reads
     // strides itself, as the cube unit does for a transposed matrix.
     if (op_.shapes != Shapes::kMatmul && op_.shapes != Shapes::kStrided)
-      requirements_.workspace += view.numel * element_size(view.dtype);
+      requirements_.contiguous_copies += view.numel * element_size(view.dtype);
   }
 
   void check_pairs(const View& view) const {

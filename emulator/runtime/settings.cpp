@@ -146,9 +146,10 @@ std::vector<InjectedFault> read_faults() {
   return faults;
 }
 
-std::string read_cann_version() {
-  if (!reported_release()) reject("NPU_EMU_CANN", "a version of CANN, such as 8.3.RC1 or 9.0.0");
-  return reported_version();
+double read_cann_release() {
+  const std::optional<Release> release = reported_release();
+  if (!release) reject("NPU_EMU_CANN", "a version of CANN, such as 8.3.RC1 or 9.0.0");
+  return (10 * release->first + release->second) / 10.0;
 }
 
 // Appending loses nothing, and lets the processes of a job share the file.
@@ -170,7 +171,8 @@ Settings read_settings() {
           .round_to_hf32 = read_switch("NPU_EMU_HF32", false),
           .jitter_seed = read_jitter_seed(),
           .faults = read_faults(),
-          .cann_version = read_cann_version(),
+          .cann_version = reported_version(),
+          .cann_release = read_cann_release(),
           .trace_file = open_trace_file(),
           .visible_devices = visible_devices};
 }

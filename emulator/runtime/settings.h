@@ -51,7 +51,8 @@ struct Settings {
   std::optional<uint64_t> jitter_seed;
   std::vector<InjectedFault> faults;
   std::string cann_version;
-  int trace_file;  // A file descriptor, or -1.
+  double cann_release;  // The version's first two numbers, such as 8.5.
+  int trace_file;       // A file descriptor, or -1.
   // Lets the other libraries call visible_devices(), which the runtime does not export.
   const std::vector<int>& (*visible_devices)();
 };

@@ -20,9 +20,10 @@ void npuEmuTrace(const emu::TracedCall* call) {
   emu::Json arguments = emu::Json::object();
   for (const auto& [name, value] : call->arguments)
     arguments[std::string(name)] = emu::as_json(value);
-  const emu::Json record{{"call", call->function},       {"result", emu::as_json(call->result)},
-                         {"args", std::move(arguments)}, {"pid", getpid()},
-                         {"thread", gettid()},           {"version", kFormatVersion}};
+  emu::Json record{{"call", call->function},       {"result", emu::as_json(call->result)},
+                   {"args", std::move(arguments)}, {"pid", getpid()},
+                   {"thread", gettid()},           {"version", kFormatVersion}};
+  if (call->uses_ai_cpu) record["core"] = "AI_CPU";
   // A single write keeps the lines of different threads and processes from interleaving.
   const std::string line = emu::serialize(record) + '\n';
   static std::atomic_flag warned;

@@ -62,6 +62,7 @@ struct TracedCall {
   std::string_view function;
   TraceValue result;
   std::vector<std::pair<std::string_view, TraceValue>> arguments;
+  bool uses_ai_cpu = false;
 };
 
 }  // namespace emu
@@ -91,6 +92,7 @@ class TraceLine {
     }
   }
 
+  void mark_ai_cpu() { call_.uses_ai_cpu = true; }
   void write() const { npuEmuTrace(&call_); }
 
  private:
