@@ -1,0 +1,1 @@
+"""Compares the emulator with the expectations of CANN's unit tests. See docs/cann-cases.md."""
