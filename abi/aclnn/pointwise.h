@@ -55,9 +55,10 @@ ACLNN(Frac, const aclTensor* input, OUT aclTensor* out);
 ACLNN(Sinc, const aclTensor* self, OUT aclTensor* out);
 ACLNN(Signbit, const aclTensor* self, OUT aclTensor* out);
 ACLNN(RoundDecimals, const aclTensor* self, int64_t decimals, OUT aclTensor* out);
-ACLNN(Logit, const aclTensor* input, double eps, OUT const aclTensor* out);
-ACLNN(LogitGrad, const aclTensor* x, const aclTensor* dy, double eps, OUT const aclTensor* out);
-ACLNN(AngleV2, const aclTensor* x, OUT const aclTensor* out);
+ACLNN(Logit, const aclTensor* input, double eps, DENSE OUT const aclTensor* out);
+ACLNN(LogitGrad, const aclTensor* x, const aclTensor* dy, double eps,
+      DENSE OUT const aclTensor* out);
+ACLNN(AngleV2, const aclTensor* x, DENSE OUT const aclTensor* out);
 ACLNN(IsNegInf, const aclTensor* self, OUT aclTensor* out);
 ACLNN(IsPosInf, const aclTensor* self, OUT aclTensor* out);
 ACLNN(InplaceAcos, INOUT aclTensor* inputRef);
@@ -283,7 +284,7 @@ ACLNN(HardswishBackward, const aclTensor* gradOutput, const aclTensor* self, OUT
 ACLNN(HardswishBackwardV2, const aclTensor* gradOutput, const aclTensor* self, OUT aclTensor* out);
 ACLNN(MishBackward, const aclTensor* gradOutput, const aclTensor* self, OUT aclTensor* gradInput);
 ACLNN(SoftshrinkBackward, const aclTensor* gradOutput, const aclTensor* self,
-      const aclScalar* lambda, OUT aclTensor* gradInput);
+      const aclScalar* lambd, OUT aclTensor* gradInput);
 ACLNN(FastGeluBackward, const aclTensor* gradOutput, const aclTensor* self,
       OUT aclTensor* gradInput);
 ACLNN(Glu, const aclTensor* self, int64_t dim, OUT const aclTensor* out);
@@ -292,7 +293,7 @@ ACLNN(GluBackward, const aclTensor* gradOut, const aclTensor* self, int64_t dim,
 ACLNN(Prelu, const aclTensor* self, const aclTensor* weight, OUT aclTensor* out);
 ACLNN(PreluBackward, const aclTensor* gradOutput, const aclTensor* self, const aclTensor* weight,
       OUT aclTensor* gradInput, OUT aclTensor* gradWeight);
-ACLNN(LogSigmoidForward, const aclTensor* self, OUT aclTensor* out, OUT aclTensor* buffer);
+ACLNN(LogSigmoidForward, const aclTensor* self, OUT aclTensor* out, OPT OUT aclTensor* buffer);
 ACLNN(LogSigmoidBackward, const aclTensor* gradOutput, const aclTensor* self,
       const aclTensor* buffer, OUT aclTensor* gradInput);
 ACLNN(InplaceCelu, INOUT aclTensor* selfRef, const aclScalar* alpha);
@@ -394,26 +395,29 @@ ACLNN(ForeachPowScalarAndTensor, const aclScalar* scalar, const aclTensorList* x
 
 // Gated activations
 
-ACLNN(SwiGlu, const aclTensor* x, int64_t dim, OUT const aclTensor* out);
+ACLNN(SwiGlu, const aclTensor* x, int64_t dim, DENSE OUT const aclTensor* out);
 ACLNN(SwiGluGrad, const aclTensor* yGrad, const aclTensor* x, int64_t dim,
-      OUT const aclTensor* out);
-ACLNN(ClippedSwiglu, const aclTensor* x, OPT const aclTensor* groupIndexOptional, int64_t dim,
-      double alpha, double limit, double bias, bool interleaved, OUT const aclTensor* out);
-ACLNN(GeluMul, const aclTensor* input, OPT char* approximateOptional, OUT const aclTensor* out);
-ACLNN(SwiGluQuantV2, const aclTensor* x, OPT const aclTensor* smoothScalesOptional,
-      OPT const aclTensor* offsetsOptional, OPT const aclTensor* groupIndexOptional,
+      DENSE OUT const aclTensor* out);
+ACLNN(ClippedSwiglu, DENSE const aclTensor* x, DENSE OPT const aclTensor* groupIndexOptional,
+      int64_t dim, double alpha, double limit, double bias, bool interleaved,
+      DENSE OUT const aclTensor* out);
+ACLNN(GeluMul, const aclTensor* input, OPT char* approximateOptional,
+      DENSE OUT const aclTensor* out);
+ACLNN(SwiGluQuantV2, DENSE const aclTensor* x, DENSE OPT const aclTensor* smoothScalesOptional,
+      DENSE OPT const aclTensor* offsetsOptional, DENSE OPT const aclTensor* groupIndexOptional,
       bool activateLeft, OPT char* quantModeOptional, int64_t groupListType, int64_t dstType,
-      OUT const aclTensor* yOut, OUT const aclTensor* scaleOut);
-ACLNN(DequantSwigluQuantV2, const aclTensor* x, OPT const aclTensor* weightScaleOptional,
-      OPT const aclTensor* activationScaleOptional, OPT const aclTensor* biasOptional,
-      OPT const aclTensor* quantScaleOptional, OPT const aclTensor* quantOffsetOptional,
-      OPT const aclTensor* groupIndexOptional, bool activateLeft, OPT char* quantModeOptional,
+      DENSE OUT const aclTensor* yOut, DENSE OUT const aclTensor* scaleOut);
+ACLNN(DequantSwigluQuantV2, DENSE const aclTensor* x,
+      DENSE OPT const aclTensor* weightScaleOptional,
+      DENSE OPT const aclTensor* activationScaleOptional, DENSE OPT const aclTensor* biasOptional,
+      DENSE OPT const aclTensor* quantScaleOptional, DENSE OPT const aclTensor* quantOffsetOptional,
+      DENSE OPT const aclTensor* groupIndexOptional, bool activateLeft, OPT char* quantModeOptional,
       int64_t dstType, OPT char* roundModeOptional, int64_t activateDim, int64_t swigluMode,
-      double clampLimit, double gluAlpha, double gluBias, OUT const aclTensor* yOut,
-      OUT const aclTensor* scaleOut);
+      double clampLimit, double gluAlpha, double gluBias, DENSE OUT const aclTensor* yOut,
+      DENSE OUT const aclTensor* scaleOut);
 ACLNN(ScaledMaskedSoftmax, const aclTensor* x, const aclTensor* mask, double scale,
-      bool fixedTriuMask, OUT aclTensor* y);
+      bool fixedTriuMask, DENSE OUT aclTensor* y);
 ACLNN(ScaledMaskedSoftmaxBackward, const aclTensor* gradOutput, const aclTensor* y,
-      const aclTensor* mask, double scale, bool fixTriuMask, OUT aclTensor* out);
+      const aclTensor* mask, double scale, bool fixTriuMask, DENSE OUT aclTensor* out);
 
 }  // namespace aclnn

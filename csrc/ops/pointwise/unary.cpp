@@ -4,6 +4,7 @@
 #include <numbers>
 #include "csrc/dispatch/pointwise.h"
 #include "csrc/launch/alias.h"
+#include "csrc/launch/scalars.h"
 
 #define UNARY(name, ...) define_structured<at::meta::structured_##name>(#name, __VA_ARGS__())
 
@@ -63,20 +64,55 @@ void nan_to_num(In self, OptionalDouble nan, OptionalDouble high, OptionalDouble
   if (c10::isIntegralType(self.scalar_type(), /*includeBool=*/true)) return void(out.copy_(self));
   if (self.is_complex())
     return nan_to_num(at::view_as_real(self), nan, high, low, at::view_as_real(out));
-  if (self.scalar_type() == at::kDouble) {  // CANN's replacements are float32
-    constexpr double kLargest = std::numeric_limits<double>::max();
-    out.copy_(self.masked_fill(self.isnan(), nan.value_or(0))
-                  .masked_fill_(self.isposinf(), high.value_or(kLargest))
-                  .masked_fill_(self.isneginf(), low.value_or(-kLargest)));
+  const ScalarType dtype = self.scalar_type();
+  const double largest = dtype == at::kHalf       ? double{std::numeric_limits<at::Half>::max()}
+                         : dtype == at::kBFloat16 ? double{std::numeric_limits<at::BFloat16>::max()}
+                         : dtype == at::kFloat    ? std::numeric_limits<float>::max()
+                                                  : std::numeric_limits<double>::max();
+  const double for_nan = nan.value_or(0);
+  const double for_high = high.value_or(largest);
+  const double for_low = low.value_or(-largest);
+  // CANN's replacements are float32, and the 310P lacks the entry.
+  if (dtype != at::kDouble &&
+      try_launch(aclnn::NanToNum, self, static_cast<float>(for_nan), static_cast<float>(for_high),
+                 static_cast<float>(for_low), out)) {
     return;
   }
-  const double largest =
-      self.scalar_type() == at::kHalf       ? double{std::numeric_limits<at::Half>::max()}
-      : self.scalar_type() == at::kBFloat16 ? double{std::numeric_limits<at::BFloat16>::max()}
-                                            : std::numeric_limits<float>::max();
-  launch(aclnn::NanToNum, self, static_cast<float>(nan.value_or(0)),
-         static_cast<float>(high.value_or(largest)), static_cast<float>(low.value_or(-largest)),
-         out);
+  out.copy_(self.masked_fill(self.isnan(), converted(for_nan, dtype))
+                .masked_fill_(self.isposinf(), converted(for_high, dtype))
+                .masked_fill_(self.isneginf(), converted(for_low, dtype)));
+}
+
+// For float64, CANN may round up a fraction just below a half, and it drops the sign of a zero.
+void round_to_nearest(In self, Out out) {
+  if (self.scalar_type() != at::kDouble) return Rounding<aclnn::Round>()(self, out);
+  const Tensor rounded = empty_as(self);
+  launch(aclnn::Round, self, rounded);
+  out.copy_(at::copysign(at::where(rounded - self > 0.5, rounded - 1, rounded), self));
+}
+
+// CANN compares with zero, which misses the sign of -0.0 and of NaN, so it is given the bits.
+void sign_bit(In self, Out out) {
+  if (!self.is_floating_point()) return launch(aclnn::Signbit, self, out);
+  const Tensor bits = as_integers(self);
+  // Only the slow AI CPU compares int16.
+  launch(aclnn::Signbit, as_dtype(bits, self.itemsize() == 2 ? at::kInt : bits.scalar_type()), out);
+}
+
+// CANN would round pi and the product with it to a 16-bit dtype.
+void cardinal_sine(Iterator iterator, In self, Out out) {
+  launch(aclnn::Sinc,
+         as_dtype(*promoted(iterator, self), at::toOpMathType(iterator.common_dtype())), out);
+}
+
+Tensor composed_tan(In x) { return x.sin().div_(x.cos()); }
+
+// The 950's kernel returns NaN for an argument of 1e7 or more, which float16 cannot reach.
+void tangent(Iterator iterator, In self, Out out) {
+  const ScalarType dtype = iterator.common_dtype();
+  if (chip().is_950 && (dtype == at::kFloat || dtype == at::kBFloat16))
+    return Formula<composed_tan>()(iterator, self, out);
+  Pointwise<aclnn::Tan>()(iterator, self, out);
 }
 
 void truncate(In self, Out out) {
@@ -92,15 +128,6 @@ void fraction(In self, Out out) {
 
 Tensor composed_expm1(In x) {
   return at::where(x.abs() < 1, (x / 2).exp() * (x / 2).sinh() * 2, x.exp() - 1);
-}
-
-// The integer part is taken out first, so that a power of ten gives an exact integer. Programs
-// count digits by rounding the result down.
-Tensor composed_log10(In x) {
-  const auto quotient = [](In value) { return value.log() / std::numbers::ln10; };
-  if (x.is_complex()) return quotient(x);
-  const Tensor integer_part = quotient(x).round_().clamp_(-300, 300);
-  return integer_part + quotient(x / at::pow(10.0, integer_part));
 }
 
 Tensor composed_exp2(In x) { return (x * std::numbers::ln2).exp(); }
@@ -119,7 +146,11 @@ Tensor composed_tanh(In x) {
 void round_to_decimals(In self, int64_t decimals, Out out) {
   TORCH_CHECK_NOT_IMPLEMENTED(self.is_floating_point(),
                               "\"round\" with decimals not implemented for ", self.scalar_type());
-  launch(aclnn::RoundDecimals, self, decimals, out);
+  if (self.scalar_type() != at::kDouble) return launch(aclnn::RoundDecimals, self, decimals, out);
+  // The power is a tensor, since a division by a scalar may multiply by its reciprocal.
+  const Tensor power =
+      at::full({}, std::pow(10.0, std::abs(static_cast<double>(decimals))), self.options());
+  out.copy_(decimals < 0 ? (self / power).round_() * power : (self * power).round_() / power);
 }
 
 void logit(Iterator iterator, In self, OptionalDouble eps, Out out) {
@@ -132,13 +163,13 @@ void logit_backward(Iterator iterator, In grad, In self, OptionalDouble eps, Out
 }
 
 Tensor angle(In self) {
-  if (self.scalar_type() == at::kComplexDouble || self.scalar_type() == at::kComplexHalf)
-    return at::atan2(at::imag(self), at::real(self));
-  if (self.scalar_type() == at::kDouble)
-    return at::where(self.isnan(), self, (self < 0).to(at::kDouble) * std::numbers::pi);
   Tensor out = empty_as(self, c10::toRealValueType(at::result_type(self, 1.0)));
-  launch(aclnn::AngleV2, self, out);
-  return out;
+  const bool has_kernel =
+      out.scalar_type() != at::kDouble && self.scalar_type() != at::kComplexHalf;
+  if (has_kernel && try_launch(aclnn::AngleV2, self, out)) return out;
+  if (self.is_complex()) return at::atan2(at::imag(self), at::real(self));
+  const Tensor real = self.to(out.scalar_type());
+  return at::where(real.isnan(), real, out.zero_().masked_fill_(real < 0, std::numbers::pi));
 }
 
 Tensor& conjugate(In self, Tensor& out) {
@@ -179,12 +210,12 @@ ATEN_KERNELS {
   UNARY(expm1, PointwiseOrFormula<aclnn::Expm1, composed_expm1>);
   UNARY(floor, Rounding<aclnn::Floor>);
   UNARY(log, Pointwise<aclnn::Log>);
-  UNARY(log10, PointwiseOrFormula<aclnn::Log10, composed_log10>);
+  UNARY(log10, Pointwise<aclnn::Log10>);
   UNARY(log1p, PointwiseOrFormula<aclnn::Log1p, composed_log1p>);
   UNARY(log2, Pointwise<aclnn::Log2>);
   UNARY(neg, Pointwise<aclnn::Neg>);
   UNARY(reciprocal, Pointwise<aclnn::Reciprocal>);
-  UNARY(round, Rounding<aclnn::Round>);
+  UNARY(round, Body<round_to_nearest>);
   UNARY(rsqrt, Pointwise<aclnn::Rsqrt>);
   UNARY(sgn, Pointwise<aclnn::Sign>);
   UNARY(sigmoid, Pointwise<aclnn::Sigmoid>);
@@ -212,10 +243,10 @@ ATEN_KERNELS {
   UNARY(atanh, Pointwise<aclnn::Atanh>);
   UNARY(cosh, Pointwise<aclnn::Cosh>);
   UNARY(erfc, Pointwise<aclnn::Erfc>);
-  UNARY(signbit, Pointwise<aclnn::Signbit>);
-  UNARY(sinc, Pointwise<aclnn::Sinc>);
+  UNARY(signbit, Body<sign_bit>);
+  UNARY(sinc, Body<cardinal_sine>);
   UNARY(sinh, Pointwise<aclnn::Sinh>);
-  UNARY(tan, Pointwise<aclnn::Tan>);
+  UNARY(tan, Body<tangent>);
   UNARY(frac, Body<fraction>);
   UNARY(logit_backward, Body<logit_backward>);
   define_structured<at::meta::structured_round_decimals>("round.decimals",

@@ -8,6 +8,7 @@
 #include "emulator/numerics/operands.h"
 #include "emulator/numerics/rowwise.h"
 #include "emulator/numerics/vectorized.h"
+#include "emulator/ops/pointwise/arithmetic.h"
 #include "generated/pointwise.h"
 
 namespace emu {
@@ -127,6 +128,10 @@ void swiglu_quant(Operands& o) {
 }
 
 Tensor dequantized(Operands& o, const Groups& groups) {
+  if (o.tensor("x").is_floating_point()) {
+    o.ignore({"weightScale", "activationScale", "bias"});
+    return o.floats("x");
+  }
   Tensor x = as_rows(o.tensor("x"));
   const Tensor bias = groups.per_row(o.tensor("bias"), 0);
   if (!bias.is_floating_point()) x = x + bias;
@@ -137,10 +142,15 @@ Tensor dequantized(Operands& o, const Groups& groups) {
 
 void dequant_swiglu_quant(Operands& o) {
   const Groups groups(o.integers("groupIndex"), as_rows(o.tensor("x")).size(0), false);
-  const int64_t mode = o.integer("swigluMode");
+  // Each tiling reads only some of the arguments, and the others have no effect.
+  o.ignore({"activateDim", "swigluMode", "roundMode"});
+  const int64_t dim = is_950() ? o.integer("activateDim") : -1;
+  const bool splits_rows = dim == -1 || dim == o.tensor("x").dim() - 1;
+  const bool reads_mode = is_950() ? splits_rows : o.tensor("groupIndex").defined();
+  const int64_t mode = reads_mode ? o.integer("swigluMode") : 0;
   const double limit = o.real("clampLimit");
-  const Halves halves = split(dequantized(o, groups), o.integer("activateDim"), mode == 1,
-                              o.integer("activateLeft") != 0);
+  const Halves halves =
+      split(dequantized(o, groups), dim, mode == 1, o.integer("activateLeft") != 0);
   Tensor y = mode == 0 ? at::silu(halves.gate) * halves.linear
              : mode == 3
                  ? at::silu(halves.gate).clamp_max(limit) * halves.linear.clamp(-limit, limit)
@@ -148,14 +158,14 @@ void dequant_swiglu_quant(Operands& o) {
   const Tensor smooth = groups.per_row(o.floats("quantScale"), 1);
   const Tensor offset = groups.per_row(o.floats("quantOffset"), 0);
   Tensor scale = at::zeros({as_rows(y).size(0), 1}, at::kFloat);
-  if (o.text("quantMode", "static") == "static") {
+  if (splits_rows && o.text("quantMode", "static") == "static") {
     y = as_rows(y) / smooth + offset;
   } else {
     y = as_rows(y) * smooth;
     scale = y.abs().amax(-1, true) / largest_of(o.tensor("y").scalar_type());
     y = y / scale.masked_fill(scale == 0, 1);
   }
-  o.store("y", groups.zero_remaining_rows(y), o.text("roundMode", "rint"));
+  o.store("y", groups.zero_remaining_rows(y), is_950() ? o.text("roundMode", "rint") : "rint");
   o.store("scale", groups.zero_remaining_rows(scale));
 }
 

@@ -23,7 +23,7 @@ multilabel_margin_loss_forward native_batch_norm native_batch_norm_backward nati
 native_group_norm_backward native_layer_norm native_layer_norm_backward nll_loss2d_backward
 nll_loss2d_forward nll_loss_backward nll_loss_forward smooth_l1_loss smooth_l1_loss_backward
 softplus softshrink upsample_bicubic2d upsample_bilinear2d upsample_linear1d
-_softmax_backward_data
+_softmax_backward_data softplus_backward
 """
 _FOR_COMPLEX_TOO = """
 addcdiv col2im embedding_dense_backward lerp linalg_vector_norm logaddexp renorm silu

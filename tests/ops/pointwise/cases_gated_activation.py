@@ -136,10 +136,10 @@ GROUPED = SUMS | {"weight_scale": uniform(0.1, 0.2, 2, 64), "group_index": torch
 @case(
     "npu_dequant_swiglu_quant",
     **GROUPED,
-    swiglu_mode=2,
     activate_left=True,
     quant_scale=uniform(1, 2, 2, 32),
 )
+@case("npu_dequant_swiglu_quant", x=randn(6, 64, dtype=torch.bfloat16), quant_mode=1, swiglu_mode=1)
 @case(
     "npu_dequant_swiglu_quant",
     **SUMS,
@@ -189,6 +189,10 @@ refuses("npu_swiglu", "cannot be split in halves", self=randn(4, 7))
 refuses("npu_swiglu", "x is int8", self=integers(0, 5, 4, 8))
 refuses("npu_swiglu_quant", "requires smoothScales and offsets", x=randn(4, 8))
 refuses("npu_dequant_swiglu_quant", "requires weightScale when x.dtype == i32", **SUMS)
+refuses("npu_dequant_swiglu_quant", "swigluMode in", **GROUPED, swiglu_mode=2)
+refuses("npu_dequant_swiglu_quant", "only for an x of int32", x=randn(4, 8), bias=randn(8))
+refuses("npu_dequant_swiglu_quant", "only the Ascend 950", x=randn(4, 8), round_mode=2)
+refuses("npu_gelu_mul", "200000", input=torch.zeros(200001, 2))
 refuses(
     "npu_scaled_masked_softmax",
     "fixedTriuMask",

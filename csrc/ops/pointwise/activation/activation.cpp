@@ -45,21 +45,70 @@ void softmax(In self, int64_t dim, bool /*half_to_float*/, Out out) {
   launch(kEntry, as_dtype(self, out.scalar_type()), at::maybe_wrap_dim(dim, self.dim()), out);
 }
 
-// After a forward pass with half_to_float, the output's dtype is narrower than the operands'.
+// After a forward pass with half_to_float, the entry casts to the narrower dtype of the output.
 template <auto& kEntry>
 void softmax_backward(In grad, In output, int64_t dim, ScalarType /*input_dtype*/, Out out) {
-  const Tensor wide = grad.dtype() == out.dtype() ? out : empty_as(grad);
-  launch(kEntry, grad, output, at::maybe_wrap_dim(dim, grad.dim()), wide);
-  out.copy_(wide);
+  launch(kEntry, grad, output, at::maybe_wrap_dim(dim, grad.dim()), out);
 }
 
-Tensor shrink_backward(In grad, In self, ScalarRef limit) {
-  return at::where(self.abs() <= limit, 0, grad);
+// CANN passes an activation's constants as float32, and computes SoftplusBackward in float32.
+template <auto& kEntry, auto kFunction>
+struct FormulaForFloat64 {
+  template <class... Arguments>
+  void operator()(Iterator iterator, const Arguments&... arguments) const {
+    if (iterator.common_dtype() == at::kDouble) return Formula<kFunction>()(iterator, arguments...);
+    Pointwise<kEntry>()(iterator, arguments...);
+  }
+};
+
+Tensor composed_leaky_relu(In x, ScalarRef slope) { return at::where(x > 0, x, x * slope); }
+
+Tensor composed_leaky_relu_backward(In grad, In x, ScalarRef slope, bool /*is_result*/) {
+  return at::where(x > 0, grad, grad * slope);
+}
+
+Tensor composed_elu(In x, ScalarRef alpha, ScalarRef scale, ScalarRef input_scale) {
+  return at::where(x < 0, (x * input_scale).expm1_().mul_(alpha), x).mul_(scale);
+}
+
+// CANN has another formula for constants that are not finite.
+void elu(Iterator iterator, In self, ScalarRef alpha, ScalarRef scale, ScalarRef input_scale,
+         Out out) {
+  if (self.is_floating_point() && !std::isfinite(alpha.toDouble() * input_scale.toDouble()))
+    return Formula<composed_elu>()(iterator, self, alpha, scale, input_scale, out);
+  FormulaForFloat64<aclnn::Elu, composed_elu>()(iterator, self, alpha, scale, input_scale, out);
+}
+
+Tensor composed_softplus(In x, ScalarRef beta, ScalarRef threshold) {
+  const Tensor scaled = x * beta;
+  return at::where(scaled > threshold, x, scaled.exp().log1p_().div_(beta));
+}
+
+// The 950's kernel loses small results: below -17 it returns 0.
+void softplus(Iterator iterator, In self, ScalarRef beta, ScalarRef threshold, Out out) {
+  if (chip().is_950 && self.is_floating_point())
+    return Formula<composed_softplus>()(iterator, self, beta, threshold, out);
+  Pointwise<aclnn::Softplus>()(iterator, self, beta, threshold, out);
+}
+
+Tensor composed_softplus_backward(In grad, In x, ScalarRef beta, ScalarRef threshold) {
+  const Tensor scaled = x * beta;
+  return at::where(scaled > threshold, grad, scaled.sigmoid().mul_(grad));
+}
+
+// The kernel multiplies by a slope of 0, which would turn an infinite gradient into NaN.
+void hardswish_backward(Iterator iterator, In grad, In self, Out out) {
+  const Tensor is_flat = self <= -3;
+  Pointwise<aclnn::HardswishBackwardV2>()(iterator, grad, self, out);
+  out.masked_fill_(is_flat, 0);
 }
 
 void glu(In self, int64_t dim, Out out) { launch(aclnn::Glu, self, wrap(dim, self), out); }
 
 Tensor glu_backward(In grad, In self, int64_t dim) {
+  if (self.scalar_type() == at::kBFloat16) {  // CANN would round each step, and then subtract.
+    return npu::glu_backward(grad.to(at::kFloat), self.to(at::kFloat), dim).to(at::kBFloat16);
+  }
   Tensor out = empty_on(self, self.sizes());
   launch(aclnn::GluBackward, grad, self, wrap(dim, self), out);
   return out;
@@ -107,20 +156,20 @@ Tensor masked_softmax_backward(In grad, In output, In mask, std::optional<int64_
 }  // namespace
 
 ATEN_KERNELS {
-  ACTIVATION(elu, Pointwise<aclnn::Elu>);
+  ACTIVATION(elu, Body<elu>);
   ACTIVATION(elu_backward, Pointwise<aclnn::EluBackward>);
   ACTIVATION(gelu, Body<gelu_kernel>);
   ACTIVATION(gelu_backward, Pointwise<aclnn::GeluBackwardV2>);
-  ACTIVATION(leaky_relu, Pointwise<aclnn::LeakyRelu>);
-  ACTIVATION(leaky_relu_backward, Pointwise<aclnn::LeakyReluBackward>);
+  ACTIVATION(leaky_relu, FormulaForFloat64<aclnn::LeakyRelu, composed_leaky_relu>);
+  ACTIVATION(leaky_relu_backward,
+             FormulaForFloat64<aclnn::LeakyReluBackward, composed_leaky_relu_backward>);
   ACTIVATION(sigmoid_backward, Pointwise<aclnn::SigmoidBackward>);
   ACTIVATION(silu, Pointwise<aclnn::Silu>);
   ACTIVATION(silu_backward, Pointwise<aclnn::SiluBackward>);
-  ACTIVATION(softplus, Pointwise<aclnn::Softplus>);
-  ACTIVATION(softplus_backward, Pointwise<aclnn::SoftplusBackward>);
+  ACTIVATION(softplus, Body<softplus>);
+  ACTIVATION(softplus_backward,
+             FormulaForFloat64<aclnn::SoftplusBackward, composed_softplus_backward>);
   ACTIVATION(tanh_backward, Pointwise<aclnn::TanhBackward>);
-  ACTIVATION(threshold, Pointwise<aclnn::Threshold>);
-  ACTIVATION(threshold_backward, Pointwise<aclnn::ThresholdBackward>);
   ACTIVATION(_softmax, Body<softmax<aclnn::Softmax>>);
   ACTIVATION(_log_softmax, Body<softmax<aclnn::LogSoftmax>>);
   ACTIVATION(_softmax_backward_data, Body<softmax_backward<aclnn::SoftmaxBackward>>);
@@ -129,20 +178,13 @@ ATEN_KERNELS {
   define("log_sigmoid_forward", log_sigmoid);
   define("log_sigmoid_backward", log_sigmoid_backward);
   define_structured<UnaryMeta<>>("relu", Body<relu>());
-  define_structured<UnaryMeta<ScalarRef, ScalarRef>>("hardtanh", Pointwise<aclnn::Hardtanh>());
-  define_structured<BinaryMeta<ScalarRef, ScalarRef>>("hardtanh_backward",
-                                                      Pointwise<aclnn::HardtanhBackward>());
 
   ACTIVATION(glu, Body<glu>);
-  ACTIVATION(hardshrink, Pointwise<aclnn::Hardshrink>);
-  ACTIVATION(hardshrink_backward, PointwiseOrFormula<aclnn::HardshrinkBackward, shrink_backward>);
   ACTIVATION(hardsigmoid, FloatsOnly<Pointwise<aclnn::Hardsigmoid>>);
   ACTIVATION(hardsigmoid_backward, Pointwise<aclnn::HardsigmoidBackward>);
   ACTIVATION(mish, Pointwise<aclnn::Mish>);
-  ACTIVATION(softshrink, Pointwise<aclnn::Softshrink>);
-  ACTIVATION(softshrink_backward, PointwiseOrFormula<aclnn::SoftshrinkBackward, shrink_backward>);
   define_structured<UnaryMeta<>>("hardswish", Pointwise<aclnn::Hardswish>());
-  define_structured<BinaryMeta<>>("hardswish_backward", Pointwise<aclnn::HardswishBackwardV2>());
+  define_structured<BinaryMeta<>>("hardswish_backward", Body<hardswish_backward>());
   define_structured<BinaryMeta<>>(
       "mish_backward", PointwiseOrFormula<aclnn::MishBackward, at::native::math_mish_backward>());
   define("glu_backward", glu_backward);

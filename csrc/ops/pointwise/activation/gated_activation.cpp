@@ -87,6 +87,28 @@ Results swiglu_quant(Arguments<kSwigluQuant> a) {
   return {y, scale};
 }
 
+// CANN would silently ignore each of these arguments.
+void refuse_ignored(Arguments<kDequantSwigluQuant> a, bool splits_last_dim) {
+  a.check(!a.tensor("x").is_floating_point() ||
+              !(a.given("weight_scale") || a.given("activation_scale") || a.given("bias")),
+          "weight_scale, activation_scale and bias are only for an x of int32");
+  a.check(a.integer("quant_mode") == 0 || !a.given("quant_offset"),
+          "quant_offset is only for static quantization");
+  a.check(splits_last_dim || (a.integer("swiglu_mode") == 0 && a.integer("quant_mode") == 1),
+          "an activate_dim other than the last needs swiglu_mode=0 and quant_mode=1");
+  a.check((splits_last_dim && a.integer("round_mode") == 0) || a.is_meta() || chip().is_950,
+          "only the Ascend 950 takes a round_mode, or an activate_dim other than the last");
+}
+
+// Before the 950, CANN reads swiglu_mode only if there are groups, so all rows then form one group.
+Tensor group_index_for_mode(Arguments<kDequantSwigluQuant> a) {
+  In given = a.tensor("group_index");
+  if (given.defined() || a.integer("swiglu_mode") == 0 || a.is_meta() || chip().is_950)
+    return given;
+  In x = a.tensor("x");
+  return x.new_full({1}, row_count(x).expect_int(), at::kLong);
+}
+
 Results dequant_swiglu_quant(Arguments<kDequantSwigluQuant> a) {
   constexpr std::array<std::string_view, 5> kRoundings{"rint", "round", "floor", "ceil", "trunc"};
   const int64_t rounding = a.integer("round_mode");
@@ -94,12 +116,13 @@ Results dequant_swiglu_quant(Arguments<kDequantSwigluQuant> a) {
           rounding);
   In x = a.tensor("x");
   const int64_t dim = a.integer("activate_dim", -1);
+  refuse_ignored(a, dim == -1 || dim == x.dim() - 1);
   const ScalarType logical_dtype = a.dtype("dst_type", at::kChar);
   const Tensor y = a.quantized_result(halved(a, x, dim), logical_dtype);
   const Tensor scale = a.result(without_dim(y, -1), at::kFloat);
   a.launch(aclnn::DequantSwigluQuantV2, x, a.tensor("weight_scale"), a.tensor("activation_scale"),
            a.tensor("bias"), a.tensor("quant_scale"), a.tensor("quant_offset"),
-           a.tensor("group_index"), a.flag("activate_left"), quant_mode(a),
+           group_index_for_mode(a), a.flag("activate_left"), quant_mode(a),
            acl_dtype(logical_dtype), kRoundings[rounding], dim, a.integer("swiglu_mode"),
            a.real("clamp_limit"), a.real("glu_alpha"), a.real("glu_bias"),
            reinterpreted(y, logical_dtype), scale);
