@@ -82,7 +82,7 @@ class Compiler:
             raise SyntaxError(f"{error.msg} in {expression}") from None
 
     def position(self, name: str) -> int:
-        for candidate in (name, name + "Optional"):
+        for candidate in (name, name + "Optional", name.removesuffix("_")):
             if candidate in self.positions:
                 return self.positions[candidate]
         raise SyntaxError(f"{name} is not a parameter")
