@@ -27,7 +27,7 @@ ACLNN(Cumsum, const aclTensor* self, int64_t dim, aclDataType dtype, OUT aclTens
 ACLNN(Cumprod, const aclTensor* input, const aclScalar* dim, aclDataType dtype, OUT aclTensor* out);
 ACLNN(LinalgVectorNorm, const aclTensor* self, const aclScalar* ord, const aclIntArray* dims,
       bool keepDims, aclDataType dtype, OUT aclTensor* out);
-ACLNN(VarMean, const aclTensor* self, const aclIntArray* dim, int64_t correction, bool keepdim,
+ACLNN(VarMean, const aclTensor* self, OPT const aclIntArray* dim, int64_t correction, bool keepdim,
       OUT aclTensor* varOut, OUT aclTensor* meanOut);
 ACLNN(Max, const aclTensor* self, OUT aclTensor* out);
 ACLNN(Min, const aclTensor* self, OUT aclTensor* out);
@@ -46,11 +46,11 @@ ACLNN(LogSumExp, const aclTensor* self, const aclIntArray* dim, bool keepDim, OU
 ACLNN(Prod, const aclTensor* self, aclDataType dtype, OUT aclTensor* out);
 ACLNN(ReduceNansum, const aclTensor* self, const aclIntArray* dim, bool keepDim, aclDataType dtype,
       OUT aclTensor* out);
-ACLNN(Std, const aclTensor* self, const aclIntArray* dim, int64_t correction, bool keepdim,
+ACLNN(Std, const aclTensor* self, OPT const aclIntArray* dim, int64_t correction, bool keepdim,
       OUT aclTensor* out);
-ACLNN(StdMeanCorrection, const aclTensor* self, const aclIntArray* dim, int64_t correction,
+ACLNN(StdMeanCorrection, const aclTensor* self, OPT const aclIntArray* dim, int64_t correction,
       bool keepdim, OUT aclTensor* stdOut, OUT aclTensor* meanOut);
-ACLNN(VarCorrection, const aclTensor* self, const aclIntArray* dim, int64_t correction,
+ACLNN(VarCorrection, const aclTensor* self, OPT const aclIntArray* dim, int64_t correction,
       bool keepdim, OUT aclTensor* out);
 ACLNN(Renorm, const aclTensor* self, const aclScalar* p, int64_t dim, const aclScalar* maxNorm,
       OUT aclTensor* out);
@@ -81,7 +81,7 @@ ACLNN(NanMedianDim, const aclTensor* self, int64_t dim, bool keepDim, OUT aclTen
 ACLNN(NonzeroV2, const aclTensor* self, OUT aclTensor* out);
 ACLNN(Unique, const aclTensor* self, bool sorted, bool returnInverse, OUT aclTensor* valueOut,
       OUT aclTensor* inverseOut);
-ACLNN(Unique2, DENSE const aclTensor* self, bool sorted, bool returnInverse, bool returnCounts,
+ACLNN(Unique2, const aclTensor* self, bool sorted, bool returnInverse, bool returnCounts,
       OUT aclTensor* valueOut, OUT aclTensor* inverseOut, OUT aclTensor* countsOut);
 ACLNN(UniqueConsecutive, const aclTensor* self, bool returnInverse, bool returnCounts, int64_t dim,
       OUT aclTensor* valueOut, OUT aclTensor* inverseOut, OUT aclTensor* countsOut);

@@ -80,8 +80,9 @@ Triple unique(In self, bool /*sorted*/, bool with_inverse, bool with_counts) {
   const Triple outputs =
       unique_outputs(self, std::nullopt, with_inverse || with_counts, with_counts);
   const auto& [values, inverse, counts] = outputs;
-  launch<Launch::kResizing>(aclnn::Unique2, self, true, with_inverse, with_counts, values, inverse,
-                            counts);
+  // The A2 and A3 count -0.0 apart from 0.0. Adding zero turns it into 0.0.
+  launch<Launch::kResizing>(aclnn::Unique2, self.is_floating_point() ? self + 0.0 : self, true,
+                            with_inverse, with_counts, values, inverse, counts);
   return requested_outputs(outputs, with_inverse, with_counts);
 }
 

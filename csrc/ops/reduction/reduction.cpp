@@ -5,6 +5,7 @@
 
 #include "csrc/dispatch/structured.h"
 #include "csrc/launch/dimensions.h"
+#include "csrc/ops/reduction/index_range.h"
 #include "csrc/ops/reduction/scaling.h"
 
 namespace npu {
@@ -31,7 +32,10 @@ void mean(In self, Dims dims, bool keepdim, MaybeType /*dtype*/, Out out) {
 
 void product(In self, int64_t dim, bool keepdim, MaybeType /*dtype*/, Out out) {
   if (self.numel() == 0) return void(out.fill_(1));
-  launch(aclnn::ProdDim, self, wrap(dim, self), keepdim, out.scalar_type(), out);
+  // Left to itself, CANN multiplies in float32 for a boolean result, and on the 950 rounds the
+  // float32 product of 16-bit factors to 16 bits.
+  launch(aclnn::ProdDim, as_dtype(self, out.scalar_type()), wrap(dim, self), keepdim,
+         out.scalar_type(), out);
 }
 
 template <auto& kEntry>
@@ -53,7 +57,10 @@ template <auto& kEntry, auto kArgExtreme>
 void extreme_with_index(In self, int64_t dim, bool keepdim, Out values, Out indices) {
   if (self.dim() == 0)
     return extreme_with_index<kEntry, kArgExtreme>(flat(self), 0, false, values, indices);
-  if (try_launch(kEntry, self, wrap(dim, self), keepdim, values, indices)) return;
+  require_int32_positions(self, dim);
+  // The chips without bfloat16, such as the 310P, compare integers as float32 in this entry.
+  const bool is_exact = chip().has_bfloat16 || self.is_floating_point() || self.itemsize() < 4;
+  if (is_exact && try_launch(kEntry, self, wrap(dim, self), keepdim, values, indices)) return;
   const Tensor positions = kArgExtreme(self, dim, /*keepdim=*/true);
   values.copy_(self.gather(dim, positions).view(values.sizes()));
   indices.copy_(positions.view(indices.sizes()));
@@ -61,8 +68,10 @@ void extreme_with_index(In self, int64_t dim, bool keepdim, Out values, Out indi
 
 template <auto& kEntry>
 void index_of_extreme(In self, std::optional<int64_t> dim, bool keepdim, Out out) {
-  if (dim && self.dim() > 0) return launch(kEntry, self, wrap(*dim, self), keepdim, out);
-  launch(kEntry, flat(self), 0, false, out.view(IntArrayRef()));
+  if (!dim || self.dim() == 0)
+    return index_of_extreme<kEntry>(flat(self), 0, false, out.view(IntArrayRef()));
+  require_int32_positions(self, *dim);
+  launch(kEntry, self, wrap(*dim, self), keepdim, out);
 }
 
 template <auto& kEntry, bool kIfEmpty>
@@ -84,6 +93,7 @@ struct Logical {
 
 void vector_norm(In self, const Scalar& order, Dims dims, bool keepdim, MaybeType dtype, Out out) {
   if (self.numel() == 0) return void(out.zero_());
+  if (out.scalar_type() == at::kDouble) throw Refusal("CANN computes norms only in float32");
   const Tensor magnitudes =
       self.is_complex() ? self.to(dtype.value_or(self.scalar_type())).abs() : self;
   launch(aclnn::LinalgVectorNorm, magnitudes, order, reduced_dims(self, dims), keepdim,
@@ -94,6 +104,12 @@ std::tuple<Tensor, Tensor> variance_and_mean(In self, Dims named, MaybeScalar co
                                              bool keepdim) {
   TORCH_CHECK(self.is_floating_point() || self.is_complex(),
               "std and var only support floating point and complex dtypes");
+  // Before the 950, CANN takes the deviations from a mean that it has rounded to the input's dtype.
+  if (c10::isReducedFloatingType(self.scalar_type()) && !chip().is_950) {
+    const auto [variance, average] =
+        variance_and_mean(self.to(at::kFloat), named, correction, keepdim);
+    return {variance.to(self.scalar_type()), average.to(self.scalar_type())};
+  }
   const double ddof = correction.value_or(1).toDouble();
   const auto dims = reduced_dims(self, named);
   const auto sizes = reduced_shape(self, dims, keepdim);
@@ -106,15 +122,16 @@ std::tuple<Tensor, Tensor> variance_and_mean(In self, Dims named, MaybeScalar co
   }
   if (self.numel() == 0) return {variance.fill_(NAN), average.fill_(NAN)};
   const double count = static_cast<double>(self.numel()) / static_cast<double>(variance.numel());
-  // CANN takes only an integer correction.
-  const bool is_integer = ddof == std::floor(ddof);
-  if (!try_launch(aclnn::VarMean, self, dims, is_integer ? static_cast<int64_t>(ddof) : 0, keepdim,
+  // CANN takes only an integer correction. With no degrees of freedom left it returns infinity
+  // even for equal values.
+  const bool is_native = ddof == std::floor(ddof) && ddof < count;
+  if (!try_launch(aclnn::VarMean, self, dims, is_native ? static_cast<int64_t>(ddof) : 0, keepdim,
                   variance, average)) {
     const Tensor centre = self.mean(dims, /*keepdim=*/true);
     return {(self - centre).square_().sum(dims, keepdim).div_(std::max(count - ddof, 0.0)),
             centre.view(sizes)};
   }
-  if (!is_integer) variance.mul_(count / std::max(count - ddof, 0.0));
+  if (!is_native) variance.mul_(count / std::max(count - ddof, 0.0));
   return {variance, average};
 }
 
@@ -137,14 +154,10 @@ Tensor without_mean(In self, Dims dims, MaybeScalar correction, bool keepdim) {
   return std::get<0>(kWithMean(self, dims, correction, keepdim));
 }
 
-Tensor nansum(In self, Dims named, bool keepdim, MaybeType dtype) {
-  if (!self.is_floating_point() && !self.is_complex()) return self.sum(named, keepdim, dtype);
-  const auto dims = reduced_dims(self, named);
-  Tensor out = empty_on(self, reduced_shape(self, dims, keepdim), dtype);
-  if (self.numel() > 0 && out.is_floating_point() &&
-      try_launch(aclnn::ReduceNansum, self, dims, keepdim, out.scalar_type(), out))
-    return out;
-  return self.masked_fill(self.isnan(), 0).sum(named, keepdim, dtype);
+// Composed, since CANN's entry keeps a NaN of rank 0, and in 9.1.0 prints a line on each call.
+Tensor nansum(In self, Dims dims, bool keepdim, MaybeType dtype) {
+  if (!self.is_floating_point() && !self.is_complex()) return self.sum(dims, keepdim, dtype);
+  return self.masked_fill(self.isnan(), 0).sum(dims, keepdim, dtype);
 }
 
 void norm(In self, MaybeScalar order, IntArrayRef dims, bool keepdim, Out out) {

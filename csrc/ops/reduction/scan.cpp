@@ -37,9 +37,15 @@ void cumprod(In self, int64_t dim, MaybeType /*dtype*/, Out out) {
                  [](In earlier, In later) { return earlier * later; }));
 }
 
-template <auto& kEntry>
-void cumulative_extreme(In self, Tensor& values, Tensor& indices, int64_t dim) {
-  launch(kEntry, self, wrap(dim, self), values, indices);
+void cummax(In self, Tensor& values, Tensor& indices, int64_t dim) {
+  launch(aclnn::Cummax, self, wrap(dim, self), values, indices);
+}
+
+// Before the 950, CANN keeps only 24 bits of an int32. It converts the values to the output's
+// dtype.
+void cummin(In self, Tensor& values, Tensor& indices, int64_t dim) {
+  const bool widens = self.scalar_type() == at::kInt && !chip().is_950;
+  launch(aclnn::Cummin, widens ? self.to(at::kLong) : self, wrap(dim, self), values, indices);
 }
 
 Tensor logcumsumexp(In self, int64_t dim) {
@@ -57,8 +63,8 @@ Tensor logcumsumexp(In self, int64_t dim) {
 ATEN_KERNELS {
   define_structured<at::meta::structured_cumsum>("cumsum", Body<cumsum>());
   define_structured<at::meta::structured_cumprod>("cumprod", Body<cumprod>());
-  define("_cummax_helper", cumulative_extreme<aclnn::Cummax>);
-  define("_cummin_helper", cumulative_extreme<aclnn::Cummin>);
+  define("_cummax_helper", cummax);
+  define("_cummin_helper", cummin);
   define("_logcumsumexp", logcumsumexp);
 }
 

@@ -11,23 +11,45 @@
 namespace npu {
 namespace {
 
+// CANN converts the bounds to the dtype of the values, and finds the bin in that dtype or in int32.
+// It ignores float bounds that are closer than 1e-6. Returns false if it cannot count exactly.
+bool try_native_histc(In self, double first, double last, Out counts) {
+  const bool has_floats = self.is_floating_point();
+  const int64_t bins = counts.numel();
+  const double largest = std::max(std::abs(first), std::abs(last)) * static_cast<double>(bins);
+  const bool is_exact =
+      has_floats ? static_cast<float>(last) - static_cast<float>(first) > 2e-6F
+                 : first == std::floor(first) && last == std::floor(last) && largest < 0x1p53;
+  const ScalarType dtype = has_floats ? accumulation_type(self) : at::kLong;
+  return is_exact && try_launch<Launch::kExactly>(aclnn::Histc, as_dtype(self, dtype), bins,
+                                                  Scalar(first), Scalar(last), counts);
+}
+
 Tensor histc(In self, int64_t bins, const Scalar& low, const Scalar& high) {
   TORCH_CHECK(bins > 0, "torch.histc: bins must be > 0");
   TORCH_CHECK(low.toDouble() <= high.toDouble(), "torch.histc: max must be larger than min");
-  Tensor counts = empty_on(self, {bins});
-  if (self.numel() == 0) return counts.zero_();
+  if (self.numel() == 0) return empty_on(self, {bins}).zero_();
   const bool from_data = low.toDouble() == high.toDouble();
   double first = (from_data ? self.min().item() : low).toDouble();
   double last = (from_data ? self.max().item() : high).toDouble();
   TORCH_CHECK(std::isfinite(last - first), "torch.histc: range of [", first, ", ", last,
               "] is not finite");
-  if (try_launch(aclnn::Histc, self, bins, Scalar(low.toDouble()), Scalar(high.toDouble()), counts))
-    return counts;
-  if (first == last) std::tie(first, last) = std::pair(first - 1, last + 1);
-  const Tensor inside = flat((self >= first) & (self <= last));
-  const Tensor positions = ((flat(self) - first) * bins / (last - first)).masked_fill_(~inside, 0);
-  return counts.zero_().scatter_add_(0, positions.to(at::kLong).clamp_max_(bins - 1),
-                                     inside.to(counts.scalar_type()));
+  const bool has_floats = self.is_floating_point();
+  if (first == last) {
+    // The range is widened by 1 on each side, or by more where rounding would lose that.
+    const double epsilon = accumulation_type(self) == at::kFloat ? 0x1p-23 : 0x1p-52;
+    const double margin = std::max(1.0, std::abs(first) * epsilon);
+    std::tie(first, last) = std::pair(first - margin, last + margin);
+  }
+  const Tensor counts = empty_on(self, {bins}, has_floats ? accumulation_type(self) : at::kLong);
+  if (!try_native_histc(self, first, last, counts)) {
+    const Tensor values = flat(self).to(has_floats ? accumulation_type(self) : at::kDouble);
+    const Tensor inside = (values >= first) & (values <= last);
+    const Tensor positions = ((values - first) * bins / (last - first)).masked_fill_(~inside, 0);
+    counts.zero_().scatter_add_(0, positions.to(at::kLong).clamp_max_(bins - 1),
+                                inside.to(counts.scalar_type()));
+  }
+  return counts.to(self.scalar_type());
 }
 
 Tensor bincount(In self, MaybeIn weights, int64_t minlength) {

@@ -5,6 +5,7 @@
 #include "csrc/dispatch/structured.h"
 #include "csrc/launch/alias.h"
 #include "csrc/launch/dimensions.h"
+#include "csrc/ops/reduction/index_range.h"
 
 namespace npu {
 namespace {
@@ -20,6 +21,7 @@ Tensor sort_keys(In self) {
 void sort(In self, std::optional<bool> stable, int64_t dim, bool descending, Out values,
           Out indices) {
   at::assert_no_partial_overlap(values, self);
+  require_int32_positions(self, dim);
   if (self.scalar_type() != at::kDouble)
     return launch(aclnn::Sort, self, stable.value_or(false), wrap(dim, self), descending, values,
                   indices);
@@ -28,6 +30,7 @@ void sort(In self, std::optional<bool> stable, int64_t dim, bool descending, Out
 }
 
 void topk(In self, int64_t k, int64_t dim, bool largest, bool sorted, Out values, Out indices) {
+  require_int32_positions(self, dim);
   launch(aclnn::Topk, self, k, wrap(dim, self), largest, sorted, values, indices);
 }
 
@@ -39,6 +42,7 @@ Pair order_statistic(const char* name, In self, int64_t dim, bool keepdim, const
   dim = wrap(dim, self);
   at::native::zero_numel_check_dims(self, dim, name);
   if (self.dim() == 0) return {self.clone(), at::zeros_like(self, at::kLong)};
+  require_int32_positions(self, dim);
   const auto sizes = reduced_shape(self, dim, keepdim);
   const Tensor values = empty_on(self, sizes);
   const Tensor indices = empty_on(self, sizes, at::kLong);
