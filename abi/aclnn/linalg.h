@@ -13,7 +13,7 @@ ACLNN(Slogdet, const aclTensor* self, OUT aclTensor* signOut, OUT aclTensor* log
 ACLNN(Svd, const aclTensor* input, bool fullMatrices, bool computeUV, OUT aclTensor* sigma,
       OUT aclTensor* u, OUT aclTensor* v);
 ACLNN(TriangularSolve, const aclTensor* self, const aclTensor* A, bool upper, bool transpose,
-      bool unitriangular, OUT aclTensor* xOut, OUT aclTensor* mOut);
+      bool unitriangular, OUT aclTensor* xOut, OPT OUT aclTensor* mOut);
 ACLNN(Cdist, const aclTensor* x1, const aclTensor* x2, float p, int64_t compute_mode,
       OUT aclTensor* out);
 ACLNN(CdistBackward, const aclTensor* grad, const aclTensor* x1, const aclTensor* x2,

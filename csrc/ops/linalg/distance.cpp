@@ -16,6 +16,37 @@ std::pair<Tensor, Tensor> broadcast_batches(In first, In second) {
           second.expand(ending_in(sizes, {second.size(-2), second.size(-1)}))};
 }
 
+// Both CANN and our formulas expand the operands to one row for each pair of points. To bound that
+// memory, this calls visit(rows) for parts of `first`, where rows(tensor) selects the same part.
+template <class Visit>
+void in_row_chunks(In first, In second, const Visit& visit) {
+  const int64_t step = items_per_chunk(second.numel());
+  for (int64_t start = 0; start < first.size(-2); start += step)
+    visit([&](In tensor) { return tensor.slice(-2, start, start + step); });
+}
+
+void store_distances(In first, In second, double order, Out out) {
+  constexpr int64_t kWithoutMatmul = 2;
+  if (!try_launch(aclnn::Cdist, first, second, static_cast<float>(order), kWithoutMatmul, out))
+    out.copy_(at::linalg_vector_norm(differences(first, second), order, {-1}));
+}
+
+void store_distance_gradients(In grad, In first, In second, double order, In result, Out out) {
+  // Before the 950, the vendor avoids CANN's kernel for these orders because it is inaccurate.
+  const bool is_accurate = chip().is_950 || (order > 2 && std::isfinite(order));
+  if (is_accurate &&
+      try_launch(aclnn::CdistBackward, grad, first, second, result, static_cast<float>(order), out))
+    return;
+  const ScalarType dtype = accumulation_type(first);
+  const Tensor deltas = differences(first.to(dtype), second.to(dtype));
+  const Tensor distances = result.unsqueeze(-1);
+  const Tensor slopes =
+      deltas.sign() * (std::isinf(order) ? deltas.abs().to(result.scalar_type()) == distances
+                                         : (deltas.abs() / distances).pow(order - 1));
+  const Tensor is_flat = (deltas == 0) | (distances == 0);
+  out.copy_((slopes.masked_fill_(is_flat, 0) * grad.unsqueeze(-1)).sum(-2));
+}
+
 Tensor cdist_forward(In x1, In x2, double order, std::optional<int64_t> /*mode*/) {
   TORCH_CHECK(x1.dim() >= 2 && x2.dim() >= 2 && x1.size(-1) == x2.size(-1),
               "X1 and X2 must be matrices with the same number of columns. X1: ", x1.sizes(),
@@ -24,26 +55,22 @@ Tensor cdist_forward(In x1, In x2, double order, std::optional<int64_t> /*mode*/
               "cdist only supports one floating-point dtype, X1 got: ", x1.scalar_type(),
               " X2 got: ", x2.scalar_type());
   TORCH_CHECK(order >= 0, "cdist only supports non-negative p values");
-  constexpr int64_t kWithoutMatmul = 2;
   const auto [first, second] = broadcast_batches(x1, x2);
   Tensor out = empty_on(first, ending_in(first.sizes(), second.size(-2)));
   if (first.size(-1) == 0) return out.zero_();
-  if (try_launch(aclnn::Cdist, first, second, static_cast<float>(order), kWithoutMatmul, out))
-    return out;
-  return at::linalg_vector_norm(differences(first, second), order, {-1});
+  in_row_chunks(first, second,
+                [&](const auto& rows) { store_distances(rows(first), second, order, rows(out)); });
+  return out;
 }
 
 Tensor cdist_backward(In grad, In x1, In x2, double order, In result) {
   const auto [first, second] = broadcast_batches(x1, x2);
   Tensor out = empty_on(first, first.sizes());
   if (grad.numel() == 0 || order == 0) return out.zero_();
-  if (try_launch(aclnn::CdistBackward, grad, first, second, result, static_cast<float>(order), out))
-    return out;
-  const Tensor deltas = differences(first, second);
-  const Tensor ratios = deltas.abs() / result.unsqueeze(-1);
-  const Tensor slopes = deltas.sign() * (std::isinf(order) ? ratios == 1 : ratios.pow(order - 1));
-  const Tensor is_flat = (deltas == 0) | (result.unsqueeze(-1) == 0);
-  return (slopes.masked_fill_(is_flat, 0) * grad.unsqueeze(-1)).sum(-2);
+  in_row_chunks(first, second, [&](const auto& rows) {
+    store_distance_gradients(rows(grad), rows(first), second, order, rows(result), rows(out));
+  });
+  return out;
 }
 
 // Returns the flat index of each pair (i, j) with i < j in the square matrix of distances.

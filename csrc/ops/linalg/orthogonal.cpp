@@ -84,6 +84,23 @@ Tensor householder_product(In reflectors, In tau) {
   return apply_reflectors(reflectors, tau, identity, /*left=*/true, /*transpose=*/false);
 }
 
+// CANN wants the singular values in the input's dtype, even if that is complex.
+void launch_svd(In self, bool full, bool with_vectors, Out u, Out values, Out vh) {
+  const Tensor sigma = self.is_complex() ? empty_on(self, values.sizes()) : values;
+  if (with_vectors) {
+    const Tensor v = empty_on(vh, vh.mT().sizes());
+    launch(aclnn::Svd, self, full, true, sigma, u, v);
+    vh.copy_(v.mH());
+  } else if (!try_launch(aclnn::Svd, self, full, false, sigma, u, vh)) {
+    // CANN 8.5 needs room for the vectors even if they are not wanted.
+    const auto vectors = [&](int64_t rows) {
+      return empty_on(self, ending_in(self.sizes(), {rows, values.size(-1)}));
+    };
+    launch(aclnn::Svd, self, false, true, sigma, vectors(self.size(-2)), vectors(self.size(-1)));
+  }
+  if (self.is_complex()) values.copy_(at::real(sigma));
+}
+
 void svd(In self, bool full, bool with_vectors, std::optional<std::string_view> driver, Out u,
          Out values, Out vh) {
   check_factorable(self, "linalg.svd");
@@ -91,9 +108,7 @@ void svd(In self, bool full, bool with_vectors, std::optional<std::string_view> 
               "torch.linalg.svd: keyword argument `driver=` is only supported on CUDA inputs with "
               "cuSOLVER backend.");
   if (self.numel() > 0) {
-    const Tensor v = with_vectors ? empty_on(vh, vh.mT().sizes()) : vh;
-    launch(aclnn::Svd, self, full, with_vectors, values, u, v);
-    if (with_vectors) vh.copy_(v.mH());
+    launch_svd(self, full, with_vectors, u, values, vh);
   } else if (with_vectors) {
     set_identity(u);
     set_identity(vh);

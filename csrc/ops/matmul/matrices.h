@@ -34,8 +34,11 @@ inline Tensor solve_triangle(In a, In b, bool upper, bool unit) {
       at::infer_size_dimvector(ending_in(a.sizes(), {1, 1}), ending_in(b.sizes(), {1, 1}));
   Tensor x = empty_on(b, ending_in(batch, {b.size(-2), b.size(-1)}));
   if (x.numel() == 0) return x;
-  launch(aclnn::TriangularSolve, b, a, upper, /*transpose=*/false, unit, x,
-         empty_on(a, ending_in(batch, {a.size(-2), a.size(-1)})));
+  // CANN's own unit diagonal works only in float32, and only if the stored diagonal is finite.
+  const Tensor matrices = unit ? a.clone() : a;
+  if (unit) diagonals(matrices).fill_(1);
+  launch(aclnn::TriangularSolve, b, matrices, upper, /*transpose=*/false, /*unitriangular=*/false,
+         x, empty_on(a, ending_in(batch, {a.size(-2), a.size(-1)})));
   return x;
 }
 

@@ -10,13 +10,13 @@ KERNEL(Inverse, [](In self, Out out) { store(out, at::linalg_inv(widened(self)))
 KERNEL(LinalgCholesky,
        [](In self, bool upper, Out out) { store(out, at::linalg_cholesky(widened(self), upper)); });
 KERNEL(LinalgCross, [](In self, In other, int64_t dim, Out out) {
-  store(out, at::linalg_cross(self, other, dim));
+  store(out, at::linalg_cross(self.expand_as(out), other.expand_as(out),
+                              dim < 0 ? dim : dim - self.dim()));
 });
 KERNEL(Slogdet,
        [](In self, Out sign, Out logarithm) { store(sign, logarithm, at::linalg_slogdet(self)); });
 KERNEL(LinalgQr, [](In self, int64_t mode, Out q, Out r) {
-  constexpr std::array kModes{"reduced", "complete", "r"};
-  store(q, r, at::linalg_qr(widened(self), kModes.at(mode)));
+  store(q, r, at::linalg_qr(widened(self), mode == 1 ? "complete" : mode == 2 ? "r" : "reduced"));
 });
 KERNEL(Svd, [](In self, bool full, bool with_vectors, Out values, Out u, Out v) {
   const auto [left, found, right] = at::_linalg_svd(self, full, with_vectors);
@@ -25,9 +25,16 @@ KERNEL(Svd, [](In self, bool full, bool with_vectors, Out values, Out u, Out v) 
 });
 KERNEL(TriangularSolve, [](In self, In matrix, bool upper, bool transpose, bool unit, Out solution,
                            Out matrix_copy) {
-  store(solution, at::linalg_solve_triangular(transpose ? matrix.mT() : matrix, self,
-                                              upper != transpose, /*left=*/true, unit));
-  matrix_copy.copy_(matrix);
+  Tensor used = matrix;
+  if (unit) {
+    // The diagonal is multiplied by 0 and then raised by 1, so an infinite element becomes NaN.
+    used = matrix.clone();
+    used.diagonal(0, -2, -1).mul_(0).add_(1);
+  }
+  // A complex matrix is conjugated as well as transposed.
+  store(solution,
+        at::linalg_solve_triangular(transpose ? used.mH() : used, self, upper != transpose));
+  if (matrix_copy.defined()) matrix_copy.copy_(matrix);
 });
 
 KERNEL(Cdist, [](In first, In second, float order, int64_t /*mode*/, Out out) {
@@ -35,8 +42,8 @@ KERNEL(Cdist, [](In first, In second, float order, int64_t /*mode*/, Out out) {
   store(out, at::cdist(widened(first), widened(second), order, kWithoutMatmul));
 });
 KERNEL(CdistBackward, [](In grad, In first, In second, In distances, float order, Out out) {
-  store(out, at::_cdist_backward(widened(grad).contiguous(), widened(first), widened(second), order,
-                                 widened(distances).contiguous()));
+  store(out, at::_cdist_backward(widened(grad).contiguous(), widened(first), widened(second),
+                                 order == -1 ? INFINITY : order, widened(distances).contiguous()));
 });
 KERNEL(Pdist, [](In self, float order, Out out) { store(out, at::pdist(widened(self), order)); });
 

@@ -60,3 +60,24 @@ def test_the_gels_driver_takes_badly_scaled_columns_and_refuses_a_zero_one():
 def test_a_distance_that_underflows_has_a_gradient_of_zero():
     rows = (torch.randn(3, 2, dtype=torch.double) * 1e-200).requires_grad_()
     check_against_cpu(torch.pdist, rows)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.complex64], ids=str)
+def test_a_unit_triangular_solve_does_not_read_the_diagonal(dtype):
+    a, b = torch.randn(3, 3, dtype=dtype), torch.randn(3, 2, dtype=dtype)
+    a.diagonal().fill_(torch.inf)
+    check_against_cpu(torch.linalg.solve_triangular, a, b, upper=True, unitriangular=True)
+
+
+def test_singular_values_of_a_complex_matrix_are_real():
+    check_against_cpu(torch.linalg.svdvals, torch.randn(4, 3, dtype=torch.complex64))
+
+
+def test_cdist_does_not_hold_all_differences_at_once():
+    x = torch.randn(400, 512)
+    on_device = x.npu()
+    torch.npu.reset_peak_memory_stats()
+    before = torch.npu.memory_allocated()
+    distances = torch.cdist(on_device, on_device, p=1)
+    assert torch.npu.max_memory_allocated() - before < 400 * x.nbytes
+    torch.testing.assert_close(distances.cpu(), torch.cdist(x, x, p=1))
