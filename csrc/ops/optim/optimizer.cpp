@@ -52,7 +52,9 @@ struct AdamStep {
   // Returns false if CANN refuses, in which case nothing has been written.
   bool try_native(Out param, In grad, Out exp_avg, Out exp_avg_sq, Out max_exp_avg_sq,
                   In steps_taken) const {
-    return try_launch(aclnn::ApplyAdamWV2, param, exp_avg, exp_avg_sq, max_exp_avg_sq, grad,
+    // The chips without bfloat16 have no kernel, and say so only when it is too late to compose.
+    return chip().has_bfloat16 &&
+           try_launch(aclnn::ApplyAdamWV2, param, exp_avg, exp_avg_sq, max_exp_avg_sq, grad,
                       steps_taken, static_cast<float>(lr), static_cast<float>(beta1),
                       static_cast<float>(beta2), static_cast<float>(weight_decay),
                       static_cast<float>(eps), max_exp_avg_sq.defined(), maximize);

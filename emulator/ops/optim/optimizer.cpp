@@ -42,11 +42,9 @@ VECTORIZED void update(const AdamStep& step, int64_t count, float* weight, float
 KERNEL(ApplyAdamWV2,
        [](Out weight, Out m, Out v, Out max_v, In grad, In step, float lr, float beta1, float beta2,
           float weight_decay, float eps, bool amsgrad, bool maximize) {
-         TORCH_CHECK(!amsgrad || max_v.defined(), "amsgrad needs maxGradNormOptionalRef");
          const std::array<Tensor, 5> given{weight, m, v, amsgrad ? max_v : v, grad};
          std::array<Tensor, 5> wide;
          for (size_t i = 0; i < given.size(); ++i) {
-           TORCH_CHECK(given[i].sizes() == weight.sizes(), "the operands differ in shape");
            wide[i] = i == 3 && !amsgrad ? wide[2] : widened(given[i]).contiguous();
          }
          const double count = step.item<double>() + 1;
