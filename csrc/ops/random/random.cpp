@@ -6,6 +6,7 @@
 
 #include <bit>
 
+#include "csrc/dispatch/assertions.h"
 #include "csrc/dispatch/registration.h"
 #include "csrc/launch/seeds.h"
 
@@ -61,12 +62,14 @@ struct Normal {
                   static_cast<float>(mean), static_cast<float>(stddev));
     }
     draw(aclnn::InplaceNormal, aclnn::InplaceNormalTensor, self, generator, 0.0F, 1.0F);
-    self.mul_(stddev).add_(mean);
+    // The A2 and A3 draw float32, so a second draw fills the low bits.
+    const Tensor low_bits = empty_as(self, at::kFloat).uniform_(-0x1p-24, 0x1p-24, generator);
+    self.add_(self * low_bits).mul_(stddev).add_(mean);
   }
 };
 
 // CANN truncates a random float32. That is uniform and exact only from 0 up to a small bound, and
-// not for booleans, which CANN rounds.
+// not for booleans, which CANN rounds, or for 16-bit floats, which some chips draw in 16 bits.
 template <class>
 struct Integers {
   static constexpr uint64_t kLargestDirectRange = 1 << 16;
@@ -75,7 +78,8 @@ struct Integers {
   void operator()(at::TensorIteratorBase& iterator, uint64_t range, int64_t from,
                   const Generator& generator) const {
     In out = iterator.output();
-    if (range <= kLargestDirectRange && from == 0 && out.scalar_type() != at::kBool)
+    if (range <= kLargestDirectRange && from == 0 && out.scalar_type() != at::kBool &&
+        !c10::isReducedFloatingType(out.scalar_type()))
       return draw_below(static_cast<int64_t>(range), out, generator);
     Tensor offsets = below(range, out, generator);
     out.copy_(from == 0 ? offsets : offsets.add_(from));
@@ -103,25 +107,28 @@ struct Integers {
 };
 
 // CANN's Bernoulli entries cannot read a seed from the device, as a graph needs, or take more than
-// 8 dimensions. In those cases we compare uniform samples with the probability.
+// 8 dimensions, and the 310P lacks them. In those cases we compare uniform samples with the
+// probability.
 template <class>
 struct Bernoulli {
   void operator()(Tensor& self, double probability, const Generator& generator) const {
     sample(aclnn::InplaceBernoulli, self, Scalar(probability), generator);
   }
   void operator()(Tensor& self, In probabilities, const Generator& generator) const {
-    sample(aclnn::InplaceBernoulliTensor, self, probabilities.to(self.device()).expand_as(self),
+    // CANN assures the accuracy of this entry only for floating-point outputs.
+    Tensor drawn = self.is_floating_point() ? self : empty_as(self, at::kFloat);
+    sample(aclnn::InplaceBernoulliTensor, drawn, probabilities.to(self.device()).expand_as(self),
            generator);
+    if (!drawn.is_same(self)) self.copy_(drawn);
   }
 
   static void sample(auto& entry, Tensor& self, const auto& probability,
                      const Generator& generator) {
-    if (self.dim() > aclnn::kMaxRank || is_capturing(self.device().index())) {
-      self.copy_(empty_on(self, self.sizes(), at::kFloat).uniform_(0, 1, generator) < probability);
-      return;
+    if (self.dim() <= aclnn::kMaxRank && !is_capturing(self.device().index())) {
+      const RandomState state = next_random_state(generator, self.device().index());
+      if (try_launch<Launch::kExactly>(entry, self, probability, state.seed, state.offset)) return;
     }
-    const RandomState state = next_random_state(generator, self.device().index());
-    launch(entry, self, probability, state.seed, state.offset);
+    self.copy_(empty_on(self, self.sizes(), at::kFloat).uniform_(0, 1, generator) < probability);
   }
 };
 
@@ -158,6 +165,21 @@ void define_normal(const std::string& name) {
       });
 }
 
+// Draws several categories from each row. CANN's entry would give all rows the same random numbers
+// with replacement, and without it may return the categories in ascending order.
+Tensor sample_categories(In weights, IntArrayRef sizes, bool replacement,
+                         const Generator& generator) {
+  if (!replacement) {
+    const Tensor times = empty_as(weights).exponential_(1, generator);
+    return std::get<1>((weights / times).topk(sizes.back()));
+  }
+  const Tensor bounds = weights.cumsum(-1);
+  const Tensor points =
+      empty_on(weights, sizes).uniform_(0, 1, generator).mul_(bounds.slice(-1, -1));
+  return at::searchsorted(bounds, points, /*out_int32=*/false, /*right=*/true)
+      .clamp_max_(weights.size(-1) - 1);
+}
+
 Tensor& multinomial_out(In self, int64_t count, bool replacement, Generator generator,
                         Tensor& out) {
   TORCH_CHECK(self.dim() == 1 || self.dim() == 2, "prob_dist must be 1 or 2 dim");
@@ -169,12 +191,21 @@ Tensor& multinomial_out(In self, int64_t count, bool replacement, Generator gene
   TORCH_CHECK(count > 0, "cannot sample n_sample <= 0 samples");
   TORCH_CHECK(replacement || count <= self.size(-1),
               "cannot sample n_sample > prob_dist.size(-1) samples without replacement");
+  TORCH_CHECK(self.size(-1) > 0 && self.size(-1) <= 1 << 24,
+              "number of categories must be positive, and cannot exceed 2^24");
   at::DimVector sizes(self.sizes());
   sizes.back() = count;
   at::native::resize_output(out, sizes);
+  if (out.numel() == 0) return out;
+  // For a large input, CANN computes in the input's dtype and does not check the values.
+  const Tensor weights = self.to(accumulation_type(self));
+  const Tensor largest = weights.amax(-1);
+  assert_all((weights.amin(-1) >= 0) & (largest > 0) & (largest < INFINITY),
+             "multinomial: the probabilities contain inf, nan or a negative number, or sum to 0");
+  if (count > 1) return out.copy_(sample_categories(weights, sizes, replacement, generator));
   with_seed(aclnn::Multinomial, aclnn::MultinomialTensor, generator, self.device().index(),
             [&](auto& entry, const auto&... seed) {
-              launch(entry, self, count, replacement, seed..., out);
+              launch(entry, weights, count, replacement, seed..., out);
             });
   return out;
 }

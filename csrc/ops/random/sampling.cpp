@@ -13,6 +13,7 @@ constexpr Schema kTopKTopP(R"(
     npu_top_k_top_p(Tensor logits, Tensor? p=None, Tensor? k=None) -> Tensor)");
 
 Results top_k_top_p(Arguments<kTopKTopP> a) {
+  a.check(a.given("p") || a.given("k"), "p or k must be given");
   const Tensor out = a.result_like(a.tensor("logits"));
   a.launch(aclnn::ApplyTopKTopP, a.tensor("logits"), a.tensor("p"), a.tensor("k"), out);
   return {out};
@@ -32,10 +33,25 @@ Results top_k_top_p_filter(Arguments<kTopKTopPFilter> a) {
   const Tensor filtered = a.result_like(logits, at::kFloat);
   const Tensor survivors = a.result_like(logits, at::kLong);
   const Tensor probabilities = a.result_like(filtered);
-  a.launch(aclnn::TopKTopPSampleV2, logits, a.tensor("top_k"), a.tensor("top_p"), a.tensor("q"),
-           a.tensor("min_ps"), a.real("eps", 1e-8), a.flag("is_need_logits"),
-           a.integer("top_k_guess", 32), a.integer("ks_max", 1024), a.flag("input_is_logits", true),
-           a.flag("lists_survivors"), chosen, filtered, survivors, probabilities);
+  // CANN takes one value for each row only as a vector.
+  const auto as_vector = [](In values) {
+    return values.defined() && values.dim() == 2 ? values.squeeze(1) : values;
+  };
+  a.launch(aclnn::TopKTopPSampleV2, logits, as_vector(a.tensor("top_k")),
+           as_vector(a.tensor("top_p")), a.tensor("q"), as_vector(a.tensor("min_ps")),
+           a.real("eps", 1e-8), a.flag("is_need_logits"), a.integer("top_k_guess", 32),
+           a.integer("ks_max", 1024), a.flag("input_is_logits", true), a.flag("lists_survivors"),
+           chosen, filtered, survivors, probabilities);
+  // CANN does not write the outputs that were not asked for.
+  if (!a.is_meta()) {
+    if (!a.flag("is_need_logits")) filtered.zero_();
+    if (a.flag("lists_survivors")) {
+      chosen.zero_();
+    } else {
+      survivors.zero_();
+      probabilities.zero_();
+    }
+  }
   return {chosen, filtered, survivors, probabilities};
 }
 
@@ -87,6 +103,32 @@ constexpr Schema kAdvanceStepFlashattn(R"(
         Tensor block_tables, int num_seqs, int num_queries, int block_size, *,
         Tensor? spec_token=None, Tensor? accepted_num=None) -> ())");
 
+// Without speculation, CANN advances only as many sequences as the chip has vector cores, and
+// resets only one in that many of the padding. This does the rest.
+void finish_advance_step(Arguments<kAdvanceStepFlashattn> a) {
+  In tokens = a.tensor("input_tokens");
+  In positions = a.tensor("input_positions");
+  In slots = a.tensor("slot_mapping");
+  static const int64_t cores = device_properties(tokens.device().index()).vector_cores;
+  const int64_t queries = a.integer("num_queries");
+  if (a.integer("num_seqs") > queries + 1) {
+    tokens.slice(0, queries).zero_();
+    positions.slice(0, queries).zero_();
+    slots.slice(0, queries).fill_(-1);
+  }
+  if (queries <= cores) return;
+  const auto rest = [&](In tensor) { return tensor.slice(0, cores, queries); };
+  const int64_t block_size = a.integer("block_size");
+  In tables = a.tensor("block_tables");
+  const Tensor lengths = rest(a.tensor("seq_lens"));
+  const Tensor blocks = tables.take(lengths.floor_divide(block_size)) +
+                        at::arange(cores, queries, lengths.options()) * tables[0].numel();
+  rest(tokens).copy_(rest(a.tensor("sampled_token_ids")).squeeze(1));
+  rest(slots).copy_(blocks * block_size + lengths % block_size);
+  rest(positions).copy_(lengths);
+  lengths.add_(1);
+}
+
 Results advance_step(Arguments<kAdvanceStepFlashattn> a) {
   const auto run = [&](auto& entry, const auto&... speculation) {
     a.launch(entry, a.tensor("input_tokens"), a.tensor("sampled_token_ids"),
@@ -96,9 +138,14 @@ Results advance_step(Arguments<kAdvanceStepFlashattn> a) {
   };
   a.check(a.given("spec_token") == a.given("accepted_num"),
           "spec_token and accepted_num must be given together");
-  a.given("spec_token")
-      ? run(aclnn::AdvanceStepV2, a.tensor("spec_token"), a.tensor("accepted_num"))
-      : run(aclnn::AdvanceStep);
+  if (a.given("spec_token")) {
+    a.check(a.integer("num_queries") == a.integer("num_seqs"),
+            "with speculation, num_queries must equal num_seqs");
+    run(aclnn::AdvanceStepV2, a.tensor("spec_token"), a.tensor("accepted_num"));
+  } else {
+    run(aclnn::AdvanceStep);
+    if (!a.is_meta()) finish_advance_step(a);
+  }
   return {};
 }
 

@@ -66,20 +66,30 @@ Tensor normal(IntArrayRef sizes, uint64_t seed, uint64_t offset) {
       .view(sizes);
 }
 
-void fill_uniform(Out self, double from, double to, uint64_t seed, uint64_t offset) {
-  // The generator of the A2 and A3 has no float64.
+// The A2 and A3 draw with a hardware generator, the DSA.
+bool has_dsa() {
   const Family family = operator_settings().chip.family;
-  const bool in_float64 =
-      self.scalar_type() == at::kDouble && family != Family::kA2 && family != Family::kA3;
-  const Tensor unit = in_float64 ? uniform<double>(self.sizes(), seed, offset)
-                                 : uniform<float>(self.sizes(), seed, offset);
-  self.copy_(unit.mul_(to - from).add_(from));
+  return family == Family::kA2 || family == Family::kA3;
+}
+
+double rounded_to(ScalarType dtype, double value) {
+  if (dtype == at::kHalf) return static_cast<float>(c10::Half(static_cast<float>(value)));
+  if (dtype == at::kBFloat16) return static_cast<float>(c10::BFloat16(static_cast<float>(value)));
+  return static_cast<float>(value);
+}
+
+// No chip draws float64. The DSA also takes its bounds in the output's dtype.
+void fill_uniform(Out self, double from, double to, uint64_t seed, uint64_t offset) {
+  const ScalarType bounds = has_dsa() ? self.scalar_type() : at::kFloat;
+  from = rounded_to(bounds, from);
+  to = rounded_to(bounds, to);
+  self.copy_(uniform<float>(self.sizes(), seed, offset).mul_(to - from).add_(from));
   // The upper bound is exclusive, so rounding must not reach it.
   if (self.is_floating_point()) self.masked_fill_(self == to, from);
 }
 
 void fill_normal(Out self, float mean, float stddev, int64_t seed, int64_t offset) {
-  const Tensor standard = self.scalar_type() == at::kDouble
+  const Tensor standard = self.scalar_type() == at::kDouble && !has_dsa()
                               ? normal<double>(self.sizes(), seed, offset)
                               : normal<float>(self.sizes(), seed, offset);
   self.copy_(standard.mul_(stddev).add_(mean));
@@ -88,9 +98,15 @@ void fill_normal(Out self, float mean, float stddev, int64_t seed, int64_t offse
 // CANN draws a float32 between the bounds, and casts it, which truncates towards zero. For a
 // boolean it rounds.
 void fill_integers(Out self, int64_t from, int64_t to, int64_t seed, int64_t offset) {
-  TORCH_CHECK(from < to, "from is ", from, ", which is not less than to, ", to);
   const auto low = static_cast<float>(from);
   const auto high = static_cast<float>(to);
+  if (self.scalar_type() == at::kHalf && operator_settings().chip.family == Family::k310P) {
+    // The 310P draws 10 bits for float16, and scales them in float16.
+    const Tensor unit = uniform<float>(self.sizes(), seed, offset).mul_(1024).floor_().div_(1024);
+    const Tensor fraction = unit.to(at::kHalf);
+    self.copy_((fraction * high - (fraction * low - low)).trunc_());
+    return;
+  }
   const float largest = std::nextafter(high, low);
   const Tensor draws = sample<float>(self.sizes(), seed, offset, [&](RandomBits& bits) {
     return std::min(low + (high - low) * bits.unit<float>(), largest);
@@ -98,8 +114,8 @@ void fill_integers(Out self, int64_t from, int64_t to, int64_t seed, int64_t off
   self.copy_(self.scalar_type() == at::kBool ? draws.round_() : draws.to(at::kLong));
 }
 
-void multinomial_kernel(In self, int64_t count, bool replacement, int64_t seed, int64_t offset,
-                        Out out) {
+// The AI CPU's kernel, which takes small inputs.
+Tensor sample_exactly(In self, bool replacement, int64_t seed, int64_t offset, IntArrayRef sizes) {
   const Tensor weights = self.to(at::kDouble).contiguous();
   const Tensor totals = weights.sum(-1, /*keepdim=*/true);
   TORCH_CHECK(
@@ -107,19 +123,42 @@ void multinomial_kernel(In self, int64_t count, bool replacement, int64_t seed, 
       "the probabilities contain inf, nan or a negative number, or sum to 0");
   if (replacement) {
     const Tensor bounds = weights.cumsum(-1);
-    const Tensor points = uniform<double>(out.sizes(), seed, offset) * bounds.slice(-1, -1);
-    return store(out, at::searchsorted(bounds, points, false, /*right=*/true));
+    const Tensor points = uniform<double>(sizes, seed, offset) * bounds.slice(-1, -1);
+    return at::searchsorted(bounds, points, false, /*right=*/true);
   }
   // Sample without replacement by taking the largest weights after dividing each by an exponential
   // variate.
   const Tensor times = uniform<double>(self.sizes(), seed, offset).log_().neg_();
-  store(out, std::get<1>((weights / times).topk(count)));
+  return std::get<1>((weights / times).topk(sizes.back()));
 }
 
-// Writes a bit for each element, lowest bit first. A 1 keeps the element.
-void dropout_mask(IntArrayRef shape, double drop, int64_t seed, int64_t offset, Out out) {
-  const int64_t bytes = (c10::multiply_integers(shape) + 127) / 128 * 16;
-  TORCH_CHECK(out.numel() >= bytes, "out needs ", bytes, " bytes");
+// Larger inputs go through ordinary kernels in the input's dtype, and nothing checks their values.
+// `in_graph` selects the entry that reads its seed from the device, which differs on the 950.
+void multinomial_kernel(In self, int64_t count, bool replacement, int64_t seed, int64_t offset,
+                        bool in_graph, Out out) {
+  const Family family = operator_settings().chip.family;
+  if (family == Family::k310P || self.numel() <= 5000)
+    return store(out, sample_exactly(self, replacement, seed, offset, out.sizes()));
+  const bool in_950_graph = in_graph && family == Family::k950;
+  const Tensor weights = in_950_graph ? widened(self) : self;
+  if (replacement && count > 1) {
+    // All rows share the same draws. One that reaches the last bound gives an index past the end.
+    const Tensor bounds = (weights / weights.sum(-1, /*keepdim=*/true)).cumsum(-1);
+    const Tensor points = uniform<float>({count}, seed, offset).to(weights.scalar_type());
+    return store(out, at::searchsorted(bounds.contiguous(), points.expand_as(out).contiguous(),
+                                       false, /*right=*/true));
+  }
+  const Tensor times = uniform<float>(self.sizes(), seed, offset).neg_().log1p_().abs_().add_(1e-7);
+  const Tensor scores = weights / times.to(weights.scalar_type());
+  if (count == 1) return store(out, scores.argmax(-1, /*keepdim=*/true));
+  const Tensor chosen = std::get<1>(scores.topk(count));
+  store(out, in_950_graph ? std::get<0>(chosen.sort(-1)) : chosen);
+}
+
+// Writes a bit for each element, lowest bit first. A 1 keeps the element. The DSA takes the
+// probability in the dtype `precision`.
+void dropout_mask(double drop, int64_t seed, int64_t offset, aclDataType precision, Out out) {
+  if (has_dsa() && drop > 0 && drop < 1) drop = rounded_to(scalar_type(precision), drop);
   out.copy_(sample<uint8_t>(out.sizes(), seed, offset, [&](RandomBits& bits) {
     unsigned byte = 0;
     for (int bit = 0; bit < 8; ++bit) byte |= unsigned{bits.unit<float>() >= drop} << bit;
@@ -160,24 +199,24 @@ KERNEL(InplaceRandomTensor,
 
 KERNEL(Multinomial,
        [](In self, int64_t count, bool replacement, int64_t seed, int64_t offset, Out out) {
-         multinomial_kernel(self, count, replacement, seed, offset, out);
+         multinomial_kernel(self, count, replacement, seed, offset, /*in_graph=*/false, out);
        });
-KERNEL(MultinomialTensor, [](In self, int64_t count, bool replacement, In seed, In base,
-                             int64_t offset, Out out) {
-  multinomial_kernel(self, count, replacement, first_int64(seed), first_int64(base) + offset, out);
-});
+KERNEL(MultinomialTensor,
+       [](In self, int64_t count, bool replacement, In seed, In base, int64_t offset, Out out) {
+         multinomial_kernel(self, count, replacement, first_int64(seed), first_int64(base) + offset,
+                            /*in_graph=*/true, out);
+       });
 
 KERNEL(DropoutGenMaskV2,
-       [](IntArrayRef shape, double drop, int64_t seed, int64_t offset, ScalarType /*precision*/,
-          Out out) { dropout_mask(shape, drop, seed, offset, out); });
-KERNEL(DropoutGenMaskV2Tensor, [](IntArrayRef shape, double drop, In seed, In base, int64_t offset,
-                                  ScalarType /*precision*/, Out out) {
-  dropout_mask(shape, drop, first_int64(seed), first_int64(base) + offset, out);
+       [](IntArrayRef /*shape*/, double drop, int64_t seed, int64_t offset, aclDataType precision,
+          Out out) { dropout_mask(drop, seed, offset, precision, out); });
+KERNEL(DropoutGenMaskV2Tensor, [](IntArrayRef /*shape*/, double drop, In seed, In base,
+                                  int64_t offset, aclDataType precision, Out out) {
+  dropout_mask(drop, first_int64(seed), first_int64(base) + offset, precision, out);
 });
 
 KERNEL(InplaceBernoulli, [](Out self, const Scalar& probability, int64_t seed, int64_t offset) {
   const float threshold = probability.toFloat();
-  TORCH_CHECK(threshold >= 0 && threshold <= 1, "prob is ", threshold);
   self.copy_(sample<bool>(self.sizes(), seed, offset,
                           [&](RandomBits& bits) { return bits.unit<float>() < threshold; }));
 });
@@ -185,7 +224,11 @@ KERNEL(InplaceBernoulli, [](Out self, const Scalar& probability, int64_t seed, i
 KERNEL(InplaceBernoulliTensor, [](Out self, In probability, int64_t seed, int64_t offset) {
   TORCH_CHECK((probability.ge(0) & probability.le(1)).all().item<bool>(),
               "a probability is not between 0 and 1");
-  self.copy_(uniform<float>(self.sizes(), seed, offset) < widened(probability));
+  // Nothing is broadcast: elements are paired in order, and those left over are undefined.
+  Tensor paired = probability;
+  if (paired.sizes() != self.sizes())
+    paired = paired.take(at::arange(self.numel()) % paired.numel()).view(self.sizes());
+  self.copy_(uniform<float>(self.sizes(), seed, offset) < widened(paired));
 });
 
 KERNEL(Randperm, [](int64_t count, int64_t seed, int64_t offset, Out out) {
@@ -193,12 +236,12 @@ KERNEL(Randperm, [](int64_t count, int64_t seed, int64_t offset, Out out) {
 });
 
 KERNEL(DropoutDoMask, [](In self, In mask, double drop, Out out) {
-  TORCH_CHECK(mask.numel() * 8 >= self.numel(), "mask needs a bit for each of the ", self.numel(),
-              " elements");
+  if (drop == 0) return store(out, self);
+  if (drop == 1) return void(out.zero_());
   const Tensor bits =
       mask.reshape({-1, 1}).bitwise_right_shift(at::arange(8, at::kByte)).bitwise_and_(1);
   const Tensor kept = bits.view(-1).narrow(0, 0, self.numel()).view(self.sizes());
-  store(out, (widened(self) * kept).mul_(drop < 1 ? 1 / (1 - drop) : 0));
+  store(out, (widened(self) * kept).div_(rounded_to(self.scalar_type(), 1 - drop)));
 });
 
 KERNEL(NormalFloatFloat, [](float mean, float stddev, int64_t seed, int64_t offset, Out out) {
@@ -210,8 +253,10 @@ KERNEL(NormalFloatTensor, [](float mean, In stddev, int64_t seed, int64_t offset
 KERNEL(NormalTensorFloat, [](In mean, float stddev, int64_t seed, int64_t offset, Out out) {
   store(out, normal<double>(out.sizes(), seed, offset) * stddev + mean);
 });
+// Except on the 950, there is one draw for each mean, even if the deviations have more elements.
 KERNEL(NormalTensorTensor, [](In mean, In stddev, int64_t seed, int64_t offset, Out out) {
-  store(out, normal<double>(out.sizes(), seed, offset) * stddev + mean);
+  const bool on_950 = operator_settings().chip.family == Family::k950;
+  store(out, normal<double>(on_950 ? out.sizes() : mean.sizes(), seed, offset) * stddev + mean);
 });
 KERNEL(SimThreadExponential,
        [](Out self, int64_t /*count*/, double rate, int64_t seed, int64_t offset) {
@@ -223,9 +268,11 @@ KERNEL(RReluWithNoise, [](In self, Out noise, const Scalar& lower, const Scalar&
   const double low = lower.toDouble();
   const double range = upper.toDouble() - low;
   if (!training) return store(out, at::leaky_relu(self, low + range / 2));
-  store(noise,
-        (uniform<float>(self.sizes(), seed, offset) * range + low).masked_fill_(self > 0, 1));
-  store(out, self * noise);
+  const Tensor slopes = (uniform<float>(self.sizes(), seed, offset) * range + low)
+                            .masked_fill_(~(self < 0), 1)
+                            .to(self.scalar_type());
+  noise.put_(at::arange(self.numel()), slopes);
+  store(out, self * slopes);
 });
 IN_PLACE(RReluWithNoise);
 

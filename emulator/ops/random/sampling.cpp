@@ -11,6 +11,7 @@ namespace {
 
 void apply_top_k_top_p(In logits, In p, In k, Out out) {
   const int64_t vocab_size = logits.size(1);
+  if (vocab_size == 1) return store(out, logits);
   const auto [sorted, order] = widened(logits).sort(/*stable=*/std::optional(true), 1);
   if (k.defined()) {
     TORCH_CHECK(k.min().item<int64_t>() >= 1 && k.max().item<int64_t>() <= vocab_size,
@@ -48,10 +49,12 @@ void top_k_top_p_sample(Operands& o) {
   kept &= (min_p <= 0) | ((min_p < 1) & (probs >= probs.narrow(1, 0, 1) * min_p));
   kept.select(1, 0).fill_(true);
   if (is_logits) probs.narrow(1, 0, 1).masked_fill_(p <= 0, 1);
-  o.store("logitsTopKPSelect", o.integer("isNeedLogits") != 0
-                                   ? at::empty_like(logits).scatter_(
-                                         1, token_ids, sorted.masked_fill(~kept, masked_value))
-                                   : at::zeros_like(logits));
+  // The outputs that were not asked for stay unwritten.
+  o.ignore({"logitsTopKPSelect", "logitsSelectIdx", "logitsIdx", "logitsSortMasked"});
+  if (o.integer("isNeedLogits") != 0) {
+    o.store("logitsTopKPSelect",
+            at::empty_like(logits).scatter_(1, token_ids, sorted.masked_fill(~kept, masked_value)));
+  }
 
   // The kept tokens move to the front, where they line up with q. A row that needed no sort keeps
   // its order.
@@ -61,29 +64,35 @@ void top_k_top_p_sample(Operands& o) {
   const Tensor kept_ids = token_ids.gather(1, order).masked_fill_(dropped, 0);
   probs = probs.gather(1, order).masked_fill_(dropped, 0);
   const Tensor q = o.floats("q");
+  if (o.integer("isNeedSampleResult") != 0) {
+    o.store("logitsIdx", kept_ids);
+    return o.store("logitsSortMasked", probs);
+  }
   const Tensor scores = q.defined() ? probs / (q.abs() + o.real("eps")) : probs;
   const Tensor winner = scores.masked_fill(dropped, -INFINITY).argmax(1, /*keepdim=*/true);
   o.store("logitsSelectIdx", kept_ids.gather(1, winner));
-  const bool lists = o.integer("isNeedSampleResult") != 0;
-  o.store("logitsIdx", lists ? kept_ids : at::zeros_like(kept_ids));
-  o.store("logitsSortMasked", lists ? probs : at::zeros_like(probs));
 }
 
-// The sequences from numQueries on are padding.
+// The sequences from numQueries on are padding. The kernel advances only as many sequences as the
+// chip has vector cores, and resets only one in that many of the padding.
 void advance_step(Operands& o) {
+  const int64_t cores = operator_settings().chip.vector_cores;
   const int64_t queries = o.integer("numQueries");
+  const int64_t advanced = std::min(queries, cores);
   const int64_t block_size = o.integer("blockSize");
   const Tensor tables = o.tensor("blockTables");
-  const Tensor lengths = o.tensor("seqLens").narrow(0, 0, queries);
-  // As CANN documents it, and unlike vLLM, every sequence reads the table's first row, and adds its
-  // own index times the row length.
+  const Tensor lengths = o.tensor("seqLens").narrow(0, 0, advanced);
+  // Unlike in vLLM, every sequence reads the table's first row, and adds its own index times the
+  // row length.
   const Tensor blocks =
-      tables.take(checked_indices(lengths.floor_divide(block_size), tables.size(1))) +
-      at::arange(queries) * tables.size(1);
+      tables.take(checked_indices(lengths.floor_divide(block_size), tables.numel())) +
+      at::arange(advanced) * (tables.numel() / tables.size(0));
   const auto update = [&](ParameterName name, In values, int64_t padding) {
-    o.store(name, at::constant_pad_nd(values, {0, o.integer("numSeqs") - queries}, padding));
+    const Tensor target = o.tensor(name);
+    target.narrow(0, 0, advanced).copy_(values);
+    target.slice(0, queries, std::nullopt, cores).fill_(padding);
   };
-  update("inputTokens", o.tensor("sampledTokenIds").flatten(), 0);
+  update("inputTokens", o.tensor("sampledTokenIds").flatten().narrow(0, 0, advanced), 0);
   update("slotMapping", blocks * block_size + lengths % block_size, -1);
   update("inputPositions", lengths, 0);
   lengths.add_(1);

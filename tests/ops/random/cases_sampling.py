@@ -69,7 +69,7 @@ def top_k_top_p_filter(**a):
     lists = torch.zeros(6, 40, dtype=torch.long), torch.zeros(6, 40)
     for i, (token_ids, probs) in enumerate(survivors(**a)):
         lists[0][i, : len(token_ids)], lists[1][i, : len(token_ids)] = token_ids, probs
-    return *top_k_top_p_sample(**a), *lists
+    return torch.zeros(6, dtype=torch.long), top_k_top_p_sample(**a)[1], *lists
 
 
 @case("npu_sim_exponential_", self=randn(4, 8), lambd=math.inf)

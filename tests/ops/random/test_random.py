@@ -114,6 +114,37 @@ def test_float64_has_more_random_bits_than_float32():
     assert_uniform((empty(torch.float64).uniform_(1e9, 1e9 + 1).cpu() - 1e9) * 3.9999, 4)
 
 
+def test_a_float64_normal_has_more_bits_than_float32():
+    values = empty(torch.float64).normal_().cpu()
+    assert values.unique().numel() == COUNT and (values != values.float()).all()
+
+
+def test_rows_are_sampled_independently_with_replacement():
+    drawn = torch.ones(4000, 4, device="npu").multinomial(2, replacement=True).cpu()
+    assert_uniform(drawn[:, 0] * 4 + drawn[:, 1], 16)
+
+
+def test_many_bfloat16_categories_are_equally_likely():
+    drawn = torch.ones(6000, dtype=torch.bfloat16, device="npu").multinomial(20_000, True).cpu()
+    assert drawn.max() < 6000 and drawn.unique().numel() > 5500
+    assert_uniform(drawn % 4, 4)
+
+
+def test_samples_without_replacement_are_distinct_and_in_the_order_drawn():
+    drawn = torch.tensor([1.0, 0, 3]).npu().expand(20_000, 3).multinomial(2).cpu()
+    assert drawn.sum(1).eq(2).all() and drawn.ne(1).all()
+    assert drawn[:, 0].eq(2).float().mean() == pytest.approx(0.75, abs=0.015)
+
+
+@pytest.mark.parametrize("invalid", [-1, math.nan, math.inf])
+@pytest.mark.parametrize("categories", [20, 6000])
+def test_an_invalid_probability_is_an_error(invalid, categories):
+    weights = torch.ones(categories)
+    weights[17] = invalid
+    with pytest.raises(RuntimeError, match="probabilities contain"):
+        weights.npu().multinomial(1).cpu()
+
+
 def test_captured_keys_for_a_permutation_do_not_tie():
     with torch.npu.graph(graph := torch.npu.NPUGraph()):
         keys = torch.randint(2**62, (COUNT,), device="npu")
