@@ -4,6 +4,7 @@
 #pragma once
 
 #include "csrc/dispatch/structured.h"
+#include "csrc/launch/elementwise.h"
 
 namespace npu {
 
@@ -29,8 +30,8 @@ struct Pointwise {
   void operator()(Iterator iterator, const Arguments&... arguments) const {
     const auto all = std::tie(arguments...);
     [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-      launch(kEntry, promoted(iterator, std::get<kIndex>(all))...,
-             std::get<sizeof...(kIndex)>(all));
+      launch_elementwise(kEntry, promoted(iterator, std::get<kIndex>(all))...,
+                         std::get<sizeof...(kIndex)>(all));
     }(std::make_index_sequence<sizeof...(Arguments) - 1>());
   }
 };

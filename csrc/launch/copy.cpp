@@ -8,6 +8,7 @@
 
 #include "abi/aclnn/layout.h"
 #include "csrc/launch/alias.h"
+#include "csrc/launch/elementwise.h"
 #include "csrc/launch/fallback_counts.h"
 #include "csrc/launch/fractal.h"
 #include "csrc/launch/launch.h"
@@ -138,6 +139,8 @@ void copy_values(Out destination, In source) {
     return;
   }
   try {
+    if (destination.strides() == source.strides())
+      return launch_elementwise<Launch::kExactly>(aclnn::InplaceCopy, destination, source);
     launch<Launch::kExactly>(aclnn::InplaceCopy, destination, source);
   } catch (const Refusal& refusal) {
     if (destination.dtype() == source.dtype()) {
