@@ -63,6 +63,8 @@ c10::Scalar converted(const c10::Scalar& value, c10::ScalarType dtype) {
       return rounded<c10::BFloat16>(value);
     case c10::kFloat:
       return rounded<float>(value);
+    case c10::kDouble:
+      return value.type() == c10::kUInt64 ? value.toDouble() : value;
     default:
       return value;
   }

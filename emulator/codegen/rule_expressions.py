@@ -236,6 +236,8 @@ class Compiler:
                 return Value(f"r.{method}({self.operand(items, Kind.SEQUENCE)})")
             case "min" | "max", [_, _, *_]:
                 return nested([self.number(argument) for argument in arguments])
+            case "itemsize", [dtype]:
+                return Value(f"int64_t(element_size(aclDataType({self.dtype(dtype)})))")
             case "abs", [number]:
                 return Value(f"r.abs({self.number(number)})")
             case "ceil", [ast.BinOp(left, ast.Div(), right)]:

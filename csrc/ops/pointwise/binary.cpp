@@ -1,5 +1,4 @@
-// Pointwise operators of two operands: powers, comparisons, bitwise and logical operators, and
-// others.
+// Pointwise operators of two operands: comparisons, bitwise and logical operators, and others.
 #include "abi/aclnn/pointwise.h"
 
 #include <ATen/ExpandUtils.h>
@@ -17,9 +16,36 @@
 namespace npu {
 namespace {
 
-void pow_scalar(const Scalar& base, In exponent, Out out) {
-  launch(aclnn::PowScalarTensor, base, as_dtype(exponent, at::result_type(base, exponent)), out);
+// CANN takes float64 values as equal if they differ by at most 1e-9 of the larger, so that an
+// infinity equals every finite number, but not itself. Its ordering comparisons are exact.
+template <bool kEqual, class General>
+struct Equality {
+  template <class Other>
+  void operator()(Iterator iterator, In self, const Other& other, Out out) const {
+    if (iterator.common_dtype() != at::kDouble || (kEqual && chip().is_950))
+      return General()(iterator, self, other, out);
+    const Tensor is_equal = self.le(other).logical_and_(self.ge(other));
+    out.copy_(kEqual ? is_equal : is_equal.logical_not_());
+  }
+};
+
+// On the 950, some entries need one format for all tensors, and the format follows from the rank.
+Tensor with_rank_of(In out, In operand) {
+  if (!chip().is_950 || operand.dim() == out.dim()) return operand;
+  Tensor raised = is_npu(operand)
+                      ? operand
+                      : on_device(value_of(operand), operand.scalar_type(), out.device().index());
+  while (raised.dim() < out.dim()) raised = raised.unsqueeze(0);
+  return raised;
 }
+
+template <auto& kEntry>
+struct OfOneRank {
+  void operator()(Iterator iterator, In self, In other, Out out) const {
+    launch_elementwise(kEntry, with_rank_of(out, *promoted(iterator, self)),
+                       with_rank_of(out, *promoted(iterator, other)), out);
+  }
+};
 
 struct LogicalMeta : at::TensorIteratorBase {
   void meta(In self, In other) { build_borrowing_comparison_op(maybe_get_output(), self, other); }
@@ -77,8 +103,17 @@ struct ComplexMeta : at::TensorIteratorBase {
   }
 };
 
+// The 310P has no kernel for complex32.
+void make_complex(In real, In imaginary, Out out) {
+  if (try_launch<Launch::kExactly>(aclnn::Complex, with_rank_of(out, real),
+                                   with_rank_of(out, imaginary), out))
+    return;
+  at::real(out).copy_(real);
+  at::imag(out).copy_(imaginary);
+}
+
 void polar(In length, In angle, Out out) {
-  if (!try_launch(aclnn::Polar, length, angle, out))
+  if (!try_launch(aclnn::Polar, with_rank_of(out, length), with_rank_of(out, angle), out))
     out.copy_(at::complex(length * angle.cos(), length * angle.sin()));
 }
 
@@ -98,20 +133,48 @@ void define_shifts(const std::string& overload) {
       +[](Tensor& self, Other by) -> Tensor& { return self.bitwise_right_shift_(by); });
 }
 
+// CANN clamps a shift's count to the dtype's width minus one, and a negative count to 0. PyTorch
+// shifts every bit out in both cases. So this gives zero wherever the count is out of that range.
+Tensor zero_if_shifted_out(In self, In count) {
+  const Tensor is_valid =
+      (count >= 0).logical_and_(count < static_cast<int64_t>(8 * count.itemsize()));
+  if (is_npu(count)) return at::where(is_valid, self, 0);
+  return value_of(is_valid).toBool() ? self : at::zeros_like(self);
+}
+
+void check_shifted_dtype(const char* name, ScalarType dtype) {
+  TORCH_CHECK_NOT_IMPLEMENTED(c10::isIntegralType(dtype, /*includeBool=*/false), '"', name,
+                              "\" not implemented for ", dtype);
+}
+
 void shift_left(Iterator iterator, In self, In other, Out out) {
+  check_shifted_dtype("lshift", iterator.common_dtype());
+  const Tensor count = *promoted(iterator, other);
+  Binary<aclnn::LeftShift, aclnn::LeftShifts>()(
+      iterator, zero_if_shifted_out(*promoted(iterator, self), count), count, out);
+}
+
+void shift_right(Iterator iterator, In self, In other, Out out) {
   const ScalarType dtype = iterator.common_dtype();
-  TORCH_CHECK_NOT_IMPLEMENTED(c10::isIntegralType(dtype, false), "\"lshift\" not implemented for ",
-                              dtype);
-  Binary<aclnn::LeftShift, aclnn::LeftShifts>()(iterator, self, other, out);
+  check_shifted_dtype("rshift", dtype);
+  Tensor bits = *promoted(iterator, self);
+  Tensor count = *promoted(iterator, other);
+  if (c10::isSignedType(dtype)) {
+    count = at::where(count < 0, 63, count);  // This leaves only copies of the sign bit.
+  } else {
+    bits = zero_if_shifted_out(bits, count);
+  }
+  // CANN 8.5 does not broadcast the first operand.
+  if (bits.sizes() != out.sizes()) {
+    bits = (is_npu(bits) ? bits : on_device(value_of(bits), dtype, out.device().index()))
+               .expand_as(out);
+  }
+  launch_elementwise(aclnn::RightShift, bits, count, out);
 }
 
 }  // namespace
 
 ATEN_KERNELS {
-  BINARY(pow_Tensor_Tensor, "pow.Tensor_Tensor",
-         Binary<aclnn::PowTensorTensor, aclnn::PowTensorScalar>);
-  BINARY(pow_Tensor_Scalar, "pow.Tensor_Scalar", Pointwise<aclnn::PowTensorScalar>);
-  BINARY(pow_Scalar, "pow.Scalar", Body<pow_scalar>);
   BINARY(maximum, "maximum", Pointwise<aclnn::Maximum>);
   BINARY(minimum, "minimum", Pointwise<aclnn::Minimum>);
   BINARY(bitwise_and_Tensor, "bitwise_and.Tensor",
@@ -121,8 +184,10 @@ ATEN_KERNELS {
   BINARY(bitwise_xor_Tensor, "bitwise_xor.Tensor",
          Binary<aclnn::BitwiseXorTensor, aclnn::BitwiseXorScalar>);
 
-  COMPARISON(eq, Eq);
-  COMPARISON(ne, Ne);
+  BINARY(eq_Tensor, "eq.Tensor", Equality<true, Binary<aclnn::EqTensor, aclnn::EqScalar>>);
+  BINARY(eq_Scalar, "eq.Scalar", Equality<true, WithScalar<aclnn::EqScalar>>);
+  BINARY(ne_Tensor, "ne.Tensor", Equality<false, Binary<aclnn::NeTensor, aclnn::NeScalar>>);
+  BINARY(ne_Scalar, "ne.Scalar", Equality<false, WithScalar<aclnn::NeScalar>>);
   COMPARISON(lt, Lt);
   COMPARISON(le, Le);
   COMPARISON(gt, Gt);
@@ -135,11 +200,11 @@ ATEN_KERNELS {
 
   BINARY(atan2, "atan2", Pointwise<aclnn::Atan2>);
   BINARY(gcd, "gcd", Pointwise<aclnn::Gcd>);
-  BINARY(logaddexp, "logaddexp", FloatsOnly<Pointwise<aclnn::LogAddExp>>);
-  BINARY(logaddexp2, "logaddexp2", FloatsOnly<Pointwise<aclnn::LogAddExp2>>);
+  BINARY(logaddexp, "logaddexp", FloatsOnly<OfOneRank<aclnn::LogAddExp>>);
+  BINARY(logaddexp2, "logaddexp2", FloatsOnly<OfOneRank<aclnn::LogAddExp2>>);
   BINARY(xlogy_Tensor, Names("xlogy.Tensor", "OutTensor"), Pointwise<aclnn::XLogYTensor>);
   BINARY(bitwise_left_shift_Tensor, "bitwise_left_shift.Tensor", Body<shift_left>);
-  BINARY(bitwise_right_shift_Tensor, "bitwise_right_shift.Tensor", Pointwise<aclnn::RightShift>);
+  BINARY(bitwise_right_shift_Tensor, "bitwise_right_shift.Tensor", Body<shift_right>);
   define_shifts<In>("Tensor");
   define_shifts<const Scalar&>("Scalar");
 
@@ -148,13 +213,13 @@ ATEN_KERNELS {
   BINARY(copysign_Tensor, "copysign.Tensor", Formula<copy_sign>);
   BINARY(hypot, "hypot", FloatsOnly<Formula<hypotenuse>>);
   BINARY(nextafter, "nextafter", FloatsOnly<Body<next_after>>);
-  define_structured<ComplexMeta>("complex", [](In real, In imaginary, Out out) {
-    launch(aclnn::Complex, real, imaginary, out);
-  });
+  define_structured<ComplexMeta>("complex", Body<make_complex>());
   define_structured<ComplexMeta>("polar", Body<polar>());
   define(
       "_add_relu.Tensor", +[](In self, In other, const Scalar& alpha) {
-        if (is_npu(self) && self.dtype() == other.dtype()) {
+        // The entry would convert alpha to float32 for integers too.
+        if (is_npu(self) && self.is_floating_point() && self.dtype() == other.dtype() &&
+            !is_mistaken_for(1, alpha)) {
           Tensor sum = empty_on(self, at::infer_size(self.sizes(), other.sizes()));
           if (try_launch(aclnn::AddRelu, self, other, alpha, sum)) return sum;
         }

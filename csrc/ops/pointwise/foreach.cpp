@@ -1,5 +1,8 @@
 // The foreach operators, which process a list of tensors in a few launches. Lists that CANN's
 // entries do not take go to ATen's loop.
+//
+// So do five operators whose entries are too inexact. Before the 950, expm1 and log1p are computed
+// as exp(x) - 1 and log(1 + x). The pages of sin, cos and tan promise nothing beyond 65504.
 #include "abi/aclnn/pointwise.h"
 
 #include <ATen/CompositeExplicitAutogradFunctions.h>
@@ -170,6 +173,18 @@ void addcdiv_scalar_list(List self, List first, List second, Scalars scalars) {
                                       scalars[0]);
 }
 
+// CANN's entry for negation subtracts from zero, which gives a zero the wrong sign.
+std::vector<Tensor> foreach_neg(List self) {
+  auto results = run_foreach<ScalarRef>(aclnn::ForeachMulScalarV2, same_shape, self, -1);
+  return results ? std::move(*results) : loops::_foreach_neg(self);
+}
+
+void foreach_neg_in_place(List self) {
+  run_in_place<ScalarRef>(
+      aclnn::ForeachMulScalarV2,
+      [](List targets, ScalarRef /*factor*/) { loops::_foreach_neg_(targets); }, self, -1);
+}
+
 // The order of a norm or a rounding mode. Unlike a scalar operand, it is passed as an integer.
 struct IntegerOption {
   int64_t value;
@@ -242,7 +257,8 @@ ATEN_KERNELS {
   FOREACH(addcmul, ".Scalar", ForeachAddcmulScalarV2, List, List, ScalarRef);
   FOREACH(addcdiv, ".Scalar", ForeachAddcdivScalarV2, List, List, ScalarRef);
   FOREACH(sqrt, "", ForeachSqrt);
-  FOREACH(neg, "", ForeachNeg);
+  library.impl("_foreach_neg", foreach_neg);
+  library.impl("_foreach_neg_", foreach_neg_in_place);
   library.impl("_foreach_addcdiv_.ScalarList", addcdiv_scalar_list);
   library.impl("_foreach_norm.Scalar", foreach_norm);
   library.impl("_foreach_zero_", foreach_zero);
@@ -251,22 +267,17 @@ ATEN_KERNELS {
   FOREACH(acos, "", ForeachAcos);
   FOREACH(asin, "", ForeachAsin);
   FOREACH(atan, "", ForeachAtan);
-  FOREACH(cos, "", ForeachCos);
   FOREACH(cosh, "", ForeachCosh);
   FOREACH(erf, "", ForeachErf);
   FOREACH(erfc, "", ForeachErfc);
   FOREACH(exp, "", ForeachExp);
-  FOREACH(expm1, "", ForeachExpm1);
   FOREACH(log, "", ForeachLog);
   FOREACH(log10, "", ForeachLog10);
-  FOREACH(log1p, "", ForeachLog1p);
   FOREACH(log2, "", ForeachLog2);
   FOREACH(reciprocal, "", ForeachReciprocal);
   FOREACH(sigmoid, "", ForeachSigmoid);
   FOREACH(sign, "", ForeachSign);
-  FOREACH(sin, "", ForeachSin);
   FOREACH(sinh, "", ForeachSinh);
-  FOREACH(tan, "", ForeachTan);
   FOREACH(tanh, "", ForeachTanh);
   FOREACH(sub, ".Scalar", ForeachSubScalarV2, ScalarRef);
   FOREACH(sub, ".ScalarList", ForeachSubScalarList, Scalars);

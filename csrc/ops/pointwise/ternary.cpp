@@ -33,8 +33,8 @@ struct WhereMeta : at::TensorIteratorBase {
 };
 
 void where(In condition, In self, In other, Out out) {
-  launch<Launch::kMoving>(aclnn::SWhere, condition, as_dtype(self, out.scalar_type()),
-                          as_dtype(other, out.scalar_type()), out);
+  launch_elementwise<Launch::kMoving>(aclnn::SWhere, condition, as_dtype(self, out.scalar_type()),
+                                      as_dtype(other, out.scalar_type()), out);
 }
 
 void check_mask(In self, In mask) {
@@ -74,7 +74,7 @@ void clamp(Iterator iterator, In self, const std::optional<Scalar>& low,
   for (const auto& bound : {low, high}) {
     if (bound) fit(*bound, iterator.common_dtype());
   }
-  launch(aclnn::Clamp, promoted(iterator, self), low, high, out);
+  launch_elementwise(aclnn::Clamp, promoted(iterator, self), low, high, out);
 }
 
 // For an entry that rounds its scalar, the last operand, to the dtype of its tensors. If the scalar
@@ -92,7 +92,24 @@ struct WithScalarWeight {
   }
 };
 
+// Before the 950, CANN rounds the quotient and the product to float16, where they may overflow.
+void add_quotient(Iterator iterator, In self, In first, In second, const Scalar& value, Out out) {
+  if (iterator.common_dtype() == at::kHalf && !chip().is_950)
+    return Formula<at::addcdiv>()(iterator, self, first, second, value, out);
+  WithScalarWeight<aclnn::Addcdiv, at::addcdiv>()(iterator, self, first, second, value, out);
+}
+
 Tensor lerp(In self, In end, const Scalar& weight) { return at::lerp(self, end, weight); }
+
+// Above one half, the share of `self` is 1 - weight. Rounding the weight to 16 bits could change
+// that share entirely: 0.999 becomes 1 in bfloat16.
+void lerp_by_scalar(Iterator iterator, In self, In end, const Scalar& weight, Out out) {
+  const ScalarType dtype = iterator.common_dtype();
+  if (is_16_bit_float(dtype) && !chip().is_950 && weight.toDouble() > 0.5 &&
+      converted(weight, dtype).toDouble() != weight.toDouble())
+    return Formula<lerp>()(iterator, self, end, weight, out);
+  WithScalarWeight<aclnn::Lerps, lerp>()(iterator, self, end, weight, out);
+}
 
 }  // namespace
 
@@ -100,11 +117,9 @@ ATEN_KERNELS {
   namespace meta = at::meta;
   define_structured<meta::structured_addcmul>("addcmul",
                                               WithScalarWeight<aclnn::Addcmul, at::addcmul>());
-  define_structured<meta::structured_addcdiv>("addcdiv",
-                                              WithScalarWeight<aclnn::Addcdiv, at::addcdiv>());
+  define_structured<meta::structured_addcdiv>("addcdiv", Body<add_quotient>());
   define_structured<meta::structured_lerp_Tensor>("lerp.Tensor", Pointwise<aclnn::Lerp>());
-  define_structured<meta::structured_lerp_Scalar>("lerp.Scalar",
-                                                  WithScalarWeight<aclnn::Lerps, lerp>());
+  define_structured<meta::structured_lerp_Scalar>("lerp.Scalar", Body<lerp_by_scalar>());
 
   define_structured<meta::structured_clamp>("clamp", Body<clamp>());
   define_structured<meta::structured_clamp_Tensor>("clamp.Tensor", Pointwise<aclnn::ClampTensor>());

@@ -23,7 +23,10 @@ template <int kSign>
 struct IsInfinity {
   void operator()(In self, Out out) const {
     if (!self.is_floating_point()) return void(out.zero_());
-    launch(aclnn::EqScalar, self, Scalar(kSign * std::numeric_limits<double>::infinity()), out);
+    const Scalar infinity = kSign * std::numeric_limits<double>::infinity();
+    // The entry compares float64 with a tolerance, which the operator avoids.
+    if (self.scalar_type() == at::kDouble) return void(out.copy_(self == infinity));
+    launch(aclnn::EqScalar, self, infinity, out);
   }
 };
 
