@@ -74,19 +74,19 @@ ACLNN(GroupedMatmulWeightNz, const aclTensorList* x, FRACTAL const aclTensorList
       int64_t quantGroupSize, OUT aclTensorList* out,
       OPT OUT aclTensorList* activationFeatureOutOptional,
       OPT OUT aclTensorList* dynQuantScaleOutOptional);
-ACLNN(GroupedMatmulFinalizeRoutingV3, const aclTensor* x1, aclTensor* x2,
-      OPT const aclTensor* scaleOptional, OPT const aclTensor* biasOptional,
+ACLNN(GroupedMatmulFinalizeRoutingV3, DENSE const aclTensor* x1, aclTensor* x2,
+      OPT const aclTensor* scaleOptional, OPT DENSE const aclTensor* biasOptional,
       OPT const aclTensor* offsetOptional, OPT const aclTensor* antiquantScaleOptional,
-      OPT const aclTensor* antiquantOffsetOptional, OPT const aclTensor* pertokenScaleOptional,
-      OPT const aclTensor* groupListOptional, OPT const aclTensor* sharedInputOptional,
-      OPT const aclTensor* logitOptional, OPT const aclTensor* rowIndexOptional, int64_t dtype,
+      OPT const aclTensor* antiquantOffsetOptional, OPT DENSE const aclTensor* pertokenScaleOptional,
+      OPT DENSE const aclTensor* groupListOptional, OPT DENSE const aclTensor* sharedInputOptional,
+      OPT DENSE const aclTensor* logitOptional, OPT DENSE const aclTensor* rowIndexOptional, int64_t dtype,
       float sharedInputWeight, int64_t sharedInputOffset, bool transposeX1, bool transposeX2,
       int64_t groupListType, OPT const aclIntArray* tuningConfigOptional, OUT aclTensor* out);
-ACLNN(GroupedMatmulFinalizeRoutingWeightNzV2, const aclTensor* x1, FRACTAL aclTensor* x2,
-      const aclTensor* scale, OPT const aclTensor* bias, OPT const aclTensor* offsetOptional,
+ACLNN(GroupedMatmulFinalizeRoutingWeightNzV2, DENSE const aclTensor* x1, FRACTAL aclTensor* x2,
+      const aclTensor* scale, OPT DENSE const aclTensor* bias, OPT const aclTensor* offsetOptional,
       OPT const aclTensor* antiquantScaleOptional, OPT const aclTensor* antiquantOffsetOptional,
-      OPT const aclTensor* pertokenScaleOptional, const aclTensor* groupList,
-      OPT const aclTensor* sharedInput, OPT const aclTensor* logit, const aclTensor* rowIndex,
+      OPT DENSE const aclTensor* pertokenScaleOptional, DENSE const aclTensor* groupList,
+      OPT DENSE const aclTensor* sharedInput, OPT DENSE const aclTensor* logit, DENSE const aclTensor* rowIndex,
       int64_t dtype, float sharedInputWeight, int64_t sharedInputOffset, bool transposeX1,
       bool transposeX2, int64_t groupListType, OPT const aclIntArray* tuningConfigOptional,
       OUT aclTensor* out);
@@ -128,17 +128,17 @@ ACLNN(QuantBatchMatmulInplaceAdd, const aclTensor* x1, const aclTensor* x2,
       bool transposeX1, bool transposeX2, int64_t groupSize);
 ACLNN(WeightQuantBatchMatmulV2, const aclTensor* x, const aclTensor* weight,
       const aclTensor* antiquantScale, OPT const aclTensor* antiquantOffsetOptional,
-      OPT const aclTensor* quantScaleOptional, OPT const aclTensor* quantOffsetOptional,
-      OPT const aclTensor* biasOptional, int32_t antiquantGroupSize, OUT const aclTensor* y);
+      OPT DENSE const aclTensor* quantScaleOptional, OPT DENSE const aclTensor* quantOffsetOptional,
+      OPT DENSE const aclTensor* biasOptional, int32_t antiquantGroupSize, OUT DENSE const aclTensor* y);
 ACLNN(WeightQuantBatchMatmulV3, const aclTensor* x, const aclTensor* weight,
       const aclTensor* antiquantScale, OPT const aclTensor* antiquantOffsetOptional,
-      OPT const aclTensor* quantScaleOptional, OPT const aclTensor* quantOffsetOptional,
-      OPT const aclTensor* biasOptional, int32_t antiquantGroupSize, int32_t innerPrecise,
-      OUT const aclTensor* y);
+      OPT DENSE const aclTensor* quantScaleOptional, OPT DENSE const aclTensor* quantOffsetOptional,
+      OPT DENSE const aclTensor* biasOptional, int32_t antiquantGroupSize, int32_t innerPrecise,
+      OUT DENSE const aclTensor* y);
 ACLNN(WeightQuantBatchMatmulNz, const aclTensor* x, FRACTAL const aclTensor* weight,
       const aclTensor* antiquantScale, OPT const aclTensor* antiquantOffsetOptional,
-      OPT const aclTensor* quantScaleOptional, OPT const aclTensor* quantOffsetOptional,
-      OPT const aclTensor* biasOptional, int32_t antiquantGroupSize, OUT const aclTensor* y);
+      OPT DENSE const aclTensor* quantScaleOptional, OPT DENSE const aclTensor* quantOffsetOptional,
+      OPT DENSE const aclTensor* biasOptional, int32_t antiquantGroupSize, OUT DENSE const aclTensor* y);
 ACLNN(TransposeBatchMatMul, const aclTensor* x1, const aclTensor* x2, OPT const aclTensor* bias,
       OPT const aclTensor* scale, const aclIntArray* permX1, const aclIntArray* permX2,
       const aclIntArray* permY, int8_t cubeMathType, int32_t batchSplitFactor, OUT aclTensor* out);
@@ -158,11 +158,11 @@ ACLNN(TransposeQuantBatchMatMulWeightNz, const aclTensor* x1, FRACTAL const aclT
 // Feed-forward network
 
 ACLNN(FFNV2, const aclTensor* x, const aclTensor* weight1, const aclTensor* weight2,
-      OPT const aclIntArray* expertTokens, OPT const aclTensor* bias1, OPT const aclTensor* bias2,
-      OPT const aclTensor* scale, OPT const aclTensor* offset, OPT const aclTensor* deqScale1,
-      OPT const aclTensor* deqScale2, OPT const aclTensor* antiquantScale1,
-      OPT const aclTensor* antiquantScale2, OPT const aclTensor* antiquantOffset1,
-      OPT const aclTensor* antiquantOffset2, const char* activation, int64_t innerPrecise,
+      OPT const aclIntArray* expertTokens, OPT DENSE const aclTensor* bias1, OPT DENSE const aclTensor* bias2,
+      OPT const aclTensor* scale, OPT DENSE const aclTensor* offset, OPT DENSE const aclTensor* deqScale1,
+      OPT DENSE const aclTensor* deqScale2, OPT const aclTensor* antiquantScale1,
+      OPT const aclTensor* antiquantScale2, OPT DENSE const aclTensor* antiquantOffset1,
+      OPT DENSE const aclTensor* antiquantOffset2, const char* activation, int64_t innerPrecise,
       bool tokensIndexFlag, OUT const aclTensor* y);
 
 }  // namespace aclnn

@@ -161,7 +161,7 @@ Tensor cube_matmul(In left, In right) {
 Tensor from_fractal(In tensor) {
   if (tensor.numel() == 0) return tensor;
   if (!tensor.is_contiguous() && tensor.mT().is_contiguous()) return from_fractal(tensor.mT()).mT();
-  const int64_t width = tensor.itemsize() == 1 ? 32 : 16;
+  const int64_t width = 32 / static_cast<int64_t>(tensor.itemsize());
   const int64_t rows = tensor.size(-2);
   const int64_t strips = (tensor.size(-1) + width - 1) / width;
   const int64_t strip = (rows + 15) / 16 * 16 * width;

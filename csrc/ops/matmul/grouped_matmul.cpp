@@ -8,6 +8,7 @@
 #include "csrc/core/system.h"
 #include "csrc/dispatch/custom/operator.h"
 #include "csrc/launch/fractal.h"
+#include "csrc/ops/matmul/dense_matrices.h"
 #include "csrc/ops/quant/dynamic_quant_schemas.h"
 
 namespace npu {
@@ -23,6 +24,10 @@ Tensors reinterpreted_list(c10::OptionalArrayRef<Tensor> given) {
   Tensors list = given.value_or(TensorList()).vec();
   for (Tensor& item : list) item = reinterpreted(item);
   return list;
+}
+
+c10::OptionalArrayRef<Tensor> if_any(const Tensors& list) {
+  return list.empty() ? std::nullopt : c10::OptionalArrayRef<Tensor>(list);
 }
 
 constexpr Schema kGroupedMatmul(R"(
@@ -114,13 +119,20 @@ Tensors allocate_grouped_outputs(Arguments<kGroupedMatmul, kGroupedMatmulList> a
 void prepare_layout(Tensors& x, Tensors& weights, int64_t group_type) {
   for (Tensor& part : x) {
     if (part.scalar_type() == at::kInt || packing_factor(part.scalar_type()) > 1) continue;
-    if (is_transposed(part) == (group_type == kAlongK)) continue;
-    part = group_type == kAlongK ? part.mT().contiguous().mT() : part.contiguous();
+    part = group_type == kAlongK ? column_major(part) : row_major(part);
   }
   if (group_type != kAlongK) return;
-  for (Tensor& weight : weights) {
-    if (is_transposed(weight)) weight = weight.contiguous();
-  }
+  for (Tensor& weight : weights) weight = row_major(weight);
+}
+
+// If x has no elements, CANN returns without writing the outputs. That is how a weight's gradient
+// is computed on a rank that has received no tokens.
+bool zero_if_no_terms(Arguments<kGroupedMatmul, kGroupedMatmulList> a, TensorList x, TensorList y) {
+  const auto is_empty = [](In tensor) { return tensor.numel() == 0; };
+  if (!std::ranges::all_of(x, is_empty)) return false;
+  a.check(!a.given("bias") || std::ranges::all_of(y, is_empty), "a bias needs a K above 0");
+  for (In result : y) result.zero_();
+  return true;
 }
 
 Results grouped_matmul(Arguments<kGroupedMatmul> a) {
@@ -142,12 +154,9 @@ Results grouped_matmul(Arguments<kGroupedMatmul> a) {
   a.accept({"bias", "offset", "antiquant_offset", "group_list", "group_list_type", "act_type",
             "tuning_config"});
   a.refuse_unread();
-  if (a.is_meta()) return {y};
+  if (a.is_meta() || zero_if_no_terms(a, x, y)) return {y};
 
   prepare_layout(x, weights, group_type);
-  const auto if_any = [](const Tensors& list) {
-    return list.empty() ? std::nullopt : c10::OptionalArrayRef<Tensor>(list);
-  };
   const auto run = [&](const auto& launcher, auto& entry, const auto&... tuning) {
     return launcher(entry, x, weights, a.tensors("bias"), if_any(scales), a.tensors("offset"),
                     if_any(antiquant_scales), a.tensors("antiquant_offset"), if_any(x_scales),
@@ -186,10 +195,27 @@ Results grouped_matmul_by_list(Arguments<kGroupedMatmulList> a) {
     a.check(x[i].sym_size(0) == ends[i] - (i > 0 ? ends[i - 1] : 0), "group_list ", ends,
             " does not fit the rows of x[", i, "]");
   }
-  if (!a.is_meta()) prepare_layout(x, weights, kAlongM);
-  a.launch(aclnn::GroupedMatmul, x, weights, a.tensors("bias"), a.tensors("scale"),
-           a.tensors("offset"), a.tensors("antiquant_scale"), a.tensors("antiquant_offset"), ends,
-           a.integer("split_item"), y);
+  a.accept({"bias", "scale", "offset", "antiquant_scale", "antiquant_offset"});
+  a.refuse_unread();
+  if (a.is_meta() || zero_if_no_terms(a, x, y)) return {y};
+
+  prepare_layout(x, weights, kAlongM);
+  // This entry takes no stacked weights, but only a tensor for each group.
+  const bool stacked = weights.size() == 1 && weights[0].dim() == 3;
+  const auto by_group = [&](c10::OptionalArrayRef<Tensor> given) {
+    const TensorList list = given.value_or(TensorList());
+    return stacked && list.size() == 1 && list[0].dim() > 1 ? list[0].unbind() : list.vec();
+  };
+  weights = by_group(weights);
+  // With an x and a result for each weight, it also needs a split_item below 2, and untransposed
+  // weights.
+  const bool ungrouped = x.size() == weights.size() && y.size() == weights.size();
+  if (ungrouped) std::ranges::transform(weights, weights.begin(), row_major);
+  a.launch(aclnn::GroupedMatmul, x, weights, if_any(by_group(a.tensors("bias"))),
+           if_any(by_group(a.tensors("scale"))), if_any(by_group(a.tensors("offset"))),
+           if_any(by_group(a.tensors("antiquant_scale"))),
+           if_any(by_group(a.tensors("antiquant_offset"))), ends,
+           ungrouped ? int64_t{0} : a.integer("split_item"), y);
   return {y};
 }
 

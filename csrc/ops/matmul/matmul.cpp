@@ -4,6 +4,9 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 
+#include <cfloat>
+#include <cmath>
+
 #include <ATen/native/LinearAlgebraUtils.h>
 #include "csrc/dispatch/structured.h"
 #include "csrc/launch/dimensions.h"
@@ -40,38 +43,75 @@ Tensor composed_matmul(In left, In right) {
   return sums.to(left.scalar_type());
 }
 
+// Whether to try the entries for FRACTAL_NZ weights. They expect float32 in narrower strips than
+// ours, and before CANN 9.1 they round a float32 output to 16 bits.
+bool suits_fractal_entry(In weight, In out) {
+  return is_whole_fractal_matrix(weight) && is_16_bit_float(out.scalar_type());
+}
+
+// The output has the operands' dtype, or float32 if that is a 16-bit float.
 template <auto& kEntry>
 void run_matmul(In left, In right, Out out) {
   check_same_dtype(left, right);
   if (left.size(-1) == 0) return void(out.zero_());
   const int8_t math_type = matmul_setting.math_type();
-  if (is_whole_fractal_matrix(right) &&
+  if (suits_fractal_entry(right, out) &&
       try_launch<Launch::kExactly>(aclnn::MatmulWeightNz, left, right, out, math_type))
     return;
   if (!try_launch(kEntry, left, right, out, math_type)) out.copy_(composed_matmul(left, right));
+}
+
+// CANN takes a factor that is this small for 0.
+bool is_tiny(const Scalar& factor) {
+  return factor.isFloatingPoint() && std::abs(factor.toDouble()) <= FLT_EPSILON;
+}
+
+// With beta = 0, `self` is ignored, even if it holds NaN.
+bool ignores_self(const Scalar& beta) {
+  return beta.equal(0) || (beta.isBoolean() && !beta.toBool());
+}
+
+template <auto& kEntry, auto& kMatmulEntry>
+void multiply_and_add(In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out) {
+  const ScalarType dtype = accumulation_type(out);
+  if (ignores_self(beta)) {
+    run_matmul<kMatmulEntry>(left, right, out);
+    if (!alpha.equal(1)) out.mul_(fit(alpha, dtype));
+    return;
+  }
+  const int8_t math_type = matmul_setting.math_type();
+  if (left.size(-1) > 0 && !is_tiny(beta) && (alpha.equal(0) || !is_tiny(alpha))) {
+    if (suits_fractal_entry(right, out) &&
+        try_launch<Launch::kExactly>(aclnn::AddmmWeightNz, self, left, right, beta, alpha, out,
+                                     math_type))
+      return;
+    if (try_launch(kEntry, self, left, right, beta, alpha, out, math_type)) return;
+  }
+  const Tensor product = empty_on(out, out.sizes());
+  run_matmul<kMatmulEntry>(left, right, product);
+  out.copy_(product.mul_(fit(alpha, dtype)).add_(self, fit(beta, dtype)));
+}
+
+// Whether one kernel computes the result: the cube unit can only add a row of biases to its sums.
+bool is_single_kernel(In self, const Scalar& beta, const Scalar& alpha, In out) {
+  const bool is_bias = out.dim() == 2 && self.dim() > 0 && self.numel() == self.size(-1) &&
+                       self.numel() == out.size(1);
+  return alpha.equal(1) && (ignores_self(beta) || (beta.equal(1) && is_bias));
 }
 
 template <auto& kEntry, auto& kMatmulEntry>
 void run_addmm(In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out) {
   check_same_dtype(left, right);
   if (!at::is_expandable_to(self.sizes(), out.sizes())) self.expand_as(out);  // throws
-  // With beta = 0, `self` is ignored, even if it holds NaN.
-  if (beta.equal(0) || (beta.isBoolean() && !beta.toBool())) {
-    run_matmul<kMatmulEntry>(left, right, out);
-    if (!alpha.equal(1)) out.mul_(fit(alpha, accumulation_type(out)));
-    return;
-  }
-  if (out.numel() > 1) at::assert_no_partial_overlap(out, self);
-  const int8_t math_type = matmul_setting.math_type();
-  if (left.size(-1) > 0) {
-    if (is_whole_fractal_matrix(right) &&
-        try_launch<Launch::kExactly>(aclnn::AddmmWeightNz, self, left, right, beta, alpha, out,
-                                     math_type))
-      return;
-    if (try_launch(kEntry, self, left, right, beta, alpha, out, math_type)) return;
-  }
-  const ScalarType dtype = accumulation_type(out);
-  out.copy_(left.matmul(right).mul_(fit(alpha, dtype)).add_(self, fit(beta, dtype)));
+  if (!ignores_self(beta) && out.numel() > 1) at::assert_no_partial_overlap(out, self);
+  if (!is_16_bit_float(out.scalar_type()) || is_single_kernel(self, beta, alpha, out))
+    return multiply_and_add<kEntry, kMatmulEntry>(self, left, right, beta, alpha, out);
+  // Between its kernels, CANN rounds to the output's dtype. In float16 the product could overflow
+  // before alpha scales it down.
+  const Tensor wide = empty_on(out, out.sizes(), at::kFloat);
+  multiply_and_add<kEntry, kMatmulEntry>(ignores_self(beta) ? self : self.to(at::kFloat), left,
+                                         right, beta, alpha, wide);
+  out.copy_(wide);
 }
 
 // ATen's meta class for baddbmm copies self into the result, which CANN does not need.

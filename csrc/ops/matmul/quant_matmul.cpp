@@ -3,9 +3,11 @@
 
 #include <ATen/ExpandUtils.h>
 
+#include "csrc/core/system.h"
 #include "csrc/dispatch/custom/operator.h"
 #include "csrc/launch/fractal.h"
 #include "csrc/launch/settings.h"
+#include "csrc/ops/matmul/dense_matrices.h"
 #include "csrc/ops/matmul/quant_matmul_schema.h"
 
 namespace npu {
@@ -58,9 +60,12 @@ constexpr Schema kTransposeQuantBatchmatmul(R"(
 using GroupSizeArguments =
     Arguments<kQuantMatmul, kAddQuantMatmulInPlace, kAddQuantMatmul, kTransposeQuantBatchmatmul>;
 
-// CANN takes the block sizes along M, N and K packed into one integer.
-int64_t group_size(GroupSizeArguments a) {
-  const IntArrayRef sizes = a.integers("group_sizes").value_or(IntArrayRef());
+// CANN takes the block sizes along M, N and K packed into one integer. Those of MX scales are
+// fixed, but not every entry can infer them.
+int64_t group_size(GroupSizeArguments a, In scale) {
+  constexpr std::array<int64_t, 3> kMxBlock{1, 1, 32};
+  IntArrayRef sizes = a.integers("group_sizes").value_or(IntArrayRef());
+  if (sizes.empty() && scale.defined() && scale.scalar_type() == kE8M0) sizes = kMxBlock;
   int64_t packed = 0;
   for (const int64_t size : sizes) {
     a.check(sizes.size() == 3 && size >= 0 && size <= 0xffff,
@@ -114,7 +119,7 @@ Results quant_matmul(Arguments<kQuantMatmul> a) {
   const MatmulOperand left(a.arg("x1"), a.arg("x1_dtype"));
   const MatmulOperand right(a.arg("x2"), a.arg("x2_dtype"));
   const Tensor out = a.result(quant_matmul_shape(a, left, right), storage_dtype_of(logical_dtype));
-  const Tensor x1_scale = a.typed("pertoken_scale");
+  Tensor x1_scale = a.typed("pertoken_scale");
   In offset = a.tensor("offset");
   Tensor scale = a.typed("scale");
   const bool stays_float =
@@ -128,10 +133,13 @@ Results quant_matmul(Arguments<kQuantMatmul> a) {
     check_same_order(a.arg("x2"), a.arg("scale"), scale.scalar_type() == kE8M0);
   }
   const bool offsets_output = left.dtype == at::kChar && right.dtype == kInt4;
+  // With such operands, CANN needs both scales to have the same rank.
+  if (offsets_output && !a.is_meta() && x1_scale.defined())
+    x1_scale = scale.dim() == 1 ? x1_scale.flatten() : x1_scale.reshape({-1, 1});
   launch_matmul(a, a.tensor("x2"), aclnn::QuantMatmulWeightNz, aclnn::QuantMatmulV5, a.typed("x1"),
                 a.typed("x2"), x1_scale, scale, a.tensor("y_scale"), kAbsent,
                 offsets_output ? Tensor() : offset, offsets_output ? offset : Tensor(),
-                a.tensor("bias"), false, false, group_size(a), reinterpreted(out, logical_dtype));
+                a.tensor("bias"), false, false, group_size(a, scale), reinterpreted(out, logical_dtype));
   return {out};
 }
 
@@ -175,7 +183,7 @@ Results quant_matmul_reduce_sum(Arguments<kQuantMatmulReduceSum> a) {
 
 void accumulate_matmul(Arguments<kAddQuantMatmulInPlace, kAddQuantMatmul> a, In sum) {
   a.launch(aclnn::QuantBatchMatmulInplaceAdd, a.typed("x1"), a.typed("x2"), a.typed("x1_scale"),
-           a.typed("x2_scale"), sum, false, false, group_size(a));
+           a.typed("x2_scale"), sum, false, false, group_size(a, a.typed("x2_scale")));
 }
 
 Results add_quant_matmul_in_place(Arguments<kAddQuantMatmulInPlace> a) {
@@ -196,6 +204,20 @@ constexpr Schema kWeightQuantBatchmatmul(R"(
         Tensor? bias=None, int antiquant_group_size=0, int inner_precise=0, int? weight_dtype=None)
         -> Tensor)");
 
+// These entries make no contiguous copies. A matrix that CANN would take for transposed, because a
+// dimension has size 1, gets strides that leave no doubt.
+Tensor dense_operand(In matrix, bool may_be_transposed) {
+  return may_be_transposed && is_transposed(matrix) && !matrix.is_contiguous()
+             ? column_major(matrix)
+             : row_major(matrix);
+}
+
+// CANN reads the scale and the offset in the memory order of the weight, whatever their strides.
+Tensor in_order_of(In weight, In values) {
+  if (!values.defined()) return values;
+  return values.dim() == 2 && is_transposed(weight) ? column_major(values) : row_major(values);
+}
+
 Results weight_quant_matmul(Arguments<kWeightQuantBatchmatmul> a) {
   In x = a.tensor("x");
   In offset = a.tensor("quant_offset");
@@ -207,14 +229,25 @@ Results weight_quant_matmul(Arguments<kWeightQuantBatchmatmul> a) {
   if (scale.defined() && scale.scalar_type() == at::kFloat) scale = packed_scale(a, scale, offset);
   const auto group = c10::checked_convert<int32_t>(a.integer("antiquant_group_size"), "int32");
   const auto precision = c10::checked_convert<int32_t>(a.integer("inner_precise"), "int32");
+  a.accept({"antiquant_scale", "antiquant_offset", "bias"});
+  a.refuse_unread();
+  if (a.is_meta()) return {y};
+
+  const Tensor rows = dense_operand(x, /*may_be_transposed=*/!chip().is_950);
+  Tensor weight = a.typed("weight");
+  // A packed or fractal weight cannot be rearranged like a plain matrix.
+  if (packing_factor(right.dtype) == 1 && !is_fractal(weight))
+    weight = reinterpreted(dense_operand(right.tensor, /*may_be_transposed=*/true), right.dtype);
+  Tensor weight_scale = in_order_of(weight, a.tensor("antiquant_scale"));
+  if (weight_scale.scalar_type() == at::kByte) weight_scale = reinterpreted(weight_scale, kE8M0);
+  const Tensor weight_offset = in_order_of(weight, a.tensor("antiquant_offset"));
   if (precision != 0) {
-    a.launch(aclnn::WeightQuantBatchMatmulV3, x, a.typed("weight"), a.tensor("antiquant_scale"),
-             a.tensor("antiquant_offset"), scale, offset, a.tensor("bias"), group, precision, y);
+    a.launch(aclnn::WeightQuantBatchMatmulV3, rows, weight, weight_scale, weight_offset, scale,
+             offset, a.tensor("bias"), group, precision, y);
   } else {
-    launch_matmul(a, a.tensor("weight"), aclnn::WeightQuantBatchMatmulNz,
-                  aclnn::WeightQuantBatchMatmulV2, x, a.typed("weight"),
-                  a.tensor("antiquant_scale"), a.tensor("antiquant_offset"), scale, offset,
-                  a.tensor("bias"), group, y);
+    launch_matmul(a, right.tensor, aclnn::WeightQuantBatchMatmulNz, aclnn::WeightQuantBatchMatmulV2,
+                  rows, weight, weight_scale, weight_offset, scale, offset, a.tensor("bias"), group,
+                  y);
   }
   return {y};
 }
@@ -310,7 +343,7 @@ Results transpose_quant_matmul(Arguments<kTransposeQuantBatchmatmul> a) {
   launch_matmul(a, a.tensor("x2"), aclnn::TransposeQuantBatchMatMulWeightNz,
                 aclnn::TransposeQuantBatchMatMul, a.typed("x1"), a.typed("x2"), a.tensor("bias"),
                 a.tensor("x1_scale"), a.tensor("x2_scale"), int32_t{acl_dtype(logical_dtype)},
-                group_size(a), p.left, p.right, p.result, p.parts, reinterpreted(y, logical_dtype));
+                group_size(a, a.tensor("x2_scale")), p.left, p.right, p.result, p.parts, reinterpreted(y, logical_dtype));
   return {y};
 }
 

@@ -10,6 +10,18 @@ namespace {
 // A symbolic size occurs only on meta tensors, where nothing is launched, so 0 can replace it.
 int64_t for_launch(const SymInt& size) { return size.maybe_as_int().value_or(0); }
 
+// With padding, the entries for routing maps sort their indices from the start of the storage.
+Tensor without_offset(OperatorCall a, In indices) {
+  return a.is_meta() || indices.storage_offset() == 0 ? indices : indices.clone();
+}
+
+// Zeroes the outputs that CANN has left unwritten.
+void zero_outputs(std::initializer_list<Tensor> outputs) {
+  for (In output : outputs) {
+    if (output.defined()) output.zero_();
+  }
+}
+
 constexpr Schema kMoeTokenPermute(R"(
     npu_moe_token_permute(Tensor tokens, Tensor indices, int? num_out_tokens=None,
         bool padded_mode=False) -> (Tensor, Tensor))");
@@ -23,8 +35,10 @@ Results permute(Arguments<kMoeTokenPermute> a) {
   a.check(wanted >= 0 || rows >= 0, "num_out_tokens drops more rows than there are");
   const Tensor permuted = a.result({rows, tokens.sym_size(1)}, tokens.scalar_type());
   const Tensor sorted = a.result({slots}, at::kInt);
-  a.launch(aclnn::MoeTokenPermute, tokens, a.tensor("indices"),
-           wanted < 0 ? wanted : for_launch(rows), a.flag("padded_mode"), permuted, sorted);
+  // The 950 takes no negative count, but only such a count can ask for no rows.
+  const int64_t count = for_launch(rows);
+  a.launch(aclnn::MoeTokenPermute, tokens, a.tensor("indices"), count == 0 ? wanted : count,
+           a.flag("padded_mode"), permuted, sorted);
   return {permuted, sorted};
 }
 
@@ -127,7 +141,8 @@ Results unpermute_grad(Arguments<kMoeTokenUnpermuteGrad, kMoeTokenUnpermuteGradV
   const Tensor grad_probs =
       probs.defined() ? a.result_like(probs) : a.result({}, grad.scalar_type());
   a.accept({"sorted_indices", "padded_mode", "restore_shape"});
-  if (!a.is_meta() && grad.numel() == 0) return {grad_rows.zero_(), grad_probs.zero_()};
+  if (!a.is_meta() && (grad.numel() == 0 || grad_rows.numel() == 0))
+    return {grad_rows.zero_(), grad_probs.zero_()};
   // Before CANN 9.1, and on the Ascend 950, the entry requires the rows even if it does not read
   // them.
   a.launch(aclnn::MoeTokenUnpermuteGrad, rows.defined() ? rows : a.result_like(grad_rows), grad,
@@ -165,6 +180,7 @@ Results permute_with_map(Arguments<kMoeTokenPermuteWithRoutingMap> a) {
   const Tensor permuted = a.result({rows, tokens.sym_size(1)}, tokens.scalar_type());
   const Tensor picked = probs.defined() ? a.result({rows}, probs.scalar_type()) : Tensor();
   const Tensor sorted = a.result({rows}, at::kInt);
+  a.check(tokens.sym_size(1) > 0, "tokens must have columns");  // or CANN would write no indices
   a.launch(aclnn::MoeTokenPermuteWithRoutingMap, tokens, map, probs, for_launch(wanted), padded,
            permuted, picked, sorted);
   return {permuted, picked, sorted};
@@ -183,9 +199,10 @@ Results permute_with_map_grad(Arguments<kMoeTokenPermuteWithRoutingMapGrad> a) {
   const Tensor grad_tokens = a.result({tokens, grad.sym_size(1)}, grad.scalar_type());
   const Tensor grad_probs =
       grad_picked.defined() ? a.result({tokens, experts}, grad_picked.scalar_type()) : Tensor();
-  a.launch(aclnn::MoeTokenPermuteWithRoutingMapGrad, grad, grad_picked, a.tensor("sorted_indices"),
-           a.tensor("routing_map"), for_launch(experts), for_launch(tokens), a.flag("drop_and_pad"),
-           grad_tokens, grad_probs);
+  a.launch(aclnn::MoeTokenPermuteWithRoutingMapGrad, grad, grad_picked,
+           without_offset(a, a.tensor("sorted_indices")), a.tensor("routing_map"),
+           for_launch(experts), for_launch(tokens), a.flag("drop_and_pad"), grad_tokens, grad_probs);
+  if (!a.is_meta() && grad.numel() == 0) zero_outputs({grad_tokens, grad_probs});
   return {grad_tokens, grad_probs};
 }
 
@@ -225,8 +242,10 @@ Results unpermute_with_map(Arguments<kMoeTokenUnpermuteWithRoutingMapImpl> a) {
   const Tensor order = a.result_like(indices);
   const Tensor owners = a.result_like(indices);
   const Tensor picked = probs.defined() ? a.result_like(indices, probs.scalar_type()) : Tensor();
-  a.launch(aclnn::MoeTokenUnpermuteWithRoutingMap, rows, indices, a.tensor("routing_map"), probs,
-           a.flag("drop_and_pad"), shape, out, order, owners, picked);
+  a.launch(aclnn::MoeTokenUnpermuteWithRoutingMap, rows, without_offset(a, indices),
+           a.tensor("routing_map"), probs, a.flag("drop_and_pad"), shape, out, order, owners, picked);
+  if (!a.is_meta() && rows.numel() == 0) zero_outputs({out, order, owners, picked});
+  if (!a.is_meta() && !a.flag("drop_and_pad")) zero_outputs({order, owners});
   return {out, order, owners, picked};
 }
 

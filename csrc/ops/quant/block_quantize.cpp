@@ -132,8 +132,7 @@ Results block_quant(Arguments<kDynamicBlockQuant, kGroupedDynamicBlockQuant> a) 
     type_max != 0 ? grouped(aclnn::GroupedDynamicBlockQuantV2, type_max)
                   : grouped(aclnn::GroupedDynamicBlockQuant);
   } else {
-    type_max != 0 || columns == 1 ? whole(aclnn::DynamicBlockQuantV2, type_max)
-                                  : whole(aclnn::DynamicBlockQuant);
+    type_max != 0 ? whole(aclnn::DynamicBlockQuantV2, type_max) : whole(aclnn::DynamicBlockQuant);
   }
   return {y, scales};
 }
@@ -152,10 +151,15 @@ Results rotate_quant(Arguments<kRotateQuant> a) {
   const Tensor scales = logical_dtype == at::kChar || logical_dtype == kInt4
                             ? a.result(without_dim(x, -1), at::kFloat)
                             : a.result(mx_scale_shape(x, axis, 32), kE8M0);
+  // The A2 accepts the other modes for integers, but always rounds ties to even.
+  a.check(logical_dtype == kFloat4E2M1 || a.text("round_mode", "rint") == "rint",
+          "round_mode must be \"rint\" unless the result is float4_e2m1");
   a.launch(aclnn::RotateQuant, x, a.tensor("rotation"), a.tensor("alpha"), axis,
            a.text("round_mode", "rint"), a.integer("scale_alg"), a.real("dst_type_max"),
            a.flag("transpose_y"), logical_dtype == kInt4 ? y : reinterpreted(y, logical_dtype),
            scales);
+  // CANN writes no scales for rows without elements.
+  if (!a.is_meta() && x.numel() == 0 && scales.numel() > 0) scales.zero_();
   return {y, scales};
 }
 

@@ -40,8 +40,9 @@ Pair fake_quantize_by_scalars(In self, double scale, int64_t zero_point, int64_t
   const Tensor zero_points = empty_on(self, {1}, at::kInt).fill_(zero_point);
   const Tensor out = empty_as(self);
   const Tensor mask = empty_as(self, at::kBool);
-  if (try_launch(aclnn::FakeQuantPerTensorAffineCachemask, self, scales, zero_points, 1.0F,
-                 quant_min, quant_max, out, mask))
+  // The entry divides the work along the first dimension, and does not check that there is one.
+  if (self.dim() > 0 && try_launch(aclnn::FakeQuantPerTensorAffineCachemask, self, scales,
+                                   zero_points, 1.0F, quant_min, quant_max, out, mask))
     return {out, mask};
   return composed_fake_quantize(self, scales[0], zero_points[0], quant_min, quant_max);
 }
@@ -54,13 +55,13 @@ Pair fake_quantize_per_channel(In self, In scale, In zero_point, int64_t axis, i
       "scale and zero-point should be vectors with an element for each of the ", self.size(axis),
       " channels");
   axis = wrap(axis, self);
+  assert_all(is_between(zero_point, quant_min, quant_max),
+             "`zero_point` must be between `quant_min` and `quant_max`.");
   const Tensor out = empty_as(self);
   const Tensor mask = empty_as(self, at::kBool);
   if (try_launch(aclnn::FakeQuantPerChannelAffineCachemask, self, scale, zero_point, axis,
                  quant_min, quant_max, out, mask))
     return {out, mask};
-  assert_all(is_between(zero_point, quant_min, quant_max),
-             "`zero_point` must be between `quant_min` and `quant_max`.");
   return composed_fake_quantize(self, along(scale, axis, self), along(zero_point, axis, self),
                                 quant_min, quant_max);
 }

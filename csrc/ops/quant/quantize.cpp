@@ -45,6 +45,11 @@ Results dynamic_quant(Arguments<kDynamicQuant, kDynamicQuantAsymmetric> a) {
   } else {
     run(aclnn::DynamicQuantV2);
   }
+  // CANN writes no scales for an empty input.
+  if (!a.is_meta() && x.numel() == 0) {
+    scale.zero_();
+    if (!kSymmetric) offset.zero_();
+  }
   if (kSymmetric) return {y.returned, scale};
   return {y.returned, scale, offset};
 }

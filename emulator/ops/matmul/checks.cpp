@@ -2,20 +2,11 @@
 #include "abi/aclnn/matmul.h"
 
 #include "emulator/opapi/arguments.h"
-#include "emulator/ops/cube_check.h"
 #include "emulator/ops/matmul/grouped_matmul.h"
 #include "generated/matmul.h"
 
 namespace emu {
 namespace {
-
-void check_mm(const Arguments& a) {
-  check_cube_math_type(a.integer("cubeMathType"), *a.tensor("self"));
-}
-
-void check_addmm(const Arguments& a) {
-  check_cube_math_type(a.integer("cubeMathType"), *a.tensor("mat1|batch1"));
-}
 
 // Returns the size of one of the last two dimensions, counting each packed 4-bit value.
 int64_t unpacked_size(const View& view, int dim, bool is_packed) {
@@ -76,13 +67,6 @@ void check_grouped_matmul(const Arguments& a) {
 
 }  // namespace
 
-CHECK_ARGUMENTS(Mm, check_mm);
-CHECK_ARGUMENTS(BatchMatMul, check_mm);
-CHECK_ARGUMENTS(Matmul, check_mm);
-CHECK_ARGUMENTS(MatmulWeightNz, check_mm);
-CHECK_ARGUMENTS(Addmm, check_addmm);
-CHECK_ARGUMENTS(Baddbmm, check_addmm);
-CHECK_ARGUMENTS(AddmmWeightNz, check_addmm);
 CHECK_ARGUMENTS(GroupedMatmul, check_grouped_matmul);
 CHECK_ARGUMENTS(GroupedMatmulV4, check_grouped_matmul);
 CHECK_ARGUMENTS(GroupedMatmulV5, check_grouped_matmul);

@@ -103,6 +103,18 @@ void add_quant_matmul(Operands& o) {
       scaled_matmul(o.tensor("x1"), o.tensor("x2"), o.tensor("x1Scale"), o.tensor("x2Scale")));
 }
 
+// If the weight is transposed, CANN ignores the strides of its scale and offset, and reads them as
+// transposed too.
+Tensor antiquant_parameter(Operands& o, ParameterName name) {
+  const Tensor weight = o.tensor("weight");
+  Tensor values = o.tensor(name);
+  const bool ignores_strides = values.defined() && weight.dim() == 2 && weight.stride(0) == 1 &&
+                               weight.stride(1) == weight.size(0) && !weight.is_contiguous();
+  if (!ignores_strides) return values;
+  return values.dim() == 1 ? values.as_strided(values.sizes(), {1})
+                           : values.as_strided(values.sizes(), {1, values.size(0)});
+}
+
 // The card dequantizes the weight in the dtype of x, so each step rounds to that.
 Tensor weight_as(ScalarType dtype, Operands& o) {
   Tensor weight = decoded(packed_operand(o, "weight"));
@@ -110,9 +122,9 @@ Tensor weight_as(ScalarType dtype, Operands& o) {
     return expand_blocks(values, weight.size(-2), weight.size(-1), o.integer("antiquantGroupSize"),
                          1);
   };
-  const Tensor offset = o.tensor("antiquantOffset");
+  const Tensor offset = antiquant_parameter(o, "antiquantOffset");
   if (offset.defined()) weight = widened(weight.add_(expanded(offset)).to(dtype));
-  const Tensor scale = o.tensor("antiquantScale");
+  const Tensor scale = antiquant_parameter(o, "antiquantScale");
   weight.mul_(expanded(scale.scalar_type() == at::kByte ? scale.view(at::kFloat8_e8m0fnu) : scale));
   return is_packed_scale(scale) ? weight : widened(weight.to(dtype));
 }
@@ -127,9 +139,11 @@ void weight_quant_matmul(Operands& o) {
 }
 
 void transpose_matmul(Operands& o) {
+  // HF32 is the only precision that this entry acts on.
+  const int8_t math_type =
+      o.integer("cubeMathType") == ACL_CUBE_USE_HF32 ? ACL_CUBE_USE_HF32 : ACL_CUBE_KEEP_DTYPE;
   const auto operand = [&](ParameterName name, ParameterName order) {
-    return cube_operand(o.tensor(name), static_cast<int8_t>(o.integer("cubeMathType")))
-        .permute(o.integers(order));
+    return cube_operand(o.tensor(name), math_type).permute(o.integers(order));
   };
   Tensor rows =
       operand("x1", "permX1").bmm(operand("x2", "permX2")).permute(o.integers("permY")).flatten(1);

@@ -250,11 +250,18 @@ void unpermute_with_map(Operands& o) {
     for (int64_t& cell : cells) cell = cell == kNoRow ? kNoRow : placed.cell_of_row[cell];
     gather_rows(weights, probs.flatten(), cells);
   }
-  weighted_sum(tokens, rows, std::move(links), weights);
+  if (padded && probs.defined()) {
+    // A separate kernel weights the rows, and rounds them to the dtype of the probabilities.
+    const Tensor weighted = widened(rows) * weights.unsqueeze(1);
+    weighted_sum(tokens, weighted.to(o.tensor("probs").scalar_type()), std::move(links));
+  } else {
+    weighted_sum(tokens, rows, std::move(links), weights);
+  }
   o.store("permuteProbs", weights);
+  if (!padded) return o.ignore({"outIndex", "permuteTokenId"});  // They stay unwritten.
   const auto [owners, order] = at::tensor(indices).sort(/*stable=*/std::optional(true), 0);
-  o.store("outIndex", padded ? order : at::zeros_like(order));
-  o.store("permuteTokenId", padded ? owners : at::zeros_like(owners));
+  o.store("outIndex", order);
+  o.store("permuteTokenId", owners);
 }
 
 void finalize_routing(Operands& o) {

@@ -49,7 +49,7 @@ Tensor mx_codes(Operands& o, In amax, ScalarType dtype) {
   if (o.integer("scaleAlg", 0) == 0) {
     exponents = std::get<1>(amax.frexp()) - 1 - std::ilogb(largest_of(dtype));
   } else {
-    const double most = o.real("dstTypeMax", 0);
+    const double most = dtype == kFloat4E2M1 || dtype == kFloat4E1M2 ? o.real("dstTypeMax", 0) : 0;
     min_scale = amax.clamp_min(o.real("maxLowBound", 0)) / (most != 0 ? most : largest_of(dtype));
     const auto [fractions, powers] = min_scale.frexp();
     exponents = at::where(fractions == 0.5, powers - 1, powers);
@@ -148,7 +148,6 @@ void grouped_block_quant(Operands& o) {
 void rotate_quant(Operands& o) {
   const Tensor x = o.tensor("x");
   const Tensor rotation = o.tensor("rotation");
-  if (x.numel() == 0) return o.store("scale", at::zeros(o.tensor("scale").sizes()));
   const int64_t width = rotation.size(-1);
   const Tensor pieces = x.reshape({-1, x.size(-1) / width, width}).transpose(0, 1);
   const Tensor exact = cube_matmul(pieces, rotation).transpose(0, 1).reshape(x.sizes());

@@ -34,11 +34,6 @@ void dynamic_quant(Operands& o) {
   const bool symmetric = !o.tensor("offset").defined();
   const double requested_max = dtype == kHiFloat8 ? o.real("dstTypeMax", 0) : 0;
   const Tensor values = smoothed(o, mode == "perchannel");
-  if (values.numel() == 0) {
-    for (const ParameterName name : ParameterNames{"scale", "offset"})
-      o.store(name, at::zeros(o.tensor("scale").sizes()));
-    return;
-  }
   if (symmetric && mode == "pertoken" && requested_max == 0) {
     return o.store("scale", quantize_rows(y, values));
   }
@@ -95,7 +90,7 @@ NAMED_KERNEL(AscendQuantV3, [](Operands& o) {
 });
 
 NAMED_KERNEL(AscendAntiQuant, [](Operands& o) {
-  const Tensor x = decoded(int4_if_packed(o.tensor("x").contiguous()));
+  const Tensor x = decoded(int4_if_packed(at::atleast_1d(o.tensor("x")).contiguous()));
   const Tensor scale = multiplier(o);
   const int64_t axis = x.dim() > 1 && scale.numel() != x.size(-1) ? -2 : -1;
   o.store("y", (x + along(o.floats("offset"), axis, x)) * along(scale, axis, x));
