@@ -77,19 +77,21 @@ ACLNN(GroupedMatmulWeightNz, const aclTensorList* x, FRACTAL const aclTensorList
 ACLNN(GroupedMatmulFinalizeRoutingV3, DENSE const aclTensor* x1, aclTensor* x2,
       OPT const aclTensor* scaleOptional, OPT DENSE const aclTensor* biasOptional,
       OPT const aclTensor* offsetOptional, OPT const aclTensor* antiquantScaleOptional,
-      OPT const aclTensor* antiquantOffsetOptional, OPT DENSE const aclTensor* pertokenScaleOptional,
+      OPT const aclTensor* antiquantOffsetOptional,
+      OPT DENSE const aclTensor* pertokenScaleOptional,
       OPT DENSE const aclTensor* groupListOptional, OPT DENSE const aclTensor* sharedInputOptional,
-      OPT DENSE const aclTensor* logitOptional, OPT DENSE const aclTensor* rowIndexOptional, int64_t dtype,
-      float sharedInputWeight, int64_t sharedInputOffset, bool transposeX1, bool transposeX2,
-      int64_t groupListType, OPT const aclIntArray* tuningConfigOptional, OUT aclTensor* out);
+      OPT DENSE const aclTensor* logitOptional, OPT DENSE const aclTensor* rowIndexOptional,
+      int64_t dtype, float sharedInputWeight, int64_t sharedInputOffset, bool transposeX1,
+      bool transposeX2, int64_t groupListType, OPT const aclIntArray* tuningConfigOptional,
+      OUT aclTensor* out);
 ACLNN(GroupedMatmulFinalizeRoutingWeightNzV2, DENSE const aclTensor* x1, FRACTAL aclTensor* x2,
       const aclTensor* scale, OPT DENSE const aclTensor* bias, OPT const aclTensor* offsetOptional,
       OPT const aclTensor* antiquantScaleOptional, OPT const aclTensor* antiquantOffsetOptional,
       OPT DENSE const aclTensor* pertokenScaleOptional, DENSE const aclTensor* groupList,
-      OPT DENSE const aclTensor* sharedInput, OPT DENSE const aclTensor* logit, DENSE const aclTensor* rowIndex,
-      int64_t dtype, float sharedInputWeight, int64_t sharedInputOffset, bool transposeX1,
-      bool transposeX2, int64_t groupListType, OPT const aclIntArray* tuningConfigOptional,
-      OUT aclTensor* out);
+      OPT DENSE const aclTensor* sharedInput, OPT DENSE const aclTensor* logit,
+      DENSE const aclTensor* rowIndex, int64_t dtype, float sharedInputWeight,
+      int64_t sharedInputOffset, bool transposeX1, bool transposeX2, int64_t groupListType,
+      OPT const aclIntArray* tuningConfigOptional, OUT aclTensor* out);
 
 // Quantized matmul
 
@@ -129,7 +131,8 @@ ACLNN(QuantBatchMatmulInplaceAdd, const aclTensor* x1, const aclTensor* x2,
 ACLNN(WeightQuantBatchMatmulV2, const aclTensor* x, const aclTensor* weight,
       const aclTensor* antiquantScale, OPT const aclTensor* antiquantOffsetOptional,
       OPT DENSE const aclTensor* quantScaleOptional, OPT DENSE const aclTensor* quantOffsetOptional,
-      OPT DENSE const aclTensor* biasOptional, int32_t antiquantGroupSize, OUT DENSE const aclTensor* y);
+      OPT DENSE const aclTensor* biasOptional, int32_t antiquantGroupSize,
+      OUT DENSE const aclTensor* y);
 ACLNN(WeightQuantBatchMatmulV3, const aclTensor* x, const aclTensor* weight,
       const aclTensor* antiquantScale, OPT const aclTensor* antiquantOffsetOptional,
       OPT DENSE const aclTensor* quantScaleOptional, OPT DENSE const aclTensor* quantOffsetOptional,
@@ -138,7 +141,8 @@ ACLNN(WeightQuantBatchMatmulV3, const aclTensor* x, const aclTensor* weight,
 ACLNN(WeightQuantBatchMatmulNz, const aclTensor* x, FRACTAL const aclTensor* weight,
       const aclTensor* antiquantScale, OPT const aclTensor* antiquantOffsetOptional,
       OPT DENSE const aclTensor* quantScaleOptional, OPT DENSE const aclTensor* quantOffsetOptional,
-      OPT DENSE const aclTensor* biasOptional, int32_t antiquantGroupSize, OUT DENSE const aclTensor* y);
+      OPT DENSE const aclTensor* biasOptional, int32_t antiquantGroupSize,
+      OUT DENSE const aclTensor* y);
 ACLNN(TransposeBatchMatMul, const aclTensor* x1, const aclTensor* x2, OPT const aclTensor* bias,
       OPT const aclTensor* scale, const aclIntArray* permX1, const aclIntArray* permX2,
       const aclIntArray* permY, int8_t cubeMathType, int32_t batchSplitFactor, OUT aclTensor* out);
@@ -158,8 +162,9 @@ ACLNN(TransposeQuantBatchMatMulWeightNz, const aclTensor* x1, FRACTAL const aclT
 // Feed-forward network
 
 ACLNN(FFNV2, const aclTensor* x, const aclTensor* weight1, const aclTensor* weight2,
-      OPT const aclIntArray* expertTokens, OPT DENSE const aclTensor* bias1, OPT DENSE const aclTensor* bias2,
-      OPT const aclTensor* scale, OPT DENSE const aclTensor* offset, OPT DENSE const aclTensor* deqScale1,
+      OPT const aclIntArray* expertTokens, OPT DENSE const aclTensor* bias1,
+      OPT DENSE const aclTensor* bias2, OPT const aclTensor* scale,
+      OPT DENSE const aclTensor* offset, OPT DENSE const aclTensor* deqScale1,
       OPT DENSE const aclTensor* deqScale2, OPT const aclTensor* antiquantScale1,
       OPT const aclTensor* antiquantScale2, OPT DENSE const aclTensor* antiquantOffset1,
       OPT DENSE const aclTensor* antiquantOffset2, const char* activation, int64_t innerPrecise,

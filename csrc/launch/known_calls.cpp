@@ -9,6 +9,7 @@
 
 #include "abi/aclnn/attention.h"
 #include "abi/aclnn/conv.h"
+#include "abi/aclnn/moe.h"
 #include "abi/aclnn/norm.h"
 #include "abi/aclnn/pointwise.h"
 #include "abi/aclnn/reduction.h"
@@ -23,12 +24,16 @@ using aclnn::to_word;
 constexpr size_t kRemembered = 4096;
 
 // The tiling of these entries depends on shapes and may fail, but their first phase ignores that.
-constexpr std::array<const aclnn::Declaration*, 11> kEntriesThatRefuseLate{
+constexpr std::array<const aclnn::Declaration*, 15> kEntriesThatRefuseLate{
     &aclnn::FlashAttentionScore,
     &aclnn::FlashAttentionScoreV3,
     &aclnn::FlashAttentionVarLenScore,
     &aclnn::FlashAttentionVarLenScoreV4,
     &aclnn::FlashAttentionVarLenScoreV5,
+    &aclnn::MoeInitRoutingV3,
+    &aclnn::MoeTokenPermuteWithRoutingMap,
+    &aclnn::MoeTokenPermuteWithRoutingMapGrad,
+    &aclnn::MoeTokenUnpermuteWithRoutingMap,
     &aclnn::Convolution,
     &aclnn::MaxPool3dWithArgmax,
     &aclnn::LayerNorm,

@@ -72,7 +72,8 @@ bool ignores_self(const Scalar& beta) {
 }
 
 template <auto& kEntry, auto& kMatmulEntry>
-void multiply_and_add(In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out) {
+void multiply_and_add(In self, In left, In right, const Scalar& beta, const Scalar& alpha,
+                      Out out) {
   const ScalarType dtype = accumulation_type(out);
   if (ignores_self(beta)) {
     run_matmul<kMatmulEntry>(left, right, out);

@@ -139,7 +139,8 @@ Results quant_matmul(Arguments<kQuantMatmul> a) {
   launch_matmul(a, a.tensor("x2"), aclnn::QuantMatmulWeightNz, aclnn::QuantMatmulV5, a.typed("x1"),
                 a.typed("x2"), x1_scale, scale, a.tensor("y_scale"), kAbsent,
                 offsets_output ? Tensor() : offset, offsets_output ? offset : Tensor(),
-                a.tensor("bias"), false, false, group_size(a, scale), reinterpreted(out, logical_dtype));
+                a.tensor("bias"), false, false, group_size(a, scale),
+                reinterpreted(out, logical_dtype));
   return {out};
 }
 
@@ -343,7 +344,8 @@ Results transpose_quant_matmul(Arguments<kTransposeQuantBatchmatmul> a) {
   launch_matmul(a, a.tensor("x2"), aclnn::TransposeQuantBatchMatMulWeightNz,
                 aclnn::TransposeQuantBatchMatMul, a.typed("x1"), a.typed("x2"), a.tensor("bias"),
                 a.tensor("x1_scale"), a.tensor("x2_scale"), int32_t{acl_dtype(logical_dtype)},
-                group_size(a, a.tensor("x2_scale")), p.left, p.right, p.result, p.parts, reinterpreted(y, logical_dtype));
+                group_size(a, a.tensor("x2_scale")), p.left, p.right, p.result, p.parts,
+                reinterpreted(y, logical_dtype));
   return {y};
 }
 

@@ -201,7 +201,8 @@ Results permute_with_map_grad(Arguments<kMoeTokenPermuteWithRoutingMapGrad> a) {
       grad_picked.defined() ? a.result({tokens, experts}, grad_picked.scalar_type()) : Tensor();
   a.launch(aclnn::MoeTokenPermuteWithRoutingMapGrad, grad, grad_picked,
            without_offset(a, a.tensor("sorted_indices")), a.tensor("routing_map"),
-           for_launch(experts), for_launch(tokens), a.flag("drop_and_pad"), grad_tokens, grad_probs);
+           for_launch(experts), for_launch(tokens), a.flag("drop_and_pad"), grad_tokens,
+           grad_probs);
   if (!a.is_meta() && grad.numel() == 0) zero_outputs({grad_tokens, grad_probs});
   return {grad_tokens, grad_probs};
 }
@@ -243,7 +244,8 @@ Results unpermute_with_map(Arguments<kMoeTokenUnpermuteWithRoutingMapImpl> a) {
   const Tensor owners = a.result_like(indices);
   const Tensor picked = probs.defined() ? a.result_like(indices, probs.scalar_type()) : Tensor();
   a.launch(aclnn::MoeTokenUnpermuteWithRoutingMap, rows, without_offset(a, indices),
-           a.tensor("routing_map"), probs, a.flag("drop_and_pad"), shape, out, order, owners, picked);
+           a.tensor("routing_map"), probs, a.flag("drop_and_pad"), shape, out, order, owners,
+           picked);
   if (!a.is_meta() && rows.numel() == 0) zero_outputs({out, order, owners, picked});
   if (!a.is_meta() && !a.flag("drop_and_pad")) zero_outputs({order, owners});
   return {out, order, owners, picked};

@@ -131,8 +131,8 @@ void multiply_then_add(In self, In left, In right, const Scalar& beta, const Sca
   round_to(stored, result);
   if (!alpha.equal(1)) result.mul_(alpha);
   if (!ignores_self) {
-    const bool widens_self = out.scalar_type() == at::kFloat ||
-                             (math_type == ACL_CUBE_USE_FP32_ADD && is_a2_or_a3());
+    const bool widens_self =
+        out.scalar_type() == at::kFloat || (math_type == ACL_CUBE_USE_FP32_ADD && is_a2_or_a3());
     result.add_(widened(beta.equal(1) ? self : (widens_self ? widened(self) : self) * beta));
   }
   out.copy_(result);
@@ -145,24 +145,23 @@ bool is_bias(In self, In right, const Scalar& beta, const Scalar& alpha) {
 }
 
 void add_matmul(In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out,
-           int8_t math_type) {
+                int8_t math_type) {
   if (out.numel() == 0) return;
   if (left.size(1) == 0 || counts_as_zero(alpha)) {
     out.copy_(self * beta);  // A NaN in self remains even if beta is 0.
     return;
   }
-  const bool keeps_float32 =
-      (math_type == ACL_CUBE_USE_FP32_ADD && !is_chip(Family::k310P)) ||
-      (is_a2_or_a3() && !counts_as_zero(beta) &&
-       (math_type == ACL_CUBE_KEEP_DTYPE || math_type == ACL_CUBE_USE_HF32));
+  const bool keeps_float32 = (math_type == ACL_CUBE_USE_FP32_ADD && !is_chip(Family::k310P)) ||
+                             (is_a2_or_a3() && !counts_as_zero(beta) &&
+                              (math_type == ACL_CUBE_KEEP_DTYPE || math_type == ACL_CUBE_USE_HF32));
   multiply_then_add(self, left, right, beta, alpha, out, math_type,
                     keeps_float32 || is_bias(self, right, beta, alpha)
                         ? at::kFloat
                         : product_dtype(left, right, out, math_type));
 }
 
-void add_batched_matmul(In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out,
-             int8_t math_type) {
+void add_batched_matmul(In self, In left, In right, const Scalar& beta, const Scalar& alpha,
+                        Out out, int8_t math_type) {
   if (out.numel() == 0) return;
   const bool keeps_float32 =
       is_a2_or_a3() && (math_type == ACL_CUBE_KEEP_DTYPE || math_type == ACL_CUBE_USE_FP32_ADD);
@@ -172,7 +171,7 @@ void add_batched_matmul(In self, In left, In right, const Scalar& beta, const Sc
 
 // Each batch's product is rounded before the batches are summed, and so is their sum.
 void add_summed_matmul(In self, In left, In right, const Scalar& beta, const Scalar& alpha, Out out,
-            int8_t math_type) {
+                       int8_t math_type) {
   const bool exact_zero = operator_settings().cann_release > 8.5;
   const auto is_zero = [&](const Scalar& factor) {
     return exact_zero ? factor.equal(0) : counts_as_zero(factor);
@@ -199,8 +198,8 @@ Tensor promoted_product(In values, const Scalar& factor) {
   return values.to(common) * at::scalar_tensor(factor, common);
 }
 
-void add_matrix_vector(In self, In matrix, In vector, const Scalar& alpha, const Scalar& beta, Out out,
-           int8_t math_type) {
+void add_matrix_vector(In self, In matrix, In vector, const Scalar& alpha, const Scalar& beta,
+                       Out out, int8_t math_type) {
   if (matrix.numel() == 0 || counts_as_zero(alpha)) {
     out.copy_(promoted_product(self, beta));
     return;
@@ -217,7 +216,7 @@ void add_matrix_vector(In self, In matrix, In vector, const Scalar& alpha, const
 
 // Before the 950, each step and both scalars are rounded to the operands' common dtype.
 void add_outer_product(In self, In column, In row, const std::optional<Scalar>& beta,
-          const std::optional<Scalar>& alpha, Out out) {
+                       const std::optional<Scalar>& alpha, Out out) {
   const ScalarType common = at::promote_types(
       self.scalar_type(), at::promote_types(column.scalar_type(), row.scalar_type()));
   const auto operand = [&](In tensor) {
@@ -265,8 +264,8 @@ KERNEL(AddmmWeightNz, [](In self, In left, In right, const Scalar& beta, const S
   if (out.numel() == 0) return;
   if (left.size(1) == 0) return void(out.copy_(self * beta));
   multiply_then_add(
-      self.scalar_type() == at::kHalf ? self : widened(self), left, from_fractal(right), beta, alpha,
-      out, math_type,
+      self.scalar_type() == at::kHalf ? self : widened(self), left, from_fractal(right), beta,
+      alpha, out, math_type,
       is_bias(self, right, beta, alpha) ? at::kFloat : product_dtype(left, right, out, math_type));
 });
 KERNEL(InplaceAddmm,

@@ -56,7 +56,6 @@ def weight_only(first, second):
 @ffn(**EXPERTS, activation="relu", expert_tokens=[3, 0, 5], bias1=single(3, 24))
 @ffn(**EXPERTS, activation="silu", expert_tokens_index=[0, 3, 8], bias2=single(3, 16))
 @ffn(**weight_only((24,), (16,)), activation="relu")
-@ffn(**weight_only((2, 24), (3, 16)), activation="silu")
 @ffn(
     ROUNDED,
     **int8_layers(convert=packed),
@@ -104,6 +103,7 @@ def feed_forward(x, activation, expert_tokens=None, expert_tokens_index=None, **
     return torch.cat([expert(i, x[rows]) for i, rows in groups])
 
 
+refuses("npu_ffn", "weight1.dtype == i4", **weight_only((2, 24), (3, 16)), activation="silu")
 refuses("npu_ffn", "activation", **PLAIN, activation="tanh")
 refuses("npu_ffn", "innerPrecise == 1", **GATED | {"inner_precise": 0}, activation="swiglu")
 refuses("npu_ffn", "do not divide up", **EXPERTS, activation="relu", expert_tokens=[3, 0, 4])

@@ -81,7 +81,8 @@ def mx_matmul(x1, x2, x1_scale, x2_scale):
 
 
 case("npu_trans_quant_param", VENDOR, scale=randn(8, dtype=FLOAT))(packed)
-case("npu_trans_quant_param", scale=scales(3, 40), round_mode=1)(packed)
+case("npu_trans_quant_param", ON_950, scale=scales(3, 40))(packed)
+case("npu_trans_quant_param", scale=scales(1, 40), round_mode=1)(packed)
 case("npu_trans_quant_param", scale=scales(1), offset=uniform(-400, 400, 40))(packed)
 case("npu_trans_quant_param", scale=scales(1, 6), offset=uniform(-9, 9, 6), round_mode=1)(packed)
 
@@ -321,6 +322,20 @@ weight_quant_case = partial(case, "npu_weight_quant_batchmatmul")
     weight=int8(64, 64).t(),
     antiquant_scale=packed(scales(64)),
     antiquant_offset=integers(-9, 9, 64, dtype=torch.int32),
+)
+# CANN would misread these scales, which are not transposed like the weight.
+@weight_quant_case(
+    x=randn(4, 80),
+    weight=int8(16, 80).t(),
+    antiquant_scale=scales(3, 16, dtype=HALF),
+    antiquant_offset=randn(3, 16),
+    antiquant_group_size=32,
+)
+@weight_quant_case(
+    Options(chips=("A2", "950")),
+    x=randn(80, 4).t(),
+    weight=int8(16, 80).t(),
+    antiquant_scale=scales(1, 16, dtype=HALF),
 )
 @weight_quant_case(**W8A16, quant_scale=uniform(1, 4, 16), quant_offset=uniform(-30, 30, 16))
 @weight_quant_case(

@@ -1,4 +1,4 @@
-"""Grouped matmuls with FRACTAL_NZ weights, which a case cannot describe."""
+"""Grouped matmuls with FRACTAL_NZ weights or special strides, which a case cannot describe."""
 
 import pytest
 import torch
@@ -34,3 +34,13 @@ def test_swiglu_quant_of_fractals_under_either_shape(fractal, shape):
     got = case.operator(**case.on_device() | {"weight": [weight]})
     for pair in zip(got, swiglu_quant(**case.in_float64()), strict=True):
         assert_close(*pair, 1e-4, "a result")
+
+
+@pytest.mark.parametrize("tokens", [0, 1, 5])
+def test_the_gradient_of_the_weights_for_few_tokens(tokens):
+    x, grad = torch.randn(tokens, 12), torch.randn(tokens, 4)
+    operands = [x.npu()[:, :8].t()], [grad.npu()]
+    ends = torch.tensor([tokens, tokens]).npu()
+    torch.ones(2, 8, 4, device="npu")  # The output reuses this block.
+    (got,) = torch_npu.npu_grouped_matmul(*operands, group_list=ends, group_type=2, split_item=3)
+    torch.testing.assert_close(got.cpu(), torch.stack([x[:, :8].t() @ grad, torch.zeros(8, 4)]))

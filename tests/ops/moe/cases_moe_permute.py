@@ -27,6 +27,7 @@ def gradients(formula, grad_outputs, **arguments):
 
 @case("npu_moe_token_permute", tokens=randn(0, 8), indices=EXPERTS[:0])
 @case("npu_moe_token_permute", tokens=integers(-9, 9, 6, 8), indices=EXPERTS[:, 0])
+@case("npu_moe_token_permute", ON_950, tokens=learned(6, 8), indices=EXPERTS, num_out_tokens=-3)
 @case("npu_moe_token_permute", tokens=learned(6, 8), indices=EXPERTS, num_out_tokens=-3)
 @case("npu_moe_token_permute", tokens=learned(6, 8), indices=EXPERTS.long(), num_out_tokens=7)
 @case("npu_moe_token_permute", tokens=randn(8, 6).t(), indices=EXPERTS, num_out_tokens=99)

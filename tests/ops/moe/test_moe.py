@@ -36,3 +36,19 @@ def test_an_index_beyond_the_rows_is_a_fault(run_python):
             torch_npu.npu_moe_token_unpermute(rows, indices).cpu()
 
     run_python(script)
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_routing_map_without_rows_gives_zeros(padded):
+    rows, indices = torch.ones(0, 8).npu(), torch.ones(0, dtype=torch.int32).npu()
+    routing_map = torch.zeros(6, 4, dtype=torch.bool).npu()
+    torch.ones(6, 8, device="npu")  # The next output reuses this block.
+    out = torch_npu.npu_moe_token_unpermute_with_routing_map(
+        rows, indices, [6, 8], drop_and_pad=padded
+    )
+    assert torch.equal(out.cpu(), torch.zeros(6, 8))
+    torch.ones(6, 8, device="npu")
+    grad, _ = torch_npu.npu_moe_token_permute_with_routing_map_grad(
+        rows, None, indices, routing_map, 4, 6, padded
+    )
+    assert torch.equal(grad.cpu(), torch.zeros(6, 8))

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 import torch_npu
-from tests.ops.harness import ON_950, case, randn, refuses
+from tests.ops.harness import ON_950, Options, case, randn, refuses
 from tests.ops.narrow_dtypes import TABLES, Coded
 from tests.ops.quant.cases_quantize import CODINGS, E1M2, E2M1, RANGES, bfloat, ends, saturated
 
@@ -42,11 +42,13 @@ def mx_scaled(x, dtype, axis=-1, block=32, algorithm=0, most=0, least=0):
     return torch.cat(values).movedim(0, axis), pairs.movedim(0, axis % x.ndim)
 
 
+# These need a 950 and a release after the default one. test_newer_release.py runs them.
+AFTER_9_1 = Options(chips=())
 MX = "npu_dynamic_mx_quant"
 
 
+@case(MX, AFTER_9_1, input=randn(4, 64), dst_type=E4M3, scale_alg=1, max_low_bound=9.0)
 @case(MX, ON_950, input=torch.zeros(2, 32).half(), dst_type=E5M2, scale_alg=1)
-@case(MX, ON_950, input=randn(4, 64), dst_type=E4M3, scale_alg=1, max_low_bound=9.0)
 @case(MX, ON_950, input=randn(4, 64, dtype=torch.float32), dst_type=E4M3, scale_alg=1)
 @case(MX, ON_950, input=randn(2, 130, 3), axis=1, dst_type=E5M2, block_size=64)
 @case(MX, ON_950, input=bfloat(8, 64), scale_alg=2, dst_type_max=9.0)
@@ -100,10 +102,10 @@ GROUPS = {"x": bfloat(140, 4), "group_index": ends([5, 5, 75, 140])}
 GROUPED_MX = "npu_grouped_dynamic_mx_quant"
 
 
+@case(GROUPED_MX, AFTER_9_1, **GROUPS, dst_type=E2M1, round_mode="floor")
+@case(GROUPED_MX, AFTER_9_1, **GROUPS, dst_type=E1M2, scale_alg=2, dst_type_max=1.875)
 @case(GROUPED_MX, ON_950, **GROUPS, dst_type=E4M3, scale_alg=1)
 @case(GROUPED_MX, ON_950, **GROUPS)
-@case(GROUPED_MX, ON_950, **GROUPS, dst_type=E2M1, round_mode="floor")
-@case(GROUPED_MX, ON_950, **GROUPS, dst_type=E1M2, scale_alg=2, dst_type_max=1.875)
 def grouped_mx_quant(x, group_index, round_mode="rint", dst_type=E5M2, scale_alg=0, dst_type_max=0):
     def quantize(rows):
         return mx_scaled(rows, dst_type, 0, 32, scale_alg, dst_type_max)
@@ -133,7 +135,6 @@ TILES = {"row_block_size": 128, "col_block_size": 64}
 
 @case("npu_dynamic_block_quant", ON_950, x=randn(2, 70), **HIFLOAT, dst_type_max=56.0)
 @case("npu_dynamic_block_quant", ON_950, x=randn(2, 130, 70), dst_type=E4M3, **TILES)
-@case("npu_dynamic_block_quant", x=randn(2, 3), col_block_size=1)
 @case("npu_dynamic_block_quant", x=randn(2, 2, 130), min_scale=70.0)
 @case("npu_dynamic_block_quant", x=bfloat(4, 200))
 def block_quant(
@@ -144,13 +145,16 @@ def block_quant(
     return saturated(values, dst_type), scales
 
 
+refuses("npu_dynamic_block_quant", "colBlockSize == 128", x=randn(2, 3), col_block_size=1)
+refuses(GROUPED_MX, "cann < 9.2", ON_950, **GROUPS, dst_type=E2M1)
+
 GROUPED_BLOCK = "npu_grouped_dynamic_block_quant"
 FEW = {"x": randn(2, 6, 70), "group_list": ends([2, 2, 6])}
 
 
+@case(GROUPED_BLOCK, AFTER_9_1, **FEW, **HIFLOAT, dst_type_max=100.0)
 @case(GROUPED_BLOCK, ON_950, x=randn(150, 66), group_list=ends([9, 150]), dst_type=E4M3, **TILES)
 @case(GROUPED_BLOCK, ON_950, **FEW, min_scale=3e4)
-@case(GROUPED_BLOCK, ON_950, **FEW, **HIFLOAT, dst_type_max=100.0)
 def grouped_block_quant(
     x,
     group_list,

@@ -18,3 +18,13 @@ def test_fake_quantization(axis):
         check_against_cpu(torch.fake_quantize_per_tensor_affine, x, scale[0], zero[1], -8, 7)
     else:
         check_against_cpu(torch.fake_quantize_per_channel_affine, x, scale, zero, axis, -8, 7)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_fake_quantization_with_float_zero_points(dtype):
+    x, scale, zero = torch.randn(5, 3).to(dtype), torch.rand(3) / 4 + 0.1, torch.rand(3)
+    check_against_cpu(torch.fake_quantize_per_channel_affine, x, scale, zero, 1, -8, 7)
+
+
+def test_fake_quantization_of_a_scalar():
+    check_against_cpu(torch.fake_quantize_per_tensor_affine, torch.tensor(0.33), 0.1, 1, -8, 7)

@@ -1,0 +1,20 @@
+"""The quantization modes that the 950 gains after CANN 9.1."""
+
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.emulator
+def test_the_cases_that_need_a_newer_release(run_python):
+    def script():
+        from tests.ops.harness import check, load_cases
+        from tests.ops.quant.cases_block_quantize import AFTER_9_1
+
+        cases = [case for case in load_cases(["quant"])[0] if case.options is AFTER_9_1]
+        assert cases
+        for case in cases:
+            check(case)
+
+    root = Path(__file__).parents[3]
+    run_python(script, NPU_EMU_CHIP="Ascend950DT", NPU_EMU_CANN="9.2.0", PYTHONPATH=root)
