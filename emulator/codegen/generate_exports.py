@@ -107,7 +107,9 @@ def export_operator(operator: Function, limits: Limits) -> str:
         f" return emu::launch(emu::operator_{name}, workspace, workspaceSize, executor, stream);",
         limits.since,
     )
-    chips = sum(1 << FAMILIES.index(family) for family in limits.chips)
+    # With a status of its own, the chip is checked by a rule instead.
+    families = FAMILIES if limits.absent_status else limits.chips
+    chips = sum(1 << FAMILIES.index(family) for family in families)
     shapes = limits.shapes.title().replace(" ", "")
     try:
         functions = ", ".join(compile_rules(operator.parameters, limits))

@@ -45,4 +45,7 @@ def compile_rules(parameters: str, limits: Limits) -> tuple[str, str]:
 
     early = limits.conditions.get("returns early when", [])
     early_returns = [statement for condition in early for statement in _stop(compiler, condition)]
+    if limits.absent_status:
+        demand = " or ".join(f'chip == "{chip}"' for chip in limits.chips)
+        early_returns[:0] = _rule(compiler, f"{demand} -> {limits.absent_status}")
     return _function(rules), _function(early_returns)

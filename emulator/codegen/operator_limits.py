@@ -59,6 +59,7 @@ class Limits:
     dtypes: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # by parameter and chip
     ranks: dict[str, tuple[int, int]] = field(default_factory=dict)
     chips: list[str] = field(default_factory=lambda: FAMILIES)
+    absent_status: str = ""  # What the other chips answer, if that is not the default.
     shapes: str = "any"
     since: str = ""
     first_phases: list[str] = field(default_factory=lambda: ["GetWorkspaceSize"])
@@ -87,7 +88,8 @@ class Limits:
         words = value.split()
         lines = list(filter(None, value.strip().splitlines()))
         if key == "chips":
-            self.chips = words
+            chips, _, self.absent_status = value.partition(" -> ")
+            self.chips = chips.split()
         elif key == "since":
             self.since = value
         elif key == "also planned by":

@@ -228,16 +228,23 @@ Results grouped_matmul_finalize_routing(Arguments<kGroupedMatmulFinalizeRouting>
   In x = a.tensor("x");
   const Tensor out = a.result(
       {rows > 0 ? SymInt(rows) : x.sym_size(0), columns_of(a, a.tensor("w"), x)}, at::kFloat);
+  Tensor shared = a.tensor("shared_input");
+  Tensor logit = a.tensor("logit");
   const auto run = [&](auto& entry, In weight) {
     a.launch(entry, a.typed("x"), weight, a.typed("scale"), a.tensor("bias"), a.tensor("offset"),
-             std::nullopt, std::nullopt, a.typed("pertoken_scale"), a.tensor("group_list"),
-             a.tensor("shared_input"), a.tensor("logit"), a.tensor("row_index"), /*dtype=*/0,
+             std::nullopt, std::nullopt, a.typed("pertoken_scale"), a.tensor("group_list"), shared,
+             logit, a.tensor("row_index"), /*dtype=*/0,
              static_cast<float>(a.real("shared_input_weight", 1)), a.integer("shared_input_offset"),
              false, false, a.integer("group_list_type", 1), a.integers("tuning_config"), out);
   };
   const Tensor weight = a.typed("w");
   // Before the Ascend 950, only the entry for FRACTAL_NZ weights multiplies int8 by int8.
   if (a.is_meta() || weight.scalar_type() != at::kChar || (chip().is_950 && !is_fractal(weight))) {
+    if (!a.is_meta() && !chip().is_950 && out.numel() > 0) {
+      // There this entry requires both.
+      if (!shared.defined()) shared = a.result({1, out.size(1)}, at::kBFloat16).zero_();
+      if (!logit.defined()) logit = a.result({x.size(0)}, at::kFloat).fill_(1);
+    }
     run(aclnn::GroupedMatmulFinalizeRoutingV3, weight);
   } else {
     const bool ready = is_whole_fractal(weight) && weight.is_contiguous();

@@ -217,6 +217,7 @@ void add_matrix_vector(In self, In matrix, In vector, const Scalar& alpha, const
 // Before the 950, each step and both scalars are rounded to the operands' common dtype.
 void add_outer_product(In self, In column, In row, const std::optional<Scalar>& beta,
                        const std::optional<Scalar>& alpha, Out out) {
+  if (column.numel() == 0 || row.numel() == 0) return;
   const ScalarType common = at::promote_types(
       self.scalar_type(), at::promote_types(column.scalar_type(), row.scalar_type()));
   const auto operand = [&](In tensor) {

@@ -252,7 +252,7 @@ void unpermute_with_map(Operands& o) {
   }
   if (padded && probs.defined()) {
     // A separate kernel weights the rows, and rounds them to the dtype of the probabilities.
-    const Tensor weighted = widened(rows) * weights.unsqueeze(1);
+    const Tensor weighted = widened(rows) * weights.reshape({-1, 1});
     weighted_sum(tokens, weighted.to(o.tensor("probs").scalar_type()), std::move(links));
   } else {
     weighted_sum(tokens, rows, std::move(links), weights);

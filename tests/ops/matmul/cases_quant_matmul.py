@@ -463,4 +463,4 @@ refuses("npu_convert_weight_to_int4pack", "float4_e2m1 lacks", weight=scales(2, 
 refuses("npu_transpose_batchmatmul", "bias is float16", **BATCHES, bias=randn(32))
 refuses("npu_transpose_batchmatmul", "perm_x1 should be", **BATCHES, perm_x1=[1, 1, 2])
 refuses("npu_transpose_batchmatmul", "batchSplitFactor is 3", **BATCHES, batch_split_factor=3)
-refuses("npu_add_quant_matmul", "x1.transposed", ON_950, **SUMMED_HIF8 | {"x1": hifloat8(4, 20)})
+refuses("npu_add_quant_matmul", "x1.strides", ON_950, **SUMMED_HIF8 | {"x1": hifloat8(4, 20)})

@@ -53,7 +53,9 @@ def test_a_whole_fractal_weight_is_read_without_conversion(run_python):
         for matmul in (
             lambda w: torch_npu.npu_quant_matmul(x, w(weight), scale),
             lambda w: torch_npu.npu_quant_matmul_gelu(x, w(weight), scale, scale),
-            lambda w: torch_npu.npu_transpose_batchmatmul(x.half(), w(weight.half())),
+            lambda w: torch_npu.npu_transpose_batchmatmul(
+                x.half().transpose(0, 1), w(weight.half()), perm_x1=[1, 0, 2]
+            ),
         ):
             assert matmul(lambda w: torch_npu.npu_format_cast(w, 29)).equal(matmul(lambda w: w))
         calls = Path("calls.jsonl").read_text()

@@ -264,7 +264,7 @@ def finalize_routing(skip1, skip2, bias, scales, drop_pad_mode=0, k=1, **a):
 refuses(
     "npu_moe_token_permute", "paddedMode", tokens=randn(6, 8), indices=EXPERTS, padded_mode=True
 )
-refuses("npu_moe_token_permute", "indices to have the shape", tokens=randn(5, 8), indices=EXPERTS)
+refuses("npu_moe_token_permute", r"fits\(indices", tokens=randn(5, 8), indices=EXPERTS)
 refuses(
     "npu_moe_token_unpermute",
     "sortedIndices",

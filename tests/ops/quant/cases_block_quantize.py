@@ -102,10 +102,10 @@ GROUPS = {"x": bfloat(140, 4), "group_index": ends([5, 5, 75, 140])}
 GROUPED_MX = "npu_grouped_dynamic_mx_quant"
 
 
-@case(GROUPED_MX, AFTER_9_1, **GROUPS, dst_type=E2M1, round_mode="floor")
 @case(GROUPED_MX, AFTER_9_1, **GROUPS, dst_type=E1M2, scale_alg=2, dst_type_max=1.875)
 @case(GROUPED_MX, ON_950, **GROUPS, dst_type=E4M3, scale_alg=1)
 @case(GROUPED_MX, ON_950, **GROUPS)
+@case(GROUPED_MX, AFTER_9_1, **GROUPS, dst_type=E2M1, round_mode="floor")
 def grouped_mx_quant(x, group_index, round_mode="rint", dst_type=E5M2, scale_alg=0, dst_type_max=0):
     def quantize(rows):
         return mx_scaled(rows, dst_type, 0, 32, scale_alg, dst_type_max)
@@ -155,6 +155,7 @@ FEW = {"x": randn(2, 6, 70), "group_list": ends([2, 2, 6])}
 @case(GROUPED_BLOCK, AFTER_9_1, **FEW, **HIFLOAT, dst_type_max=100.0)
 @case(GROUPED_BLOCK, ON_950, x=randn(150, 66), group_list=ends([9, 150]), dst_type=E4M3, **TILES)
 @case(GROUPED_BLOCK, ON_950, **FEW, min_scale=3e4)
+@case(GROUPED_BLOCK, ON_950, **FEW, **HIFLOAT)
 def grouped_block_quant(
     x,
     group_list,
@@ -226,7 +227,7 @@ refuses(MX, "DynamicMxQuant", input=randn(2, 32))
 refuses(MX, "block_size is 0", input=randn(2, 32), block_size=0)
 refuses(MX, "packed by 2", ON_950, input=randn(2, 33))
 refuses(MX, "roundMode", ON_950, input=randn(2, 32), dst_type=E4M3, round_mode="floor")
-refuses(MX, "scaleAlg == 1 when maxLowBound", ON_950, input=randn(2, 32), max_low_bound=1.0)
+refuses(MX, "has no aclnnDynamicMxQuantV3", ON_950, input=randn(2, 32), max_low_bound=1.0)
 refuses(GROUPED_BLOCK, "groupListType == 0", ON_950, **FEW, group_list_type=1)
 refuses("npu_dynamic_block_quant", "rowBlockSize == 1", x=randn(2, 8), row_block_size=128)
 refuses("npu_rotate_quant", "not trans", **ROTATED, transpose_y=True)
