@@ -7,7 +7,7 @@ namespace aclnn {
 
 // Gather and scatter
 
-ACLNN(Index, const aclTensor* self, const aclTensorList* indices, DENSE OUT aclTensor* out);
+ACLNN(Index, const aclTensor* self, const aclTensorList* indices, OUT aclTensor* out);
 ACLNN(IndexPutImpl, INOUT aclTensor* selfRef, const aclTensorList* indices, const aclTensor* values,
       bool accumulate, bool unsafe);
 ACLNN(IndexSelect, const aclTensor* self, int64_t dim, const aclTensor* index, OUT aclTensor* out);
@@ -21,7 +21,7 @@ ACLNN(Scatter, const aclTensor* self, int64_t dim, const aclTensor* index, const
 ACLNN(ScatterValue, const aclTensor* self, int64_t dim, const aclTensor* index,
       const aclScalar* value, int64_t reduce, OUT aclTensor* out);
 ACLNN(ScatterAdd, const aclTensor* self, int64_t dim, const aclTensor* index,
-      DENSE const aclTensor* src, DENSE OUT aclTensor* out);
+      const aclTensor* src, OUT aclTensor* out);
 ACLNN(Embedding, const aclTensor* weight, const aclTensor* indices, OUT const aclTensor* out);
 ACLNN(EmbeddingDenseBackward, const aclTensor* grad, const aclTensor* indices, uint64_t numWeights,
       uint64_t paddingIdx, bool scaleGradByFreq, OUT const aclTensor* out);

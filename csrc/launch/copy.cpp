@@ -127,7 +127,19 @@ void copy_parts(Out destination, In source) {
   at::imag(destination).zero_();
 }
 
+void copy_through(ScalarType dtype, Out destination, In source) {
+  const Tensor intermediate = empty_on(destination, source.sizes(), dtype);
+  copy_on_device(intermediate, source);
+  copy_on_device(destination, intermediate);
+}
+
 void copy_values(Out destination, In source) {
+  const ScalarType from = source.scalar_type();
+  const ScalarType to = destination.scalar_type();
+  // Before the 950, these two conversions do not wrap around as PyTorch's do. Converting to uint8
+  // gives the same bits as converting to int8.
+  if (from == at::kInt && to == at::kChar) return copy_values(raw_view(destination, at::kByte), source);
+  if (from == at::kDouble && to == at::kByte) return copy_through(at::kLong, destination, source);
   if (destination.dim() > aclnn::kMaxRank) {
     const Tensor full = source.expand(destination.sizes());
     if (destination.is_contiguous() && full.is_contiguous())
@@ -143,14 +155,18 @@ void copy_values(Out destination, In source) {
       return launch_elementwise<Launch::kExactly>(aclnn::InplaceCopy, destination, source);
     launch<Launch::kExactly>(aclnn::InplaceCopy, destination, source);
   } catch (const Refusal& refusal) {
-    if (destination.dtype() == source.dtype()) {
+    if (from == to) {
       return launch<Launch::kExactly>(aclnn::InplaceCopy, as_integers(destination),
                                       as_integers(source));
     }
     if (destination.is_complex()) return copy_parts(destination, source);
-    // The 950 converts FP8 only with this entry.
+    // The 950 converts FP8 only to and from the other floats.
+    const bool has_fp8 = c10::isFloat8Type(from) || c10::isFloat8Type(to);
+    if (chip().is_950 && has_fp8 && from != at::kFloat && to != at::kFloat)
+      return copy_through(at::kFloat, destination, source);
+    // Only this entry takes complex32.
     const Tensor full = source.expand(destination.sizes());
-    if (try_launch<Launch::kExactly>(aclnn::Cast, full, destination.scalar_type(), destination))
+    if (try_launch<Launch::kExactly>(aclnn::Cast, full, to, destination))
       return;
     const CpuFallbackScope fallback("aten::copy_", refusal.msg());
     upload(destination, source.cpu(), /*non_blocking=*/false);

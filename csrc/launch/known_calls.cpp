@@ -9,6 +9,8 @@
 
 #include "abi/aclnn/attention.h"
 #include "abi/aclnn/conv.h"
+#include "abi/aclnn/indexing.h"
+#include "abi/aclnn/loss.h"
 #include "abi/aclnn/moe.h"
 #include "abi/aclnn/norm.h"
 #include "abi/aclnn/pointwise.h"
@@ -24,7 +26,7 @@ using aclnn::to_word;
 constexpr size_t kRemembered = 4096;
 
 // The tiling of these entries depends on shapes and may fail, but their first phase ignores that.
-constexpr std::array<const aclnn::Declaration*, 15> kEntriesThatRefuseLate{
+constexpr std::array<const aclnn::Declaration*, 17> kEntriesThatRefuseLate{
     &aclnn::FlashAttentionScore,
     &aclnn::FlashAttentionScoreV3,
     &aclnn::FlashAttentionVarLenScore,
@@ -40,6 +42,8 @@ constexpr std::array<const aclnn::Declaration*, 15> kEntriesThatRefuseLate{
     &aclnn::Softmax,
     &aclnn::LogSoftmax,
     &aclnn::Sort,
+    &aclnn::InplaceScatterUpdate,
+    &aclnn::FusedCrossEntropyLossWithMaxSum,
 };
 
 // A 64-bit hash of everything about a call but its addresses.

@@ -56,13 +56,15 @@ struct AdvancedIndex {
     return shape;
   }
 
-  // An empty tensor marks a dimension that is not indexed.
-  static Tensor for_cann(In self, In index) {
+  // An empty tensor marks a dimension that is not indexed. The indices are broadcast here, because
+  // CANN runs on the AI CPU if their shapes differ.
+  Tensor for_cann(In self, In index) const {
     if (!index.defined()) return empty_on(self, {0});
     TORCH_CHECK(index.is_cpu() || index.device() == self.device(),
                 "indices should be either on cpu or on the same device as the indexed tensor (",
                 self.device(), ")");
-    return index.to(self.device(), at::kLong);
+    const Tensor positions = index.to(self.device(), at::kLong);
+    return positions.sizes() == index_shape ? positions : positions.expand(index_shape);
   }
 
   std::vector<Tensor> indices;
@@ -161,11 +163,16 @@ Tensor& index_put(Tensor& self, const IndexList& indices, In values, bool accumu
         to_front(values.to(self.device()).expand(selection.sizes), rows.index_dims);
     matrix.index_put_({rows.row_indices}, given.reshape({-1, matrix.size(1)}), accumulate);
     rows.source.copy_(matrix.view(rows.source.sizes()));
-  } else if (self.is_complex()) {
-    launch(aclnn::IndexPutImpl, at::view_as_real(self), selection.indices, at::view_as_real(values),
+    return self;
+  }
+  // The 950's kernel for strided operands broadcasts only values that have no dimensions.
+  const bool expands = chip().is_950 && (values.dim() > 0 || self.is_complex());
+  const Tensor source = expands ? values.to(self.device()).expand(selection.sizes) : values;
+  if (self.is_complex()) {
+    launch(aclnn::IndexPutImpl, at::view_as_real(self), selection.indices, at::view_as_real(source),
            accumulate, unsafe);
   } else {
-    launch(aclnn::IndexPutImpl, self, selection.indices, values, accumulate, unsafe);
+    launch(aclnn::IndexPutImpl, self, selection.indices, source, accumulate, unsafe);
   }
   return self;
 }

@@ -5,6 +5,7 @@
 #include "csrc/dispatch/registration.h"
 #include "csrc/launch/dimensions.h"
 #include "csrc/ops/indexing/indices.h"
+#include "csrc/ops/indexing/scatter_index.h"
 
 namespace npu {
 namespace {
@@ -13,6 +14,7 @@ Tensor embedding(In weight, In indices, int64_t /*padding_index*/, bool /*scale_
                  bool /*sparse*/) {
   TORCH_CHECK(weight.dim() == 2, "'weight' must be 2-D");
   check_index_dtype("embedding()", indices);
+  check_can_be_indexed(weight, 0, indices);
   at::DimVector sizes(indices.sizes());
   sizes.push_back(weight.size(1));
   Tensor out = empty_on(weight, sizes);
@@ -32,13 +34,15 @@ Tensor embedding_backward(In grad, In indices, int64_t rows, int64_t padding_ind
 Tensor& embedding_renorm(Tensor& weight, In indices, double max_norm, double norm_type) {
   TORCH_CHECK(weight.dim() == 2, "'weight' must be 2-D");
   check_index_dtype("embedding_renorm_()", indices);
-  if (indices.numel() == 0 ||
-      try_launch(aclnn::EmbeddingRenorm, weight, indices, max_norm, norm_type))
+  check_can_be_indexed(weight, 0, indices);
+  if (indices.numel() == 0) return weight;
+  // On the 950, CANN's entry turns on deterministic algorithms for the rest of the process.
+  if (!chip().is_950 && try_launch(aclnn::EmbeddingRenorm, weight, indices, max_norm, norm_type))
     return weight;
-  const Tensor rows = weight.index_select(0, flat(indices));
+  const Tensor rows = weight.index_select(0, flat(indices)).to(accumulation_type(weight));
   const Tensor norms = at::linalg_vector_norm(rows, norm_type, {1}, /*keepdim=*/true);
   weight.index_copy_(0, flat(indices).to(at::kLong),
-                     at::where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows));
+                     at::where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows).to(weight.dtype()));
   return weight;
 }
 
@@ -77,6 +81,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> embedding_bag(In weight, In given_ind
                                                          bool /*sparse*/, MaybeIn sample_weights,
                                                          bool last_offset, int64_t padding_index) {
   check_bags(weight, given_indices, given_offsets, mode, sample_weights, last_offset);
+  check_can_be_indexed(weight, 0, given_indices);
   const ScalarType index_type =
       c10::promoteTypes(given_indices.scalar_type(), given_offsets.scalar_type());
   const Tensor indices = given_indices.to(index_type);

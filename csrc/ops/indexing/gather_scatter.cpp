@@ -35,26 +35,33 @@ struct IndexSelectMeta : Shapes {
   }
 };
 
-// The entries that add get the output as `self` too, since only that use is known to work on a
-// card.
 template <class Source>
 void scatter_reducing(In self, int64_t dim, In index, const Source& source, ScatterMode reduction,
                       Out out) {
   check_can_be_indexed(self, dim, index);
   at::assert_no_partial_overlap(out, self);
-  if (index.numel() == 0) {
-    out.copy_(self);
-  } else if constexpr (std::is_same_v<Source, Scalar>) {
-    launch(aclnn::ScatterValue, self, wrap(dim, self), unexpanded(index),
-           fit(source, self.scalar_type()), reduction, out);
+  if (index.numel() == 0) return void(out.copy_(self));
+  // Before the 950, CANN does not take a tensor without dimensions for a vector.
+  if (self.dim() == 0 || index.dim() == 0) {
+    return scatter_reducing(at::atleast_1d(self), wrap(dim, self), at::atleast_1d(index), source,
+                            reduction, at::atleast_1d(out));
+  }
+  // The 310P scatters into `self` before it copies that to the output.
+  In input = chip().has_bfloat16 ? self : out.copy_(self);
+  dim = wrap(dim, self);
+  if constexpr (std::is_same_v<Source, Scalar>) {
+    launch(aclnn::ScatterValue, input, dim, unexpanded(index), fit(source, self.scalar_type()),
+           reduction, out);
+  } else if (source.dim() == 0) {
+    scatter_reducing(input, dim, index, source.unsqueeze(0), reduction, out);
   } else if (reduction == kAdd) {
     // CANN's fast path for an expanded index adds whole rows in place, which is right in this case.
     const bool adds_rows =
         index.dim() == 2 && index.sizes() == source.sizes() && index.size(1) == self.size(1);
-    launch(aclnn::ScatterAdd, out.copy_(self), wrap(dim, self),
-           adds_rows ? index : unexpanded(index), source, out);
+    launch(aclnn::ScatterAdd, out.copy_(input), dim, adds_rows ? index : unexpanded(index), source,
+           out);
   } else {
-    launch(aclnn::Scatter, self, wrap(dim, self), unexpanded(index), source, reduction, out);
+    launch(aclnn::Scatter, input, dim, unexpanded(index), source, reduction, out);
   }
 }
 

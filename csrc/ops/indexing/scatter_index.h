@@ -12,8 +12,8 @@ inline void check_can_be_indexed(In self, int64_t dim, In index) {
 }
 
 // Materializes an index that is expanded along its last dimension. Given such an index, CANN's
-// scatter entries take a path that moves whole rows. That path writes into the input, and assigns
-// where it should multiply.
+// scatter entries take a path that moves whole rows. That path writes into the input, and from
+// CANN 9.2 assigns where it should multiply.
 inline Tensor unexpanded(In index) {
   if (index.dim() < 2 || index.stride(-1) != 0) return index;
   return empty_on(index, index.sizes()).copy_(index);

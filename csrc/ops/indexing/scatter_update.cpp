@@ -24,7 +24,15 @@ constexpr Schema kScatterNdUpdateInPlace(R"(
     npu_scatter_nd_update_(Tensor(a!) self, Tensor indices, Tensor updates) -> Tensor(a!))");
 
 void scatter_nd_update(Arguments<kScatterNdUpdate, kScatterNdUpdateInPlace> a, In target) {
-  a.launch(aclnn::ScatterNdUpdate, target, a.tensor("indices"), a.tensor("updates"));
+  In indices = a.tensor("indices");
+  In updates = a.tensor("updates");
+  if (a.is_meta() || target.is_contiguous())
+    return a.launch(aclnn::ScatterNdUpdate, target, indices, updates);
+  // CANN updates a strided tensor only if its slices are contiguous.
+  if (try_launch<Launch::kExactly>(aclnn::ScatterNdUpdate, target, indices, updates)) return;
+  const Tensor dense = target.contiguous();
+  a.launch(aclnn::ScatterNdUpdate, dense, indices, updates);
+  target.copy_(dense);
 }
 
 constexpr Schema kQuantScatter(R"(

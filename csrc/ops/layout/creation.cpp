@@ -75,17 +75,53 @@ Tensor& fill_as_vector(Tensor& out, int64_t count, const Fill& fill) {
   return out;
 }
 
+// CANN counts the values itself, from arguments that it truncates for an integer output. This gives
+// it an end from which it finds the vector's length.
+void fill_with_steps(const Scalar& start, const Scalar& step, Out vector) {
+  if (vector.numel() == 0) return;
+  if (vector.is_floating_point()) {
+    const double steps = static_cast<double>(vector.numel()) - 0.5;
+    return launch(aclnn::Arange, start, Scalar(start.toDouble() + steps * step.toDouble()), step,
+                  vector);
+  }
+  const int64_t first = start.toLong();
+  const int64_t stride = step.toLong();
+  if (stride == 0) return void(vector.fill_(first));
+  const int64_t end = first + (vector.numel() - 1) * stride + (stride > 0 ? 1 : -1);
+  launch(aclnn::Arange, Scalar(first), Scalar(end), Scalar(stride), vector);
+}
+
 Tensor& arange(const Scalar& start, const Scalar& end, const Scalar& step, Tensor& out) {
   const int64_t count = out.scalar_type() == at::kLong
                             ? at::native::compute_arange_size<int64_t>(start, end, step)
                             : at::native::compute_arange_size<double>(start, end, step);
-  return fill_as_vector(out, count,
-                        [&](Out vector) { launch(aclnn::Arange, start, end, step, vector); });
+  const bool has_floats =
+      start.isFloatingPoint() || end.isFloatingPoint() || step.isFloatingPoint();
+  return fill_as_vector(out, count, [&](Out vector) {
+    if (has_floats && !vector.is_floating_point()) return fill_with_steps(start, step, vector);
+    launch(aclnn::Arange, start, end, step, vector);
+  });
+}
+
+// Returns the float64 values from which the CPU makes a linspace of the model's dtype and length.
+// It counts the second half back from the end, which matters when the values are truncated.
+Tensor linspace_in_float64(const Scalar& start, const Scalar& end, In model) {
+  const int64_t steps = model.numel();
+  const Scalar first = fit(start, model.scalar_type());
+  const Scalar last = fit(end, model.scalar_type());
+  const Tensor forward = empty_on(model, steps, at::kDouble);
+  launch(aclnn::Linspace, first, last, steps, forward);
+  if (steps <= 2) return forward;
+  const Tensor backward = empty_as(forward);
+  launch(aclnn::Linspace, last, first, steps, backward);
+  return at::cat({forward.narrow(0, 0, steps / 2), backward.narrow(0, 0, steps - steps / 2).flip(0)});
 }
 
 Tensor& linspace(const Scalar& start, const Scalar& end, int64_t steps, Tensor& out) {
   return fill_as_vector(out, steps, [&](Out vector) {
-    if (!vector.is_complex()) return launch(aclnn::Linspace, start, end, steps, vector);
+    if (vector.is_floating_point()) return launch(aclnn::Linspace, start, end, steps, vector);
+    // CANN computes integers in float32 or float16.
+    if (!vector.is_complex()) return void(vector.copy_(linspace_in_float64(start, end, vector)));
     const auto [first, last] = std::pair(start.toComplexDouble(), end.toComplexDouble());
     launch(aclnn::Linspace, Scalar(first.real()), Scalar(last.real()), steps, at::real(vector));
     launch(aclnn::Linspace, Scalar(first.imag()), Scalar(last.imag()), steps, at::imag(vector));
@@ -99,21 +135,24 @@ Tensor& eye(int64_t rows, int64_t columns, Tensor& out) {
   return out;
 }
 
+// Composed, since CANN's entry rounds the base and the exponents to the output's dtype.
 Tensor& logspace(const Scalar& start, const Scalar& end, int64_t steps, double base, Tensor& out) {
   return fill_as_vector(out, steps, [&](Out vector) {
-    if (vector.is_floating_point() && try_launch(aclnn::LogSpace, start, end, steps, base, vector))
-      return;
-    const ScalarType precise = vector.is_complex() ? at::kComplexDouble : at::kDouble;
-    vector.copy_(at::pow(base, at::linspace(start, end, steps, vector.options().dtype(precise))));
+    const Tensor exponents =
+        vector.is_complex()
+            ? at::linspace(start, end, steps, vector.options().dtype(at::kComplexDouble))
+            : linspace_in_float64(start, end, vector);
+    vector.copy_(at::pow(base, exponents));
   });
 }
 
+// CANN's own entry for this may leave the last float64 value unwritten.
 Tensor& inclusive_range(const Scalar& start, const Scalar& end, const Scalar& step, Tensor& out) {
   at::native::arange_check_bounds(start, end, step);
   const auto count =
       static_cast<int64_t>((end.toDouble() - start.toDouble()) / step.toDouble() + 1);
   return fill_as_vector(out, count,
-                        [&](Out vector) { launch(aclnn::Range, start, end, step, vector); });
+                        [&](Out vector) { fill_with_steps(start, step, vector); });
 }
 
 }  // namespace

@@ -26,7 +26,11 @@ Tensor flip(In self, IntArrayRef dims) {
   at::dim_list_to_bitset(dims, self.dim());  // throws for a bad or repeated one
   if (dims.empty() || self.dim() == 0) return self.clone();
   Tensor out = empty_as(self);
-  launch<Launch::kMoving>(aclnn::Flip, self, dims, out);
+  if (self.scalar_type() == at::kBFloat16) {  // which only the 950 flips without the AI CPU
+    launch(aclnn::Flip, self.view(at::kShort), dims, out.view(at::kShort));
+  } else {
+    launch<Launch::kMoving>(aclnn::Flip, self, dims, out);
+  }
   return out;
 }
 

@@ -6,6 +6,11 @@
 namespace npu {
 namespace {
 
+// Only the 950 takes int32 targets.
+Tensor int64_if_int32(In target) {
+  return target.scalar_type() == at::kInt ? target.to(at::kLong) : target;
+}
+
 constexpr Schema kCrossEntropyLoss(R"(
     npu_cross_entropy_loss(Tensor input, Tensor target, Tensor? weight=None, str reduction='mean',
         int ignore_index=-100, float label_smoothing=0.0, float lse_square_scale_for_zloss=0.0,
@@ -21,7 +26,7 @@ Results cross_entropy(Arguments<kCrossEntropyLoss> a) {
   const Tensor lse = a.no_result(input.scalar_type());
   // CANN accepts the two z-loss arguments but ignores them. They stay unread here, so that a call
   // which sets them fails.
-  a.launch(aclnn::CrossEntropyLoss, input, a.tensor("target"), a.tensor("weight"),
+  a.launch(aclnn::CrossEntropyLoss, input, int64_if_int32(a.tensor("target")), a.tensor("weight"),
            a.text("reduction"), a.integer("ignore_index"), a.real("label_smoothing"), 0.0, false,
            loss, log_probs, zloss, lse);
   return {loss, log_probs, zloss, lse};
@@ -36,10 +41,10 @@ constexpr Schema kCrossEntropyLossBackward(R"(
 Results cross_entropy_backward(Arguments<kCrossEntropyLossBackward> a) {
   In grad = a.tensor("grad_loss");
   const Tensor out = a.result_like(a.tensor("log_prob"), grad.scalar_type());
-  a.launch(aclnn::CrossEntropyLossGrad, grad, a.tensor("log_prob"), a.tensor("target"),
-           a.tensor("weight"), a.tensor("grad_zloss"), a.tensor("lse_for_zloss"),
-           a.text("reduction"), a.integer("ignore_index"), a.real("label_smoothing"),
-           a.real("lse_square_scale_for_zloss"), out);
+  // CANN ignores the z-loss arguments here too, and only the 950 has label smoothing.
+  a.launch(aclnn::CrossEntropyLossGrad, grad, a.tensor("log_prob"),
+           int64_if_int32(a.tensor("target")), a.tensor("weight"), Tensor(), Tensor(),
+           a.text("reduction"), a.integer("ignore_index"), 0.0, 0.0, out);
   return {out};
 }
 
@@ -49,7 +54,7 @@ constexpr Derivative<kCrossEntropyLoss> kCrossEntropyDerivative{
     .compute = [](Backward<kCrossEntropyLoss> b) {
       return b.call<kCrossEntropyLossBackward>({{"grad_loss", b.grads[0]},
                                                 {"log_prob", b.outputs[1]},
-                                                {"target", b.tensor("target").to(at::kLong)}});
+                                                {"target", b.tensor("target")}});
     }};
 
 constexpr Schema kFusedLinearOnlineMaxSum(R"(
@@ -62,6 +67,9 @@ Results online_max_sum(Arguments<kFusedLinearOnlineMaxSum> a) {
   a.check_rank("weight", 2, 2);
   In input = a.tensor("input");
   In weight = a.tensor("weight");
+  // CANN's kernel would read beyond the logits.
+  a.check(a.is_meta() || a.integer("vocab_end_index") - a.integer("vocab_start_index") <= weight.size(0),
+          "vocab_end_index must not exceed vocab_start_index by more than the rows of weight");
   const SymInt count = input.sym_size(0);
   const Tensor maxima = a.result({count}, at::kFloat);
   const Tensor sums = a.result_like(maxima);
@@ -86,9 +94,10 @@ Results loss_with_max_sum(Arguments<kFusedCrossEntropyLossWithMaxSum> a) {
   In logits = a.tensor("vocab_parallel_logits");
   const Tensor loss = a.result_like(a.tensor("logits_max"), at::kFloat);
   const Tensor softmax = logits.defined() ? a.result_like(logits, at::kFloat) : Tensor();
+  // CANN ignores `input` and `weight`. They stay unread here, so that a call which sets them fails.
   a.launch(aclnn::FusedCrossEntropyLossWithMaxSum, a.tensor("logits_max"),
            a.tensor("sum_exp_logits"), a.tensor("predicted_logits"),
-           static_cast<float>(a.real("label_smoothing")), a.tensor("input"), a.tensor("weight"),
+           static_cast<float>(a.real("label_smoothing")), Tensor(), Tensor(),
            logits, loss, softmax);
   return {loss, softmax};
 }
@@ -107,6 +116,10 @@ Results linear_loss_backward(Arguments<kFusedLinearCrossEntropyBackward> a) {
            a.tensor("target_mask"), a.tensor("masked_target"),
            static_cast<float>(a.real("label_smoothing")), a.tensor("logits_max"),
            a.tensor("sum_exp_logits"), a.tensor("softmax"), grad_input, grad_weight);
+  if (!a.is_meta() && (input.numel() == 0 || grad_weight.numel() == 0)) {  // CANN writes nothing
+    grad_input.zero_();
+    grad_weight.zero_();
+  }
   return {grad_input, grad_weight};
 }
 

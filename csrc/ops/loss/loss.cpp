@@ -24,6 +24,11 @@ Tensor class_weights(In self, MaybeIn weight) {
   return *weight;
 }
 
+// PyTorch lets the target of a single sample have one dimension, and CANN does not.
+Tensor nll_target(In self, In target) {
+  return self.dim() == 1 && target.dim() == 1 ? target.squeeze(0) : target;
+}
+
 template <auto& kEntry>
 void nll_loss(In self, In target, MaybeIn weight, int64_t reduction, int64_t ignore_index, Out out,
               Out total_weight) {
@@ -32,14 +37,23 @@ void nll_loss(In self, In target, MaybeIn weight, int64_t reduction, int64_t ign
     total_weight.zero_();
     return;
   }
-  launch(kEntry, self, target, class_weights(self, weight), reduction, ignore_index, out,
-         total_weight);
+  // CANN writes the total weight only if it reduces. The CPU always reduces a single sample.
+  if (self.dim() == 1 && reduction == at::Reduction::None) reduction = at::Reduction::Sum;
+  launch(kEntry, self, nll_target(self, target), class_weights(self, weight), reduction,
+         ignore_index, out, total_weight);
+  if (reduction == at::Reduction::None) total_weight.zero_();
 }
 
 template <auto& kEntry>
 void nll_loss_backward(In grad, In self, In target, MaybeIn weight, int64_t reduction,
                        int64_t ignore_index, In total_weight, Out out) {
-  launch(kEntry, grad, self, target, class_weights(self, weight), reduction, ignore_index,
+  Tensor classes = nll_target(self, target);
+  // Before the 950, CANN converts the targets to int32.
+  if (!std::in_range<int32_t>(ignore_index) && classes.scalar_type() == at::kLong) {
+    classes = classes.masked_fill(classes == ignore_index, -1);
+    ignore_index = -1;
+  }
+  launch(kEntry, grad, self, classes, class_weights(self, weight), reduction, ignore_index,
          total_weight, out);
 }
 
@@ -105,16 +119,12 @@ Tensor binary_cross_entropy(In self, In target, MaybeIn weight, int64_t reductio
       self.scalar_type());
   Tensor out = empty_on(self, reduction == at::Reduction::None ? self.sizes() : IntArrayRef());
   if (fill_if_empty(self, reduction, out)) return out;
-  try {
-    launch(aclnn::BinaryCrossEntropy, self, target, weight, reduction, out);
-  } catch (const Refusal&) {  // PyTorch's decomposition takes over, and checks no values
-    if (self.is_floating_point()) {
-      assert_all(
-          is_between(self, 0, 1).all() & is_between(target, 0, 1).all(),
-          "binary_cross_entropy: all elements of input and target should be between 0 and 1");
-    }
-    throw;
+  // Neither CANN's kernel nor PyTorch's decomposition checks the values.
+  if (self.is_floating_point()) {
+    assert_all(is_between(self, 0, 1).all() & is_between(target, 0, 1).all(),
+               "binary_cross_entropy: all elements of input and target should be between 0 and 1");
   }
+  launch(aclnn::BinaryCrossEntropy, self, target, weight, reduction, out);
   return out;
 }
 

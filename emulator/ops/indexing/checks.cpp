@@ -1,60 +1,45 @@
 // The first-phase checks of gathers and scatters that the .ini files cannot express.
 #include "abi/aclnn/indexing.h"
 
-#include <iterator>
-#include <vector>
+#include <algorithm>
 
+#include "abi/acl_runtime_types.h"
 #include "emulator/opapi/arguments.h"
 #include "generated/indexing.h"
+
+extern "C" aclError aclrtSetSysParamOpt(aclSysParamOpt opt, int64_t value);
 
 namespace emu {
 namespace {
 
-void check_scatter_reduce(const Arguments& a) {
-  const int64_t reduce = a.integer("reduce");
-  refuse_unless(reduce >= 0 && reduce <= 5, "reduce is ", reduce, ", not 0 to 5");
-  const bool plain_sum =
-      reduce == 1 && a.integer("includeSelf") != 0 && a.tensor("self")->dtype == ACL_FLOAT;
-  const Chip& chip = operator_settings().chip;
-  refuse_unless(plain_sum || chip.family == Family::k950, chip.name,
-                " takes only a float32 sum that includes self");
-}
-
-void check_embedding_bag(const Arguments& a) {
-  refuse_unless(a.integer("scaleGradByFreq") == 0 && a.integer("sparse") == 0,
-                "scaleGradByFreq and sparse must be false");
-}
-
-void check_scatter_update(const Arguments& a) {
-  const Sizes data = a.sizes("data|self");
-  const Sizes updates = a.sizes("updates");
-  const int64_t rank = std::ssize(data);
-  const int64_t axis = (a.integer("axis") + rank) % rank;
-  bool fits = updates.size() == data.size();
-  for (int64_t dim = 0; fits && dim < rank; ++dim) {
-    fits = dim == 0 || dim == axis ? updates[dim] <= data[dim] : updates[dim] == data[dim];
+// If the list holds a mask, each of its tensors must have the shape of the dimensions it covers.
+void check_mask_shapes(const Arguments& a) {
+  const auto indices = a.tensors("indices");
+  const auto is_mask = [](const aclTensor* index) {
+    return index->view.dtype == ACL_BOOL && index->view.numel > 0;
+  };
+  if (std::ranges::none_of(indices, is_mask) || operator_settings().cann_release < 9.0) return;
+  const Sizes sizes = a.sizes("self");
+  size_t dim = 0;
+  for (const aclTensor* index : indices) {
+    const View& view = index->view;
+    const bool fits = view.numel == 0 || (dim + view.rank <= sizes.size() &&
+                                          view.has_shape(sizes.subspan(dim, view.rank)));
+    refuse_unless(fits, "the index ", view, " does not match ", sizes, " at dimension ", dim);
+    dim += view.numel == 0 ? 1 : view.rank;
   }
-  refuse_unless(fits, "updates has the shape ", updates, ", but may differ from ", data,
-                " only by being smaller in the first dimension and along the axis");
 }
 
-void check_scatter_nd_update(const Arguments& a) {
-  const Sizes indices = a.sizes("indices");
-  const Sizes slice = a.sizes("var").subspan(indices.back());
-  std::vector<int64_t> wanted(indices.begin(), indices.end() - 1);
-  std::ranges::copy(slice, std::back_inserter(wanted));
-  refuse_unless(a.tensor("updates")->has_shape(wanted), "updates has the shape ",
-                a.sizes("updates"), " instead of ", Sizes(wanted));
+// On the 950, this entry turns on deterministic algorithms for the whole process, and leaves them on.
+void turn_on_determinism(const Arguments& /*a*/) {
+  const Settings& settings = operator_settings();
+  if (settings.chip.family == Family::k950 && settings.cann_release >= 9.1)
+    aclrtSetSysParamOpt(ACL_OPT_DETERMINISTIC, 1);
 }
 
 }  // namespace
 
-CHECK_ARGUMENTS(ScatterReduce, check_scatter_reduce);
-CHECK_ARGUMENTS(InplaceScatterReduce, check_scatter_reduce);
-CHECK_ARGUMENTS(EmbeddingBag, check_embedding_bag);
-CHECK_ARGUMENTS(InplaceScatterUpdate, check_scatter_update);
-CHECK_ARGUMENTS(InplaceQuantScatter, check_scatter_update);
-CHECK_ARGUMENTS(InplaceQuantScatterV2, check_scatter_update);
-CHECK_ARGUMENTS(ScatterNdUpdate, check_scatter_nd_update);
+CHECK_ARGUMENTS(EmbeddingRenorm, turn_on_determinism);
+CHECK_ARGUMENTS(IndexPutImpl, check_mask_shapes);
 
 }  // namespace emu

@@ -2,12 +2,10 @@
 #include "abi/aclnn/indexing.h"
 
 #include "emulator/numerics/low_precision.h"
+#include "emulator/numerics/movable.h"
 
 namespace emu {
 namespace {
-
-// Views one-byte dtypes as uint8, since ATen cannot copy or index all of them.
-Tensor copyable(In tensor) { return tensor.itemsize() == 1 ? tensor.view(at::kByte) : tensor; }
 
 // An index gives the position along the axis at which a batch item's updates start. A pair of
 // indices gives the batch item first.
@@ -18,8 +16,8 @@ void scatter_update(In data, In indices, In updates, int64_t axis) {
       indices.dim() == 2 ? positions.select(1, 0) : at::arange(positions.size(0)), data.size(0));
   const int64_t length = updates.size(axis);
   const Tensor starts = checked_indices(positions.select(1, -1), data.size(axis) - length + 1);
-  const Tensor target = copyable(data);
-  const Tensor source = copyable(updates);
+  const Tensor target = movable(data);
+  const Tensor source = movable(updates);
   for (int64_t i = 0; i < positions.size(0); ++i) {
     target.narrow(0, batches.const_data_ptr<int64_t>()[i], 1)
         .narrow(axis, starts.const_data_ptr<int64_t>()[i], length)
@@ -53,7 +51,7 @@ KERNEL(ScatterNdUpdate, [](Out self, In indices, In updates) {
   for (int64_t dim = 0; dim < positions.size(1); ++dim) {
     coordinates.push_back(checked_indices(positions.select(1, dim), self.size(dim)));
   }
-  copyable(self).index_put_(coordinates, copyable(updates).index({kept}));
+  movable(self).index_put_(coordinates, movable(updates).index({kept}));
 });
 
 }  // namespace emu

@@ -1,11 +1,12 @@
 // Kernels that concatenate, split, repeat, pad and rearrange tensors.
 #include "abi/aclnn/layout.h"
 
-#include "emulator/opapi/kernel.h"
+#include "emulator/numerics/low_precision.h"
+#include "emulator/numerics/movable.h"
 
 #define PADDING(name, function)                                               \
   KERNEL(name, [](In self, IntArrayRef padding, Out out) {                    \
-    store(out, function(paddable(self), padding));                            \
+    store(movable(out), function(paddable(self), padding));                   \
   });                                                                         \
   KERNEL(name##Backward, [](In grad, In self, IntArrayRef padding, Out out) { \
     store(out, function##_backward(widened(grad), widened(self), padding));   \
@@ -16,19 +17,30 @@ namespace {
 
 // Converts to a dtype that ATen's padding kernels accept.
 Tensor paddable(In tensor) {
-  return tensor.scalar_type() == at::kBool ? tensor.to(at::kByte) : widened(tensor);
+  return tensor.scalar_type() == at::kBool ? tensor.to(at::kByte) : widened(movable(tensor));
+}
+
+void concatenate(TensorList tensors, int64_t dim, Out out) {
+  if (!c10::isBitsType(out.scalar_type())) return void(at::cpu::cat_out(out, tensors, dim));
+  std::vector<Tensor> bytes;
+  for (In tensor : tensors) bytes.push_back(movable(tensor));
+  store(movable(out), at::cat(bytes, dim));
+}
+
+void pad_with_constant(In self, IntArrayRef pad, const Scalar& value, Out out) {
+  if (self.scalar_type() != kHiFloat8) return store(out, at::constant_pad_nd(self, pad, value));
+  const Tensor code = movable(encoded(at::full({1}, value, at::kFloat), kHiFloat8));
+  store(movable(out), at::constant_pad_nd(movable(self), pad, code.item()));
 }
 
 }  // namespace
 
-KERNEL(Cat, [](TensorList tensors, int64_t dim, Out out) { at::cpu::cat_out(out, tensors, dim); });
-KERNEL(Flip, [](In self, IntArrayRef dims, Out out) { store(out, at::cpu::flip(self, dims)); });
-KERNEL(Tril, [](In self, int64_t diagonal, Out out) { store(out, at::cpu::tril(self, diagonal)); });
-KERNEL(Triu, [](In self, int64_t diagonal, Out out) { store(out, at::cpu::triu(self, diagonal)); });
-KERNEL(Repeat, [](In self, IntArrayRef repeats, Out out) { store(out, self.repeat(repeats)); });
-KERNEL(ConstantPadNd, [](In self, IntArrayRef pad, const Scalar& value, Out out) {
-  store(out, at::constant_pad_nd(self, pad, value));
-});
+KERNEL(Cat, concatenate);
+KERNEL(Flip, [](In self, IntArrayRef dims, Out out) { store(movable(out), at::cpu::flip(movable(self), dims)); });
+KERNEL(Tril, [](In self, int64_t diagonal, Out out) { store(movable(out), at::cpu::tril(movable(self), diagonal)); });
+KERNEL(Triu, [](In self, int64_t diagonal, Out out) { store(movable(out), at::cpu::triu(movable(self), diagonal)); });
+KERNEL(Repeat, [](In self, IntArrayRef repeats, Out out) { store(movable(out), movable(self).repeat(repeats)); });
+KERNEL(ConstantPadNd, pad_with_constant);
 
 KERNEL(Stack,
        [](TensorList tensors, int64_t dim, Out out) { store(out, at::stack(tensors, dim)); });
@@ -46,17 +58,17 @@ IN_PLACE(Tril);
 IN_PLACE(Triu);
 
 KERNEL(RepeatInterleave, [](In self, In repeats, int64_t /*total*/, Out out) {
-  store(out, self.repeat_interleave(repeats));
+  store(movable(out), movable(self).repeat_interleave(repeats));
 });
 KERNEL(RepeatInterleaveWithDim, [](In self, In repeats, int64_t dim, int64_t /*total*/, Out out) {
-  store(out, self.repeat_interleave(repeats, dim));
+  store(movable(out), movable(self).repeat_interleave(repeats, dim));
 });
 KERNEL(RepeatInterleaveInt, [](In self, int64_t repeats, int64_t /*total*/, Out out) {
-  store(out, self.repeat_interleave(repeats));
+  store(movable(out), movable(self).repeat_interleave(repeats));
 });
 KERNEL(RepeatInterleaveIntWithDim,
        [](In self, int64_t repeats, int64_t dim, int64_t /*total*/, Out out) {
-         store(out, self.repeat_interleave(repeats, dim));
+         store(movable(out), movable(self).repeat_interleave(repeats, dim));
        });
 KERNEL(RepeatInterleaveTensor,
        [](In repeats, int64_t /*total*/, Out out) { store(out, at::repeat_interleave(repeats)); });

@@ -43,10 +43,20 @@ void cross_entropy(Operands& o) {
 void cross_entropy_gradient(Operands& o) {
   const Tensor probs = o.floats("logProb").exp();
   const Targets targets = targets_of(o, probs.size(1));
-  const Tensor grad = o.floats("gradLoss").reshape({-1, 1}) * targets.weights;
-  if (o.text("reduction", "mean") == "mean") grad.div_(targets.weights.sum());
-  grad.masked_fill_(targets.ignored, 0);
-  o.store("out", probs.mul_(grad).scatter_add_(1, targets.classes, -grad));
+  o.ignore({"gradZloss", "lseForZloss"});
+  Tensor scale = o.floats("gradLoss").reshape({-1, 1});
+  if (o.text("reduction", "mean") == "mean") scale = scale / targets.weights.sum();
+  scale = at::where(targets.ignored, 0, scale);
+  const double smoothing = o.real("labelSmoothing");
+  const Tensor grad = scale * targets.weights * (1 - smoothing);
+  Tensor smoothed;
+  if (smoothing != 0) {
+    const Tensor given = o.tensor("weight");
+    const Tensor weight = given.defined() ? given : at::ones({probs.size(1)});
+    smoothed = (probs * weight.sum() - weight) * scale * smoothing / probs.size(1);
+  }
+  probs.mul_(grad).scatter_add_(1, targets.classes, -grad);
+  o.store("out", smoothed.defined() ? probs.add_(smoothed) : probs);
 }
 
 // A target mask packs eight flags into a byte, with the first in the lowest bit.
@@ -80,7 +90,8 @@ Tensor softmax_from_sums(Operands& o, In logits) {
 
 void loss_with_max_sum(Operands& o) {
   o.store("loss", o.tensor("sumExpLogits").log() - o.tensor("predictedLogits"));
-  o.ignore({"logitsMax"});  // only for the softmax
+  o.ignore({"logitsMax", "softMax"});  // only for the softmax
+  o.ignore({"input", "weight"});
   const Tensor logits = o.floats("vocabParallelLogits");
   if (logits.defined()) o.store("softMax", softmax_from_sums(o, logits));
 }
@@ -89,9 +100,10 @@ void linear_loss_gradient(Operands& o) {
   const Tensor input = o.floats("input");
   const Tensor weight = o.floats("weight");
   const Tensor given = o.tensor("softmax");
-  const Tensor flags = o.tensor("targetMask").unsqueeze(1).bitwise_and(bit_values()).flatten();
+  const Tensor mask = o.tensor("targetMask");
+  const Tensor flags =
+      mask.scalar_type() == at::kBool ? mask : mask.unsqueeze(1).bitwise_and(bit_values()).flatten();
   o.ignore({"logitsMax", "sumExpLogits"});  // only in place of the softmax
-  if (input.size(0) == 0) return o.store("weightGrad", at::zeros_like(weight));
   const Tensor in_other_shard = flags.narrow(0, 0, input.size(0)) != 0;
   const Tensor local =
       checked_indices(o.tensor("maskedTarget").masked_fill(in_other_shard, 0), weight.size(0));

@@ -12,7 +12,7 @@ void nll_loss_kernel(In self, In target, In weight, int64_t reduction, int64_t i
   const auto [loss, total] =
       kForward(widened(self), target.to(at::kLong), widened(weight), reduction, ignored);
   store(out, loss.numel() == 1 ? loss.view(out.sizes()) : loss);
-  total_weight.copy_(total);
+  if (reduction != at::Reduction::None) total_weight.copy_(total);
 }
 
 template <auto kBackward>
@@ -22,7 +22,11 @@ void nll_loss_backward_kernel(In grad, In self, In target, In weight, int64_t re
   const Tensor shape = at::empty({}, at::kFloat).expand(self.sizes());
   const bool direct = out.scalar_type() == at::kFloat && out.is_contiguous();
   Tensor result = direct ? out : temporary(out.sizes(), at::kFloat);
-  kBackward(result, widened(grad), shape, target.to(at::kLong), widened(weight), reduction, ignored,
+  // Before the 950 the targets become int32, so they never equal a larger ignore index.
+  const bool wraps =
+      !std::in_range<int32_t>(ignored) && operator_settings().chip.family != Family::k950;
+  const Tensor classes = (wraps ? target.to(at::kInt) : target).to(at::kLong);
+  kBackward(result, widened(grad), shape, classes, widened(weight), reduction, ignored,
             widened(total_weight));
   if (!direct) store(out, result);
 }
@@ -87,9 +91,16 @@ KERNEL(MultilabelMarginLoss, [](In self, In target, int64_t reduction, Out out, 
   store(is_target, marks);
 });
 
+// Unlike ATen's kernel, this one does not check that its inputs are probabilities.
 KERNEL(BinaryCrossEntropy, [](In self, In target, In weight, int64_t reduction, Out out) {
-  store_reduced(out, at::binary_cross_entropy(widened(self), widened(target),
-                                              if_defined(widened(weight)), reduction));
+  const Tensor probs = widened(self);
+  const Tensor labels = widened(target);
+  Tensor losses = (labels - 1) * (-probs).log1p_().clamp_min_(-100) -
+                  labels * probs.log().clamp_min_(-100);
+  if (weight.defined()) losses.mul_(weight);
+  if (reduction != at::Reduction::None)
+    losses = reduction == at::Reduction::Mean ? losses.mean() : losses.sum();
+  store_reduced(out, losses);
 });
 KERNEL(BinaryCrossEntropyBackward,
        [](In grad, In self, In target, In weight, int64_t reduction, Out out) {
@@ -123,19 +134,20 @@ KERNEL(KlDivBackward, [](In grad, In self, In target, int64_t reduction, bool lo
 KERNEL(KlDivTargetBackward,
        [](In grad, In self, In target, int64_t reduction, bool log_target, Out out) {
          const Tensor wide = widened(target);
-         store_gradient(out, grad,
-                        log_target ? (wide - self + 1) * wide.exp()
-                                   : (wide.log() - self + 1).masked_fill_(wide == 0, 0),
-                        reduction);
+         const Tensor slope = log_target ? (wide - self + 1) * wide.exp() : wide.log() - self + 1;
+         // Before the 950, the entry divides the target by itself.
+         const bool divides = operator_settings().chip.family != Family::k950;
+         if (!log_target) slope.masked_fill_(wide == 0, divides ? NAN : 0);
+         store_gradient(out, grad, slope, reduction);
        });
 
 // The rows of logAlpha may be padded.
 KERNEL(CtcLoss, [](In log_probs, In targets, IntArrayRef lengths, IntArrayRef target_lengths,
                    int64_t blank, bool zero_infinity, Out loss, Out log_alpha) {
   const auto [found_loss, found_alpha] =
-      at::_ctc_loss(widened(log_probs), checked_labels(targets, target_lengths, log_probs), lengths,
+      at::_ctc_loss(widened(log_probs.dim() == 2 ? log_probs.unsqueeze(1) : log_probs), checked_labels(targets, target_lengths, log_probs), lengths,
                     target_lengths, blank, zero_infinity);
-  store(loss, found_loss);
+  store_reduced(loss, found_loss);
   store(log_alpha.zero_().narrow(2, 0, found_alpha.size(2)), found_alpha);
 });
 KERNEL(CtcLossBackward,

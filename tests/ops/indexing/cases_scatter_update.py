@@ -116,8 +116,8 @@ def quant_scatter_hifloat8(self, indices, updates, quant_scales, dst_type, **_):
     return Coded(scatter_update(decode(self, "hifloat8"), indices, values, -2), "hifloat8")
 
 
-refuses("scatter_update", "axis != 0", **CACHE, axis=0)
-refuses("scatter_update_", "may differ from", **CACHE, axis=1)
-refuses("npu_scatter_nd_update", r"instead of \[2, 4, 6\]", **SLOTS | {"updates": randn(2, 6, 4)})
+refuses("scatter_update", "0 < along", **CACHE, axis=0)
+refuses("scatter_update_", r"updates.shape\[i\] == data.shape\[i\]", **CACHE, axis=1)
+refuses("npu_scatter_nd_update", "updates.shape ==", **SLOTS | {"updates": randn(2, 6, 4)})
 refuses("npu_quant_scatter", "must be one of update", **QUANTIZED, reduce="add")
 refuses("npu_quant_scatter_", "quantAxis", **QUANTIZED, quant_axis=1)

@@ -115,13 +115,13 @@ refuses(
 refuses("npu_cross_entropy_loss", "reduction", input=randn(6, 10), target=TARGET, reduction="max")
 refuses(
     "npu_cross_entropy_loss_backward",
-    "labelSmoothing",
+    "label_smoothing",
     **BACKWARD,
     grad_loss=uniform(1, 2, 1),
     label_smoothing=0.1,
 )
-refuses("npu_fused_linear_online_max_sum", "vocabEndIndex", **SHARD | {"vocab_end_index": 229})
+refuses("npu_fused_linear_online_max_sum", "vocab_end_index", **SHARD | {"vocab_end_index": 229})
 refuses(
     "npu_fused_cross_entropy_loss_with_max_sum", "labelSmoothing", **PREDICTED, label_smoothing=0.1
 )
-refuses(LINEAR_BACKWARD, "softmax or", **LINEAR)
+refuses(LINEAR_BACKWARD, r"is_null\(softmax\)", **LINEAR)
