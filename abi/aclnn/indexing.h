@@ -20,8 +20,8 @@ ACLNN(Scatter, const aclTensor* self, int64_t dim, const aclTensor* index, const
       int64_t reduce, OUT aclTensor* out);
 ACLNN(ScatterValue, const aclTensor* self, int64_t dim, const aclTensor* index,
       const aclScalar* value, int64_t reduce, OUT aclTensor* out);
-ACLNN(ScatterAdd, const aclTensor* self, int64_t dim, const aclTensor* index,
-      const aclTensor* src, OUT aclTensor* out);
+ACLNN(ScatterAdd, const aclTensor* self, int64_t dim, const aclTensor* index, const aclTensor* src,
+      OUT aclTensor* out);
 ACLNN(Embedding, const aclTensor* weight, const aclTensor* indices, OUT const aclTensor* out);
 ACLNN(EmbeddingDenseBackward, const aclTensor* grad, const aclTensor* indices, uint64_t numWeights,
       uint64_t paddingIdx, bool scaleGradByFreq, OUT const aclTensor* out);

@@ -138,7 +138,8 @@ void copy_values(Out destination, In source) {
   const ScalarType to = destination.scalar_type();
   // Before the 950, these two conversions do not wrap around as PyTorch's do. Converting to uint8
   // gives the same bits as converting to int8.
-  if (from == at::kInt && to == at::kChar) return copy_values(raw_view(destination, at::kByte), source);
+  if (from == at::kInt && to == at::kChar)
+    return copy_values(raw_view(destination, at::kByte), source);
   if (from == at::kDouble && to == at::kByte) return copy_through(at::kLong, destination, source);
   if (destination.dim() > aclnn::kMaxRank) {
     const Tensor full = source.expand(destination.sizes());
@@ -166,8 +167,7 @@ void copy_values(Out destination, In source) {
       return copy_through(at::kFloat, destination, source);
     // Only this entry takes complex32.
     const Tensor full = source.expand(destination.sizes());
-    if (try_launch<Launch::kExactly>(aclnn::Cast, full, to, destination))
-      return;
+    if (try_launch<Launch::kExactly>(aclnn::Cast, full, to, destination)) return;
     const CpuFallbackScope fallback("aten::copy_", refusal.msg());
     upload(destination, source.cpu(), /*non_blocking=*/false);
   }

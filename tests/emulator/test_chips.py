@@ -104,7 +104,7 @@ def test_an_aclnn_entry_is_used_only_on_the_chips_that_support_it(run_python, ch
         assert torch.equal(got.cpu(), x.scatter_reduce(0, index, x.flip(0), "amax"))
         assert ('"aclnnScatterReduce"' in Path("calls.jsonl").read_text()) == native
 
-    run_python(script, NPU_EMU_CHIP=chip, NPU_EMU_TRACE="calls.jsonl")
+    run_python(script, NPU_EMU_CHIP=chip, NPU_EMU_CANN="9.2.0", NPU_EMU_TRACE="calls.jsonl")
 
 
 def test_the_compatible_implementation_has_pytorchs_graph(run_python):

@@ -41,8 +41,9 @@ Tensor& embedding_renorm(Tensor& weight, In indices, double max_norm, double nor
     return weight;
   const Tensor rows = weight.index_select(0, flat(indices)).to(accumulation_type(weight));
   const Tensor norms = at::linalg_vector_norm(rows, norm_type, {1}, /*keepdim=*/true);
-  weight.index_copy_(0, flat(indices).to(at::kLong),
-                     at::where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows).to(weight.dtype()));
+  weight.index_copy_(
+      0, flat(indices).to(at::kLong),
+      at::where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows).to(weight.dtype()));
   return weight;
 }
 

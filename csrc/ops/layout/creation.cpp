@@ -114,7 +114,8 @@ Tensor linspace_in_float64(const Scalar& start, const Scalar& end, In model) {
   if (steps <= 2) return forward;
   const Tensor backward = empty_as(forward);
   launch(aclnn::Linspace, last, first, steps, backward);
-  return at::cat({forward.narrow(0, 0, steps / 2), backward.narrow(0, 0, steps - steps / 2).flip(0)});
+  return at::cat(
+      {forward.narrow(0, 0, steps / 2), backward.narrow(0, 0, steps - steps / 2).flip(0)});
 }
 
 Tensor& linspace(const Scalar& start, const Scalar& end, int64_t steps, Tensor& out) {
@@ -151,8 +152,7 @@ Tensor& inclusive_range(const Scalar& start, const Scalar& end, const Scalar& st
   at::native::arange_check_bounds(start, end, step);
   const auto count =
       static_cast<int64_t>((end.toDouble() - start.toDouble()) / step.toDouble() + 1);
-  return fill_as_vector(out, count,
-                        [&](Out vector) { fill_with_steps(start, step, vector); });
+  return fill_as_vector(out, count, [&](Out vector) { fill_with_steps(start, step, vector); });
 }
 
 }  // namespace

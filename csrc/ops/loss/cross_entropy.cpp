@@ -52,9 +52,8 @@ constexpr Derivative<kCrossEntropyLoss> kCrossEntropyDerivative{
     .wrt = {"input"},
     .saved = {"target", "weight", 1},
     .compute = [](Backward<kCrossEntropyLoss> b) {
-      return b.call<kCrossEntropyLossBackward>({{"grad_loss", b.grads[0]},
-                                                {"log_prob", b.outputs[1]},
-                                                {"target", b.tensor("target")}});
+      return b.call<kCrossEntropyLossBackward>(
+          {{"grad_loss", b.grads[0]}, {"log_prob", b.outputs[1]}, {"target", b.tensor("target")}});
     }};
 
 constexpr Schema kFusedLinearOnlineMaxSum(R"(
@@ -68,7 +67,8 @@ Results online_max_sum(Arguments<kFusedLinearOnlineMaxSum> a) {
   In input = a.tensor("input");
   In weight = a.tensor("weight");
   // CANN's kernel would read beyond the logits.
-  a.check(a.is_meta() || a.integer("vocab_end_index") - a.integer("vocab_start_index") <= weight.size(0),
+  a.check(a.is_meta() ||
+              a.integer("vocab_end_index") - a.integer("vocab_start_index") <= weight.size(0),
           "vocab_end_index must not exceed vocab_start_index by more than the rows of weight");
   const SymInt count = input.sym_size(0);
   const Tensor maxima = a.result({count}, at::kFloat);
@@ -97,8 +97,8 @@ Results loss_with_max_sum(Arguments<kFusedCrossEntropyLossWithMaxSum> a) {
   // CANN ignores `input` and `weight`. They stay unread here, so that a call which sets them fails.
   a.launch(aclnn::FusedCrossEntropyLossWithMaxSum, a.tensor("logits_max"),
            a.tensor("sum_exp_logits"), a.tensor("predicted_logits"),
-           static_cast<float>(a.real("label_smoothing")), Tensor(), Tensor(),
-           logits, loss, softmax);
+           static_cast<float>(a.real("label_smoothing")), Tensor(), Tensor(), logits, loss,
+           softmax);
   return {loss, softmax};
 }
 

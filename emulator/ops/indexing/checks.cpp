@@ -30,7 +30,8 @@ void check_mask_shapes(const Arguments& a) {
   }
 }
 
-// On the 950, this entry turns on deterministic algorithms for the whole process, and leaves them on.
+// On the 950, this entry turns on deterministic algorithms for the whole process, and leaves them
+// on.
 void turn_on_determinism(const Arguments& /*a*/) {
   const Settings& settings = operator_settings();
   if (settings.chip.family == Family::k950 && settings.cann_release >= 9.1)

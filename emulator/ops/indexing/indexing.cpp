@@ -185,11 +185,11 @@ KERNEL(EmbeddingBag, [](In weight, In indices, In offsets, bool /*scale_by_frequ
   const Tensor index = checked_indices(indices, weight.size(0));
   const Tensor starts = checked_indices(offsets, indices.numel() + 1);
   TORCH_CHECK((starts.diff() >= 0).all().item<bool>(), "the offsets decrease");
-  const auto [result, found_bags, found_sizes, found_max_indices] =
-      at::_embedding_bag(widened(weight), index.flatten(), starts, false,
-                         mode == 0 || mode == 1 ? mode : 2, false,
-                         sample_weights.defined() && mode == 0 ? if_defined(widened(sample_weights).flatten()) : std::nullopt,
-                         last_offset, padding_index);
+  const auto [result, found_bags, found_sizes, found_max_indices] = at::_embedding_bag(
+      widened(weight), index.flatten(), starts, false, mode == 0 || mode == 1 ? mode : 2, false,
+      sample_weights.defined() && mode == 0 ? if_defined(widened(sample_weights).flatten())
+                                            : std::nullopt,
+      last_offset, padding_index);
   store(out, result);
   // The mode decides which of the other outputs are filled in, and to what length.
   for (const auto& [output, found] :
@@ -200,7 +200,9 @@ KERNEL(EmbeddingBag, [](In weight, In indices, In offsets, bool /*scale_by_frequ
   }
 });
 
-KERNEL(Take, [](In self, In index, Out out) { store(movable(out), at::take(movable(self), index.to(at::kLong))); });
+KERNEL(Take, [](In self, In index, Out out) {
+  store(movable(out), at::take(movable(self), index.to(at::kLong)));
+});
 KERNEL(InplacePut, [](Out self, In index, In source, bool accumulate) {
   self.put_(index.to(at::kLong), source, accumulate);
 });
@@ -220,8 +222,9 @@ KERNEL(IndexFillTensor, [](In self, int64_t dim, IntArrayRef index, const Scalar
   starting_from(self, out).index_fill_(dim, at::tensor(index),
                                        is_exact ? value : through_float32(value, self).item());
 });
-KERNEL(InplaceFillDiagonal,
-       [](Out self, const Scalar& value, bool wrap) { self.fill_diagonal_(through_float32(value, self).item(), wrap); });
+KERNEL(InplaceFillDiagonal, [](Out self, const Scalar& value, bool wrap) {
+  self.fill_diagonal_(through_float32(value, self).item(), wrap);
+});
 KERNEL(OneHot, [](In self, int classes, In on, In off, int64_t axis, Out out) {
   const Tensor hot = self.unsqueeze(-1) == at::arange(classes);
   store(out, at::where(hot, on.flatten()[0], off.flatten()[0]).movedim(-1, axis));

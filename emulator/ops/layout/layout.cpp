@@ -36,10 +36,18 @@ void pad_with_constant(In self, IntArrayRef pad, const Scalar& value, Out out) {
 }  // namespace
 
 KERNEL(Cat, concatenate);
-KERNEL(Flip, [](In self, IntArrayRef dims, Out out) { store(movable(out), at::cpu::flip(movable(self), dims)); });
-KERNEL(Tril, [](In self, int64_t diagonal, Out out) { store(movable(out), at::cpu::tril(movable(self), diagonal)); });
-KERNEL(Triu, [](In self, int64_t diagonal, Out out) { store(movable(out), at::cpu::triu(movable(self), diagonal)); });
-KERNEL(Repeat, [](In self, IntArrayRef repeats, Out out) { store(movable(out), movable(self).repeat(repeats)); });
+KERNEL(Flip, [](In self, IntArrayRef dims, Out out) {
+  store(movable(out), at::cpu::flip(movable(self), dims));
+});
+KERNEL(Tril, [](In self, int64_t diagonal, Out out) {
+  store(movable(out), at::cpu::tril(movable(self), diagonal));
+});
+KERNEL(Triu, [](In self, int64_t diagonal, Out out) {
+  store(movable(out), at::cpu::triu(movable(self), diagonal));
+});
+KERNEL(Repeat, [](In self, IntArrayRef repeats, Out out) {
+  store(movable(out), movable(self).repeat(repeats));
+});
 KERNEL(ConstantPadNd, pad_with_constant);
 
 KERNEL(Stack,

@@ -101,8 +101,9 @@ void linear_loss_gradient(Operands& o) {
   const Tensor weight = o.floats("weight");
   const Tensor given = o.tensor("softmax");
   const Tensor mask = o.tensor("targetMask");
-  const Tensor flags =
-      mask.scalar_type() == at::kBool ? mask : mask.unsqueeze(1).bitwise_and(bit_values()).flatten();
+  const Tensor flags = mask.scalar_type() == at::kBool
+                           ? mask
+                           : mask.unsqueeze(1).bitwise_and(bit_values()).flatten();
   o.ignore({"logitsMax", "sumExpLogits"});  // only in place of the softmax
   const Tensor in_other_shard = flags.narrow(0, 0, input.size(0)) != 0;
   const Tensor local =

@@ -95,8 +95,8 @@ KERNEL(MultilabelMarginLoss, [](In self, In target, int64_t reduction, Out out, 
 KERNEL(BinaryCrossEntropy, [](In self, In target, In weight, int64_t reduction, Out out) {
   const Tensor probs = widened(self);
   const Tensor labels = widened(target);
-  Tensor losses = (labels - 1) * (-probs).log1p_().clamp_min_(-100) -
-                  labels * probs.log().clamp_min_(-100);
+  Tensor losses =
+      (labels - 1) * (-probs).log1p_().clamp_min_(-100) - labels * probs.log().clamp_min_(-100);
   if (weight.defined()) losses.mul_(weight);
   if (reduction != at::Reduction::None)
     losses = reduction == at::Reduction::Mean ? losses.mean() : losses.sum();
@@ -145,8 +145,9 @@ KERNEL(KlDivTargetBackward,
 KERNEL(CtcLoss, [](In log_probs, In targets, IntArrayRef lengths, IntArrayRef target_lengths,
                    int64_t blank, bool zero_infinity, Out loss, Out log_alpha) {
   const auto [found_loss, found_alpha] =
-      at::_ctc_loss(widened(log_probs.dim() == 2 ? log_probs.unsqueeze(1) : log_probs), checked_labels(targets, target_lengths, log_probs), lengths,
-                    target_lengths, blank, zero_infinity);
+      at::_ctc_loss(widened(log_probs.dim() == 2 ? log_probs.unsqueeze(1) : log_probs),
+                    checked_labels(targets, target_lengths, log_probs), lengths, target_lengths,
+                    blank, zero_infinity);
   store_reduced(loss, found_loss);
   store(log_alpha.zero_().narrow(2, 0, found_alpha.size(2)), found_alpha);
 });
