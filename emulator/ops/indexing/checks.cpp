@@ -18,7 +18,7 @@ void check_mask_shapes(const Arguments& a) {
   const auto is_mask = [](const aclTensor* index) {
     return index->view.dtype == ACL_BOOL && index->view.numel > 0;
   };
-  if (std::ranges::none_of(indices, is_mask) || operator_settings().cann_release < 9.0) return;
+  if (std::ranges::none_of(indices, is_mask) || operator_settings().cann_release < 9.1) return;
   const Sizes sizes = a.sizes("self");
   size_t dim = 0;
   for (const aclTensor* index : indices) {

@@ -42,7 +42,8 @@ bool puts_strided(In self, TensorList indices, In values, bool accumulate) {
   }
   const auto is_transposed = [](In tensor) {
     const auto rises = [](int64_t a, int64_t b) { return a != 0 && a < b; };
-    return std::ranges::adjacent_find(tensor.strides(), rises) != tensor.strides().end();
+    const IntArrayRef strides = tensor.strides();
+    return std::ranges::adjacent_find(strides, rises) != strides.end();
   };
   return std::ranges::none_of(operands, is_transposed) &&
          !std::ranges::all_of(operands, [](In tensor) { return tensor.is_contiguous(); });
@@ -218,7 +219,7 @@ KERNEL(IndexFill, [](In self, int64_t dim, In index, const Scalar& value, Out ou
   starting_from(self, out).index_fill_(dim, index.to(at::kLong), value);
 });
 KERNEL(IndexFillTensor, [](In self, int64_t dim, IntArrayRef index, const Scalar& value, Out out) {
-  const bool is_exact = runs_on(Family::k950) && operator_settings().cann_release >= 9.0;
+  const bool is_exact = runs_on(Family::k950) && operator_settings().cann_release >= 9.1;
   starting_from(self, out).index_fill_(dim, at::tensor(index),
                                        is_exact ? value : through_float32(value, self).item());
 });

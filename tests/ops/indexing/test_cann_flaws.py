@@ -64,5 +64,5 @@ def test_the_950(run_python):
         script,
         NPU_EMU_CHIP="Ascend950DT",
         NPU_EMU_TRACE="calls.jsonl",
-        TORCH_NPU_FALLBACK="error",
+        TORCH_NPU_FALLBACK_CPU_DISABLE=1,
     )
