@@ -1,5 +1,7 @@
 """Indexing gives PyTorch's results where CANN's entries, called plainly, would not."""
 
+from pathlib import Path
+
 import pytest
 import torch
 import torch.nn.functional as F

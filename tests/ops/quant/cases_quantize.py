@@ -222,7 +222,7 @@ def cast_to_int4(self, dtype):
 
 
 refuses("npu_dtype_cast", "out is hifloat8", self=randn(8), dtype=HIFLOAT8)
-refuses("npu_dtype_cast", "self.dtype == i32", ON_950, self=randn(8), dtype=torch_npu.int4)
+refuses("npu_dtype_cast", "has_narrow_kernel", ON_950, self=randn(8), dtype=torch_npu.int4)
 refuses("npu_dtype_cast", "not that of input_dtype", self=randn(8), dtype=6, input_dtype=HIFLOAT8)
 refuses("npu_dynamic_quant", "needs 2 to 8 dimensions", input=randn(8))
 refuses("npu_dynamic_quant", "x is float32", input=randn(2, 8, dtype=torch.float32))
