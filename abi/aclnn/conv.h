@@ -9,7 +9,7 @@ namespace aclnn {
 
 ACLNN(Convolution, const aclTensor* input, const aclTensor* weight, OPT const aclTensor* bias,
       const aclIntArray* stride, const aclIntArray* padding, const aclIntArray* dilation,
-      bool transposed, const aclIntArray* outputPadding, int64_t groups, OUT aclTensor* output,
+      bool transposed, OPT const aclIntArray* outputPadding, int64_t groups, OUT aclTensor* output,
       int8_t cubeMathType);
 ACLNN(ConvolutionBackward, const aclTensor* gradOutput, const aclTensor* input,
       const aclTensor* weight, OPT const aclIntArray* biasSizes, const aclIntArray* stride,
@@ -80,7 +80,7 @@ ACLNN(MaxPool2dWithIndicesBackward, const aclTensor* gradOutput, const aclTensor
 ACLNN(MaxUnpool2d, const aclTensor* self, const aclTensor* indices, const aclIntArray* outputSize,
       OUT aclTensor* out);
 ACLNN(MaxUnpool3d, const aclTensor* self, const aclTensor* indices, const aclIntArray* outputSize,
-      const aclIntArray* stride, const aclIntArray* padding, OUT aclTensor* outRef);
+      const aclIntArray* stride, const aclIntArray* padding, DENSE OUT aclTensor* outRef);
 
 // Interpolation and grid sampling
 
@@ -148,12 +148,12 @@ ACLNN(GridSampler2D, const aclTensor* input, const aclTensor* grid, int64_t inte
       int64_t paddingMode, bool alignCorners, OUT aclTensor* out);
 ACLNN(GridSampler2DBackward, const aclTensor* gradOutput, const aclTensor* input,
       const aclTensor* grid, int64_t interpolationMode, int64_t paddingMode, bool alignCorners,
-      const aclBoolArray* outputMask, OPT OUT aclTensor* inputGrad, OPT OUT aclTensor* gridGrad);
+      OPT const aclBoolArray* outputMask, OUT aclTensor* inputGrad, OUT aclTensor* gridGrad);
 ACLNN(GridSampler3D, const aclTensor* input, const aclTensor* grid, int64_t interpolationMode,
       int64_t paddingMode, bool alignCorners, OUT aclTensor* out);
 ACLNN(GridSampler3DBackward, const aclTensor* gradOutput, const aclTensor* input,
       const aclTensor* grid, int64_t interpolationMode, int64_t paddingMode, bool alignCorners,
-      const aclBoolArray* outputMask, OPT OUT aclTensor* inputGrad, OPT OUT aclTensor* gridGrad);
+      OPT const aclBoolArray* outputMask, OUT aclTensor* inputGrad, OUT aclTensor* gridGrad);
 ACLNN(AffineGrid, const aclTensor* theta, const aclIntArray* size, bool alignCorners,
       OUT aclTensor* out);
 

@@ -59,25 +59,25 @@ ACLNN(BatchNormElemtBackward, const aclTensor* gradOut, const aclTensor* input,
 // RMS norm and fused norms
 
 ACLNN(AddRmsNorm, const aclTensor* x1, const aclTensor* x2, const aclTensor* gamma, double epsilon,
-      OUT aclTensor* yOut, OUT aclTensor* rstdOut, OUT aclTensor* xOut);
+      OUT aclTensor* yOut, OPT OUT aclTensor* rstdOut, OPT OUT aclTensor* xOut);
 ACLNN(GemmaRmsNorm, const aclTensor* x, const aclTensor* gamma, double epsilon,
       OUT const aclTensor* yOut, OUT const aclTensor* rstdOut);
 ACLNN(AddRmsNormQuant, const aclTensor* x1, const aclTensor* x2, const aclTensor* gamma,
       const aclTensor* scales1, OPT const aclTensor* scales2Optional,
       OPT const aclTensor* zeroPoints1Optional, OPT const aclTensor* zeroPoints2Optional,
-      int64_t axis, double epsilon, bool divMode, OUT aclTensor* y1Out, OPT OUT aclTensor* y2Out,
+      int64_t axis, double epsilon, bool divMode, OUT aclTensor* y1Out, OUT aclTensor* y2Out,
       OUT aclTensor* xOut);
 ACLNN(AddRmsNormQuantV2, const aclTensor* x1, const aclTensor* x2, const aclTensor* gamma,
       const aclTensor* scales1, OPT const aclTensor* scales2Optional,
       OPT const aclTensor* zeroPoints1Optional, OPT const aclTensor* zeroPoints2Optional,
       OPT const aclTensor* betaOptional, int64_t axis, double epsilon, bool divMode,
-      OUT aclTensor* y1Out, OPT OUT aclTensor* y2Out, OUT aclTensor* xOut,
+      OUT aclTensor* y1Out, OUT aclTensor* y2Out, OPT OUT aclTensor* xOut,
       OPT OUT aclTensor* rmsNormOut);
 ACLNN(AddRmsNormDynamicQuantV2, const aclTensor* x1, const aclTensor* x2, const aclTensor* gamma,
       OPT const aclTensor* smoothScale1Optional, OPT const aclTensor* smoothScale2Optional,
       OPT const aclTensor* betaOptional, double epsilon, OPT const aclBoolArray* outputMask,
-      OPT OUT aclTensor* y1Out, OPT OUT aclTensor* y2Out, OUT aclTensor* xOut,
-      OPT OUT aclTensor* scale1Out, OPT OUT aclTensor* scale2Out);
+      OUT aclTensor* y1Out, OUT aclTensor* y2Out, OUT aclTensor* xOut, OUT aclTensor* scale1Out,
+      OUT aclTensor* scale2Out);
 ACLNN(RmsNormQuant, const aclTensor* x, const aclTensor* gamma, const aclTensor* beta,
       const aclTensor* scale, const aclTensor* offset, double epsilon, OUT aclTensor* y);
 ACLNN(GroupNormSilu, const aclTensor* self, OPT const aclTensor* gamma, OPT const aclTensor* beta,

@@ -6,6 +6,7 @@
 #include <c10/util/ThreadLocalDebugInfo.h>
 
 #include "emulator/opapi/executor.h"
+#include "emulator/opapi/formats.h"
 #include "emulator/opapi/kernel.h"
 #include "emulator/opapi/temporaries.h"
 #include "emulator/runtime/running_task.h"
@@ -32,6 +33,7 @@ class OperandImpl final : public c10::TensorImpl {
     c10::StorageImpl& bytes = *storage_.unsafeGetStorageImpl();
     bytes.set_data_ptr_noswap(c10::DataPtr(data, c10::kCPU));
     bytes.set_nbytes(view.bytes);
+    format_ = view.format;
     data_type_ = caffe2::TypeMeta::fromScalarType(scalar_type(view.dtype));
     const c10::IntArrayRef sizes(view.sizes().data(), view.rank);
     const c10::IntArrayRef strides(view.strides().data(), view.rank);
@@ -42,12 +44,20 @@ class OperandImpl final : public c10::TensorImpl {
     set_sizes_and_strides(sizes, strides);
   }
 
+  bool has_channels_last_format() const {
+    constexpr uint8_t kNhwc = 1;
+    constexpr uint8_t kNdhwc = 27;
+    return (format_ == kNhwc && dim() == 4) || (format_ == kNdhwc && dim() == 5);
+  }
+
  private:
   void set_packed_layout(at::DimVector sizes, at::DimVector strides) {
     const size_t packed = packed_dimension(strides);
     for (size_t dim = 0; dim < sizes.size(); ++dim) (dim == packed ? sizes : strides)[dim] /= 2;
     set_sizes_and_strides(sizes, strides);
   }
+
+  uint8_t format_ = ACL_FORMAT_ND;
 };
 
 at::Scalar to_scalar(const ScalarValue& number) {
@@ -272,6 +282,11 @@ void run_with_kernels_off(const aclOpExecutor& call) {
 }
 
 }  // namespace
+
+Tensor channels_first(In operand) {
+  const auto* impl = dynamic_cast<const OperandImpl*>(operand.unsafeGetTensorImpl());
+  return impl != nullptr && impl->has_channels_last_format() ? operand.movedim(-1, 1) : operand;
+}
 }  // namespace emu
 
 std::span<char> aclOpExecutor::first_result() const {

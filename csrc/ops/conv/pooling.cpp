@@ -3,6 +3,8 @@
 
 #include <ATen/native/Pool.h>
 
+#include <algorithm>
+
 #include "csrc/dispatch/structured.h"
 #include "csrc/launch/dimensions.h"
 #include "csrc/ops/conv/pooling_windows.h"
@@ -119,14 +121,53 @@ void max_pool_backward(In grad, In self, IntArrayRef window, IntArrayRef stride,
                       with_depth(1, dilation), ceil_mode, indices.unsqueeze(-3), out.unsqueeze(-3));
 }
 
+// Whether padding is counted makes no difference with a divisor, or without padding. CANN's 2-d
+// entries are then more exact if they count it.
+bool may_count_padding(IntArrayRef padding, bool ceil_mode, bool count_padding, Divisor divisor) {
+  return count_padding || divisor || (!ceil_mode && std::ranges::max(padding) == 0);
+}
+
+// The 310P divides a window that ceil_mode has cut short by its full area.
+bool miscounts_last_window(bool ceil_mode, bool count_padding, Divisor divisor) {
+  return ceil_mode && count_padding && !divisor && !chip().has_bfloat16;
+}
+
+bool try_average_pool2d(In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+                        bool ceil_mode, bool count_padding, Divisor divisor, In out) {
+  if (miscounts_last_window(ceil_mode, count_padding, divisor)) return false;
+  const bool counts = may_count_padding(padding, ceil_mode, count_padding, divisor);
+  // Before the 950, a window that leaves out the padding is summed in the input's dtype.
+  const bool may_overflow = !counts && self.scalar_type() == at::kHalf && !chip().is_950;
+  const Tensor result = may_overflow ? empty_on(out, out.sizes(), at::kFloat) : out;
+  if (!try_launch(aclnn::AvgPool2d, as_dtype(self, result.scalar_type()), window, stride, padding,
+                  ceil_mode, counts, divisor.value_or(0), ACL_CUBE_KEEP_DTYPE, result))
+    return false;
+  if (may_overflow) out.copy_(result);
+  return true;
+}
+
+bool try_average_pool2d_backward(In grad, In self, IntArrayRef window, IntArrayRef stride,
+                                 IntArrayRef padding, bool ceil_mode, bool count_padding,
+                                 Divisor divisor, In out) {
+  // For a window as large as the plane, CANN ignores the padding, and converts the window's area
+  // to the gradient's dtype.
+  const bool is_global = window.front() == self.size(-2) && window.back() == self.size(-1);
+  const bool overflows = grad.scalar_type() == at::kHalf && window.front() * window.back() > 65504;
+  if (miscounts_last_window(ceil_mode, count_padding, divisor) ||
+      (is_global && (overflows || std::ranges::max(padding) > 0)))
+    return false;
+  return try_launch(aclnn::AvgPool2dBackward, grad, self, window, stride, padding, ceil_mode,
+                    may_count_padding(padding, ceil_mode, count_padding, divisor),
+                    divisor.value_or(0), ACL_CUBE_KEEP_DTYPE, out);
+}
+
 template <int64_t kAxes>
 void average_pool(In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
                   bool ceil_mode, bool count_padding, Divisor divisor, Out out) {
-  const bool launched =
-      kAxes == 2 ? try_launch(aclnn::AvgPool2d, self, window, stride, padding, ceil_mode,
-                              count_padding, divisor.value_or(0), ACL_CUBE_KEEP_DTYPE, out)
-                 : try_launch(aclnn::AvgPool3d, self, window, stride, padding, ceil_mode,
-                              count_padding, divisor.value_or(0), out);
+  const bool launched = kAxes == 2 ? try_average_pool2d(self, window, stride, padding, ceil_mode,
+                                                        count_padding, divisor, out)
+                                   : try_launch(aclnn::AvgPool3d, self, window, stride, padding,
+                                                ceil_mode, count_padding, divisor.value_or(0), out);
   if (launched) return;
   check_real(self);
   out.copy_(
@@ -139,11 +180,10 @@ void average_pool_backward(In grad, In self, IntArrayRef window, IntArrayRef str
                            IntArrayRef padding, bool ceil_mode, bool count_padding, Divisor divisor,
                            Out out) {
   const bool launched =
-      kAxes == 2
-          ? try_launch(aclnn::AvgPool2dBackward, grad, self, window, stride, padding, ceil_mode,
-                       count_padding, divisor.value_or(0), ACL_CUBE_KEEP_DTYPE, out)
-          : try_launch(aclnn::AvgPool3dBackward, grad, self, window, stride, padding, ceil_mode,
-                       count_padding, divisor.value_or(0), out);
+      kAxes == 2 ? try_average_pool2d_backward(grad, self, window, stride, padding, ceil_mode,
+                                               count_padding, divisor, out)
+                 : try_launch(aclnn::AvgPool3dBackward, grad, self, window, stride, padding,
+                              ceil_mode, count_padding, divisor.value_or(0), out);
   if (launched) return;
   out.copy_(ComposedAvgPool{sliding(kAxes, self, grad, window, stride, padding, 1), count_padding,
                             divisor}
@@ -171,7 +211,14 @@ template <int64_t kAxes, auto& kEntry>
 Tensor adaptive_average_pool_backward(In grad, In self) {
   Tensor out = empty_as(self);
   if (grad.numel() == 0) return out.zero_();
-  if (!try_launch(kEntry, grad, self, out))
+  // For one window, CANN would round the reciprocal of its area to float32 or less.
+  if (c10::multiply_integers(grad.sizes().slice(grad.dim() - kAxes)) == 1) {
+    const int64_t area = c10::multiply_integers(self.sizes().slice(self.dim() - kAxes));
+    return out.copy_(grad.to(accumulation_type(grad)) / area);
+  }
+  // The 310P would compute float32 in float16.
+  const bool is_narrowed = !chip().has_bfloat16 && grad.scalar_type() == at::kFloat;
+  if (is_narrowed || !try_launch(kEntry, grad, self, out))
     out.copy_(ComposedAvgPool{adaptive(kAxes, self, grad)}.backward(grad, self.sizes()));
   return out;
 }
@@ -186,7 +233,10 @@ void adaptive_max_pool(In self, IntArrayRef size, Out out, Out indices) {
 
 template <int64_t kAxes, auto& kEntry>
 void adaptive_max_pool_backward(In grad, In self, In indices, Out out) {
-  if (grad.numel() == 0 ||
+  // Before the 950, CANN documents a limit of 2^24 elements for a plane, and does not check it.
+  const bool is_too_large =
+      !chip().is_950 && c10::multiply_integers(self.sizes().slice(self.dim() - kAxes)) > 1 << 24;
+  if (grad.numel() == 0 || is_too_large ||
       !try_launch(kEntry, grad, self, as_dtype(indices, kAxes == 2 ? at::kLong : at::kInt), out))
     composed_max_pool_backward(grad, indices, kAxes, out);
 }
@@ -245,6 +295,13 @@ Tensor unpool_output(In self, In indices, IntArrayRef size) {
       self.dim() == kAxes + 2 ? self.suggest_memory_format() : at::MemoryFormat::Contiguous);
 }
 
+// CANN refuses to unpool into a plane that is smaller than the input's.
+void composed_unpool(In self, In indices, int64_t axes, In out) {
+  const Tensor result = self.new_zeros(out.sizes());
+  result.flatten(-axes).scatter_(-1, indices.flatten(-axes), self.flatten(-axes));
+  out.copy_(result);
+}
+
 }  // namespace
 
 ATEN_KERNELS {
@@ -299,14 +356,16 @@ ATEN_KERNELS {
   define(
       "max_unpool2d", +[](In self, In indices, IntArrayRef size) {
         Tensor out = unpool_output<2>(self, indices, size);
-        launch(aclnn::MaxUnpool2d, self, indices, size, out);
+        if (!try_launch(aclnn::MaxUnpool2d, self, indices, size, out))
+          composed_unpool(self, indices, 2, out);
         return out;
       });
   define(
       "max_unpool3d",
       +[](In self, In indices, IntArrayRef size, IntArrayRef stride, IntArrayRef padding) {
         Tensor out = unpool_output<3>(self, indices, size);
-        launch(aclnn::MaxUnpool3d, self, indices, size, stride, padding, out);
+        if (!try_launch(aclnn::MaxUnpool3d, self, indices, size, stride, padding, out))
+          composed_unpool(self, indices, 3, out);
         return out;
       });
 }

@@ -35,7 +35,14 @@ Results rms_norm(Arguments<kRmsNorm, kGemmaRmsNorm> a) {
   In x = a.tensor("self");
   const Tensor rstd = allocate_rstd(a, x);
   const Tensor y = a.result_like(x);
-  a.launch<Launch::kOrdinary>(kEntry, x, a.tensor("gamma"), a.real("epsilon"), y, rstd);
+  In gamma = a.tensor("gamma");
+  if (&kEntry == &aclnn::GemmaRmsNorm && !a.is_meta() && (chip().is_950 || !chip().has_bfloat16)) {
+    // Only the A2 and A3 have Gemma's variant, which adds 1 to gamma.
+    a.launch<Launch::kOrdinary>(aclnn::RmsNorm, x, gamma.to(at::kFloat) + 1, a.real("epsilon"), y,
+                                rstd);
+  } else {
+    a.launch<Launch::kOrdinary>(kEntry, x, gamma, a.real("epsilon"), y, rstd);
+  }
   return {y, rstd};
 }
 
@@ -49,10 +56,8 @@ Results rms_norm_backward(Arguments<kRmsNormBackward> a) {
   const Tensor grad_gamma = a.result_like(gamma, at::kFloat);
   a.accept({"dy", "rstd"});
   if (a.is_meta() || x.numel() == 0) return {grad_x, a.is_meta() ? grad_gamma : grad_gamma.zero_()};
-  // CANN needs at least one leading dimension that is not normalized.
-  const auto rows = [&](In tensor) { return x.dim() > gamma.dim() ? tensor : tensor.unsqueeze(0); };
-  a.launch<Launch::kOrdinary>(aclnn::RmsNormGrad, rows(a.tensor("dy")), rows(x),
-                              rows(a.tensor("rstd")), gamma, rows(grad_x), grad_gamma);
+  a.launch<Launch::kOrdinary>(aclnn::RmsNormGrad, a.tensor("dy"), x, a.tensor("rstd"), gamma,
+                              grad_x, grad_gamma);
   return {grad_x, grad_gamma};
 }
 
@@ -89,7 +94,13 @@ Results add_rms_norm_quant(Arguments<kAddRmsNormQuant> a) {
              reinterpreted(second, logical_dtype), sum, (static_cast<void>(beta), std::nullopt)...);
   };
   a.given("beta") ? run(aclnn::AddRmsNormQuantV2, a.tensor("beta")) : run(aclnn::AddRmsNormQuant);
+  if (!a.is_meta() && !a.given("scales2")) second.zero_();  // CANN does not write it
   return {first, second, sum};
+}
+
+// The next two entries take an int4 output as the int32 tensor that holds it.
+Tensor as_quantized_output(In y, ScalarType logical_dtype) {
+  return y.scalar_type() == at::kInt ? y : reinterpreted(y, logical_dtype);
 }
 
 constexpr Schema kAddRmsNormDynamicQuant(R"(
@@ -102,11 +113,13 @@ Results add_rms_norm_dynamic_quant(Arguments<kAddRmsNormDynamicQuant> a) {
   In x = a.tensor("x1");
   const ScalarType logical_dtype = a.dtype("y_dtype", at::kChar);
   const bool masked = a.given("output_mask");
-  std::array wanted{true, true};
+  std::array wanted{true, a.given("smooth_scale1") && a.given("smooth_scale2")};
   if (const IValue& mask = a["output_mask"]; masked) {
     a.check(mask.toListRef().size() == 2, "output_mask needs two entries");
     wanted = {mask.toListRef()[0].toBool(), mask.toListRef()[1].toBool()};
   }
+  a.check(masked || a.given("smooth_scale1") || !a.given("smooth_scale2"),
+          "smooth_scale2 needs smooth_scale1, or an output_mask");
   a.check((wanted[0] || wanted[1]) && (wanted[0] || !a.given("smooth_scale1")) &&
               (wanted[1] || !a.given("smooth_scale2")),
           "output_mask must ask for a result, and for each that has a smooth_scale");
@@ -118,14 +131,22 @@ Results add_rms_norm_dynamic_quant(Arguments<kAddRmsNormDynamicQuant> a) {
                      : a.result({}, storage_dtype_of(logical_dtype));
     scale[i] = a.result(wanted[i] ? without_dim(x, -1) : Shape(), at::kFloat);
   }
-  const auto operand = [&](size_t i) {
-    return wanted[i] ? reinterpreted(y[i], logical_dtype) : y[i];
-  };
+  // CANN checks the shape of a first int4 output even if it is not requested.
+  const Tensor first = wanted[0] || y[0].scalar_type() != at::kInt
+                           ? y[0]
+                           : a.quantized_result(x.sym_sizes(), logical_dtype);
   const Tensor sum = a.result_like(x);
   a.launch(aclnn::AddRmsNormDynamicQuantV2, x, a.tensor("x2"), a.tensor("gamma"),
            a.tensor("smooth_scale1"), a.tensor("smooth_scale2"), a.tensor("beta"),
-           a.real("epsilon"), c10::ArrayRef<bool>(wanted.data(), masked ? 2 : 0), operand(0),
-           operand(1), sum, scale[0], scale[1]);
+           a.real("epsilon"),
+           masked ? c10::OptionalArrayRef<bool>(c10::ArrayRef<bool>(wanted)) : std::nullopt,
+           as_quantized_output(first, logical_dtype), as_quantized_output(y[1], logical_dtype), sum,
+           scale[0], scale[1]);
+  for (const size_t i : {0, 1}) {
+    if (wanted[i] || a.is_meta()) continue;
+    y[i].zero_();
+    scale[i].zero_();
+  }
   return {y[0], y[1], sum, scale[0], scale[1]};
 }
 
@@ -138,7 +159,7 @@ Results rms_norm_quant(Arguments<kRmsNormQuant> a) {
   const Tensor y = a.quantized_result(a.tensor("x").sym_sizes(), logical_dtype);
   a.launch(aclnn::RmsNormQuant, a.tensor("x"), a.tensor("gamma"), a.tensor("beta"),
            a.tensor("scale"), a.tensor("offset"), a.real("epsilon"),
-           reinterpreted(y, logical_dtype));
+           as_quantized_output(y, logical_dtype));
   return {y};
 }
 
@@ -159,12 +180,12 @@ Results group_norm(Arguments<kGroupNormSilu, kGroupNormSwish> a) {
   const Tensor mean = a.result({x.sym_size(0), groups}, x.scalar_type());
   const Tensor rstd = a.result_like(mean);
   if (a.has("swish_scale")) {
-    a.launch(aclnn::GroupNormSwish, x, a.tensor("weight"), a.tensor("bias"), groups,
-             std::string_view("NCHW"), a.real("eps", 1e-5), true, a.real("swish_scale", 1), y, mean,
-             rstd);
+    a.launch<Launch::kOrdinary>(aclnn::GroupNormSwish, x, a.tensor("weight"), a.tensor("bias"),
+                                groups, std::string_view("NCHW"), a.real("eps", 1e-5), true,
+                                a.real("swish_scale", 1), y, mean, rstd);
   } else {
-    a.launch(aclnn::GroupNormSilu, x, a.tensor("weight"), a.tensor("bias"), groups, a.real("eps"),
-             y, mean, rstd);
+    a.launch<Launch::kOrdinary>(aclnn::GroupNormSilu, x, a.tensor("weight"), a.tensor("bias"),
+                                groups, a.real("eps"), y, mean, rstd);
   }
   return {y, mean, rstd};
 }
@@ -179,10 +200,10 @@ Results group_norm_swish_grad(Arguments<kGroupNormSwishGrad> a) {
   const Tensor grad_weight = a.result_like(a.tensor("weight"));
   const Tensor grad_bias = a.result_like(a.tensor("bias"));
   a.accept({"grad_input_mask"});  // the schema returns all three
-  a.launch(aclnn::GroupNormSwishGrad, a.tensor("grad"), a.tensor("mean"), a.tensor("rstd"),
-           a.tensor("input"), a.tensor("weight"), a.tensor("bias"), a.integer("num_groups"),
-           std::string_view("NCHW"), a.real("swish_scale", 1), true, true, grad_x, grad_weight,
-           grad_bias);
+  a.launch<Launch::kOrdinary>(aclnn::GroupNormSwishGrad, a.tensor("grad"), a.tensor("mean"),
+                              a.tensor("rstd"), a.tensor("input"), a.tensor("weight"),
+                              a.tensor("bias"), a.integer("num_groups"), std::string_view("NCHW"),
+                              a.real("swish_scale", 1), true, true, grad_x, grad_weight, grad_bias);
   return {grad_x, grad_weight, grad_bias};
 }
 

@@ -4,6 +4,7 @@
 #include <ATen/native/layer_norm.h>
 
 #include "csrc/dispatch/registration.h"
+#include "csrc/launch/dimensions.h"
 
 namespace npu {
 namespace {
@@ -30,6 +31,19 @@ Triple empty_gradients(In input, MaybeIn weight, IntArrayRef parameter_sizes,
 // Before the 950, CANN saves the variance where PyTorch saves its inverse square root.
 bool saves_variance() { return !chip().is_950; }
 
+// In training, the 310P computes the variance as the mean square less the squared mean, and so do
+// the A2 and A3 for fewer than 64 channels. In float32 that cancels if the mean is large. A 16-bit
+// input has lost more to its own rounding.
+bool variance_may_cancel(In input) {
+  return input.scalar_type() == at::kFloat && input.dim() >= 2 && input.numel() > 0 &&
+         !chip().is_950 && (input.size(1) < 64 || !chip().has_bfloat16);
+}
+
+// Returns a view of the first element of each channel.
+Tensor first_of_each_channel(In input) {
+  return input.as_strided({input.size(1)}, {input.stride(1)});
+}
+
 Triple batch_norm(In input, MaybeIn weight, MaybeIn bias, MaybeIn running_mean, MaybeIn running_var,
                   bool training, double momentum, double eps) {
   TORCH_CHECK(training || (is_given(running_mean) && is_given(running_var)),
@@ -37,8 +51,15 @@ Triple batch_norm(In input, MaybeIn weight, MaybeIn bias, MaybeIn running_mean, 
   const Tensor out = empty_on(input, input.sizes(), std::nullopt, input.suggest_memory_format());
   const Tensor mean = empty_on(input, {training ? input.size(1) : 0}, accumulation_type(input));
   const Tensor invstd = empty_as(mean);
-  launch(aclnn::BatchNorm, input, weight, bias, running_mean, running_var, training, momentum, eps,
-         out, mean, invstd);
+  // Moving each channel close to 0 changes only its mean.
+  const Tensor shift =
+      training && variance_may_cancel(input) ? first_of_each_channel(input) : Tensor();
+  launch(aclnn::BatchNorm, shift.defined() ? input - along(shift, 1, input) : input, weight, bias,
+         running_mean, running_var, training, momentum, eps, out, mean, invstd);
+  if (shift.defined()) {
+    mean.add_(shift);
+    if (is_given(running_mean)) running_mean->add_(shift, momentum);
+  }
   if (training && saves_variance()) invstd.add_(eps).rsqrt_();
   return {out, mean, invstd};
 }
@@ -50,9 +71,13 @@ Triple batch_norm_backward(In grad, In input, MaybeIn weight, MaybeIn running_me
   if (input.numel() == 0) return results;
   const auto& [grad_input, grad_weight, grad_bias] = results;
   const bool convert = training && is_given(invstd) && saves_variance();
-  launch(aclnn::BatchNormBackward, grad, input, weight, running_mean, running_var, mean,
-         convert ? invstd->pow(-2).sub_(eps).clamp_min_(0) : invstd, training, eps, output_mask,
-         grad_input, grad_weight, grad_bias);
+  // In evaluation the saved statistics are empty, which the 950 refuses before CANN 9.1.
+  launch(aclnn::BatchNormBackward, grad, input, weight, running_mean, running_var,
+         training ? mean : std::nullopt,
+         convert    ? invstd->pow(-2).sub_(eps).clamp_min_(0)
+         : training ? invstd
+                    : std::nullopt,
+         training, eps, output_mask, grad_input, grad_weight, grad_bias);
   return results;
 }
 
@@ -117,10 +142,13 @@ Pair batch_norm_stats(In input, double eps) {
 
 Pair gather_stats(In input, In means, In invstds, MaybeIn running_mean, MaybeIn running_var,
                   double momentum, double eps, In counts) {
+  // CANN updates the running variance only together with the running mean.
+  const bool needs_mean = is_given(running_var) && !is_given(running_mean);
   const Tensor mean = empty_on(means, means.size(-1), accumulation_type(input));
   const Tensor invstd = empty_as(mean);
-  launch(aclnn::BatchNormGatherStatsWithCounts, input, means, invstds, running_mean, running_var,
-         momentum, eps, as_dtype(counts, mean.scalar_type()), mean, invstd);
+  launch(aclnn::BatchNormGatherStatsWithCounts, input, means, invstds,
+         needs_mean ? at::zeros_like(*running_var) : running_mean, running_var, momentum, eps,
+         as_dtype(counts, mean.scalar_type()), mean, invstd);
   return {mean, invstd};
 }
 
@@ -135,7 +163,11 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> batch_norm_backward_reduce(In grad, I
                                                                       bool for_input,
                                                                       bool for_weight,
                                                                       bool for_bias) {
-  const auto empty_if = [&](bool needed, In model) { return needed ? empty_as(model) : Tensor(); };
+  // Before the 950, CANN writes nothing for an empty input.
+  const auto empty_if = [&](bool needed, In model) {
+    if (!needed) return Tensor();
+    return input.numel() > 0 ? empty_as(model) : empty_as(model).zero_();
+  };
   In parameter = is_given(weight) ? *weight : mean;
   const std::array results{empty_if(for_input, mean), empty_if(for_input, mean),
                            empty_if(for_weight, parameter), empty_if(for_bias, parameter)};

@@ -2,6 +2,8 @@
 #include "abi/aclnn/conv.h"
 
 #include "emulator/numerics/cube.h"
+#include "emulator/numerics/low_precision.h"
+#include "emulator/ops/conv/chip_family.h"
 
 namespace emu {
 namespace {
@@ -16,15 +18,38 @@ IntArrayRef symmetric(IntArrayRef padding, In input, at::DimVector& storage) {
   return storage;
 }
 
+Tensor convolution_operand(In tensor, int8_t math_type) {
+  return tensor.itemsize() == 1 ? decoded(tensor) : cube_operand(tensor, math_type);
+}
+
+// If the cube unit is given float16 operands, its result is in float16 too.
+void store_convolved(In out, In values, int8_t math_type) {
+  if (out.itemsize() == 1) return encode(out, values);
+  store(out, is_310p() || math_type == ACL_CUBE_USE_FP16 ? converted(values, at::kHalf) : values);
+}
+
+// A 1-D convolution of one channel, whose windows lie side by side and are longer than 63, runs as
+// a matmul that leaves out the bias.
+bool drops_bias(In input, In weight, IntArrayRef stride, IntArrayRef padding,
+                IntArrayRef dilation) {
+  return input.dim() == 3 && input.size(1) == 1 && stride[0] > 63 && stride[0] == weight.size(2) &&
+         padding.front() == 0 && padding.back() == 0 && dilation[0] == 1;
+}
+
 }  // namespace
 
 KERNEL(Convolution, [](In input, In weight, In bias, IntArrayRef stride, IntArrayRef padding,
                        IntArrayRef dilation, bool transposed, IntArrayRef output_padding,
                        int64_t groups, Out out, int8_t math_type) {
   at::DimVector sides;
-  store(out, at::convolution(cube_operand(input, math_type), cube_operand(weight, math_type),
-                             if_defined(widened(bias)), stride, symmetric(padding, input, sides),
-                             dilation, transposed, output_padding, groups));
+  const bool adds_bias = transposed || !drops_bias(input, weight, stride, padding, dilation);
+  store_convolved(
+      out,
+      at::convolution(convolution_operand(input, math_type), convolution_operand(weight, math_type),
+                      adds_bias ? if_defined(widened(bias)) : std::nullopt, stride,
+                      symmetric(padding, input, sides), dilation, transposed,
+                      transposed ? output_padding : IntArrayRef{0}, groups),
+      math_type);
 });
 
 KERNEL(ConvolutionBackward,
@@ -44,13 +69,18 @@ KERNEL(ConvolutionBackward,
 
 KERNEL(ConvDepthwise2d, [](In input, In weight, IntArrayRef /*window*/, In bias, IntArrayRef stride,
                            IntArrayRef padding, IntArrayRef dilation, Out out, int8_t math_type) {
-  store(out, at::conv2d(cube_operand(input, math_type), cube_operand(weight, math_type),
-                        if_defined(widened(bias)), stride, padding, dilation, input.size(1)));
+  store_convolved(
+      out,
+      at::conv2d(convolution_operand(input, math_type), convolution_operand(weight, math_type),
+                 if_defined(widened(bias)), stride, padding, dilation, input.size(1)),
+      math_type);
 });
 
 KERNEL(ConvTbc, [](In input, In weight, In bias, int64_t padding, Out out, int8_t math_type) {
-  store(out, at::conv_tbc(cube_operand(input, math_type), cube_operand(weight, math_type),
-                          widened(bias), padding));
+  store_convolved(out,
+                  at::conv_tbc(convolution_operand(input, math_type),
+                               convolution_operand(weight, math_type), widened(bias), padding),
+                  math_type);
 });
 KERNEL(ConvTbcBackward, [](In grad, In input, In weight, In bias, int64_t padding, int8_t math_type,
                            Out grad_input, Out grad_weight, Out grad_bias) {

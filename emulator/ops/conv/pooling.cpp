@@ -1,7 +1,9 @@
 // Pooling, unpooling and their gradients.
 #include "abi/aclnn/conv.h"
 
-#include "emulator/opapi/kernel.h"
+#include <algorithm>
+
+#include "emulator/ops/conv/chip_family.h"
 
 namespace emu {
 namespace {
@@ -36,6 +38,34 @@ void unpool(In self, In argmax, int64_t axes, Out out) {
   out.copy_(result);
 }
 
+int64_t window_area(IntArrayRef window) { return window.front() * window.back(); }
+
+bool covers_plane(IntArrayRef window, In self) {
+  return window.front() == self.size(-2) && window.back() == self.size(-1);
+}
+
+// Whether a 2-D average, or its gradient, runs as a convolution on the cube unit.
+bool averages_on_cube(In self, IntArrayRef window, bool ceil_mode, int64_t fixed_divisor) {
+  if (is_950() || std::abs(fixed_divisor) > 255) return false;
+  const int64_t longest = std::ranges::max(window);
+  if (is_310p()) return longest <= 255;
+  const int64_t height = self.size(-2);
+  const int64_t width = self.size(-1);
+  return (window_area(window) <= 255 || longest <= 20) && !ceil_mode && self.size(-3) < 65536 &&
+         std::max(height, width) < 2 * std::min(height, width);
+}
+
+Tensor through_float16(In tensor) { return widened(converted(tensor, at::kHalf)); }
+
+// The gradient of an average over the whole plane multiplies by a float32 reciprocal that has been
+// converted to the tensor's dtype.
+void spread_over_plane(In grad, In self, int64_t axes, Out out) {
+  const auto area =
+      static_cast<double>(c10::multiply_integers(self.sizes().slice(self.dim() - axes)));
+  const Tensor share = at::full({}, static_cast<float>(1 / area), self.scalar_type());
+  store(out, (grad * share).expand(self.sizes()));
+}
+
 }  // namespace
 
 KERNEL(MaxPool3dWithArgmax, [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
@@ -48,24 +78,54 @@ KERNEL(MaxPool3dWithArgmaxBackward,
           IntArrayRef /*padding*/, IntArrayRef /*dilation*/, bool /*ceil_mode*/,
           Out out) { max_pool_backward(grad, self, indices, 3, out); });
 
-KERNEL(AvgPool2d,
-       [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding, bool ceil_mode,
-          bool count_padding, int64_t fixed_divisor, int8_t /*math_type*/, Out out) {
-         store(out, at::avg_pool2d(widened(self), window, stride, padding, ceil_mode, count_padding,
-                                   divisor(fixed_divisor)));
-       });
+KERNEL(AvgPool2d, [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
+                     bool ceil_mode, bool count_padding, int64_t fixed_divisor, int8_t math_type,
+                     Out out) {
+  const bool is_global = covers_plane(window, self) && std::ranges::max(padding) == 0;
+  const bool on_cube = !is_global && averages_on_cube(self, window, ceil_mode, fixed_divisor);
+  const bool narrows = self.scalar_type() == at::kFloat && !is_950() &&
+                       (is_310p() || (math_type == ACL_CUBE_USE_FP16 && (on_cube || is_global)));
+  // The cube unit divides every window by its full area, even one that ceil_mode has cut short.
+  if (on_cube && count_padding && fixed_divisor == 0) fixed_divisor = window_area(window);
+  const auto average = [&](In values, int64_t by) {
+    return at::avg_pool2d(values, window, stride, padding, ceil_mode, count_padding, divisor(by));
+  };
+  const Tensor values = narrows ? through_float16(self) : widened(self);
+  if (!on_cube || fixed_divisor != 0 || !(narrows || self.scalar_type() == at::kHalf))
+    return store(out, average(values, fixed_divisor));
+  // Without the padding, it stores the sums in float16, and another kernel divides them.
+  const Tensor counts = average(values.new_ones({1, self.size(-2), self.size(-1)}), 1);
+  store(out, through_float16(average(values, 1)).div_(counts));
+});
 KERNEL(AvgPool2dBackward, [](In grad, In self, IntArrayRef window, IntArrayRef stride,
                              IntArrayRef padding, bool ceil_mode, bool count_padding,
-                             int64_t fixed_divisor, int8_t /*math_type*/, Out out) {
-  store(out, at::avg_pool2d_backward(widened(grad), widened(self), window, stride, padding,
-                                     ceil_mode, count_padding, divisor(fixed_divisor)));
+                             int64_t fixed_divisor, int8_t math_type, Out out) {
+  const bool narrows =
+      math_type == ACL_CUBE_ALLOW_FP32_DOWN_PRECISION || math_type == ACL_CUBE_USE_FP16;
+  // The path for a window as large as the plane ignores the padding, and may hold the window's area
+  // in float16.
+  if (fixed_divisor == 0 && covers_plane(window, self) && std::ranges::min(window) >= 10 &&
+      grad.size(-2) * grad.size(-1) == 1) {
+    const ScalarType dtype = narrows || grad.scalar_type() == at::kHalf ? at::kHalf : at::kFloat;
+    const Tensor area = at::full({1}, window_area(window), at::kFloat).to(dtype);
+    return store(out, (grad.to(dtype) / area).expand(self.sizes()));
+  }
+  const bool on_cube =
+      averages_on_cube(self, window, ceil_mode, fixed_divisor) && (is_310p() || count_padding);
+  if (on_cube && count_padding && fixed_divisor == 0) fixed_divisor = window_area(window);
+  store(out, at::avg_pool2d_backward(on_cube && narrows ? through_float16(grad) : widened(grad),
+                                     widened(self), window, stride, padding, ceil_mode,
+                                     count_padding, divisor(fixed_divisor)));
 });
 
 KERNEL(AdaptiveAvgPool2d, [](In self, IntArrayRef size, Out out) {
   store(out, at::_adaptive_avg_pool2d(widened(self), size));
 });
 KERNEL(AdaptiveAvgPool2dBackward, [](In grad, In self, Out out) {
-  store(out, at::_adaptive_avg_pool2d_backward(widened(grad), widened(self)));
+  if (grad.size(-2) * grad.size(-1) == 1) return spread_over_plane(grad, self, 2, out);
+  // The 310P uses matmuls, which it has only in float16.
+  store(out, at::_adaptive_avg_pool2d_backward(is_310p() ? through_float16(grad) : widened(grad),
+                                               widened(self)));
 });
 
 KERNEL(MaxPool2dWithMask, [](In self, IntArrayRef window, IntArrayRef stride, IntArrayRef padding,
@@ -99,8 +159,8 @@ KERNEL(MaxPool2dWithIndicesBackward,
 KERNEL(AdaptiveMaxPool2d, [](In self, IntArrayRef size, Out out, Out indices) {
   store(out, indices, at::adaptive_max_pool2d(self, size));
 });
-KERNEL(AdaptiveMaxPool3d, [](In self, IntArrayRef size, Out out, Out indices) {
-  store(out, indices, at::adaptive_max_pool3d(self, size));
+KERNEL(AdaptiveMaxPool3d, [](In self, IntArrayRef /*size*/, Out out, Out indices) {
+  store(out, indices, at::adaptive_max_pool3d(self, out.sizes().slice(out.dim() - 3)));
 });
 KERNEL(AdaptiveMaxPool2dBackward, [](In grad, In self, In indices, Out out) {
   max_pool_backward(grad, self, indices, 2, out);
@@ -129,6 +189,8 @@ KERNEL(AdaptiveAvgPool3d, [](In self, IntArrayRef size, Out out) {
   store(out, at::_adaptive_avg_pool3d(widened(self), size));
 });
 KERNEL(AdaptiveAvgPool3dBackward, [](In grad, In self, Out out) {
+  if (grad.size(-3) * grad.size(-2) * grad.size(-1) == 1)
+    return spread_over_plane(grad, self, 3, out);
   store(out, at::_adaptive_avg_pool3d_backward(widened(grad), widened(self)));
 });
 

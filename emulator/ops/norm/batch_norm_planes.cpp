@@ -71,7 +71,8 @@ bool suits_plane_kernels(In input, std::initializer_list<Tensor> others) {
          fits(input) && std::ranges::all_of(others, fits);
 }
 
-std::pair<Tensor, Tensor> normalize_planes(In input, In weight, In bias, double eps, In out) {
+std::pair<Tensor, Tensor> normalize_planes(In input, In weight, In bias, double eps,
+                                           bool sums_squares, In out) {
   const Planes planes(input);
   const RowReader x(planes.of(input));
   const RowWriter y(planes.of(out));
@@ -91,7 +92,11 @@ std::pair<Tensor, Tensor> normalize_planes(In input, In weight, In bias, double 
     const Sums sums = sums_around(guess);
     const double error = std::isfinite(guess) ? sums.first / planes.count() : 0;
     const auto mean = static_cast<float>(guess + error);
-    const double variance = std::max(sums.products / planes.count() - error * error, 0.0);
+    double variance = std::max(sums.products / planes.count() - error * error, 0.0);
+    if (sums_squares) {
+      const double squared_mean = static_cast<double>(mean) * mean;
+      variance = static_cast<float>(variance + squared_mean) - static_cast<float>(squared_mean);
+    }
     means.data_ptr<float>()[channel] = mean;
     variances.data_ptr<float>()[channel] = static_cast<float>(variance);
 

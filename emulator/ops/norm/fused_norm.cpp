@@ -7,6 +7,7 @@
 #include "emulator/numerics/operands.h"
 #include "emulator/numerics/rowwise.h"
 #include "emulator/numerics/vectorized.h"
+#include "emulator/ops/norm/empty_statistics.h"
 #include "generated/norm.h"
 
 namespace emu {
@@ -50,7 +51,8 @@ Tensor rms_norm(In x, In addend, In gamma, double epsilon, In y, In sum) {
   const RowReader left(rows(x));
   const RowReader right(rows(adds ? addend : x));
   const RowWriter normalized(rows(y));
-  const RowWriter added(rows(adds ? sum : y));
+  const Tensor total_out = adds && !sum.defined() ? temporary(x.sizes(), at::kFloat) : sum;
+  const RowWriter added(rows(adds ? total_out : y));
   const Tensor weights = widened(gamma).contiguous();
   Tensor rstd = at::empty({x.numel() / width}, at::kFloat);
   for_each_row<3>(rstd.numel(), width, [&](int64_t row, const auto& buffers) {
@@ -85,11 +87,12 @@ Tensor normalized_with_beta(Operands& o) {
 void add_rms_norm_quant(Operands& o) {
   const Tensor y = normalized_with_beta(o);
   const auto quantized = [&](In scales, In zero_points) {
-    if (!scales.defined()) return at::zeros_like(y);
     return (o.integer("divMode") != 0 ? y / scales : y * scales) + or_else(zero_points, 0);
   };
   o.store("y1", quantized(o.floats("scales1"), o.floats("zeroPoints1")));
-  o.store("y2", quantized(o.floats("scales2"), o.floats("zeroPoints2")));
+  o.ignore({"y2", "zeroPoints2"});  // without scales2, y2 is not written
+  if (const Tensor scales = o.floats("scales2"); scales.defined())
+    o.store("y2", quantized(scales, o.floats("zeroPoints2")));
 }
 
 void add_rms_norm_dynamic_quant(Operands& o) {
@@ -117,6 +120,10 @@ Tensor grouped_parameter(In values, int64_t groups, double if_absent) {
 
 void group_norm(Operands& o) {
   const int64_t groups = o.integer("group|numGroups");
+  if (o.tensor("self|x").numel() == 0) {
+    o.ignore({"gamma", "beta", "out|y"});
+    return store_empty_statistics(o.tensor("mean"), o.tensor("rstd"));
+  }
   const Tensor x = in_groups(o.floats("self|x"), groups);
   const auto [variance, mean] = at::var_mean(x, {2, 3}, /*correction=*/0, /*keepdim=*/true);
   const Tensor rstd = (variance + o.real("eps")).rsqrt_();
@@ -154,7 +161,9 @@ KERNEL(GemmaRmsNorm, [](In x, In gamma, double epsilon, Out y, Out rstd) {
   compute_RmsNorm(x, widened(gamma) + 1, epsilon, y, rstd);
 });
 NAMED_KERNEL(AddRmsNorm, [](Operands& o) {
-  o.store("rstd", rms_norm(o.tensor("x1"), o.tensor("x2"), o.tensor("gamma"), o.real("epsilon"),
+  const Tensor gamma = o.tensor("gamma");
+  o.store("rstd", rms_norm(o.tensor("x1"), o.tensor("x2"),
+                           o.tensor("rstd").defined() ? gamma : gamma.flatten(), o.real("epsilon"),
                            o.tensor("y"), o.tensor("x")));
 });
 NAMED_KERNEL(AddRmsNormQuant, add_rms_norm_quant);
