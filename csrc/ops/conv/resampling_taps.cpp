@@ -38,7 +38,7 @@ Taps nearest_taps(const Interpolation& interpolation, size_t axis, In model, boo
   double spacing = tap_spacing<float>(interpolation, axis);
   // ATen's gradient, and its kernel for small images, ignore the scale of these two sizes.
   const bool is_small =
-      interpolation.size.size() > 1 && c10::sum_integers(interpolation.size) <= 128;
+      interpolation.size.size() == 2 && c10::sum_integers(interpolation.size) <= 128;
   const bool is_exact = interpolation.filter == Filter::kNearestExact;
   if (!is_exact && (is_backward || is_small) && (to == from || to == 2 * from))
     spacing = to == from ? 1 : 0.5;

@@ -132,16 +132,15 @@ Results add_rms_norm_dynamic_quant(Arguments<kAddRmsNormDynamicQuant> a) {
     scale[i] = a.result(wanted[i] ? without_dim(x, -1) : Shape(), at::kFloat);
   }
   // CANN checks the shape of a first int4 output even if it is not requested.
-  const Tensor first = wanted[0] || y[0].scalar_type() != at::kInt
-                           ? y[0]
-                           : a.quantized_result(x.sym_sizes(), logical_dtype);
+  const bool needs_stand_in = !wanted[0] && y[0].scalar_type() == at::kInt;
+  const Tensor first = needs_stand_in ? a.result_like(y[1]) : y[0];
+  const Tensor first_scale = needs_stand_in ? a.result_like(scale[1]) : scale[0];
   const Tensor sum = a.result_like(x);
   a.launch(aclnn::AddRmsNormDynamicQuantV2, x, a.tensor("x2"), a.tensor("gamma"),
            a.tensor("smooth_scale1"), a.tensor("smooth_scale2"), a.tensor("beta"),
            a.real("epsilon"),
            masked ? c10::OptionalArrayRef<bool>(c10::ArrayRef<bool>(wanted)) : std::nullopt,
-           as_quantized_output(first, logical_dtype), as_quantized_output(y[1], logical_dtype), sum,
-           scale[0], scale[1]);
+           as_quantized_output(first, logical_dtype), as_quantized_output(y[1], logical_dtype), sum, first_scale, scale[1]);
   for (const size_t i : {0, 1}) {
     if (wanted[i] || a.is_meta()) continue;
     y[i].zero_();

@@ -15,7 +15,7 @@ namespace {
 // The arguments of an interpolation or of its gradient, with the channels in dimension 1.
 struct Resampling {
   explicit Resampling(Operands& o)
-      : source(channels_first(o.tensor("self|x|input|gradOut|gradOutput"))),
+      : source(channels_first(o.tensor("self|x|input|grad|gradOutput"))),
         result(channels_first(o.tensor("out|gradInput"))),
         is_gradient(o.has("inputSize")),
         size((is_gradient ? source : result).sizes().slice(2)),

@@ -12,7 +12,14 @@ from torch_npu.distributed._sharding.rules import (
 )
 
 shard_rows("npu_rms_norm_quant", "x")
-shard_rows("npu_add_rms_norm_dynamic_quant", "x1 x2", outputs=5)
+
+
+@sharding_rule("npu_add_rms_norm_dynamic_quant")
+def _add_rms_norm_dynamic_quant(a: Any) -> Iterator[ShardingStrategy]:
+    wanted = a.output_mask or (True, a.smooth_scale2 is not None)
+    for dim in range(a.x1.ndim - 1):
+        quantized = [dim if is_wanted else None for is_wanted in wanted]
+        yield shard_along("x1 x2", dim, *quantized, dim, *quantized)
 
 
 @sharding_rule("npu_rms_norm", "npu_gemma_rms_norm")
