@@ -26,7 +26,7 @@ using aclnn::to_word;
 constexpr size_t kRemembered = 4096;
 
 // The tiling of these entries depends on shapes and may fail, but their first phase ignores that.
-constexpr std::array<const aclnn::Declaration*, 22> kEntriesThatRefuseLate{
+constexpr std::array<const aclnn::Declaration*, 23> kEntriesThatRefuseLate{
     &aclnn::FlashAttentionScore,
     &aclnn::FlashAttentionScoreV3,
     &aclnn::FlashAttentionVarLenScore,
@@ -42,6 +42,7 @@ constexpr std::array<const aclnn::Declaration*, 22> kEntriesThatRefuseLate{
     &aclnn::UpsampleNearestExact1dBackward,
     &aclnn::UpsampleNearestExact2dBackward,
     &aclnn::UpsampleNearestExact3dBackward,
+    &aclnn::AddRmsNormQuant,
     &aclnn::AddRmsNormDynamicQuantV2,
     &aclnn::LayerNorm,
     &aclnn::Softmax,

@@ -140,7 +140,8 @@ Results add_rms_norm_dynamic_quant(Arguments<kAddRmsNormDynamicQuant> a) {
            a.tensor("smooth_scale1"), a.tensor("smooth_scale2"), a.tensor("beta"),
            a.real("epsilon"),
            masked ? c10::OptionalArrayRef<bool>(c10::ArrayRef<bool>(wanted)) : std::nullopt,
-           as_quantized_output(first, logical_dtype), as_quantized_output(y[1], logical_dtype), sum, first_scale, scale[1]);
+           as_quantized_output(first, logical_dtype), as_quantized_output(y[1], logical_dtype), sum,
+           first_scale, scale[1]);
   for (const size_t i : {0, 1}) {
     if (wanted[i] || a.is_meta()) continue;
     y[i].zero_();
