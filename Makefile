@@ -66,8 +66,9 @@ bench: build
 	$(BIN)/python benchmarks/compiled.py
 	$(BIN)/torchrun --standalone --local-addr=127.0.0.1 --nproc-per-node=2 benchmarks/collectives.py
 
+# OPTIONS is passed on, as in OPTIONS=--quick. See docs/vendor-check.md.
 vendor-check: build $(VENDOR)/.installed
-	$(BIN)/python -m vendor_check $(VENDOR)/bin/python
+	$(BIN)/python -m vendor_check $(VENDOR)/bin/python --jobs=$(WORKERS) $(OPTIONS)
 
 vendor-bench: build $(VENDOR)/.installed
 	$(BIN)/python -m benchmarks.against_vendor $(VENDOR)/bin/python
@@ -103,8 +104,9 @@ $(VENV)/.built: $(VENV)/.installed $(SOURCES)
 	$(INSTALL)
 	touch $@
 
-# The vendor's wheel refuses to load beside a CUDA build of torch.
+# The vendor's wheel refuses to load beside a CUDA build of torch. Few of the installed modules are
+# ever imported, so they are not compiled.
 $(VENDOR)/.installed: vendor_check/requirements.txt
 	test -x $(VENDOR)/bin/python || $(PYTHON) -m venv $(VENDOR)
-	$(VENDOR)/bin/python -m pip install --quiet -r $<
+	$(VENDOR)/bin/python -m pip install --quiet --no-compile -r $< -c constraints.txt
 	touch $@

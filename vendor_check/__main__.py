@@ -1,141 +1,121 @@
 """Run the same programs under the vendor's wheel and ours, and exit with 0 if they agree."""
 
 import argparse
-import configparser
-import json
-import re
+import os
 import sys
-import tempfile
-from collections.abc import Iterator
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
-from tests.ops.opinfo import known
-from vendor_check.comparison import compare
-from vendor_check.environment import ROOT, run_on_emulator
+from vendor_check.comparison import Difference
+from vendor_check.entries import our_entries, vendor_entries
+from vendor_check.environment import ROOT
+from vendor_check.findings import Findings
+from vendor_check.known import read_known_differences, unrecorded, unseen
+from vendor_check.parts import PARTS
+from vendor_check.recording import read_journals, record_part
 
-Report = dict[str, dict[str, Any]]
+REQUIRED_COVERAGE = 0.9
+EXAMPLES = 3
+QUICK_PARTS = [name for name, part in PARTS.items() if part.quick]
 
 
-def run_programs(python: str, folder: Path) -> tuple[Report, set[str]]:
-    """Return each program's outcome, and the aclnn entries that were launched."""
-    folder.mkdir()
-    trace, outcomes = folder / "trace.jsonl", folder / "report.json"
-    run_on_emulator(python, "-m", "vendor_check.worker", str(outcomes), NPU_EMU_TRACE=str(trace))
-    report: Report = json.loads(outcomes.read_text())
-
-    output = run_on_emulator(
-        python, "examples/quick_start.py", "--checkpoint", str(folder / "digits.pt")
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m vendor_check", description=__doc__)
+    parser.add_argument("vendor_python", help="the Python that has the vendor's wheel")
+    selection = parser.add_mutually_exclusive_group()
+    selection.add_argument("--parts", nargs="+", choices=PARTS, help="run only these parts")
+    selection.add_argument(
+        "--quick", dest="parts", action="store_const", const=QUICK_PARTS, help="run CI's parts"
     )
-    accuracy = float(re.findall(r"accuracy ([\d.]+)%", output)[-1])
-    report["quick start"] = {"calls": []} if accuracy > 95 else {"error": f"accuracy {accuracy}%"}
-
-    for expandable in (False, True):
-        allocator = f"expandable_segments:{expandable}"
-        settings = {"PYTORCH_NPU_ALLOC_CONF": allocator, "NPU_EMU_DEVICES": "2"}
-        output = run_on_emulator(
-            python, "-m", "vendor_check.runtime", NPU_EMU_TRACE=str(trace), **settings
-        )
-        report |= {f"{name}, {allocator}": {"calls": []} for name in output.split()}
-
-    launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    output = run_on_emulator(
-        python, *launcher, "--nproc-per-node=2", "-m", "vendor_check.collectives"
+    parser.add_argument(
+        "--reuse",
+        nargs="+",
+        choices=("vendor", "ours"),
+        default=[],
+        help="keep the existing recordings of these adapters",
     )
-    report |= {name: {"calls": []} for name in output.split()}
-
-    with trace.open() as lines:
-        records = [record for record in map(json.loads, lines) if record["result"] == 0]
-    return report, {record["call"].removeprefix("aclnn") for record in records}
-
-
-def run_opinfo(python: str, folder: Path) -> Report:
-    """Return each entry's error, which may be empty, and the aclnn entries that it launched."""
-    outcomes = folder / "opinfo.json"
-    trace = str(folder / "opinfo.jsonl")
-    run_on_emulator(
-        python, "-m", "vendor_check.opinfo", str(outcomes), NPU_EMU_TRACE=trace, OMP_NUM_THREADS="1"
+    parser.add_argument(
+        "--recordings", type=Path, default=ROOT / "build/vendor-check", help="their folder"
     )
-    report: Report = json.loads(outcomes.read_text())
-    return report
+    parser.add_argument("--jobs", type=int, default=1, help="how many parts run at once")
+    parser.add_argument("--verbose", action="store_true", help="also show recorded differences")
+    return parser.parse_args()
 
 
-def read_known_differences() -> set[tuple[str, str]]:
-    table = configparser.ConfigParser(interpolation=None)
-    table.read(Path(__file__).with_name("differences.ini"))
-    return {
-        (case.strip(), key.strip())
-        for row in table.values()
-        if row.get("reason")
-        for line in row["differences"].strip().splitlines()
-        for cases, _, keys in [line.partition(":")]
-        for case in cases.split(",")
-        for key in keys.split(",")
-    }
+def line_of(difference: Difference) -> str:
+    """Return the line that would record the difference in differences.ini."""
+    return f"{difference.subject}: {difference.parameter} {difference.kind}".replace("  ", " ")
 
 
-def disagreements(vendor: Report, ours: Report) -> Iterator[str]:
-    unseen = read_known_differences()
-    recorded = set(unseen)
-    for case in ours:
-        errors = [
-            (side, report[case].get("error"))
-            for side, report in (("the vendor's", vendor), ("ours", ours))
-        ]
-        yield from (f"{case}: fails under {side}: {error}" for side, error in errors if error)
-        if any(error for _, error in errors):
-            continue
-        for key, description in sorted(compare(vendor[case]["calls"], ours[case]["calls"]).items()):
-            unseen.discard((case, key))
-            if (case, key) not in recorded:
-                yield f"{case}: {key}: {description}"
-    yield from (f"{case}: {key}: in differences.ini, but not seen" for case, key in sorted(unseen))
+def show(difference: Difference, examples: dict[str, str]) -> None:
+    print(line_of(difference))
+    programs = {description: program for program, description in reversed(examples.items())}
+    for description, program in list(programs.items())[:EXAMPLES]:
+        print(f"    {program}: {description}")
 
 
-def entries_of_our_adapter() -> set[str]:
-    """Return the aclnn entries that we call, which are those whose names are in our library."""
-    from torch_npu import _C
+def print_pass_counts(folder: Path) -> None:
+    for side, title in (("vendor", "the vendor's adapter"), ("ours", "ours")):
+        programs = read_journals(folder, side, "opinfo")["opinfo"].values()
+        passed = sum(not any(step["error"] for step in steps) for steps in programs)
+        print(f"OpInfo under {title}: {passed} of {len(programs)} ({passed / len(programs):.1%}).")
 
-    library = Path(_C.emulator_home()).parent / "lib/libtorch_npu.so"
-    used = {name.decode() for name in re.findall(rb"aclnn(\w+)\0", library.read_bytes())}
-    declarations = "".join(path.read_text() for path in (ROOT / "abi/aclnn").glob("*.h"))
-    return used & set(re.findall(r"ACLNN\(\s*(\w+),", declarations))
+
+def print_coverage(findings: Findings, vendor_python: str) -> float:
+    """Return which share the vendor's wheel launched of our entries that it contains."""
+    ours = our_entries()
+    shared = ours & vendor_entries(vendor_python)
+    launched = shared & findings.launched
+    share = len(launched) / len(shared)
+    print(
+        f"Our adapter calls {len(ours)} aclnn entries. The vendor's wheel contains {len(shared)} "
+        f"of them, and launched {len(launched)} ({share:.1%}).\n"
+        f"Arguments were compared for {len(ours & findings.compared)} entries, in "
+        f"{findings.pairs} pairs of calls."
+    )
+    for title, entries in (
+        ("Not in the wheel", ours - shared),
+        ("Not launched", shared - launched),
+        ("Launched, but not compared", launched - findings.compared),
+    ):
+        if entries:
+            print(
+                textwrap.fill(f"{title}: {' '.join(sorted(entries))}", 100, subsequent_indent="  ")
+            )
+    return share
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("vendor_python", help="the Python that has the vendor's wheel")
-    parser.add_argument(
-        "--report", type=Path, help="write each OpInfo entry's outcome to this JSON file"
-    )
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        vendor, launched = run_programs(args.vendor_python, Path(scratch, "vendor"))
-        ours, _ = run_programs(sys.executable, Path(scratch, "ours"))
-        vendor_opinfo = run_opinfo(args.vendor_python, Path(scratch, "vendor"))
-        our_opinfo = run_opinfo(sys.executable, Path(scratch, "ours"))
-    if args.report:
-        args.report.write_text(json.dumps({"vendor": vendor_opinfo, "ours": our_opinfo}, indent=1))
+    args = parse_arguments()
+    names = args.parts or list(PARTS)
+    python = os.path.abspath(args.vendor_python)  # Resolving the link would leave its environment.
+    known = read_known_differences()
+    with ThreadPoolExecutor(args.jobs) as pool:
+        list(pool.map(lambda name: record_part(name, python, args.recordings, args.reuse), names))
 
-    problems = list(disagreements(vendor, ours))
-    for name, outcome in our_opinfo.items():
-        if not vendor_opinfo[name]["error"]:
-            launched.update(vendor_opinfo[name]["entries"])
-            if outcome["error"] and not known(name, "float32"):
-                problems.append(
-                    f"OpInfo {name}: passes only under the vendor's: {outcome['error']}"
-                )
-    print(*problems, sep="\n")
-    entries = entries_of_our_adapter()
-    print(f"{len(ours)} programs ran under both adapters; {len(problems)} checks disagree.")
-    for side, report in (("the vendor's", vendor_opinfo), ("ours", our_opinfo)):
-        passed = sum(not outcome["error"] for outcome in report.values())
-        print(f"OpInfo under {side}: {passed} of {len(report)} ({passed / len(report):.1%}).")
-    print(
-        f"Ours calls {len(entries)} aclnn entries; the vendor's launched {len(entries & launched)}."
-    )
-    print("Not launched:", *sorted(entries - launched))
-    sys.exit(bool(problems))
+    findings = Findings()
+    for name in names:
+        vendor, ours = (read_journals(args.recordings, side, name) for side in ("vendor", "ours"))
+        for suite in vendor:
+            findings.add(name, PARTS[name], suite, vendor[suite], ours[suite])
+
+    new = unrecorded(findings.differences, known)
+    for difference in sorted(findings.differences) if args.verbose else new:
+        show(difference, findings.differences[difference])
+    stale = unseen(findings.differences, known) if set(names) == set(PARTS) else []
+    for difference in stale:
+        print(f"{line_of(difference)} is in differences.ini, but was not seen")
+    print(f"{len(findings.differences)} differences, of which {len(new)} are not recorded.")
+    if "opinfo" in names:
+        print_pass_counts(args.recordings)
+
+    is_short = False
+    if set(names) >= set(QUICK_PARTS):
+        is_short = print_coverage(findings, python) < REQUIRED_COVERAGE
+    if is_short:
+        print(f"The vendor's wheel must launch at least {REQUIRED_COVERAGE:.0%}.")
+    sys.exit(bool(new or stale or is_short))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """The operator calls that both adapters run. Each case is a function and its arguments."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 
 @dataclass
@@ -115,6 +117,12 @@ def pointwise() -> dict[str, Case]:
         "where": case(torch.where, mask(3, 4), floats(3, 4), floats(4)),
         "masked_fill": case(lambda x, m: x.masked_fill_(m, 2.0), floats(3, 4), mask(4)),
         "masked_fill tensor": case(torch.Tensor.masked_fill_, floats(3, 4), mask(4), floats()),
+        "add_relu": case(torch._add_relu, floats(3, 4) - 2, floats(3, 4)),
+        "gcd": case(torch.gcd, integers(4, below=30), integers(4, below=30)),
+        "left shift": case(operator.lshift, integers(4, below=30), integers(4)),
+        "left shift by a number": case(operator.lshift, integers(4, below=30), 2),
+        "right shift": case(operator.rshift, integers(4, below=30), integers(4)),
+        "npu_gelu": case(torch.ops.npu.npu_gelu, with_grad(3, 4), reference=F.gelu),
     }
 
 
@@ -124,6 +132,10 @@ def movement() -> dict[str, Case]:
         "zero": case(torch.Tensor.zero_, floats(3, 4)),
         "copy": case(lambda x, y: x.copy_(y.T), floats(3, 4), floats(4, 3)),
         "cast": case(torch.Tensor.half, floats(3, 4)),
+        "npu_dtype_cast": case(
+            torch.ops.npu.npu_dtype_cast, floats(3, 4), torch.half, reference=torch.Tensor.to
+        ),
+        "range": case(lambda x: torch.range(1, 9, 2, device=x.device), floats()),
         "arange": case(lambda x: torch.arange(1, 9, 2, device=x.device), floats()),
         "linspace": case(lambda x: torch.linspace(0, 1, 5, device=x.device), floats()),
         "cat": case(lambda *t: torch.cat(t, 1), floats(3, 4), floats(3, 2)),
@@ -153,6 +165,8 @@ def movement() -> dict[str, Case]:
         "masked_select": case(torch.masked_select, floats(3, 4), mask(3, 4)),
         "nonzero": case(torch.nonzero, mask(3, 4)),
         "embedding": case(F.embedding, integers(2, 5), with_grad(3, 4)),
+        "embedding_renorm": case(torch.embedding_renorm_, floats(3, 4), integers(5), 1.0, 2.0),
+        "embedding_bag": case(F.embedding_bag, integers(2, 5), floats(3, 4)),
     }
 
 
@@ -213,6 +227,20 @@ def layers() -> dict[str, Case]:
         ),
         "conv2d of data": case(F.conv2d, floats(*images), with_grad(6, 4, 3, 3)),
         "conv_transpose2d": case(F.conv_transpose2d, with_grad(*images), with_grad(4, 3, 3, 3)),
+        "conv_depthwise2d": case(
+            lambda x, w, b: torch._C._nn._conv_depthwise2d(x, w, (3, 3), b, 1, 1, 1),
+            *(floats(*images), floats(4, 1, 3, 3), floats(4)),
+            reference=lambda x, w, b: F.conv2d(x, w, b, padding=1, groups=4),
+        ),
+        "bicubic with antialiasing": case(
+            lambda x: F.interpolate(x, (4, 4), mode="bicubic", antialias=True), with_grad(*images)
+        ),
+        "adaptive_max_pool3d": case(F.adaptive_max_pool3d, with_grad(2, *images), 2),
+        "cdist": case(torch.cdist, with_grad(3, 4), floats(5, 4), 3.0),
+        "pdist": case(torch.pdist, floats(3, 4)),
+        "multilabel_margin_loss": case(
+            F.multilabel_margin_loss, floats(2, 3), torch.tensor([[2, -1, 0], [0, 1, -1]])
+        ),
         "max_pool2d": case(F.max_pool2d, with_grad(*images), 2),
         "max_pool3d": case(F.max_pool3d, with_grad(2, *images), 2),
         "avg_pool2d": case(F.avg_pool2d, with_grad(*images), 2),
@@ -289,28 +317,42 @@ def unscale(grads: list[torch.Tensor], found_inf: torch.Tensor, inv_scale: torch
     return grads, found_inf
 
 
+UNARY_FOREACH = (
+    "abs", "acos", "asin", "atan", "ceil", "cos", "cosh", "erf", "erfc", "exp", "expm1", "floor",
+    "frac", "log", "log10", "log1p", "log2", "neg", "norm", "reciprocal", "round", "sigmoid",
+    "sign", "sin", "sinh", "sqrt", "tan", "tanh", "trunc", "zero_",
+)  # fmt: skip
+
+
+def foreach(dtype: torch.dtype) -> dict[str, Case]:
+    def tensors() -> list[torch.Tensor]:
+        return [(floats(*shape) / 2).to(dtype) for shape in ((3, 4), (5,))]
+
+    operands: dict[str, tuple[Any, ...]] = dict.fromkeys(UNARY_FOREACH, ())
+    for name in ("add", "sub", "mul", "div", "maximum", "minimum", "pow"):
+        operands |= {name: (tensors(),), f"{name} number": (1.5,), f"{name} numbers": ([0.5, 2.5],)}
+    operands |= {
+        "addcmul": (tensors(), tensors(), 1.5),
+        "addcdiv": (tensors(), tensors(), 1.5),
+        "lerp": (tensors(), tensors()),
+        "lerp number": (tensors(), 0.25),
+        "copy_": (tensors(),),
+    }
+    return {
+        f"foreach_{name} in {str(dtype).removeprefix('torch.')}": case(
+            getattr(torch, f"_foreach_{name.split()[0]}"), tensors(), *rest
+        )
+        for name, rest in operands.items()
+    }
+
+
 def lists() -> dict[str, Case]:
     def tensor_list() -> list[torch.Tensor]:
         return [floats(3, 4), floats(5)]
 
-    cases = {}
-    for name in ("add", "mul", "div"):
-        function = getattr(torch, f"_foreach_{name}")
-        cases[f"foreach_{name} number"] = case(function, tensor_list(), 1.5)
-        cases[f"foreach_{name} numbers"] = case(function, tensor_list(), [1.5, 2.5])
-    for name in ("add", "sub", "mul", "div", "maximum"):
-        cases[f"foreach_{name}"] = case(
-            getattr(torch, f"_foreach_{name}"), tensor_list(), tensor_list()
-        )
-    for name in ("addcmul", "addcdiv"):
-        cases[f"foreach_{name}"] = case(
-            getattr(torch, f"_foreach_{name}"), tensor_list(), tensor_list(), tensor_list(), 1.5
-        )
-    for name in ("sqrt", "neg", "norm", "zero_"):
-        cases[f"foreach_{name}"] = case(getattr(torch, f"_foreach_{name}"), tensor_list())
+    cases = foreach(torch.float32) | foreach(torch.float16) | foreach(torch.bfloat16)
     steps = [torch.tensor(3.0), torch.tensor(3.0)]
     return cases | {
-        "foreach_lerp": case(torch._foreach_lerp, tensor_list(), tensor_list(), 0.25),
         "fused_adamw": case(
             fused_adamw, tensor_list(), tensor_list(), tensor_list(), tensor_list(), steps
         ),
@@ -321,3 +363,27 @@ def lists() -> dict[str, Case]:
 def all_cases() -> dict[str, Case]:
     torch.manual_seed(0)
     return pointwise() | movement() | reductions() | layers() | sampling() | lists()
+
+
+def evaluate(function: Callable[..., Any], arguments: Any, device: str) -> list[torch.Tensor]:
+    """Return the outputs and the gradients."""
+
+    def moved(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.detach().to(device, copy=True).requires_grad_(tensor.requires_grad)
+
+    arguments = tree_map_only(torch.Tensor, moved, arguments)
+    inputs = [leaf for leaf in tree_leaves(arguments) if getattr(leaf, "requires_grad", False)]
+    results = tree_leaves(function(*arguments))
+    if inputs:
+        # Use the output as its own upstream gradient, so that no further operator runs.
+        results += torch.autograd.grad(results[0], inputs, results[0].detach())
+    return [result.detach().cpu() for result in results]
+
+
+def check_case(case: Case) -> None:
+    got = evaluate(case.function, case.arguments, "npu")
+    want = evaluate(case.reference or case.function, case.arguments, "cpu")
+    if case.random:
+        got, want = ([torch.zeros_like(tensor) for tensor in side] for side in (got, want))
+    tolerance = 2e-3 if got[0].dtype.itemsize > 2 else 2e-2
+    torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance)

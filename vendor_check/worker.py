@@ -1,86 +1,96 @@
-"""Runs the operator cases and the models under whichever adapter is installed.
+"""Records some suites of programs under whichever adapter is installed.
 
-python -m vendor_check.worker REPORT, with NPU_EMU_TRACE set.
+python -m vendor_check.worker JOURNAL SKIPPED SUITE..., with NPU_EMU_TRACE set. SKIPPED is a JSON
+file that lists the programs to leave out.
+
+Each suite imports what it needs by itself, since OpInfo and transformers are slow to import.
 """
 
+import gc
 import json
-import os
 import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from tests.ops import harness
-from vendor_check.models import MODELS, check_model
-from vendor_check.operators import Case, all_cases
-
-Calls = list[dict[str, Any]]
+from vendor_check.journal import Journal
+from vendor_check.parts import chip_family
+from vendor_check.recorder import Program, one_step, record
 
 
-def trace_size() -> int:
-    torch.get_device_module("npu").synchronize()
-    return os.path.getsize(os.environ["NPU_EMU_TRACE"])
+def operator_cases() -> dict[str, Program]:
+    from vendor_check.operators import all_cases, check_case
+
+    return {
+        name: one_step(check_case, case)
+        for name, case in all_cases().items()
+        if chip_family() != "310P" or "bfloat16" not in name
+    }
 
 
-def planned_calls(start: int, end: int) -> Calls:
-    with open(os.environ["NPU_EMU_TRACE"], "rb") as trace:
-        trace.seek(start)
-        records = map(json.loads, trace.read(end - start).splitlines())
-    return [record for record in records if record["call"].endswith("GetWorkspaceSize")]
+def fused_cases(most_used: bool) -> dict[str, Program]:
+    from vendor_check.fused import cases_for, check_case
+
+    cases = [case for case in cases_for(chip_family()) if case.options.vendor == most_used]
+    return {case.label: one_step(check_case, case) for case in cases}
 
 
-def evaluate(function: Callable[..., Any], arguments: Any, device: str) -> tuple[list[Any], Calls]:
-    """Return the outputs and gradients, and the aclnn calls that computed them."""
+def special_cases() -> dict[str, Program]:
+    from vendor_check.special import programs
 
-    def moved(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.detach().to(device, copy=True).requires_grad_(tensor.requires_grad)
-
-    arguments = tree_map_only(torch.Tensor, moved, arguments)
-    inputs = [leaf for leaf in tree_leaves(arguments) if getattr(leaf, "requires_grad", False)]
-    start = trace_size()
-    results = tree_leaves(function(*arguments))
-    if inputs:
-        # Use the output as its own upstream gradient, so that no further operator runs.
-        results += torch.autograd.grad(results[0], inputs, results[0].detach())
-    calls = planned_calls(start, trace_size())
-    return [result.detach().cpu() for result in results], calls
+    return {program.__name__: one_step(program) for program in programs(chip_family())}
 
 
-def check_case(case: Case) -> Calls:
-    got, calls = evaluate(case.function, case.arguments, "npu")
-    want, _ = evaluate(case.reference or case.function, case.arguments, "cpu")
-    if case.random:
-        got, want = ([torch.zeros_like(tensor) for tensor in side] for side in (got, want))
-    tolerance = 2e-3 if got[0].dtype.itemsize > 2 else 2e-2
-    torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance)
-    return calls
+def collectives() -> dict[str, Program]:
+    from vendor_check.collectives import PROGRAMS
+
+    return {program.__name__: one_step(program) for program in PROGRAMS}
 
 
-def check_fused(case: Any) -> Calls:
-    start = trace_size()
-    harness.check(case, as_the_vendors=True)
-    return planned_calls(start, trace_size())
+def fused_collectives() -> dict[str, Program]:
+    from vendor_check.fused_collectives import PROGRAMS
+
+    return {program.__name__: one_step(program) for program in PROGRAMS[chip_family()]}
 
 
-def outcome(check: Callable[[], Calls | None]) -> dict[str, Any]:
-    try:
-        return {"calls": check() or []}
-    except Exception as error:
-        return {"error": f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"}
+def models() -> dict[str, Program]:
+    from vendor_check.models import MODELS, check_model
+
+    return {name: one_step(check_model, name) for name in MODELS}
+
+
+def opinfo(count: int, *dtypes: torch.dtype) -> dict[str, Program]:
+    from vendor_check.opinfo import programs
+
+    return {name: steps for dtype in dtypes for name, steps in programs(dtype, count).items()}
+
+
+SUITES: dict[str, Callable[[], dict[str, Program]]] = {
+    "operators": operator_cases,
+    "most used fused": partial(fused_cases, most_used=True),
+    "other fused": partial(fused_cases, most_used=False),
+    "special": special_cases,
+    "collectives": collectives,
+    "fused collectives": fused_collectives,
+    "models": models,
+    "opinfo": partial(opinfo, 12, torch.float32),
+    "opinfo, few samples": partial(opinfo, 3, torch.float32),
+    "opinfo, other dtypes": partial(opinfo, 2, torch.float16, torch.int32),
+}
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    report = {name: outcome(partial(check_case, case)) for name, case in all_cases().items()}
-    fused = [case for case in harness.load_cases()[0] if case.options.vendor]
-    report |= {case.label: outcome(partial(check_fused, case)) for case in fused}
-    report |= {name: outcome(partial(check_model, name)) for name in MODELS}
-    Path(sys.argv[1]).write_text(json.dumps(report))
+    journals: dict[str, Journal] = {}
+    skipped = set(json.loads(Path(sys.argv[2]).read_text()))
+    for suite in sys.argv[3:]:
+        programs = {name: steps for name, steps in SUITES[suite]().items() if name not in skipped}
+        gc.freeze()  # Otherwise the collector of each forked process copies every object's page.
+        journals[suite] = record(programs, ranks=2 if "collectives" in suite else 1)
+    Path(sys.argv[1]).write_text(json.dumps(journals))
 
 
 if __name__ == "__main__":

@@ -157,13 +157,11 @@ def as_results(returned):
 def check(case, as_the_vendors=False):
     """Assert that the outputs, the mutated arguments and the gradients match the formula.
 
-    `as_the_vendors` adapts to the vendor's wheel, which has no argument named `self`, and marks
-    some non-differentiable outputs as requiring grad.
+    `as_the_vendors` adapts to the vendor's wheel, which marks some non-differentiable outputs as
+    requiring grad.
     """
     on_device, reference = case.on_device(), case.in_float64()
-    named = dict(on_device)
-    first = [named.pop("self")] if as_the_vendors and "self" in named else []
-    got, want = as_results(case.operator(*first, **named)), as_results(case.formula(**reference))
+    got, want = as_results(case.operator(**on_device)), as_results(case.formula(**reference))
     for index, pair in enumerate(zip(got, want, strict=True)):
         assert_close(*pair, case.tolerance, f"result {index}")
     for name in on_device:
