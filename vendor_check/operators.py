@@ -228,7 +228,7 @@ def layers() -> dict[str, Case]:
         "conv2d of data": case(F.conv2d, floats(*images), with_grad(6, 4, 3, 3)),
         "conv_transpose2d": case(F.conv_transpose2d, with_grad(*images), with_grad(4, 3, 3, 3)),
         "conv_depthwise2d": case(
-            lambda x, w, b: torch._C._nn._conv_depthwise2d(x, w, (3, 3), b, 1, 1, 1),
+            lambda x, w, b: torch.ops.aten._conv_depthwise2d(x, w, [3, 3], b, *[[1, 1]] * 3),
             *(floats(*images), floats(4, 1, 3, 3), floats(4)),
             reference=lambda x, w, b: F.conv2d(x, w, b, padding=1, groups=4),
         ),

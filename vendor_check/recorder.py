@@ -75,7 +75,7 @@ def _run_until_broken(programs: dict[str, Program], notes: Path, rank: int, rank
                 )
                 print(json.dumps([name, step]), file=lines)
                 # An error may leave the ranks out of step, or the device unusable.
-                if error and (ranks > 1 or _attempt(lambda: torch.ones(1).npu().neg().item())):
+                if error and (ranks > 1 or _attempt(lambda: torch.ones(1).to("npu").neg().item())):
                     print(json.dumps([name, "ended"]), file=lines)
                     return
                 if error:

@@ -13,15 +13,18 @@ from vendor_check.parts import PARTS, Part
 
 def _run_scripts(python: str, folder: Path) -> Journal:
     """Run the programs that need a process of their own. Only their results are checked."""
+    checkpoint = str(folder / "digits.pt")
     output = run_on_emulator(
-        python, "examples/quick_start.py", "--checkpoint", str(folder / "digits.pt")
+        python, "examples/quick_start.py", "--checkpoint", checkpoint, OMP_NUM_THREADS="1"
     )
     accuracy = float(re.findall(r"accuracy ([\d.]+)%", output)[-1])
     errors = {"quick start": "" if accuracy > 95 else f"The accuracy is {accuracy}%"}
     for expandable in (False, True):
         allocator = f"expandable_segments:{expandable}"
         settings = {"PYTORCH_NPU_ALLOC_CONF": allocator, "NPU_EMU_DEVICES": "2"}
-        output = run_on_emulator(python, "-m", "vendor_check.runtime", **settings)
+        output = run_on_emulator(
+            python, "-m", "vendor_check.runtime", OMP_NUM_THREADS="1", **settings
+        )
         errors |= {f"{name}, {allocator}": "" for name in output.split()}
     return {name: [Step(error=error, calls=[], launched=[])] for name, error in errors.items()}
 

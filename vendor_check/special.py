@@ -15,53 +15,53 @@ npu = torch.ops.npu
 
 def check_fractal(matmul: Callable[[torch.Tensor], Any], weight: torch.Tensor) -> None:
     """Assert that a fractal weight gives the result of a plain one."""
-    got, want = matmul(fractal(weight)), matmul(weight.npu())
+    got, want = matmul(fractal(weight)), matmul(weight.to("npu"))
     assert_close(got, want.cpu().double(), 4e-3, "the result")
 
 
 def fractal_mm() -> None:
-    x, bias = randn(4, 64).npu(), randn(32).npu()
+    x, bias = randn(4, 64).to("npu"), randn(32).to("npu")
     check_fractal(lambda w: torch.mm(x, w), randn(64, 32))
     check_fractal(lambda w: torch.addmm(bias, x, w), randn(64, 32))
 
 
 def fractal_batch_matmul() -> None:
-    x = randn(2, 4, 128).npu()
+    x = randn(2, 4, 128).to("npu")
     check_fractal(lambda w: npu.npu_transpose_batchmatmul(x, w), randn(2, 128, 128))
 
 
 def fractal_grouped_matmul() -> None:
-    x = randn(8, 64).npu()
-    groups = {"group_list": torch.tensor([3, 8]).npu(), "group_type": 0, "split_item": 2}
+    x = randn(8, 64).to("npu")
+    groups = {"group_list": torch.tensor([3, 8]).to("npu"), "group_type": 0, "split_item": 2}
     check_fractal(lambda w: npu.npu_grouped_matmul([x], [w], **groups)[0], randn(2, 64, 32))
 
 
 def fractal_quant_matmul() -> None:
-    x, scale = integers(-9, 9, 4, 64).npu(), uniform(0.01, 0.1, 32).npu()
-    tokens, weight = uniform(1, 2, 4).npu(), integers(-9, 9, 64, 32)
+    x, scale = integers(-9, 9, 4, 64).to("npu"), uniform(0.01, 0.1, 32).to("npu")
+    tokens, weight = uniform(1, 2, 4).to("npu"), integers(-9, 9, 64, 32)
     named = {"pertoken_scale": tokens, "output_dtype": torch.half}
     check_fractal(lambda w: torch_npu.npu_quant_matmul(x, w, scale, **named), weight)
 
 
 def fractal_quant_matmul_gelu() -> None:
-    x, scale = integers(-9, 9, 4, 64).npu(), uniform(0.01, 0.1, 32).npu()
-    tokens, weight = uniform(1, 2, 4).npu(), integers(-9, 9, 64, 32)
+    x, scale = integers(-9, 9, 4, 64).to("npu"), uniform(0.01, 0.1, 32).to("npu")
+    tokens, weight = uniform(1, 2, 4).to("npu"), integers(-9, 9, 64, 32)
     check_fractal(lambda w: npu.npu_quant_matmul_gelu(x, w, tokens, scale), weight)
 
 
 def fractal_weight_quant_matmul() -> None:
-    x, scale = randn(4, 64).npu(), randn(32).npu()
+    x, scale = randn(4, 64).to("npu"), randn(32).to("npu")
     check_fractal(lambda w: npu.npu_weight_quant_batchmatmul(x, w, scale), integers(-9, 9, 64, 32))
 
 
 def fractal_quant_batch_matmul() -> None:
     x, weight = (randn(*shape, dtype=torch.float8_e4m3fn) for shape in ((2, 2, 64), (2, 64, 32)))
     scales = {
-        name: integers(125, 129, *shape, dtype=torch.uint8).view(torch.float8_e8m0fnu).npu()
+        name: integers(125, 129, *shape, dtype=torch.uint8).view(torch.float8_e8m0fnu).to("npu")
         for name, shape in (("x1_scale", (2, 2, 1, 2)), ("x2_scale", (2, 1, 32, 2)))
     }
     check_fractal(
-        lambda w: torch_npu.npu_transpose_quant_batchmatmul(x.npu(), w, torch.half, **scales),
+        lambda w: torch_npu.npu_transpose_quant_batchmatmul(x.to("npu"), w, torch.half, **scales),
         weight,
     )
 
@@ -69,7 +69,7 @@ def fractal_quant_batch_matmul() -> None:
 def weight_quant_matmul_in_fast_mode() -> None:
     x, weight, scale = randn(4, 64), integers(-9, 9, 64, 32), randn(2, 32)
     got = npu.npu_weight_quant_batchmatmul(
-        x.npu(), weight.npu(), scale.npu(), antiquant_group_size=32, inner_precise=1
+        x.to("npu"), weight.to("npu"), scale.to("npu"), antiquant_group_size=32, inner_precise=1
     )
     want = x.double() @ (weight * scale.double().repeat_interleave(32, 0))
     assert_close(got, want, 4e-3, "the result")
@@ -83,7 +83,7 @@ def sync_batch_norm() -> None:
     leaves = [tensor.requires_grad_() for tensor in (x, weight, bias)]
     running = [torch.zeros(3), torch.ones(3)]
     x, weight, bias, grad_on_device, *updated = (
-        t.detach().npu() for t in (*leaves, grad, *running)
+        t.detach().to("npu") for t in (*leaves, grad, *running)
     )
     y = F.batch_norm(leaves[0], running[0], running[1], leaves[1], leaves[2], training=True)
     want = [y, *running, *torch.autograd.grad(y, leaves, grad)]
@@ -126,12 +126,12 @@ def captured_integers() -> None:
 
 
 def captured_multinomial() -> None:
-    weights = uniform(0, 1, 4, 8).npu()
+    weights = uniform(0, 1, 4, 8).to("npu")
     check_capture(lambda: weights.multinomial(2, replacement=True))
 
 
 def captured_dropout() -> None:
-    x = randn(1, 2, 8, 16).npu()
+    x = randn(1, 2, 8, 16).to("npu")
     check_capture(lambda: npu._npu_dropout(x, 0.25)[0])
 
 
