@@ -148,7 +148,8 @@ void transpose_matmul(Operands& o) {
   Tensor rows =
       operand("x1", "permX1").bmm(operand("x2", "permX2")).permute(o.integers("permY")).flatten(1);
   if (const Tensor scale = o.tensor("scale"); scale.defined()) {
-    rows = rows * decoded_scale(scale) + packed_offsets(scale);
+    // CANN quantizes to int8, and then converts that to the dtype of `out`.
+    rows = (rows * decoded_scale(scale) + packed_offsets(scale)).round().clamp(-128, 127);
   }
   o.store("out", rows.unflatten(1, {o.integer("batchSplitFactor"), -1}).transpose(0, 1));
 }
