@@ -20,6 +20,8 @@ def _rule(compiler: Compiler, line: str) -> list[str]:
     demand, _, condition = rule.partition(" when ")
     if demand == "stop":
         return _stop(compiler, condition)
+    if demand == "accept":
+        return [f"if ({compiler.compile(condition)}) return;"]
     if not re.fullmatch(r"late|\d{6}|", status):
         raise SyntaxError(f"{status} is not a status")
     code = compiler.compile(f"not ({condition}) or ({demand})" if condition else demand)
