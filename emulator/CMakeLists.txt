@@ -3,7 +3,7 @@ set(CANN_HOME torch_npu/emulator)
 set(GENERATED ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 file(GLOB DECLARATIONS CONFIGURE_DEPENDS ../abi/aclnn/*.h ../abi/*_functions.inc ops/*/*.ini
-     ops/*/*.ledger runtime/*.ini codegen/*.py ../abi/acl_types.h)
+     */*.ledger ops/*/*.ledger runtime/*.ini codegen/*.py ../abi/acl_types.h)
 # A header for each family, with the names of its entries' parameters.
 file(GLOB FAMILY_HEADERS CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/abi/aclnn
      ${PROJECT_SOURCE_DIR}/abi/aclnn/*.h)

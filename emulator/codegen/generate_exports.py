@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from ledger import read_ledger
+from ledger import FUNCTION_PARTS, OPERATOR_PARTS, Parts, read_ledger
 from limit_rules import compile_rules
 from operator_limits import FAMILIES, Limits, read_limits
 
@@ -167,17 +167,17 @@ def read_family_limits(root: Path, family: str, operators: list[Function]) -> di
     return limits
 
 
-def check_ledger(root: Path, family: str, operators: list[Function]) -> None:
-    """Exit unless the family's ledger covers exactly its entries of CANN."""
+def check_ledger(root: Path, folder: str, parts: Parts, declared: list[Function]) -> None:
+    """Exit unless the folder's ledger covers exactly these functions of CANN."""
     try:
-        ledger = read_ledger(root / "emulator/ops" / family)
+        ledger = read_ledger(root / folder, parts)
     except ValueError as error:
-        sys.exit(f"the ledger in emulator/ops/{family}/ is invalid: {error}")
-    entries = {operator.name for operator in operators if operator.prefix == "aclnn"}
-    if (unmatched := entries ^ set(ledger)) and ledger:  # TEMPORARY
-        print(
-            f"each entry needs both a declaration in abi/aclnn/{family}.h and a section in a "
-            f".ledger file of emulator/ops/{family}/: {sorted(unmatched)}"
+        sys.exit(f"the ledger in {folder}/ is invalid: {error}")
+    names = {function.name for function in declared if function.prefix != "npuEmu"}
+    if (unmatched := names ^ set(ledger)) and ledger:  # TEMPORARY
+        sys.exit(
+            f"each function needs both a declaration in abi/ and a section in a .ledger file of "
+            f"{folder}/: {sorted(unmatched)}"
         )
 
 
@@ -197,10 +197,12 @@ def main(root: Path, output: Path) -> None:
     newer = read_limits(root / "emulator/runtime/functions.ini")
     since = {name: limits.since for name, limits in newer.items()}
 
-    def exports(library: str) -> list[str]:
+    def exports(library: str, folder: str) -> list[str]:
+        functions = read_functions(root, library)
+        check_ledger(root, folder, FUNCTION_PARTS, [function for _, function in functions])
         return [
             export_function(result, function, since.get(function.name))
-            for result, function in read_functions(root, library)
+            for result, function in functions
         ]
 
     headers = sorted((root / "abi/aclnn").glob("*.h"))
@@ -212,7 +214,7 @@ def main(root: Path, output: Path) -> None:
         family: read_family_limits(root, family, families[family]) for family in sorted(families)
     }
     for family, declared in sorted(families.items()):
-        check_ledger(root, family, declared)
+        check_ledger(root, f"emulator/ops/{family}", OPERATOR_PARTS, declared)
         write_if_changed(output / f"{family}.h", family_header(declared))
         write(
             output / f"{family}_exports.cpp",
@@ -220,9 +222,9 @@ def main(root: Path, output: Path) -> None:
             [export_operator(entry, limits[family][entry.name]) for entry in declared],
         )
 
-    write(output / "runtime_exports.cpp", [], exports("kRuntime"))
-    write(output / "hccl_exports.cpp", ["emulator/hccl/api.h"], exports("kHccl"))
-    write(output / "handle_exports.cpp", [], exports("kOperators"))
+    write(output / "runtime_exports.cpp", [], exports("kRuntime", "emulator/runtime"))
+    write(output / "hccl_exports.cpp", ["emulator/hccl/api.h"], exports("kHccl", "emulator/hccl"))
+    write(output / "handle_exports.cpp", [], exports("kOperators", "emulator/opapi"))
 
 
 if __name__ == "__main__":

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from operator_limits import Sections
 
-# Maps each part of an entry to the words that may stand in place of its files.
-PARTS = {
+# These map each part of a row to the words that may stand in place of its files.
+Parts = dict[str, tuple[str, ...]]
+FUNCTION_PARTS: Parts = {"source": ("closed",)}
+OPERATOR_PARTS: Parts = {
     "first phase": ("closed",),
     "tiling": ("closed", "none", "unread"),
     "page": ("none", "unread"),
@@ -33,25 +35,28 @@ class Row:
         return [file for files in self.parts.values() if isinstance(files, list) for file in files]
 
 
-def _read_part(section: str, part: str, value: str) -> list[Source] | str:
-    if value in PARTS[part]:
+def _read_part(section: str, part: str, value: str, words: tuple[str, ...]) -> list[Source] | str:
+    if value in words:
         return value
     files = [line.split(maxsplit=2) for line in value.strip().splitlines()]
-    if not files or any(len(words) != len(Source._fields) for words in files):
+    if not files or any(len(file) != len(Source._fields) for file in files):
         raise ValueError(
             f"`{part}` of [{section}] must be lines of REPOSITORY RELEASE PATH, "
-            f"or one of: {', '.join(PARTS[part])}"
+            f"or one of: {', '.join(words)}"
         )
-    return [Source(*words) for words in files]
+    return [Source(*file) for file in files]
 
 
-def read_ledger(folder: Path) -> dict[str, Row]:
+def read_ledger(folder: Path, expected: Parts) -> dict[str, Row]:
     """Return the row of each entry. The entries of one section share their row."""
     rows: dict[str, Row] = {}
     for sections in map(Sections, sorted(folder.glob("*.ledger"))):
         for section in sections.sections():
             values = dict(sections[section])
-            parts = {part: _read_part(section, part, values.pop(part, "")) for part in PARTS}
+            parts = {
+                part: _read_part(section, part, values.pop(part, ""), words)
+                for part, words in expected.items()
+            }
             if unknown := values.keys() - set(NOTES):
                 raise ValueError(f"[{section}] has unknown keys: {sorted(unknown)}")
             if repeated := rows.keys() & set(section.split()):

@@ -199,6 +199,7 @@ void HcclCreateSubCommConfig(HcclComm* comm, uint32_t rankNum, uint32_t* rankIds
 // If the communicator has failed, or this aborts an operation, the reason becomes the thread's last
 // error message.
 void HcclCommDestroy(HcclComm comm) {
+  if (comm == nullptr) return;
   const auto communicator = Communicator::of(comm);
   {
     const std::lock_guard lock(registry_mutex);

@@ -75,7 +75,7 @@ constexpr DataTypeInfo kDataTypes[] = {
 
 const DataTypeInfo& data_type_info(HcclDataType type) {
   const auto* found = std::ranges::find(kDataTypes, type, &DataTypeInfo::type);
-  if (found == std::end(kDataTypes)) fail(HCCL_E_PARA, "HCCL has no data type ", int{type});
+  if (found == std::end(kDataTypes)) fail(HCCL_E_NOT_SUPPORT, "HCCL has no data type ", int{type});
   return *found;
 }
 
@@ -89,10 +89,13 @@ void check_type(HcclDataType type, std::optional<HcclReduceOp> operation) {
          chip.name);
   }
   if (operation && (*operation < HCCL_REDUCE_SUM || *operation > HCCL_REDUCE_MIN))
-    fail(HCCL_E_PARA, "HCCL has no reduction ", int{*operation});
+    fail(HCCL_E_NOT_SUPPORT, "HCCL has no reduction ", int{*operation});
   if (operation == HCCL_REDUCE_PROD &&
       (type == HCCL_DATA_TYPE_INT16 || type == HCCL_DATA_TYPE_BFP16))
     fail(HCCL_E_NOT_SUPPORT, "HCCL has no product of ", info.name);
+  if (chip.family == Family::k310P && type == HCCL_DATA_TYPE_INT16 &&
+      operation.value_or(HCCL_REDUCE_SUM) != HCCL_REDUCE_SUM)
+    fail(HCCL_E_NOT_SUPPORT, "HCCL can only sum int16 on ", chip.name);
 }
 
 size_t size_of(HcclDataType type) { return data_type_info(type).size; }

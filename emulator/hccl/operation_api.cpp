@@ -66,6 +66,28 @@ void check_same_type(HcclDataType sendType, HcclDataType recvType) {
   if (sendType != recvType) fail(HCCL_E_PARA, "sendType and recvType differ");
 }
 
+bool is_chip(Family family) { return npuEmuSettings()->chip.family == family; }
+
+void check_own_count(const Slices& slices, uint32_t rank, uint64_t count) {
+  if (slices[rank].count != count)
+    fail(HCCL_E_PARA, "this rank's count is ", count, ", but the array has ", slices[rank].count);
+}
+
+// The pages of HcclReduceScatterV allow less than those of the other reductions.
+void check_uneven_reduction(HcclDataType type, HcclReduceOp op) {
+  const bool is_310p_type =
+      type == HCCL_DATA_TYPE_INT16 || type == HCCL_DATA_TYPE_FP16 || type == HCCL_DATA_TYPE_FP32;
+  const bool is_supported = is_chip(Family::k310P)
+                                ? is_310p_type && op == HCCL_REDUCE_SUM
+                                : type != HCCL_DATA_TYPE_FP64 && type != HCCL_DATA_TYPE_UINT64 &&
+                                      (type != HCCL_DATA_TYPE_INT64 || !is_chip(Family::kA2)) &&
+                                      (op != HCCL_REDUCE_PROD || is_chip(Family::k950));
+  if (!is_supported) {
+    fail(HCCL_E_NOT_SUPPORT, npuEmuSettings()->chip.name, " has no uneven ", name_of(op), " of ",
+         describe(1, type));
+  }
+}
+
 // The transfers between HcclGroupStart and HcclGroupEnd, which run as one batch on each stream.
 struct Batch {
   std::shared_ptr<Communicator> communicator;
@@ -107,6 +129,8 @@ void HcclAllReduce(void* sendBuf, void* recvBuf, uint64_t count, HcclDataType da
 void HcclReduce(void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType,
                 HcclReduceOp op, uint32_t root, HcclComm comm, aclrtStream stream) {
   const Layout ranks(comm, dataType);
+  if (count > 0 && recvBuf == nullptr) fail(HCCL_E_PTR, "recvBuf is null, which no rank's may be");
+  if (is_chip(Family::k310P)) return;  // HCCL reports success there, and does nothing.
   submit(ranks.communicator,
          {__func__, ranks.rooted(count, root), dataType, ranks.only(root, sendBuf, count),
           ranks.rank == root ? ranks.same(recvBuf, count) : ranks.none(), op},
@@ -126,15 +150,18 @@ void HcclReduceScatterV(void* sendBuf, const void* sendCounts, const void* sendD
                         void* recvBuf, uint64_t recvCount, HcclDataType dataType, HcclReduceOp op,
                         HcclComm comm, aclrtStream stream) {
   const Layout ranks(comm, dataType);
+  const Slices sent = ranks.listed(sendBuf, sendCounts, sendDispls);
+  check_type(dataType, op);
+  check_uneven_reduction(dataType, op);
+  check_own_count(sent, ranks.rank, recvCount);
   submit(ranks.communicator,
-         {__func__, ranks.uneven(), dataType, ranks.listed(sendBuf, sendCounts, sendDispls),
-          ranks.same(recvBuf, recvCount), op},
-         stream);
+         {__func__, ranks.uneven(), dataType, sent, ranks.same(recvBuf, recvCount), op}, stream);
 }
 
 void HcclBroadcast(void* buf, uint64_t count, HcclDataType dataType, uint32_t root, HcclComm comm,
                    aclrtStream stream) {
   const Layout ranks(comm, dataType);
+  if (is_chip(Family::k310P)) return;  // HCCL reports success there, and does nothing.
   submit(ranks.communicator,
          {__func__, ranks.rooted(count, root), dataType,
           ranks.rank == root ? ranks.same(buf, count) : ranks.none(), ranks.only(root, buf, count)},
@@ -154,15 +181,16 @@ void HcclAllGatherV(void* sendBuf, uint64_t sendCount, void* recvBuf, const void
                     const void* recvDispls, HcclDataType dataType, HcclComm comm,
                     aclrtStream stream) {
   const Layout ranks(comm, dataType);
+  const Slices received = ranks.listed(recvBuf, recvCounts, recvDispls);
+  check_own_count(received, ranks.rank, sendCount);
   submit(ranks.communicator,
-         {__func__, ranks.uneven(), dataType, ranks.same(sendBuf, sendCount),
-          ranks.listed(recvBuf, recvCounts, recvDispls)},
-         stream);
+         {__func__, ranks.uneven(), dataType, ranks.same(sendBuf, sendCount), received}, stream);
 }
 
 void HcclScatter(void* sendBuf, void* recvBuf, uint64_t recvCount, HcclDataType dataType,
                  uint32_t root, HcclComm comm, aclrtStream stream) {
   const Layout ranks(comm, dataType);
+  if (is_chip(Family::k310P)) fail(HCCL_E_NOT_SUPPORT, "the 310P has no ", __func__);
   submit(ranks.communicator,
          {__func__, ranks.rooted(recvCount, root), dataType,
           ranks.rank == root ? ranks.split(sendBuf, recvCount * ranks.size) : ranks.none(),

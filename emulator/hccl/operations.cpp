@@ -231,7 +231,7 @@ class PointToPointTask final : public Task {
 };
 
 void check_buffer(const void* address, uint64_t count, HcclDataType type) {
-  if (count > uint64_t{1} << 35) fail(HCCL_E_PARA, "the count ", count, " is too large");
+  if (count >= uint64_t{1} << 35) fail(HCCL_E_PARA, "the count ", count, " is too large");
   if (count > 0 && address == nullptr) fail(HCCL_E_PTR, "a buffer is null");
   if (reinterpret_cast<uintptr_t>(address) % size_of(type) != 0)
     fail(HCCL_E_PARA, "the buffer at ", address, " is not aligned to its elements");

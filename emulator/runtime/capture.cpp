@@ -85,7 +85,7 @@ thread_local aclmdlRICaptureMode thread_mode = ACL_MODEL_RI_CAPTURE_MODE_GLOBAL;
 
 void check_mode(aclmdlRICaptureMode mode) {
   if (mode < ACL_MODEL_RI_CAPTURE_MODE_GLOBAL || mode > ACL_MODEL_RI_CAPTURE_MODE_RELAXED)
-    fail(ACL_ERROR_INVALID_PARAM, "capture mode ", mode, " is unknown");
+    fail(ACL_ERROR_RT_PARAM_INVALID, "capture mode ", mode, " is unknown");
 }
 
 void check_groupable(bool is_operator, const char* name) {
@@ -125,13 +125,12 @@ void refuse_if_capturing(const Stream& stream, const char* action) {
 void refuse_unsafe_call(const char* name) {
   if (captures_in_process == 0 || thread_mode == ACL_MODEL_RI_CAPTURE_MODE_RELAXED) return;
   const std::lock_guard lock(state.mutex);
-  for (Capture& capture : state.captures) {
+  for (const Capture& capture : state.captures) {
     const bool banned = capture.thread == std::this_thread::get_id()
                             ? capture.mode != ACL_MODEL_RI_CAPTURE_MODE_RELAXED
                             : capture.mode == ACL_MODEL_RI_CAPTURE_MODE_GLOBAL &&
                                   thread_mode == ACL_MODEL_RI_CAPTURE_MODE_GLOBAL;
     if (!banned) continue;
-    capture.invalidated = true;
     fail(ACL_ERROR_RT_CAPTURE_MODE_NOT_SUPPORT, name, " is not allowed during a capture");
   }
 }
@@ -168,8 +167,10 @@ void wait(Stream& stream, const Point& point) {
     fail(ACL_ERROR_RT_STREAM_CONTEXT, "a stream of another device cannot join a capture");
   const Member& member =
       state.members.contains(&stream) ? state.member(stream) : state.join(stream, *capture);
-  if (member.capture != &*capture)
+  if (member.capture != &*capture) {
+    capture->invalidated = member.capture->invalidated = true;
     fail(ACL_ERROR_STREAM_CAPTURE_CONFLICT, "the stream and the event are in different captures");
+  }
   if (member.group_start) check_groupable(false, "EVENT_WAIT");
   capture->model->append_wait(member.lane, point.counts);
 }
@@ -180,8 +181,7 @@ namespace api {
 
 void aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode) {
   check_mode(mode);
-  if (stream == nullptr)
-    fail(ACL_ERROR_RT_STREAM_CAPTURE_IMPLICIT, "the default stream cannot be captured");
+  if (stream == nullptr) fail(ACL_ERROR_INVALID_PARAM, "the default stream cannot be captured");
   Stream& origin = current_device().stream(stream);
   const std::lock_guard lock(state.mutex);
   state.check_free(origin);
@@ -229,8 +229,10 @@ void aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* modelRI) {
 }
 
 void aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus* status, aclmdlRI* modelRI) {
+  if (stream == nullptr) fail(ACL_ERROR_INVALID_PARAM, "stream is null");
   const Stream& target = any_stream(stream);
   required(status, "status") = ACL_MODEL_RI_CAPTURE_STATUS_NONE;
+  if (modelRI != nullptr) *modelRI = nullptr;
   if (!capture::is_capturing(target)) return;
   const std::lock_guard lock(state.mutex);
   const Capture& capture = *state.member(target).capture;

@@ -149,7 +149,7 @@ void aclrtResetDevice(int32_t deviceId) {
 void aclrtGetPrimaryCtxState(int32_t deviceId, uint32_t* flags, int32_t* active) {
   check_device_index(deviceId);
   const Device* device = devices[deviceId];
-  if (flags != nullptr) *flags = 0;
+  if (flags != nullptr) fail(ACL_ERROR_INVALID_PARAM, "flags is reserved and must be null");
   required(active, "active") = device != nullptr && device->active() ? 1 : 0;
 }
 

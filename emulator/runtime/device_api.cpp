@@ -11,11 +11,14 @@ const emu::Settings* npuEmuSettings() {
 namespace emu::api {
 namespace {
 
+constexpr aclError ACL_ERROR_FEATURE_UNSUPPORTED = 200006;
+
 // Every kernel here is deterministic, which satisfies any value of each option.
 std::atomic<int64_t>& option(aclSysParamOpt opt) {
   static std::array<std::atomic<int64_t>, ACL_OPT_ENABLE_KERNEL_EARLY_START + 1> values{};
-  if (opt < 0 || opt >= std::ssize(values))
-    fail(ACL_ERROR_INVALID_PARAM, "option ", opt, " is unknown");
+  const int last = settings().cann_release >= 9.2 ? ACL_OPT_ENABLE_KERNEL_EARLY_START
+                                                  : ACL_OPT_STRONG_CONSISTENCY;
+  if (opt < 0 || opt > last) fail(ACL_ERROR_INVALID_PARAM, "option ", opt, " is unknown");
   return values[opt];
 }
 
@@ -80,7 +83,9 @@ void aclrtGetDeviceUtilizationRate(int32_t deviceId, aclrtUtilizationInfo* utili
   check_device_index(deviceId);
   const Device* device = existing_device(deviceId);
   const int32_t rate = device != nullptr && device->is_busy() ? 100 : 0;
-  required(utilizationInfo, "utilizationInfo") = {rate, rate, 0, -1, nullptr};
+  if (required(utilizationInfo, "utilizationInfo").utilizationExtend != nullptr)
+    fail(ACL_ERROR_INVALID_PARAM, "utilizationExtend is reserved and must be null");
+  *utilizationInfo = {rate, rate, 0, -1, nullptr};
 }
 
 void aclrtGetDeviceInfo(uint32_t deviceId, aclrtDevAttr attr, int64_t* value) {
@@ -110,13 +115,21 @@ void aclGetDeviceCapability(uint32_t deviceId, aclDeviceInfo deviceInfo, int64_t
   aclrtGetDeviceInfo(deviceId, kAttributes[deviceInfo], value);
 }
 
+// Setting a context's option also sets the process's.
 void aclrtCtxSetSysParamOpt(aclSysParamOpt opt, int64_t value) {
   current_device();
-  option(opt);
-  if (value < 0) fail(ACL_ERROR_INVALID_PARAM, "option ", opt, " cannot be set to ", value);
+  if (opt == ACL_OPT_ENABLE_KERNEL_EARLY_START)
+    fail(ACL_ERROR_INVALID_PARAM, "a context has no option ", opt);
+  aclrtSetSysParamOpt(opt, value);
 }
 
-void aclrtSetSysParamOpt(aclSysParamOpt opt, int64_t value) { option(opt) = value; }
+void aclrtSetSysParamOpt(aclSysParamOpt opt, int64_t value) {
+  std::atomic<int64_t>& stored = option(opt);
+  const int highest = opt == ACL_OPT_DETERMINISTIC && settings().cann_release >= 9.2 ? 3 : 1;
+  if (value < 0 || value > highest)
+    fail(ACL_ERROR_RT_PARAM_INVALID, "option ", opt, " takes 0 to ", highest, ", not ", value);
+  stored = value;
+}
 
 void aclrtGetSysParamOpt(aclSysParamOpt opt, int64_t* value) {
   required(value, "value") = option(opt);
@@ -136,15 +149,16 @@ void aclrtSetOpExecuteTimeOut(uint32_t timeout) {
 
 void aclrtSetOpWaitTimeout(uint32_t timeout) { event_wait_timeout = std::chrono::seconds(timeout); }
 
-void aclrtDeviceTaskAbort(int32_t deviceId, uint32_t /*timeout*/) {
+void aclrtDeviceTaskAbort(int32_t deviceId, uint32_t timeout) {
   check_device_index(deviceId);
   if (settings().chip.family == Family::k310P)
     fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, settings().chip.name, " cannot abort its tasks");
+  if (timeout > 36 * 60 * 1000) fail(ACL_ERROR_RT_PARAM_INVALID, "timeout exceeds 36 minutes");
   if (Device* device = existing_device(deviceId)) device->abort_tasks();
 }
 
 void aclrtSynchronizeDeviceWithTimeout(int32_t timeout) {
-  current_device().synchronize(deadline_after(timeout));
+  current_device().synchronize(checked_deadline(timeout));
 }
 
 void aclrtSynchronizeDevice() { aclrtSynchronizeDeviceWithTimeout(-1); }
@@ -159,7 +173,7 @@ void aclrtDeviceCanAccessPeer(int32_t* canAccessPeer, int32_t deviceId, int32_t 
 void aclrtDeviceEnablePeerAccess(int32_t peerDeviceId, uint32_t flags) {
   int32_t possible = 0;
   aclrtDeviceCanAccessPeer(&possible, current_device().index(), peerDeviceId);
-  if (flags != 0) fail(ACL_ERROR_INVALID_PARAM, "flags is reserved and must be 0");
+  if (flags != 0) fail(ACL_ERROR_FEATURE_UNSUPPORTED, "flags is reserved and must be 0");
   current_device().enable_peer(peerDeviceId);
 }
 

@@ -13,10 +13,11 @@ namespace {
 
 class OrdinaryEvent final : public Event {
  public:
-  OrdinaryEvent(Device& device, uint32_t flags, bool resettable)
-      : Event(device), flags_(flags), resettable_(resettable) {}
+  OrdinaryEvent(Device& device, uint32_t flags, bool is_extended)
+      : Event(device), flags_(flags), is_extended_(is_extended) {}
 
   void record(Stream& stream) override {
+    check_capturable(stream);
     Record record{&stream, stream.end(), nullptr, capture::record(stream)};
     if ((flags_ & ACL_EVENT_TIME_LINE) != 0 && !record.captured) {
       record.time = std::make_shared<Clock::time_point>();
@@ -29,7 +30,9 @@ class OrdinaryEvent final : public Event {
 
   void block(Stream& stream) override {
     if ((flags_ & ACL_EVENT_SYNC) == 0)
-      fail(ACL_ERROR_RT_PARAM_INVALID, "a stream can wait only for an event with ACL_EVENT_SYNC");
+      fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
+           "a stream can wait only for an event with ACL_EVENT_SYNC");
+    check_capturable(stream);
     const Record record = last();
     if (record.captured) return capture::wait(stream, *record.captured);
     if (record.stream == nullptr) return;
@@ -56,15 +59,18 @@ class OrdinaryEvent final : public Event {
   }
 
   void reset(Stream& stream) override {
-    if (!resettable_) Event::reset(stream);
+    if (is_extended_ || (flags_ & ACL_EVENT_SYNC) == 0) Event::reset(stream);
     const std::lock_guard lock(mutex_);
     last_ = {};
   }
 
   Clock::time_point time() override {
     const Record record = last_outside_capture();
-    if (!record.time) return Event::time();
-    if (!record.is_complete()) fail(ACL_ERROR_RT_EVENT_NOT_COMPLETE, "the event is not complete");
+    if (record.stream == nullptr) fail(ACL_ERROR_RT_INTERNAL_ERROR, "the event was not recorded");
+    if (!record.time || !record.is_complete()) {
+      fail(ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID,
+           "the event is not complete, or was made without ACL_EVENT_TIME_LINE");
+    }
     return *record.time;
   }
 
@@ -78,6 +84,12 @@ class OrdinaryEvent final : public Event {
     std::optional<capture::Point> captured;
   };
 
+  void check_capturable(const Stream& stream) const {
+    if (is_extended_ || !capture::is_capturing(stream)) return;
+    fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
+         "a capture takes only external events, and those from aclrtCreateEventExWithFlag");
+  }
+
   Record last() {
     const std::lock_guard lock(mutex_);
     return last_;
@@ -90,7 +102,7 @@ class OrdinaryEvent final : public Event {
   }
 
   uint32_t flags_;
-  bool resettable_;
+  bool is_extended_;
   std::mutex mutex_;
   Record last_;
 };
@@ -108,7 +120,9 @@ class ExternalEvent final : public Event {
   void block(Stream& stream) override {
     stream.submit_wait([set = set_] { return set->load(); });
   }
-  bool is_complete() override { return *set_; }
+  bool is_complete() override {
+    fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "only a stream can wait for an external event");
+  }
 
  private:
   std::shared_ptr<std::atomic<bool>> set_ = std::make_shared<std::atomic<bool>>(false);
@@ -120,7 +134,7 @@ class SharedEvent final : public Event {
       : Event(device), page_(std::move(page)) {}
 
   void record(Stream& stream) override {
-    capture::refuse_if_capturing(stream, "given an IPC event");
+    refuse_in_capture(stream);
     Counts& counts = page_->as<Counts>();
     counts.recorder = getpid();
     stream.submit("EVENT_RECORD", /*light=*/true, [page = page_, number = ++counts.recorded] {
@@ -132,7 +146,7 @@ class SharedEvent final : public Event {
   }
 
   void block(Stream& stream) override {
-    capture::refuse_if_capturing(stream, "given an IPC event");
+    refuse_in_capture(stream);
     stream.submit_wait(last_record());
   }
 
@@ -145,6 +159,11 @@ class SharedEvent final : public Event {
     std::atomic<uint64_t> completed;
     std::atomic<int> recorder;
   };
+
+  static void refuse_in_capture(const Stream& stream) {
+    if (capture::is_capturing(stream))
+      fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "a capture cannot hold an IPC event");
+  }
 
   std::function<bool()> last_record() const {
     const Counts& counts = page_->as<Counts>();
@@ -173,23 +192,23 @@ bool Event::wait(Clock::time_point deadline) {
 }
 
 void Event::reset(Stream& /*stream*/) {
-  fail(ACL_ERROR_RT_PARAM_INVALID, "only an event from aclrtCreateEventWithFlag, with ",
+  fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "only an event from aclrtCreateEventWithFlag, with ",
        "ACL_EVENT_SYNC or ACL_EVENT_EXTERNAL, can be reset");
 }
 
 Clock::time_point Event::time() {
-  fail(ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID,
-       "the event was not recorded, or was made without ACL_EVENT_TIME_LINE");
+  fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "external and IPC events have no time");
 }
 
 const SharedPage& Event::page() {
   fail(ACL_ERROR_RT_PARAM_INVALID, "the event was made without ACL_EVENT_IPC");
 }
 
-std::shared_ptr<Event> make_ordinary_event(Device& device, uint32_t flags, bool resettable) {
+std::shared_ptr<Event> make_ordinary_event(Device& device, uint32_t flags, bool is_extended) {
+  if (flags == 0) fail(ACL_ERROR_RT_PARAM_INVALID, "an event needs at least one flag");
   if ((flags & ~(ACL_EVENT_SYNC | ACL_EVENT_CAPTURE_STREAM_PROGRESS | ACL_EVENT_TIME_LINE)) != 0)
     fail(ACL_ERROR_API_NOT_SUPPORT, "this function makes no events with flags ", flags);
-  return std::make_shared<OrdinaryEvent>(device, flags, resettable);
+  return std::make_shared<OrdinaryEvent>(device, flags, is_extended);
 }
 
 std::shared_ptr<Event> make_external_event(Device& device) {

@@ -32,8 +32,9 @@ class Event {
   bool holds_slot = false;
 };
 
-// An ordinary event marks a position in a stream or in a capture.
-std::shared_ptr<Event> make_ordinary_event(Device& device, uint32_t flags, bool resettable);
+// An ordinary event marks a position in a stream. An extended one, from aclrtCreateEventExWithFlag,
+// may also mark one in a capture, but cannot be reset.
+std::shared_ptr<Event> make_ordinary_event(Device& device, uint32_t flags, bool is_extended);
 // An external event is a flag on the device, so a wait may be queued or captured before the record
 // that satisfies it.
 std::shared_ptr<Event> make_external_event(Device& device);

@@ -59,7 +59,7 @@ void aclrtCreateEventWithFlag(aclrtEvent* event, uint32_t flag) {
   const bool orders_streams = (flag & (ACL_EVENT_SYNC | ACL_EVENT_EXTERNAL)) != 0;
   out = events.add(flag == ACL_EVENT_EXTERNAL
                        ? make_external_event(current_device())
-                       : make_ordinary_event(current_device(), flag, orders_streams),
+                       : make_ordinary_event(current_device(), flag, /*is_extended=*/false),
                    /*holds_slot=*/orders_streams);
 }
 
@@ -67,7 +67,7 @@ void aclrtCreateEventExWithFlag(aclrtEvent* event, uint32_t flag) {
   auto& out = required(event, "event");
   out = events.add(flag == ACL_EVENT_IPC
                        ? make_shared_event(current_device(), std::make_shared<SharedPage>())
-                       : make_ordinary_event(current_device(), flag, /*resettable=*/false));
+                       : make_ordinary_event(current_device(), flag, /*is_extended=*/true));
 }
 
 void aclrtDestroyEvent(aclrtEvent event) { events.destroy(event); }
@@ -97,7 +97,7 @@ void aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status) {
 }
 
 void aclrtSynchronizeEventWithTimeout(aclrtEvent event, int32_t timeout) {
-  if (!events.get(event)->wait(deadline_after(timeout)))
+  if (!events.get(event)->wait(checked_deadline(timeout)))
     time_out(ACL_ERROR_RT_EVENT_SYNC_TIMEOUT, "the work before the event");
 }
 

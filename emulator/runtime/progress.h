@@ -9,6 +9,8 @@
 #include <mutex>
 #include <thread>
 
+#include "emulator/runtime/error.h"
+
 namespace emu {
 
 using Clock = std::chrono::steady_clock;
@@ -17,6 +19,12 @@ inline constexpr Clock::time_point kNever = Clock::time_point::max();
 // CANN's timeouts are in milliseconds, and -1 means no timeout.
 inline Clock::time_point deadline_after(int32_t timeout) {
   return timeout < 0 ? kNever : Clock::now() + std::chrono::milliseconds(timeout);
+}
+
+// The same for an argument of CANN's functions, which take neither 0 nor less than -1.
+inline Clock::time_point checked_deadline(int32_t timeout) {
+  if (timeout < -1 || timeout == 0) fail(ACL_ERROR_RT_PARAM_INVALID, "timeout is ", timeout, " ms");
+  return deadline_after(timeout);
 }
 
 // A counter that only increases. A waiting thread first yields for a short while, because waking a

@@ -43,12 +43,12 @@ void aclrtDestroyStreamForce(aclrtStream stream) {
 }
 
 void aclrtSetStreamFailureMode(aclrtStream stream, uint64_t mode) {
-  if (mode > ACL_STOP_ON_FAILURE) fail(ACL_ERROR_INVALID_PARAM, "mode ", mode, " is unknown");
   Stream& target = any_stream(stream);
-  if (target.stop_on_failure && mode != ACL_STOP_ON_FAILURE) {
-    fail(ACL_ERROR_RT_PARAM_INVALID, "a stream cannot leave stop-on-failure mode");
+  const bool stops = (mode & ACL_STOP_ON_FAILURE) != 0;
+  if (target.stop_on_failure && !stops) {
+    fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "a stream cannot leave stop-on-failure mode");
   }
-  target.stop_on_failure = mode == ACL_STOP_ON_FAILURE;
+  target.stop_on_failure = stops;
 }
 
 // The tag and the cache of operator information matter only to CANN's own profiler.
@@ -70,6 +70,7 @@ void aclrtStreamGetId(aclrtStream stream, int32_t* streamId) {
 }
 
 void aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
+  current_device();
   Stream& target = any_stream(stream);
   capture::refuse_if_capturing(target, "queried");
   target.device().throw_if_stopped();
@@ -84,17 +85,17 @@ void aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
 }
 
 void aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t timeout) {
-  if (timeout < -1) fail(ACL_ERROR_RT_PARAM_INVALID, "timeout is ", timeout, " ms");
+  const Clock::time_point deadline = checked_deadline(timeout);
   current_device();
   Stream& target = any_stream(stream);
   capture::refuse_if_capturing(target, "synchronized");
-  target.synchronize(target.end(), deadline_after(timeout));
+  target.synchronize(target.end(), deadline);
 }
 
 void aclrtSynchronizeStream(aclrtStream stream) { aclrtSynchronizeStreamWithTimeout(stream, -1); }
 
 void aclrtLaunchHostFunc(aclrtStream stream, aclrtHostFunc fn, void* args) {
-  if (fn == nullptr) fail(ACL_ERROR_INVALID_PARAM, "fn is null");
+  if (fn == nullptr) fail(ACL_ERROR_RT_PARAM_INVALID, "fn is null");
   current_device().stream(stream).submit("HOSTFUNC_CALLBACK", /*light=*/false, [=] { fn(args); });
 }
 

@@ -39,7 +39,7 @@ TEST_F(Runtime, AModelRunsWhatWasCapturedOnBothStreams) {
   OK(aclrtDestroyEvent(event));
 }
 
-TEST_F(Runtime, AnUnsafeCallInvalidatesACaptureUnlessTheThreadIsRelaxed) {
+TEST_F(Runtime, AnUnsafeCallFailsDuringACaptureUnlessTheThreadIsRelaxed) {
   aclmdlRI model = nullptr;
   aclmdlRICaptureMode mode = ACL_MODEL_RI_CAPTURE_MODE_RELAXED;
   OK(aclmdlRICaptureBegin(stream, kGlobal));
@@ -47,8 +47,22 @@ TEST_F(Runtime, AnUnsafeCallInvalidatesACaptureUnlessTheThreadIsRelaxed) {
   OK(aclrtMemset(device, kBytes, 0, 1));
   OK(aclmdlRICaptureThreadExchangeMode(&mode));
   EXPECT_EQ(aclrtMemset(device, kBytes, 0, 1), ACL_ERROR_RT_CAPTURE_MODE_NOT_SUPPORT);
-  EXPECT_EQ(aclmdlRICaptureEnd(stream, &model), ACL_ERROR_RT_STREAM_CAPTURE_INVALIDATED);
+  OK(aclmdlRICaptureEnd(stream, &model));
   OK(aclrtMemset(device, kBytes, 0, 1));
+  OK(aclmdlRIDestroy(model));
+}
+
+TEST_F(Runtime, ACaptureRefusesOldEventsAndTheOverflowStatus) {
+  aclrtEvent event = nullptr;
+  aclmdlRI model = nullptr;
+  OK(aclrtCreateEventWithFlag(&event, ACL_EVENT_SYNC));
+  OK(aclmdlRICaptureBegin(stream, kGlobal));
+  EXPECT_EQ(aclrtRecordEvent(event, stream), ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
+  EXPECT_EQ(aclrtStreamWaitEvent(stream, event), ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
+  EXPECT_EQ(aclrtResetOverflowStatus(stream), ACL_ERROR_RT_STREAM_CAPTURED);
+  OK(aclmdlRICaptureEnd(stream, &model));
+  OK(aclmdlRIDestroy(model));
+  OK(aclrtDestroyEvent(event));
 }
 
 TEST_F(Runtime, AnAbortEndsAWaitThatNothingElseWould) {

@@ -103,6 +103,21 @@ TEST_F(Runtime, AnEventDoesOnlyWhatItsFlagsAllow) {
   OK(aclrtDestroyEvent(event));
 }
 
+TEST_F(Runtime, ATimeoutOfZeroAndALevelOfTwoAreRefused) {
+  EXPECT_EQ(aclrtSynchronizeStreamWithTimeout(stream, 0), ACL_ERROR_RT_PARAM_INVALID);
+  EXPECT_EQ(aclrtSynchronizeDeviceWithTimeout(0), ACL_ERROR_RT_PARAM_INVALID);
+  EXPECT_EQ(aclrtCtxSetSysParamOpt(ACL_OPT_DETERMINISTIC, 2), ACL_ERROR_RT_PARAM_INVALID);
+}
+
+TEST_F(Runtime, TheHostCannotWaitForAnExternalEvent) {
+  aclrtEvent event = nullptr;
+  aclrtEventRecordedStatus status{};
+  OK(aclrtCreateEventWithFlag(&event, ACL_EVENT_EXTERNAL));
+  EXPECT_EQ(aclrtQueryEventStatus(event, &status), ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
+  EXPECT_EQ(aclrtSynchronizeEvent(event), ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
+  OK(aclrtDestroyEvent(event));
+}
+
 TEST_F(Runtime, FreeingDoesNotWaitAndTheFaultComesLater) {
   for (const uint64_t mode : {ACL_CONTINUE_ON_FAILURE, ACL_STOP_ON_FAILURE}) {
     OK(aclrtSetStreamFailureMode(stream, mode));

@@ -1,5 +1,6 @@
 // Operators that act on a tensor's memory and not on its values.
 #include "csrc/ops/layout/memory.h"
+#include "csrc/core/system.h"
 
 #include <ATen/native/TensorFactories.h>
 
@@ -58,6 +59,7 @@ Results prefetch(Arguments<kPrefetch> a) {
   a.accept({"dependency"});  // the stream already runs it after the dependency
   a.check(max_size > 0 && offset >= 0, "max_size must be positive, and offset not negative");
   if (a.is_meta()) return {};
+  a.check(!chip().name.starts_with("Ascend310P"), "the 310P cannot prefetch");
   const auto bytes = static_cast<int64_t>(
       is_fractal(weight)
           ? weight.storage().nbytes()

@@ -94,6 +94,12 @@ void check_fits(size_t count, size_t room) {
   if (count > room) fail(ACL_ERROR_RT_PARAM_INVALID, count, " bytes do not fit in ", room);
 }
 
+void check_kind(aclrtMemcpyKind kind) {
+  constexpr int kThroughBuffer = 5;
+  if (kind < 0 || kind > kThroughBuffer)
+    fail(ACL_ERROR_INVALID_PARAM, "kind ", kind, " is unknown");
+}
+
 void check_peers(const Range& target, const Range& source) {
   if (target.device == nullptr || source.device == nullptr) return;
   if (target.device->reaches(*source.device) && source.device->reaches(*target.device)) return;
@@ -162,12 +168,12 @@ void aclrtGetMemInfo(aclrtMemAttr /*attr*/, size_t* free, size_t* total) {
 }
 
 // As in CANN, this waits for no stream and infers the direction from the addresses.
-void aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
-                 aclrtMemcpyKind /*kind*/) {
+void aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count, aclrtMemcpyKind kind) {
+  if (count == 0) return;
+  check_kind(kind);
+  check_fits(count, destMax);
   current_device();
   capture::refuse_unsafe_call("aclrtMemcpy");
-  check_fits(count, destMax);
-  if (count == 0) return;
   const Range target(dst, count);
   const Range source(src, count);
   check_peers(target, source);
@@ -177,17 +183,19 @@ void aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
 
 void aclrtMemcpyAsync(void* dst, size_t destMax, const void* src, size_t count,
                       aclrtMemcpyKind kind, aclrtStream stream) {
-  Stream& queue = current_device().stream(stream);
-  check_fits(count, destMax);
   if (count == 0) return;
+  check_kind(kind);
+  check_fits(count, destMax);
+  Stream& queue = current_device().stream(stream);
   const Range target(dst, count);
   const Range source(src, count);
   check_direction(target, source, kind);
   check_peers(target, source);
   const bool pageable = target.pageable() || source.pageable();
   if (pageable) {
+    if (capture::is_capturing(queue))
+      fail(ACL_ERROR_RT_PARAM_INVALID, "a capturing stream cannot copy pageable memory");
     capture::refuse_unsafe_call("aclrtMemcpyAsync with pageable memory");
-    capture::refuse_if_capturing(queue, "given pageable memory to copy");
   }
   const uint64_t position =
       queue.submit("MEMCPY_ASYNC", count <= kLightBytes, [target, source, pageable] {
@@ -224,6 +232,9 @@ void aclrtMemsetAsync(void* devPtr, size_t maxCount, int32_t value, size_t count
 // The emulator has no cache to prefetch into, so this only validates its arguments.
 void aclrtCmoAsync(void* src, size_t size, aclrtCmoType cmoType, aclrtStream stream) {
   Stream& queue = current_device().stream(stream);
+  if (size == 0) fail(ACL_ERROR_INVALID_PARAM, "size is 0");
+  if (settings().chip.family == Family::k310P)
+    fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, settings().chip.name, " cannot prefetch");
   if (cmoType != ACL_RT_CMO_TYPE_PREFETCH)
     fail(ACL_ERROR_RT_PARAM_INVALID, "only prefetching is emulated");
   if (Range(src, size).device == nullptr)

@@ -101,6 +101,10 @@ void aclrtMallocPhysical(aclrtDrvMemHandle* handle, size_t size, const aclrtPhys
   auto& out = required(handle, "handle");
   const aclrtMemLocation location = required(prop, "prop").location;
   check_reserved(flags, "flags");
+  check_reserved(prop->handleType, "handleType");
+  check_reserved(prop->allocationType, "allocationType");
+  if (location.type == ACL_MEM_LOCATION_TYPE_DEVICE && prop->memAttr == ACL_DDR_MEM_HUGE)
+    fail(ACL_ERROR_INVALID_PARAM, "a device has no DDR memory");
   if (size == 0) fail(ACL_ERROR_INVALID_PARAM, "size is 0");
   const uint64_t bytes =
       prop->memAttr == ACL_HBM_MEM_HUGE1G
