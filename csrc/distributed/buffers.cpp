@@ -70,13 +70,18 @@ class Buffer {
 
 Tensor as_real(In tensor) { return tensor.is_complex() ? at::view_as_real(tensor) : tensor; }
 
+// On the 310P, HCCL's broadcast and reduce report success and do nothing. It refuses to scatter, to
+// reduce int64, and to reduce int16 by anything but a sum.
+bool is_310p() { return chip().name.starts_with("Ascend310P"); }
+
 // Expresses a reduction through the operations and dtypes that HCCL has.
 class Reduction {
  public:
   Reduction(const Op& operation, In input, int ranks) : operation_(operation), ranks_(ranks) {
     Tensor values = as_real(input.resolve_conj());
     dtype_ = values.scalar_type();
-    if (dtype_ == at::kBool || dtype_ == at::kByte || (is(Op::PRODUCT) && dtype_ == at::kShort))
+    const bool takes_int16 = is_310p() ? native() == HCCL_REDUCE_SUM : !is(Op::PRODUCT);
+    if (dtype_ == at::kBool || dtype_ == at::kByte || (dtype_ == at::kShort && !takes_int16))
       dtype_ = at::kInt;
     if (is(Op::PRODUCT) && dtype_ == at::kBFloat16) dtype_ = at::kFloat;
     if (is(Op::PREMUL_SUM)) {
@@ -93,7 +98,9 @@ class Reduction {
 
   // Whether HCCL can reduce this dtype. If not, the ranks' values are gathered and reduced by
   // `fold`.
-  bool is_native() const { return dtype_ != at::kDouble || chip().name.starts_with("Ascend950"); }
+  bool is_native() const {
+    return dtype_ == at::kDouble ? chip().is_950 : dtype_ != at::kLong || !is_310p();
+  }
 
   HcclReduceOp native() const {
     if (is(Op::PRODUCT)) return HCCL_REDUCE_PROD;
@@ -184,6 +191,11 @@ void copy_pieces(In all, TensorList pieces) {
 
 void Ranks::broadcast(Out tensor, int root) const {
   if (tensor.numel() == 0) return;
+  if (is_310p()) {
+    const Tensor rows = gathered(*this, tensor);
+    if (rank != root) tensor.copy_(rows[root].view(tensor.sizes()));
+    return;
+  }
   const Buffer buffer = rank == root ? Buffer::to_read(tensor) : Buffer::to_write(tensor);
   communicator.submit(cann::HcclBroadcast, buffer.data(), buffer.count(), buffer.type(), root);
   if (rank != root) buffer.write_back();
@@ -208,7 +220,10 @@ void Ranks::reduce(Out output, In input, const Op& operation, int root) const {
   const Reduction reduction(operation, input, size);
   const Buffer& from = reduction.input();
   const Buffer to = reduction.output(rank == root ? output : empty_on(input, input.sizes()));
-  if (reduction.is_native()) {
+  if (reduction.is_native() && is_310p()) {
+    communicator.submit(cann::HcclAllReduce, from.data(), to.data(), from.count(), from.type(),
+                        reduction.native());
+  } else if (reduction.is_native()) {
     communicator.submit(cann::HcclReduce, from.data(), to.data(), from.count(), from.type(),
                         reduction.native(), root);
   } else {
@@ -243,6 +258,12 @@ void Ranks::all_gather(Out output, In input) const {
 
 void Ranks::scatter(Out output, In input, int root) const {
   if (output.numel() == 0) return;
+  if (is_310p()) {
+    const Tensor rows = empty_on(output, {size, output.numel()});
+    all_to_all(rows, rank == root ? input : empty_on(rows, rows.sizes()));
+    output.copy_(rows[root].view(output.sizes()));
+    return;
+  }
   const Buffer to = Buffer::to_write(output);
   const Buffer from = rank == root ? Buffer::to_read(input) : to;
   communicator.submit(cann::HcclScatter, from.data(), to.data(), to.count(), to.type(), root);

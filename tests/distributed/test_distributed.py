@@ -39,6 +39,11 @@ def test_collectives_on_three_ranks_with_a_queue_and_jitter():
     launch(3, "collectives", TASK_QUEUE_ENABLE=1, NPU_EMU_JITTER=1)
 
 
+@pytest.mark.emulator
+def test_the_310p_has_the_collectives_that_its_hccl_lacks():
+    launch(2, "on_310p", NPU_EMU_CHIP="Ascend310P3")
+
+
 @pytest.mark.timeout(600)
 def test_training_on_four_ranks_and_on_two(tmp_path):
     for ranks in (4, 2):
