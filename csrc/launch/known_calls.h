@@ -7,7 +7,7 @@
 namespace npu::detail {
 
 // Each refusal writes an error to CANN's log, and reading its reason queries the device. So a call
-// that was refused for its arguments is not made again.
+// that was refused is not made again.
 MaybeRefusal earlier_refusal(const Request& request);
 void remember_refusal(const Request& request, const std::string& reason);
 

@@ -81,14 +81,12 @@ bool is_refusal(aclnnStatus status) {
          status == ACLNN_ERR_PARAM_NULLPTR || status == ACLNN_ERR_RUNTIME_ERROR;
 }
 
-std::string refusal(const Request& request, const Call& call, aclnnStatus status) {
+std::string refusal(const Request& request, const Call& call) {
   const std::string message = take_cann_message();
   std::string reason = c10::str("CANN refuses ", call.describe(), ": ", message);
-  // Other statuses may be transient, and a collective's refusal may depend on its communicator.
-  const bool will_recur =
-      (status == ACLNN_ERR_PARAM_INVALID || status == ACLNN_ERR_INNER_FIND_KERNEL_ERROR) &&
-      request.how != Launch::kAlways && request.workspace == nullptr;
-  if (will_recur) remember_refusal(request, reason);
+  // A collective's refusal may depend on its communicator, and one with a workspace on its size.
+  if (request.how != Launch::kAlways && request.workspace == nullptr)
+    remember_refusal(request, reason);
   return reason;
 }
 
@@ -117,7 +115,7 @@ MaybeRefusal run_second_phase(const Request& request, Call& call, Stream stream)
   }
   if (!is_kernel_refusal(status) || !preserves_inputs(request))
     throw_cann_error(status, call.describe());
-  return refusal(request, call, status);
+  return refusal(request, call);
 }
 
 void* first_phase(const Request& request) {
@@ -176,7 +174,7 @@ MaybeRefusal launch_unobserved(const Request& request) {
   if (const aclnnStatus status = call.plan(first_phase(request)); status != ACL_SUCCESS)
       [[unlikely]] {
     if (!is_refusal(status)) throw_cann_error(status, call.describe());
-    return refusal(request, call, status);
+    return refusal(request, call);
   }
   if (accepted) accepted->remember();
 
