@@ -11,7 +11,7 @@ SOURCES := CMakeLists.txt pyproject.toml \
   $(shell find abi cmake csrc emulator include -name __pycache__ -prune -o -print)
 CXX_FILES := $(shell find abi csrc emulator examples include tests -name '*.c' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: build pgo demo test test-cpp matrix docs docs-check constraints bench vendor-check vendor-bench lint format clean
+.PHONY: build pgo demo test test-cpp matrix docs docs-check cann-cases constraints bench vendor-check vendor-bench lint format clean
 
 build: $(VENV)/.built
 
@@ -45,12 +45,16 @@ test-cpp: $(VENV)/.installed
 matrix: build
 	$(BIN)/python tools/matrix.py $(TORCH)
 
-# PAGES names some of: api differences operators settings.
+# PAGES names some of: api audit differences operators settings.
 docs: build
 	$(BIN)/python tools/generate_docs.py $(PAGES)
 
 docs-check: build
 	$(BIN)/python tools/generate_docs.py --check $(PAGES)
+
+# CANN names the checkouts of CANN's operator repositories.
+cann-cases: build
+	$(BIN)/python -m cann_cases $(CANN)
 
 # Torch pins its own GPU libraries. Python 3.10 is too old for many of these releases.
 constraints: $(VENV)/.linters

@@ -1,6 +1,6 @@
 """Write the generated pages of docs/, or check that they are current.
 
-    python tools/generate_docs.py [--check] [api] [differences] [operators] [settings]
+    python tools/generate_docs.py [--check] [api] [audit] [differences] [operators] [settings]
 
 With no names, it handles all of them. `operators` is by far the slowest.
 """
@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 # come last, because their page links to the others.
 GENERATORS = {
     "api": "api_reference",
+    "audit": "audit_page",
     "differences": "patch_table",
     "operators": "operator_table",
     "settings": "settings_table",

@@ -44,10 +44,41 @@ def test_a_parameter_name_must_exist_in_the_family(build_folder, name, compiles)
     assert ("no_entry_of_this_family_has_such_a_parameter" in result.stderr) != compiles
 
 
-def test_limits_must_be_in_the_folder_of_their_family(tmp_path):
+@pytest.fixture
+def ops(tmp_path):
     for folder in ("abi", "emulator"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    ops = tmp_path / "emulator/ops"
+    return tmp_path / "emulator/ops"
+
+
+@pytest.mark.parametrize(
+    ("ledger", "missing"),
+    [("matmul/ffn.ledger", "['FFNV2']"), ("../hccl/functions.ledger", "'HcclAllReduce'")],
+)
+def test_every_entry_needs_a_row_in_the_ledger(ops, tmp_path, ledger, missing):
+    (ops / ledger).unlink()
+    result = generate(tmp_path, tmp_path / "generated")
+    assert result.returncode != 0
+    assert ".ledger file" in result.stderr and missing in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("slef.rank > 1", "slef is not a parameter"),
+        ("alpha == 1", "alpha needs .value or .dtype"),
+        ("self.colour > 1", "a tensor has no colour"),
+        ("self.rank > 1 -> soon", "soon is not a status"),
+    ],
+)
+def test_a_bad_rule_is_named(ops, tmp_path, rule, message):
+    (ops / "pointwise/more.ini").write_text(f"[Add]\nrules = {rule}\n")
+    result = generate(tmp_path, tmp_path / "generated")
+    assert result.returncode != 0
+    assert f"the rules of Add are invalid: {message}" in result.stderr
+
+
+def test_limits_must_be_in_the_folder_of_their_family(ops, tmp_path):
     (ops / "matmul/ffn.ini").rename(ops / "attention/ffn.ini")
     result = generate(tmp_path, tmp_path / "generated")
     assert result.returncode != 0

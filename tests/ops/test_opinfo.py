@@ -10,8 +10,19 @@ from tests.support import assert_matches, on_npu, with_gradients
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-TOLERANCE = {torch.float16: 2e-2, torch.bfloat16: 1e-1, torch.float64: 1e-6}
-DTYPES = ["float32", "float16", "bfloat16", "float64", "complex64", "int64", "bool"]
+# That of float64 is tight enough to show a detour through float32.
+TOLERANCE = {torch.float16: 2e-2, torch.bfloat16: 1e-1, torch.float64: 1e-10}
+DTYPES = [
+    "float32",
+    "float16",
+    "bfloat16",
+    "float64",
+    "complex64",
+    "int64",
+    "int32",
+    "uint8",
+    "bool",
+]
 
 
 def cases(check, applies=lambda op: True):
