@@ -86,5 +86,6 @@ class Emulator:
         except (TypeError, ValueError):
             return None
         first_phase = getattr(self.library, f"aclnn{call.entry}GetWorkspaceSize")
-        status = first_phase(*arguments, byref(c_uint64()), byref(c_void_p()))
+        workspace_size = byref(c_uint64()) if call.has_workspace_size else None
+        status = first_phase(*arguments, workspace_size, byref(c_void_p()))
         return status, (self.library.aclGetRecentErrMsg() or b"").decode() if status else ""

@@ -4,7 +4,7 @@ from cann_cases.reader import Expectation
 
 # Maps words of the emulator's message to the cause of a refusal where success was expected.
 _REFUSALS = {
-    "dimensions, but needs": "a rank that the emulator refuses",
+    " to 8": "more than 8 dimensions, where the emulator stops",
     "has format": "a format that the emulator refuses",
     "outside its storage": "a view that reaches outside its storage",
     "is unknown": "a dtype that the emulator lacks",
@@ -18,6 +18,8 @@ _REFUSALS = {
 def cause_of(expected: Expectation, status: int, message: str) -> str:
     if status == 0:
         return "accepted, where a refusal was expected"
+    if expected.status != 0 and " is null" in message:
+        return "a null pointer refused with another status"
     if expected.status != 0:
         return "refused with another status"
     found = (cause for words, cause in _REFUSALS.items() if words in message)

@@ -1,7 +1,7 @@
 """Read a file of CANN's unit tests, and find each call of a first phase with its expected status.
 
 Nothing is compiled. A small interpreter follows the declarations, loops and branches of a test. A
-statement that it cannot read makes the variables that it mentions unknown, so a case is either read
+statement that it cannot read makes the variables that it may change unknown, so a case is either read
 exactly or reported as unreadable.
 """
 
@@ -38,6 +38,7 @@ class Call:
     entry: str
     arguments: list[Any]
     chip: str
+    has_workspace_size: bool = True  # false if the test passes null for it
 
 
 @dataclass
@@ -74,11 +75,15 @@ class Interpreter:
     def current_chip(self) -> str:
         return self.scoped_chip or self.chip
 
+    def call(self, entry: str, arguments: list[Any], workspace_size: ast.expr) -> Call:
+        is_null = ast.unparse(workspace_size) == "None"
+        return Call(entry, arguments, self.current_chip(), not is_null)
+
     def method(self, owner: Any, name: str, arguments: list[ast.expr]) -> Any:
         if name in TRANSPARENT_METHODS:
             return owner
         if name.startswith("TestGetWorkspaceSize") and isinstance(owner, Call):
-            return Call(owner.entry, owner.arguments, self.current_chip())
+            return self.call(owner.entry, owner.arguments, arguments[0])
         match name, owner, list(map(self.evaluate, arguments)):
             case "size", list(), []:
                 return np.int64(len(owner))
@@ -94,7 +99,7 @@ class Interpreter:
             inputs, outputs, *others = map(self.evaluate, arguments[1:])
             return Call(ast.unparse(arguments[0])[5:], [*inputs, *outputs, *others], "")
         if found := re.fullmatch(r"aclnn(\w+)GetWorkspaceSize", name):
-            return Call(found[1], list(map(self.evaluate, arguments[:-2])), self.current_chip())
+            return self.call(found[1], list(map(self.evaluate, arguments[:-2])), arguments[-2])
         values = list(map(self.evaluate, arguments))
         if name == "SetPlatformSocVersion":
             self.chip = values[0]
@@ -215,7 +220,7 @@ class Interpreter:
                 ):
                     raise reason from None
                 target = syntax.split(statement, "=")[0]
-                for name in syntax.words(target):
+                for name in [*syntax.words(target), *re.findall(r"& (\w+)", text)]:
                     if name not in CONSTANTS:
                         self.variables[syntax.python_name(name)] = reason
 

@@ -103,7 +103,7 @@ def _number(token: str) -> str:
     if token.startswith("0x") or not re.search(r"[.eE]", token):
         digits = token.rstrip("uUlL")
         suffix = token[len(digits) :].lower()
-        value = int(digits, 16 if digits.startswith("0x") else 10)
+        value = int(digits, 16 if digits.startswith("0x") else 8 if digits[0] == "0" else 10)
         bits = 64 if "l" in suffix or value >= 2**31 else 32
         return f"{'u' if 'u' in suffix else ''}int{bits}_t({value})"
     return f"float({token[:-1]})" if token[-1] in "fF" else f"double({token})"

@@ -31,24 +31,24 @@ TEST_F(negation, on_another_chip) {
   op::SocVersionManager chip(op::SocVersion::ASCEND310P);
   TensorDesc x({4}, ACL_BF16, ACL_FORMAT_ND);
   auto ut = OP_API_UT(aclnnMuls, INPUT(x, ScalarDesc(static_cast<int8_t>(-2))), OUTPUT(x));
-  EXPECT_NE(ut.TestGetWorkspaceSize(nullptr), ACL_SUCCESS);
+  EXPECT_NE(ut.TestGetWorkspaceSize(&size), ACL_SUCCESS);
 }
 
 TEST_F(negation, expects_too_much) {
   auto ut = OP_API_UT(aclnnNeg, INPUT((aclTensor*)nullptr), OUTPUT(TensorDesc()));
-  EXPECT_EQ(ut.TestGetWorkspaceSize(nullptr), ACL_SUCCESS);
+  EXPECT_EQ(ut.TestGetWorkspaceSize(&size), ACL_SUCCESS);
 }
 
 TEST_F(negation, changed_by_a_helper) {
   auto x = TensorDesc({2}, ACL_FLOAT, ACL_FORMAT_ND);
   Reshape(x);
   auto ut = OP_API_UT(aclnnNeg, INPUT(x), OUTPUT(x));
-  EXPECT_EQ(ut.TestGetWorkspaceSize(nullptr), ACL_SUCCESS);
+  EXPECT_EQ(ut.TestGetWorkspaceSize(&size), ACL_SUCCESS);
 }
 
 TEST_F(negation, expects_nothing) {
   auto ut = OP_API_UT(aclnnNeg, INPUT(TensorDesc()), OUTPUT(TensorDesc()));
-  // EXPECT_EQ(ut.TestGetWorkspaceSize(nullptr), ACL_SUCCESS);
+  // EXPECT_EQ(ut.TestGetWorkspaceSize(&size), ACL_SUCCESS);
 }
 """
 
