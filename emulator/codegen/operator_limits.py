@@ -104,6 +104,8 @@ class Limits:
             self.not_emulated += words
         elif key == "rules":
             self.rules += lines
+        elif key.startswith("rules -> "):
+            self.rules += [line + key.removeprefix("rules") for line in lines]
         elif key == "let":
             self.definitions |= dict(line.split(" = ", 1) for line in lines)
         elif key in CONDITIONS:
