@@ -56,8 +56,12 @@ def test_compiled_models():
 
 @pytest.mark.parametrize(
     ("chip", "selection"),
-    [("Ascend950DT", "not chips(on_950=False)"), ("Ascend910B3", "chips(on_950=False)")],
-    ids=["950", "the rest on A2"],
+    [
+        ("Ascend950DT", "not chips(on_950=False)"),
+        ("Ascend910B3", "chips(on_950=False, on_A2=True)"),
+        ("Ascend910_9391", "chips(on_950=False, on_A2=False)"),
+    ],
+    ids=["950", "the rest on A2", "the rest on A3"],
 )
 @pytest.mark.emulator
 def test_fused_collectives(chip, selection):

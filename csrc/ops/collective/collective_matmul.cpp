@@ -22,6 +22,18 @@ constexpr Schema kMmAllReduceBase(R"(
         int? x1_dtype=None, int? x2_dtype=None, int? dequant_scale_dtype=None,
         int? pertoken_scale_dtype=None, int comm_quant_mode=0, str? comm_mode=None) -> Tensor)");
 
+// CANN reads a weight as contiguous or as transposed, whatever its strides are.
+Tensor as_dense_weight(In weight) {
+  return weight.is_contiguous() || weight.t().is_contiguous() ? weight : weight.contiguous();
+}
+
+// Scales and offsets for groups of rows must be transposed exactly if the weight is.
+Tensor laid_out_like(In weight, In scales) {
+  if (!scales.defined()) return scales;
+  const bool transposes = scales.dim() == 2 && !weight.is_contiguous();
+  return transposes ? scales.t().contiguous().t() : scales.contiguous();
+}
+
 int64_t packed_group_sizes(Arguments<kMmAllReduceBase> a) {
   const at::OptionalIntArrayRef sizes = a.integers("group_sizes");
   if (!sizes || sizes->empty()) return 0;
@@ -49,10 +61,11 @@ Results mm_all_reduce(Arguments<kMmAllReduceBase> a) {
   const Tensor y =
       a.result(with_size(a.tensor("x1"), -1, unpacked_size(a.tensor("x2"), 1, right)), dtype);
 
+  const Tensor weight = as_dense_weight(a.typed("x2"));
   const auto run = [&](auto& entry, const auto& operands, const auto&... settings) {
     std::apply(
         [&](const auto&... more) {
-          a.launch(entry, a.typed("x1"), a.typed("x2"), a.tensor("bias"), more..., a.text("hcom"),
+          a.launch(entry, a.typed("x1"), weight, a.tensor("bias"), more..., a.text("hcom"),
                    a.text("reduce_op"), a.integer("comm_turn"), kStopOnFailure, settings..., y);
         },
         operands);
@@ -74,7 +87,8 @@ Results mm_all_reduce(Arguments<kMmAllReduceBase> a) {
     run(aclnn::QuantMatmulAllReduce, std::tuple(x3, a.typed("dequant_scale")));
   } else if (c10::elementSize(right) == 1) {
     run(aclnn::WeightQuantMatmulAllReduce,
-        std::tuple(a.tensor("antiquant_scale"), a.tensor("antiquant_offset"), x3),
+        std::tuple(laid_out_like(weight, a.tensor("antiquant_scale")),
+                   laid_out_like(weight, a.tensor("antiquant_offset")), x3),
         a.integer("antiquant_group_size"));
   } else if (x3.defined()) {
     run(aclnn::MatmulAllReduceV2, std::tuple(x3));
@@ -207,8 +221,9 @@ Results all_gather_mm(Arguments<kAllGatherBaseMm> a) {
   const Tensor y = a.result({rows, a.tensor("x2").sym_size(1)}, dtype);
   const Tensor all = returns_gathered ? a.result(with_size(x, 0, rows), x.scalar_type())
                                       : a.no_result(x.scalar_type());
-  a.launch(aclnn::AllGatherMatmul, x, a.tensor("x2"), a.tensor("bias"), a.text("hcom"),
-           a.integer("gather_index"), a.integer("comm_turn"), kStopOnFailure, y, all);
+  a.launch(aclnn::AllGatherMatmul, x, as_dense_weight(a.tensor("x2")), a.tensor("bias"),
+           a.text("hcom"), a.integer("gather_index"), a.integer("comm_turn"), kStopOnFailure, y,
+           all);
   return {y, all};
 }
 
@@ -223,8 +238,8 @@ Results mm_reduce_scatter(Arguments<kMmReduceScatterBase> a) {
     return {parts.unflatten(0, {ranks, x.size(0) / ranks}).sum(0)};
   }
   const Tensor y = a.result({x.sym_size(0) / ranks, a.tensor("x2").sym_size(1)}, dtype);
-  a.launch(aclnn::MatmulReduceScatter, x, a.tensor("x2"), a.tensor("bias"), a.text("hcom"),
-           a.text("reduce_op"), a.integer("comm_turn"), kStopOnFailure, y);
+  a.launch(aclnn::MatmulReduceScatter, x, as_dense_weight(a.tensor("x2")), a.tensor("bias"),
+           a.text("hcom"), a.text("reduce_op"), a.integer("comm_turn"), kStopOnFailure, y);
   return {y};
 }
 

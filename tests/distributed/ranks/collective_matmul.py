@@ -51,6 +51,20 @@ def test_all_reduce(rows, dtype):
 
 
 @on("A2", "950")
+def test_all_reduce_of_strided_operands():
+    x, w, bias = randn(M, 32), randn(32, 2 * N), randn(2 * N)
+    got = torch_npu.npu_mm_all_reduce_base(x.npu(), w.npu()[:, :N], WORLD, bias=bias.npu()[::2])
+    close(got, SIZE * (x.double() @ w[:, :N].double() + bias[::2]))
+
+
+@on("A2", "950")
+def test_all_reduce_with_a_transposed_weight_in_groups():
+    x, w, scale = randn(M, 64), integers(-9, 9, N, 64).t(), randn(2, N)
+    got = call(ALL_REDUCE, x, w, WORLD, antiquant_scale=scale, antiquant_group_size=32)
+    close(got, SIZE * x.double() @ (w * scale.double().repeat_interleave(32, 0)))
+
+
+@on("A2", "950")
 @pytest.mark.parametrize(("shape", "group"), [((1,), 0), ((N,), 0), ((3, N), 32)])
 def test_all_reduce_with_quantized_weights(shape, group):
     x, w = each_rank(randn, M, 80), each_rank(integers, -9, 9, 80, N)
@@ -225,14 +239,16 @@ def test_matmuls_with_an_all_to_all():
 # Counts are indexed by sender, receiver and expert. In the second case one rank receives nothing.
 @on("950")
 @pytest.mark.parametrize(
-    "counts", [[[[2, 0, 1], [3, 1, 2]], [[1, 0, 4], [0, 2, 2]]], [[[1], [0]], [[2], [0]]]]
+    "counts", [[[[2, 0, 1], [3, 1, 2]], [[1, 0, 4], [0, 2, 2]]], [[[2], [0]], [[4], [0]]]]
 )
 @pytest.mark.parametrize("extras", [False, True])
 def test_experts_with_an_all_to_all(counts, extras):
     counts = torch.tensor(counts)
     experts = counts.shape[2]
     pieces = [[[randn(n, 16) for n in row] for row in sent] for sent in counts.tolist()]
-    w, shared_x, shared_w = each_rank(randn, experts, 16, N), randn(3, 4), randn(4, 5)
+    # Each token of the shared expert must also be routed to at least two experts.
+    shared_x = each_rank(randn, 9, 4)[RANK][: counts[RANK].sum() // 2]
+    w, shared_w = each_rank(randn, experts, 16, N), randn(4, 5)
     own = [(pieces[r][RANK][e], e) for e in range(experts) for r in RANKS]
     permuted = torch.cat([piece for piece, _ in own])
     sent, received = counts[RANK].flatten().tolist(), counts[:, RANK].flatten().tolist()

@@ -181,7 +181,11 @@ def test_constant_and_shared_experts(shape):
 
 @pytest.mark.parametrize(
     ("mode", "tolerance"),
-    [(2, 0.02), pytest.param(3, 0.3, marks=on("950")), pytest.param(4, 0.15, marks=on("950"))],
+    [
+        pytest.param(2, 0.02, marks=on("A3", "950")),
+        pytest.param(3, 0.3, marks=on("950")),
+        pytest.param(4, 0.15, marks=on("950")),
+    ],
 )
 def test_combine_with_8_bit_communication(mode, tolerance):
     j = job()
@@ -301,7 +305,7 @@ def table_in(window):
     return window[:512].view(torch.int32)[: 2 * (2 + TOKENS * (TOP + 1))].view(2, -1)[1]
 
 
-@on("A3", "950")
+@on("A3")
 @pytest.mark.parametrize("quantized", [False, True])
 def test_attention_to_ffn(quantized):
     j, smooth = job(), uniform(0.5, 2, 1, EXPERTS + 1, H)
@@ -336,7 +340,7 @@ def test_attention_to_ffn(quantized):
         close(rows[:3].view(torch.float16), values, 0)
 
 
-@on("A3", "950")
+@on("A3")
 @pytest.mark.emulator
 def test_the_ffn_ranks_flag():
     j = job()
@@ -367,7 +371,7 @@ def test_the_ffn_ranks_flag():
         assert RANK == 0 or table_in(window)[2].item() == 10 + j.ids[0][0, 0]
 
 
-@on("A3", "950")
+@on("A3")
 @pytest.mark.emulator
 def test_a_window_that_is_too_small():
     j = job()
