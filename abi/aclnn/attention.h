@@ -248,16 +248,16 @@ ACLNN(KvRmsNormRopeCache, const aclTensor* kv, const aclTensor* gamma, const acl
       OPT const aclTensor* cKvScaleOptional, OPT const aclTensor* kRopeOffsetOptional,
       OPT const aclTensor* cKvOffsetOptional, double epsilon, OPT char* cacheModeOptional,
       bool isOutputKv, OPT OUT const aclTensor* kRopeOut, OPT OUT const aclTensor* cKvOut);
-ACLNN(GatherPaKvCache, const aclTensor* keyCache, const aclTensor* valueCache,
-      const aclTensor* blockTables, const aclTensor* seqLens, INOUT aclTensor* keyRef,
-      INOUT aclTensor* valueRef, OPT const aclTensor* seqOffsetOptional, char* cacheMode,
-      bool isSeqLensCumsum);
-ACLNN(ScatterPaKvCache, const aclTensor* key, INOUT aclTensor* keyCacheRef,
-      const aclTensor* slotMapping, OPT const aclTensor* value, OPT INOUT aclTensor* valueCacheRef,
-      OPT const aclTensor* compressLensOptional, OPT const aclTensor* compressSeqOffsetOptional,
-      OPT const aclTensor* seqLensOptional, OPT char* cacheModeOptional,
-      OPT char* scatterModeOptional, OPT const aclIntArray* stridesOptional,
-      OPT const aclIntArray* offsetsOptional);
+ACLNN(GatherPaKvCache, DENSE const aclTensor* keyCache, DENSE const aclTensor* valueCache,
+      DENSE const aclTensor* blockTables, DENSE const aclTensor* seqLens,
+      INOUT DENSE aclTensor* keyRef, INOUT DENSE aclTensor* valueRef,
+      OPT DENSE const aclTensor* seqOffsetOptional, char* cacheMode, bool isSeqLensCumsum);
+ACLNN(ScatterPaKvCache, DENSE const aclTensor* key, INOUT DENSE aclTensor* keyCacheRef,
+      DENSE const aclTensor* slotMapping, OPT DENSE const aclTensor* value,
+      OPT INOUT DENSE aclTensor* valueCacheRef, OPT const aclTensor* compressLensOptional,
+      OPT const aclTensor* compressSeqOffsetOptional, OPT const aclTensor* seqLensOptional,
+      OPT char* cacheModeOptional, OPT char* scatterModeOptional,
+      OPT const aclIntArray* stridesOptional, OPT const aclIntArray* offsetsOptional);
 
 // Sparse attention
 

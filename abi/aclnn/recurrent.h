@@ -6,7 +6,7 @@
 namespace aclnn {
 
 ACLNN(RecurrentGatedDeltaRule, const aclTensor* query, const aclTensor* key, const aclTensor* value,
-      const aclTensor* beta, INOUT aclTensor* stateRef, const aclTensor* actualSeqLengths,
+      const aclTensor* beta, INOUT DENSE aclTensor* stateRef, const aclTensor* actualSeqLengths,
       const aclTensor* ssmStateIndices, OPT const aclTensor* g, OPT const aclTensor* gk,
       OPT const aclTensor* numAcceptedTokens, float scaleValue, OUT aclTensor* out);
 ACLNN(ChunkGatedDeltaRule, const aclTensor* query, const aclTensor* key, const aclTensor* value,

@@ -26,7 +26,8 @@ using aclnn::to_word;
 constexpr size_t kRemembered = 4096;
 
 // The tiling of these entries depends on shapes and may fail, but their first phase ignores that.
-constexpr std::array<const aclnn::Declaration*, 23> kEntriesThatRefuseLate{
+constexpr std::array<const aclnn::Declaration*, 24> kEntriesThatRefuseLate{
+    &aclnn::BlockSparseAttention,
     &aclnn::FlashAttentionScore,
     &aclnn::FlashAttentionScoreV3,
     &aclnn::FlashAttentionVarLenScore,

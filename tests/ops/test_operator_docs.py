@@ -28,6 +28,8 @@ REFUSING_CHIPS = {
     "_npu_narrow_cast": {"A2", "A3", "310P"},  # Cast takes the narrow dtypes only on the 950.
     "npu_alltoallv_quant_gmm": {"A2", "A3", "310P"},  # Its operands are 8-bit or 4-bit floats.
     "npu_dynamic_quant_asymmetric": {"310P"},  # DynamicQuantV2 has no offsetOut there.
+    "npu_incre_flash_attention": {"950"},  # The entry exists there only to refuse.
+    "npu_prompt_flash_attention": {"950"},  # Likewise.
     "npu_grouped_matmul_swiglu_quant_v2": {"310P"},  # GroupedMatmul takes only float16 there.
 }
 

@@ -33,7 +33,8 @@ def test_attention_that_fails_in_the_second_phase_is_decomposed(run_python, queu
             torch_npu.npu_fusion_attention(x, x, x, 1, "BNSD", atten_mask=x[0, 0] > 0)
         assert x.sum().item() == 64
 
-    run_python(script, TASK_QUEUE_ENABLE=queue)
+    # Later releases report these failures in the first phase.
+    run_python(script, TASK_QUEUE_ENABLE=queue, NPU_EMU_CANN="8.5.0")
 
 
 @pytest.fixture

@@ -26,8 +26,8 @@ bool is_traced(In tensor) {
          !tensor.key_set().has_any(c10::functorch_transforms_ks);
 }
 
-// CANN's documentation allows any head size up to 768. The vendor's adapter keeps to these sizes,
-// so only they are known to work on a card.
+// CANN's first phase and tiling accept any head size up to 768. The vendor's adapter keeps to these
+// sizes, so only they are known to work on a card.
 bool is_proven_head_size(In tensor) {
   const SymInt size = tensor.sym_size(3);
   return size <= 512 && (tensor.scalar_type() != at::kFloat || size % 4 == 0);

@@ -159,8 +159,8 @@ void forward_tile(const Problem& problem, const Tile& tile, const KeysAndValues&
     const bool fully_masked = zeroes_masked_rows && row_max[row] == kMaskedScore;
     scale_vector(accumulated + row * width, width, fully_masked ? 0 : 1 / row_sum[row]);
     const int64_t place = problem.softmax_index(tile, row) * statistics.copies;
-    std::fill_n(maxima + place, statistics.copies, fully_masked ? INFINITY : row_max[row]);
-    std::fill_n(sums + place, statistics.copies, fully_masked ? 1 : row_sum[row]);
+    std::fill_n(maxima + place, statistics.copies, row_max[row]);
+    std::fill_n(sums + place, statistics.copies, fully_masked ? kMaskedSum : row_sum[row]);
   }
   rows_of(problem, out, tile).copy_(accumulator);
 }
@@ -191,7 +191,9 @@ double backward_tile(const Problem& problem, const Tile& tile, const KeysAndValu
     float* scores = weights.data_ptr<float>();
     float* grad_row = grad_scores.data_ptr<float>();
     for (int64_t row = 0; row < tile.rows; ++row) {
-      exponentiate(scores, block.columns, maxima[place(row)], 1 / sums[place(row)]);
+      // The reciprocal of kMaskedSum is subnormal, and would be slow to multiply by.
+      const float sum = sums[place(row)];
+      exponentiate(scores, block.columns, maxima[place(row)], sum == kMaskedSum ? 0 : 1 / sum);
       softmax_backward_row(grad_row, scores, block.columns, means[row]);
       scores += block.columns;
       grad_row += block.columns;
@@ -214,9 +216,11 @@ double backward_tile(const Problem& problem, const Tile& tile, const KeysAndValu
 }  // namespace
 
 void forward(const Problem& problem, const Statistics& statistics, In out) {
-  if (problem.has_padding()) {
+  const bool has_keys = problem.arguments().key.numel() > 0;
+  if (problem.has_padding() || !has_keys) {
     for (In result : {out, statistics.maxima, statistics.sums}) result.zero_();
   }
+  if (!has_keys) return;
   const std::vector<WorkItem> items = work_items(problem);
   for_each_work_item(std::ssize(items), [&](int64_t index, Buffers& buffers) {
     const KeysAndValues kv(problem, items[index]);
@@ -228,9 +232,11 @@ void forward(const Problem& problem, const Statistics& statistics, In out) {
 
 void backward(const Problem& problem, const Statistics& statistics, In out, In grad,
               const Gradients& result) {
-  if (problem.has_padding()) {
+  const bool has_keys = problem.arguments().key.numel() > 0;
+  if (problem.has_padding() || !has_keys) {
     for (In gradient : {result.query, result.key, result.value}) gradient.zero_();
   }
+  if (!has_keys) return;
   const auto store_keys = [&](const WorkItem& item, const Gradients& found) {
     problem.key_slice(result.key, item.sequence, item.key_head).copy_(found.key);
     problem.key_slice(result.value, item.sequence, item.key_head).copy_(found.value);

@@ -55,6 +55,9 @@ struct Tile {
 // The value that the card gives to a masked score.
 inline constexpr float kMaskedScore = std::numeric_limits<float>::lowest();
 
+// The sum of exponentials that the card reports for a query whose output it zeroes.
+inline constexpr float kMaskedSum = std::numeric_limits<float>::max();
+
 // A compressed ALiBi bias holds only this many of the last rows.
 inline constexpr int64_t kAlibiRows = 1024;
 
@@ -126,7 +129,8 @@ struct Gradients {
   Tensor query, key, value, sink;
 };
 
-// A query whose output is zeroed because it sees no key has an infinite maximum.
+// A query whose output is zeroed because it sees no key has the maximum kMaskedScore and the sum
+// kMaskedSum.
 void forward(const Problem& problem, const Statistics& statistics, In out);
 void backward(const Problem& problem, const Statistics& statistics, In out, In grad,
               const Gradients& result);

@@ -26,6 +26,7 @@ class Checker {
     if (call_.has_rope) check_rope();
     if (call_.masking == Masking::kWhole) check_mask();
     if (call_.masking == Masking::kTree) check_tree();
+    if (!on_950_ && is_fused_) check_left_padding();
     if (a_.tensor("pseShift")) check_pse();
     if (a_.tensor("keySharedPrefix")) check_prefix();
     if (a_.tensor("learnableSink")) check_sink();
@@ -53,6 +54,23 @@ class Checker {
     for (const ParameterName name : names) {
       refuse_unless(a_.tensor(name) == nullptr, name, " cannot be used with ", feature);
     }
+  }
+
+  // Whether the A2 or A3 gives the call to its separate kernel for plain packed sequences.
+  bool uses_packed_kernel() const {
+    const View* sink = a_.tensor("learnableSink");
+    if (on_950_ || !is_fused_ || a_.text("inputLayout") != "TND" || call_.has_rope ||
+        (sink != nullptr && sink->dtype == ACL_BF16 && width_ == 64)) {
+      return false;
+    }
+    const int64_t precision = a_.integer("innerPrecise");
+    const bool takes_heads = call_.heads == call_.key_heads
+                                 ? !(query_.dtype == ACL_BF16 && precision == 1) &&
+                                       !(call_.mode == 0 && a_.tensor("attenMask"))
+                                 : precision == 0;
+    return takes_heads && (call_.mode == 0 || call_.mode == 3 || call_.mode == 4) &&
+           width_ == value_width_ && width_ <= 256 &&
+           (!call_.paged || (key_.rank == 3 && call_.block_size <= 512));
   }
 
   // Returns how many columns a mask or another per-key tensor must have.
@@ -84,10 +102,11 @@ class Checker {
                   "heads of key and value have ", width_, " and ", value_width_,
                   " elements, but must have as many, or 192 and 128");
     const int64_t unit = has_4_bits_ ? 64 : is_half(key_.dtype) && is_half(out_.dtype) ? 16 : 32;
-    const bool lenient = call_.decodes
-                             ? !has_4_bits_ && !a_.tensor("pseShift")
-                             : unit == 16 && call_.layout == call_.result_layout &&
-                                   (on_950_ || (!call_.packed && call_.query.batch <= 128));
+    // Before the 950, only the first phase of PromptFlashAttention pads the heads of a prompt.
+    const bool lenient =
+        call_.decodes ? !has_4_bits_ && !a_.tensor("pseShift")
+                      : unit == 16 && call_.layout == call_.result_layout &&
+                            (on_950_ || (!is_fused_ && !call_.packed && call_.query.batch <= 128));
     refuse_unless(lenient || (width_ % unit == 0 && value_width_ % unit == 0), "heads have ",
                   width_, " and ", value_width_, " elements, but such a call needs a multiple of ",
                   unit);
@@ -105,6 +124,8 @@ class Checker {
     refuse_with(call_.layout, {"pseShift", "keySharedPrefix", "queryPaddingSize", "kvPaddingSize"});
     if (on_950_) return;
     refuse_unless(call_.sequences.size() <= 4096, call_.layout, " may have 4096 sequences");
+    refuse_unless(!call_.paged || a_.sizes(kTable)[0] == std::ssize(call_.sequences), call_.layout,
+                  " needs exactly one row of blockTable for each sequence");
     if (call_.has_rope) return;
     refuse_with(call_.layout, {"antiquantScale", "keyAntiquantScale", "quantScale2", kScoreScale});
     refuse_unless(width_ <= 256, "a head has ", width_, " elements, but ", call_.layout,
@@ -126,6 +147,9 @@ class Checker {
                   most);
     refuse_unless(key_.rank != 3 || call_.key_heads * width_ <= 65535,
                   "a cache of three dimensions may have 65535 elements for each token");
+    refuse_unless(on_950_ || key_.rank != 5 || !is_half(key_.dtype) || call_.has_rope ||
+                      width_ == 64 || width_ == 128 || width_ != value_width_,
+                  "a cache of five dimensions needs heads of 64 or 128");
     for (const ParameterName name : ParameterNames{"key", "value", "keyRope"}) {
       const View* cache = a_.tensor(name);
       refuse_unless(cache == nullptr || cache->rank != 5 || has_4_bits_ ||
@@ -161,8 +185,22 @@ class Checker {
                       (sizes.size() < 4 || sizes[1] == 1),
                   "attenMask has the shape ", sizes, ", but must be [B or 1, 1, Q_S, KV_S] or ",
                   on_950_ ? "[B or 1, Q_S, KV_S]" : "an end of that");
+    refuse_unless(!uses_packed_kernel(),
+                  "such a call with TND takes attenMask only in sparseMode 3 or 4");
+    const bool takes_matrix =
+        !call_.has_rope && !call_.packed && width_ == value_width_ &&
+        (call_.layout == call_.result_layout || call_.result_layout == "BSND");
+    refuse_unless(sizes.size() > 2 || !is_fused_ || takes_matrix,
+                  "such a call needs an attenMask of three or four dimensions");
     require_scores("attenMask", Grid("attenMask", sizes, call_.mask_layout(sizes.size()), 1),
                    false);
+  }
+
+  void check_left_padding() const {
+    refuse_unless(!a_.tensor("queryPaddingSize") || !a_.integers("actualSeqLengths").empty(),
+                  "queryPaddingSize needs actualSeqLengths");
+    refuse_unless(!a_.tensor("kvPaddingSize") || !a_.integers("actualSeqLengthsKv").empty(),
+                  "kvPaddingSize needs actualSeqLengthsKv");
   }
 
   void check_pse() const {
@@ -213,6 +251,12 @@ class Checker {
     refuse_unless((on_950_ || call_.packed) && value_width_ <= 128,
                   "learnableSink needs heads of at most 128 in value",
                   on_950_ ? "" : ", and the layout TND or NTD");
+    if (on_950_) return;
+    const aclDataType dtype = uses_packed_kernel() ? query_.dtype : ACL_BF16;
+    refuse_unless(a_.tensor("learnableSink")->dtype == dtype,
+                  "such a call needs a learnableSink of ", dtype_name(dtype));
+    refuse_unless(!uses_packed_kernel() || a_.integer("innerPrecise") == 0,
+                  "learnableSink needs innerPrecise 0");
   }
 
   void require_alike(ParameterName offset_name, ParameterName scale_name) const {
@@ -360,9 +404,17 @@ class Checker {
   int64_t value_width_ = cache_grid("value").width;
   bool has_4_bits_ = is_half_byte(key_.dtype) || key_.dtype == ACL_INT32;
   bool on_950_ = operator_settings().chip.family == Family::k950;
+  bool is_fused_ = a_.has("softmaxLseFlag");  // a version of FusedInferAttentionScore
 };
 
-void check_limits(const Arguments& a) { Checker(a).check(); }
+// CANN makes these checks in the tiling.
+void check_limits(const Arguments& a) {
+  try {
+    Checker(a).check();
+  } catch (const Error& error) {
+    fail(ACLNN_ERR_INNER_TILING_ERROR, error.what());
+  }
+}
 
 }  // namespace
 }  // namespace inference

@@ -14,6 +14,8 @@ namespace {
 // halves.
 enum Mode : uint8_t { kHalf, kInterleave, kQuarter, kInterleaveHalf };
 
+bool is_950() { return operator_settings().chip.family == Family::k950; }
+
 // Pair i starts at i * step, where the step is kSourceStep in x and kStep in the others. Its second
 // element is adjacent if the step is 2, and half a row away if it is 1.
 template <int kSourceStep, int kStep>
@@ -69,8 +71,10 @@ void rotate_in_place(In x, In cos, In sin, int64_t mode) {
 void embed(Operands& o) {
   const Tensor matrix = o.floats("rotate");
   if (!matrix.defined()) {
-    return rotate(o.tensor("x"), o.tensor("cos"), o.tensor("sin"), o.integer("mode"),
-                  o.tensor("out"));
+    // Before the 950, the tiling takes every mode that it does not know for kHalf.
+    const int64_t mode = o.integer("mode");
+    return rotate(o.tensor("x"), o.tensor("cos"), o.tensor("sin"),
+                  is_950() || mode == kInterleave ? mode : int64_t{kHalf}, o.tensor("out"));
   }
   const Tensor x = o.floats("x");
   o.store("out", x * o.floats("cos") + x.matmul(matrix) * o.floats("sin"));
@@ -96,7 +100,10 @@ void embedding_gradient(Operands& o) {
 
 void embed_query_and_key(Operands& o) {
   const std::string_view name = o.text("rotaryMode", "half");
-  const Mode mode = name == "half" ? kHalf : name == "quarter" ? kQuarter : kInterleave;
+  // Before the 950, the tiling does not read the mode.
+  const Mode mode = name == "half" || !is_950() ? kHalf
+                    : name == "quarter"         ? kQuarter
+                                                : kInterleave;
   for (const ParameterName operand : ParameterNames{"query", "key"}) {
     rotate_in_place(o.tensor(operand), o.tensor("cos"), o.tensor("sin"), mode);
   }
@@ -116,7 +123,9 @@ void embed_from_cache(Operands& o) {
   const bool halves = o.integer("isNeoxStyle") != 0;
   angles = halves ? angles.repeat({1, 1, 2}) : angles.repeat_interleave(2, -1);
   const auto rotate_heads = [&](In source, In target) {
-    const Tensor heads = target.copy_(source).unflatten(1, {-1, o.integer("headSize")});
+    // The kernel is told only the distance between rows.
+    const Tensor rows = source.as_strided(source.sizes(), {source.stride(0), 1});
+    const Tensor heads = target.copy_(rows).unflatten(1, {-1, o.integer("headSize")});
     rotate_in_place(heads, angles.narrow(1, 0, 1), angles.narrow(1, 1, 1),
                     halves ? kHalf : kInterleave);
   };
@@ -148,10 +157,15 @@ void cache_latents(Operands& o) {
       at::rms_norm(kv.slice(-1, 0, gamma.numel()), gamma.sizes(), gamma, o.real("epsilon"));
   const Tensor rope =
       rotated(kv.slice(-1, gamma.numel()), o.tensor("cos"), o.tensor("sin"), kInterleaveHalf);
-  o.store("kRope", rope);
-  o.store("cKv", latent);
-
   const std::string_view mode = o.text("cacheMode", "Norm");
+  // Before the 950, only the kernels for a paged cache have these outputs.
+  if (o.integer("isOutputKv") != 0 && (is_950() || mode != "Norm")) {
+    o.store("kRope", rope);
+    o.store("cKv", latent);
+  } else {
+    o.ignore({"kRope", "cKv"});
+  }
+
   const int64_t block = o.tensor("kCache").size(mode == "Norm" ? 2 : 1);
   Tensor slots = o.tensor("index").reshape({kv.size(0), -1}).to(at::kLong);
   if (mode == "Norm") {

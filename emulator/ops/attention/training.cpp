@@ -81,7 +81,7 @@ void block_sparse(Operands& o) {
   const Tensor maxima = at::empty(out.narrow(-1, 0, 1).sizes(), at::kFloat);
   const Tensor sums = at::empty_like(maxima);
   forward(block_sparse_problem(o), {maxima, sums, 1}, out);
-  const Tensor lse = (maxima + sums.log()).masked_fill_(maxima == INFINITY, -INFINITY);
+  const Tensor lse = (maxima + sums.log()).masked_fill_(sums == kMaskedSum, -INFINITY);
   o.store("softmaxLse", o.integer("softmaxLseFlag") == 1 ? lse : lse.zero_());
 }
 

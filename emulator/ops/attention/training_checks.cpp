@@ -66,7 +66,75 @@ bool has_shape(const View& view, std::initializer_list<int64_t> sizes) {
   return view.has_shape(sizes);
 }
 
-void check_mask(const Arguments& a, const Dimensions& query, const Dimensions& key, bool packed) {
+bool on_950() { return operator_settings().chip.family == Family::k950; }
+
+// Tokens after the last sequence are allowed on both sides only if the ends finish with a zero.
+void check_unused_tokens(const Arguments& a, const Packing& packing) {
+  const bool both_have_some =
+      total(packing.queries) < a.sizes("query")[0] && total(packing.keys) < a.sizes("key|keyIn")[0];
+  refuse_unless(
+      on_950() || !both_have_some ||
+          (a.integers("actualSeqQLen").back() == 0 && a.integers("actualSeqKvLen").back() == 0),
+      "the sequences leave queries and keys unused, so their ends must finish with 0");
+}
+
+void check_band(const Arguments& a, int64_t queries, int64_t keys) {
+  // The band of mode 4 starts from the bottom right corner.
+  const int64_t shift = a.integer("sparseMode") == 4 ? keys - queries : 0;
+  refuse_unless(a.integer("preTokens") > shift - keys && a.integer("nextTokens") > -queries - shift,
+                "preTokens and nextTokens put the band outside the ", queries, " by ", keys,
+                " scores");
+}
+
+// The kernel for packed sequences cannot leave a query without keys.
+void check_packed_bands(const Arguments& a, const Packing& packing) {
+  const int64_t mode = a.integer("sparseMode");
+  const int64_t before = a.integer("preTokens");
+  const int64_t after = a.integer("nextTokens");
+  std::vector<std::pair<int64_t, int64_t>> sequences;
+  for (size_t i = 0; i < packing.queries.size(); ++i) {
+    if (packing.queries[i] > 0) sequences.emplace_back(packing.queries[i], packing.keys[i]);
+  }
+  for (const auto& sequence : sequences) {
+    const auto [queries, keys] = sequence;
+    const bool is_band = mode == 4 || (mode == 7 && &sequence == &sequences.back()) ||
+                         (mode == 8 && &sequence == &sequences.front());
+    refuse_unless(queries <= keys || (mode != 3 && mode != 7), "sparseMode ", mode,
+                  " with TND needs at least as many keys as queries in each sequence");
+    const bool all_see_keys = mode == 0 ? after >= 0 && (keys == 0 || before >= queries - keys)
+                                        : !is_band || (before >= 0 && after >= queries - keys);
+    refuse_unless(all_see_keys, "with TND, preTokens and nextTokens must leave each query a key");
+    if (!is_band || mode == 4) continue;
+    refuse_unless(before >= keys && (mode == 8 || after <= 0), "sparseMode ", mode,
+                  " needs preTokens of at least ", keys,
+                  mode == 7 ? ", and nextTokens of at most 0" : "");
+  }
+  const bool has_band = mode == 0 || mode == 4 || mode >= 7;
+  refuse_unless(!has_band || !a.has("dy") || before > -after,
+                "with TND, the gradient needs a band of more than one key");
+}
+
+void check_prefix(const Arguments& a, const Dimensions& query, const Dimensions& key,
+                  const Packing& packing) {
+  const Sizes prefix = a.integers("prefix");
+  refuse_unless(std::ssize(prefix) == query.batch, "prefix needs ", query.batch, " lengths");
+  if (a.integer("sparseMode") == 5) {
+    return refuse_unless(query.batch == 1 || (a.sizes("attenMask").size() == 4 &&
+                                              a.sizes("attenMask")[0] == query.batch),
+                         "sparseMode 5 needs an attenMask for each sequence");
+  }
+  for (size_t i = 0; i < prefix.size(); ++i) {
+    const int64_t keys = packing.keys.empty() ? key.length : packing.keys[i];
+    const int64_t queries = packing.queries.empty() ? query.length : packing.queries[i];
+    const int64_t least = std::max<int64_t>(keys - queries, 0);
+    refuse_unless(prefix[i] >= least && prefix[i] <= keys, "prefix holds ", prefix[i],
+                  ", but needs ", least, " to ", keys);
+  }
+}
+
+void check_mask(const Arguments& a, const Dimensions& query, const Dimensions& key,
+                const Packing& packing) {
+  const bool packed = !packing.queries.empty();
   const View* mask = a.tensor("attenMask");
   const int64_t mode = a.integer("sparseMode");
   refuse_unless(mode >= 0 && mode <= (packed ? 8 : 6) && !(packed && mode == 5), "sparseMode ",
@@ -75,11 +143,11 @@ void check_mask(const Arguments& a, const Dimensions& query, const Dimensions& k
   const auto [batch, heads, rows, width] = query;
   const int64_t columns = key.length;
   if (mode <= 1 || mode == 5) {
-    const bool fits =
-        packed ? mask->rank == 2 && mask->sizes()[0] >= rows && mask->sizes()[1] >= columns
-               : has_shape(*mask, {rows, columns}) || has_shape(*mask, {1, 1, rows, columns}) ||
-                     has_shape(*mask, {batch, 1, rows, columns}) ||
-                     has_shape(*mask, {batch, heads, rows, columns});
+    const bool fits = packed ? has_shape(*mask, {rows, columns})
+                             : has_shape(*mask, {rows, columns}) ||
+                                   has_shape(*mask, {1, 1, rows, columns}) ||
+                                   has_shape(*mask, {batch, 1, rows, columns}) ||
+                                   has_shape(*mask, {batch, heads, rows, columns});
     refuse_unless(fits, "attenMask is ", *mask,
                   ", but must be [S1, S2], [1, 1, S1, S2], [B, 1, S1, S2] or ",
                   "[B, N, S1, S2] with B=", batch, ", N=", heads, ", S1=", rows, ", S2=", columns);
@@ -88,13 +156,13 @@ void check_mask(const Arguments& a, const Dimensions& query, const Dimensions& k
     refuse_unless(has_shape(*mask, {height, 2048}), "attenMask is ", *mask, ", but sparseMode ",
                   mode, " takes the compressed mask of shape [", height, ", 2048]");
   }
-  if (mode == 5 || mode == 6) {
-    refuse_unless(std::ssize(a.integers("prefix")) == batch, "prefix needs ", batch, " lengths");
-  }
+  if (mode == 5 || mode == 6) check_prefix(a, query, key, packing);
   if (mode == 0 || mode == 4) {
     refuse_unless(a.integer("preTokens") >= -a.integer("nextTokens"),
                   "preTokens and nextTokens leave no key between them");
+    if (!packed) check_band(a, rows, columns);
   }
+  if (packed) check_packed_bands(a, packing);
 }
 
 void check_pse(const Arguments& a, const Dimensions& query, const Dimensions& key,
@@ -151,16 +219,20 @@ void check_tiling(const Arguments& a, const Dimensions& query, const Dimensions&
   constexpr int64_t kLongest = 1 << 20;
   refuse_unless(query.length <= kLongest && key.length <= kLongest, "a sequence has ",
                 std::max(query.length, key.length), " tokens, but may have ", kLongest);
+  refuse_unless(query.heads <= 256, "headNum is ", query.heads, ", but may be 256");
+  const double keep = a.real("keepProb");
+  refuse_unless(keep > 0 && keep <= 1, "keepProb is ", keep, ", but must lie in (0, 1]");
   const bool packed = !packing.queries.empty();
+  if (packed) check_unused_tokens(a, packing);
   const int64_t scores =
       query.heads * (packed ? std::inner_product(packing.queries.begin(), packing.queries.end(),
                                                  packing.keys.begin(), int64_t{0})
                             : query.batch * query.length * key.length);
   const View* bits = a.tensor("dropMask");
-  refuse_unless(
-      a.real("keepProb") == 1 || scores == 0 || (bits != nullptr && bits->numel * 8 >= scores),
-      "dropMask needs a bit for each of the ", scores, " scores");
-  check_mask(a, query, key, packed);
+  refuse_unless(keep == 1 || scores == 0 || (bits != nullptr && bits->numel * 8 >= scores),
+                "dropMask needs a bit for each of the ", scores, " scores");
+  refuse_unless(!on_950() || bits == nullptr || keep < 1, "dropMask needs a keepProb below 1");
+  check_mask(a, query, key, packing);
   check_pse(a, query, key, packing, scores);
 }
 
@@ -172,9 +244,7 @@ void check_flash(const Arguments& a) {
                 "inputLayout is ", layout, ", but must be ",
                 packed ? "TND" : "BSH, SBH, BSND or BNSD");
   const int64_t heads = a.integer("headNum");
-  refuse_unless(heads >= 1 && heads <= 256, "headNum is ", heads, ", but must be 1 to 256");
-  const double keep = a.real("keepProb");
-  refuse_unless(keep > 0 && keep <= 1, "keepProb is ", keep, ", but must lie in (0, 1]");
+  refuse_unless(heads >= 1, "headNum is ", heads, ", but must be positive");
   refuse_unless(a.tensor("paddingMask") == nullptr, "paddingMask is reserved and must be null");
   refuse_unless(a.integer("pseType", 1) == 1, "a pseType other than 1 is not emulated");
   for (const ParameterName name : ParameterNames{"softmaxOutLayout", "softmaxInLayout"}) {
@@ -183,8 +253,10 @@ void check_flash(const Arguments& a) {
   }
 
   const std::array views{nonempty(a, "query"), nonempty(a, "key|keyIn"), nonempty(a, "value")};
+  // Without keys the tiling checks nothing more, and the kernel writes zeros.
+  if (views[1] == nullptr && views[2] == nullptr) return;
   for (const View* view : views) {
-    refuse_unless(view != nullptr, "query, key and value must not be empty");
+    refuse_unless(view != nullptr, "query and value must not be empty unless key is too");
   }
   Dimensions query = dimensions(*views[0], layout, heads, 0);
   Dimensions key = dimensions(*views[1], layout, 0, query.width);
@@ -202,9 +274,9 @@ void check_flash(const Arguments& a) {
   try {
     check_tiling(a, query, key, packing);
   } catch (const Error& error) {
-    // Only the gradient's entries look at the tiling's status.
-    if (a.has("dy")) throw;
-    throw LateRefusal(error.what());
+    // Before CANN 9.0, only the gradient's entries look at the tiling's status.
+    if (!a.has("dy") && operator_settings().cann_release < 9.0) throw LateRefusal(error.what());
+    fail(ACLNN_ERR_PARAM_NULLPTR, error.what());
   }
 }
 

@@ -214,6 +214,7 @@ def refused(message, **changes):
 
 refused("queries make 5 blocks", block_shape=[2, 128])
 refused("blockShape.1. %", block_shape=[4, 100])
-refused("not the lengths of 2 sequences", actual_seq_lengths=[5, 14])
+refused("sum.actualSeqLengths. == query", actual_seq_lengths=[5, 8])
+refused("not the lengths of 2 sequences", actual_seq_lengths=[-1, 15])
 refused("numKeyValueHeads 1", num_key_value_heads=1)
 refused("innerPrecise", inner_precise=4)

@@ -146,7 +146,6 @@ def some_excluded(*shape):
 
 half = partial(learned, dtype=torch.half)
 v1_case = partial(case, "npu_fusion_attention")
-BAND = {"atten_mask": CAUSAL, "pre_tockens": 2, "next_tockens": 1}
 
 
 # Long enough for several tiles of keys, and for several threads per head.
@@ -164,8 +163,9 @@ BAND = {"atten_mask": CAUSAL, "pre_tockens": 2, "next_tockens": 1}
 @v1_case(**operands(), keep_prob=0.5, dropout_mask=integers(0, 256, 64, dtype=torch.uint8))
 @v1_case(**packed((3, 9), (5, 13)), pse=randn(4 * 13, dtype=torch.float), scale=0.5)
 @v1_case(**packed((3, 9), (5, 13)), pse=randn(4 * 63, dtype=torch.float), scale=0.5)
-@v1_case(**packed(), **BAND, sparse_mode=8)
-@v1_case(**packed(), **BAND, sparse_mode=7)
+@v1_case(**packed(), atten_mask=CAUSAL, pre_tockens=5, next_tockens=1, sparse_mode=8)
+@v1_case(**packed(), atten_mask=CAUSAL, pre_tockens=8, next_tockens=-1, sparse_mode=7)
+@v1_case(**packed(), atten_mask=CAUSAL, pre_tockens=2, next_tockens=1, sparse_mode=4)
 @v1_case(**packed(), atten_mask=PREFIXED, sparse_mode=6, prefix=[4, 0, 7])
 @v1_case(**operands(), atten_mask=PREFIXED, sparse_mode=6, prefix=[6, 9])
 @v1_case(**operands(), atten_mask=some_excluded(2, 4, 6, 10).byte(), sparse_mode=1)
@@ -309,6 +309,11 @@ refused("a bit for each of the 480", keep_prob=0.5, dropout_mask=torch.zeros(59,
 refused("with TND must be", **packed((3, 9), (5, 13)), pse=float32(50))
 refused("pse takes no empty sequence", **packed(), pse=float32(4 * 13))
 refused("causal attenMask", **packed((5, 12), (5, 12), heads=2), pse=alibi(1024, 7))
+refused("as many keys as queries", **packed((6, 9), (5, 13)), atten_mask=CAUSAL, sparse_mode=3)
+refused("preTokens of at least 5", **packed(), atten_mask=CAUSAL, pre_tockens=2, sparse_mode=8)
+refused("attenMask is", **packed(), atten_mask=some_excluded(9, 13))
+refused("must finish with 0", **packed((3, 7), (5, 9), queries=9, keys=13))
+refused("prefix holds 3", atten_mask=PREFIXED, sparse_mode=6, prefix=[3, 9])
 refused("not running totals", **packed((9, 3), (5, 13)))
 refuses("npu_fusion_attention_v3", "on the CPU", **packed(container=torch.tensor))
 refuses(

@@ -121,7 +121,7 @@ attention_case(inputs("TND", 3, 3, width=192, value_width=128, **lengths([3], [3
 attention_case(inputs("BSH", 3, 5, width=64, value_width=16), ON_950)
 attention_case(PROMPT | {"key": randn(2, 2, 32, 7).mT, "query": randn(2, 5, 4, 32).transpose(1, 2)})
 for pages in "BSH", "BNSD", "NZ":
-    attention_case(inputs("BNSD", 1, 32, pages=(pages, 16), **LSE, **lengths(None, [32, 17])))
+    attention_case(inputs("BNSD", 1, 32, width=64, pages=(pages, 16), **LSE, **lengths(None, [32, 17])))
 
 # Masks, with more than one tile of queries.
 LONG = inputs("BSND", 80, 90, width=16, **LSE, **lengths([80, 50], [90, 30]))
@@ -135,7 +135,7 @@ attention_case(
     PROMPT | {"atten_mask": mask(2, 1, 8, 8, dtype=torch.int8), "sparse_mode": 1, "next_tokens": 0}
 )
 attention_case(STEP | {"atten_mask": mask(2, 7, dtype=torch.uint8), "next_tokens": 0})
-attention_case(PACKED | {"atten_mask": mask(1, 6, 6)})
+attention_case(PACKED | {"atten_mask": mask(1, 6, 6), "sparse_mode": 1})
 for precision in 1, 2:
     attention_case(
         PROMPT
@@ -257,7 +257,7 @@ def incremental(actual_seq_lengths=None, **named):
 for named, options in (
     (PROMPT | {"atten_mask": mask(5, 7), "pse_shift": randn(1, 4, 5, 7)}, VENDOR),
     (inputs("BNSD_BSND", 5, 7, **causal(13), **lengths([5, 3], [6])), DEFAULT),
-    (PACKED, DEFAULT),
+    (inputs("TND", 9, 12, width=64, dtype=BFLOAT, **lengths([4, 4, 9], [5, 7, 12])), DEFAULT),
     (STATIC | BY_CHANNEL, DEFAULT),
 ):
     case("npu_prompt_flash_attention", options, **renamed("npu_prompt_flash_attention", named))(
@@ -310,6 +310,8 @@ rejects("sparseMode 3 needs attenMask", PROMPT | {"sparse_mode": 3})
 rejects("triangle of shape", PROMPT | {"sparse_mode": 3, "atten_mask": mask(5, 7)})
 rejects("at least 5 rows and 7 columns", PROMPT | {"atten_mask": mask(5, 6)})
 rejects("attenMask has the shape", PROMPT | {"atten_mask": mask(5, 7)}, ON_950)
+rejects("only in sparseMode 3 or 4", PACKED | {"atten_mask": mask(1, 6, 6)})
+rejects("needs a multiple of 16", inputs("BNSD", 5, 7, width=24))
 rejects("pseShift cannot be used with TND", PACKED | {"pse_shift": randn(1, 4, 9, 12)})
 rejects("needs keyAntiquantScale", INT8_CACHE)
 rejects("the mode 3 takes", INT8_CACHE | dequantized([3, 3], [(2, 2, 6)] * 2))

@@ -48,6 +48,18 @@ def operands(shape, angles, dtype=torch.float32):
     r1=randn(2, 1, 4, 34),
     r2=randn(2, 1, 4, 34),
 )
+# CANN refuses the next four, or their gradients, so the adapter computes them itself.
+@case("npu_rotary_mul", **operands((4, 8, 2, 16), (1, 1, 2, 16)))
+@case("npu_rotary_mul", **operands((2, 3, 4, 6), (1, 3, 4, 6), torch.float16))
+@case("npu_rotary_mul", **operands((2, 3, 4, 6), (2, 1, 4, 6)), rotary_mode="interleave")
+@case("npu_rotary_mul", **operands((2, 3, 4, 16), (1, 1, 1, 16)))
+@case("npu_rotary_mul", ON_950, **operands((2, 1, 1028), (1, 1, 1028)), rotary_mode="quarter")
+@case(
+    "npu_rotary_mul", ON_950, **operands((2, 1, 1028), (1, 1, 1028)), rotary_mode="interleave-half"
+)
+@case(
+    "npu_rotary_mul", **operands((3, 4, 16), (3, 1, 16)), rotate=randn(16, 16, dtype=torch.float32)
+)
 @case("npu_rotary_mul", VENDOR, **operands((2, 4, 6, 64), (1, 1, 6, 64)))
 def rotary_mul(self, r1, r2, rotary_mode="half", rotate=None):
     if rotary_mode == "interleave-half":
@@ -111,6 +123,12 @@ HEADS = {
 AXES = HEADS | {"positions": integers(0, 9, 3, 4, dtype=torch.int64), "mrope_section": [8, 4, 4]}
 
 
+@case("npu_mrope", **AXES | {"cos_sin_cache": randn(9, 64), "mrope_section": [8, 12, 12]})
+@case(
+    "npu_mrope",
+    **HEADS | {"query": randn(128, 4).t()},
+    positions=integers(0, 9, 4, dtype=torch.int32),
+)
 @case("npu_mrope", **AXES, cache_mode="interleave")
 @case("npu_mrope", **AXES, rotary_mode="interleave")
 @case("npu_mrope", **HEADS, positions=integers(0, 9, 4, dtype=torch.int64))
@@ -165,6 +183,13 @@ INT8_PAGES = {
 
 @case(
     "npu_kv_rmsnorm_rope_cache",
+    **LATENTS,
+    k_cache=randn(2, 1, 5, 64),
+    ckv_cache=randn(2, 1, 5, 512),
+    index=torch.tensor([[4, 0, 1], [2, 3, 1]]),
+)
+@case(
+    "npu_kv_rmsnorm_rope_cache",
     **PAGES | INT8_PAGES,
     index=shuffled(8, torch.int64)[:6],
     cache_mode="PA_NZ",
@@ -181,10 +206,11 @@ INT8_PAGES = {
 )
 @case(
     "npu_kv_rmsnorm_rope_cache",
-    **LATENTS,
-    k_cache=randn(2, 1, 5, 64),
-    ckv_cache=randn(2, 1, 5, 512),
-    index=torch.tensor([[4, 0, 1], [2, 3, 1]]),
+    **LATENTS
+    | INT8_PAGES
+    | {"k_cache": integers(0, 9, 2, 1, 5, 64), "ckv_cache": integers(0, 9, 2, 1, 5, 512)},
+    index=torch.tensor([[4, -1, 1], [2, 3, 1]]),
+    is_output_kv=True,
 )
 def kv_rmsnorm_rope_cache(
     kv,
@@ -231,6 +257,12 @@ def scatter_pa_kv_cache(key, value, key_cache, value_cache, slot_mapping, cache_
     write(value_cache, slot_mapping, value, cache_mode == "PA_NZ")
 
 
+@case(
+    "_npu_reshape_and_cache",
+    **TOKENS | {"key": randn(2, 3, 32).transpose(0, 1)},
+    **CACHES,
+    slot_indices=SLOTS,
+)
 @case("_npu_reshape_and_cache", **TOKENS, **CACHES, slot_indices=SLOTS)
 def reshape_and_cache(slot_indices, **tensors):
     scatter_pa_kv_cache(**tensors, slot_mapping=slot_indices, cache_mode="Norm")
@@ -266,11 +298,28 @@ refuses(
 )
 refuses(
     "npu_rotary_mul",
-    "mode is 2, the chip is",
+    "should be half or interleave",
     **operands((2, 2, 8), (2, 1, 8)),
     rotary_mode="quarter",
 )
-refuses("npu_rotary_mul", "cos is float32", **operands((2, 2, 8), (3, 1, 8)))
+refuses("npu_rotary_mul", "one shape that broadcasts", **operands((2, 2, 8), (3, 1, 8)))
+ANGLES = {"cos": randn(1, 1, 1, 128), "sin": randn(1, 1, 1, 128)}
+refuses(
+    "npu_apply_rotary_pos_emb",
+    "must be half before",
+    query=randn(1, 1, 2, 128),
+    key=randn(1, 1, 2, 128),
+    **ANGLES,
+    rotary_mode="interleave",
+)
+refuses(
+    "npu_apply_rotary_pos_emb",
+    "<= buffer_bytes",
+    query=randn(1, 1, 192, 128),
+    key=randn(1, 1, 8, 128),
+    **ANGLES,
+)
+refuses("npu_mrope", "must divide 16 frequencies", **AXES | {"mrope_section": [8, 4, 5]})
 refuses(
     "npu_scatter_pa_kv_cache",
     "seqLensOptional is not emulated",
@@ -284,5 +333,6 @@ refuses(
     "does not support the argument v ",
     **PAGES,
     index=SLOTS.long(),
+    cache_mode="PA",
     v=randn(2),
 )

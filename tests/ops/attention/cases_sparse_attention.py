@@ -359,7 +359,8 @@ def quantized_attention(queries, keys, dtype=torch.int8, options=DEFAULT, **more
     plain, rope = codes(dtype, *keys, 1, 512), randn(*keys, 1, 64)
     scales = uniform(0.5, 1, *keys, 1, 4) / float(dequantize(plain).std())
     key = torch.cat([part.view(torch.uint8) for part in (plain, rope, scales)], -1).view(dtype)
-    value = dequantize(plain) * scales.repeat_interleave(128, -1)
+    # The operator rounds the dequantized values to the dtype of the query.
+    value = (dequantize(plain) * scales.repeat_interleave(128, -1)).half().double()
 
     @case(
         "npu_kv_quant_sparse_flash_attention",

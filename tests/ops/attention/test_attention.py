@@ -146,6 +146,16 @@ def test_softmax_statistics():
     assert_matches(sums, (scores - peaks).exp().sum(-1, keepdim=True).expand(-1, -1, -1, 8))
 
 
+def test_statistics_of_a_query_that_sees_no_key():
+    excluded = (torch.arange(9)[:, None] == 2).repeat(1, 13)
+    out, maxima, sums, *_ = torch_npu.npu_fusion_attention(
+        *on_npu(operands()), 4, "BNSD", atten_mask=excluded.npu(), inner_precise=2
+    )
+    limits = torch.finfo(torch.float32)
+    for result, value in [(out, 0), (maxima, limits.min), (sums, limits.max)]:
+        assert result[:, :, 2].cpu().eq(value).all()
+
+
 def test_dropout_uses_one_mask_forward_and_backward():
     query, key, value = operands(keys=16, key_heads=4)
     options = {"keep_prob": 0.7, "seed": 5, "offset": 8}

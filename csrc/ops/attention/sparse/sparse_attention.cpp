@@ -132,11 +132,19 @@ Results sparse_attention(Arguments<kSparseFlashAttention> a) {
   const Tensor out = a.result_like(query);
   const Tensor max = needed ? a.result(rows, at::kFloat) : a.no_result();
   const Tensor sum = a.result_like(max);
+  // CANN requires the rotary parts. Zeros add nothing to the scores.
+  a.check(a.tensor("query_rope").defined() == a.tensor("key_rope").defined(),
+          "query_rope and key_rope must be given together");
+  const auto or_zeros = [&](In rope, In like) -> Tensor {
+    constexpr int64_t kRopeWidth = 64;
+    if (rope.defined() || a.is_meta()) return contiguous_if_defined(rope);
+    return a.result(with_size(like, -1, kRopeWidth), like.scalar_type()).zero_();
+  };
   a.launch(aclnn::SparseFlashAttention, query, contiguous_if_defined(a.tensor("key")),
            contiguous_if_defined(a.tensor("value")), a.tensor("sparse_indices"),
            a.tensor("block_table"), a.tensor("actual_seq_lengths_query"),
-           a.tensor("actual_seq_lengths_kv"), a.tensor("query_rope"),
-           contiguous_if_defined(a.tensor("key_rope")), a.real("scale_value"),
+           a.tensor("actual_seq_lengths_kv"), or_zeros(a.tensor("query_rope"), query),
+           or_zeros(a.tensor("key_rope"), a.tensor("key")), a.real("scale_value"),
            a.integer("sparse_block_size"), a.text("layout_query"), a.text("layout_kv"),
            a.integer("sparse_mode"), a.integer("pre_tokens"), a.integer("next_tokens"),
            a.integer("attention_mode"), needed, out, max, sum);
