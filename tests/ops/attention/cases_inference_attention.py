@@ -121,7 +121,9 @@ attention_case(inputs("TND", 3, 3, width=192, value_width=128, **lengths([3], [3
 attention_case(inputs("BSH", 3, 5, width=64, value_width=16), ON_950)
 attention_case(PROMPT | {"key": randn(2, 2, 32, 7).mT, "query": randn(2, 5, 4, 32).transpose(1, 2)})
 for pages in "BSH", "BNSD", "NZ":
-    attention_case(inputs("BNSD", 1, 32, width=64, pages=(pages, 16), **LSE, **lengths(None, [32, 17])))
+    attention_case(
+        inputs("BNSD", 1, 32, width=64, pages=(pages, 16), **LSE, **lengths(None, [32, 17]))
+    )
 
 # Masks, with more than one tile of queries.
 LONG = inputs("BSND", 80, 90, width=16, **LSE, **lengths([80, 50], [90, 30]))
