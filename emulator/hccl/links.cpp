@@ -39,6 +39,10 @@ Links::Links(uint32_t rank, Connections connections, std::string host, RequestHa
   for (size_t peer = 0; peer < peers_.size(); ++peer)
     peers_[peer].socket = std::move(connections.control[peer]);
   peers_[rank].has_left = true;
+  // Reading a handshake may have buffered the next message too, which poll() would not report.
+  for (uint32_t peer = 0; peer < size(); ++peer) {
+    if (peer != rank) receive_from(peer);
+  }
 }
 
 std::string Links::name(uint32_t rank) const {
