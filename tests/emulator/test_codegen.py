@@ -1,6 +1,7 @@
 """The mistakes in the emulator's operators that its build must catch."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -76,6 +77,17 @@ def test_a_bad_rule_is_named(ops, tmp_path, rule, message):
     result = generate(tmp_path, tmp_path / "generated")
     assert result.returncode != 0
     assert f"the rules of Add are invalid: {message}" in result.stderr
+
+
+def test_the_adapter_expects_each_late_refusal(build_folder):
+    """Otherwise the refusal would come on the task queue's thread, where nothing can fall back."""
+    exports = "".join(path.read_text() for path in build_folder.glob("generated/*_exports.cpp"))
+    definitions = re.findall(r"constexpr Operator operator_(\w+)(.*)\n(.*\n.*)", exports)
+    late = {name for name, _, rules in definitions if "Rules::kLate" in rules}
+    adapter = "".join(path.read_text() for path in ROOT.glob("csrc/ops/**/*.cpp"))
+    called = set(re.findall(r"aclnn::(\w+)", adapter))
+    expected = re.findall(r"&aclnn::(\w+)", (ROOT / "csrc/launch/known_calls.cpp").read_text())
+    assert late and late & called <= set(expected)
 
 
 def test_limits_must_be_in_the_folder_of_their_family(ops, tmp_path):
