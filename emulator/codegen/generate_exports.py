@@ -174,7 +174,7 @@ def check_ledger(root: Path, folder: str, parts: Parts, declared: list[Function]
     except ValueError as error:
         sys.exit(f"the ledger in {folder}/ is invalid: {error}")
     names = {function.name for function in declared if function.prefix != "npuEmu"}
-    if (unmatched := names ^ set(ledger)) and ledger:  # TEMPORARY
+    if unmatched := names ^ set(ledger):
         sys.exit(
             f"each function needs both a declaration in abi/ and a section in a .ledger file of "
             f"{folder}/: {sorted(unmatched)}"
