@@ -13,6 +13,8 @@ FRACTAL_WEIGHTS = {
 }
 # Our adapter makes these arguments contiguous by itself, and the vendor's does not.
 CONTIGUOUS = {"npu_dense_lightning_indexer_grad_kl_loss": ("softmax_max", "softmax_sum")}
+# For these defaults the vendor's adapter passes freed memory, whose contents vary between runs.
+DEFAULTS = {"npu_mrope": {"mrope_section": [0, 0, 0]}}
 
 
 class PortableCase:
@@ -33,7 +35,7 @@ class PortableCase:
                 named[name] = fractal(named[name])
         for name in CONTIGUOUS.get(self._case.name, ()):
             named[name] = named[name].contiguous()
-        return operator(**named)
+        return operator(**DEFAULTS.get(self._case.name, {}) | named)
 
 
 def cases_for(chip: str) -> list[Any]:

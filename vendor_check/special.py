@@ -26,8 +26,8 @@ def fractal_mm() -> None:
 
 
 def fractal_batch_matmul() -> None:
-    x = randn(2, 4, 128).to("npu")
-    check_fractal(lambda w: npu.npu_transpose_batchmatmul(x, w), randn(2, 128, 128))
+    x, weight = randn(4, 2, 128).to("npu"), randn(2, 128, 128)
+    check_fractal(lambda w: npu.npu_transpose_batchmatmul(x, w, perm_x1=[1, 0, 2]), weight)
 
 
 def fractal_grouped_matmul() -> None:
@@ -61,7 +61,9 @@ def fractal_quant_batch_matmul() -> None:
         for name, shape in (("x1_scale", (2, 2, 1, 2)), ("x2_scale", (2, 1, 32, 2)))
     }
     check_fractal(
-        lambda w: torch_npu.npu_transpose_quant_batchmatmul(x.to("npu"), w, torch.half, **scales),
+        lambda w: torch_npu.npu_transpose_quant_batchmatmul(
+            x.to("npu"), w, torch.half, group_sizes=[0, 0, 32], **scales
+        ),
         weight,
     )
 
