@@ -27,8 +27,8 @@ files for each entry.
 DIFFERENCES = """
 ## Differences under the vendor's wheel
 
-The emulator does the same as these rows say, so the vendor's wheel and direct calls of CANN show them
-on a laptop. The last column says what this package does instead.
+Unless a row says otherwise, the emulator does the same, so that the vendor's wheel and direct calls of
+CANN show it without a card. The last column says what this package does instead.
 """
 ASSUMPTIONS = """
 ## What the emulator assumes
@@ -40,8 +40,14 @@ TOTALS = """
 
 An entry is an aclnn operator. The emulator also has those that only the vendor's wheel calls. Most of
 the A2's and the 310P's kernels are closed even where the first phase is public, so their rounding and
-their own limits are unknown. "AI CPU" counts the entries that run on that slow unit for some
-arguments, which a [trace](emulator.md#traces) marks.
+their own limits are unknown. For many entries the tiling that was read is therefore the 950's. Of a
+tiling, its checks and its workspace were read, and of a page, its constraints. "AI CPU" counts the
+entries that run on that slow unit for some arguments, which a [trace](emulator.md#traces) marks.
+"""
+PROVENANCE = """
+No source of ops-transformer's 9.1 release was available. Its commit c29bc106 is from November 2025.
+Its other commits, of which c32ce526 belongs to 9.0, were read in third parties' forks, and so was
+hcomm.
 """
 
 
@@ -86,11 +92,10 @@ def operator_totals(ledgers: dict[str, dict[str, Row]]) -> str:
             {
                 "Entries": len(ledger),
                 "First phase read": parts["first phase", "read"],
-                "First phase closed": parts["first phase", "closed"],
                 "Tiling read": parts["tiling", "read"],
+                "Tiling closed": parts["tiling", "closed"],
                 "Tiling not read": parts["tiling", "unread"],
                 "Page read": parts["page", "read"],
-                "Page not read": parts["page", "unread"],
                 "AI CPU": sum("AI CPU when" in entry.conditions for entry in limits),
                 "Not on every chip": sum(set(entry.chips) != set(FAMILIES) for entry in limits),
             }
@@ -127,6 +132,7 @@ def table() -> str:
             operator_totals(operators),
             markdown_table(["Other functions", "Count", "Source read"], function_counts),
             source_totals(row for ledger in everything.values() for row in ledger.values()),
+            PROVENANCE,
             DIFFERENCES,
             notes(everything, ("differs", "workaround"), ["Entries", "On a card", "This package"]),
             ASSUMPTIONS,
