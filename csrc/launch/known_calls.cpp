@@ -26,7 +26,7 @@ using aclnn::to_word;
 constexpr size_t kRemembered = 4096;
 
 // The tiling of these entries depends on shapes and may fail, but their first phase ignores that.
-constexpr std::array<const aclnn::Declaration*, 24> kEntriesThatRefuseLate{
+constexpr const aclnn::Declaration* kEntriesThatRefuseLate[]{
     &aclnn::BlockSparseAttention,
     &aclnn::FlashAttentionScore,
     &aclnn::FlashAttentionScoreV3,
@@ -46,6 +46,7 @@ constexpr std::array<const aclnn::Declaration*, 24> kEntriesThatRefuseLate{
     &aclnn::AddRmsNormQuant,
     &aclnn::AddRmsNormDynamicQuantV2,
     &aclnn::LayerNorm,
+    &aclnn::BatchNormGatherStatsWithCounts,
     &aclnn::Softmax,
     &aclnn::LogSoftmax,
     &aclnn::Sort,
@@ -155,8 +156,7 @@ void remember_refusal(const Request& request, const std::string& reason) {
 }
 
 bool may_be_refused_late(const Request& request) {
-  if (std::ranges::find(kEntriesThatRefuseLate, &request.entry) == kEntriesThatRefuseLate.end())
-    return false;
+  if (std::ranges::count(kEntriesThatRefuseLate, &request.entry) == 0) return false;
   const uint64_t signature = Signature(request).value();
   return success_slot(signature).load(std::memory_order_relaxed) != signature;
 }

@@ -171,14 +171,15 @@ def with_a_fused_operator(cache, indices, values):
 @pytest.mark.parametrize("backend", ["npugraph_ex", "inductor"])
 @pytest.mark.parametrize("write", [by_index, through_a_view, into_a_layer, with_a_fused_operator])
 def test_a_kv_cache_is_updated_without_a_copy(write, backend):
-    cache, indices = torch.zeros(2, 1 << 14, 8, device="npu"), torch.tensor([1, 0]).npu()
+    # The cache is far larger than the 16 MiB of workspace that CANN's indexing takes.
+    cache, indices = torch.zeros(2, 1 << 21, 8, device="npu"), torch.tensor([1, 0]).npu()
     want, values = cache.clone(), torch.randn(2, 8).npu()
     write(want, indices, values)
     torch.npu.reset_peak_memory_stats()
     before = torch.npu.memory_allocated()
     compiled_with(backend, write)(cache, indices, values)
     assert torch.npu.max_memory_allocated() - before < cache.nbytes // 4
-    assert_matches(cache, want.cpu(), 0)
+    assert torch.equal(cache, want)
 
 
 @pytest.mark.parametrize("backend", ["npugraphs", "inductor"])

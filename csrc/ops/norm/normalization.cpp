@@ -142,13 +142,21 @@ Pair batch_norm_stats(In input, double eps) {
 
 Pair gather_stats(In input, In means, In invstds, MaybeIn running_mean, MaybeIn running_var,
                   double momentum, double eps, In counts) {
-  // CANN updates the running variance only together with the running mean.
-  const bool needs_mean = is_given(running_var) && !is_given(running_mean);
   const Tensor mean = empty_on(means, means.size(-1), accumulation_type(input));
   const Tensor invstd = empty_as(mean);
-  launch(aclnn::BatchNormGatherStatsWithCounts, input, means, invstds,
-         needs_mean ? at::zeros_like(*running_var) : running_mean, running_var, momentum, eps,
-         as_dtype(counts, mean.scalar_type()), mean, invstd);
+  const ScalarType dtype = mean.scalar_type();
+  // CANN updates the running statistics only together. The 950 also needs them in the dtype of the
+  // other statistics, and would give absent ones the input's.
+  const auto for_cann = [&](MaybeIn running) {
+    return is_given(running) ? running->to(dtype) : at::zeros_like(mean);
+  };
+  const Tensor new_mean = for_cann(running_mean);
+  const Tensor new_var = for_cann(running_var);
+  launch(aclnn::BatchNormGatherStatsWithCounts, input, as_dtype(means, dtype),
+         as_dtype(invstds, dtype), new_mean, new_var, momentum, eps, as_dtype(counts, dtype), mean,
+         invstd);
+  if (is_given(running_mean)) running_mean->copy_(new_mean);
+  if (is_given(running_var)) running_var->copy_(new_var);
   return {mean, invstd};
 }
 

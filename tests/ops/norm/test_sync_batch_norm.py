@@ -1,5 +1,6 @@
 """The operators that SyncBatchNorm calls, in one process."""
 
+import pytest
 import torch
 import torch.nn.functional as F
 
@@ -35,3 +36,19 @@ def test_the_steps_of_sync_batch_norm_make_a_batch_norm():
     )
     for_input = torch.batch_norm_backward_elemt(grad.npu(), x, *stats, weight, *sums, counts.int())
     assert_matches([for_input, for_weight, for_bias], torch.autograd.grad(want, leaves, grad))
+
+
+@pytest.mark.emulator
+def test_the_950_gathers_statistics_of_half_inputs(run_python):
+    def script():
+        x = torch.randn(4, 3, 5).half()
+        mean, invstd = torch.batch_norm_stats(x.npu(), 1e-5)
+        want = x.float().mean((0, 2))
+        for running in ([None, None], [torch.zeros(3).half().npu(), torch.ones(3).half().npu()]):
+            got, _ = torch.batch_norm_gather_stats(
+                x.npu(), mean[None], invstd[None], *running, 0.5, 1e-5, 20
+            )
+            torch.testing.assert_close(got.cpu(), want)
+        torch.testing.assert_close(running[0].cpu(), (want / 2).half())
+
+    run_python(script, NPU_EMU_CHIP="Ascend950DT")
