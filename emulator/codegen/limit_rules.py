@@ -8,7 +8,7 @@ from rule_expressions import Compiler
 
 
 def _function(statements: list[str]) -> str:
-    return f"[](Rules& r) {{ {' '.join(statements)} }}" if statements else "nullptr"
+    return "\n".join(["[](Rules& r) {", *statements, "}"]) if statements else "nullptr"
 
 
 def _stop(compiler: Compiler, condition: str) -> list[str]:

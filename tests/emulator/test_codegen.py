@@ -82,8 +82,8 @@ def test_a_bad_rule_is_named(ops, tmp_path, rule, message):
 def test_the_adapter_expects_each_late_refusal(build_folder):
     """Otherwise the refusal would come on the task queue's thread, where nothing can fall back."""
     exports = "".join(path.read_text() for path in build_folder.glob("generated/*_exports.cpp"))
-    definitions = re.findall(r"constexpr Operator operator_(\w+)(.*)\n(.*\n.*)", exports)
-    late = {name for name, _, rules in definitions if "Rules::kLate" in rules}
+    definitions = exports.split("constexpr Operator operator_")
+    late = {text.partition("{")[0] for text in definitions if "Rules::kLate" in text}
     adapter = "".join(path.read_text() for path in ROOT.glob("csrc/ops/**/*.cpp"))
     called = set(re.findall(r"aclnn::(\w+)", adapter))
     expected = re.findall(r"&aclnn::(\w+)", (ROOT / "csrc/launch/known_calls.cpp").read_text())
