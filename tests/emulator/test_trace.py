@@ -14,7 +14,7 @@ def test_the_trace_holds_each_call_with_its_arguments(run_python, tmp_path):
 
     def script():
         x = torch.ones(2, 3, 4, dtype=torch.float16, device="npu")
-        torch.add(x.mT, float("inf"), alpha=2).cpu()
+        torch.add(x[..., :2], float("inf"), alpha=2).cpu()
         -torch.ones(1, dtype=torch.uint8, device="npu")
 
     run_python(script, NPU_EMU_TRACE=trace, TASK_QUEUE_ENABLE=1)
@@ -30,8 +30,8 @@ def test_the_trace_holds_each_call_with_its_arguments(run_python, tmp_path):
     segment = calls("aclrtMallocAlign32")[0]["args"]
     assert arguments["self"] == {
         "dtype": "float16",
-        "shape": [2, 4, 3],
-        "strides": [12, 1, 4],
+        "shape": [2, 3, 2],
+        "strides": [12, 4, 1],
         "format": 47,
         "address": segment["devPtr"],
     }

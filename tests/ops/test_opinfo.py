@@ -51,12 +51,12 @@ def make_noncontiguous(values):
     return tree_map_only(torch.Tensor, strided, values)
 
 
-def assert_same(op, sample, got, want, dtype):
+def assert_same(op, sample, got, want, dtype, tolerance=None):
     if not isinstance(sample.input, torch.Tensor | list) and not sample.kwargs.get("device"):
         got = on_npu(got)  # no argument named a device, so the result is on the CPU
     if not has_values(op, sample):
         got, want = tree_map_only(torch.Tensor, torch.zeros_like, (got, want))
-    assert_matches(got, want, TOLERANCE.get(dtype, 1e-3))
+    assert_matches(got, want, tolerance or TOLERANCE.get(dtype, 1e-3))
 
 
 def in_float32(op, sample, dtype):
@@ -81,7 +81,7 @@ def compare(op, dtype, count, arrange=lambda values: values, comparison=None):
         got = with_gradients(on_device(op, op, "npu"), *arrange(on_npu(arguments(sample))))
         if comparison == "first result":
             got, want = got[0], want[0]
-        assert_same(op, sample, got, want, dtype)
+        assert_same(op, sample, got, want, dtype, 1e-6 if comparison == "to six digits" else None)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ SETTINGS_TABLE = runpy.run_path(str(ROOT / "tools/settings_table.py"))
 # Every other page in docs/ is a guide, and must open with an example.
 REFERENCE_PAGES = {
     "architecture",
+    "audit",
     "differences",
     "operators",
     "performance",
@@ -29,8 +30,8 @@ REFERENCE_PAGES = {
 GUIDES = [page for page in sorted(ROOT.glob("docs/*.md")) if page.stem not in REFERENCE_PAGES]
 MAX_WORDS_BEFORE_EXAMPLE = 60
 
-# The opening examples of these guides install packages and take minutes, so they are not run.
-SLOW_SHELL_EXAMPLES = {"install", "vendor-check"}
+# The opening examples of these guides download much and take minutes, so they are not run.
+SLOW_SHELL_EXAMPLES = {"cann-cases", "install", "vendor-check"}
 # What the opening example of each other shell guide must print.
 SHELL_OUTPUT = {
     "check": ["float64 (allowed)", "check_demo.py:1"],

@@ -52,7 +52,7 @@ Tensor scaled_i(In x) {
   const Tensor asymptotic =
       series(size.reciprocal(), 20,
              [](int k) { return ((2 * k - 1) * (2 * k - 1) - 4 * kOrder) / (8.0 * k); }) /
-      (size * (2 * pi)).sqrt_();
+      (size.sqrt() * std::sqrt(2 * pi));
   const Tensor value =
       at::where(size < 20, power_series(size, kOrder, 1, 40) * (-size).exp_(), asymptotic);
   return kOrder == 1 ? at::copysign(value, x) : value;

@@ -52,7 +52,7 @@ Tensor log_gamma(In x) {
       at::where(offset.abs() < kNearZero, log_gamma_near_two(offset) - offset.log1p() * is_low,
                 stirling - steps_from(positive).log_().sum(-1));
   return at::where(x < 0, std::log(pi) - reduced_pi_times(x).sin().abs().log() - direct, direct)
-      .masked_fill_(x.isinf(), INFINITY);
+      .masked_fill_(x.isinf() | is_pole(x), INFINITY);
 }
 
 Tensor digamma(In x) {
