@@ -1,8 +1,8 @@
 """Read a file of CANN's unit tests, and find each call of a first phase with its expected status.
 
 Nothing is compiled. A small interpreter follows the declarations, loops and branches of a test. A
-statement that it cannot read makes the variables that it may change unknown, so a case is either read
-exactly or reported as unreadable.
+statement that it cannot read makes the variables that it may change unknown, so a case is either
+read exactly or reported as unreadable.
 """
 
 import ast

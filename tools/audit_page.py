@@ -16,19 +16,19 @@ LIBRARIES = {"runtime": "runtime", "handles": "opapi", "HCCL": "hccl"}
 
 INTRODUCTION = """# Where a card differs from PyTorch
 
-The emulator's limits and flaws come from reading CANN's public source. This page says what was read,
-what a card does differently from PyTorch, and what is only assumed. The reading was done by models,
-and **none of it was checked on a card**. [cann-cases.md](cann-cases.md) and
+The emulator's limits and flaws come from reading CANN's public source. This page says what was
+read, what a card does differently from PyTorch, and what is only assumed. The reading was done by
+models, and **none of it was checked on a card**. [cann-cases.md](cann-cases.md) and
 [vendor-check.md](vendor-check.md) describe the two independent checks.
 
-`make docs` writes this page from the [ledgers](../emulator/ops/README.md#the-ledger), which name the
-files for each entry.
+`make docs` writes this page from the [ledgers](../emulator/ops/README.md#the-ledger), which name
+the files for each entry.
 """
 DIFFERENCES = """
 ## Differences under the vendor's wheel
 
-Unless a row says otherwise, the emulator does the same, so that the vendor's wheel and direct calls of
-CANN show it without a card. The last column says what this package does instead.
+Unless a row says otherwise, the emulator does the same, so that the vendor's wheel and direct calls
+of CANN show it without a card. The last column says what this package does instead.
 """
 ASSUMPTIONS = """
 ## What the emulator assumes
@@ -38,11 +38,12 @@ For these entries the source is closed, older than the emulated release, or uncl
 TOTALS = """
 ## What was read
 
-An entry is an aclnn operator. The emulator also has those that only the vendor's wheel calls. Most of
-the A2's and the 310P's kernels are closed even where the first phase is public, so their rounding and
-their own limits are unknown. For many entries the tiling that was read is therefore the 950's. Of a
-tiling, its checks and its workspace were read, and of a page, its constraints. "AI CPU" counts the
-entries that run on that slow unit for some arguments, which a [trace](emulator.md#traces) marks.
+An entry is an aclnn operator. The emulator also has those that only the vendor's wheel calls. Most
+of the A2's and the 310P's kernels are closed even where the first phase is public, so their
+rounding and their own limits are unknown. For many entries the tiling that was read is therefore
+the 950's. Of a tiling, its checks and its workspace were read, and of a page, its constraints. "AI
+CPU" counts the entries that run on that slow unit for some arguments, which a
+[trace](emulator.md#traces) marks.
 """
 PROVENANCE = """
 No source of ops-transformer's 9.1 release was available. Its commit c29bc106 is from November 2025.

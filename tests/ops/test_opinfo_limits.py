@@ -1,7 +1,7 @@
 """Compares OpInfo with the CPU on values that a narrower dtype cannot hold.
 
-CANN computes some integers in float32 or int32, and some float64 in float32. OpInfo's own values are
-too small to show that. opinfo_known.ini lists the exceptions.
+CANN computes some integers in float32 or int32, and some float64 in float32. OpInfo's own values
+are too small to show that. opinfo_known.ini lists the exceptions.
 """
 
 import pytest
@@ -34,8 +34,8 @@ def extreme_values(dtype):
 
 
 def applies(op, dtype):
-    # Sums of extreme floats depend on their order, so floats are tried only elementwise. The special
-    # functions take such arguments far outside the range where they have accurate values.
+    # Sums of extreme floats depend on their order, so floats are tried only elementwise. The
+    # special functions take such arguments far outside the range where they have accurate values.
     is_elementwise = isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo)
     is_special = op.name.startswith(("special.", "polygamma", "igamma", "mvlgamma"))
     return (
