@@ -48,3 +48,15 @@ def test_a_trace_that_cannot_be_written_is_an_error(run_python):
             torch.ones(1, device="npu")
 
     run_python(script, NPU_EMU_TRACE="missing/calls.jsonl")
+
+
+def test_the_trace_marks_work_on_the_ai_cpu(run_python, tmp_path):
+    def script():
+        for dtype in (torch.float32, torch.float64):
+            x = torch.ones(2, dtype=dtype).npu()
+            x + x
+
+    run_python(script, NPU_EMU_TRACE=tmp_path / "trace")
+    records = map(json.loads, (tmp_path / "trace").read_text().splitlines())
+    cores = [each.get("core") for each in records if each["call"] == "aclnnAddGetWorkspaceSize"]
+    assert cores == [None, "AI_CPU"]
