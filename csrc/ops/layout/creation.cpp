@@ -109,7 +109,7 @@ Tensor linspace_in_float64(const Scalar& start, const Scalar& end, In model) {
   const int64_t steps = model.numel();
   const Scalar first = fit(start, model.scalar_type());
   const Scalar last = fit(end, model.scalar_type());
-  const Tensor forward = empty_on(model, steps, at::kDouble);
+  Tensor forward = empty_on(model, steps, at::kDouble);
   launch(aclnn::Linspace, first, last, steps, forward);
   if (steps <= 2) return forward;
   const Tensor backward = empty_as(forward);
