@@ -8,13 +8,14 @@ from vendor_check.fractal import fractal
 # Our adapter converts these weights to FRACTAL_NZ by itself, and the vendor's does not.
 FRACTAL_WEIGHTS = {
     "npu_mla_prolog_v3": ("weight_dq", "weight_uq_qr", "weight_dkv_kr"),
-    "npu_quant_matmul_reduce_sum": ("x2",),
     "npu_grouped_matmul_finalize_routing": ("w",),
 }
 # Our adapter makes these arguments contiguous by itself, and the vendor's does not.
 CONTIGUOUS = {"npu_dense_lightning_indexer_grad_kl_loss": ("softmax_max", "softmax_sum")}
 # For these defaults the vendor's adapter passes freed memory, whose contents vary between runs.
 DEFAULTS = {"npu_mrope": {"mrope_section": [0, 0, 0]}}
+# The same happens in this operator, to an array that no argument replaces.
+UNREPEATABLE = {"npu_quant_matmul_reduce_sum"}
 
 
 class PortableCase:
@@ -39,7 +40,8 @@ class PortableCase:
 
 
 def cases_for(chip: str) -> list[Any]:
-    return [case for case in harness.load_cases()[0] if chip in case.options.chips]
+    cases = harness.load_cases()[0]
+    return [case for case in cases if chip in case.options.chips and case.name not in UNREPEATABLE]
 
 
 def check_case(case: Any) -> None:
