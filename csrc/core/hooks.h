@@ -61,12 +61,15 @@ enum class SanitizerEvent : uint8_t {
   kMemoryFreed,
 };
 
-// What a card would do slowly, for the report of `torch-npu check`.
+// What `torch-npu check` is told of: waits, and each way in which we work around a refusal.
 enum class SlowPath : uint8_t {
-  kSync,      // the host waits for the device
-  kWidened,   // an operator is retried in a wider dtype
-  kRefused,   // CANN refuses an operator in every dtype that we try
-  kFallback,  // an operator runs on the CPU
+  kSync,             // the host waits for the device
+  kWidened,          // an operator is retried in a wider dtype
+  kMovedAsIntegers,  // data is moved as integers of the same width
+  kFolded,           // dimensions are merged, or looped over, to meet the limit on rank
+  kStagedView,       // a collective works on a contiguous copy of a view
+  kRefused,          // CANN refuses a call, so the operator composes its result or fails
+  kFallback,         // an operator runs on the CPU
 };
 
 // The tools that can observe each launch.

@@ -113,6 +113,12 @@ const char* kind_name(SlowPath kind) {
       return "sync";
     case SlowPath::kWidened:
       return "widened";
+    case SlowPath::kMovedAsIntegers:
+      return "moved as integers";
+    case SlowPath::kFolded:
+      return "folded";
+    case SlowPath::kStagedView:
+      return "staged view";
     case SlowPath::kRefused:
       return "refused";
     case SlowPath::kFallback:

@@ -1,14 +1,9 @@
 """Finds the line of the user's program that led to a call, skipping the frames of libraries."""
 
-import os
-import site
 import sys
-import sysconfig
 import threading
 from bisect import bisect_right
 from collections.abc import Iterable
-from functools import cache
-from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
 
@@ -16,6 +11,7 @@ import torch
 
 from torch_npu import _C
 from torch_npu.npu.graphs import NPUGraph
+from torch_npu_tools.user_code import is_user_code
 
 
 class Site(NamedTuple):
@@ -30,22 +26,6 @@ class Site(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" if self.file else ""
-
-
-@cache
-def _library_folders() -> tuple[str, ...]:
-    sources = Path(__file__).parents[2]  # An editable installation is outside site-packages.
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    folders += [str(sources / name) for name in ("torch_npu", "torch_npu_autoload", "torchair")]
-    return tuple(os.path.join(folder, "") for folder in folders)
-
-
-@cache
-def is_user_code(file: str) -> bool:
-    """Return whether the file is the user's code, rather than a library or generated code."""
-    if file.startswith("<"):
-        return file.startswith(("<stdin", "<ipython", "<python-input"))
-    return not file.startswith(_library_folders()) and "torchinductor_" not in file
 
 
 def first_user_frame(frames: Iterable[FrameType]) -> FrameType | None:

@@ -8,7 +8,8 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
 from torch_npu_tools.check import summary
-from torch_npu_tools.check.report import KINDS, Row, size
+from torch_npu_tools.check.kinds import KINDS
+from torch_npu_tools.check.report import Row, size
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 84, 990, 24, 224
@@ -40,7 +41,7 @@ def _titled(title: Element, text: Element) -> Element:
 
 def _findings(report: Row) -> list[Element]:
     parts = []
-    for kind, (title, advice) in KINDS.items():
+    for kind, (title, _, advice) in KINDS.items():
         found = [row for row in report["findings"] if row["kind"] == kind]
         if not found:
             continue

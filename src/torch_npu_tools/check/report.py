@@ -1,6 +1,8 @@
 """Merges the records of the script's processes into one report. docs/check.md has its format."""
 
-from typing import Any, NamedTuple
+from typing import Any
+
+from torch_npu_tools.check.kinds import ADVICE, KINDS
 
 Row = dict[str, Any]
 
@@ -8,27 +10,6 @@ VERSION = 1
 _MAX_OPERATORS = 20
 _FLOPS_PER_BYTE = 200  # Roughly a training chip's ratio of compute to memory bandwidth.
 NO_LOCATION = {"file": "", "line": 0, "source": ""}
-
-
-class Kind(NamedTuple):
-    """How the report presents one kind of finding."""
-
-    title: str
-    advice: str
-
-
-KINDS = {
-    "error": Kind("Script failed", "What depends on that point was not checked."),
-    "memory": Kind("Memory", "Use a smaller batch, activation checkpoints or sharding."),
-    "race": Kind("Stream race", "Order the streams with wait_stream, and call record_stream."),
-    "cuda": Kind("CUDA-only call", "Use its equivalent in torch.npu, or call it only on CUDA."),
-    "unsupported": Kind("Unsupported API", "Use another formula, or another chip."),
-    "fallback": Kind("CPU fallback", "Use another operator or dtype, or call it less often."),
-    "vendor": Kind("Not in the vendor's wheel", "It runs on the CPU there, or fails."),
-    "dtype": Kind("Refused dtype", "Use a dtype that the operator takes."),
-    "float64": Kind("float64", "The cube unit and many operators lack it. Use float32."),
-    "sync": Kind("Host synchronization", "Keep the value on the device, and read it less often."),
-}
 ALLOWABLE = [kind for kind in KINDS if kind != "error"]
 
 _UNKNOWN = ["A card also needs memory for CANN, HCCL and larger workspaces."]
@@ -68,9 +49,23 @@ def _costliest(records: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: -row["share"])[:_MAX_OPERATORS]
 
 
-def finding(kind: str, name: str, detail: str, location: Row = NO_LOCATION) -> Row:
+def finding(
+    kind: str,
+    name: str,
+    detail: str,
+    location: Row = NO_LOCATION,
+    severity: str = "",
+    advice: str = "",
+) -> Row:
     """Return a row of the report's `findings`."""
-    return {"kind": kind, "name": name, "detail": detail, "count": 1} | location
+    row = {"kind": kind, "name": name, "detail": detail, "count": 1}
+    return row | {"severity": severity, "advice": advice} | location
+
+
+def _completed(row: Row) -> Row:
+    kind = KINDS[row["kind"]]
+    defaults = {"severity": kind.severity, "advice": kind.advice, "module": "", "library": None}
+    return row | {key: row.get(key) or value for key, value in defaults.items()}
 
 
 def combine(
@@ -92,15 +87,17 @@ def combine(
         detail = "No process used the NPU. For a CUDA script, try --transfer."
         findings.append(finding("error", "no device", detail))
 
+    findings = list(map(_completed, findings))
     findings = [row | {"allowed": row["kind"] in allowed} for row in _merged(findings, ("count",))]
     findings.sort(key=lambda row: (list(KINDS).index(row["kind"]), row["file"], row["line"]))
     failed = status != 0 or any(row["kind"] == "error" for row in findings)
+    passes = all(row["allowed"] or row["severity"] == ADVICE for row in findings)
     return {
         "format": "torch-npu-check",
         "version": VERSION,
         **setup,
         "script_status": status,
-        "exit_status": 3 if failed else int(not all(row["allowed"] for row in findings)),
+        "exit_status": 3 if failed else int(not passes),
         "steps": max((record["steps"] for record in records), default=0),
         "findings": findings,
         "memory": memory,

@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from torch_npu_tools.check.report import KINDS, Row, size
+from torch_npu_tools.check.kinds import KINDS
+from torch_npu_tools.check.report import Row, size
 
 _MAX_ROWS_PER_KIND = 5
 _MAX_DETAIL_LENGTH = 240
@@ -47,7 +48,7 @@ def notes(report: Row) -> list[str]:
 def render(report: Row, folder: Path) -> str:
     """Return the summary. `folder` is where the full report was written."""
     lines = ["", verdict(report)]
-    for kind, (title, advice) in KINDS.items():
+    for kind, (title, _, advice) in KINDS.items():
         rows = [row for row in report["findings"] if row["kind"] == kind]
         if rows:
             lines += ["", f"{title}{' (allowed)' if rows[0]['allowed'] else ''}. {advice}"]

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from torch_npu._debug.check.findings import Findings
-from torch_npu._debug.sites import Site, is_user_code
+from torch_npu._debug.sites import Site
+from torch_npu_tools.user_code import is_user_code
 
 _MODULES = ("", ".comm", ".memory", ".nccl", ".nvtx", ".profiler", ".random", ".tunable")
 # Portable code calls these to choose a device, so they are not reported.

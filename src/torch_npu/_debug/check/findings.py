@@ -20,11 +20,17 @@ class Findings:
         self._journal = journal
         self._counts: Counter[tuple[str, Site, str]] = Counter()
 
-    def add(self, kind: str, site: Site, name: str, detail: str) -> None:
-        """Count a finding. A new one is written at once; its count is updated by `save`."""
+    def add(
+        self, kind: str, site: Site, name: str, detail: str, severity: str = "", advice: str = ""
+    ) -> None:
+        """Count a finding. A new one is written at once; its count is updated by `save`.
+
+        Without a severity or advice of its own, it gets that of its kind.
+        """
         key = kind, site, name
         if key not in self._counts:
             row = {"kind": kind, "name": name, "detail": detail, "count": 1}
+            row |= {"severity": severity, "advice": advice}
             self._journal.put("findings", {key: row | site_fields(site)})
         self._counts[key] += 1
 
