@@ -16,6 +16,7 @@
 #include "csrc/cann/hccl.h"
 #include "csrc/cann/installation.h"
 #include "csrc/cann/log.h"
+#include "csrc/cann/overcommit.h"
 
 namespace npu::cann {
 
@@ -245,6 +246,12 @@ void* find_operator(const std::string& symbol) {
 bool is_emulated() { return dlsym(runtime().library, "npuEmuSettings") != nullptr; }
 
 bool runs_generated_kernels() { return find_operator("npuEmuRunBytecode") != nullptr; }
+
+size_t overcommit(int device) {
+  const auto entry =
+      reinterpret_cast<uint64_t (*)(int32_t)>(dlsym(runtime().library, "npuEmuOvercommit"));
+  return entry != nullptr ? entry(device) : 0;
+}
 
 std::string version() { return runtime().version; }
 

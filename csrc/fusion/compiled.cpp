@@ -1,5 +1,6 @@
 // Launches kernels that Inductor has compiled for the host.
 #include "abi/aclnn/fusion.h"
+#include "csrc/cann/environment.h"
 #include "csrc/cann/loader.h"
 #include "csrc/fusion/fusion.h"
 #include "csrc/launch/alias.h"
@@ -23,7 +24,9 @@ std::vector<Tensor> within_max_rank(TensorList tensors) {
 }  // namespace
 
 bool offers_generated_kernels() {
-  static const bool offered = cann::runs_generated_kernels() && !chip().saturates;
+  static const bool offered =
+      environment::choice("TORCH_NPU_GENERATED_KERNELS", {"0", "1"}).value_or(1) == 1 &&
+      cann::runs_generated_kernels() && !chip().saturates;
   return offered;
 }
 

@@ -18,9 +18,11 @@ Block* allocate_block(size_t bytes, Stream stream) {
     return device_cache(device).allocate(bytes, stream);
   } catch (const c10::OutOfMemoryError&) {
     if (collect_loans() > 0) return allocate_block(bytes, stream);
+    const bool was_overcommitted = device_cache(device).is_overcommitted();
     if (const auto* observer = hooks::out_of_memory.load())
       warn_on_failure([&] { (*observer)(device, bytes); });
-    throw;
+    if (device_cache(device).is_overcommitted() == was_overcommitted) throw;
+    return allocate_block(bytes, stream);
   }
 }
 

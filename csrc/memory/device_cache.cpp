@@ -7,6 +7,7 @@
 #include <bit>
 #include <ranges>
 
+#include "csrc/cann/overcommit.h"
 #include "csrc/core/errors.h"
 #include "csrc/stream/capture.h"
 
@@ -417,6 +418,17 @@ void DeviceCache::set_fraction(double fraction) {
                     ". Allowed range: 0~1");
   const std::lock_guard lock(mutex_);
   reserved_.chosen_fraction = fraction;
+}
+
+bool DeviceCache::overcommit() {
+  const std::lock_guard lock(mutex_);
+  if (device_ != nullptr) reserved_.overcommit_bytes = cann::overcommit(device_->index());
+  return reserved_.overcommit_bytes > 0;
+}
+
+bool DeviceCache::is_overcommitted() {
+  const std::lock_guard lock(mutex_);
+  return reserved_.overcommit_bytes > 0;
 }
 
 void DeviceCache::configure_history(const HistoryOptions& options, bool clear) {

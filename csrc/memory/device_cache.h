@@ -47,6 +47,10 @@ class DeviceCache {
   void reset_accumulated_stats();
   double fraction();
   void set_fraction(double fraction);
+  // Lifts the limit on memory if the runtime can, and returns whether it is lifted. If the
+  // out-of-memory hook calls this, the allocation that failed is tried again.
+  bool overcommit();
+  bool is_overcommitted();
 
   void configure_history(const HistoryOptions& options, bool clear);
   MemorySnapshot snapshot(c10::MempoolId_t only = {});

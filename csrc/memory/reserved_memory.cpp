@@ -37,11 +37,13 @@ size_t page_size_for(const ReservedMemory::Request& request) {
 }  // namespace
 
 size_t ReservedMemory::total_bytes(const Device& device) {
+  if (overcommit_bytes > 0) return overcommit_bytes;
   if (total_bytes_ == 0) total_bytes_ = device.free_and_total_memory().second;
   return total_bytes_;
 }
 
 size_t ReservedMemory::limit(const Device& device, const AllocatorSettings& settings) {
+  if (overcommit_bytes > 0) return overcommit_bytes;
   return static_cast<size_t>(fraction(settings) * static_cast<double>(total_bytes(device)));
 }
 

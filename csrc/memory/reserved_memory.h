@@ -44,6 +44,7 @@ class ReservedMemory {
   bool has_room_for(size_t bytes, const Request& request);
 
   std::optional<double> chosen_fraction;
+  size_t overcommit_bytes = 0;  // unless 0, this replaces the capacity and the fraction
 
  private:
   size_t total_bytes(const Device& device);

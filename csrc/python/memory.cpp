@@ -209,6 +209,7 @@ void bind_memory(py::module_& module) {
   module.def("memory_fraction", wrapped([](int64_t index) { return cache(index).fraction(); }));
   module.def("set_memory_fraction",
              wrapped([](double fraction, int64_t index) { cache(index).set_fraction(fraction); }));
+  module.def("overcommit", wrapped([](int64_t index) { return cache(index).overcommit(); }));
   module.def("oom_rejections", wrapped_with_gil([](int64_t index) {
                return cache(index).stats().num_oom_rejections;
              }));

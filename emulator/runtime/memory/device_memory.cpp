@@ -9,12 +9,18 @@
 #include <cerrno>
 #include <cstring>
 
+#include "emulator/runtime/call.h"
+#include "emulator/runtime/device.h"
 #include "emulator/runtime/error.h"
 #include "emulator/runtime/faults.h"
 #include "emulator/runtime/settings.h"
 
 namespace emu {
 namespace {
+
+// With kernels off, a device may be allowed this much memory, whatever capacity it reports.
+constexpr uint64_t kOvercommitBytes = 1024 * kGiB;
+constinit std::array<std::atomic<bool>, kMaxDevices> is_overcommitted{};
 
 uint64_t round_up(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }
 
@@ -73,7 +79,7 @@ uint64_t in_gigabyte_pages(uint64_t bytes) {
 DeviceMemory::DeviceMemory(const Device& device, int physical_id, uint64_t capacity)
     : device_(device),
       capacity_(capacity),
-      span_(round_up(2 * capacity + kGiB, kGranule)),
+      span_(round_up(2 * (settings().kernels ? capacity : kOvercommitBytes) + kGiB, kGranule)),
       file_(create_file(physical_id, span_)),
       addresses_(map_pages<char>(span_, PROT_NONE)),
       bytes_(map_pages<char>(span_, PROT_READ | PROT_WRITE, file_)),
@@ -123,9 +129,10 @@ uint64_t DeviceMemory::allocate_range(size_t bytes) {
   const uint64_t length = round_up(bytes, kGranule);
   const auto gap =
       std::ranges::find_if(free_ranges_, [&](const auto& g) { return g.second >= length; });
-  if (bytes > capacity_ - used() || gap == free_ranges_.end()) {
+  const uint64_t limit = is_overcommitted.at(device_.index()) ? kOvercommitBytes : capacity_;
+  if (bytes > limit - used() || gap == free_ranges_.end()) {
     fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "EL0004: cannot allocate ", bytes,
-         " bytes: ", capacity_ - used(), " of the device's ", capacity_, " are free");
+         " bytes: ", limit - used(), " of the device's ", limit, " are free");
   }
   const auto [offset, gap_length] = *gap;
   free_ranges_.erase(gap);
@@ -236,3 +243,12 @@ void DeviceMemory::read_sparsely(char* destination, const void* address, size_t 
 }
 
 }  // namespace emu
+
+// Lets the device allocate more than its capacity. Returns the new limit, or 0 if kernels are on.
+EMU_EXPORT uint64_t npuEmuOvercommit(int32_t device) {
+  return emu::guarded([&]() -> uint64_t {
+    if (emu::settings().kernels) return 0;
+    emu::is_overcommitted.at(device) = true;
+    return emu::kOvercommitBytes;
+  });
+}

@@ -163,7 +163,7 @@ void aclrtPointerGetAttributes(const void* ptr, aclrtPtrAttributes* attributes) 
 // A device has one kind of memory, whichever the attribute names.
 void aclrtGetMemInfo(aclrtMemAttr /*attr*/, size_t* free, size_t* total) {
   const DeviceMemory& memory = current_device().memory();
-  required(free, "free") = memory.capacity() - memory.used();
+  required(free, "free") = memory.capacity() - std::min(memory.used(), memory.capacity());
   required(total, "total") = memory.capacity();
 }
 

@@ -4,7 +4,7 @@ import os
 import pickle
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -105,6 +105,20 @@ def _dump_snapshot(filename: str | os.PathLike[str] = "dump_snapshot.pickle") ->
     Path(filename).write_bytes(content)
 
 
+_observers: list[Callable[[int, int], None]] = []
+
+
+def _notify_observers(device: int, size: int) -> None:
+    for observer in _observers:
+        observer(device, size)
+
+
+def observe_out_of_memory(observer: Callable[[int, int], None]) -> None:
+    """Call `observer` with the device and the request's size, before each out-of-memory error."""
+    _observers.append(observer)
+    _C.set_out_of_memory_observer(_notify_observers)
+
+
 def watch_for_out_of_memory() -> None:
     """If OOM_SNAPSHOT_ENABLE is set, write a snapshot at each out-of-memory error."""
     level = settings.text("OOM_SNAPSHOT_ENABLE") or "0"
@@ -123,4 +137,4 @@ def watch_for_out_of_memory() -> None:
 
     enabled = "all" if level == "1" else "state"
     _record_memory_history(enabled, stacks="python", max_entries=_ENTRIES_FOR_OOM)
-    _C.set_out_of_memory_observer(dump)
+    observe_out_of_memory(dump)
