@@ -8,12 +8,15 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.schemas import SerializableAOTDispatchCompiler
+from torch._inductor.codecache import sha256_hash
 from torch.fx import GraphModule
 
 from torch_npu._compiler import cache, overlap, program, scopes
 from torch_npu._compiler.options import Options, parse
 from torch_npu._core import settings
 from torch_npu._core.compat import COMPILER_IS_OLD, known_settings
+from torch_npu._debug import compile_hooks
+from torch_npu._debug.graph_sources import origin_of
 
 Compiled = Callable[..., Any]
 
@@ -29,6 +32,15 @@ def compile_traced(
 ) -> program.Program:
     """Compile a graph that AOTAutograd has produced."""
     return program.Program(module, inputs, options, set() if is_backward else static_inputs())
+
+
+def _origins_tag(module: GraphModule) -> object:
+    """Return a part of the cache key, so that a tool never names the lines of an earlier source."""
+    if not (compile_hooks.is_checking() or settings.flag("TORCH_NPU_TRACK_LAUNCHES")):
+        return None
+    graphs = [part.graph for part in module.modules() if isinstance(part, GraphModule)]
+    origins = [origin_of(node) for graph in graphs for node in graph.nodes]
+    return compile_hooks.is_checking(), sha256_hash(ascii(origins).encode())
 
 
 def compile_graph(
@@ -67,7 +79,7 @@ def compile_graph(
         "force_non_lazy_backward_lowering": True,
     }
     with (
-        cache.checked(cache.tag(options, ranges, guard.overlaps), cache_dir),
+        cache.checked(cache.tag(options, ranges, guard.overlaps, _origins_tag(module)), cache_dir),
         config.patch(known_settings(config, caching)),
     ):
         return guard.around(backend(module, inputs))

@@ -43,6 +43,7 @@ class Options:
     data_dump_stage: str = "optimized"
     dump: Dump | None = None
     lazy_fusion: bool = False
+    is_for_inductor: bool = False  # The program asked for Inductor, which cannot run here.
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -73,7 +74,7 @@ def parse(given: Mapping[str, Any] | None) -> Options:
             raise NotImplementedError(f"The option {name} needs Huawei's compiler. Leave it out.")
     folder = settings.pop("data_dump_dir", ".")
     dump = Dump(folder) if settings.pop("dump_tensor_data", False) else None
-    known = {field.name for field in fields(Options)} - {"dump", "lazy_fusion"}
+    known = {field.name for field in fields(Options)} - {"dump", "lazy_fusion", "is_for_inductor"}
     if unknown := settings.keys() - known:
         names = ", ".join(sorted({*known, *_ALWAYS_SATISFIED, "dump_tensor_data", "data_dump_dir"}))
         raise ValueError(f"There is no option {min(unknown)!r}. The options are {names}.")

@@ -22,6 +22,8 @@ from torch_npu._compiler.options import Options
 from torch_npu._compiler.replay import Function, Replayer
 from torch_npu._compiler.traits import traits_of
 from torch_npu._core.compat import box_inputs, boxed, fake_tensor_updater
+from torch_npu._debug import compile_hooks
+from torch_npu._debug.graph_sources import ORIGINS_VARIABLE, Origins, origins_by_line
 
 users_patterns = PatternMatcherPass()
 
@@ -32,16 +34,19 @@ class _Source:
 
     text: str
     attributes: dict[str, Any]
+    origins: Origins
 
     @staticmethod
-    def of(module: GraphModule) -> "_Source":
+    def of(module: GraphModule, options: Options) -> "_Source":
         code = module.graph.python_code("self")
         names = {node.target.partition(".")[0] for node in module.graph.find_nodes(op="get_attr")}
         attributes = {name: getattr(module, name) for name in names}
-        return _Source(_format_import_block(code.globals, sys_importer) + code.src, attributes)
+        text = _format_import_block(code.globals, sys_importer) + code.src
+        lines = origins_by_line(module.graph, code._lineno_map)
+        return _Source(text, attributes, Origins(lines, options.is_for_inductor))
 
     def load(self) -> Callable[..., Any]:
-        forward = _forward_from_src(self.text, {})
+        forward = _forward_from_src(self.text, {ORIGINS_VARIABLE: self.origins})
         return boxed(forward.__get__(SimpleNamespace(**self.attributes)))
 
 
@@ -56,13 +61,15 @@ def _optimize(module: GraphModule, inputs: Sequence[Any], options: Options) -> N
     if options.remove_noop_ops:
         copies.remove_noop_ops(graph)
     rewrites.pass_scalars_by_value(graph)
-    if options.pattern_fusion_pass:
+    if options.pattern_fusion_pass and not compile_hooks.is_checking():
         rewrites.fuse(graph)
     if options.post_grad_custom_post_pass:
         options.post_grad_custom_post_pass(module, inputs, options)
     # From here on the graph is no longer functional.
     if options.inplace_pass and options.input_inplace_pass:
         copies.reinplace(graph)
+    if compile_hooks.is_checking():
+        rewrites.restore_index_copy(graph)
     # This makes the views that custom operators mutate explicit, with the traced storage offsets.
     earlier = set(graph.nodes)
     post_grad.decompose_auto_functionalized(graph)
@@ -88,7 +95,7 @@ class Program(OutputCode):
         self.dumper = options.dump and DumpingInterpreter(module, options.dump)
         if not self.dumper:
             box_inputs(module.graph)
-        self.source = _Source.of(module)
+        self.source = _Source.of(module, options)
 
     @cached_property
     def _run(self) -> Function:

@@ -20,6 +20,7 @@ from torch_npu._compiler.options import Options
 from torch_npu._compiler.overlap import storage_id
 from torch_npu._compiler.traits import Traits
 from torch_npu._core import settings
+from torch_npu._debug import compile_hooks
 from torch_npu.npu import streams
 from torch_npu.npu.graphs import NPUGraph, graph_pool_handle
 
@@ -254,8 +255,12 @@ class Replayer:
         try:
             with state.capturing():
                 recording.capture(self._function, inputs, pool, options.capture_error_mode)
+        except torch.OutOfMemoryError:
+            self._disable_replay("the device has no memory for its graph")
+            return None
         except RuntimeError as error:
             self._disable_replay(str(error).splitlines()[0])
+            compile_hooks.notify("capture failed", self._capture_blocker)
             return None
         self._recordings[key] = recording
         return recording

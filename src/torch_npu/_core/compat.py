@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import torch
@@ -47,3 +48,15 @@ def box_inputs(graph: torch.fx.Graph) -> None:
 def boxed(function: Callable[..., Any]) -> Callable[..., Any]:
     """Finish what `box_inputs` began: on older releases, wrap the function to take one list."""
     return (lambda inputs: function(*inputs)) if COMPILER_IS_OLD else function
+
+
+def hide_from_dynamo(code: CodeType) -> None:
+    """Make Dynamo skip the code's frames and, if this release can, all that they call."""
+    from torch._dynamo import eval_frame, types
+
+    if hasattr(types, "FrameExecStrategy"):
+        skip = types.FrameAction.SKIP
+        strategy: Any = types.FrameExecStrategy
+        torch._C._dynamo.eval_frame.set_code_exec_strategy(code, strategy(skip, skip))
+    else:
+        eval_frame.skip_code(code)

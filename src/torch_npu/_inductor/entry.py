@@ -22,6 +22,7 @@ from torch_npu._compiler.traits import traits_of
 from torch_npu._core import settings
 from torch_npu._core.compat import COMPILER_IS_OLD, known_settings
 from torch_npu._core.triggers import Trigger, fire
+from torch_npu._debug import compile_hooks
 from torch_npu._inductor import accuracy, codegen, fallbacks
 
 config: Any = torch._inductor.config
@@ -61,6 +62,7 @@ def _generator() -> str:
             f"npu_backend and TORCHINDUCTOR_NPU_BACKEND take {', '.join(_GENERATORS)}, "
             f"not {given!r}"
         )
+    compile_hooks.notify("inductor", name)
     if not _C.offers_generated_kernels():
         _warn_once(
             "This device runs no generated kernels. torch.compile calls aclnn operators instead, "
@@ -152,6 +154,7 @@ def compile_for_npu(
             force_eager=not replays,
             pattern_fusion_pass=fuses,
             lazy_fusion=fuses and generator == "dvm",
+            is_for_inductor=fuses,
         )
         return backends.compile_graph(module, inputs, options)
 

@@ -1,0 +1,139 @@
+"""Makes torch.compile work as on a card, and reports what a compiled program would meet there."""
+
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from functools import partial, wraps
+from types import CodeType
+from typing import Any
+
+import torch
+
+from torch_npu import _C
+from torch_npu._core.compat import hide_from_dynamo
+from torch_npu._core.import_hooks import when_imported
+from torch_npu._debug import compile_hooks
+from torch_npu._debug.check.findings import Findings
+from torch_npu._debug.graph_sources import origins_in
+from torch_npu._debug.sites import Site
+from torch_npu_tools.check.kinds import ADVICE, FAILS
+from torch_npu_tools.check.report import size
+
+# The code of these modules runs inside the script's operators, where Dynamo may be active.
+_OWN_MODULES = ("torch_npu._debug", "torch_npu.npu._race_checker", "torch_npu_tools")
+# The package that the vendor's Inductor needs for a code generator.
+_VENDOR_NEEDS = {"default": "triton-ascend", "mlir": "torch-mlir"}
+_FLEX_MODULE = "torch._higher_order_ops.flex_attention"
+_MIN_FLEX_HEAD_SIZE = 16
+_FLEX_ADVICE = (
+    "Use scaled_dot_product_attention with is_causal or a boolean mask, or "
+    "torch_npu.npu_fusion_attention, which also takes a sliding window, packed sequences and a bias."
+)
+
+
+def is_in_inductor_graph() -> bool:
+    """Return whether this thread runs a graph that the vendor's wheel would give to Inductor."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(origins and origins.is_for_inductor for origins in map(origins_in, frames))
+
+
+def _code_in(value: Any) -> Iterator[CodeType]:
+    """Yield the code of a function or of a class's methods, with that of nested functions."""
+    if isinstance(value, CodeType):
+        yield value
+        for constant in value.co_consts:
+            yield from _code_in(constant)
+    elif inspect.isfunction(value):
+        yield from _code_in(value.__code__)
+    elif inspect.isclass(value):
+        for method in filter(inspect.isfunction, vars(value).values()):
+            yield from _code_in(method)
+
+
+def _hide_own_code() -> None:
+    """Keep Dynamo from compiling our callbacks, which would count towards its limits."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith(_OWN_MODULES):
+            for value in list(vars(module).values()):
+                is_definition = inspect.isfunction(value) or inspect.isclass(value)
+                if is_definition and value.__module__ == name:
+                    for code in _code_in(value):
+                        hide_from_dynamo(code)
+
+
+class _Reporter:
+    def __init__(self, findings: Findings, current_site: Callable[[], Site]) -> None:
+        self._findings = findings
+        self._current_site = current_site
+        self._generators: set[str] = set()
+
+    def _add(self, name: str, detail: str, advice: str, severity: str = "") -> None:
+        self._findings.add("compile", self._current_site(), name, detail, severity, advice)
+
+    def listen(self, event: str, detail: str) -> None:
+        if event == "capture failed":
+            advice = "Move the operator that waits for the device out of the compiled function."
+            self._add("graph replay", f"The graph cannot be captured: {detail}", advice)
+        elif detail not in self._generators:
+            self._generators.add(detail)
+            self._inductor(detail)
+
+    def _inductor(self, generator: str) -> None:
+        if generator == "mlir" and _C.chip_name().startswith("Ascend950"):
+            detail = "The vendor lists the code generator mlir as not supported on this chip."
+            self._add("npu_backend", detail, "Leave the option npu_backend out.", FAILS)
+            return
+        detail = (
+            "The graph was checked operator by operator, which is how this package runs it on a "
+            "card. The vendor's wheel generates fused kernels instead, which cannot be checked here "
+            "and may need less memory."
+        )
+        package = _VENDOR_NEEDS.get(generator)
+        install = f"With the vendor's wheel, install {package}. " if package else ""
+        advice = f'{install}backend="npugraphs" needs no code generator.'
+        self._add("torch.compile", detail, advice, ADVICE)
+
+    def flex_attention(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> None:
+        shape = [*query.shape[:3], key.shape[2]]
+        scores = size(torch.Size(shape).numel() * max(query.itemsize, 4))
+        detail = (
+            f"Its memory is quadratic in the sequence length: it makes the whole {shape} score "
+            f"matrix, of {scores}, and several copies of it."
+        )
+        if not is_in_inductor_graph():
+            detail += " So does the vendor's wheel, which fuses it only under Inductor."
+        elif min(query.shape[3], value.shape[3]) < _MIN_FLEX_HEAD_SIZE:
+            detail += f" The vendor's Inductor refuses a head size under {_MIN_FLEX_HEAD_SIZE}."
+            self._add("flex_attention", detail, _FLEX_ADVICE, FAILS)
+            return
+        else:
+            detail += (
+                " The vendor's wheel generates a fused kernel instead if triton-ascend is "
+                "installed, which it documents only for the 950."
+            )
+        self._add("flex_attention", detail, _FLEX_ADVICE)
+
+
+def _watch_flex_attention(reporter: _Reporter) -> None:
+    """Wrap the formula, which eager mode and every backend end up calling with real tensors."""
+    module: Any = sys.modules[_FLEX_MODULE]
+    formula = module.math_attention
+
+    @wraps(formula)
+    def watched(query: torch.Tensor, key: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
+        if query.device.type == "npu" and not torch._subclasses.fake_tensor.is_fake(query):
+            reporter.flex_attention(query, key, value)
+        return formula(query, key, value, *args, **kwargs)
+
+    module.math_attention = watched
+
+
+def watch(findings: Findings, current_site: Callable[[], Site]) -> None:
+    """Turn off the kernels that only the emulator can generate, since they would hide operators."""
+    os.environ["TORCH_NPU_GENERATED_KERNELS"] = "0"
+    reporter = _Reporter(findings, current_site)
+    compile_hooks.listeners.append(reporter.listen)
+    when_imported("torch._dynamo", _hide_own_code)
+    when_imported(_FLEX_MODULE, partial(_watch_flex_attention, reporter))
