@@ -134,6 +134,8 @@ STEPS = [
     "{x}[1:, 2] = {y}[0, :3].clone()",
     "{x}[1][i] = {y}[0, :2].clone()",
     "{x}[:2].add_(1)",
+    "{x}.index_copy_(0, i, {y}[1:3].clone())",
+    "{new} = {x}.index_copy(0, i, {y}[:2])",
 ]
 
 
@@ -154,6 +156,10 @@ def by_index(cache, indices, values):
     cache[indices, 0] = values
 
 
+def by_index_copy(cache, indices, values):
+    cache.index_copy_(1, indices, values.expand(2, 2, 8))
+
+
 def through_a_view(cache, indices, values):
     cache.view(-1, 8)[indices] = values
 
@@ -169,7 +175,9 @@ def with_a_fused_operator(cache, indices, values):
 
 
 @pytest.mark.parametrize("backend", ["npugraph_ex", "inductor"])
-@pytest.mark.parametrize("write", [by_index, through_a_view, into_a_layer, with_a_fused_operator])
+@pytest.mark.parametrize(
+    "write", [by_index, by_index_copy, through_a_view, into_a_layer, with_a_fused_operator]
+)
 def test_a_kv_cache_is_updated_without_a_copy(write, backend):
     # The cache is far larger than the 16 MiB of workspace that CANN's indexing takes.
     cache, indices = torch.zeros(2, 1 << 21, 8, device="npu"), torch.tensor([1, 0]).npu()

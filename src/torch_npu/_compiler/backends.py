@@ -56,9 +56,10 @@ def compile_graph(
         function = partial(compile_traced, options=options, is_backward=is_backward)
         return SerializableAOTDispatchCompiler(program.Program, function)
 
-    # A static KV cache must be updated in place. Only index_put can be reinplaced, so index_copy is
-    # decomposed into it.
-    table = torch._decomp.get_decompositions([torch.ops.aten.index_copy.default])
+    # A static KV cache must be updated without a copy. Except along the first dimension, CANN's
+    # index_copy needs a workspace of the cache's size, so it is decomposed into index_put.
+    decomposed = [] if compile_hooks.is_checking() else [torch.ops.aten.index_copy.default]
+    table = torch._decomp.get_decompositions(decomposed)
     backend = aot_autograd(
         fw_compiler=compiler(is_backward=False),
         bw_compiler=compiler(is_backward=True),

@@ -27,6 +27,7 @@ _higher_order = torch.ops.higher_order
 
 # Maps an operator that returns a changed copy of its first operand to its in-place form.
 _IN_PLACE = {
+    aten.index_copy.default: aten.index_copy_.default,
     aten.index_put.default: aten.index_put_.default,
     aten._unsafe_index_put.default: aten.index_put_.default,
     torch.ops._c10d_functional.all_reduce.default: torch.ops._c10d_functional.all_reduce_.default,

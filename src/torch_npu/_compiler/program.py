@@ -68,8 +68,6 @@ def _optimize(module: GraphModule, inputs: Sequence[Any], options: Options) -> N
     # From here on the graph is no longer functional.
     if options.inplace_pass and options.input_inplace_pass:
         copies.reinplace(graph)
-    if compile_hooks.is_checking():
-        rewrites.restore_index_copy(graph)
     # This makes the views that custom operators mutate explicit, with the traced storage offsets.
     earlier = set(graph.nodes)
     post_grad.decompose_auto_functionalized(graph)

@@ -206,20 +206,6 @@ def follow_storage_offsets(nodes: Iterable[Node]) -> None:
                 node.target, node.args = fused.shifted_as_strided, (*node.args, traced)
 
 
-def restore_index_copy(graph: Graph) -> None:
-    """Undo the decomposition of index_copy, which has served its purpose after reinplacing."""
-    originals: dict[Any, Any] = {
-        aten.index_put.default: aten.index_copy.default,
-        aten.index_put_.default: aten.index_copy_.default,
-    }
-    for node in graph.nodes:
-        was_index_copy = node.meta.get("original_aten") in originals.values()
-        if was_index_copy and node.target in originals:
-            x, indices, source = node.args[:3]
-            node.target = originals[node.target]
-            node.args = x, len(indices) - 1, indices[-1], source
-
-
 def fuse(graph: Graph) -> None:
     """Replace each recognized formula in the graph by its fused operator."""
     for node in list(graph.nodes):

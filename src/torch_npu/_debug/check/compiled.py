@@ -28,8 +28,8 @@ _VENDOR_NEEDS = {"default": "triton-ascend", "mlir": "torch-mlir"}
 _FLEX_MODULE = "torch._higher_order_ops.flex_attention"
 _MIN_FLEX_HEAD_SIZE = 16
 _FLEX_ADVICE = (
-    "Use scaled_dot_product_attention with is_causal or a boolean mask, or "
-    "torch_npu.npu_fusion_attention, which also takes a sliding window, packed sequences and a bias."
+    "Use scaled_dot_product_attention with is_causal or a boolean mask. For a sliding window, "
+    "packed sequences or a bias, use torch_npu.npu_fusion_attention."
 )
 
 
@@ -87,11 +87,11 @@ class _Reporter:
             return
         detail = (
             "The graph was checked operator by operator, which is how this package runs it on a "
-            "card. The vendor's wheel generates fused kernels instead, which cannot be checked here "
-            "and may need less memory."
+            "card. The vendor's wheel generates fused kernels instead, which cannot be checked "
+            "here. They may need less memory, and avoid a finding on an elementwise operator."
         )
         package = _VENDOR_NEEDS.get(generator)
-        install = f"With the vendor's wheel, install {package}. " if package else ""
+        install = f"Install {package}, without which the vendor's wheel raises. " if package else ""
         advice = f'{install}backend="npugraphs" needs no code generator.'
         self._add("torch.compile", detail, advice, ADVICE)
 
