@@ -27,6 +27,7 @@ CHAINS = [
         "emulator/ops", "emulator/installation",
     ],
     ["csrc/overlay"],
+    ["csrc/warning_tap"],
 ]  # fmt: skip
 LAYERS = {layer for chain in CHAINS for layer in chain}
 INCLUDE_FOLDERS = ("", "include", "abi/include", "emulator/installation/include")

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 import pytest
 
+from torch_npu_tools.in_script import exceptions
+
 _EMULATOR_OPTIONS = {
     "npu_chip": ("NPU_EMU_CHIP", "emulate this chip, such as Ascend950DT"),
     "npu_devices": ("NPU_EMU_DEVICES", "emulate this many devices"),
@@ -73,6 +75,12 @@ def pytest_report_header(config: pytest.Config) -> list[str]:
     parts += [f"jitter seed {settings['NPU_EMU_JITTER']}"] if "NPU_EMU_JITTER" in settings else []
     parts += ["no CPU fallback"] if _NO_FALLBACK in settings else []
     return [f"npu: {', '.join(parts)}"]
+
+
+def pytest_exception_interact(call: "pytest.CallInfo[object]") -> None:
+    """Tell `torch-npu check`, if it is watching, at which line a test failed."""
+    if call.excinfo:
+        exceptions.report(call.excinfo.value)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -11,7 +11,8 @@ from pathlib import Path
 def _library_folders() -> tuple[str, ...]:
     sources = Path(__file__).parents[1]  # An editable installation is outside site-packages.
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    folders += [str(sources / name) for name in ("torch_npu", "torch_npu_autoload", "torchair")]
+    packages = ("torch_npu", "torch_npu_autoload", "torch_npu_tools", "torchair")
+    folders += [str(sources / name) for name in packages]
     return tuple(os.path.join(folder, "") for folder in folders)
 
 

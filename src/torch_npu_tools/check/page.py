@@ -8,8 +8,8 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
 from torch_npu_tools.check import summary
-from torch_npu_tools.check.kinds import KINDS
-from torch_npu_tools.check.report import Row, size
+from torch_npu_tools.check.kinds import KINDS, SEVERITIES
+from torch_npu_tools.check.report import Row, counted, size
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 84, 990, 24, 224
@@ -35,29 +35,41 @@ def _table(headings: list[str], rows: list[list[Element | str]], first_number: i
     return _tag("table", line("th", [*headings]), *(line("td", row) for row in rows))
 
 
-def _titled(title: Element, text: Element) -> Element:
-    return _tag("div", _tag("div", title), text)
+def _finding(row: Row) -> Element:
+    facts = [f"· {KINDS[row['kind']].title}"]
+    facts += [counted(row["count"], "time")] if row["count"] > 1 else []
+    facts += ["allowed"] if row["allowed"] else []
+    name = _tag("b", row["name"])
+    name.tail = " "
+    terms = {"Advice": [_tag("span", row["advice"])]}
+    if row["module"]:
+        terms["Module"] = [_tag("code", row["module"])]
+    if library := row["library"]:
+        terms["Library"] = [_tag("code", summary.library_frame(library))]
+        terms["Library"] += [_tag("pre", library["source"])] if library["source"] else []
+    definitions = _tag("dl")
+    for term, content in terms.items():
+        definitions.extend([_tag("dt", term), _tag("dd", *content)])
+    heading = _tag("p", name, _tag("small", " · ".join(facts)))
+    return _tag("section", heading, _tag("p", row["detail"]), definitions)
 
 
-def _findings(report: Row) -> list[Element]:
-    parts = []
-    for kind, (title, _, advice) in KINDS.items():
-        found = [row for row in report["findings"] if row["kind"] == kind]
-        if not found:
-            continue
-        rows: list[list[Element | str]] = [
-            [
-                _titled(_tag("b", summary.location(row)), _tag("code", row["source"])),
-                _titled(_tag("code", row["name"]), _tag("span", row["detail"])),
-                str(row["count"]),
-            ]
-            for row in found
-        ]
-        heading = f"{title} (allowed)" if found[0]["allowed"] else title
-        note = _tag("span")
-        note.text = f" {advice}"
-        parts += [_tag("h3", f"{heading}.", note), _table(["Where", "What", "Times"], rows, 2)]
-    return parts
+def _findings(severity: str, rows: list[Row]) -> Element:
+    """Return the findings of one severity, with a card for each source line."""
+    cards: dict[str, Element] = {}
+    for row in sorted(rows, key=lambda row: (row["file"], row["cell"] or 0, row["line"])):
+        location = summary.location(row)
+        if location not in cards:
+            title = [_tag("h3", location)] if row["file"] else []
+            source = [_tag("pre", row["source"])] if row["source"] else []
+            cards[location] = _tag("article", *title, *source)
+        cards[location].append(_finding(row))
+    heading = _tag("h2", SEVERITIES[severity])
+    return _tag("div", heading, *cards.values(), id=severity, class_=severity)
+
+
+def _scrolling(content: Element) -> Element:
+    return _tag("div", content, class_="scrolls")
 
 
 def _timeline(use: Row, capacity: int) -> Element:
@@ -118,24 +130,30 @@ def render(report: Row) -> str:
         _tag("title", f"torch-npu check: {summary.verdict(report)}"),
         style,
     )
+    groups = summary.by_severity(report)
+    links = [
+        _tag("a", f"{SEVERITIES[name]}: {len(rows)}", href=f"#{name}", class_=name)
+        for name, rows in groups.items()
+    ]
+    run = f"{counted(report['devices'], 'device')}, {counted(report['steps'], 'optimizer step')}"
     body = _tag(
         "body",
-        _tag("h1", summary.verdict(report)),
-        _tag("p", _tag("code", shlex.join(["python", *report["command"]]))),
-        *_findings(report),
-        _tag("h2", "Memory"),
+        _tag("h1", summary.verdict(report), class_="" if report["exit_status"] else "passes"),
+        _tag("pre", shlex.join(report["command"])),
+        _tag("p", f"{run}. Exit status {report['exit_status']}.", class_="faint"),
+        _tag("nav", *links),
+        *(_findings(name, rows) for name, rows in groups.items()),
     )
+    if report["memory"]:
+        body.append(_tag("h2", "Memory"))
     for use in report["memory"]:
         capacity = report["capacity"]
-        body.extend([_tag("p", summary.peak(use, capacity)), _timeline(use, capacity)])
-    body.extend(
-        [
-            _tag("h2", "Costliest operators"),
-            _tag("p", "The share is estimated from arithmetic and bytes. It is not a card's time."),
-            _operators(report),
-            _tag("h2", "Keep in mind"),
-            _tag("ul", *(_tag("li", note) for note in summary.notes(report))),
-        ]
-    )
+        body.extend([_tag("p", summary.peak(use, capacity)), _scrolling(_timeline(use, capacity))])
+    if report["operators"]:
+        estimate = "The share is estimated from arithmetic and bytes. It is not a card's time."
+        body.extend([_tag("h2", "Costliest operators"), _tag("p", estimate)])
+        body.append(_scrolling(_operators(report)))
+    notes = (_tag("li", note) for note in summary.notes(report))
+    body.extend([_tag("h2", "Keep in mind"), _tag("ul", *notes)])
     html = tostring(_tag("html", head, body, lang="en"), encoding="unicode", method="html")
     return f"<!DOCTYPE html>\n{html}\n"

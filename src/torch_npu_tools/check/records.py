@@ -6,11 +6,14 @@ Each process writes files whose names start with PID-RANDOM:
     .N.fault  a kernel that failed, as csrc/stream/fault_files.h describes
     .crash    empty, or the output of Python's faulthandler
 
+A Python that cannot be checked writes its path to PID.foreign when it imports torch.
+
 A process that cannot write one of them deletes the file "complete".
 """
 
 import json
 import linecache
+import os
 import re
 import site
 import sysconfig
@@ -21,11 +24,7 @@ from pathlib import Path
 from torch_npu_tools.check.report import NO_LOCATION, Row, finding
 
 _SECONDS_FOR_STRAGGLERS = 5
-
-
-def prepare(folder: Path) -> None:
-    """Create the marker file whose absence later means that findings were lost."""
-    (folder / "complete").touch()
+_FLAGS = ("raised", "trains", "reached_limit", "halted")
 
 
 def _location(file: str, line: str) -> Row:
@@ -33,18 +32,31 @@ def _location(file: str, line: str) -> Row:
     return {"file": file, "line": int(line), "source": source}
 
 
-def _read_journal(path: Path) -> Row:
-    sections: dict[str, dict[str, Row]] = defaultdict(dict)
-    # Skip a last line that has no newline: its process was killed while writing it.
-    for line in path.read_text().split("\n")[:-1]:
-        section, key, row = json.loads(line)
-        earlier = sections[section].pop(key, {})
-        if row is not None:
-            sections[section][key] = earlier | row
-    record: Row = {name: [*sections[name].values()] for name in ("findings", "memory", "operators")}
-    for row in ({"steps": 0, "raised": False}, *sections["process"].values()):
-        record |= row
-    return record
+class _Journal:
+    """Reads one process's .jsonl file while it grows."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._offset = path, 0
+        self._sections: dict[str, dict[str, Row]] = defaultdict(dict)
+
+    def record(self) -> Row:
+        with self._path.open("rb") as file:
+            file.seek(self._offset)
+            # A last line without a newline is still being written, or its process was killed.
+            lines = file.read().split(b"\n")[:-1]
+        for line in lines:
+            self._offset += len(line) + 1
+            section, key, row = json.loads(line)
+            earlier = self._sections[section].pop(key, {})
+            if row is not None:
+                self._sections[section][key] = earlier | row
+        record: Row = {"pid": int(self._path.name.partition("-")[0]), "steps": 0}
+        record |= dict.fromkeys(_FLAGS, False)
+        for name in ("findings", "memory", "operators"):
+            record[name] = [*self._sections[name].values()]
+        for row in self._sections["process"].values():
+            record |= row
+        return record
 
 
 def _fault(path: Path) -> Row:
@@ -65,7 +77,8 @@ def _crash(path: Path) -> Row:
     return finding("error", "crash", f"A process crashed: {cause}.", location)
 
 
-def _is_running(pid: int) -> bool:
+def is_running(pid: int) -> bool:
+    """Return whether the process exists and has not ended."""
     try:
         state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
     except OSError:
@@ -73,24 +86,42 @@ def _is_running(pid: int) -> bool:
     return state not in (b"Z", b"X")
 
 
-def _stragglers(folder: Path) -> list[int]:
-    """Return the processes that used the NPU and still run a few seconds after the script ended."""
-    records = map(_read_journal, folder.glob("*.jsonl"))
-    pids = sorted({use["pid"] for record in records for use in record["memory"]})
-    deadline = time.monotonic() + _SECONDS_FOR_STRAGGLERS
-    while (pids := list(filter(_is_running, pids))) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return pids
+def _foreign(python: str) -> Row:
+    detail = f"{python} imported torch without the adapter under check, so it was not checked."
+    advice = "Make the command use the Python that has the adapter, or install it in this one."
+    return finding("error", python, detail, advice=advice)
 
 
-def read(folder: Path) -> tuple[list[Row], list[Row]]:
-    """Return each process's record, and the failures that those records do not contain."""
-    detail = "A process that uses the NPU outlived the script, which must wait for it."
-    failures = [finding("error", "still running", detail) for _ in _stragglers(folder)]
-    failures += map(_fault, sorted(folder.glob("*.fault")))
-    failures += [_crash(path) for path in sorted(folder.glob("*.crash")) if path.stat().st_size]
-    records = [_read_journal(path) for path in sorted(folder.glob("*.jsonl"))]
-    if not (folder / "complete").exists():
-        detail = f"A process could not write its findings to {folder}. Is that disk full?"
-        failures.append(finding("error", "findings lost", detail))
-    return records, failures
+class Records:
+    """The folder of one run."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._journals: dict[Path, _Journal] = {}
+        (folder / "complete").touch()
+
+    def current(self) -> list[Row]:
+        """Return what each process has recorded so far."""
+        paths = sorted(self._folder.glob("*.jsonl"))
+        return [self._journals.setdefault(path, _Journal(path)).record() for path in paths]
+
+    def _stragglers(self) -> list[int]:
+        """Return the processes that used the NPU and still run a few seconds after the script."""
+        pids = sorted({use["pid"] for record in self.current() for use in record["memory"]})
+        deadline = time.monotonic() + _SECONDS_FOR_STRAGGLERS
+        while (pids := list(filter(is_running, pids))) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return pids
+
+    def failures(self) -> list[Row]:
+        """Return the failures that the records do not contain. The script must have ended."""
+        folder = self._folder
+        detail = "A process that uses the NPU outlived the script, which must wait for it."
+        failures = [finding("error", "still running", detail) for _ in self._stragglers()]
+        failures += map(_fault, sorted(folder.glob("*.fault")))
+        failures += [_crash(path) for path in sorted(folder.glob("*.crash")) if path.stat().st_size]
+        failures += [_foreign(os.fsdecode(path.read_bytes())) for path in folder.glob("*.foreign")]
+        if not (folder / "complete").exists():
+            detail = f"A process could not write its findings to {folder}. Is that disk full?"
+            failures.append(finding("error", "findings lost", detail))
+        return failures

@@ -1,10 +1,11 @@
 """Renders a short summary of the report for the terminal."""
 
 import os
+from itertools import groupby
 from pathlib import Path
 
-from torch_npu_tools.check.kinds import KINDS
-from torch_npu_tools.check.report import Row, size
+from torch_npu_tools.check.kinds import ADVICE, KINDS, SEVERITIES
+from torch_npu_tools.check.report import Row, counted, is_problem, size
 
 _MAX_ROWS_PER_KIND = 5
 _MAX_DETAIL_LENGTH = 240
@@ -15,18 +16,45 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
 
 
+def sentence(text: str) -> str:
+    """Return the text with a full stop, which an exception's message may lack."""
+    text = text.strip()
+    return text if text.endswith((".", "!", "?")) or not text else f"{text}."
+
+
 def location(row: Row) -> str:
     """Return a row's `file:line`, relative to the working directory if the file lies in it."""
     if not row["file"]:
         return "(no line)"
-    return f"{row['file'].removeprefix(os.path.join(os.getcwd(), ''))}:{row['line']}"
+    file = row["file"].removeprefix(os.path.join(os.getcwd(), ""))
+    if row.get("cell"):
+        return f"{file}, cell {row['cell']}, line {row['line']}"
+    return f"{file}:{row['line']}" if row["line"] else str(file)
+
+
+def library_frame(library: Row) -> str:
+    """Describe a library's frame, with its path inside the folder of installed packages."""
+    file = library["file"].rpartition("-packages/")[2]
+    return f"{location(library | {'file': file})} in {library['function']}"
+
+
+def by_severity(report: Row) -> dict[str, list[Row]]:
+    """Return the findings of each severity that has any, from the worst."""
+    groups = {name: [r for r in report["findings"] if r["severity"] == name] for name in SEVERITIES}
+    return {name: rows for name, rows in groups.items() if rows}
 
 
 def verdict(report: Row) -> str:
     """Return the report's headline, with the number of problems and the chip."""
-    count = len(report["findings"])
-    problems = f"{count or 'No'} problem{'' if count == 1 else 's'}"
-    return f"{problems} on an emulated {report['chip']}"
+    findings = report["findings"]
+    count = sum(map(is_problem, findings))
+    advice = sum(row["severity"] == ADVICE for row in findings)
+    allowed = len(findings) - count - advice
+    others = [f"{allowed} allowed"] if allowed else []
+    others += [f"{counted(advice, 'piece')} of advice"] if advice else []
+    problems = counted(count, "problem") if count else "No problems"
+    headline = f"{problems} on an emulated {report['chip']}"
+    return f"{headline} ({', '.join(others)})" if others else headline
 
 
 def peak(use: Row, capacity: int) -> str:
@@ -40,23 +68,47 @@ def peak(use: Row, capacity: int) -> str:
 
 def notes(report: Row) -> list[str]:
     """Return the caveats that apply to this run."""
-    transfer_note = "It ran as a CUDA script: on a card, set TORCH_TRANSFER_TO_NPU=1."
-    discarded = ["The script's changes to files were discarded."] if report["sizes_only"] else []
-    return [*report["unknown"], *discarded, *([transfer_note] if report["transfer"] else [])]
+    found = []
+    if report["stopped"]:
+        found.append(f"It was stopped after {counted(report['step_limit'], 'optimizer step')}.")
+    elif report["step_limit"] and not report["steps"]:
+        found.append("--steps had no effect, since no torch.optim.Optimizer took a step.")
+    if report["changes_discarded"]:
+        found.append("The script's changes to files were discarded.")
+    if report["transfer"]:
+        found.append("It ran as a CUDA script: on a card, set TORCH_TRANSFER_TO_NPU=1.")
+    if vendor := report["vendor"]:
+        found.append(f"It also ran under the vendor's torch_npu {vendor['version']}.")
+    return [*found, *report["unknown"]]
+
+
+def _kind_lines(rows: list[Row]) -> list[str]:
+    """Describe findings of one kind. Advice that the next one shares is given once, after both."""
+    shown = rows[:_MAX_ROWS_PER_KIND]
+    lines = [f"  {KINDS[rows[0]['kind']].title}{' (allowed)' if rows[0]['allowed'] else ''}"]
+    for row, following in zip(shown, [*shown[1:], None], strict=True):
+        detail = row["detail"]
+        if len(detail) > _MAX_DETAIL_LENGTH:
+            detail = f"{detail[:_MAX_DETAIL_LENGTH]}..."
+        lines.append("    " + printable(f"{location(row)}: {row['name']}: {detail}"))
+        context = [f"in {row['module']}"] if row["module"] else []
+        context += [f"at {library_frame(row['library'])}"] if row["library"] else []
+        if context:
+            lines.append("      " + printable(", ".join(context)))
+        if following is None or following["advice"] != row["advice"]:
+            lines.append("      -> " + printable(row["advice"]))
+    if len(rows) > len(shown):
+        lines.append(f"    and {len(rows) - len(shown)} more")
+    return lines
 
 
 def render(report: Row, folder: Path) -> str:
     """Return the summary. `folder` is where the full report was written."""
     lines = ["", verdict(report)]
-    for kind, (title, _, advice) in KINDS.items():
-        rows = [row for row in report["findings"] if row["kind"] == kind]
-        if rows:
-            lines += ["", f"{title}{' (allowed)' if rows[0]['allowed'] else ''}. {advice}"]
-        for row in rows[:_MAX_ROWS_PER_KIND]:
-            text = f"{location(row)}: {row['name']}: {row['detail'][:_MAX_DETAIL_LENGTH]}"
-            lines.append(f"  {printable(text)}")
-        if len(rows) > _MAX_ROWS_PER_KIND:
-            lines.append(f"  and {len(rows) - _MAX_ROWS_PER_KIND} more")
-    lines += ["", *(printable(peak(use, report["capacity"])) for use in report["memory"])]
-    lines += [*notes(report), printable(f"Full report: {folder / 'report.html'} and report.json")]
-    return "\n".join(lines)
+    for severity, rows in by_severity(report).items():
+        lines += ["", f"{SEVERITIES[severity]} ({len(rows)})"]
+        for _, same_kind in groupby(rows, key=lambda row: row["kind"]):
+            lines += _kind_lines(list(same_kind))
+    closing = [*(peak(use, report["capacity"]) for use in report["memory"]), *notes(report)]
+    closing.append(f"Full report: {folder / 'report.html'}, report.json and report.sarif")
+    return "\n".join([*lines, "", *map(printable, closing)])

@@ -4,13 +4,12 @@ import atexit
 import multiprocessing.util
 import os
 
-from torch.optim.optimizer import register_optimizer_step_post_hook
-
 from torch_npu import _C
 from torch_npu._debug.check import cuda_calls, errors
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.check.observer import Observer
+from torch_npu_tools.in_script import steps
 
 
 def start(folder: str) -> None:
@@ -44,6 +43,10 @@ def start(folder: str) -> None:
     watch_faults()
     errors.watch_exceptions(findings, journal)
     cuda_calls.watch(findings)
-    register_optimizer_step_post_hook(lambda *_: observer.waits.step())
+    steps.watch(
+        record=lambda fields: journal.put("process", {"state": fields}),
+        on_step=lambda _: observer.waits.step(),
+        finish=finish,
+    )
     _C.set_sanitizer_listener(observer.races.listen)
     _C.observe(observer)

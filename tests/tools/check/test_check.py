@@ -134,7 +134,7 @@ def test_each_marked_problem_is_found_at_its_line(faulty):
     assert all(
         f"<b>&amp;.py:{line}: " in done.stdout for _, line in marked_problems(faulty_training)
     )
-    assert (report["version"], report["steps"], report["capacity"]) == (1, 4, 144 << 30)
+    assert (report["version"], report["steps"], report["capacity"]) == (2, 4, 144 << 30)
     linear = next(row for row in report["operators"] if row["name"] == "aten::linear")
     assert (linear["calls"], linear["flops"]) == (8, 8 * 2 * 16 * 16 * 32)
 

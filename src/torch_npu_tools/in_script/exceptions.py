@@ -1,0 +1,69 @@
+"""Passes on the exceptions that end a process, a thread or a test."""
+
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any
+
+from torch_npu_tools.user_code import is_user_code
+
+_listeners: list[Callable[[BaseException], None]] = []
+
+
+def user_line(error: BaseException) -> tuple[str, int]:
+    """Return the innermost file and line of user code that the exception has passed, if any."""
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [(frame.f_code.co_filename, line) for frame, line in frames]
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        lines.append((error.filename, error.lineno))
+    return next((line for line in reversed(lines) if is_user_code(line[0])), ("", 0))
+
+
+def report(error: BaseException) -> None:
+    """Pass on an exception that a runner such as pytest has caught, and counts as a failure."""
+    for listener in _listeners:
+        listener(error)
+
+
+def watch(listener: Callable[[BaseException], None]) -> None:
+    """Call `listener` with each exception that the program does not handle."""
+    from multiprocessing.process import BaseProcess
+
+    _listeners.append(listener)
+    show, show_for_thread = sys.excepthook, threading.excepthook
+    bootstrap = BaseProcess._bootstrap  # type: ignore[attr-defined]
+
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        listener(error)
+        show(kind, error, trace)
+
+    def thread_hook(failure: threading.ExceptHookArgs) -> None:
+        # A library's background thread may fail harmlessly, for example without a network.
+        error = failure.exc_value
+        is_from_device = type(error).__name__ == "AcceleratorError"
+        if isinstance(error, Exception) and (user_line(error)[0] or is_from_device):
+            listener(error)
+        show_for_thread(failure)
+
+    def bootstrap_worker(process: Any, *args: Any, **kwargs: Any) -> Any:
+        """Pass on a worker's exception, which multiprocessing prints without calling any hook."""
+        run = process.run
+
+        def watched_run() -> None:
+            try:
+                run()
+            except Exception as error:
+                listener(error)
+                raise
+            except SystemExit as ending:  # torch.multiprocessing.spawn exits in its handler.
+                if ending.code and isinstance(ending.__context__, Exception):
+                    listener(ending.__context__)
+                raise
+
+        process.run = watched_run
+        return bootstrap(process, *args, **kwargs)
+
+    sys.excepthook, threading.excepthook = hook, thread_hook
+    BaseProcess._bootstrap = bootstrap_worker  # type: ignore[attr-defined]

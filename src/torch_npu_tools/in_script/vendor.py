@@ -1,0 +1,98 @@
+"""Records the exceptions and warnings of the vendor's wheel, in a process that runs under it.
+
+check/records.py describes the files that it writes.
+"""
+
+import atexit
+import ctypes
+import faulthandler
+import json
+import linecache
+import os
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+
+from torch_npu_tools.in_script import exceptions, steps, vendor_messages
+from torch_npu_tools.in_script.vendor_messages import Verdict
+from torch_npu_tools.user_code import is_user_code
+
+WARNING_TAP_VARIABLE = "_TORCH_NPU_CHECK_WARNING_TAP"
+# Printing and loss scaling briefly use float64, which the script cannot avoid.
+_WIDENING_MODULES = {"torch._tensor_str", "torch.amp.grad_scaler"}
+
+
+class _Recorder:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self.restart()
+
+    def restart(self) -> None:
+        self._prefix = os.path.join(self._folder, f"{os.getpid()}-{os.urandom(4).hex()}.")
+        self._seen: set[str] = set()
+        with suppress(OSError):  # Then the next row cannot be written either.
+            faulthandler.enable(open(self._prefix + "crash", "wb"), all_threads=False)  # noqa: SIM115
+        self.process({"steps": 0})
+
+    def _put(self, section: str, key: str, row: dict[str, Any]) -> None:
+        try:
+            with open(self._prefix + "jsonl", "a", encoding="ascii") as file:
+                file.write(json.dumps([section, key, row]) + "\n")
+        except OSError:
+            with suppress(OSError):
+                os.remove(os.path.join(self._folder, "complete"))
+
+    def process(self, fields: dict[str, Any]) -> None:
+        self._put("process", "state", fields)
+
+    def _finding(self, verdict: Verdict, file: str, line: int) -> None:
+        if (key := repr((verdict.name, file, line))) in self._seen:
+            return
+        self._seen.add(key)
+        source = linecache.getline(file, line).strip()
+        location = {"file": file and os.path.abspath(file), "line": line, "source": source}
+        self._put("findings", key, verdict._asdict() | location | {"count": 1})
+
+    def exception(self, error: BaseException) -> None:
+        self.process({"raised": True})
+        self._finding(vendor_messages.of_exception(error), *exceptions.user_line(error))
+
+    def warning(self, message: bytes) -> None:
+        verdict = vendor_messages.of_warning(message.decode(errors="replace"))
+        if verdict is None:
+            return
+        # Autograd's thread has no user code. The main thread is waiting for it in `backward`.
+        frames = _frames(threading.get_ident()) + _frames(threading.main_thread().ident)
+        if _WIDENING_MODULES.isdisjoint(frame.f_globals.get("__name__") for frame, _ in frames):
+            lines = [(frame.f_code.co_filename, line) for frame, line in frames]
+            self._finding(verdict, *next((at for at in lines if is_user_code(at[0])), ("", 0)))
+
+
+def _frames(thread: int | None) -> list[tuple[FrameType, int]]:
+    frame = sys._current_frames().get(thread or 0)
+    return list(traceback.walk_stack(frame)) if frame else []
+
+
+def _synchronize() -> None:
+    import torch
+
+    npu: Any = torch.get_device_module("npu")
+    if npu.is_initialized():
+        npu.synchronize()
+
+
+def start(folder: str) -> None:
+    """Start recording in `folder`. torch must be loaded, and the wheel's library not yet."""
+    recorder = _Recorder(folder)
+    os.register_at_fork(after_in_child=recorder.restart)
+    exceptions.watch(recorder.exception)
+    steps.watch(recorder.process, lambda count: recorder.process({"steps": count}), _synchronize)
+
+    tap = ctypes.CDLL(os.environ[WARNING_TAP_VARIABLE], ctypes.RTLD_GLOBAL)
+    listener = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(recorder.warning)
+    tap.listen_to_warnings(listener)
+    # This keeps the listener alive, and removes it before the interpreter is gone.
+    atexit.register(lambda _: tap.listen_to_warnings(None), listener)
