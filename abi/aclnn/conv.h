@@ -157,4 +157,13 @@ ACLNN(GridSampler3DBackward, const aclTensor* gradOutput, const aclTensor* input
 ACLNN(AffineGrid, const aclTensor* theta, const aclIntArray* size, bool alignCorners,
       OUT aclTensor* out);
 
+// Object detection
+
+ACLNN(RoiAlignV2, const aclTensor* self, const aclTensor* boxes, int64_t pooledHeight,
+      int64_t pooledWidth, float spatialScale, int64_t samplingRatio, bool aligned,
+      OUT aclTensor* out);
+ACLNN(RoiAlignV2Backward, const aclTensor* gradOutput, const aclTensor* boxes,
+      const aclIntArray* inputShape, int64_t pooledHeight, int64_t pooledWidth, float spatialScale,
+      int64_t samplingRatio, bool aligned, OUT aclTensor* gradInput);
+
 }  // namespace aclnn

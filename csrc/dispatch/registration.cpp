@@ -5,7 +5,8 @@ namespace npu::detail {
 
 c10::OperatorName operator_name(std::string_view name) {
   const size_t dot = std::min(name.find('.'), name.size());
-  return {"aten::" + std::string(name.substr(0, dot)),
+  const std::string prefix = name.find("::") == std::string_view::npos ? "aten::" : "";
+  return {prefix + std::string(name.substr(0, dot)),
           std::string(name.substr(std::min(dot + 1, name.size())))};
 }
 

@@ -2,27 +2,10 @@
 #include "csrc/dispatch/assertions.h"
 #include "csrc/dispatch/custom/operator.h"
 #include "csrc/ops/conv/bilinear_sample.h"
+#include "csrc/ops/conv/roi_samples.h"
 
 namespace npu {
 namespace {
-
-// The sampling points along one axis of each region. Both tensors are [regions, bins * samples].
-struct Samples {
-  Tensor positions, weights;
-};
-
-Samples samples_along(In start, In end, int64_t bins, int64_t count, const SymInt& size,
-                      bool aligned) {
-  const Tensor bin = (aligned ? end - start : (end - start).clamp_min(1)).view({-1, 1, 1}) / bins;
-  const Tensor counts = count > 0 ? at::full_like(bin, count) : bin.ceil().clamp_min(1);
-  if (count <= 0) count = counts.numel() > 0 ? counts.max().item<int64_t>() : 1;
-  const Tensor steps = at::arange(count, bin.options());
-  const Tensor positions =
-      start.view({-1, 1, 1}) +
-      (at::arange(bins, bin.options()).unsqueeze(1) + (steps + 0.5) / counts) * bin;
-  const Tensor used = (steps < counts) & (positions >= -1) & (positions <= Scalar(size));
-  return {positions.clamp(0, Scalar(size - 1)).flatten(1), (used / counts).flatten(1)};
-}
 
 constexpr Schema kRoiAlign(R"(
     npu_roi_align(Tensor self, Tensor rois, float spatial_scale, int pooled_height,
