@@ -12,7 +12,7 @@ from types import ModuleType
 
 import torch
 
-from torch_npu import _C, _patches
+from torch_npu import _C, _kernels, _patches
 from torch_npu._core import settings
 from torch_npu._core.import_hooks import when_imported
 from torch_npu._core.triggers import Trigger, fire
@@ -80,6 +80,7 @@ def register(device_module: ModuleType) -> None:
     _C.add_search_roots([sys.prefix, *site.getsitepackages(), site.getusersitepackages()])
     _C.set_decomposition_source(_provide_decomposition)
     _C.use_compatible_impl(compatible)
+    _kernels.register()
     graph_dumps.register()
     _patches.install()
     when_imported("torch._dynamo", _register_with_dynamo)  # This needs Dynamo's patches first.

@@ -32,6 +32,8 @@ def _capture_blocker_in(node: Node) -> str:
         "custom", {}
     ):
         return "it uses streams of its own"
+    if getattr(node.target, "namespace", "") in ("torch_attn", "torchvision"):
+        return f"{node.target} reads its operands on the host"
     if any(tensor.layout != torch.strided for tensor in tensors_of(node)):
         return "it has sparse tensors"
     if "format_cast" in str(node.target):
