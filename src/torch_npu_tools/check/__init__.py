@@ -3,14 +3,23 @@
 import argparse
 import json
 import os
-import re
 import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
 from torch_npu_tools import overlay
-from torch_npu_tools.check import chip, command, execution, page, report, sarif, summary, vendor
+from torch_npu_tools.check import (
+    chip,
+    command,
+    execution,
+    page,
+    report,
+    sarif,
+    scan,
+    summary,
+    vendor,
+)
 from torch_npu_tools.check.errors import CannotCheck
 from torch_npu_tools.check.report import Row
 
@@ -51,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--transfer",
         action=argparse.BooleanOptionalAction,
-        help='make "cuda" mean "npu" (default: if the script does not mention the NPU)',
+        help='make "cuda" mean "npu" (default: if the program does not use the NPU)',
     )
     add(
         "--allow",
@@ -63,12 +72,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--output", type=Path, default=Path("npu-check"), metavar="DIR", help="the reports' folder")
     add("-m", dest="module", action="store_true", help="run a module, as python -m does")
     add("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-
-
-def _mentions_npu(arguments: list[str]) -> bool:
-    scripts = [Path(argument) for argument in arguments[1:] if argument.endswith((".py", ".ipynb"))]
-    pattern = re.compile(rb"""torch_npu|\.npu\b|["']npu["':]""")
-    return any(pattern.search(path.read_bytes()) for path in scripts if os.path.isfile(path))
 
 
 def _environment(options: argparse.Namespace) -> dict[str, str]:
@@ -108,9 +111,9 @@ def _write(result: Row, folder: Path) -> None:
 
 def _check(options: argparse.Namespace) -> int:
     program = command.parse(options.words, options.module)
-    environment = _environment(options)
+    environment = _environment(options) | scan.environment(program.words)
     setup = chip.query(environment)
-    transfer = not _mentions_npu(program.words) if options.transfer is None else options.transfer
+    transfer = not scan.uses_npu(program.words) if options.transfer is None else options.transfer
     if transfer or options.transfer is not None:
         environment["TORCH_TRANSFER_TO_NPU"] = str(int(transfer))
     if options.sizes_only:
@@ -129,7 +132,9 @@ def _check(options: argparse.Namespace) -> int:
     theirs = vendor.run(wheel, environment, options.steps, options.output) if wheel else None
     ours = _observe(program, environment, options.steps, discard_changes)
 
-    findings = list(ours.failures)
+    has_finished = ours.status == 0 and not ours.stopped and not ours.interrupted
+    records, findings = scan.scan_after_run(program.words, transfer, ours.records, has_finished)
+    findings += ours.failures
     unknown = list(program.notes)
     if theirs:
         findings += vendor.new_findings(theirs, ours)
@@ -137,7 +142,7 @@ def _check(options: argparse.Namespace) -> int:
     setup |= {"command": program.words, "transfer": transfer, "sizes_only": options.sizes_only}
     setup |= {"step_limit": options.steps, "stopped": ours.stopped, "unknown": unknown}
     setup |= {"changes_discarded": discard_changes, "vendor": wheel and wheel.description()}
-    result = report.combine(setup, ours.status, ours.records, findings, options.allow)
+    result = report.combine(setup, ours.status, records, findings, options.allow)
     _write(result, options.output)
     return int(result["exit_status"])
 

@@ -36,4 +36,5 @@ KINDS = {
     "ai-cpu": Kind("AI CPU", SLOW, "Use a dtype that the AI Cores take, such as float32."),
     "compile": Kind("Compiled code", SLOW, "Compile less of the program, or use fused operators."),
     "sync": Kind("Host synchronization", SLOW, "Keep the value on the device."),
+    "scan": Kind("Not scanned", ADVICE, "Correct the file, or look for CUDA-only code in it."),
 }

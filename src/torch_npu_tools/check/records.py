@@ -52,7 +52,7 @@ class _Journal:
                 self._sections[section][key] = earlier | row
         record: Row = {"pid": int(self._path.name.partition("-")[0]), "steps": 0}
         record |= dict.fromkeys(_FLAGS, False)
-        for name in ("findings", "memory", "operators"):
+        for name in ("findings", "memory", "operators", "source"):
             record[name] = [*self._sections[name].values()]
         for row in self._sections["process"].values():
             record |= row

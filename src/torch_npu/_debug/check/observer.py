@@ -13,6 +13,7 @@ from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.check.memory import Timeline
 from torch_npu._debug.check.operators import Call, Operand
 from torch_npu._debug.check.races import Races
+from torch_npu._debug.check.source_use import SourceUse
 from torch_npu._debug.check.waits import Waits
 from torch_npu._debug.sites import SiteFinder, user_frame
 
@@ -46,6 +47,7 @@ class Observer:
     def clear(self) -> None:
         """Reset the totals, so that a forked process does not report its parent's work again."""
         self.waits = Waits(self._journal)
+        self._source_use = SourceUse(self._journal)
         self._costs = Costs()
         self._timelines: dict[int, Timeline] = {}
         self._operators = self._next_save = 0
@@ -56,6 +58,7 @@ class Observer:
         if outer is None:
             frame = user_frame()
             self.waits.visit(frame)
+            self._source_use.visit(frame)
         site = outer.site if outer else self._sites.find(frame)
         call = Call(name, overload, list(map(Operand._make, operands)), site, outer)
         self._thread.call = call
@@ -122,6 +125,7 @@ class Observer:
         """Write the current counts and costs. Findings and peaks are in the journal already."""
         self.findings.save()
         self.waits.save()
+        self._source_use.save()
         for timeline in list(self._timelines.values()):
             timeline.save()
         self._journal.put("operators", self._costs.record())
