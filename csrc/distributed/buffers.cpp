@@ -70,10 +70,6 @@ class Buffer {
 
 Tensor as_real(In tensor) { return tensor.is_complex() ? at::view_as_real(tensor) : tensor; }
 
-// On the 310P, HCCL's broadcast and reduce report success and do nothing. It refuses to scatter, to
-// reduce int64, and to reduce int16 by anything but a sum.
-bool is_310p() { return chip().name.starts_with("Ascend310P"); }
-
 // Expresses a reduction through the operations and dtypes that HCCL has.
 class Reduction {
  public:
@@ -150,6 +146,8 @@ Buffer buffer_of(const Transfer& transfer) {
 }
 
 }  // namespace
+
+bool is_310p() { return chip().name.starts_with("Ascend310P"); }
 
 void check_reduction(const Op& operation, In tensor) {
   const ScalarType dtype = tensor.scalar_type();

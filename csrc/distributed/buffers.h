@@ -9,6 +9,10 @@
 
 namespace npu::hccl {
 
+// On the 310P, HCCL's broadcast and reduce report success and do nothing. It refuses to scatter, to
+// reduce int64, and to reduce int16 by anything but a sum.
+bool is_310p();
+
 // Throws unless the operation is defined for the tensor.
 void check_reduction(const c10d::ReduceOp& operation, In tensor);
 

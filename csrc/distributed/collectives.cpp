@@ -74,32 +74,35 @@ using Result = ProcessGroupHCCL::Result;
 Result ProcessGroupHCCL::broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) {
   Out tensor = only(tensors, "broadcast");
   check_rank(options.rootRank, "source");
-  return run({OpType::BROADCAST, "broadcast", tensors, tensors, options.timeout},
+  return run({OpType::BROADCAST, "broadcast", tensors, tensors, options.timeout,
+              /*reduction=*/nullptr, /*writes_outputs=*/rank_ != options.rootRank},
              [&](const Ranks& ranks) { ranks.broadcast(tensor, options.rootRank); });
 }
 
 Result ProcessGroupHCCL::allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) {
   Out tensor = only(tensors, "all_reduce");
   check_reduction(options.reduceOp, tensor);
-  return run({OpType::ALLREDUCE, "all_reduce", tensors, tensors, options.timeout},
-             [&](const Ranks& ranks) { ranks.all_reduce(tensor, options.reduceOp); });
+  return run(
+      {OpType::ALLREDUCE, "all_reduce", tensors, tensors, options.timeout, &options.reduceOp},
+      [&](const Ranks& ranks) { ranks.all_reduce(tensor, options.reduceOp); });
 }
 
 Result ProcessGroupHCCL::allreduce_coalesced(Tensors& tensors,
                                              const c10d::AllreduceCoalescedOptions& options) {
   for (In tensor : tensors) check_reduction(options.reduceOp, tensor);
-  return run(
-      {OpType::ALLREDUCE_COALESCED, "allreduce_coalesced", tensors, tensors, options.timeout},
-      [&](const Ranks& ranks) {
-        for (Out tensor : tensors) ranks.all_reduce(tensor, options.reduceOp);
-      });
+  return run({OpType::ALLREDUCE_COALESCED, "allreduce_coalesced", tensors, tensors, options.timeout,
+              &options.reduceOp},
+             [&](const Ranks& ranks) {
+               for (Out tensor : tensors) ranks.all_reduce(tensor, options.reduceOp);
+             });
 }
 
 Result ProcessGroupHCCL::reduce(Tensors& tensors, const c10d::ReduceOptions& options) {
   Out tensor = only(tensors, "reduce");
   check_reduction(options.reduceOp, tensor);
   check_rank(options.rootRank, "destination");
-  return run({OpType::REDUCE, "reduce", tensors, tensors, options.timeout},
+  return run({OpType::REDUCE, "reduce", tensors, tensors, options.timeout, &options.reduceOp,
+              /*writes_outputs=*/rank_ == options.rootRank},
              [&](const Ranks& ranks) {
                ranks.reduce(tensor, tensor, options.reduceOp, options.rootRank);
              });
@@ -193,13 +196,14 @@ Result ProcessGroupHCCL::reduce_scatter(Tensors& outputs, Lists& inputs,
   check_list("reduce_scatter", list, output, size_);
   check_count("reduce_scatter", list[rank_], output, 1);
   check_reduction(options.reduceOp, output);
-  return run({OpType::REDUCE_SCATTER, "reduce_scatter", list, outputs, options.timeout},
-             [&](const Ranks& ranks) {
-               if (are_even(list))
-                 return ranks.reduce_scatter(output, flatten_and_concat(list), options.reduceOp);
-               for (int root = 0; root < size_; ++root)
-                 ranks.reduce(output, list[root], options.reduceOp, root);
-             });
+  return run(
+      {OpType::REDUCE_SCATTER, "reduce_scatter", list, outputs, options.timeout, &options.reduceOp},
+      [&](const Ranks& ranks) {
+        if (are_even(list))
+          return ranks.reduce_scatter(output, flatten_and_concat(list), options.reduceOp);
+        for (int root = 0; root < size_; ++root)
+          ranks.reduce(output, list[root], options.reduceOp, root);
+      });
 }
 
 Result ProcessGroupHCCL::reduce_scatter_each(const char* name, const Tensors& outputs,
@@ -210,11 +214,12 @@ Result ProcessGroupHCCL::reduce_scatter_each(const char* name, const Tensors& ou
     check_count("reduce_scatter", inputs[i], outputs[i], size_);
     check_reduction(options.reduceOp, inputs[i]);
   }
-  return run({OpType::_REDUCE_SCATTER_BASE, name, inputs, outputs, options.timeout},
-             [&](const Ranks& ranks) {
-               for (size_t i = 0; i < inputs.size(); ++i)
-                 ranks.reduce_scatter(outputs[i], inputs[i], options.reduceOp);
-             });
+  return run(
+      {OpType::_REDUCE_SCATTER_BASE, name, inputs, outputs, options.timeout, &options.reduceOp},
+      [&](const Ranks& ranks) {
+        for (size_t i = 0; i < inputs.size(); ++i)
+          ranks.reduce_scatter(outputs[i], inputs[i], options.reduceOp);
+      });
 }
 
 Result ProcessGroupHCCL::_reduce_scatter_base(Tensor& output, Tensor& input,

@@ -7,8 +7,10 @@
 #include <numeric>
 
 #include "csrc/core/errors.h"
+#include "csrc/distributed/accesses.h"
 #include "csrc/distributed/buffers.h"
 #include "csrc/distributed/work.h"
+#include "csrc/distributed/workarounds.h"
 #include "csrc/ops/collective/all_to_all_schema.h"
 #include "csrc/stream/activity.h"
 #include "csrc/stream/stopping.h"
@@ -41,12 +43,6 @@ std::vector<Record::Operand> operands(TensorList tensors) {
   std::vector<Record::Operand> result;
   for (In tensor : tensors) result.push_back({tensor.sizes().vec(), tensor.scalar_type()});
   return result;
-}
-
-bool is_reduction(c10d::OpType type) {
-  using enum c10d::OpType;
-  return type == ALLREDUCE || type == ALLREDUCE_COALESCED || type == REDUCE ||
-         type == REDUCE_SCATTER || type == _REDUCE_SCATTER_BASE;
 }
 
 // An FNV-1a hash. Unlike std::hash, it is the same on every rank and in every build.
@@ -254,12 +250,14 @@ std::shared_ptr<TagCheck> ProcessGroupHCCL::publish_tags(const Call& call, Commu
   return check;
 }
 
-auto ProcessGroupHCCL::run(Call call, c10::function_ref<void(const Ranks&)> body) -> Result {
+auto ProcessGroupHCCL::run(const Call& call, c10::function_ref<void(const Ranks&)> body) -> Result {
   const at::Device device = common_device(call.name, call.inputs, call.outputs);
+  if (call.transfers == nullptr)
+    report_workarounds({call.type, call.name, call.inputs, call.outputs, size_, call.reduction});
   const std::lock_guard lock(mutex_);
   const auto used = communicator(device, call.peer);
   used->stream().wait_for_capacity();
-  if (is_reduction(call.type)) used->follow_deterministic_mode();
+  if (call.reduction != nullptr) used->follow_deterministic_mode();
   const bool is_transfer = c10d::isP2POp(call.type) || call.type == c10d::OpType::COALESCED;
   ++(is_transfer ? transfers_ : collectives_);
   auto record = std::make_shared<Record>(
@@ -269,11 +267,13 @@ auto ProcessGroupHCCL::run(Call call, c10::function_ref<void(const Ranks&)> body
   const std::string title = "hccl:" + call.name;
   auto work = c10::make_intrusive<Work>(
       call.type, title.c_str(), rank_, monitor(),
-      Operation{std::move(record), used, ++used->operations, Event(),
+      Operation{std::move(record), used, ++used->operations, Event(Event::Kind::kUntraced),
                 used->stream().state().faults.count, publish_tags(call, *used)},
-      std::move(call.inputs), std::move(call.outputs));
+      call.inputs, call.outputs);
 
   used->stream().wait_for(Stream::current(device.index()));
+  if (const auto hook = hooks::collective_accesses.load(std::memory_order_relaxed))
+    hook(title, used->stream(), call.inputs, call.writes_outputs ? call.outputs : TensorList());
   const c10::StreamGuard on_its_stream(used->stream());
   // Hide the staging copies from autograd, autocast and Python dispatch modes.
   const c10::impl::ExcludeDispatchKeyGuard plain(c10::autograd_dispatch_keyset |
@@ -293,24 +293,27 @@ auto ProcessGroupHCCL::run(Call call, c10::function_ref<void(const Ranks&)> body
 
 auto ProcessGroupHCCL::transfer(Transfer transfer) -> Result {
   check_rank(transfer.peer, "peer");
+  const auto type = transfer.sends ? c10d::OpType::SEND : c10d::OpType::RECV;
+  report_workarounds({type, transfer.sends ? "send" : "recv", transfer.tensor, {}, size_});
   if (batch_) {
     batch_->push_back(std::move(transfer));
     return nullptr;
   }
   TORCH_CHECK_VALUE(transfer.peer != rank_,
                     "A rank can be its own peer only in batch_isend_irecv.");
-  Call call{transfer.sends ? c10d::OpType::SEND : c10d::OpType::RECV,
+  Call call{type,
             transfer.sends ? c10::str("send ", rank_, "->", transfer.peer)
                            : c10::str("recv ", rank_, "<-", transfer.peer),
             {transfer.tensor},
             {transfer.tensor}};
   const std::vector<Transfer> transfers{transfer};
   call.transfers = &transfers;
+  call.writes_outputs = !transfer.sends;
   if (monitor()->settings.pair_buffer_megabytes > 0) {
     call.peer = transfer.peer;
     transfer.peer = rank_ < transfer.peer ? 1 : 0;
   }
-  return run(std::move(call), [&](const Ranks& ranks) { ranks.transfer(transfer); });
+  return run(call, [&](const Ranks& ranks) { ranks.transfer(transfer); });
 }
 
 void ProcessGroupHCCL::startCoalescing() { batch_ = std::make_unique<std::vector<Transfer>>(); }
@@ -324,7 +327,7 @@ auto ProcessGroupHCCL::endCoalescing() -> Result {
   for (const Transfer& transfer : *batch)
     (transfer.sends ? call.inputs : call.outputs).push_back(transfer.tensor);
   if (batch->empty()) call.inputs = {empty({0}, at::kByte, default_device().index())};
-  return run(std::move(call), [&](const Ranks& ranks) { ranks.transfer_together(*batch); });
+  return run(call, [&](const Ranks& ranks) { ranks.transfer_together(*batch); });
 }
 
 c10d::ErrorType ProcessGroupHCCL::getError() { return monitor()->error(); }

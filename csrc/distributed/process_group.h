@@ -100,12 +100,14 @@ class C10_EXPORT ProcessGroupHCCL final : public c10d::Backend {
     Tensors inputs;
     Tensors outputs;
     std::chrono::milliseconds timeout = c10d::kUnsetTimeout;
+    const c10d::ReduceOp* reduction = nullptr;
+    bool writes_outputs = true;  // false on a rank that only sends them
     int peer = kWholeGroup;
     const std::vector<Transfer>* transfers = nullptr;
   };
 
   // Runs `body` on the communicator's stream, after the work on the current one.
-  Result run(Call call, c10::function_ref<void(const Ranks&)> body);
+  Result run(const Call& call, c10::function_ref<void(const Ranks&)> body);
   Result gather_each(const char* name, const Tensors& outputs, const Tensors& inputs,
                      const c10d::AllgatherOptions& options);
   Result reduce_scatter_each(const char* name, const Tensors& outputs, const Tensors& inputs,

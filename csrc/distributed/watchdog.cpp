@@ -120,12 +120,15 @@ bool Monitor::poll() {
 void Monitor::wait_for_all(std::string_view caller) {
   std::unique_lock lock(mutex_);
   const auto operations = unfinished_;
+  const auto communicators = communicators_;
   lock.unlock();
   for (const Operation& operation : operations) {
     poll_until(caller, operation.communicator->stream().device(), [&] {
       return check(operation, operation.record->timeout) || error() != c10d::ErrorType::SUCCESS;
     });
   }
+  for (const auto& communicator : communicators)
+    notify_sanitizer(SanitizerEvent::kStreamSynchronized, communicator->stream().handle());
 }
 
 // The lock is held throughout, so that any thread that sees the failure gets its whole message.

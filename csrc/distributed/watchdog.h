@@ -26,6 +26,8 @@ struct Operation {
   std::shared_ptr<Record> record;
   std::shared_ptr<Communicator> communicator;
   uint64_t position;  // among the communicator's operations
+  // This event is hidden from the sanitizer, because the watchdog's polls do not order the
+  // program's work. Work reports the waits that do.
   Event end;
   uint64_t earlier_faults;  // the stream's fault count before the launch
   std::shared_ptr<TagCheck> tags;

@@ -22,9 +22,12 @@ Work::Work(c10d::OpType type, const char* title, int rank, std::shared_ptr<Monit
   }
 }
 
+Work::~Work() { notify_sanitizer(SanitizerEvent::kEventDestroyed, this); }
+
 void Work::mark_end() {
   const Stream stream = operation_.communicator->stream();
   operation_.end.record(stream);
+  notify_sanitizer(SanitizerEvent::kEventRecorded, this, stream.handle());
   future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(),
                                                      std::vector{c10::Stream(stream).device()});
   future_->markCompleted(outputs_);
@@ -37,8 +40,10 @@ void Work::mark_end() {
 
 bool Work::isCompleted() {
   if (is_captured_) refuse_during_capture("Work.is_completed() of a captured collective");
-  return monitor_->check(operation_, operation_.record->timeout) ||
-         monitor_->error() != c10d::ErrorType::SUCCESS;
+  if (!monitor_->check(operation_, operation_.record->timeout))
+    return monitor_->error() != c10d::ErrorType::SUCCESS;
+  notify_sanitizer(SanitizerEvent::kEventCompleted, this);
+  return true;
 }
 
 std::exception_ptr Work::exception() const {
@@ -55,6 +60,7 @@ void Work::synchronize() {
   const Stream stream = operation_.communicator->stream();
   const Stream current = Stream::current(stream.device().index());
   operation_.end.block(current);
+  notify_sanitizer(SanitizerEvent::kEventAwaited, this, current.handle());
   if (c10d::allow_inflight_collective_as_graph_input())
     c10d::unregister_work(c10::intrusive_ptr<Work>::unsafe_reclaim_from_nonowning(this));
   if (!monitor_->settings.erases_streams ||
@@ -81,7 +87,11 @@ bool Work::wait(std::chrono::milliseconds timeout) {
     poll_until("Work.wait()", stream.device(), [&] {
       return monitor_->check(operation_, limit) || monitor_->error() != c10d::ErrorType::SUCCESS;
     });
-    if (operation_.record->is_complete) operation_.end.synchronize();
+    if (operation_.record->is_complete) {
+      report_slow_path(SlowPath::kSync, is_barrier ? "A barrier" : "Work.wait()");
+      operation_.end.synchronize();
+      notify_sanitizer(SanitizerEvent::kEventCompleted, this);
+    }
   }
   if (!operation_.record->is_complete) monitor_->throw_if_failed();
   synchronize();

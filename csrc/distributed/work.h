@@ -16,6 +16,7 @@ class Work final : public c10d::Work {
  public:
   Work(c10d::OpType type, const char* title, int rank, std::shared_ptr<Monitor> monitor,
        Operation operation, std::vector<at::Tensor> inputs, std::vector<at::Tensor> outputs);
+  ~Work() override;
 
   // Call this with the communicator's stream current, after the operation has been queued.
   void mark_end();

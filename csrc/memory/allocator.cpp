@@ -29,7 +29,7 @@ Block* allocate_block(size_t bytes, Stream stream) {
 void free_block(void* context) {
   if (!is_alive()) return;
   auto* block = static_cast<Block*>(context);
-  notify_sanitizer(SanitizerEvent::kMemoryFreed, block->address);
+  notify_sanitizer(SanitizerEvent::kMemoryFreed, block);
   if (DeferredWork* work = hooks::deferred_work.load(std::memory_order_acquire)) [[unlikely]] {
     work->forget(block->address, block->size);
   }
@@ -101,7 +101,7 @@ void resize_storage(const c10::Storage& storage, size_t bytes) {
   TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
   const Stream stream = Stream::current(storage.device().index());
   c10::DataPtr fresh = allocate(bytes, stream);
-  if (storage.data() != nullptr) {
+  if (storage.data() != nullptr && bytes > 0) {
     stream.copy(fresh.get(), storage.data(), std::min(bytes, storage.nbytes()),
                 ACL_MEMCPY_DEVICE_TO_DEVICE);
     instance.recordStream(storage.data_ptr(), stream);

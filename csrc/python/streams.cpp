@@ -8,6 +8,8 @@
 #include "csrc/backend/torch_hooks.h"
 #include "csrc/core/errors.h"
 #include "csrc/core/hooks.h"
+#include "csrc/distributed/accesses.h"
+#include "csrc/memory/block_pool.h"
 #include "csrc/python/bindings.h"
 #include "csrc/stream/core_limits.h"
 
@@ -55,20 +57,52 @@ const char* handler_name(SanitizerEvent event) {
   return "";
 }
 
-void call_sanitizer(SanitizerEvent event, const void* object, const void* stream) {
+uintptr_t as_number(const void* address) { return std::bit_cast<uintptr_t>(address); }
+
+// Calls the listener with the arguments that `describe` returns. An exception may be pending.
+void tell_sanitizer(c10::function_ref<py::tuple()> describe) {
   if (Py_IsInitialized() == 0) return;
   const py::gil_scoped_acquire lock;
   const py::error_scope pending_exception;
   try {
-    py::list handles;
-    for (const void* handle : {object, stream}) {
-      if (handle != nullptr) handles.append(std::bit_cast<uintptr_t>(handle));
-    }
     const py::object callback = sanitizer_callback;
-    if (!callback.is_none()) callback(handler_name(event), *handles);
+    if (!callback.is_none()) callback(*describe());
   } catch (py::error_already_set& error) {
     error.discard_as_unraisable("the NPU sanitizer");
   }
+}
+
+void call_sanitizer(SanitizerEvent event, const void* object, const void* stream) {
+  tell_sanitizer([&]() -> py::tuple {
+    const char* name = handler_name(event);
+    if (event == SanitizerEvent::kMemoryFreed) {
+      // Only the allocator knows which stream will reuse the block, and which ones it waits for.
+      const auto& block = *static_cast<const Block*>(object);
+      py::list recorded;
+      for (const Stream other : block.other_streams) recorded.append(as_number(other.handle()));
+      return py::make_tuple(name, as_number(block.address), as_number(block.pool->stream.handle()),
+                            recorded);
+    }
+    if (stream == nullptr) return py::make_tuple(name, as_number(object));
+    return py::make_tuple(name, as_number(object), as_number(stream));
+  });
+}
+
+void describe_collective(std::string_view name, Stream stream, at::TensorList read,
+                         at::TensorList written) {
+  tell_sanitizer([&]() -> py::tuple {
+    py::list uses;
+    for (const bool writes : {false, true}) {
+      for (const at::Tensor& tensor : writes ? written : read) {
+        if (tensor.numel() == 0) continue;
+        const auto layout =
+            py::make_tuple(tensor.itemsize(), py::tuple(py::cast(tensor.sizes().vec())),
+                           py::tuple(py::cast(tensor.strides().vec())), tensor.storage_offset());
+        uses.append(py::make_tuple(as_number(tensor.storage().data()), layout, writes));
+      }
+    }
+    return py::make_tuple("collective", name, as_number(stream.handle()), uses);
+  });
 }
 
 void bind_stream_functions(py::module_& module) {
@@ -109,6 +143,7 @@ void bind_stream_functions(py::module_& module) {
              wrapped([](c10::Stream stream) { reset_core_limits(Stream(stream)); }));
   module.def("set_sanitizer_listener", [](py::object callback) {
     hooks::sanitizer = callback.is_none() ? nullptr : call_sanitizer;
+    hooks::collective_accesses = callback.is_none() ? nullptr : describe_collective;
     sanitizer_callback = std::move(callback);
   });
   module.def("sync_debug_mode", [] { return static_cast<int>(sync_debug_mode.load()); });

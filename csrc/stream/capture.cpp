@@ -102,6 +102,8 @@ aclmdlRI Capture::end() {
   }
   if (status != ACL_SUCCESS) throw_cann_error(status, "The capture");
   log::write(log::kAclGraph, log::kInfo, "captured graph ", model);
+  // The captured work was only recorded, so nothing that follows can race with it.
+  notify_sanitizer(SanitizerEvent::kStreamSynchronized, origin_.handle());
   return model;
 }
 

@@ -221,7 +221,9 @@ float Event::milliseconds_until(const Event& end) const {
 uint64_t Event::microseconds_since_boot() const {
   TORCH_CHECK_VALUE(state_->kind == Kind::kTimed,
                     "The event must be made with enable_timing=True.");
-  synchronize();
+  // This wait is not reported as slow, since DDP makes it for its log, in a few sampled steps.
+  if (state_->for_host("synchronize()").first != nullptr) wait_on_host("Event.synchronize()");
+  notify_sanitizer(SanitizerEvent::kEventCompleted, state_.get());
   state_->fetch_time();
   uint64_t time = 0;
   call(needed(cann::aclrtEventGetTimestamp), state_->handle, &time);

@@ -1,5 +1,6 @@
 """The stream sanitizer. It finds data races between streams, even if they do no harm this run."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from functools import cache
@@ -7,15 +8,29 @@ from typing import Any
 
 import torch
 from torch.cuda._sanitizer import CUDASanitizerErrors, zip_arguments
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass_type
 
 from torch_npu import _C
-from torch_npu.npu._race_checker import Access, Footprint, Memory, RaceChecker, current_stack
+from torch_npu.npu._race_checker import (
+    Access,
+    DataRace,
+    MissingRecordStream,
+    RaceChecker,
+    Stack,
+    current_stack,
+    is_collective,
+    layout_of,
+    set_listening,
+)
 from torch_npu.npu.streams import current_stream, default_stream
 
 # The garbage collector may free a tensor in the middle of a check.
 _lock = threading.RLock()
+# Operators whose names start with these touch no elements, whatever their schemas say.
+_METADATA_OPERATORS = (
+    *("new_", "empty", "sym_", "is_", "_unsafe_view", "unsafe_split", "_has_compatible_"),
+    *("_has_same_", "record_stream", "requires_grad_", "retain_grad", "set_data"),
+)
 
 
 class NPUSanitizerErrors(CUDASanitizerErrors):
@@ -26,10 +41,22 @@ class NPUSanitizerErrors(CUDASanitizerErrors):
 
 
 def _npu_tensors(value: Any) -> Iterator[torch.Tensor]:
-    for leaf in tree_leaves(value):
-        is_plain = type(leaf) in (torch.Tensor, torch.nn.Parameter) and leaf.layout == torch.strided
-        if is_plain and leaf.device.type == "npu" and leaf.numel() > 0:
-            yield leaf
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _npu_tensors(item)
+    elif type(value) in (torch.Tensor, torch.nn.Parameter):
+        is_dense = value.layout == torch.strided and value.device.type == "npu"
+        # FSDP resizes a storage to nothing while its tensors keep their shapes.
+        if is_dense and value.numel() > 0 and _address_of(value):
+            yield value
+
+
+def _address_of(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+def _stream_of(device: torch.device) -> int:
+    return _C.stream_handle(current_stream(device))
 
 
 @cache
@@ -37,37 +64,88 @@ def uses_only_shapes(func: Any) -> bool:
     """Return whether the operator reads only its operands' metadata, and not their elements."""
     name = func.overloadpacket.__name__
     return (
-        name.startswith(("new_", "empty", "sym_", "is_"))
+        name.startswith(_METADATA_OPERATORS)
         or name.endswith("_like")
         or torch.Tag.inplace_view in func.tags
     )
 
 
+class EventHandler(RaceChecker):
+    """The sanitizer's race checker, which keeps what it finds until it is raised or flushed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.collective_races: list[DataRace] = []
+        self.record_stream_errors: list[MissingRecordStream] = []
+        # By address, the stream that allocated a live storage and those that were recorded for it.
+        self.owners: dict[int, tuple[int, set[int]]] = {}
+
+    def report_race(self, race: DataRace) -> None:
+        self.collective_races.append(race)
+
+    def report_reuse(self, error: MissingRecordStream) -> None:
+        self.record_stream_errors.append(error)
+        print(f"NPU sanitizer: {error}", file=sys.stderr)
+
+    def freed(self, address: int, owner: int, recorded: list[int]) -> None:
+        self.owners.pop(address, None)
+        super().freed(address, owner, recorded)
+
+    def collective(self, name: str, stream: int, uses: list[Any]) -> None:
+        super().collective(name, stream, uses)
+        for address, _, _ in uses:
+            if address in self.owners:
+                self.owners[address][1].add(stream)
+
+    def recorded_streams(self, tensor: torch.Tensor) -> set[int]:
+        """Return a storage's recorded streams. An unseen one is assigned to the default stream."""
+        address = _address_of(tensor)
+        if address not in self.owners:
+            self.owners[address] = _C.stream_handle(default_stream(tensor.device)), set()
+        return self.owners[address][1]
+
+    def flush_record_stream_warnings(self) -> list[MissingRecordStream]:
+        """Return and clear the reports so far, plus those that reusing each tensor would give."""
+        with _lock:
+            reports, self.record_stream_errors = self.record_stream_errors, []
+            reports += self.take_unsafe_frees()
+            for address, (owner, recorded) in list(self.owners.items()):
+                if memory := self.memories.get(address):
+                    uses = self.unprotected_uses(memory, owner, recorded)
+                    reports += [MissingRecordStream(use, owner, None) for use in uses]
+            return reports
+
+
 class NPUSanitizerDispatchMode(TorchDispatchMode):
     """Passes each operator's reads and writes to the race checker."""
 
-    def __init__(self, event_handler: RaceChecker) -> None:
+    def __init__(self, event_handler: EventHandler) -> None:
         super().__init__()
         self.event_handler = event_handler
 
-    def memory_of(self, tensor: torch.Tensor, is_new: bool = False) -> Memory:
-        """Return a storage's record. A preexisting storage is assigned to the default stream."""
-        memories, address = self.event_handler.memories, tensor.untyped_storage().data_ptr()
-        if address not in memories:
-            owner = (current_stream if is_new else default_stream)(tensor.device)
-            memories[address] = Memory(_C.stream_handle(owner))
-        return memories[address]
-
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        if any(map(is_traceable_wrapper_subclass_type, types)):
+            return NotImplemented  # A DTensor then calls this again, with its local tensors.
+        checker, kwargs = self.event_handler, kwargs or {}
         if func is torch.ops.aten.record_stream.default:
             for tensor in _npu_tensors(args[0]):
-                self.memory_of(tensor).recorded.add(_C.stream_handle(args[1]))
+                checker.recorded_streams(tensor).add(_C.stream_handle(args[1]))
             return func(*args, **kwargs)
+        if is_collective(func._schema.name):
+            result = func(*args, **kwargs)
+        else:
+            result = self._run_checked(func, args, kwargs)
+        # A collective raises after it is queued, so that the other ranks do not wait for it.
+        if checker.collective_races:
+            races, checker.collective_races = checker.collective_races, []
+            raise NPUSanitizerErrors(list(races))
+        return result
 
+    def _run_checked(self, func: Any, args: Any, kwargs: Any) -> Any:
+        checker = self.event_handler
         with _lock:
-            self.event_handler.operators += 1
-            number = self.event_handler.operators
+            checker.operators += 1
+            number = checker.operators
         # Inputs are checked before the operator runs, since it may synchronize its stream.
         inputs = [
             (tensor, f"`{argument.name}`", argument.is_write)
@@ -75,39 +153,52 @@ class NPUSanitizerDispatchMode(TorchDispatchMode):
             if (argument.alias_info is None or argument.is_write) and not uses_only_shapes(func)
             for tensor in _npu_tensors(value)
         ]
-        self._check(func, number, inputs)
+        stack = current_stack() if inputs else None
+        self._check(func, number, inputs, stack)
         if (target := kwargs.get("device")) is not None and target.type == "npu":
             with _lock:
-                stream = _C.stream_handle(current_stream(target))
-                self.event_handler.clocks.update_seq_num(stream, number)
+                checker.clocks.update_seq_num(_stream_of(target), number)
         result = func(*args, **kwargs)
 
-        fresh = (
-            [] if any(r.alias_info for r in func._schema.returns) else list(_npu_tensors(result))
-        )
-        known = {tensor.untyped_storage().data_ptr() for tensor, _, _ in inputs}
-        fresh = [tensor for tensor in fresh if tensor.untyped_storage().data_ptr() not in known]
+        if any(returned.alias_info for returned in func._schema.returns):
+            return result
+        # A result is new unless it is a view of an argument, or a collective has written it.
+        known = set(map(_address_of, _npu_tensors([args, *kwargs.values()])))
+        fresh = [
+            tensor
+            for tensor in _npu_tensors(result)
+            if _address_of(tensor) not in known and _address_of(tensor) not in checker.memories
+        ]
         for tensor in fresh:
-            self.memory_of(tensor, is_new=True)
+            checker.owners[_address_of(tensor)] = _stream_of(tensor.device), set()
         if "empty" not in func.__name__:
-            self._check(func, number, [(tensor, "its result", True) for tensor in fresh])
+            self._check(func, number, [(tensor, "its result", True) for tensor in fresh], stack)
         return result
 
-    def _check(self, func: Any, number: int, uses: list[tuple[torch.Tensor, str, bool]]) -> None:
+    def _check(
+        self,
+        func: Any,
+        number: int,
+        uses: list[tuple[torch.Tensor, str, bool]],
+        stack: Stack | None,
+    ) -> None:
         if not uses:
             return
-        checker, stack = self.event_handler, current_stack()
-        accesses = []
-        for tensor, name, writes in uses:
-            stream = _C.stream_handle(current_stream(tensor.device))
-            access = Access(writes, stream, number, str(func), name, stack)
-            accesses.append((self.memory_of(tensor), Footprint.of(tensor), access))
+        checker, stack = self.event_handler, stack or current_stack()
+        streams = {device: _stream_of(device) for device in {tensor.device for tensor, *_ in uses}}
         with _lock:
+            accesses = []
+            for tensor, name, writes in uses:
+                checker.recorded_streams(tensor)
+                stream = streams[tensor.device]
+                access = Access(writes, layout_of(tensor), stream, number, str(func), name, stack)
+                accesses.append((checker.memories[_address_of(tensor)], access))
             if races := [race for access in accesses for race in checker.races_of(*access)]:
                 raise NPUSanitizerErrors(list(races))
-            for memory, footprint, access in accesses:
-                checker.clocks.update_seq_num(access.stream, number)
-                checker.note(memory, footprint, access)
+            for stream in streams.values():
+                checker.clocks.update_seq_num(stream, checker.operators)
+            for memory, access in accesses:
+                checker.note(memory, access)
 
 
 class NPUSanitizer:
@@ -115,34 +206,34 @@ class NPUSanitizer:
 
     def __init__(self) -> None:
         self.dispatch: NPUSanitizerDispatchMode | None = None
-        self.event_handler: RaceChecker | None = None
+        self.event_handler: EventHandler | None = None
         self.enabled = False
 
     def enable(self) -> None:
         """Start checking this thread's operators, unless the sanitizer is enabled already."""
         if not self.enabled:
-            self.event_handler = RaceChecker()
+            self.event_handler = EventHandler()
             self.dispatch = NPUSanitizerDispatchMode(self.event_handler)
             self.dispatch.__enter__()
             self.enabled = True
-            _C.set_sanitizer_listener(self._listen)
+            set_listening(self._listen, True)
 
-    def _listen(self, what: str, *handles: int) -> None:
+    def _listen(self, what: str, *arguments: Any) -> None:
         if self.event_handler is not None:
             with _lock:
-                getattr(self.event_handler, what)(*handles)
+                getattr(self.event_handler, what)(*arguments)
 
     def disable(self) -> None:
         """Stop checking, and forget all recorded accesses."""
-        _C.set_sanitizer_listener(None)
+        set_listening(self._listen, False)
         if self.dispatch is not None:
             self.dispatch.__exit__(None, None, None)
         self.dispatch, self.event_handler, self.enabled = None, None, False
 
     def stream_was_erased(self, tensor: torch.Tensor, stream: torch.Stream) -> None:
         """Forget a `record_stream` that `erase_stream` has undone."""
-        if self.dispatch is not None:
-            self.dispatch.memory_of(tensor).recorded.discard(_C.stream_handle(stream))
+        if self.event_handler is not None:
+            self.event_handler.recorded_streams(tensor).discard(_C.stream_handle(stream))
 
 
 npu_sanitizer = NPUSanitizer()

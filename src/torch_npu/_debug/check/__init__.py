@@ -9,6 +9,7 @@ from torch_npu._debug.check import errors
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.check.observer import Observer
+from torch_npu.npu._race_checker import set_listening
 from torch_npu_tools.in_script import steps
 
 
@@ -47,5 +48,5 @@ def start(folder: str) -> None:
         on_step=lambda _: observer.waits.step(),
         finish=finish,
     )
-    _C.set_sanitizer_listener(observer.races.listen)
+    set_listening(observer.races.listen, True)
     _C.observe(observer)

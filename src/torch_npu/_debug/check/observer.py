@@ -57,7 +57,6 @@ class Observer:
         outer = self._thread.call
         if outer is None:
             frame = user_frame()
-            self.waits.visit(frame)
             self._source_use.visit(frame)
         site = outer.site if outer else self._sites.find(frame)
         call = Call(name, overload, list(map(Operand._make, operands)), site, outer)
@@ -78,6 +77,8 @@ class Observer:
             self._end_outermost(call, outputs, launches, flops)
 
     def _end_outermost(self, call: Call, outputs: list[Operand], launches: int, flops: int) -> None:
+        if launches:
+            self.waits.launched(flops)
         if launches or call.fell_back:
             self._costs.add(call, outputs, launches, flops)
             if api := vendor.unsupported_api(call.name):
@@ -105,7 +106,7 @@ class Observer:
         frame = user_frame()
         site = calls[-1].site if calls else self._sites.find(frame)
         if kind == "sync":
-            self.waits.add(frame, site, name)
+            self.waits.add(site, name)
         elif kind == "fallback":
             self.findings.add(kind, site, name, f"It runs on the CPU: {detail}.")
             for call in calls:

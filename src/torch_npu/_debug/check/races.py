@@ -1,14 +1,32 @@
-"""Feeds the sanitizer's race checker from the observer. A race is reported, but does not raise."""
+"""Feeds the sanitizer's race checker from the observer. A race is reported, but does not raise.
+
+While a program uses one stream, nothing can race, so its operators are only appended to a log.
+The first sign of a second stream hands that log to the checker.
+"""
 
 import threading
+from collections import deque
 from functools import cache
-from traceback import StackSummary
+from typing import Any
 
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.operators import Call, Operand, find_operator
-from torch_npu._debug.sites import Site
-from torch_npu.npu._race_checker import Access, Footprint, Memory, RaceChecker
-from torch_npu.npu._sanitizer import npu_sanitizer, uses_only_shapes
+from torch_npu._debug.sites import Site, user_frame
+from torch_npu.npu._race_checker import (
+    MAX_OPERATORS_IN_FLIGHT,
+    Access,
+    DataRace,
+    Memory,
+    MissingRecordStream,
+    RaceChecker,
+    Stack,
+    is_collective,
+)
+from torch_npu.npu._sanitizer import uses_only_shapes
+
+_WAIT_FOR_STREAM = "Call `torch.npu.current_stream().wait_stream(other)` before this line."
+_WAIT_FOR_WORK = "Call `wait()` on the handle that the collective returned, before this line."
+_RECORD_STREAM = "Call `tensor.record_stream(stream)` for the stream that this line runs on."
 
 
 @cache
@@ -22,13 +40,30 @@ def _writes(name: str, overload: str) -> list[bool] | None:
     return [argument.is_write for argument in arguments]
 
 
-@cache
-def _stack_of(site: Site) -> StackSummary:
-    return StackSummary.from_list([(site.file, site.line, "", "")])
+def _mutates(call: Call) -> bool:
+    return any(_writes(call.name, call.overload) or ())
 
 
 def _site_of(access: Access) -> Site:
-    return Site(access.stack[0].filename, access.stack[0].lineno or 0)
+    return Site(*access.stack[0][:2])
+
+
+def _new_outputs(call: Call, outputs: list[Operand]) -> list[Operand]:
+    known = {operand.address for operand in call.operands}
+    return [output for output in outputs if output.address not in known]
+
+
+def _is_covered(call: Call) -> bool:
+    """Return whether an enclosing call already accounts for what this one reads and writes."""
+    outer = call.outer
+    while outer is not None and outer.number is None:
+        outer = outer.outer
+    return outer is not None
+
+
+class _Thread(threading.local):
+    collective_site = Site()
+    has_synchronized = False
 
 
 class Races(RaceChecker):
@@ -36,74 +71,173 @@ class Races(RaceChecker):
         super().__init__()
         self._findings = findings
         self._lock = threading.RLock()  # The garbage collector may free a tensor during a check.
+        self._thread = _Thread()
+        # The only stream so far: 0 before the first operator, and None once there is a second.
+        self._only_stream: int | None = 0
+        self._log: deque[tuple[Call, list[Operand], int]] = deque(maxlen=MAX_OPERATORS_IN_FLIGHT)
+        self._logged = 0
+        self._logged_before_free: dict[int, int] = {}  # by address
+        # By number, the accesses of the running operators, and the races that they would cause.
+        self._running: dict[int, tuple[list[tuple[Memory, Access]], list[DataRace]]] = {}
 
-    def listen(self, what: str, *handles: int) -> None:
-        with self._lock:
-            getattr(self, what)(*handles)
-
-    def freed(self, address: int) -> None:
-        memory = self.memories.pop(address, None)
-        for use in self._unprotected_uses(memory) if memory else ():
-            detail = "It uses a tensor of another stream, which is freed with no record_stream."
-            self._findings.add("race", _site_of(use), use.operator, detail)
-
-    def _memory_of(self, operand: Operand) -> Memory:
-        if operand.address not in self.memories:
-            self.memories[operand.address] = Memory(operand.stream)
-        return self.memories[operand.address]
-
-    def before(self, call: Call, recorded_stream: int) -> None:
-        """Check the operands before the operator runs, since it may synchronize its stream."""
-        if recorded_stream:
-            self._memory_of(call.operands[0]).recorded.add(recorded_stream)
+    def listen(self, what: str, *arguments: Any) -> None:
+        """Handle an event of the runtime."""
+        if what == "freed" and self._only_stream is not None:
+            self._logged_before_free[arguments[0]] = self._logged
             return
-        writes = _writes(call.name, call.overload)
-        if writes is not None and call.operands and not self._is_covered(call):
-            self._assign_number(call)
-            self._use(call, [(operand, writes[operand.position]) for operand in call.operands])
+        with self._lock:
+            if what in ("recorded", "awaited", "collective"):
+                self._meet_stream(arguments[1])
+            if self._only_stream:
+                self.clocks.update_seq_num(self._only_stream, self.operators)
+            if what == "synchronized":
+                self._thread.has_synchronized = True
+                if arguments[0] == self._only_stream:
+                    self._clear_log()
+            getattr(self, what)(*arguments)
+
+    def before(self, call: Call, recorded_stream: int = 0) -> None:
+        """Check the operands before the operator runs, since it may synchronize its stream."""
+        operands = call.operands
+        if not operands or _writes(call.name, call.overload) is None or _is_covered(call):
+            return
+        self._assign_number(call)
+        if not self._only_stream == operands[0].stream == operands[-1].stream:
+            self._begin(call)
 
     def after(self, call: Call, outputs: list[Operand], launches: int) -> None:
-        known = {operand.address for operand in call.operands}
-        fresh = [output for output in outputs if output.address not in known]
-        for output in fresh:
-            self._memory_of(output)
+        """Remember what the operator has read and written, and report its races."""
         if call.number is None:
-            if not launches or call.has_checked_inner_call or self._is_covered(call):
+            if not launches or call.has_checked_inner_call or _is_covered(call):
                 return
             self._assign_number(call)
-        self._use(call, [(output, True) for output in fresh])
-
-    def _is_covered(self, call: Call) -> bool:
-        return any(outer.number is not None for outer in call.chain())
+        only_stream = self._only_stream
+        if only_stream and (not outputs or outputs[0].stream == only_stream):
+            self._log.append((call, outputs, launches))
+            self._logged += 1
+        else:
+            self._end(call, outputs, launches)
 
     def _assign_number(self, call: Call) -> None:
-        with self._lock:
-            self.operators += 1
-            call.number = self.operators
-        for outer in call.chain():
+        self.operators = call.number = self.operators + 1
+        outer = call.outer
+        while outer is not None:
             outer.has_checked_inner_call = True
+            outer = outer.outer
 
-    def _use(self, call: Call, uses: list[tuple[Operand, bool]]) -> None:
-        # If the script has enabled the sanitizer itself, that one receives the stream events.
-        if npu_sanitizer.enabled or call.number is None:
-            return
+    def _meet_stream(self, stream: int) -> None:
+        if self._only_stream == 0:
+            self._only_stream = stream
+        elif self._only_stream not in (None, stream):
+            self._check_log()
+
+    def _clear_log(self) -> None:
+        self._log.clear()
+        self._logged_before_free.clear()
+
+    def _check_log(self) -> None:
+        assert self._only_stream
+        self.clocks.update_seq_num(self._only_stream, self.operators)
+        self._only_stream = None
+        log, freed = list(self._log), self._logged_before_free
+        for index, (call, outputs, launches) in enumerate(log, self._logged - len(log)):
+            uses = [(output, True) for output in _new_outputs(call, outputs)]
+            if launches or uses or _mutates(call):
+                for operand, writes in self._inputs(call) + uses:
+                    if index >= freed.get(operand.address, 0):
+                        for access in self._accesses(call, [(operand, writes)]):
+                            self.note(*access)
+        self._clear_log()
+
+    def _inputs(self, call: Call) -> list[tuple[Operand, bool]]:
+        writes = _writes(call.name, call.overload)
+        if writes is None or is_collective(call.name):
+            return []
+        return [(operand, writes[operand.position]) for operand in call.operands]
+
+    def _accesses(
+        self, call: Call, uses: list[tuple[Operand, bool]]
+    ) -> list[tuple[Memory, Access]]:
+        assert call.number is not None
+        stack, accesses = [(call.site.file, call.site.line, "")], []
+        outermost = call
+        while outermost.outer is not None:
+            outermost = outermost.outer
+        for operand, writes in uses:
+            # FSDP resizes a storage to nothing while its tensors keep their shapes.
+            if operand.address and 0 not in operand.sizes:
+                sizes, strides = tuple(operand.sizes), tuple(operand.strides)
+                layout = operand.itemsize, sizes, strides, operand.offset
+                access = Access(
+                    writes, layout, operand.stream, call.number, outermost.name, "", stack
+                )
+                accesses.append((self.memories[operand.address], access))
+        return accesses
+
+    def _begin(self, call: Call) -> None:
         with self._lock:
-            for operand, writes in uses:
-                if 0 in operand.sizes:
-                    continue
-                memory = self._memory_of(operand)
-                footprint = Footprint.of_layout(*operand[2:6])
-                stack = _stack_of(call.site)
-                access = Access(writes, operand.stream, call.number, call.name, "", stack)
-                for race in self.races_of(memory, footprint, access):
-                    self._report(call, race.previous_access)
-                self.clocks.update_seq_num(operand.stream, call.number)
-                self.note(memory, footprint, access)
+            streams = {operand.stream for operand in call.operands}
+            for stream in streams:
+                self._meet_stream(stream)
+            if self._only_stream is not None:
+                return
+            if is_collective(call.name):
+                self._thread.collective_site = call.site
+            self._thread.has_synchronized = False
+            accesses = self._accesses(call, self._inputs(call))
+            races = [race for access in accesses for race in self.races_of(*access)]
+            assert call.number is not None
+            self._running[call.number] = accesses, races
+            for stream in streams:
+                self.clocks.update_seq_num(stream, self.operators)
 
-    def _report(self, call: Call, earlier: Access) -> None:
+    def _end(self, call: Call, outputs: list[Operand], launches: int) -> None:
+        with self._lock:
+            for output in outputs:
+                self._meet_stream(output.stream)
+            if self._only_stream is not None:
+                self._log.append((call, outputs, launches))
+                self._logged += 1
+                return
+            assert call.number is not None
+            # An operator that began while there was one stream has no races.
+            running = self._running.pop(call.number, None)
+            accesses, races = running or (self._accesses(call, self._inputs(call)), [])
+            # A collective inside the operator may have written a new output already.
+            fresh = [new for new in _new_outputs(call, outputs) if new.address not in self.memories]
+            # Many operators only look at metadata or return an operand, whatever their schemas say.
+            if not (launches or fresh or self._thread.has_synchronized or _mutates(call)):
+                return
+            for race in races:
+                self.report_race(race)
+            for memory, access in accesses + self._accesses(call, [(new, True) for new in fresh]):
+                if not self._precedes(access, access.stream):
+                    self.clocks.update_seq_num(access.stream, self.operators)
+                self.note(memory, access)
+
+    def stack(self) -> Stack:
+        # The backward pass has no frame of the script, so its last collective gives the line.
+        frame = user_frame()
+        site = Site.of(frame) if frame else self._thread.collective_site
+        return [(site.file, site.line, "")]
+
+    def report_race(self, race: DataRace) -> None:
+        access, earlier = race.current_access, race.previous_access
+        if earlier.is_reported:  # The wait that removes the first race removes the later ones too.
+            return
+        earlier.is_reported = True
         verb = "writes" if earlier.writes else "reads"
         detail = (
             f"It does not wait for {earlier.operator} at {_site_of(earlier)}, which {verb} the "
             "same memory on another stream."
         )
-        self._findings.add("race", call.site, call.chain()[-1].name, detail)
+        advice = _WAIT_FOR_WORK if earlier.operator.startswith("hccl:") else _WAIT_FOR_STREAM
+        self._findings.add("race", _site_of(access), access.operator, detail, advice=advice)
+
+    def report_reuse(self, error: MissingRecordStream) -> None:
+        detail = (
+            "It uses a tensor of another stream. That tensor is freed with no record_stream, so "
+            "its memory can be reused before this operator has run."
+        )
+        use = error.use
+        self._findings.add("race", _site_of(use), use.operator, detail, advice=_RECORD_STREAM)
