@@ -25,7 +25,7 @@ MODELS: dict[str, tuple[Any, dict[str, Any]]] = {
 }
 
 
-def _batch(name: str) -> dict[str, torch.Tensor]:
+def batch(name: str) -> dict[str, torch.Tensor]:
     if name == "resnet":
         return {"pixel_values": torch.randn(2, 3, 32, 32), "labels": torch.tensor([1, 0])}
     tokens = torch.randint(3, 96, (2, 16))
@@ -33,10 +33,10 @@ def _batch(name: str) -> dict[str, torch.Tensor]:
     return {"input_ids": tokens, "attention_mask": visible, "labels": tokens}
 
 
-def _step(model: Any, batch: dict[str, torch.Tensor], device: str) -> list[torch.Tensor]:
+def _step(model: Any, inputs: dict[str, torch.Tensor], device: str) -> list[torch.Tensor]:
     """Return the loss, the gradients and the updated weights."""
     model = copy.deepcopy(model).to(device)
-    loss = model(**{name: tensor.to(device) for name, tensor in batch.items()}).loss
+    loss = model(**{name: tensor.to(device) for name, tensor in inputs.items()}).loss
     loss.backward()
     torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
     torch.optim.AdamW(model.parameters()).step()
@@ -49,8 +49,8 @@ def check_model(name: str) -> None:
     factory, settings = MODELS[name]
     torch.manual_seed(0)
     model = factory.from_config(hf.AutoConfig.for_model(name, **settings)).eval()
-    batch = _batch(name)
-    results = zip(_step(model, batch, "npu"), _step(model, batch, "cpu"), strict=True)
+    inputs = batch(name)
+    results = zip(_step(model, inputs, "npu"), _step(model, inputs, "cpu"), strict=True)
     for what, (got, want) in zip(("loss", "gradients", "weights"), results, strict=True):
         error = float((got - want).norm() / want.norm())
         if not error < 2e-3:

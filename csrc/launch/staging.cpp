@@ -122,12 +122,15 @@ MaybeRefusal retry_in_other_dtypes(const Request& request, const std::string& re
   });
   TORCH_CHECK(chip().has_bfloat16 || std::ranges::find(dtypes, at::kBFloat16) == dtypes.end(),
               reason, ". This chip has no bfloat16: use float16 or float32.");
-  if (request.how == Launch::kExactly || request.how == Launch::kAlways) return reason;
-  if (request.how == Launch::kMoving && !launch_as_integers(request)) return std::nullopt;
+  if (request.how == Launch::kMoving && !launch_as_integers(request)) {
+    report_slow_path(SlowPath::kMovedAsIntegers, request.entry.name, reason);
+    return std::nullopt;
+  }
+  if (request.how == Launch::kExactly || request.how == Launch::kAlways) dtypes.clear();
   for (const ScalarType narrow : dtypes) {
     for (const ScalarType wide : wider_than(narrow)) {
       if (launch_widened(request, narrow, wide)) continue;
-      report_slow_path(SlowPath::kWidened, c10::getDtypeNames(narrow).first, reason);
+      report_slow_path(SlowPath::kWidened, request.entry.name, reason);
       return std::nullopt;
     }
   }

@@ -1,5 +1,7 @@
 // Reports operators to Python through RecordFunction. A dispatch mode would change how they run.
 #include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/csrc/jit/python/pybind_utils.h>
 
 #include <bit>
 
@@ -74,8 +76,47 @@ py::list described(c10::ArrayRef<const c10::IValue> values) {
   return operands;
 }
 
+// The hashable form of an argument, which torch_npu/_debug/check/features.py reads.
+py::object signature_of(const c10::IValue& value) {
+  if (value.isTensor()) {
+    const at::Tensor& tensor = value.toTensor();
+    if (!tensor.defined()) return py::none();
+    const auto numbers = [](at::IntArrayRef values) { return py::tuple(py::cast(values.vec())); };
+    const bool has_sizes = !tensor.is_nested();
+    const bool is_strided = has_sizes && tensor.layout() == at::kStrided;
+    return py::make_tuple(
+        "tensor", c10::getDtypeNames(tensor.scalar_type()).first,
+        numbers(has_sizes ? tensor.sizes() : at::IntArrayRef()),
+        is_strided ? py::object(numbers(tensor.strides())) : py::str(c10::str(tensor.layout())),
+        tensor.is_privateuseone(), tensor.requires_grad() && at::GradMode::is_enabled(),
+        tensor.is_conj());
+  }
+  if (value.isList()) {
+    py::list items;
+    for (const c10::IValue& item : value.toListRef()) items.append(signature_of(item));
+    return py::make_tuple("list", py::tuple(items));
+  }
+  if (value.isInt()) return py::make_tuple("int", value.toInt());
+  if (value.isBool()) return py::make_tuple("bool", value.toBool());
+  if (value.isDouble()) return py::make_tuple("float", value.toDouble());
+  if (value.isString()) return py::make_tuple("text", py::bytes(value.toStringRef()));
+  if (value.isDevice()) return py::make_tuple("device", value.toDevice().type() == kNpu);
+  return value.isNone() ? py::object(py::none()) : py::make_tuple("other", value.tagKind());
+}
+
+// The arguments of the operator whose beginning the observer is being told of.
+thread_local c10::ArrayRef<const c10::IValue> beginning;
+
+template <auto kConvert>
+py::tuple converted_arguments() {
+  py::tuple values(beginning.size());
+  for (size_t i = 0; i < beginning.size(); ++i) values[i] = kConvert(beginning[i]);
+  return values;
+}
+
 struct Observed final : at::ObserverContext {
   Launches before = launches_of_thread();
+  int exceptions = std::uncaught_exceptions();
 };
 
 // Set inside an operator whose nested operators the observer has asked to skip.
@@ -88,6 +129,8 @@ std::unique_ptr<at::ObserverContext> operator_begins(const at::RecordFunction& c
   uintptr_t stream = 0;
   if (name->name == "aten::record_stream")
     stream = std::bit_cast<uintptr_t>(Stream(call.inputs()[1].toStream()).handle());
+  beginning = call.inputs();
+  const auto ending = c10::make_scope_exit([] { beginning = {}; });
   in_python([&] {
     const py::object hides =
         observer.attr("begin")(name->name, name->overload_name, described(call.inputs()), stream);
@@ -99,11 +142,14 @@ std::unique_ptr<at::ObserverContext> operator_begins(const at::RecordFunction& c
 void operator_ends(const at::RecordFunction& call, at::ObserverContext* context) {
   if (context == nullptr) return;
   if (skipping_within == context) skipping_within = nullptr;
-  const Launches& before = static_cast<Observed*>(context)->before;
+  const Observed& observed = *static_cast<Observed*>(context);
+  const Launches& before = observed.before;
+  const bool has_raised = std::uncaught_exceptions() > observed.exceptions;
   const Launches now = launches_of_thread();
   const c10::ArrayRef<const c10::IValue> results(call.outputs().data(), call.outputs().size());
   in_python([&] {
-    observer.attr("end")(described(results), now.count - before.count, now.flops - before.flops);
+    observer.attr("end")(described(results), now.count - before.count, now.flops - before.flops,
+                         has_raised);
   });
 }
 
@@ -164,6 +210,8 @@ void find_launch_sites(const py::object& finder) {
 
 void bind_observer(py::module_& module) {
   module.def("observe", observe);
+  module.def("observed_signature", converted_arguments<signature_of>);
+  module.def("observed_arguments", converted_arguments<torch::jit::toPyObject>);
   module.def("log_faults", log_faults);
   module.def("find_launch_sites",
              wrapped_with_gil([](const py::object& finder) { find_launch_sites(finder); }));

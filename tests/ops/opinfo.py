@@ -39,9 +39,8 @@ def samples(op, dtype, count, grad=False):
     torch.manual_seed(0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        first = list(
-            itertools.islice(op.sample_inputs("cpu", dtype, grad, set_seed=False), 8 * count)
-        )
+        # op.sample_inputs() would inspect the whole stack, which takes longer than most samples.
+        first = list(itertools.islice(op.sample_inputs_func(op, "cpu", dtype, grad), 8 * count))
     return first[:: -(-len(first) // count) or 1]
 
 

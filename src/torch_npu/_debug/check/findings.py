@@ -6,7 +6,11 @@ from collections import Counter
 from typing import Any
 
 from torch_npu._debug.check.journal import Journal
-from torch_npu._debug.sites import Site
+from torch_npu._debug.check.wheel.advice import fused_operator
+from torch_npu._debug.sites import Origin, Site, finder
+from torch_npu_tools.check.kinds import KINDS
+
+_KINDS_OF_OPERATORS = ("unsupported", "dtype", "float64", "fallback", "vendor", "ai-cpu")
 
 
 def site_fields(site: Site) -> dict[str, Any]:
@@ -15,23 +19,41 @@ def site_fields(site: Site) -> dict[str, Any]:
     return {"file": site.file and os.path.abspath(site.file), "line": site.line, "source": source}
 
 
+def origin_fields(origin: Origin) -> dict[str, Any]:
+    """Return the fields that describe the user's line, the module and the library's frame."""
+    library = origin.library
+    frame = library and site_fields(Site(*library[:2])) | {"function": library.function}
+    return site_fields(origin.site) | {"module": origin.module(), "library": frame}
+
+
+def describe(site: Site) -> dict[str, Any]:
+    """Return a line's fields, with its module and library frame if it is what now runs."""
+    origin = finder.find()[0]
+    return origin_fields(origin if origin.site == site else Origin(site))
+
+
 class Findings:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._counts: Counter[tuple[str, Site, str]] = Counter()
+        self._counts: Counter[tuple[object, ...]] = Counter()
 
     def add(
-        self, kind: str, site: Site, name: str, detail: str, severity: str = "", advice: str = ""
+        self, kind: str, site: Site | Origin, name: str, detail: str, severity: str = "", advice: str = ""
     ) -> None:
         """Count a finding. A new one is written at once; its count is updated by `save`.
 
         Without a severity or advice of its own, it gets that of its kind.
         """
-        key = kind, site, name
+        # One line of the user's, such as `trainer.train()`, may reach many of a library's.
+        place = site if isinstance(site, Origin) else Origin(site)
+        key = kind, name, severity, place.site, place.library
         if key not in self._counts:
             row = {"kind": kind, "name": name, "detail": detail, "count": 1}
-            row |= {"severity": severity, "advice": advice}
-            self._journal.put("findings", {key: row | site_fields(site)})
+            row |= origin_fields(site) if isinstance(site, Origin) else describe(site)
+            if kind in _KINDS_OF_OPERATORS:
+                context = f"{row['module']} {(row['library'] or {}).get('function')} {row['source']}"
+                advice = (advice or KINDS[kind].advice) + fused_operator(context)
+            self._journal.put("findings", {key: row | {"severity": severity, "advice": advice}})
         self._counts[key] += 1
 
     def save(self) -> None:

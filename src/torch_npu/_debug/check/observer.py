@@ -3,32 +3,39 @@
 import sys
 import threading
 import traceback
+from functools import cache
 from typing import Any
 
 from torch_npu import _C
-from torch_npu._debug.check import vendor
 from torch_npu._debug.check.costs import Costs
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.check.memory import Timeline
-from torch_npu._debug.check.operators import Call, Operand
+from torch_npu._debug.check.operators import Call, Operand, full_name
 from torch_npu._debug.check.races import Races
 from torch_npu._debug.check.source_use import SourceUse
 from torch_npu._debug.check.waits import Waits
-from torch_npu._debug.sites import SiteFinder, user_frame
+from torch_npu._debug.check.wheel import table, verdicts
+from torch_npu._debug.check.wheel.features import Workaround
+from torch_npu._debug.check.wheel.verdicts import DOUBLES, Verdict
+from torch_npu._debug.sites import finder
+from torch_npu_tools.check.kinds import ADVICE, SLOW
 
 # Counts, costs and timelines are saved at growing intervals, so that the journal stays small.
 _MIN_OPERATORS_BETWEEN_SAVES = 64
-_DOUBLES = ("float64", "complex128")
-# Printing and loss scaling briefly use float64, which the script cannot avoid.
-_WIDENING_MODULES = ("torch._tensor_str", "torch.amp.grad_scaler")
+_COLLECTIVES = ("c10d::", "_c10d_functional")
+# Printing and loss scaling briefly use float64, which is harmless, and the script cannot avoid it.
+_HARMLESS_MODULES = ("torch._tensor_str", "torch.amp.grad_scaler")
+_chip = cache(_C.chip_name)
 
 
-def _torch_is_widening() -> bool:
-    return any(
-        f.f_globals.get("__name__") in _WIDENING_MODULES
-        for f, _ in traceback.walk_stack(sys._getframe())
-    )
+def _is_torchs_own_business() -> bool:
+    """Return whether the call comes from those modules, and not from an optimizer that they run."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        name = frame.f_globals.get("__name__", "")
+        if name in _HARMLESS_MODULES or name.startswith("torch.optim"):
+            return name in _HARMLESS_MODULES
+    return False
 
 
 class _Thread(threading.local):
@@ -40,7 +47,6 @@ class Observer:
         self.findings = findings
         self.races = Races(findings)
         self._journal = journal
-        self._sites = SiteFinder()
         self._thread = _Thread()
         self.clear()
 
@@ -56,39 +62,51 @@ class Observer:
         """Note that an operator starts, and return whether to hide the operators that it calls."""
         outer = self._thread.call
         if outer is None:
-            frame = user_frame()
+            origin, frame = finder.find()
             self._source_use.visit(frame)
-        site = outer.site if outer else self._sites.find(frame)
-        call = Call(name, overload, list(map(Operand._make, operands)), site, outer)
+        else:
+            origin = outer.origin
+        call = Call(name, overload, list(map(Operand._make, operands)), origin, outer)
+        call.leaf = outer and outer.leaf
+        if call.leaf is None and table.is_leaf(full_name(name, overload)):
+            call.leaf, call.signatures = call, _C.observed_signature()
         self._thread.call = call
         self.races.before(call, stream)
-        return vendor.has_kernel(name) and call.number is not None
+        return call.leaf is not None and call.number is not None
 
-    def end(self, described: list[Any], launches: int, flops: int) -> None:
+    def end(self, described: list[Any], launches: int, flops: int, has_raised: bool) -> None:
         """Note that the innermost running operator has ended, with these outputs and costs."""
         call = self._thread.call
         assert call is not None
         self._thread.call = call.outer
         outputs = list(map(Operand._make, described))
         self.races.after(call, outputs, launches)
-        if launches and not call.fell_back and vendor.lacks(call):
-            self.findings.add("vendor", call.site, call.name, "The vendor's wheel has no kernel.")
+        if call.leaf is call and not has_raised:
+            self._judge(call, outputs[0].dtype if outputs else "", launches)
         if call.outer is None:
             self._end_outermost(call, outputs, launches, flops)
+
+    def _judge(self, call: Call, dtype: str, launches: int) -> None:
+        operator = full_name(call.name, call.overload)
+        verdict = verdicts.judge(
+            _chip(), operator, call.signatures, dtype, call.workarounds, launches > 0
+        )
+        # A fallback of our own is reported already.
+        if verdict and not (call.fell_back and verdict.severity in (SLOW, ADVICE)):
+            self._report(call, verdict)
+        elif dtype in DOUBLES and all(operand.dtype not in DOUBLES for operand in call.operands):
+            self._report(call, Verdict("float64", f"It makes a {dtype} tensor.", ADVICE, ""))
+
+    def _report(self, call: Call, verdict: Verdict) -> None:
+        if not _is_torchs_own_business():
+            kind, detail, severity, advice = verdict
+            self.findings.add(kind, call.origin, call.name, detail, severity, advice)
 
     def _end_outermost(self, call: Call, outputs: list[Operand], launches: int, flops: int) -> None:
         if launches:
             self.waits.launched(flops)
         if launches or call.fell_back:
             self._costs.add(call, outputs, launches, flops)
-            if api := vendor.unsupported_api(call.name):
-                detail = f"The vendor lists it as not supported on {_C.chip_name()}."
-                self.findings.add("unsupported", call.site, api, detail)
-        if not any(operand.dtype in _DOUBLES for operand in call.operands):
-            for dtype in {result.dtype for result in outputs}.intersection(_DOUBLES):
-                if _torch_is_widening():
-                    continue
-                self.findings.add("float64", call.site, call.name, f"It makes a {dtype} tensor.")
         for device in {operand.device for operand in (*call.operands, *outputs)}:
             if device not in self._timelines:
                 self._timelines[device] = Timeline(device, self._journal)
@@ -99,28 +117,21 @@ class Observer:
             self.save()
 
     def notice(self, kind: str, name: str, detail: str) -> None:
-        """Handle the runtime's notice of a sync, a CPU fallback, a refusal or a widened dtype."""
+        """Handle the runtime's notice of a sync, a CPU fallback or a work-around."""
         calls = self._thread.call.chain() if self._thread.call else []
         if any(call.fell_back for call in calls):
             return
-        frame = user_frame()
-        site = calls[-1].site if calls else self._sites.find(frame)
+        origin = finder.find()[0]
         if kind == "sync":
-            self.waits.add(site, name)
+            self.waits.add(origin.site, name)
         elif kind == "fallback":
-            self.findings.add(kind, site, name, f"It runs on the CPU: {detail}.")
+            self.findings.add(kind, origin, name, f"It runs on the CPU: {detail}.")
             for call in calls:
                 call.fell_back = True
-        elif calls:
-            self._refused(calls[-1], kind == "widened", detail)
-
-    def _refused(self, call: Call, was_widened: bool, reason: str) -> None:
-        # A refusal of another dtype concerns one of our intermediate tensors. float64 is reported
-        # where it is created.
-        dtypes = {operand.dtype for operand in call.operands}
-        if dtypes.isdisjoint(_DOUBLES) and any(f" is {name}," in reason for name in dtypes):
-            outcome = " It is computed in a wider dtype." if was_widened else ""
-            self.findings.add("dtype", call.site, call.name, f"{reason}.{outcome}")
+        elif calls and calls[0].leaf:
+            calls[0].leaf.workarounds += (Workaround(kind, name, detail),)
+        elif calls and calls[-1].name.startswith(_COLLECTIVES):
+            self._report(calls[-1], verdicts.of_collective(Workaround(kind, name, detail)))
 
     def save(self) -> None:
         """Write the current counts and costs. Findings and peaks are in the journal already."""

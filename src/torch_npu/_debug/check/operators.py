@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from torch_npu._debug.sites import Site
+from torch_npu._debug.check.wheel.features import Workaround
+from torch_npu._debug.sites import Origin, Site
 
 
 class Operand(NamedTuple):
@@ -29,20 +30,28 @@ class Operand(NamedTuple):
         return self.itemsize * math.prod(extents)
 
 
-@dataclass
+@dataclass(slots=True)
 class Call:
     """One running operator. `outer` is the operator that called it, if any."""
 
     name: str
     overload: str
     operands: list[Operand]
-    site: Site
+    origin: Origin
     outer: "Call | None"
     fell_back: bool = False
     # Its sequence number in the race checker. It is set if the checker covers all that the call
     # reads and writes.
     number: int | None = None
     has_checked_inner_call: bool = False
+    # The call, this one or an outer one, for which the vendor's wheel is judged as a whole.
+    leaf: "Call | None" = None
+    signatures: tuple[Any, ...] = ()
+    workarounds: tuple[Workaround, ...] = ()
+
+    @property
+    def site(self) -> Site:
+        return self.origin.site
 
     def chain(self) -> list["Call"]:
         """Return this call and the calls that enclose it, from the innermost to the outermost."""
@@ -53,3 +62,7 @@ class Call:
 def find_operator(name: str, overload: str) -> Any:
     namespace, _, base = name.partition("::")
     return getattr(getattr(getattr(torch.ops, namespace), base), overload or "default")
+
+
+def full_name(name: str, overload: str) -> str:
+    return f"{name}.{overload}" if overload else name

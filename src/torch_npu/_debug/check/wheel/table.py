@@ -1,0 +1,109 @@
+"""Reads the generated tables. docs/vendor-check.md says how they are made and what they hold."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from torch_npu._debug.check.wheel.features import Features
+
+FOLDER = Path(__file__).with_name("tables")
+# Each table, and the chip on which it is made. The A3 has the A2's cores.
+CHIPS = {"Ascend910": "Ascend910B3", "Ascend950": "Ascend950DT", "Ascend310": "Ascend310P3"}
+
+_COMPOSITE_KEYS = (
+    "CompositeImplicitAutograd",
+    "CompositeExplicitAutograd",
+    "CompositeExplicitAutogradNonFunctional",
+)
+# Operators of other namespaces belong to the program, which brings their kernels along.
+_KNOWN_NAMESPACES = ("aten::", "npu::", "atb::", "torchvision::")
+
+
+class Condition(NamedTuple):
+    feature: str
+    values: tuple[str, ...]
+    is_negated: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition":
+        feature, verb, values = text.split()
+        return cls(feature, tuple(values.split("|")), verb == "!=")
+
+    def holds(self, features: Features) -> bool:
+        return (features.get(self.feature) in self.values) != self.is_negated
+
+    def __str__(self) -> str:
+        return f"{self.feature} {'!=' if self.is_negated else '='} {'|'.join(self.values)}"
+
+
+class Rule(NamedTuple):
+    """What the wheel does when all the conditions hold."""
+
+    outcome: str  # One of: cpu, raises, crashes, dtype, unjudged, ai-cpu.
+    subject: str  # The aclnn entry that is concerned, or the dtype that the result gets.
+    conditions: tuple[Condition, ...] = ()
+
+
+class Behaviour(NamedTuple):
+    """What is known of one operator."""
+
+    rules: tuple[Rule, ...] = ()
+    # The causes of our work-arounds that the wheel gets past too, by a route of its own.
+    copes_with: frozenset[str] = frozenset()
+
+    def first_rule(self, features: Features) -> Rule | None:
+        matching = (r for r in self.rules if all(c.holds(features) for c in r.conditions))
+        return next(matching, None)
+
+
+@cache
+def _read(name: str) -> Any:
+    return json.loads((FOLDER / f"{name}.json").read_text())
+
+
+@cache
+def _vendor_kernels() -> frozenset[str]:
+    return frozenset(_read("kernels"))
+
+
+def _has_kernel(operator: str, *keys: str) -> bool:
+    return any(torch._C._dispatch_has_kernel_for_dispatch_key(operator, key) for key in keys)
+
+
+def has_npu_kernel(operator: str) -> bool:
+    """Return whether the adapter that is loaded has a dense kernel of its own for the operator."""
+    return _has_kernel(operator, "PrivateUse1", "AutogradPrivateUse1")
+
+
+@cache
+def is_leaf(operator: str) -> bool:
+    """Return whether a call is judged as a whole, since the adapters may take different routes.
+
+    Any other operator is one of torch's composites, and makes the same inner calls under both.
+    """
+    if not operator.startswith(_KNOWN_NAMESPACES):
+        return False
+    is_composite = _has_kernel(operator, *_COMPOSITE_KEYS)
+    return not is_composite or operator in _vendor_kernels() or has_npu_kernel(operator)
+
+
+@cache
+def behaviour(chip: str, operator: str) -> Behaviour:
+    """Return what the table for the chip says. Failing that, tell it from the list of kernels."""
+    row = _read(chip[: len("Ascend910")]).get(operator)
+    if row is not None:
+        rules = (
+            Rule(outcome, subject, tuple(map(Condition.parse, conditions)))
+            for outcome, subject, *conditions in row["rules"]
+        )
+        return Behaviour(tuple(rules), frozenset(row.get("copes", ())))
+    if operator in _vendor_kernels():
+        return Behaviour()
+    if operator.startswith(("npu::", "atb::")):
+        return Behaviour((Rule("raises", ""),))
+    if _has_kernel(operator, *_COMPOSITE_KEYS):
+        return Behaviour()
+    return Behaviour((Rule("cpu" if _has_kernel(operator, "CPU") else "raises", ""),))
