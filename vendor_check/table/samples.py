@@ -43,7 +43,9 @@ def choose(name: str, dtype: torch.dtype, count: int, held_out: bool) -> list[An
     return chosen[:: -(-len(chosen) // count) or 1]
 
 
-def call(name: str, function: Callable[..., Any], sample: Any, grad: bool = False, **more: Any) -> Any:
+def call(
+    name: str, function: Callable[..., Any], sample: Any, grad: bool = False, **more: Any
+) -> Any:
     """Call the function with the sample's arguments on the NPU."""
 
     def moved(tensor: torch.Tensor) -> torch.Tensor:

@@ -38,7 +38,13 @@ class Findings:
         self._counts: Counter[tuple[object, ...]] = Counter()
 
     def add(
-        self, kind: str, site: Site | Origin, name: str, detail: str, severity: str = "", advice: str = ""
+        self,
+        kind: str,
+        site: Site | Origin,
+        name: str,
+        detail: str,
+        severity: str = "",
+        advice: str = "",
     ) -> None:
         """Count a finding. A new one is written at once; its count is updated by `save`.
 
@@ -51,7 +57,9 @@ class Findings:
             row = {"kind": kind, "name": name, "detail": detail, "count": 1}
             row |= origin_fields(site) if isinstance(site, Origin) else describe(site)
             if kind in _KINDS_OF_OPERATORS:
-                context = f"{row['module']} {(row['library'] or {}).get('function')} {row['source']}"
+                context = (
+                    f"{row['module']} {(row['library'] or {}).get('function')} {row['source']}"
+                )
                 advice = (advice or KINDS[kind].advice) + fused_operator(context)
             self._journal.put("findings", {key: row | {"severity": severity, "advice": advice}})
         self._counts[key] += 1
