@@ -41,7 +41,9 @@ def check(folder, *words, status, **settings):
         timeout=280,
     )
     log = folder / "npu-check/vendor.log"
-    assert done.returncode == status, done.stdout + done.stderr + (log.read_text() if log.exists() else "")
+    assert done.returncode == status, (
+        done.stdout + done.stderr + (log.read_text() if log.exists() else "")
+    )
     report = folder / "npu-check/report.json"
     return done, json.loads(report.read_text()) if report.exists() else None
 
