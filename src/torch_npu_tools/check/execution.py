@@ -6,16 +6,17 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from torch_npu_tools import in_script, overlay
+from torch_npu_tools.check.processes import interrupt_tree, is_running
 from torch_npu_tools.check.progress import Progress
-from torch_npu_tools.check.records import Records, is_running
+from torch_npu_tools.check.records import Records
 from torch_npu_tools.check.report import Row
-from torch_npu_tools.in_script.steps import LIMIT_VARIABLE
+from torch_npu_tools.in_script import STEP_LIMIT_VARIABLE
 
 _POLL_SECONDS = 0.2
 _MIN_SECONDS_FOR_OTHER_RANKS = 5.0
@@ -46,14 +47,14 @@ def with_sitecustomize(environment: dict[str, str]) -> Iterator[dict[str, str]]:
 
 
 @contextmanager
-def _forwarding_signals(process: "subprocess.Popen[bytes]") -> Iterator[list[int]]:
+def _forwarding_signals(interrupt: Callable[[], None]) -> Iterator[list[int]]:
     """Let a signal end only the script, so that the findings so far are reported."""
     received: list[int] = []
 
     def forward(number: int, _: object) -> None:
         received.append(number)
         if number != signal.SIGINT:  # Ctrl-C reaches the script by itself.
-            process.send_signal(signal.SIGINT)
+            interrupt()
 
     with ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -106,9 +107,19 @@ def execute(
         records = Records(folder)
         if discard_changes:
             command = [*stack.enter_context(overlay.discarding_changes(shared=[folder])), *command]
-        settings = {"_TORCH_NPU_CHECK_RECORDS": str(folder), LIMIT_VARIABLE: str(steps or 0)}
+        settings = {"_TORCH_NPU_CHECK_RECORDS": str(folder), STEP_LIMIT_VARIABLE: str(steps or 0)}
+        started: list[subprocess.Popen[bytes]] = []
+
+        def interrupt() -> None:
+            # The overlay would pass the signal on, and so interrupt the script a second time.
+            if started and started[0].returncode is None:
+                interrupt_tree(started[0].pid, spare_root=discard_changes)
+
+        signals = stack.enter_context(_forwarding_signals(interrupt))
         process = subprocess.Popen(command, env=environment | settings, **streams)
-        signals = stack.enter_context(_forwarding_signals(process))
+        started.append(process)
+        if signals:  # One came while it was starting.
+            interrupt()
         with closing(Progress(title, steps)) as progress:
             stopped = _follow(process, records, progress, steps)
         if stopped:

@@ -21,6 +21,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from torch_npu_tools.check.processes import is_running
 from torch_npu_tools.check.report import NO_LOCATION, Row, finding
 
 _SECONDS_FOR_STRAGGLERS = 5
@@ -75,15 +76,6 @@ def _crash(path: Path) -> Row:
         (_location(*frame) for frame in frames if not frame[0].startswith(libraries)), NO_LOCATION
     )
     return finding("error", "crash", f"A process crashed: {cause}.", location)
-
-
-def is_running(pid: int) -> bool:
-    """Return whether the process exists and has not ended."""
-    try:
-        state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
-    except OSError:
-        return False
-    return state not in (b"Z", b"X")
 
 
 def _foreign(python: str) -> Row:

@@ -70,7 +70,8 @@ def notes(report: Row) -> list[str]:
     """Return the caveats that apply to this run."""
     found = []
     if report["stopped"]:
-        found.append(f"It was stopped after {counted(report['step_limit'], 'optimizer step')}.")
+        steps = counted(report["step_limit"], "optimizer step")
+        found.append(f"It was stopped after {steps}, so what follows training was not run.")
     elif report["step_limit"] and not report["steps"]:
         found.append("--steps had no effect, since no torch.optim.Optimizer took a step.")
     if report["changes_discarded"]:

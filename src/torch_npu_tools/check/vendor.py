@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import stat
@@ -20,8 +21,7 @@ from torch_npu_tools.check.errors import CannotCheck
 from torch_npu_tools.check.execution import Outcome, prepend
 from torch_npu_tools.check.kinds import FAILS
 from torch_npu_tools.check.report import Row
-from torch_npu_tools.in_script.vendor import WARNING_TAP_VARIABLE
-from torch_npu_tools.in_script.vendor_messages import UNJUDGED
+from torch_npu_tools.in_script import UNJUDGED, WARNING_TAP_VARIABLE
 
 LOG = "vendor.log"
 _PROBE_SECONDS = 120
@@ -101,11 +101,11 @@ def _translated(words: list[str], python: str, scripts: str) -> list[str]:
     program = Path(shutil.which(words[0]) or words[0])
     if words[0] == sys.executable or program.name.rstrip("0123456789.") == "python":
         return [python, *words[1:]]
-    with program.open("rb") as file:
-        interpreter = file.readline(4096)
-    is_installed = program.absolute().parent == Path(sys.executable).parent
-    if not (is_installed and interpreter.startswith(b"#!") and b"python" in interpreter):
+    if program.absolute().parent != Path(sys.executable).parent:
         return words
+    with program.open("rb") as file:
+        if not re.match(rb"#!.*python", file.readline(4096)):
+            return words
     if not Path(scripts, program.name).is_file():
         raise CannotCheck(f"--vendor: {scripts} has no {program.name}. Install it for {python}.")
     return [os.path.join(scripts, program.name), *words[1:]]

@@ -12,13 +12,25 @@ from torch_npu_tools.user_code import is_user_code
 _listeners: list[Callable[[BaseException], None]] = []
 
 
+def with_causes(error: BaseException) -> list[BaseException]:
+    """Return the exception, and those from which it was raised."""
+    chain = [error]
+    while (cause := chain[-1].__cause__) is not None and id(cause) not in map(id, chain):
+        chain.append(cause)
+    return chain
+
+
 def user_line(error: BaseException) -> tuple[str, int]:
-    """Return the innermost file and line of user code that the exception has passed, if any."""
-    frames = traceback.walk_tb(error.__traceback__)
-    lines = [(frame.f_code.co_filename, line) for frame, line in frames]
-    if isinstance(error, SyntaxError) and error.filename and error.lineno:
-        lines.append((error.filename, error.lineno))
-    return next((line for line in reversed(lines) if is_user_code(line[0])), ("", 0))
+    """Return the innermost file and line of user code that the exception or its cause passed."""
+    for link in with_causes(error):
+        frames = traceback.walk_tb(link.__traceback__)
+        lines = [(frame.f_code.co_filename, line) for frame, line in frames]
+        if isinstance(link, SyntaxError) and link.filename and link.lineno:
+            lines.append((link.filename, link.lineno))
+        for file, line in reversed(lines):
+            if is_user_code(file):
+                return file, line
+    return "", 0
 
 
 def report(error: BaseException) -> None:

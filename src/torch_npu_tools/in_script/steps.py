@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-LIMIT_VARIABLE = "_TORCH_NPU_CHECK_STEPS"
+from torch_npu_tools.in_script import STEP_LIMIT_VARIABLE
 
 
 class StepCounter:
@@ -104,7 +104,7 @@ def watch(
         register_optimizer_step_pre_hook,
     )
 
-    counter, limit = StepCounter(), int(os.environ.get(LIMIT_VARIABLE, 0))
+    counter, limit = StepCounter(), int(os.environ.get(STEP_LIMIT_VARIABLE, 0))
 
     def create(optimizer: int) -> None:
         counter.create(optimizer)

@@ -16,11 +16,10 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
-from torch_npu_tools.in_script import exceptions, steps, vendor_messages
+from torch_npu_tools.in_script import WARNING_TAP_VARIABLE, exceptions, steps, vendor_messages
 from torch_npu_tools.in_script.vendor_messages import Verdict
 from torch_npu_tools.user_code import is_user_code
 
-WARNING_TAP_VARIABLE = "_TORCH_NPU_CHECK_WARNING_TAP"
 # Printing and loss scaling briefly use float64, which the script cannot avoid.
 _WIDENING_MODULES = {"torch._tensor_str", "torch.amp.grad_scaler"}
 

@@ -5,8 +5,8 @@ import re
 from typing import NamedTuple
 
 from torch_npu_tools.check.kinds import ADVICE, CHANGES_RESULTS, FAILS, KINDS, SLOW
-
-UNJUDGED = "not judged"
+from torch_npu_tools.in_script import UNJUDGED
+from torch_npu_tools.in_script.exceptions import with_causes
 
 # Each has a pattern, a name for when the warning names no operator, a severity, and advice.
 _WARNINGS = (
@@ -53,14 +53,6 @@ def of_warning(message: str) -> Verdict | None:
     return None
 
 
-def _with_causes(error: BaseException | None) -> str:
-    chain: list[BaseException] = []
-    while error is not None and not any(error is seen for seen in chain):
-        chain.append(error)
-        error = error.__cause__
-    return "\n".join(map(str, chain))
-
-
 def of_exception(error: BaseException) -> Verdict:
     """Return the finding for an exception that ended a process, a thread or a test."""
     name, text = type(error).__name__, re.sub(r"\n\[ERROR\] .*", "", str(error))
@@ -70,7 +62,7 @@ def of_exception(error: BaseException) -> Verdict:
     ):  # A real 950 has no legacy operators either.
         gaps["Acl op is disabled"] = "a legacy aclop operator"
     for pattern, what in gaps.items():
-        if re.search(pattern, _with_causes(error)):
+        if any(re.search(pattern, str(link)) for link in with_causes(error)):
             detail = f"The vendor's wheel uses {what} here, which the emulator cannot run."
             advice = "It may well work on a card. Try this line and what follows it there."
             return Verdict("vendor", UNJUDGED, detail, ADVICE, advice)

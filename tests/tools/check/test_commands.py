@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import signal
 import subprocess
 import sys
 import venv
@@ -16,7 +17,7 @@ from tests.scripts import script_source
 from torch_npu_tools import check as check_command
 from torch_npu_tools.check import command, notebook, progress
 from torch_npu_tools.check.errors import CannotCheck
-from torch_npu_tools.check.records import is_running
+from torch_npu_tools.check.processes import is_running
 from torch_npu_tools.in_script import vendor_messages
 from torch_npu_tools.in_script.steps import StepCounter
 
@@ -167,6 +168,22 @@ def test_steps_ends_a_whole_job_and_damages_no_file(tmp_path):
     assert (tmp_path / "model.pt").read_text() == "trained"
     assert (report["steps"], report["stopped"], report["findings"]) == (3, True, [])
     assert report["command"] == ["bash", "run.sh"]
+
+
+@pytest.mark.parametrize("options", [[], ["--steps", "1"]])
+def test_terminating_the_check_ends_a_shell_scripts_command_and_reports(options, tmp_path):
+    script = "sh -c 'echo started; exec sleep 200'; echo later command"
+    with subprocess.Popen(
+        [*CHECK, *options, "--", "bash", "-c", script],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert process.stdout.readline() == "started\n"
+        process.terminate()
+        output = process.communicate(timeout=60)[0]
+    assert process.returncode == 3 and "by signal 2" in output and "later command" not in output
 
 
 def test_a_failing_test_is_reported_at_its_line(tmp_path):
