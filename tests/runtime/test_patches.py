@@ -29,7 +29,7 @@ HOOKS = {
     "torch.library, and the first access to an operator": """
         torch.library._defs torch.library._impls torch._library.custom_ops.OPDEF_TO_LIB
         torch.jit._builtins._builtin_table
-        torch.ops._dir torch.ops.atb torch.ops.npu torch.ops.npu_inductor
+        torch.ops._dir torch.ops.atb torch.ops.npu torch.ops.npu_dtensor torch.ops.npu_inductor
     """,
     "Backend.register_backend": "torch.distributed.distributed_c10d.Backend.*",
     "register_interface_for_device": "torch._dynamo.device_interface.device_interfaces",
@@ -49,7 +49,6 @@ DYNAMO_STREAM_STATE = {
 # program has loaded their modules by then.
 STAGE_OF_TRIGGER = {
     Trigger.FIRST_USE: "first_use",
-    Trigger.DTENSOR: "process_group",
     Trigger.SAVE_ASYNC: "save",
     Trigger.INDUCTOR_COMPILE: "compile",
     Trigger.COMPILE_CACHE: "compile",

@@ -26,6 +26,17 @@ bool is_traced(In tensor) {
          !tensor.key_set().has_any(c10::functorch_transforms_ks);
 }
 
+// Only Python can tell a DTensor from other subclasses, which do not know the fused operator. The
+// operator that asks it is defined once DTensor has been imported.
+bool is_dtensor(In tensor) {
+  if (!tensor.key_set().has(c10::DispatchKey::Python) || !is_npu(tensor)) return false;
+  const auto op = c10::Dispatcher::singleton().findSchema({"npu_dtensor::is_dtensor", ""});
+  return op && op->typed<bool(In)>().redispatch(c10::DispatchKeySet(c10::DispatchKey::CPU), tensor);
+}
+
+// Whether the fused operator would be called through Python, where a refusal cannot be caught.
+bool is_wrapped(In tensor) { return is_traced(tensor) || is_dtensor(tensor); }
+
 // CANN's first phase and tiling accept any head size up to 768. The vendor's adapter keeps to these
 // sizes, so only they are known to work on a card.
 bool is_proven_head_size(In tensor) {
@@ -40,7 +51,7 @@ bool can_use_flash(In query, In key, In value, MaybeIn mask, double dropout, boo
   if (!context.userEnabledFlashSDP() && !context.userEnabledMemEfficientSDP()) return false;
   // With dropout the seed is returned on the CPU, which a graph could not replay.
   const auto is_supported = [&](In tensor) {
-    return (is_plain(tensor) || (dropout == 0 && is_traced(tensor))) &&
+    return (is_plain(tensor) || (dropout == 0 && is_wrapped(tensor))) &&
            tensor.device() == query.device();
   };
   for (const Tensor* tensor : {&query, &key, &value}) {
@@ -73,7 +84,9 @@ Tensor exclusion_mask(In kept, In query, In key) {
       .logical_not();
 }
 
+// Context parallelism recognizes causal attention by the compressed mask's sparse_mode.
 bool is_compressed(In query, In key) {
+  if (is_dtensor(query)) return true;
   const auto scores = (query.sym_size(2) * key.sym_size(2)).maybe_as_int();
   return !scores || *scores >= kCompressedSize * kCompressedSize;
 }
@@ -132,7 +145,7 @@ bool has_flash(In query) {
 Tensor attention(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
                  std::optional<double> scale, bool grouped) {
   if (can_use_flash(query, key, value, mask, dropout, causal, grouped) &&
-      (!is_traced(query) || has_flash(query))) {
+      (!is_wrapped(query) || has_flash(query))) {
     try {
       // Version 1 returns the number of scores as an integer, which would specialize a trace's
       // sizes.

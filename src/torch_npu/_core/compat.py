@@ -1,5 +1,6 @@
 """Hides the differences between torch releases."""
 
+import importlib
 import inspect
 from collections.abc import Callable
 from types import CodeType
@@ -60,3 +61,9 @@ def hide_from_dynamo(code: CodeType) -> None:
         torch._C._dynamo.eval_frame.set_code_exec_strategy(code, strategy(skip, skip))
     else:
         eval_frame.skip_code(code)
+
+
+def ring_attention() -> Any:
+    """Return the module that has torch's ring attention, which moved in torch 2.10."""
+    package = "" if torch.__version__ < "2.10.dev0" else "._context_parallel"
+    return importlib.import_module(f"torch.distributed.tensor.experimental{package}._attention")

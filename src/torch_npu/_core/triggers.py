@@ -42,7 +42,7 @@ class Trigger(Enum):
 
     IMPORT = "When torch_npu is imported"
     FIRST_USE = "When the NPU is first used, or the first HCCL group is created"
-    DTENSOR = "When the first HCCL group is created, or `torch_npu.distributed.tensor` is imported"
+    DTENSOR_IMPORT = "When `torch.distributed.tensor` is imported"
     SAVE_ASYNC = "When `save_async` first writes in the background"
     DYNAMO_IMPORT = "When `torch._dynamo` is imported"
     INDUCTOR_CONFIG_IMPORT = "When `torch._inductor.config` is imported"

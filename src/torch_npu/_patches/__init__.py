@@ -141,11 +141,18 @@ PATCHES = (
         "Torch would read device memory from the host.",
     ),
     Patch(
-        Trigger.DTENSOR,
+        Trigger.DTENSOR_IMPORT,
         edit,
         "torch.distributed.tensor:DTensor._op_dispatcher._custom_op_handlers",
-        "distributed.add_dtensor_handlers",
+        "dtensor.add_handlers",
         "`register_sharding` can neither redistribute keyword arguments nor divide a head count.",
+    ),
+    Patch(
+        Trigger.DTENSOR_IMPORT,
+        edit,
+        "torch.distributed.tensor:DTensor._op_dispatcher.sharding_propagator",
+        "dtensor.add_strategies",
+        "Libraries extend the vendor's strategies for `aten.matmul` and `aten.matmul_backward`.",
     ),
     Patch(
         Trigger.SAVE_ASYNC,
@@ -298,6 +305,7 @@ PATCHES = (
 
 # Maps a torch module's name to the trigger that fires when the module is imported.
 _IMPORT_TRIGGERS = {
+    "torch.distributed.tensor": Trigger.DTENSOR_IMPORT,
     "torch._dynamo": Trigger.DYNAMO_IMPORT,
     "torch._inductor.config": Trigger.INDUCTOR_CONFIG_IMPORT,
     "torch._inductor.compile_fx": Trigger.INDUCTOR_IMPORT,

@@ -1,4 +1,4 @@
-"""Makes HCCL a group's default backend, and lets DTensor run the torch_npu operators."""
+"""Makes HCCL a group's default backend."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,11 +13,3 @@ def wrap_register_backend(original: Callable[..., Any]) -> Callable[..., Any]:
             self._set_default_backend(backend_type)
 
     return _register_backend
-
-
-def add_dtensor_handlers(handlers: dict[Any, Any]) -> None:
-    # These import DTensor, which is slow, so they wait for this trigger.
-    from torch_npu.distributed._sharding import primitive_operators
-    from torch_npu.distributed.tensor import _run_sharded
-
-    handlers.update(dict.fromkeys(primitive_operators(), _run_sharded))

@@ -2,7 +2,6 @@
 
 import atexit
 import copy
-import importlib
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -34,8 +33,6 @@ def _create_backend(group: Any, given: Any) -> Any:
     options.group_name = group.group_id
     options.global_ranks_in_group = group.global_ranks_in_group
     _start_runtime()
-    # This registers the DTensor handlers. It is too slow to run when torch_npu is imported.
-    importlib.import_module("torch_npu.distributed.tensor")
     return ProcessGroupHCCL(group.store, group.group_rank, group.group_size, options)
 
 

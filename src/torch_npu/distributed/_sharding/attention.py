@@ -54,7 +54,8 @@ def _fusion_attention(a: Any) -> Iterator[ShardingStrategy]:
     if layout != "TND" or (a.softmax_layout == "TND" and (a.pse is None or a.pse.ndim == 4)):
         dim = layout.find("N") if "N" in layout else 2
         key_heads = a.key.shape[dim] * a.head_num // max(a.query.shape[dim], 1)
-        dims = shard_along("query dy attention_in" + " key value" * (key_heads > 1), dim).arguments
+        keys = "key value" if key_heads > 1 else ""
+        dims = shard_along(f"query dy attention_in {keys}", dim).arguments
         dims |= shard_along(statistics, 1).arguments | {"sink": 0}
         key_grad_dim = dim if key_heads > 1 else SUM
         outputs = (dim, key_grad_dim, key_grad_dim, None, 0) if backward else (dim, 1, 1)

@@ -62,7 +62,7 @@ class ShardingStrategy:
         ]
         counts = [named[name] for name in self.divided if name in named]
         return all(size % shards == 0 for size in sizes + counts) or (
-            not counts and len(set(sizes)) == 1
+            not counts and all(size == sizes[0] for size in sizes)
         )
 
 
@@ -97,6 +97,11 @@ def shard_rows(operators: str, names: str, outputs: int = 1, inner: int = 1) -> 
     def split(a: Any) -> Iterator[ShardingStrategy]:
         for dim in range(getattr(a, names.split()[0]).ndim - inner):
             yield shard_along(names, dim, *[dim] * outputs)
+
+
+def has_rule(op: OpOverload) -> bool:
+    """Return whether a rule is registered for the operator."""
+    return op.name().partition("::")[2] in _RULES
 
 
 def sharding_strategies(op: OpOverload, arguments: Any) -> Iterable[ShardingStrategy]:
