@@ -14,6 +14,7 @@ from vendor_check.findings import Findings
 from vendor_check.known import read_known_differences, unrecorded, unseen
 from vendor_check.parts import PARTS
 from vendor_check.recording import read_journals, record_part
+from vendor_check.sharding import report_missing_rules
 
 REQUIRED_COVERAGE = 0.9
 EXAMPLES = 3
@@ -115,7 +116,8 @@ def main() -> None:
         is_short = print_coverage(findings, python) < REQUIRED_COVERAGE
     if is_short:
         print(f"The vendor's wheel must launch at least {REQUIRED_COVERAGE:.0%}.")
-    sys.exit(bool(new or stale or is_short))
+    lacks_rules = set(names) >= set(QUICK_PARTS) and report_missing_rules(python)
+    sys.exit(bool(new or stale or lacks_rules or is_short))
 
 
 if __name__ == "__main__":
