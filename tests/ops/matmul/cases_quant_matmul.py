@@ -94,7 +94,8 @@ quant_matmul_case = partial(case, "npu_quant_matmul")
 
 
 @quant_matmul_case(ON_950, **FP8, bias=randn(6, dtype=FLOAT), output_dtype=FLOAT)
-@quant_matmul_case(ON_950, **FP8, pertoken_scale=scales(1), bias=scales(6), output_dtype=FLOAT)
+@quant_matmul_case(ON_950, **FP8, pertoken_scale=scales(1), output_dtype=FLOAT)
+@quant_matmul_case(ON_950, **FP8, pertoken_scale=scales(4), bias=scales(6), output_dtype=FLOAT)
 @quant_matmul_case(
     COARSE_ON_950,
     x1=hifloat8(4, 16),
@@ -440,6 +441,8 @@ refused = partial(refuses, "npu_quant_matmul")
 refused("rows of x1 hold 64 numbers, but the columns of x2 hold 70", **W8A8 | {"x1": int8(4, 64)})
 refused("x2Scale is int64.7", **W8A8 | {"scale": scales(7)}, **TO_HALF)
 refused("x1Scale is float32.1", **W8A8, pertoken_scale=scales(1), **TO_HALF)
+refused("x1Scale.rank > 0", ON_950, **FP8, pertoken_scale=scales(1)[0], **TO_HALF)
+refused("not bias when", ON_950, **FP8, pertoken_scale=scales(1), bias=scales(6), **TO_HALF)
 refused("out.dtype == i8", **W8A8, offset=scales(130), **TO_HALF)
 refused("bias.dtype == i32", **W8A8, bias=randn(130), **TO_HALF)
 refused("yScale is int64", **W8A8, y_scale=packed(scales(1, 130)))
