@@ -125,6 +125,18 @@ def test_roi_align_and_its_gradient(ops, boxes, ratio, aligned, dtype):
         torch.testing.assert_close(actual.cpu().double(), expected, rtol=limit, atol=limit)
 
 
+@pytest.mark.emulator
+def test_the_entry_serves_only_boxes_within_their_image(ops):
+    def uses_entry(boxes):
+        images, rois = torch.ones(2, 3, 10, 13, device="npu"), torch.tensor(boxes, device="npu")
+        with torch.profiler.profile() as profile:
+            ops.roi_align(images, rois, 0.5, 3, 2, 2, False).cpu()
+        return any("RoiAlignV2" in event.name for event in profile.events())
+
+    assert uses_entry(INSIDE) == ("950" not in torch.npu.get_device_name())
+    assert not uses_entry(OUTSIDE)
+
+
 def test_roi_align_without_boxes(ops):
     images, rois = torch.ones(1, 2, 4, 4, device="npu"), torch.empty(0, 5, device="npu")
     pooled = ops.roi_align(images, rois, 1, 3, 3, 2, False)
@@ -149,6 +161,8 @@ def test_bad_arguments(ops):
 @pytest.mark.filterwarnings("ignore:.*torchvision..roi_pool")
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_autocast_computes_in_float32_and_returns_the_input_dtype(ops, dtype):
+    if dtype == torch.bfloat16 and not torch.npu.is_bf16_supported():
+        pytest.skip("this chip lacks bfloat16")
     images = torch.randn(1, 2, 4, 3000).to(dtype)
     rois = torch.tensor([[0, 2561, 0, 2565, 3.0]])  # Neither half dtype holds these edges.
     fallbacks = torch.npu.cpu_fallback_counts().get("torchvision::roi_pool", 0)
