@@ -17,6 +17,7 @@ from vendor_check.table.writing import table_text
 
 _RECORDINGS = ROOT / "build/vendor-check/table"
 _USUAL_CHIP = CHIPS["Ascend910"]
+_RECORDING_STEPS = ("record_first_half", "record_second_half")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -42,14 +43,15 @@ def main() -> None:
     def run(side: str, step: str, chip: str = _USUAL_CHIP) -> Any:
         path = path_of(side, step, chip)
         if step == "judge_held_out" or not (args.reuse and path.exists()):
-            inputs = [str(path_of("under_ours", "record", _USUAL_CHIP))] if step == "replay" else []
+            inputs = [str(path_of("under_ours", half, _USUAL_CHIP)) for half in _RECORDING_STEPS]
             settings = {"NPU_EMU_CHIP": chip, "OMP_NUM_THREADS": "1", "TASK_QUEUE_ENABLE": "0"}
             with tempfile.NamedTemporaryFile() as trace:
                 if side == "under_ours":
                     settings["TORCH_NPU_FALLBACK_CPU_DISABLE"] = "0"
                 elif step == "replay":
                     settings["NPU_EMU_TRACE"] = trace.name
-                worker = "-m", "vendor_check.table.worker", side, step, str(path), *inputs
+                worker: tuple[str, ...] = "-m", "vendor_check.table.worker", side, step, str(path)
+                worker += tuple(inputs) if step == "replay" else ()
                 run_on_emulator(pythons[side], *worker, **settings)
         return pickle.loads(path.read_bytes())
 
@@ -62,7 +64,9 @@ def main() -> None:
     if args.tables:
         kernels = run("under_vendor", "kernels")
         (FOLDER / "kernels.json").write_text(json.dumps(kernels, indent=0) + "\n")
-        operators = [call.operator for call in run("under_ours", "record")]
+        with ThreadPoolExecutor() as pool:
+            halves = pool.map(lambda step: run("under_ours", step), _RECORDING_STEPS)
+            operators = [call.operator for half in halves for call in half]
         print(f"{len(operators)} calls of {len(set(operators))} operators")
         for name in args.tables:
             text = table_text(operators, *run_both("replay", "replay", CHIPS[name]))

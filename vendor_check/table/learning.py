@@ -6,6 +6,7 @@ integer with one bit for each.
 """
 
 import math
+import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
@@ -49,11 +50,17 @@ def _is_telling(condition: Condition) -> bool:
     return condition.values[0] not in ordinary
 
 
-def _plausibility(condition: Condition) -> float:
+def _stem(entry: str) -> str:
+    return re.sub(r"Inplace|V\d$", "", entry)
+
+
+def _plausibility(condition: Condition, subject: str) -> float:
     """Weigh the gain, so that of two conditions that fit alike the likelier cause is chosen."""
     name = condition.feature.rpartition(".")[2]
     if name == "refuses":
-        return 0.5 if condition.is_negated else 1.3
+        entry = condition.feature.partition(".")[0]
+        is_same_refusal = entry == "rank" or _stem(entry) == _stem(subject)
+        return 0.3 if condition.is_negated else 1.3 if is_same_refusal else 0.8
     if name == "dtype" and not condition.is_negated:
         return 1.19 if condition.feature.startswith("result") else 1.2
     weight = 1.0 if _is_telling(condition) else 0.6
@@ -70,20 +77,30 @@ def _candidates(examples: list[Example]) -> dict[Condition, int]:
     return {c: calls for c, calls in (having | negated).items() if calls not in (0, everything)}
 
 
-def _grow(candidates: dict[Condition, int], wanted: int, others: int) -> list[Condition]:
+def _grow(
+    candidates: dict[Condition, int], wanted: int, others: int, outcome: Outcome
+) -> list[Condition]:
+    def plausibility(condition: Condition) -> float:
+        return _plausibility(condition, outcome[1])
+
     def covered(conditions: list[Condition], calls: int) -> int:
         for condition in conditions:
             calls &= candidates[condition]
         return calls
 
-    chosen: list[Condition] = []
+    # A result can only change from the dtype that it has here.
+    given = Condition("result.dtype", (outcome[1].partition(" ")[0],))
+    premises = [given] if outcome[0] == "dtype" and given in candidates else []
+    if not covered(premises, wanted):
+        premises = []
+    chosen = list(premises)
     while (wrong := covered(chosen, others)) and len(chosen) < _MAX_CONDITIONS:
         right = covered(chosen, wanted)
         before = math.log(right.bit_count() / (right | wrong).bit_count())
         gains = {
             condition: hits
             * (math.log(hits / (hits + (wrong & calls).bit_count())) - before)
-            * _plausibility(condition)
+            * plausibility(condition)
             for condition, calls in candidates.items()
             if (hits := (right & calls).bit_count())
         }
@@ -91,7 +108,7 @@ def _grow(candidates: dict[Condition, int], wanted: int, others: int) -> list[Co
         if best is None or gains[best] <= 1e-9:
             break
         chosen.append(best)
-    for condition in sorted(chosen, key=_plausibility):
+    for condition in sorted(chosen[len(premises) :], key=plausibility):
         rest = [other for other in chosen if other != condition]
         if covered(rest, others) == covered(chosen, others):
             chosen = rest
@@ -118,7 +135,7 @@ def _merged(rules: list[Rule]) -> list[Rule]:
     return merged
 
 
-def learn(examples: list[Example]) -> list[Rule]:
+def learn(examples: list[Example], is_fused: bool) -> list[Rule]:
     """Return rules, of which the first that applies to a call gives its outcome."""
     by_outcome: dict[Outcome, int] = defaultdict(int)
     for number, example in enumerate(examples):
@@ -133,14 +150,22 @@ def learn(examples: list[Example]) -> list[Rule]:
     # The rarest outcome goes first, so that the commonest may need no condition.
     for outcome in sorted(counts, key=lambda outcome: (outcome[0] == "ai-cpu", counts[outcome])):
         wanted = by_outcome[outcome] & left
+        # Where the choice of core depends on sizes, small samples do not tell what large ones do.
+        usable = {
+            condition: calls
+            for condition, calls in candidates.items()
+            if outcome[0] != "ai-cpu" or condition.feature.endswith(("dtype", "elements", "empty"))
+        }
         while wanted:
-            conditions = _grow(candidates, wanted, left & ~by_outcome[outcome])
+            conditions = _grow(usable, wanted, left & ~by_outcome[outcome], outcome)
             covered = left
             for condition in conditions:
                 covered &= candidates[condition]
             hits = (covered & by_outcome[outcome]).bit_count()
             wanted &= ~covered
             is_supported = hits >= _MIN_SUPPORT_OF_ORDINARY_RULE or not conditions
+            # A fused operator has few cases, whose replay loses formats and sizes of workspaces.
+            is_supported &= not (is_fused and outcome[0] == "raises")
             if hits >= _MIN_PRECISION * covered.bit_count() and (
                 is_supported or any(map(_is_telling, conditions))
             ):

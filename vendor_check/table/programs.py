@@ -11,7 +11,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from tests.ops.opinfo import OPERATORS
-from vendor_check import fused, models, operators
+from vendor_check import fused, models, operators, sparse_calls
 from vendor_check.table import samples
 
 Program = Callable[[], object]
@@ -135,5 +135,6 @@ def all_programs() -> list[Program]:
         ),
         *(partial(operators.evaluate, case.function, case.arguments, "npu") for case in cases),
         *(partial(fused.check_case, case) for case in fused.cases_for("A2")),
+        *sparse_calls.programs().values(),
         _many_dimensions,
     ]

@@ -34,7 +34,7 @@ def attempt(action: Callable[[], Any]) -> Result:
     return Result(dtypes=dtypes_of(results))
 
 
-def other_dtype(vendor: list[str], ours: list[str]) -> str:
-    """Return the first dtype that the vendor's results have in place of ours, or ""."""
-    pairs = zip(vendor, ours, strict=False)
-    return next((theirs for theirs, own in pairs if theirs and own and theirs != own), "")
+def with_other_dtype(vendor: list[str], ours: list[str]) -> list[int]:
+    """Return the positions of the results whose dtypes differ."""
+    pairs = enumerate(zip(vendor, ours, strict=False))
+    return [position for position, (theirs, own) in pairs if theirs and own and theirs != own]

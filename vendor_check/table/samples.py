@@ -39,7 +39,7 @@ def choose(name: str, dtype: torch.dtype, count: int, held_out: bool) -> list[An
     # The reference inputs begin with the ordinary samples, of which a unary operator has only one.
     inputs = (op.reference_inputs_func or op.sample_inputs_func)(op, "cpu", dtype, False)
     numbered = enumerate(itertools.islice(inputs, _SAMPLES_READ if count > 4 else 3 * count))
-    chosen = [s for number, s in numbered if (number % 3 == 1) == held_out and _is_small(s)]
+    chosen = [s for number, s in numbered if (number % 3 == 2) == held_out and _is_small(s)]
     return chosen[:: -(-len(chosen) // count) or 1]
 
 

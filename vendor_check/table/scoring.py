@@ -5,7 +5,7 @@ from typing import Any
 
 from torch_npu_tools.check.kinds import ADVICE
 from vendor_check.table.held_out import PAIRS
-from vendor_check.table.results import Result, other_dtype
+from vendor_check.table.results import Result, with_other_dtype
 
 MIN_RECALL = 0.97
 MAX_FALSE_ALARMS = 0.01
@@ -32,7 +32,7 @@ def score(vendor: list[list[Result]], ours: list[list[Any]], verbose: bool) -> b
     for (name, dtype), theirs_all, own_all in zip(PAIRS, vendor, ours, strict=True):
         counts = by_dtype.setdefault(str(dtype), Counter())
         for theirs, (own, findings) in zip(theirs_all, own_all, strict=False):
-            is_bad = bool(theirs.error or other_dtype(theirs.dtypes, own.dtypes))
+            is_bad = bool(theirs.error or with_other_dtype(theirs.dtypes, own.dtypes))
             alarms = [text for kind, severity, text in findings if _is_alarm(kind, severity)]
             alarms += [own.error] if own.error else []  # The script would fail under `check`.
             counts[is_bad, bool(alarms)] += 1

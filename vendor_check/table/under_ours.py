@@ -1,8 +1,10 @@
 """The steps that run under our adapter: recording calls, replaying them, and asking `check`."""
 
 import contextlib
+import math
 import tempfile
 from collections import Counter
+from functools import partial
 from typing import Any, NamedTuple
 
 from torch_npu import _C
@@ -10,7 +12,7 @@ from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.check.observer import Observer
 from torch_npu._debug.check.operators import full_name
-from torch_npu._debug.check.wheel import features, table, verdicts
+from torch_npu._debug.check.wheel import features, reporting, verdicts
 from torch_npu_tools.check.kinds import KINDS
 from vendor_check.table import calls
 from vendor_check.table.calls import StoredCall
@@ -18,6 +20,7 @@ from vendor_check.table.isolation import BrokenDevice, is_device_broken, map_iso
 from vendor_check.table.results import Result, attempt, dtypes_of
 
 _CALLS_PER_FEATURES = 2
+_MAX_ELEMENTS = 200_000
 
 
 class _Recorder:
@@ -30,7 +33,7 @@ class _Recorder:
 
     def begin(self, name: str, overload: str, *_: Any) -> bool:
         operator = full_name(name, overload)
-        if not table.is_leaf(operator):
+        if not reporting.is_judged(name, overload):
             return False
         signatures = _C.observed_signature()
         if (operator, signatures) not in self._signatures:
@@ -38,7 +41,8 @@ class _Recorder:
             described = features.input_features(calls.find_operator(operator), signatures)
             key = operator, *described.items()
             self._counts[key] += 1
-            if self._counts[key] <= _CALLS_PER_FEATURES:
+            elements = sum(math.prod(tensor.sizes) for tensor in features.tensors_of(signatures))
+            if self._counts[key] <= _CALLS_PER_FEATURES and elements <= _MAX_ELEMENTS:
                 with contextlib.suppress(Exception):  # Some arguments cannot be stored.
                     self.calls.append(calls.store(operator, _C.observed_arguments()))
         return True
@@ -48,8 +52,8 @@ class _Recorder:
     def notice(self, *_: Any) -> None: ...
 
 
-def record() -> list[StoredCall]:
-    """Return the calls of all programs, and variations of them."""
+def _record(half: int) -> list[StoredCall]:
+    """Return the calls of every second program, and variations of them."""
     from vendor_check.table.programs import all_programs
     from vendor_check.table.variations import variations
 
@@ -63,10 +67,13 @@ def record() -> list[StoredCall]:
             raise BrokenDevice(recorder.calls)
         return recorder.calls
 
-    programs = all_programs()
+    programs = all_programs()[half::2]
     _C.observe(recorder)
     recorded = [call for part in map_isolated(run, programs, []) for call in part]
     return [*recorded, *variations(recorded)]
+
+
+record_first_half, record_second_half = partial(_record, 0), partial(_record, 1)
 
 
 class Replay(NamedTuple):

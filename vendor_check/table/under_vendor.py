@@ -17,17 +17,17 @@ def _has_kernel(operator: str, key: str) -> bool:
     return torch._C._dispatch_has_kernel_for_dispatch_key(operator, key)
 
 
-def kernels() -> list[str]:
-    """Return the operators that the wheel implements itself."""
-    return sorted(
-        operator
-        for operator in torch._C._dispatch_get_all_op_names()
-        if operator.startswith(("npu::", "atb::"))
-        or (
-            operator.startswith("aten::")
-            and any(_has_kernel(operator, key) for key in ("PrivateUse1", "AutogradPrivateUse1"))
-        )
-    )
+def kernels() -> dict[str, list[str]]:
+    """Return, by dispatch key, the operators that the wheel implements itself."""
+    names = torch._C._dispatch_get_all_op_names()
+    aten = sorted(name for name in names if name.startswith("aten::"))
+    found = {
+        key: [name for name in aten if _has_kernel(name, key)]
+        for key in ("PrivateUse1", "SparsePrivateUse1", "SparseCsrPrivateUse1")
+    }
+    derivatives = [name for name in aten if _has_kernel(name, "AutogradPrivateUse1")]
+    fused = [name for name in names if name.startswith("npu::")]
+    return found | {"PrivateUse1": sorted({*found["PrivateUse1"], *derivatives, *fused})}
 
 
 def _call(call: StoredCall) -> Any:

@@ -1,9 +1,6 @@
 """Observes the operators of all threads, and passes them to each of the checks."""
 
-import sys
 import threading
-import traceback
-from functools import cache
 from typing import Any
 
 from torch_npu import _C
@@ -11,31 +8,17 @@ from torch_npu._debug.check.costs import Costs
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.check.memory import Timeline
-from torch_npu._debug.check.operators import Call, Operand, full_name
+from torch_npu._debug.check.operators import Call, Operand
 from torch_npu._debug.check.races import Races
 from torch_npu._debug.check.source_use import SourceUse
 from torch_npu._debug.check.waits import Waits
-from torch_npu._debug.check.wheel import table, verdicts
+from torch_npu._debug.check.wheel import reporting
 from torch_npu._debug.check.wheel.features import Workaround
-from torch_npu._debug.check.wheel.verdicts import DOUBLES, Verdict
 from torch_npu._debug.sites import finder
-from torch_npu_tools.check.kinds import ADVICE, SLOW
 
 # Counts, costs and timelines are saved at growing intervals, so that the journal stays small.
 _MIN_OPERATORS_BETWEEN_SAVES = 64
 _COLLECTIVES = ("c10d::", "_c10d_functional")
-# Printing and loss scaling briefly use float64, which is harmless, and the script cannot avoid it.
-_HARMLESS_MODULES = ("torch._tensor_str", "torch.amp.grad_scaler")
-_chip = cache(_C.chip_name)
-
-
-def _is_torchs_own_business() -> bool:
-    """Return whether the call comes from those modules, and not from an optimizer that they run."""
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        name = frame.f_globals.get("__name__", "")
-        if name in _HARMLESS_MODULES or name.startswith("torch.optim"):
-            return name in _HARMLESS_MODULES
-    return False
 
 
 class _Thread(threading.local):
@@ -68,7 +51,7 @@ class Observer:
             origin = outer.origin
         call = Call(name, overload, list(map(Operand._make, operands)), origin, outer)
         call.leaf = outer and outer.leaf
-        if call.leaf is None and table.is_leaf(full_name(name, overload)):
+        if call.leaf is None and reporting.is_judged(name, overload):
             call.leaf, call.signatures = call, _C.observed_signature()
         self._thread.call = call
         self.races.before(call, stream)
@@ -82,25 +65,10 @@ class Observer:
         outputs = list(map(Operand._make, described))
         self.races.after(call, outputs, launches)
         if call.leaf is call and not has_raised:
-            self._judge(call, outputs[0].dtype if outputs else "", launches)
+            dtype = outputs[0].dtype if outputs else ""
+            reporting.report_operator(self.findings, call, dtype, launches > 0)
         if call.outer is None:
             self._end_outermost(call, outputs, launches, flops)
-
-    def _judge(self, call: Call, dtype: str, launches: int) -> None:
-        operator = full_name(call.name, call.overload)
-        verdict = verdicts.judge(
-            _chip(), operator, call.signatures, dtype, call.workarounds, launches > 0
-        )
-        # A fallback of our own is reported already.
-        if verdict and not (call.fell_back and verdict.severity in (SLOW, ADVICE)):
-            self._report(call, verdict)
-        elif dtype in DOUBLES and all(operand.dtype not in DOUBLES for operand in call.operands):
-            self._report(call, Verdict("float64", f"It makes a {dtype} tensor.", ADVICE, ""))
-
-    def _report(self, call: Call, verdict: Verdict) -> None:
-        if not _is_torchs_own_business():
-            kind, detail, severity, advice = verdict
-            self.findings.add(kind, call.origin, call.name, detail, severity, advice)
 
     def _end_outermost(self, call: Call, outputs: list[Operand], launches: int, flops: int) -> None:
         if launches:
@@ -131,7 +99,7 @@ class Observer:
         elif calls and calls[0].leaf:
             calls[0].leaf.workarounds += (Workaround(kind, name, detail),)
         elif calls and calls[-1].name.startswith(_COLLECTIVES):
-            self._report(calls[-1], verdicts.of_collective(Workaround(kind, name, detail)))
+            reporting.report_collective(self.findings, calls[-1], Workaround(kind, name, detail))
 
     def save(self) -> None:
         """Write the current counts and costs. Findings and peaks are in the journal already."""

@@ -9,6 +9,7 @@ _FEWER_DIMENSIONS = (
     f"Merge neighbouring dimensions first, so that at most {MAX_RANK} remain, or permute in two "
     "steps."
 )
+_DENSE = "Use a dense tensor, or index_select and index_add with the indices."
 _ATTENTION = "Use torch_npu.npu_fusion_attention, with the layout TND for packed sequences."
 
 # Replacements for whole operators, by a pattern of the name.
@@ -42,7 +43,8 @@ _BY_CONTEXT = {
 _BY_FEATURE = {
     ("memory_format", "channels_last"): "Keep the contiguous memory format on the NPU.",
     (".layout", "channels_last"): "Keep the contiguous memory format on the NPU.",
-    (".layout", "Sparse"): "Use a dense tensor, or index_select and index_add with the indices.",
+    (".layout", "Sparse"): _DENSE,
+    ("operands.layout", "sparse"): _DENSE,
     ("layout.value", "sparse"): "Use a dense tensor.",
     (".layout", "strided"): "Call .contiguous() on {name} first.",
     (".layout", "expanded"): "Call .contiguous() on {name} first.",
@@ -101,7 +103,9 @@ def for_rule(
     if rule.outcome == "unjudged":
         return "Try this call first when you have a card."
     if rule.outcome == "dtype":
-        return f"Ask for {rule.subject} explicitly, or compute this on the CPU."
+        return f"Ask for {rule.subject.split()[1]} explicitly, or compute this on the CPU."
+    if rule.outcome == "later-dtype":
+        return "Do not rely on that result's dtype or meaning."
     for pattern, replacement in _BY_OPERATOR.items():
         if re.search(pattern, operator):
             return replacement

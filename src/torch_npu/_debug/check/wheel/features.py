@@ -157,6 +157,8 @@ def input_features(operator: torch._ops.OpOverload, signatures: tuple[Any, ...])
             ("shapes", {tensor.sizes for tensor in tensors}),
         ):
             features[f"operands.{name}"] = "mixed" if len(values) > 1 else "same"
+    if any(isinstance(tensor.strides, str) for tensor in tensors):
+        features["operands.layout"] = "sparse"
     if any(0 in tensor.sizes for tensor in tensors):
         features["operands.empty"] = "True"
     return features

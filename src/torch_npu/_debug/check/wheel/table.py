@@ -19,7 +19,8 @@ _COMPOSITE_KEYS = (
     "CompositeExplicitAutogradNonFunctional",
 )
 # Operators of other namespaces belong to the program, which brings their kernels along.
-_KNOWN_NAMESPACES = ("aten::", "npu::", "atb::", "torchvision::")
+_KNOWN_NAMESPACES = ("aten::", "npu::", "torchvision::")
+SPARSE_KEYS = ("SparsePrivateUse1", "SparseCsrPrivateUse1")
 
 
 class Condition(NamedTuple):
@@ -42,8 +43,8 @@ class Condition(NamedTuple):
 class Rule(NamedTuple):
     """What the wheel does when all the conditions hold."""
 
-    outcome: str  # One of: cpu, raises, crashes, dtype, unjudged, ai-cpu.
-    subject: str  # The aclnn entry that is concerned, or the dtype that the result gets.
+    outcome: str  # One of: cpu, raises, crashes, dtype, later-dtype, unjudged, ai-cpu.
+    subject: str  # The aclnn entry that is concerned, or a result's dtype here and there.
     conditions: tuple[Condition, ...] = ()
 
 
@@ -65,17 +66,12 @@ def _read(name: str) -> Any:
 
 
 @cache
-def _vendor_kernels() -> frozenset[str]:
-    return frozenset(_read("kernels"))
+def _vendor_kernels(key: str = "PrivateUse1") -> frozenset[str]:
+    return frozenset(_read("kernels")[key])
 
 
 def _has_kernel(operator: str, *keys: str) -> bool:
     return any(torch._C._dispatch_has_kernel_for_dispatch_key(operator, key) for key in keys)
-
-
-def has_npu_kernel(operator: str) -> bool:
-    """Return whether the adapter that is loaded has a dense kernel of its own for the operator."""
-    return _has_kernel(operator, "PrivateUse1", "AutogradPrivateUse1")
 
 
 @cache
@@ -87,7 +83,24 @@ def is_leaf(operator: str) -> bool:
     if not operator.startswith(_KNOWN_NAMESPACES):
         return False
     is_composite = _has_kernel(operator, *_COMPOSITE_KEYS)
-    return not is_composite or operator in _vendor_kernels() or has_npu_kernel(operator)
+    is_ours = _has_kernel(operator, "PrivateUse1", "AutogradPrivateUse1", *SPARSE_KEYS)
+    return not is_composite or is_ours or operator in _vendor_kernels()
+
+
+@cache
+def is_cast_by_autocast(operator: str) -> bool:
+    """Return whether autocast calls the operator again, with the dtypes that count."""
+    return _has_kernel(operator, "AutocastPrivateUse1")
+
+
+def sparse_rule(operator: str, layouts: set[str]) -> Rule | None:
+    """Return what the wheel does with sparse operands if it has no kernel for their layout."""
+    if not layouts or _has_kernel(operator, *_COMPOSITE_KEYS):
+        return None
+    is_coo = layouts == {"Sparse"}
+    if operator in _vendor_kernels(SPARSE_KEYS[0 if is_coo else 1]):
+        return None
+    return Rule("cpu" if is_coo else "raises", "", (Condition("operands.layout", ("sparse",)),))
 
 
 @cache
@@ -102,8 +115,8 @@ def behaviour(chip: str, operator: str) -> Behaviour:
         return Behaviour(tuple(rules), frozenset(row.get("copes", ())))
     if operator in _vendor_kernels():
         return Behaviour()
-    if operator.startswith(("npu::", "atb::")):
-        return Behaviour((Rule("raises", ""),))
-    if _has_kernel(operator, *_COMPOSITE_KEYS):
+    if operator.startswith("npu::"):  # A private one is a step of a function that both have.
+        return Behaviour(() if operator.startswith("npu::_") else (Rule("raises", ""),))
+    if _has_kernel(operator, *_COMPOSITE_KEYS) or operator in _vendor_kernels(SPARSE_KEYS[0]):
         return Behaviour()
     return Behaviour((Rule("cpu" if _has_kernel(operator, "CPU") else "raises", ""),))

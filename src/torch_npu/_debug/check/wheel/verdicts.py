@@ -38,6 +38,7 @@ class Verdict(NamedTuple):
     detail: str
     severity: str
     advice: str
+    outcome: str = ""  # That of the table's rule, if there is one.
 
 
 def _is_about_dtype(rule: Rule) -> bool:
@@ -55,20 +56,21 @@ def _circumstances(rule: Rule, features: Features) -> str:
 
 def _reason(workaround: Workaround) -> str:
     """Return CANN's reason, without the list of the call's arguments."""
-    return re.sub(r"^CANN refuses (\w+)\(.*?\): ", r"CANN's \1 refuses: ", workaround.reason)
+    reason = re.sub(r"^CANN refuses (\w+)\(.*?\): ", r"CANN's \1 refuses: ", workaround.reason)
+    return reason.rstrip(". \n") + "."
 
 
 def of_workaround(workaround: Workaround) -> Verdict:
     """Return the finding for a work-around that the vendor's wheel is not known to have."""
-    reason = _reason(workaround).rstrip(". \n")
-    detail = f"{reason}. This adapter {_HOW[workaround.how]}; expect the vendor's wheel to raise."
+    remedy = f"This adapter {_HOW[workaround.how]}; expect the vendor's wheel to raise."
+    detail = f"{_reason(workaround)} {remedy}"
     kind = "dtype" if workaround.cause != workaround.entry else "unsupported"
     return Verdict(kind, detail, FAILS, advice.for_workaround(workaround))
 
 
 def of_collective(workaround: Workaround) -> Verdict:
     """Return the finding for a work-around in a collective, which only reports what differs."""
-    detail = f"{workaround.reason.rstrip('.')}. This adapter {_HOW[workaround.how]}."
+    detail = f"{_reason(workaround)} This adapter {_HOW[workaround.how]}."
     kind = "dtype" if workaround.how in ("widened", "moved as integers") else "unsupported"
     return Verdict(kind, detail, FAILS, advice.for_workaround(workaround))
 
@@ -80,9 +82,10 @@ def _of_rule(
     when = _circumstances(rule, features)
     if rule.outcome == "cpu":
         return "vendor", f"The vendor's wheel runs it on the CPU{when}.", SLOW
-    if rule.outcome == "dtype":
-        expected = features["result.dtype"]
-        detail = f"Under the vendor's wheel the result is {rule.subject}, not {expected}."
+    if rule.outcome in ("dtype", "later-dtype"):
+        expected, given = rule.subject.split()
+        result = "the result" if rule.outcome == "dtype" else "a further result"
+        detail = f"Under the vendor's wheel {result} is {given}, not {expected}."
         return "float64" if expected in DOUBLES else "dtype", detail, CHANGES_RESULTS
     if rule.outcome == "unjudged":
         route = rule.subject or "a legacy aclop operator"
@@ -95,7 +98,7 @@ def _of_rule(
         return "ai-cpu", detail, SLOW if elements >= _MIN_ELEMENTS_FOR_SLOW_AI_CPU else ADVICE
     detail = f"The vendor's wheel {'crashes' if rule.outcome == 'crashes' else 'raises'}{when}."
     if workarounds:
-        detail += f" {_reason(workarounds[0]).rstrip('. ')}."
+        detail += f" {_reason(workarounds[0])}"
     elif rule.subject:
         detail += f" CANN's {rule.subject} refuses its call."
     is_dtype = _is_about_dtype(rule) or any(w.cause != w.entry for w in workarounds)
@@ -118,6 +121,7 @@ def judge(
     dtype: str,
     workarounds: tuple[Workaround, ...],
     has_launched: bool,
+    uses_rules: bool,
 ) -> Verdict | None:
     """Return the finding for a call that succeeded here, if the vendor's wheel fares worse."""
     known = table.behaviour(chip, operator)
@@ -126,12 +130,19 @@ def judge(
     name, _, overload = operator.partition(".")
     features = input_features(find_operator(name, overload), signatures)
     features |= outcome_features(dtype, workarounds)
-    rule = known.first_rule(features)
+    tensors = tensors_of(signatures)
+    layouts = {t.strides for t in tensors if t.is_on_npu and isinstance(t.strides, str)}
+    rule = known.first_rule(features) or table.sparse_rule(operator, layouts)
+    rule = rule if uses_rules else None
     unknown = [w for w in workarounds if w.cause not in known.copes_with]
-    if unknown and (rule is None or rule.outcome == "ai-cpu"):
+    if unknown and (rule is None or rule.outcome in ("ai-cpu", "later-dtype")):
         return of_workaround(unknown[0])
     if rule is None:
         return None
-    elements = max((math.prod(tensor.sizes) for tensor in tensors_of(signatures)), default=0)
+    elements = max((math.prod(tensor.sizes) for tensor in tensors), default=0)
+    # Our route may meet refusals that the vendor's does not, and those explain nothing.
+    tested = " ".join(condition.feature for condition in rule.conditions)
+    workarounds = tuple(w for w in workarounds if w.entry in tested or w.entry == rule.subject)
     found = _of_rule(rule, features, workarounds, elements)
-    return found and Verdict(*found, advice.for_rule(name, known, rule, features, workarounds))
+    instead = advice.for_rule(name, known, rule, features, workarounds)
+    return found and Verdict(*found, instead, rule.outcome)
