@@ -58,6 +58,12 @@ ACLNN(EmbeddingRenorm, INOUT aclTensor* selfRef, const aclTensor* indices, doubl
 ACLNN(OneHot, const aclTensor* self, int numClasses, const aclTensor* onValue,
       const aclTensor* offValue, int64_t axis, OUT aclTensor* out);
 
+// Sparse tensors
+
+ACLNN(CoalesceSparse, const aclTensor* uniqueLen, const aclTensor* uniqueIndices,
+      const aclTensor* indices, const aclTensor* values, OUT const aclTensor* newIndicesOut,
+      INOUT const aclTensor* newValuesOut);
+
 // Cache updates
 
 ACLNN(InplaceQuantScatter, INOUT aclTensor* selfRef, const aclTensor* indices,

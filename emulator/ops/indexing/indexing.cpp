@@ -230,6 +230,13 @@ KERNEL(OneHot, [](In self, int classes, In on, In off, int64_t axis, Out out) {
   const Tensor hot = self.unsqueeze(-1) == at::arange(classes);
   store(out, at::where(hot, on.flatten()[0], off.flatten()[0]).movedim(-1, axis));
 });
+// The sums are added to what `new_values` holds, so the caller must zero it.
+KERNEL(CoalesceSparse,
+       [](In /*distinct*/, In groups, In indices, In values, Out new_indices, Out new_values) {
+         const Tensor targets = groups.flatten().to(at::kLong);
+         new_indices.index_copy_(0, targets, indices);
+         new_values.index_add_(0, targets, values);
+       });
 
 IN_PLACE(IndexCopy);
 IN_PLACE(Scatter);
