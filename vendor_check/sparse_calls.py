@@ -119,7 +119,7 @@ def _train_embedding(optimizer: str, dtype: torch.dtype) -> Tensor:
 
 
 def programs() -> dict[str, Callable[[], object]]:
-    """Return functions that each make one sparse call on the NPU, by names like `mm-coo-float32`."""
+    """Return functions that each make one sparse call on the NPU, named like `mm-coo-float32`."""
     found: dict[str, Callable[[], object]] = {}
     for dtype_name, dtype in DTYPES.items():
         for layout_name, layout in LAYOUTS.items():

@@ -115,6 +115,10 @@ def test_in_place_forms_write_through_views(op, check):
         assert_same(op, sample, target, want, torch.float32)
 
 
+def make_empty(tensor):
+    return tensor.new_empty(0 if tensor.layout == torch.strided else (0, 0))
+
+
 @pytest.mark.parametrize(("op", "check"), cases("out", lambda op: op.supports_out))
 def test_out_forms_fill_views_and_resize_empty_tensors(op, check):
     for sample in samples(op, first_dtype(op), 3):
@@ -122,7 +126,7 @@ def test_out_forms_fill_views_and_resize_empty_tensors(op, check):
         if not all(map(torch.is_tensor, tree_leaves(model))):
             continue
         model = model if torch.is_tensor(model) else tuple(model)
-        for make_out in (torch.ones_like, lambda tensor: tensor.new_empty(0)):
+        for make_out in (torch.ones_like, make_empty):
             on_host, got = make_noncontiguous(
                 tree_map_only(torch.Tensor, make_out, (model, on_npu(model)))
             )
