@@ -42,8 +42,8 @@ LAYERS = (
 
 # These only re-export names. Library code imports the module that defines a name instead.
 FACADES = ("torch_npu", "torch_npu.npu")
-# torch_npu registers torch_npu.npu, and transfer_to_npu copies all its names to torch.cuda.
-FACADE_USERS = ("torch_npu", "torch_npu.contrib.transfer_to_npu", *LAYERS[-1])
+# torch_npu registers torch_npu.npu.
+FACADE_USERS = ("torch_npu", *LAYERS[-1])
 
 _RANKS = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
 

@@ -61,6 +61,15 @@ _UNCHECKED_ENTRIES = "Torch would run a cache entry that is corrupted, or that a
 _PRIVATE_ENTRIES = "An entry must be written atomically, for this user alone."
 _FILE_IN_USE = "`torch.load` and `torch.save` must wait while the file is still being written."
 _NO_EXIT_HANDLERS = "It skips the exit handlers that wait for the save and report its failure."
+_COPIES_BETWEEN_DEVICES = (
+    "broadcast",
+    "broadcast_coalesced",
+    "broadcast_out",
+    "gather",
+    "gather_out",
+    "scatter",
+    "scatter_out",
+)
 
 PATCHES = (
     Patch(
@@ -97,6 +106,30 @@ PATCHES = (
         "torch.multiprocessing.reductions:reduce_tensor",
         "tensor_sharing.redirect_reduce_tensor",
         "Torch shares device memory only for CUDA, and frameworks call this function directly.",
+    ),
+    *(
+        Patch(
+            Trigger.IMPORT,
+            add,
+            f"torch._C:_{name}",
+            f"data_parallel.{name}_function",
+            "`DataParallel` and `torch.nn.parallel.comm` need it, and torch has it only for CUDA.",
+        )
+        for name in _COPIES_BETWEEN_DEVICES
+    ),
+    Patch(
+        Trigger.FIRST_USE,
+        replace,
+        "torch.nn.parallel.data_parallel:parallel_apply",
+        "data_parallel.keep_autocast",
+        "Torch passes only CUDA's autocast state on to the replicas' threads.",
+    ),
+    Patch(
+        Trigger.FIRST_USE,
+        replace,
+        "torch.cuda.nccl:is_available",
+        "data_parallel.skip_nccl",
+        "`DataParallel`'s backward pass would warn that torch lacks NCCL.",
     ),
     Patch(
         Trigger.FIRST_USE,

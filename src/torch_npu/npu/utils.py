@@ -33,6 +33,8 @@ _SOC_VERSIONS = {
     250: [f"910_93{model}" for model in (91, 92, 81, 82, 72, 62, 63)],
 }
 
+_has_default_capability = False  # transfer_to_npu sets this.
+
 
 @dataclass(frozen=True)
 class _NPUDeviceProperties:
@@ -125,12 +127,16 @@ def get_device_name(device_name: DeviceLike = None) -> str:
 def get_device_capability(device: DeviceLike = None) -> tuple[int, int] | None:
     """Return TORCH_NPU_DEVICE_CAPABILITY as (major, minor), or None if it is unset.
 
-    An NPU has no compute capability. This exists for code written for CUDA.
+    An NPU has no compute capability. This exists for code written for CUDA. Under
+    `transfer_to_npu` the default is (8, 0), or (7, 0) on a chip without bfloat16.
 
     Args:
         device: Has no effect.
     """
     value = settings.text("TORCH_NPU_DEVICE_CAPABILITY")
+    if not value and _has_default_capability:
+        # Scripts test for a capability of at least 8 to detect bfloat16 and flash attention.
+        return (8, 0) if is_available() and is_bf16_supported() else (7, 0)
     if not value:
         return None
     if match := re.fullmatch(r"(\d+)\.(\d+)", value):

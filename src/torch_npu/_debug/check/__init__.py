@@ -5,7 +5,7 @@ import multiprocessing.util
 import os
 
 from torch_npu import _C
-from torch_npu._debug.check import errors
+from torch_npu._debug.check import errors, transfer_gaps
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.check.observer import Observer
@@ -43,6 +43,7 @@ def start(folder: str) -> None:
     finish_with_worker(None)  # This process may itself be such a worker.
     watch_faults()
     errors.watch_exceptions(findings, journal)
+    transfer_gaps.watch(findings)
     steps.watch(
         record=lambda fields: journal.put("process", {"state": fields}),
         on_step=lambda _: observer.waits.step(),
