@@ -72,6 +72,7 @@ bench: build
 
 # OPTIONS is passed on, as in OPTIONS=--quick. See docs/vendor-check.md.
 vendor-check: build $(VENDOR)/.installed
+	$(BIN)/python -m vendor_check.transfer $(VENDOR)/bin/python
 	$(BIN)/python -m vendor_check $(VENDOR)/bin/python --jobs=$(WORKERS) $(OPTIONS)
 
 vendor-bench: build $(VENDOR)/.installed

@@ -40,11 +40,11 @@ def test_only_the_scripts_own_calls_of_gaps_are_reported(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 1, done.stdout + done.stderr
     findings = json.loads((tmp_path / "npu-check/report.json").read_text())["findings"]
-    found = {row["line"]: row for row in findings if row["kind"] == "cuda"}
+    found = sorted((row for row in findings if row["kind"] == "cuda"), key=lambda row: row["line"])
     lines = enumerate(PROGRAM.splitlines(), 1)
-    expected = {number: line.partition("# ")[2] for number, line in lines if "# " in line}
-    assert {number: row["severity"] for number, row in found.items()} == expected
-    assert "mstx" in found[3]["advice"]
+    expected = [(number, line.partition("# ")[2]) for number, line in lines if "# " in line]
+    assert [(row["line"], row["severity"]) for row in found] == expected
+    assert "mstx" in found[0]["advice"]
 
 
 def test_each_probe_works_here_and_announces_its_name(run_python):

@@ -13,6 +13,7 @@ _NO_CUDA_PHRASES = (
     "NVTX",
     "NCCL",
     "dummy base class",
+    "no counterpart on Ascend",
     "has no attribute '_cuda_",
 )
 
