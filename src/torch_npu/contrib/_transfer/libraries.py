@@ -6,7 +6,7 @@ from typing import Any
 
 from torch_npu._core.import_hooks import when_imported
 from torch_npu.contrib._transfer.replacements import constant_functions, eager_functions
-from torch_npu.npu.utils import set_device
+from torch_npu.npu.utils import _NPUDeviceProperties, set_device
 
 _LIGHTNING = ("lightning.fabric", "lightning.pytorch", "lightning_fabric", "pytorch_lightning")
 
@@ -24,7 +24,7 @@ def _redirect_is_cuda() -> None:
 
 def _set_tracing_rules() -> None:
     """Replace the rules that our functions inherit from CUDA's functions of the same names."""
-    from torch._dynamo import trace_rules
+    from torch._dynamo import trace_rules, utils
     from torch._dynamo.decorators import assume_constant_result
     from torch._dynamo.variables import SkipFunctionVariable
 
@@ -33,6 +33,7 @@ def _set_tracing_rules() -> None:
     for function in constant_functions:
         rules.pop(function, None)
         assume_constant_result(function)
+    utils.common_constant_types.add(_NPUDeviceProperties)  # CUDA's properties are in this set.
 
 
 def _redirect_lightning(module: str) -> None:
