@@ -74,6 +74,7 @@ PROBES = {
     "torch.cuda.profiler.profile": "with cuda.profiler.profile(): x + 1",
     "torch.cuda.profiler.start": "cuda.profiler.start()",
     "torch.cuda.profiler.stop": "cuda.profiler.stop()",
+    "torch.nn.DataParallel": "torch.nn.DataParallel(torch.nn.Linear(4, 1).cuda())(x[None])",
     "torch.profiler.profile.events": _PROFILE.format("events"),
     "torch.profiler.profile.key_averages": _PROFILE.format("key_averages"),
     "torch.set_default_tensor_type": (

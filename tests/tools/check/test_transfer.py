@@ -31,6 +31,7 @@ torch.backends.cuda.matmul.allow_tf32 = True  # advice
 torch.cuda.synchronize(), torch.cuda.max_memory_allocated(), torch.cuda.get_device_name(0)
 import torch.cuda.comm
 torch.cuda.comm.broadcast(x, [0])
+torch.nn.DataParallel(torch.nn.Linear(4, 1))  # fails
 """
 
 

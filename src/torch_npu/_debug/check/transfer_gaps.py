@@ -25,6 +25,7 @@ _FORWARDING_MODULES = (
     "torch",
     "torch._compile",
     "torch._dynamo.eval_frame",
+    "torch.nn.parallel.data_parallel",
     "torch_npu._core.transfer_calls",
 )
 # The vendor's wheel returns None for these, so only a use of the value fails.
@@ -47,8 +48,10 @@ _ADVICE = {
     "torch.cuda.check_error": "Compare the status with 0.",
     "torch.cuda.cudart": "Use torch.npu.npurt(), or torch_npu.profiler.profile for profiling.",
     "torch.cuda.device_memory_used": "Use torch.npu.mem_get_info.",
+    "torch.cuda.get_device_capability": "Set TORCH_NPU_DEVICE_CAPABILITY=8.0.",
     "torch.cuda.get_device_name": "Pass the device by position.",
     "torch.cuda.get_device_properties": "Pass the device by position.",
+    "torch.cuda.get_device_properties().major": "Ask is_bf16_supported() instead.",
     "torch.cuda.get_stream_from_external": "Use torch.npu.ExternalStream.",
     "torch.cuda.graphs.": "Call the function of that name in torch.cuda or torch.npu.",
     "torch.cuda.is_tf32_supported": "Use torch.npu.is_bf16_supported.",
@@ -56,11 +59,10 @@ _ADVICE = {
     "torch.cuda.memory._": "Call the function of that name in torch.npu.memory.",
     "torch.cuda.nvtx": "Use range_start, range_end and mark of torch_npu.npu.mstx.",
     "torch.cuda.profiler": _USE_PROFILER,
+    "torch.nn.DataParallel": "Use DistributedDataParallel, or the bare module on one device.",
     "torch.profiler.profile": "Export with tensorboard_trace_handler, and read its tables.",
     "torch.set_default_tensor_type": "Use torch.set_default_device and torch.set_default_dtype.",
-} | dict.fromkeys(
-    _CAPABILITY_QUERIES, "Set TORCH_NPU_DEVICE_CAPABILITY=8.0, or ask is_bf16_supported()."
-)
+}
 
 
 @cache
@@ -124,7 +126,7 @@ def _describe(name: str, site: Site) -> tuple[str, str]:
         if _is_only_shown(site):
             return ADVICE, detail
     else:
-        detail = f"The vendor's transfer_to_npu raises {gap['error']} here: {gap['message']}"
+        detail = f"The vendor's transfer_to_npu raises {gap['error']} for this: {gap['message']}"
     if _is_caught(site, gap["error"]):
         return ADVICE, f"{detail} The script's exception handler would run."
     return FAILS, detail

@@ -125,16 +125,12 @@ def _add_classes() -> None:
     )
 
 
-def _announce_capability(name: str) -> None:
-    if not settings.text("TORCH_NPU_DEVICE_CAPABILITY"):
-        announce(name)
-
-
 def _add_device_queries() -> None:
     """Add the queries that torch.npu lacks, or whose parameters it names differently."""
 
     def get_device_capability(device: DeviceLike = None) -> tuple[int, int] | None:
-        _announce_capability("torch.cuda.get_device_capability")
+        if not settings.text("TORCH_NPU_DEVICE_CAPABILITY"):
+            announce("torch.cuda.get_device_capability")
         return utils.get_device_capability(device)
 
     def get_device_name(device_name: DeviceLike = None, *, device: DeviceLike = None) -> str:
@@ -176,7 +172,7 @@ def _add_device_queries() -> None:
     read_major = properties.major.fget
 
     def major(self: Any) -> Any:
-        _announce_capability("torch.cuda.get_device_properties().major")
+        announce("torch.cuda.get_device_properties().major")
         return read_major(self)
 
     properties.major = property(major)

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from torch.distributed import device_mesh
 
 from torch_npu.contrib._transfer.arguments import redirect, to_npu
+from torch_npu.contrib._transfer.replacements import eager
 from torch_npu.distributed.distributed_c10d import ProcessGroupHCCL, is_hccl_available
 from torch_npu.npu._utils import _get_device_index
 from torch_npu.npu.utils import is_available
@@ -57,9 +58,12 @@ def _redirect_device_queries() -> None:
         return _get_device_index(device.idx if is_context else device, optional, allow_cpu)
 
     # These modules import the functions by name. One that is imported later gets the new ones.
-    for name in ("_utils", "nn.parallel.data_parallel", "distributed.checkpoint.filesystem"):
+    for name in ("_utils", "distributed.checkpoint.filesystem"):
         if module := sys.modules.get(f"torch.{name}"):
             vars(module).update(_get_available_device_type=_get_available_device_type)
+    vars(sys.modules["torch.nn.parallel.data_parallel"]).update(
+        _get_available_device_type=eager("torch.nn.DataParallel", _get_available_device_type)
+    )
     for name in ("cuda", "cuda._utils", "nn.parallel.parallel_apply"):
         vars(sys.modules[f"torch.{name}"]).update(_get_device_index=cuda_device_index)
 

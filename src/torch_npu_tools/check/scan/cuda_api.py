@@ -32,7 +32,7 @@ _NOT_CALLS_OF_CUDA = (
 # The vendor's transfer_to_npu leaves these as they are, although ours redirects some of them.
 NOT_TRANSFERRED = """
     CUDAPluggableAllocator ComplexDoubleStorage ComplexFloatStorage GreenContext
-    caching_allocator_disabled caching_allocator_enable check_error clock_rate comm cudart
+    caching_allocator_disabled caching_allocator_enable check_error clock_rate cudart
     current_solver_handle device_memory_used gds get_arch_list get_gencode_flags
     get_stream_from_external graphs is_tf32_supported list_gpu_processes memory memory_usage nccl
     nvtx power_draw profiler streams temperature tunable
@@ -42,7 +42,6 @@ _ADVICE = {
     "nvtx": "Use torch_npu.npu.mstx.",
     "profiler": "Use torch.profiler or torch_npu.profiler.",
     "cudart": "Use torch.profiler to record a profile, and pin_memory to lock host memory.",
-    "comm": "Use torch.distributed, with one process for each device.",
     "nccl": "Use torch.distributed, with one process for each device.",
     "amp": 'Use torch.autocast("npu") and torch.amp.GradScaler("npu").',
     **dict.fromkeys(
