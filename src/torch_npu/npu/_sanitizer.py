@@ -4,10 +4,10 @@ import sys
 import threading
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch.cuda._sanitizer import CUDASanitizerErrors, zip_arguments
+from torch.cuda._sanitizer import CUDASanitizerErrors
 from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass_type
 
 from torch_npu import _C
@@ -22,7 +22,7 @@ from torch_npu.npu._race_checker import (
     layout_of,
     set_listening,
 )
-from torch_npu.npu.streams import current_stream, default_stream
+from torch_npu.npu.streams import _stream_with_id
 
 # The garbage collector may free a tensor in the middle of a check.
 _lock = threading.RLock()
@@ -45,7 +45,7 @@ def _npu_tensors(value: Any) -> Iterator[torch.Tensor]:
         for item in value:
             yield from _npu_tensors(item)
     elif type(value) in (torch.Tensor, torch.nn.Parameter):
-        is_dense = value.layout == torch.strided and value.device.type == "npu"
+        is_dense = value.layout == torch.strided and value.is_npu
         # FSDP resizes a storage to nothing while its tensors keep their shapes.
         if is_dense and value.numel() > 0 and _address_of(value):
             yield value
@@ -55,8 +55,14 @@ def _address_of(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
+@cache
+def _handle_of(index: int, stream_id: int) -> int:
+    return _C.stream_handle(_stream_with_id(index, stream_id))
+
+
 def _stream_of(device: torch.device) -> int:
-    return _C.stream_handle(current_stream(device))
+    index = torch.accelerator.current_device_index() if device.index is None else device.index
+    return _handle_of(index, _C.current_stream_id(index))
 
 
 @cache
@@ -68,6 +74,28 @@ def uses_only_shapes(func: Any) -> bool:
         or name.endswith("_like")
         or torch.Tag.inplace_view in func.tags
     )
+
+
+class _Schema(NamedTuple):
+    """What the sanitizer needs of an operator's schema, which is slow to read."""
+
+    name: str
+    is_collective: bool
+    returns_views: bool
+    # The position and name of each argument whose elements are used, and whether it is written.
+    arguments: list[tuple[int, str, bool]]
+
+
+@cache
+def _schema_of(func: Any) -> _Schema:
+    schema = func._schema
+    arguments = [
+        (position, argument.name, argument.is_write)
+        for position, argument in enumerate(schema.arguments)
+        if (argument.alias_info is None or argument.is_write) and not uses_only_shapes(func)
+    ]
+    returns_views = any(returned.alias_info for returned in schema.returns)
+    return _Schema(str(func), is_collective(schema.name), returns_views, arguments)
 
 
 class EventHandler(RaceChecker):
@@ -101,7 +129,7 @@ class EventHandler(RaceChecker):
         """Return a storage's recorded streams. An unseen one is assigned to the default stream."""
         address = _address_of(tensor)
         if address not in self.owners:
-            self.owners[address] = _C.stream_handle(default_stream(tensor.device)), set()
+            self.owners[address] = _handle_of(tensor.device.index, 0), set()
         return self.owners[address][1]
 
     def flush_record_stream_warnings(self) -> list[MissingRecordStream]:
@@ -131,7 +159,7 @@ class NPUSanitizerDispatchMode(TorchDispatchMode):
             for tensor in _npu_tensors(args[0]):
                 checker.recorded_streams(tensor).add(_C.stream_handle(args[1]))
             return func(*args, **kwargs)
-        if is_collective(func._schema.name):
+        if _schema_of(func).is_collective:
             result = func(*args, **kwargs)
         else:
             result = self._run_checked(func, args, kwargs)
@@ -142,25 +170,24 @@ class NPUSanitizerDispatchMode(TorchDispatchMode):
         return result
 
     def _run_checked(self, func: Any, args: Any, kwargs: Any) -> Any:
-        checker = self.event_handler
+        checker, schema = self.event_handler, _schema_of(func)
         with _lock:
             checker.operators += 1
             number = checker.operators
         # Inputs are checked before the operator runs, since it may synchronize its stream.
         inputs = [
-            (tensor, f"`{argument.name}`", argument.is_write)
-            for argument, value in zip_arguments(func._schema, args, kwargs)
-            if (argument.alias_info is None or argument.is_write) and not uses_only_shapes(func)
-            for tensor in _npu_tensors(value)
+            (tensor, f"`{name}`", writes)
+            for position, name, writes in schema.arguments
+            for tensor in _npu_tensors(args[position] if position < len(args) else kwargs.get(name))
         ]
         stack = current_stack() if inputs else None
-        self._check(func, number, inputs, stack)
+        self._check(schema.name, number, inputs, stack)
         if (target := kwargs.get("device")) is not None and target.type == "npu":
             with _lock:
                 checker.clocks.update_seq_num(_stream_of(target), number)
         result = func(*args, **kwargs)
 
-        if any(returned.alias_info for returned in func._schema.returns):
+        if schema.returns_views:
             return result
         # A result is new unless it is a view of an argument, or a collective has written it.
         known = set(map(_address_of, _npu_tensors([args, *kwargs.values()])))
@@ -172,12 +199,14 @@ class NPUSanitizerDispatchMode(TorchDispatchMode):
         for tensor in fresh:
             checker.owners[_address_of(tensor)] = _stream_of(tensor.device), set()
         if "empty" not in func.__name__:
-            self._check(func, number, [(tensor, "its result", True) for tensor in fresh], stack)
+            self._check(
+                schema.name, number, [(tensor, "its result", True) for tensor in fresh], stack
+            )
         return result
 
     def _check(
         self,
-        func: Any,
+        operator: str,
         number: int,
         uses: list[tuple[torch.Tensor, str, bool]],
         stack: Stack | None,
@@ -191,7 +220,7 @@ class NPUSanitizerDispatchMode(TorchDispatchMode):
             for tensor, name, writes in uses:
                 checker.recorded_streams(tensor)
                 stream = streams[tensor.device]
-                access = Access(writes, layout_of(tensor), stream, number, str(func), name, stack)
+                access = Access(writes, layout_of(tensor), stream, number, operator, name, stack)
                 accesses.append((checker.memories[_address_of(tensor)], access))
             if races := [race for access in accesses for race in checker.races_of(*access)]:
                 raise NPUSanitizerErrors(list(races))

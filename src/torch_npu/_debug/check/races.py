@@ -16,6 +16,7 @@ from torch_npu.npu._race_checker import (
     MAX_OPERATORS_IN_FLIGHT,
     Access,
     DataRace,
+    Layout,
     Memory,
     MissingRecordStream,
     RaceChecker,
@@ -23,6 +24,12 @@ from torch_npu.npu._race_checker import (
     is_collective,
 )
 from torch_npu.npu._sanitizer import uses_only_shapes
+
+# These are plain tuples, which the garbage collector stops tracking. Keeping the calls themselves
+# in the log would make it run full collections, at several times the cost.
+_View = tuple[int, int, int, Layout]  # an operand's position, address, stream and layout
+_Heading = tuple[int, str, str, int]  # a call's number, outermost operator, file and line
+_Entry = tuple[_Heading, str, str, tuple[_View, ...], tuple[_View, ...], int]
 
 _WAIT_FOR_STREAM = "Call `torch.npu.current_stream().wait_stream(other)` before this line."
 _WAIT_FOR_WORK = "Call `wait()` on the handle that the collective returned, before this line."
@@ -40,17 +47,46 @@ def _writes(name: str, overload: str) -> list[bool] | None:
     return [argument.is_write for argument in arguments]
 
 
-def _mutates(call: Call) -> bool:
-    return any(_writes(call.name, call.overload) or ())
+def _mutates(name: str, overload: str) -> bool:
+    return any(_writes(name, overload) or ())
 
 
 def _site_of(access: Access) -> Site:
     return Site(*access.stack[0][:2])
 
 
-def _new_outputs(call: Call, outputs: list[Operand]) -> list[Operand]:
-    known = {operand.address for operand in call.operands}
-    return [output for output in outputs if output.address not in known]
+def _views(operands: list[Operand]) -> tuple[_View, ...]:
+    return tuple(
+        [
+            (
+                o.position,
+                o.address,
+                o.stream,
+                (o.itemsize, tuple(o.sizes), tuple(o.strides), o.offset),
+            )
+            for o in operands
+        ]
+    )
+
+
+def _heading(call: Call) -> _Heading:
+    assert call.number is not None
+    outermost, site = call, call.site
+    while outermost.outer is not None:
+        outermost = outermost.outer
+    return call.number, outermost.name, site.file, site.line
+
+
+def _input_uses(name: str, overload: str, inputs: tuple[_View, ...]) -> list[tuple[_View, bool]]:
+    writes = _writes(name, overload)
+    if writes is None or is_collective(name):
+        return []
+    return [(view, writes[view[0]]) for view in inputs]
+
+
+def _output_uses(inputs: tuple[_View, ...], outputs: tuple[_View, ...]) -> list[tuple[_View, bool]]:
+    known = {view[1] for view in inputs}
+    return [(view, True) for view in outputs if view[1] not in known]
 
 
 def _is_covered(call: Call) -> bool:
@@ -74,11 +110,11 @@ class Races(RaceChecker):
         self._thread = _Thread()
         # The only stream so far: 0 before the first operator, and None once there is a second.
         self._only_stream: int | None = 0
-        self._log: deque[tuple[Call, list[Operand], int]] = deque(maxlen=MAX_OPERATORS_IN_FLIGHT)
+        self._log: deque[_Entry] = deque(maxlen=MAX_OPERATORS_IN_FLIGHT)
         self._logged = 0
         self._logged_before_free: dict[int, int] = {}  # by address
         # By number, the accesses of the running operators, and the races that they would cause.
-        self._running: dict[int, tuple[list[tuple[Memory, Access]], list[DataRace]]] = {}
+        self._running: dict[int | None, tuple[list[tuple[Memory, Access]], list[DataRace]]] = {}
 
     def listen(self, what: str, *arguments: Any) -> None:
         """Handle an event of the runtime."""
@@ -109,14 +145,21 @@ class Races(RaceChecker):
         """Remember what the operator has read and written, and report its races."""
         if call.number is None:
             if not launches or call.has_checked_inner_call or _is_covered(call):
+                if outputs and self._only_stream not in (None, outputs[0].stream):
+                    with self._lock:  # Memory may belong to a stream that never touches it.
+                        self._meet_stream(outputs[0].stream)
                 return
             self._assign_number(call)
         only_stream = self._only_stream
         if only_stream and (not outputs or outputs[0].stream == only_stream):
-            self._log.append((call, outputs, launches))
-            self._logged += 1
+            self._append_to_log(call, outputs, launches)
         else:
             self._end(call, outputs, launches)
+
+    def _append_to_log(self, call: Call, outputs: list[Operand], launches: int) -> None:
+        views = _views(call.operands), _views(outputs)
+        self._log.append((_heading(call), call.name, call.overload, *views, launches))
+        self._logged += 1
 
     def _assign_number(self, call: Call) -> None:
         self.operators = call.number = self.operators + 1
@@ -140,39 +183,31 @@ class Races(RaceChecker):
         self.clocks.update_seq_num(self._only_stream, self.operators)
         self._only_stream = None
         log, freed = list(self._log), self._logged_before_free
-        for index, (call, outputs, launches) in enumerate(log, self._logged - len(log)):
-            uses = [(output, True) for output in _new_outputs(call, outputs)]
-            if launches or uses or _mutates(call):
-                for operand, writes in self._inputs(call) + uses:
-                    if index >= freed.get(operand.address, 0):
-                        for access in self._accesses(call, [(operand, writes)]):
-                            self.note(*access)
+        for index, entry in enumerate(log, self._logged - len(log)):
+            heading, name, overload, inputs, outputs, launches = entry
+            uses = _output_uses(inputs, outputs)
+            if launches or uses or _mutates(name, overload):
+                uses += _input_uses(name, overload, inputs)
+                alive = [use for use in uses if index >= freed.get(use[0][1], 0)]
+                for access in self._accesses(heading, alive):
+                    self.note(*access)
         self._clear_log()
 
-    def _inputs(self, call: Call) -> list[tuple[Operand, bool]]:
-        writes = _writes(call.name, call.overload)
-        if writes is None or is_collective(call.name):
-            return []
-        return [(operand, writes[operand.position]) for operand in call.operands]
-
     def _accesses(
-        self, call: Call, uses: list[tuple[Operand, bool]]
+        self, heading: _Heading, uses: list[tuple[_View, bool]]
     ) -> list[tuple[Memory, Access]]:
-        assert call.number is not None
-        stack, accesses = [(call.site.file, call.site.line, "")], []
-        outermost = call
-        while outermost.outer is not None:
-            outermost = outermost.outer
-        for operand, writes in uses:
+        number, name, file, line = heading
+        stack = [(file, line, "")]
+        return [
+            (self.memories[address], Access(writes, layout, stream, number, name, "", stack))
+            for (_, address, stream, layout), writes in uses
             # FSDP resizes a storage to nothing while its tensors keep their shapes.
-            if operand.address and 0 not in operand.sizes:
-                sizes, strides = tuple(operand.sizes), tuple(operand.strides)
-                layout = operand.itemsize, sizes, strides, operand.offset
-                access = Access(
-                    writes, layout, operand.stream, call.number, outermost.name, "", stack
-                )
-                accesses.append((self.memories[operand.address], access))
-        return accesses
+            if address and 0 not in layout[1]
+        ]
+
+    def _input_accesses(self, call: Call) -> list[tuple[Memory, Access]]:
+        uses = _input_uses(call.name, call.overload, _views(call.operands))
+        return self._accesses(_heading(call), uses)
 
     def _begin(self, call: Call) -> None:
         with self._lock:
@@ -184,9 +219,8 @@ class Races(RaceChecker):
             if is_collective(call.name):
                 self._thread.collective_site = call.site
             self._thread.has_synchronized = False
-            accesses = self._accesses(call, self._inputs(call))
+            accesses = self._input_accesses(call)
             races = [race for access in accesses for race in self.races_of(*access)]
-            assert call.number is not None
             self._running[call.number] = accesses, races
             for stream in streams:
                 self.clocks.update_seq_num(stream, self.operators)
@@ -196,22 +230,26 @@ class Races(RaceChecker):
             for output in outputs:
                 self._meet_stream(output.stream)
             if self._only_stream is not None:
-                self._log.append((call, outputs, launches))
-                self._logged += 1
+                self._append_to_log(call, outputs, launches)
                 return
-            assert call.number is not None
             # An operator that began while there was one stream has no races.
             running = self._running.pop(call.number, None)
-            accesses, races = running or (self._accesses(call, self._inputs(call)), [])
+            accesses, races = running or (self._input_accesses(call), [])
             # A collective inside the operator may have written a new output already.
-            fresh = [new for new in _new_outputs(call, outputs) if new.address not in self.memories]
+            known = {operand.address for operand in call.operands}
+            fresh = [
+                o for o in outputs if o.address not in known and o.address not in self.memories
+            ]
             # Many operators only look at metadata or return an operand, whatever their schemas say.
-            if not (launches or fresh or self._thread.has_synchronized or _mutates(call)):
+            is_busy = launches or fresh or self._thread.has_synchronized
+            if not is_busy and not _mutates(call.name, call.overload):
                 return
             for race in races:
                 self.report_race(race)
-            for memory, access in accesses + self._accesses(call, [(new, True) for new in fresh]):
-                if not self._precedes(access, access.stream):
+            accesses += self._accesses(_heading(call), [(view, True) for view in _views(fresh)])
+            checked = {operand.stream for operand in call.operands} if running else ()
+            for memory, access in accesses:
+                if access.stream not in checked:
                     self.clocks.update_seq_num(access.stream, self.operators)
                 self.note(memory, access)
 

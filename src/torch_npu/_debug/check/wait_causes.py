@@ -20,6 +20,7 @@ _UNAVOIDABLE = (
     "torch.nn.parallel",
     "torch.serialization",
 )
+_COMPILER = "torch._dynamo.convert_frame"
 _MODULE_CALL = "torch.nn.modules.module", "_call_impl"
 _OPTIMIZER_STEP = "torch.optim.optimizer", "wrapper"
 
@@ -82,6 +83,8 @@ def examine(frame: FrameType | None, cause: str) -> Context | None:
     torch_advice, is_direct, is_saving = "", True, False
     while frame is not None:
         module, code = str(frame.f_globals.get("__name__")), frame.f_code
+        if module == _COMPILER:
+            return None
         if (module, code.co_name) in (_MODULE_CALL, _OPTIMIZER_STEP):
             model_call, is_direct = frame, False
         elif place is None and module.partition(".")[0] not in ("torch", "torch_npu"):
