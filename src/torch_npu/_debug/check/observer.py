@@ -15,10 +15,10 @@ from torch_npu._debug.check.waits import Waits
 from torch_npu._debug.check.wheel import reporting
 from torch_npu._debug.check.wheel.features import Workaround
 from torch_npu._debug.sites import finder
+from torch_npu.npu._race_checker import is_collective
 
 # Counts, costs and timelines are saved at growing intervals, so that the journal stays small.
 _MIN_OPERATORS_BETWEEN_SAVES = 64
-_COLLECTIVES = ("c10d::", "_c10d_functional")
 
 
 class _Thread(threading.local):
@@ -55,7 +55,8 @@ class Observer:
             call.leaf, call.signatures = call, _C.observed_signature()
         self._thread.call = call
         self.races.before(call, stream)
-        return call.leaf is not None and call.number is not None
+        # The operators inside a collective are our own staging copies.
+        return (call.leaf is not None or is_collective(name)) and call.number is not None
 
     def end(self, described: list[Any], launches: int, flops: int, has_raised: bool) -> None:
         """Note that the innermost running operator has ended, with these outputs and costs."""
@@ -98,8 +99,8 @@ class Observer:
                 call.fell_back = True
         elif calls and calls[0].leaf:
             calls[0].leaf.workarounds += (Workaround(kind, name, detail),)
-        elif calls and calls[-1].name.startswith(_COLLECTIVES):
-            reporting.report_collective(self.findings, calls[-1], Workaround(kind, name, detail))
+        elif calls and is_collective(calls[0].name) and detail.startswith("The vendor's wheel"):
+            reporting.report_collective(self.findings, calls[0], Workaround(kind, name, detail))
 
     def save(self) -> None:
         """Write the current counts and costs. Findings and peaks are in the journal already."""

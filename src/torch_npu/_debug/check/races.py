@@ -4,6 +4,7 @@ While a program uses one stream, nothing can race, so its operators are only app
 The first sign of a second stream hands that log to the checker.
 """
 
+import marshal
 import threading
 from collections import deque
 from functools import cache
@@ -16,7 +17,6 @@ from torch_npu.npu._race_checker import (
     MAX_OPERATORS_IN_FLIGHT,
     Access,
     DataRace,
-    Layout,
     Memory,
     MissingRecordStream,
     RaceChecker,
@@ -25,12 +25,9 @@ from torch_npu.npu._race_checker import (
 )
 from torch_npu.npu._sanitizer import uses_only_shapes
 
-# These are plain tuples, which the garbage collector stops tracking. Keeping the calls themselves
-# in the log would make it run full collections, at several times the cost.
-_View = tuple[int, int, int, Layout]  # an operand's position, address, stream and layout
 _Heading = tuple[int, str, str, int]  # a call's number, outermost operator, file and line
-_Entry = tuple[_Heading, str, str, tuple[_View, ...], tuple[_View, ...], int]
 
+_FASTEST_FORMAT = 2  # Later versions of marshal look for shared objects.
 _WAIT_FOR_STREAM = "Call `torch.npu.current_stream().wait_stream(other)` before this line."
 _WAIT_FOR_WORK = "Call `wait()` on the handle that the collective returned, before this line."
 _RECORD_STREAM = "Call `tensor.record_stream(stream)` for the stream that this line runs on."
@@ -55,20 +52,6 @@ def _site_of(access: Access) -> Site:
     return Site(*access.stack[0][:2])
 
 
-def _views(operands: list[Operand]) -> tuple[_View, ...]:
-    return tuple(
-        [
-            (
-                o.position,
-                o.address,
-                o.stream,
-                (o.itemsize, tuple(o.sizes), tuple(o.strides), o.offset),
-            )
-            for o in operands
-        ]
-    )
-
-
 def _heading(call: Call) -> _Heading:
     assert call.number is not None
     outermost, site = call, call.site
@@ -77,16 +60,16 @@ def _heading(call: Call) -> _Heading:
     return call.number, outermost.name, site.file, site.line
 
 
-def _input_uses(name: str, overload: str, inputs: tuple[_View, ...]) -> list[tuple[_View, bool]]:
+def _input_uses(name: str, overload: str, operands: list[Operand]) -> list[tuple[Operand, bool]]:
     writes = _writes(name, overload)
     if writes is None or is_collective(name):
         return []
-    return [(view, writes[view[0]]) for view in inputs]
+    return [(operand, writes[operand.position]) for operand in operands]
 
 
-def _output_uses(inputs: tuple[_View, ...], outputs: tuple[_View, ...]) -> list[tuple[_View, bool]]:
-    known = {view[1] for view in inputs}
-    return [(view, True) for view in outputs if view[1] not in known]
+def _new_outputs(operands: list[Operand], outputs: list[Operand]) -> list[Operand]:
+    known = {operand.address for operand in operands}
+    return [output for output in outputs if output.address not in known]
 
 
 def _is_covered(call: Call) -> bool:
@@ -110,7 +93,8 @@ class Races(RaceChecker):
         self._thread = _Thread()
         # The only stream so far: 0 before the first operator, and None once there is a second.
         self._only_stream: int | None = 0
-        self._log: deque[_Entry] = deque(maxlen=MAX_OPERATORS_IN_FLIGHT)
+        # Entries are bytes: keeping so many objects would cost full garbage collections.
+        self._log: deque[bytes] = deque(maxlen=MAX_OPERATORS_IN_FLIGHT)
         self._logged = 0
         self._logged_before_free: dict[int, int] = {}  # by address
         # By number, the accesses of the running operators, and the races that they would cause.
@@ -157,8 +141,9 @@ class Races(RaceChecker):
             self._end(call, outputs, launches)
 
     def _append_to_log(self, call: Call, outputs: list[Operand], launches: int) -> None:
-        views = _views(call.operands), _views(outputs)
-        self._log.append((_heading(call), call.name, call.overload, *views, launches))
+        tensors = [*map(tuple, call.operands)], [*map(tuple, outputs)]
+        entry = _heading(call), call.name, call.overload, launches, tensors
+        self._log.append(marshal.dumps(entry, _FASTEST_FORMAT))
         self._logged += 1
 
     def _assign_number(self, call: Call) -> None:
@@ -184,29 +169,32 @@ class Races(RaceChecker):
         self._only_stream = None
         log, freed = list(self._log), self._logged_before_free
         for index, entry in enumerate(log, self._logged - len(log)):
-            heading, name, overload, inputs, outputs, launches = entry
-            uses = _output_uses(inputs, outputs)
+            heading, name, overload, launches, tensors = marshal.loads(entry)
+            inputs, outputs = (list(map(Operand._make, described)) for described in tensors)
+            uses = [(output, True) for output in _new_outputs(inputs, outputs)]
             if launches or uses or _mutates(name, overload):
                 uses += _input_uses(name, overload, inputs)
-                alive = [use for use in uses if index >= freed.get(use[0][1], 0)]
+                alive = [use for use in uses if index >= freed.get(use[0].address, 0)]
                 for access in self._accesses(heading, alive):
                     self.note(*access)
         self._clear_log()
 
     def _accesses(
-        self, heading: _Heading, uses: list[tuple[_View, bool]]
+        self, heading: _Heading, uses: list[tuple[Operand, bool]]
     ) -> list[tuple[Memory, Access]]:
         number, name, file, line = heading
-        stack = [(file, line, "")]
-        return [
-            (self.memories[address], Access(writes, layout, stream, number, name, "", stack))
-            for (_, address, stream, layout), writes in uses
+        stack, accesses = [(file, line, "")], []
+        for operand, writes in uses:
             # FSDP resizes a storage to nothing while its tensors keep their shapes.
-            if address and 0 not in layout[1]
-        ]
+            if operand.address and 0 not in operand.sizes:
+                sizes, strides = tuple(operand.sizes), tuple(operand.strides)
+                layout = operand.itemsize, sizes, strides, operand.offset
+                access = Access(writes, layout, operand.stream, number, name, "", stack)
+                accesses.append((self.memories[operand.address], access))
+        return accesses
 
     def _input_accesses(self, call: Call) -> list[tuple[Memory, Access]]:
-        uses = _input_uses(call.name, call.overload, _views(call.operands))
+        uses = _input_uses(call.name, call.overload, call.operands)
         return self._accesses(_heading(call), uses)
 
     def _begin(self, call: Call) -> None:
@@ -236,17 +224,15 @@ class Races(RaceChecker):
             running = self._running.pop(call.number, None)
             accesses, races = running or (self._input_accesses(call), [])
             # A collective inside the operator may have written a new output already.
-            known = {operand.address for operand in call.operands}
-            fresh = [
-                o for o in outputs if o.address not in known and o.address not in self.memories
-            ]
+            fresh = _new_outputs(call.operands, outputs)
+            fresh = [output for output in fresh if output.address not in self.memories]
             # Many operators only look at metadata or return an operand, whatever their schemas say.
             is_busy = launches or fresh or self._thread.has_synchronized
             if not is_busy and not _mutates(call.name, call.overload):
                 return
             for race in races:
                 self.report_race(race)
-            accesses += self._accesses(_heading(call), [(view, True) for view in _views(fresh)])
+            accesses += self._accesses(_heading(call), [(output, True) for output in fresh])
             checked = {operand.stream for operand in call.operands} if running else ()
             for memory, access in accesses:
                 if access.stream not in checked:

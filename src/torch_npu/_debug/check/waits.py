@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from torch_npu._debug.check import wait_causes
-from torch_npu._debug.check.findings import site_fields
+from torch_npu._debug.check.findings import describe
 from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.sites import Site
 from torch_npu_tools.check.kinds import ADVICE, SLOW
@@ -90,7 +90,7 @@ class Waits:
                 return
         key = site, context.place, context.name
         if key not in self._waits:
-            row = {"kind": "sync", "name": context.name} | site_fields(site)
+            row = {"kind": "sync", "name": context.name} | describe(site)
             self._waits[key] = _Wait(row, context.advice)
         wait = self._waits[key]
         wait.count += 1
