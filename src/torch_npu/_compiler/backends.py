@@ -57,7 +57,7 @@ def compile_graph(
         return SerializableAOTDispatchCompiler(program.Program, function)
 
     # A static KV cache must be updated without a copy. Except along the first dimension, CANN's
-    # index_copy needs a workspace of the cache's size, so it is decomposed into index_put.
+    # index_copy may transpose the whole cache, so it is decomposed into index_put.
     decomposed = [] if compile_hooks.is_checking() else [torch.ops.aten.index_copy.default]
     table = torch._decomp.get_decompositions(decomposed)
     backend = aot_autograd(

@@ -13,6 +13,7 @@ from torch_npu_tools.check import (
     chip,
     command,
     execution,
+    memory,
     page,
     report,
     sarif,
@@ -117,7 +118,7 @@ def _check(options: argparse.Namespace) -> int:
     if transfer or options.transfer is not None:
         environment["TORCH_TRANSFER_TO_NPU"] = str(int(transfer))
     if options.sizes_only:
-        environment |= {"NPU_EMU_KERNELS": "off", "NPU_EMU_MEMORY": "1T"}
+        environment["NPU_EMU_KERNELS"] = "off"
     # Neither the zeros of a run without kernels nor the half-written files of a run that is cut
     # short may replace a real checkpoint.
     has_kernels = environment.get("NPU_EMU_KERNELS", "") in ("", "on", "1")
@@ -134,7 +135,7 @@ def _check(options: argparse.Namespace) -> int:
 
     has_finished = ours.status == 0 and not ours.stopped and not ours.interrupted
     records, findings = scan.scan_after_run(program.words, transfer, ours.records, has_finished)
-    findings += ours.failures
+    findings += ours.failures + memory.judge(records, setup["capacity"])
     unknown = list(program.notes)
     if theirs:
         findings += vendor.new_findings(theirs, ours)

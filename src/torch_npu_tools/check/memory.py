@@ -9,7 +9,7 @@ _EXPANDABLE = (
     "The tensors fit, but the free memory is fragmented. Add expandable_segments:True to "
     "PYTORCH_NPU_ALLOC_CONF."
 )
-_HANDLED = "Nothing needs to change if the script searches for a size that fits."
+_CAUGHT = "Nothing needs to change if the script searches for a size that fits."
 
 
 def _describe(shortage: Row) -> str:
@@ -21,40 +21,48 @@ def _describe(shortage: Row) -> str:
     )
 
 
-def _exceeded(shortage: Row, use: Row | None) -> Row:
-    """Return the finding for a run that was allowed to continue beyond the capacity."""
-    name, where = f"npu:{shortage['device']}", shortage["at"]
-    if use and use["excess"]:
-        detail = f"The peak exceeds the capacity by {size(use['excess'])}."
-        if where["file"]:
-            detail += f" Memory first runs out at {where['file']}:{where['line']}."
-        return finding("memory", name, detail, use["peak_at"])
-    peak = use["peak_allocated"] if use else 0
-    fits = shortage["fits_if_expandable"] and peak < shortage["limit"]
-    return finding("memory", name, _describe(shortage), where, advice=_EXPANDABLE if fits else "")
+def _beyond_capacity(uses: list[Row], shortages: list[Row]) -> Iterator[Row]:
+    """Yield a finding for each device that was allowed to continue after it ran out of memory."""
+    pending = {shortage["device"]: shortage for shortage in shortages}
+    for use in uses:
+        if use["excess"]:
+            detail = f"The peak exceeds the capacity by {size(use['excess'])}."
+            first = pending.pop(use["device"], None)
+            if first and first["at"]["file"]:
+                detail += f" Memory first runs out at {first['at']['file']}:{first['at']['line']}."
+            yield finding("memory", f"npu:{use['device']}", detail, use["peak_at"])
+    peaks = {use["device"]: use["peak_allocated"] for use in uses}
+    for device, shortage in pending.items():
+        fits = shortage["fits_if_expandable"] and peaks.get(device, 0) < shortage["limit"]
+        advice = _EXPANDABLE if fits else ""
+        yield finding("memory", f"npu:{device}", _describe(shortage), shortage["at"], advice=advice)
 
 
-def judge(record: Row, capacity: int) -> Iterator[Row]:
-    """Yield a process's findings on memory.
-
-    This also sets the `excess` of each of its devices, and the advice for an OutOfMemoryError that
-    ended it.
-    """
-    uses = {use["device"]: use for use in record["memory"]}
-    for use in uses.values():
-        use["excess"] = max(0, use["peak_allocated"] - capacity)
-    shortages = record.get("shortages", [])
+def _raised(shortages: list[Row], findings: list[Row]) -> Iterator[Row]:
+    """Yield advice for each error that the script caught. The last one may have ended it."""
+    uncaught = [row for row in findings if row["name"] == "OutOfMemoryError"]
+    if shortages and uncaught:
+        *shortages, last = shortages
+        if last["fits_if_expandable"]:
+            uncaught[-1]["advice"] = _EXPANDABLE
     for shortage in shortages:
-        if not shortage["raised"]:
-            yield _exceeded(shortage, uses.get(shortage["device"]))
-
-    raised = [shortage for shortage in shortages if shortage["raised"]]
-    uncaught = [row for row in record["findings"] if row["name"] == "OutOfMemoryError"]
-    if raised and uncaught and raised.pop()["fits_if_expandable"]:
-        uncaught[-1]["advice"] = _EXPANDABLE
-    for shortage in raised:
-        detail = f"The script caught an OutOfMemoryError. {_describe(shortage)}"
-        advice = _EXPANDABLE if shortage["fits_if_expandable"] else _HANDLED
         name = f"npu:{shortage['device']}, caught"
+        detail = f"The script caught an OutOfMemoryError. {_describe(shortage)}"
+        advice = _EXPANDABLE if shortage["fits_if_expandable"] else _CAUGHT
         row = finding("memory", name, detail, shortage["at"], ADVICE, advice)
         yield row | {"count": shortage["count"]}
+
+
+def judge(records: list[Row], capacity: int) -> list[Row]:
+    """Return the findings on memory.
+
+    This also sets the `excess` of each device, and the advice for an uncaught OutOfMemoryError.
+    """
+    findings: list[Row] = []
+    for record in records:
+        for use in record["memory"]:
+            use["excess"] = max(0, use["peak_allocated"] - capacity)
+        shortages = record.get("shortages", [])
+        findings += _beyond_capacity(record["memory"], [s for s in shortages if not s["raised"]])
+        findings += _raised([s for s in shortages if s["raised"]], record["findings"])
+    return findings

@@ -22,7 +22,6 @@ _UNKNOWN = ["A card also needs memory for CANN, HCCL and larger workspaces."]
 _UNKNOWN_WITHOUT_KERNELS = [
     "Values read as zero, so a branch or loop that depends on them may differ.",
     "Shapes that depend on values take their maximum.",
-    "A script that asks the device for its capacity gets 1 TiB.",
 ]
 
 
@@ -133,11 +132,6 @@ def combine(
     findings = [row for record in records for row in record["findings"]] + failures
     memory = [use for record in records for use in record["memory"]]
     memory.sort(key=lambda use: use["device"])
-    for use in memory:
-        use["excess"] = max(0, use["peak_allocated"] - setup["capacity"])
-        if use["excess"]:
-            detail = f"The peak exceeds the capacity by {size(use['excess'])}."
-            findings.append(finding("memory", f"npu:{use['device']}", detail, use["peak_at"]))
     if status != 0 and not any(record["raised"] for record in records):
         findings.append(finding("error", "exit", f"The script ended {ending(status)}."))
     elif status == 0 and not memory:

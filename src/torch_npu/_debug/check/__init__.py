@@ -5,7 +5,7 @@ import multiprocessing.util
 import os
 
 from torch_npu import _C
-from torch_npu._debug.check import errors, transfer_gaps
+from torch_npu._debug.check import compiled, errors, shortages, transfer_gaps
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.check.observer import Observer
@@ -44,6 +44,8 @@ def start(folder: str) -> None:
     watch_faults()
     errors.watch_exceptions(findings, journal)
     transfer_gaps.watch(findings)
+    compiled.watch(findings)
+    shortages.watch(journal)
     steps.watch(
         record=lambda fields: journal.put("process", {"state": fields}),
         on_step=lambda _: observer.waits.step(),

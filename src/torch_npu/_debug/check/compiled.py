@@ -4,7 +4,7 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial, wraps
 from types import CodeType
 from typing import Any
@@ -16,10 +16,11 @@ from torch_npu._core.compat import hide_from_dynamo
 from torch_npu._core.import_hooks import when_imported
 from torch_npu._debug import compile_hooks
 from torch_npu._debug.check.findings import Findings
-from torch_npu._debug.graph_sources import origins_in
-from torch_npu._debug.sites import Site
+from torch_npu._debug.graph_sources import origins_in, source_of
+from torch_npu._debug.sites import Site, finder
 from torch_npu_tools.check.kinds import ADVICE, FAILS
 from torch_npu_tools.check.report import size
+from torch_npu_tools.user_code import is_user_code
 
 # The code of these modules runs inside the script's operators, where Dynamo may be active.
 _OWN_MODULES = ("torch_npu._debug", "torch_npu.npu._race_checker", "torch_npu_tools")
@@ -37,6 +38,18 @@ def is_in_inductor_graph() -> bool:
     """Return whether this thread runs a graph that the vendor's wheel would give to Inductor."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     return any(origins and origins.is_for_inductor for origins in map(origins_in, frames))
+
+
+def site_in_graph(error: BaseException) -> Site | None:
+    """Return the user's line that was traced, if a graph's operator raised the error."""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if is_user_code(frame.f_code.co_filename):
+            break
+        stack, _module = source_of(frame) or ([], "")
+        for file, line, _function in reversed(stack):
+            if is_user_code(file):
+                return Site(file, line)
+    return None
 
 
 def _code_in(value: Any) -> Iterator[CodeType]:
@@ -64,13 +77,12 @@ def _hide_own_code() -> None:
 
 
 class _Reporter:
-    def __init__(self, findings: Findings, current_site: Callable[[], Site]) -> None:
+    def __init__(self, findings: Findings) -> None:
         self._findings = findings
-        self._current_site = current_site
         self._generators: set[str] = set()
 
     def _add(self, name: str, detail: str, advice: str, severity: str = "") -> None:
-        self._findings.add("compile", self._current_site(), name, detail, severity, advice)
+        self._findings.add("compile", finder.find()[0], name, detail, severity, advice)
 
     def listen(self, event: str, detail: str) -> None:
         if event == "capture failed":
@@ -130,10 +142,10 @@ def _watch_flex_attention(reporter: _Reporter) -> None:
     module.math_attention = watched
 
 
-def watch(findings: Findings, current_site: Callable[[], Site]) -> None:
+def watch(findings: Findings) -> None:
     """Turn off the kernels that only the emulator can generate, since they would hide operators."""
     os.environ["TORCH_NPU_GENERATED_KERNELS"] = "0"
-    reporter = _Reporter(findings, current_site)
+    reporter = _Reporter(findings)
     compile_hooks.listeners.append(reporter.listen)
     when_imported("torch._dynamo", _hide_own_code)
     when_imported(_FLEX_MODULE, partial(_watch_flex_attention, reporter))

@@ -4,7 +4,7 @@ import faulthandler
 
 import torch
 
-from torch_npu._debug.check import cuda_calls
+from torch_npu._debug.check import compiled, cuda_calls
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.sites import Site
@@ -22,7 +22,7 @@ def _kind_of(error: BaseException) -> str:
 def watch_exceptions(findings: Findings, journal: Journal) -> None:
     def note(error: BaseException) -> None:
         detail = str(error).partition("\n[ERROR]")[0]
-        site = Site(*exceptions.user_line(error))
+        site = compiled.site_in_graph(error) or Site(*exceptions.user_line(error))
         findings.add(_kind_of(error), site, type(error).__name__, detail)
         journal.put("process", {"raised": {"raised": True}})
 

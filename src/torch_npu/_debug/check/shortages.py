@@ -6,14 +6,13 @@ the error. torch_npu_tools/check/memory.py turns the records into findings.
 """
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 from torch_npu import _C
-from torch_npu._debug.check.findings import site_fields
+from torch_npu._debug.check.findings import origin_fields
 from torch_npu._debug.check.handlers import catches_out_of_memory
 from torch_npu._debug.check.journal import Journal
-from torch_npu._debug.sites import Site
+from torch_npu._debug.sites import Site, finder
 from torch_npu.npu._memory_history import observe_out_of_memory
 
 _PAGE = 20 << 20  # The page size of an expandable segment.
@@ -47,18 +46,18 @@ def _describe(device: int, request: int) -> dict[str, Any]:
     }
 
 
-def watch(journal: Journal, current_site: Callable[[], Site]) -> None:
+def watch(journal: Journal) -> None:
     """Keep the journal's `shortages` up to date: one for each line, with the latest at the end."""
     shortages: dict[tuple[int, Site, bool], dict[str, Any]] = {}
 
     def note(device: int, request: int) -> None:
-        site, row = current_site(), _describe(device, request)
+        origin, row = finder.find()[0], _describe(device, request)
         # Beyond even the raised limit, the error is raised after all.
         is_first = not any(key[0] == device and not key[2] for key in shortages)
         raised = not is_first or catches_out_of_memory() or not _C.overcommit(device)
-        count = shortages.pop((device, site, raised), {}).get("count", 0) + 1
-        row |= {"raised": raised, "count": count, "at": site_fields(site)}
-        shortages[device, site, raised] = row
+        count = shortages.pop((device, origin.site, raised), {}).get("count", 0) + 1
+        row |= {"raised": raised, "count": count, "at": origin_fields(origin)}
+        shortages[device, origin.site, raised] = row
         journal.put("process", {"shortages": {"shortages": list(shortages.values())}})
 
     os.register_at_fork(after_in_child=shortages.clear)
