@@ -17,7 +17,7 @@ from torch_npu._core.import_hooks import when_imported
 from torch_npu._debug import compile_hooks
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.graph_sources import origins_in, source_of
-from torch_npu._debug.sites import Site, finder
+from torch_npu._debug.sites import Origin, finder, origin_of
 from torch_npu_tools.check.kinds import ADVICE, FAILS
 from torch_npu_tools.check.report import size
 from torch_npu_tools.user_code import is_user_code
@@ -34,21 +34,20 @@ _FLEX_ADVICE = (
 )
 
 
-def is_in_inductor_graph() -> bool:
+def _is_in_inductor_graph() -> bool:
     """Return whether this thread runs a graph that the vendor's wheel would give to Inductor."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     return any(origins and origins.is_for_inductor for origins in map(origins_in, frames))
 
 
-def site_in_graph(error: BaseException) -> Site | None:
-    """Return the user's line that was traced, if a graph's operator raised the error."""
+def origin_in_graph(error: BaseException) -> Origin | None:
+    """Return the origin of the user's line that was traced, if a graph raised the error."""
     for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
         if is_user_code(frame.f_code.co_filename):
             break
-        stack, _module = source_of(frame) or ([], "")
-        for file, line, _function in reversed(stack):
-            if is_user_code(file):
-                return Site(file, line)
+        source = source_of(frame)
+        if source and any(is_user_code(file) for file, _, _ in source[0]):
+            return origin_of(frame)[0]
     return None
 
 
@@ -114,7 +113,7 @@ class _Reporter:
             f"Its memory is quadratic in the sequence length: it makes the whole {shape} score "
             f"matrix, of {scores}, and several copies of it."
         )
-        if not is_in_inductor_graph():
+        if not _is_in_inductor_graph():
             detail += " So does the vendor's wheel, which fuses it only under Inductor."
         elif min(query.shape[3], value.shape[3]) < _MIN_FLEX_HEAD_SIZE:
             detail += f" The vendor's Inductor refuses a head size under {_MIN_FLEX_HEAD_SIZE}."

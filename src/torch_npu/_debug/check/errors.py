@@ -22,7 +22,7 @@ def _kind_of(error: BaseException) -> str:
 def watch_exceptions(findings: Findings, journal: Journal) -> None:
     def note(error: BaseException) -> None:
         detail = str(error).partition("\n[ERROR]")[0]
-        site = compiled.site_in_graph(error) or Site(*exceptions.user_line(error))
+        site = compiled.origin_in_graph(error) or Site(*exceptions.user_line(error))
         findings.add(_kind_of(error), site, type(error).__name__, detail)
         journal.put("process", {"raised": {"raised": True}})
 
