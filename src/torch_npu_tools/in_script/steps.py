@@ -75,9 +75,17 @@ def _outside_graphs(function: Callable[[int], None]) -> Callable[..., None]:
     # This is torch.compiler.assume_constant_result, which would import Dynamo at once.
     register._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
+    def keep_calls(context: Any) -> None:
+        """Dynamo makes only the calls of the outermost frame, and a hook is always inlined."""
+        frame = context._i_will_not_complain_if_bc_breaks_InstructionTranslator()
+        frame.debug_locals = frame.output.root_tx.debug_locals
+
     def hook(optimizer: object, *_: object) -> None:
         if torch.compiler.is_compiling():
+            from torch._dynamo.comptime import comptime
+
             register()
+            comptime(keep_calls)
         deferred(id(optimizer))
 
     return hook
