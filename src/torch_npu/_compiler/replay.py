@@ -51,6 +51,8 @@ class _StreamState:
     @contextmanager
     def capturing(self) -> Iterator[None]:
         """Switch to the capture stream, with the core limits of the caller's stream."""
+        # Captured work does not run, but a race checker sees it use the caller's tensors.
+        self.capture_stream.wait_stream(self.stream)
         with streams.stream(self.capture_stream), ExitStack() as stack:
             limits = self.core_limits()
             if limits and limits != _C.stream_core_limits(self.capture_stream):

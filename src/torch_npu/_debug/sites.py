@@ -53,7 +53,7 @@ class Origin(NamedTuple):
         if isinstance(self.modules, str):
             return self.modules
         inner, outer = (reference() for reference in self.modules)
-        if inner is None:
+        if inner is None or isinstance(inner, torch.fx.GraphModule):  # A compiler made that one.
             return ""
         members = () if outer is None else outer.named_modules()
         path = next((name for name, member in members if member is inner), "")

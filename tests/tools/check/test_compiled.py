@@ -34,12 +34,13 @@ def compiled_script():
     from torch._dynamo.utils import counters
     from torch.nn.attention.flex_attention import flex_attention
 
-    import torch_npu
+    import torch_npu  # noqa: F401
 
-    class Bessel(nn.Module):
+    class Cast(nn.Module):
         def forward(self, x):
-            x = x.exp()
-            return torch.special.i0e(x)  # vendor
+            x = x.exp().double()  # float64
+            # Only the backward pass of the next line makes a float64 tensor.
+            return x.float()  # float64
 
     def replayed(x):
         y = x.sin()
@@ -47,22 +48,22 @@ def compiled_script():
 
     def other_backend(x):
         y = x.cos()
-        return torch.special.i0e(y)  # vendor
+        return y.double()  # float64
 
     def rewritten(x, gamma, cache, position):
         y = gamma * (x * (x.pow(2).mean(-1, keepdim=True) + 1e-6).rsqrt())
         cache.index_copy_(1, position, y[:, :1])
         return (y + gamma).relu()
 
-    def refused(q):  # CANN refuses so many heads with so few positions.
-        table = q[:1, :1].cos()
-        return torch_npu.npu_rotary_mul(q, table, table)  # error
+    def too_large(x):
+        y = x + 1
+        return y.repeat(1 << 40, 1)  # memory
 
     def attend(q):
         return flex_attention(q, q, q)  # compile
 
     x = torch.ones(2, 8, device="npu")
-    model = nn.Sequential(nn.Linear(8, 8), Bessel()).npu()
+    model = nn.Sequential(nn.Linear(8, 8), Cast()).npu()
     optimizer = torch.optim.SGD(model.parameters())
     compiled, step = torch.compile(model), torch.compile(optimizer.step, backend="eager")
     replay = torch.compile(replayed, mode="reduce-overhead")
@@ -79,7 +80,7 @@ def compiled_script():
     q = torch.ones(2, 4, 64, 16, device="npu", dtype=torch.bfloat16)
     flex_attention(q, q, q)  # compile
     print("counters:", json.dumps([counters["stats"], sum(counters["graph_break"].values())]))
-    torch.compile(refused, backend="npugraphs")(torch.ones(2, 32, 4, 128, device="npu"))
+    torch.compile(too_large, backend="npugraphs")(x)
 
 
 @pytest.fixture(scope="module")
@@ -96,19 +97,14 @@ def test_findings_name_the_lines_inside_compiled_functions(compiled):
     findings = report["findings"]
     assert {(row["kind"], row["line"]) for row in findings} == marked(compiled_script)
     assert {row["file"] for row in findings} == {str(folder / "train.py")}
-    forward, backward = (
-        next(row for row in findings if row["name"] == f"aten::special_{name}")
-        for name in ("i0e", "i1e")
-    )
-    assert forward["line"] == backward["line"]
-    assert forward["module"] == backward["module"] == "1 (Bessel)"
+    assert [row["module"] for row in findings if row["module"]] == ["1 (Cast)"] * 2
     assert [row["severity"] for row in findings if row["name"] == "torch.compile"] == ["advice"]
 
 
 def test_only_the_programs_own_operators_run(compiled):
     trace = (compiled[0] / "trace.jsonl").read_text()
     assert "IndexCopy" in trace and "aclmdlRIExecuteAsync" in trace
-    assert not re.findall("npuEmuRun|RmsNorm|AddRelu|IndexPut", trace)
+    assert not re.findall("npuEmuRun|RmsNorm|AddRelu", trace)
 
 
 def test_flex_attention_gets_the_size_of_its_scores(compiled):

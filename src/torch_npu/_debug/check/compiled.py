@@ -97,14 +97,15 @@ class _Reporter:
             self._add("npu_backend", detail, "Leave the option npu_backend out.", FAILS)
             return
         detail = (
-            "The graph was checked operator by operator, which is how this package runs it on a "
-            "card. The vendor's wheel generates fused kernels instead, which cannot be checked "
-            "here. They may need less memory, and avoid a finding on an elementwise operator."
+            "It was checked operator by operator, as this package runs it on a card. The vendor's "
+            "wheel generates kernels instead, which may need less memory and avoid a finding on an "
+            "elementwise operator."
         )
         package = _VENDOR_NEEDS.get(generator)
         install = f"Install {package}, without which the vendor's wheel raises. " if package else ""
         advice = f'{install}backend="npugraphs" needs no code generator.'
-        self._add("torch.compile", detail, advice, ADVICE)
+        call = Origin(finder.find()[0].site)
+        self._findings.add("compile", call, "torch.compile", detail, ADVICE, advice)
 
     def flex_attention(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> None:
         shape = [*query.shape[:3], key.shape[2]]
