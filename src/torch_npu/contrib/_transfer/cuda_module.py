@@ -180,9 +180,13 @@ def _add_device_queries() -> None:
 
 
 def _redirect_sanitizer() -> None:
-    from torch_npu.npu._sanitizer import enable_npu_sanitizer
+    def enable() -> None:
+        # Our sanitizer imports CUDA's, so it may be only partly imported when this hook runs.
+        from torch_npu.npu._sanitizer import enable_npu_sanitizer
 
-    replace(sys.modules["torch.cuda._sanitizer"], enable_cuda_sanitizer=enable_npu_sanitizer)
+        enable_npu_sanitizer()
+
+    replace(sys.modules["torch.cuda._sanitizer"], enable_cuda_sanitizer=enable)
 
 
 def install() -> None:
