@@ -11,7 +11,7 @@ SOURCES := CMakeLists.txt pyproject.toml \
   $(shell find abi cmake csrc emulator include -name __pycache__ -prune -o -print)
 CXX_FILES := $(shell find abi csrc emulator examples include tests -name '*.c' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: build pgo demo test test-cpp matrix docs docs-check cann-cases constraints bench vendor-check vendor-bench lint format clean
+.PHONY: build pgo demo test test-cpp matrix docs docs-check cann-cases constraints bench vendor-check vendor-table vendor-bench lint format clean
 
 build: $(VENV)/.built
 
@@ -68,12 +68,18 @@ bench: build
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/fused.py
 	$(BIN)/python benchmarks/compiled.py
+	$(BIN)/python benchmarks/check_cost.py
 	$(BIN)/torchrun --standalone --local-addr=127.0.0.1 --nproc-per-node=2 benchmarks/collectives.py
 
 # OPTIONS is passed on, as in OPTIONS=--quick. See docs/vendor-check.md.
 vendor-check: build $(VENDOR)/.installed
 	$(BIN)/python -m vendor_check.transfer $(VENDOR)/bin/python
 	$(BIN)/python -m vendor_check $(VENDOR)/bin/python --jobs=$(WORKERS) $(OPTIONS)
+	$(if $(OPTIONS),,$(MAKE) vendor-table)
+
+# Writes the tables from which `torch-npu check` predicts what the vendor's wheel does.
+vendor-table: build $(VENDOR)/.installed
+	$(BIN)/python -m vendor_check.table $(VENDOR)/bin/python $(OPTIONS)
 
 vendor-bench: build $(VENDOR)/.installed
 	$(BIN)/python -m benchmarks.against_vendor $(VENDOR)/bin/python

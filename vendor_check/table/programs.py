@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -119,10 +120,23 @@ def _many_dimensions() -> None:
             torch.empty_like(tensor).copy_(source)
 
 
+def _scaled_matmuls() -> None:
+    left, right = (torch.ones(32, 32).to(torch.float8_e4m3fn).to("npu") for _ in range(2))
+    scale_shapes = (((), ()), ((1,), (1,)), ((32, 1), (1, 32)))
+    biases = (None, torch.ones(32, dtype=torch.bfloat16, device="npu"))
+    dtypes = (None, *_FLOATS)
+    for shapes, bias, dtype in itertools.product(scale_shapes, biases, dtypes):
+        scales = (torch.ones(shape, device="npu") for shape in shapes)
+        with _attempt():
+            torch._scaled_mm(left, right.t(), *scales, bias=bias, out_dtype=dtype)
+
+
 def all_programs() -> list[Program]:
     """Return the programs, which run under our adapter."""
     dtypes = (*samples.USUAL_DTYPES, *samples.RARE_DTYPES)
     cases = operators.all_cases().values()
+    # A call is recorded even if this chip refuses it, and is replayed on every chip.
+    fused_cases = {case.label: case for chip in ("A2", "950") for case in fused.cases_for(chip)}
     return [
         *(partial(_opinfo, *pair) for pair in samples.pairs(dtypes)),
         *(partial(_conversions, dtype) for dtype in dtypes),
@@ -134,7 +148,8 @@ def all_programs() -> list[Program]:
             for autocast in {False, dtype != torch.float32}
         ),
         *(partial(operators.evaluate, case.function, case.arguments, "npu") for case in cases),
-        *(partial(fused.check_case, case) for case in fused.cases_for("A2")),
+        *(partial(fused.check_case, case) for case in fused_cases.values()),
         *sparse_calls.programs().values(),
         _many_dimensions,
+        _scaled_matmuls,
     ]

@@ -18,9 +18,10 @@ def _is_alarm(kind: str, severity: str) -> bool:
 
 def _line(title: str, counts: Counter[tuple[bool, bool]]) -> str:
     bad, good = (counts[is_bad, True] + counts[is_bad, False] for is_bad in (True, False))
+    found, false = counts[True, True], counts[False, True]
     return (
-        f"{title:>16}: reports {counts[True, True]} of {bad} ({counts[True, True] / max(bad, 1):.1%})"
-        f", and {counts[False, True]} of the other {good} ({counts[False, True] / good:.2%})"
+        f"{title:>16}: reports {found} of {bad} ({found / max(bad, 1):.1%}), "
+        f"and {false} of the other {good} ({false / max(good, 1):.2%})"
     )
 
 

@@ -59,7 +59,7 @@ def replay(stored: list[StoredCall]) -> list[Result]:
 
 
 def run_held_out() -> list[list[Result]]:
-    """Return the result of each held-out sample. A crash ends the samples of its entry and dtype."""
+    """Return the result of each held-out sample. A crash ends those of its entry and dtype."""
     from vendor_check.table.held_out import PAIRS, steps
 
     def run(pair: Any) -> list[Result]:

@@ -1,6 +1,5 @@
 """Reports the verdict on an operator, unless the circumstances of the call make it moot."""
 
-import re
 import sys
 import traceback
 from functools import cache
@@ -16,8 +15,6 @@ from torch_npu._debug.check.wheel.verdicts import DOUBLES, Verdict
 from torch_npu._debug.graph_sources import origins_in
 from torch_npu_tools.check.kinds import ADVICE, SLOW
 
-# These derivatives read what their forward operator saved, in a form that is each adapter's own.
-_PAIRED_DERIVATIVES = re.compile(r"npu::|aten::\w*(max_pool|dropout|log_sigmoid)\w*_backward")
 # Printing and loss scaling briefly use float64, which is harmless, and the script cannot avoid it.
 _HARMLESS_MODULES = ("torch._tensor_str", "torch.amp.grad_scaler")
 _chip = cache(_C.chip_name)
@@ -50,7 +47,7 @@ def _shows_later_results(call: Call) -> bool:
 
 def _verdict(call: Call, dtype: str, has_launched: bool) -> Verdict | None:
     is_backward = torch._C._current_graph_task_id() >= 0
-    uses_rules = not (is_backward and _PAIRED_DERIVATIVES.match(call.name))
+    uses_rules = not (is_backward and table.is_own_derivative(call.name))
     operator = full_name(call.name, call.overload)
     verdict = verdicts.judge(
         _chip(), operator, call.signatures, dtype, call.workarounds, has_launched, uses_rules

@@ -1,6 +1,7 @@
 """Reads the generated tables. docs/vendor-check.md says how they are made and what they hold."""
 
 import json
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -91,6 +92,20 @@ def is_leaf(operator: str) -> bool:
 def is_cast_by_autocast(operator: str) -> bool:
     """Return whether autocast calls the operator again, with the dtypes that count."""
     return _has_kernel(operator, "AutocastPrivateUse1")
+
+
+@cache
+def is_own_derivative(name: str) -> bool:
+    """Return whether each adapter computes this step of the backward pass in a way of its own.
+
+    That holds if the step reads something opaque that its forward operator saved, and if the
+    forward operator is one of torch's composites, whose parts the wheel may differentiate.
+    """
+    if name.startswith("npu::") or re.search(r"(max_pool|dropout|log_sigmoid)\w*_backward", name):
+        return True
+    forward = name.removesuffix("_backward")
+    is_derivative = forward != name and torch._C._dispatch_has_kernel(forward)
+    return is_derivative and _has_kernel(forward, "CompositeImplicitAutograd")
 
 
 def sparse_rule(operator: str, layouts: set[str]) -> Rule | None:
