@@ -115,7 +115,7 @@ def sparse_rule(operator: str, layouts: set[str]) -> Rule | None:
     is_coo = layouts == {"Sparse"}
     if operator in _vendor_kernels(SPARSE_KEYS[0 if is_coo else 1]):
         return None
-    return Rule("cpu" if is_coo else "raises", "", (Condition("operands.layout", ("sparse",)),))
+    return Rule("raises", "", (Condition("operands.layout", ("sparse",)),))
 
 
 @cache
