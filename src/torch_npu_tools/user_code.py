@@ -23,6 +23,7 @@ _INSTALLED_OR_GENERATED = re.compile(
     r"/((site|dist)-packages|torchinductor_[^/]*|torch_compile_debug|\.torchair_cache"
     r"|(transformers|diffusers|datasets|evaluate)_modules)/"
     r"|(_pb2(_grpc)?|/_remote_module_\w+)\.py$"
+    r"|/\w\w/c[a-z2-7]{51}\.py$"  # Inductor names a file by its hash, in any cache folder.
     r"|^fx_generated_"  # The name that torch.fx gives to code that is in no file.
 )
 

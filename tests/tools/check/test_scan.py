@@ -9,7 +9,7 @@ import textwrap
 
 import pytest
 
-from torch_npu_tools.check.scan import Run, cuda_api, packages, scan, uses_npu
+from torch_npu_tools.check.scan import Run, packages, scan, uses_npu
 from torch_npu_tools.user_code import Project
 
 PYTHON = [sys.executable, "main.py"]
@@ -56,6 +56,7 @@ def test_packages_and_their_guards():
         from numba import cuda, njit  # package fails
         import numba, deepspeed.ops.adam, apexcharts
         import triton.language as tl  # package advice
+        import triton.testing
         importlib.import_module("xformers.ops")  # package fails
         if TYPE_CHECKING:
             import cupy
@@ -251,6 +252,14 @@ def test_a_branch_has_the_severity_of_its_effect():
             y = flash_attn_func(x, x, x)
         else:
             y = attention(x)
+        if device.type == "cuda":  # branch changes-results
+            import pynvml
+            pynvml.nvmlInit()
+            model = DistributedDataParallel(model)
+        if torch.distributed.get_backend() == "nccl":  # branch advice
+            torch.distributed.barrier(device_ids=[0])
+        else:
+            torch.distributed.barrier()
         assert device.type == "cuda"  # branch fails
         if device.type == "cuda":  # branch fails
             backend = "nccl"
@@ -455,6 +464,7 @@ def test_whose_code_a_file_is(tmp_path, monkeypatch):
     """
     assert [file for file in users.split() if not owns(file)] == []
     assert list(filter(owns, [*others.split(), "../an editable/a.py", json.__file__])) == []
+    assert not owns(f"anywhere/b2/c{'b2x' * 17}.py")
     assert Project([os.getcwd(), "../library/train.py"]).owns("../library/a/b.py")
 
 
@@ -473,7 +483,18 @@ def test_the_tables_agree_with_torch_and_torch_npu():
                 if not hasattr(value, part):
                     importlib.import_module(f"{value.__name__}.{part}")
                 value = getattr(value, part)
-    assert set(cuda_api.HARMLESS) <= set(vars(torch.cuda)) | {"caching_allocator_disabled"}
+
+
+def test_the_calls_that_fail_under_the_vendors_transfer_agree_with_the_measured_table():
+    from torch_npu._debug.check.transfer_gaps import TABLE
+
+    gaps = json.loads(TABLE.read_text())["gaps"]
+    # The others depend on arguments or on what is done with the result, which only a run sees.
+    names = [name for name in gaps if re.fullmatch(r"torch\.cuda(\.[a-z_]+)+", name)]
+    names.remove("torch.cuda.get_device_capability")
+    write({"main.py": "import torch\n" + "".join(f"{name}()\n" for name in names)})
+    severities = {row["name"]: row["severity"] for row in scan(PYTHON, True)}
+    assert severities == {name: "fails" if gaps[name] else "advice" for name in names}
 
 
 def check(*arguments):

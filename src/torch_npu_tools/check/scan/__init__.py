@@ -94,11 +94,12 @@ def scan_after_run(
         for kind in ("package", "cuda") if row["name"] in IMPORT_ERRORS else (row["kind"],):
             if same := by_line.get((kind, row["file"], row["line"])):
                 joined.append(same)
-                return row | {key: same[key] for key in ("kind", "name", "advice")}
+                is_exception = row["name"].endswith("Error")  # It has no advice of its own.
+                return row | {k: same[k] for k in ("kind", "name", "advice") if is_exception}
         return row
 
     findings = [list(map(join, record["findings"])) for record in records]
-    if joined:  # The cause is known, so a launcher's error that a worker failed adds nothing.
+    if any(row["severity"] == FAILS for row in joined):  # A launcher's error adds nothing then.
         findings = [[r for r in rows if r["name"] not in LAUNCHER_ERRORS] for rows in findings]
     records = [r | {"findings": rows} for r, rows in zip(records, findings, strict=True)]
     return records, [row for row in scanned if row not in joined]

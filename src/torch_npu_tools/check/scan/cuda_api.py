@@ -16,7 +16,7 @@ from torch_npu_tools.check.scan.sources import Source, is_under, last_name, stri
 _QUERIES = ("is_available", "is_initialized", "device_count", "nccl.is_available")
 # Without CUDA, these do nothing or return an empty result. All others raise.
 HARMLESS = """
-    caching_allocator_disabled caching_allocator_enable empty_cache get_arch_list get_gencode_flags
+    caching_allocator_enable empty_cache get_arch_list get_gencode_flags
     get_rng_state_all host_memory_stats host_memory_stats_as_nested_dict is_bf16_supported
     is_tf32_supported list_gpu_processes manual_seed manual_seed_all max_memory_allocated
     max_memory_cached max_memory_reserved memory_allocated memory_cached memory_reserved
@@ -35,13 +35,13 @@ NOT_TRANSFERRED = """
     caching_allocator_disabled caching_allocator_enable check_error clock_rate cudart
     current_solver_handle device_memory_used gds get_arch_list get_gencode_flags
     get_stream_from_external graphs is_tf32_supported list_gpu_processes memory memory_usage nccl
-    nvtx power_draw profiler streams temperature tunable
+    nvtx power_draw profiler sparse streams temperature tunable _sleep
 """.split()  # noqa: SIM905
 _TRANSFERRED = ("memory._dump_snapshot", "memory._record_memory_history", "memory._snapshot")
 _ADVICE = {
-    "nvtx": "Use torch_npu.npu.mstx.",
-    "profiler": "Use torch.profiler or torch_npu.profiler.",
-    "cudart": "Use torch.profiler to record a profile, and pin_memory to lock host memory.",
+    "nvtx": "Use range_start, range_end and mark of torch_npu.npu.mstx.",
+    "profiler": "Record with torch_npu.profiler.profile.",
+    "cudart": "Use torch.npu.npurt(), or torch_npu.profiler.profile for profiling.",
     "nccl": "Use torch.distributed, with one process for each device.",
     "amp": 'Use torch.autocast("npu") and torch.amp.GradScaler("npu").',
     **dict.fromkeys(
@@ -139,11 +139,11 @@ def _without_transfer(reach: Reach, use: Use, is_certain: bool) -> tuple[str, st
     return ADVICE, "It does not concern the NPU."
 
 
-def _with_transfer(use: Use, is_certain: bool) -> tuple[str, str]:
+def _with_transfer(reach: Reach, use: Use, is_certain: bool) -> tuple[str, str]:
     detail = "The vendor's transfer_to_npu does not redirect it"
     if use.severity == ADVICE:
         return ADVICE, f"{detail}, so there it does not concern the NPU."
-    if is_certain:
+    if is_certain and not reach.run.is_complete:  # The run reports the calls that it makes.
         return FAILS, f"{detail}, so it fails under the vendor's wheel."
     return ADVICE, f"{detail}, so it fails there if the program gets to this line."
 
@@ -161,7 +161,7 @@ def findings(reach: Reach) -> Iterator[Row]:
             if guard >= (Guard.HANDLER if transfer else Guard.CUDA_CONDITION):
                 continue
             if transfer:
-                severity, detail = _with_transfer(use, guard is Guard.NONE)
+                severity, detail = _with_transfer(reach, use, guard is Guard.NONE)
             elif reach.is_likely(source, use.call):
                 severity, detail = _without_transfer(reach, use, guard is Guard.NONE)
             else:
