@@ -12,7 +12,7 @@ from typing import Any
 
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.operators import Call, Operand, find_operator
-from torch_npu._debug.sites import Site, user_frame
+from torch_npu._debug.sites import Origin, Site, finder
 from torch_npu.npu._race_checker import (
     MAX_OPERATORS_IN_FLIGHT,
     Access,
@@ -81,7 +81,6 @@ def _is_covered(call: Call) -> bool:
 
 
 class _Thread(threading.local):
-    collective_site = Site()
     has_synchronized = False
 
 
@@ -204,8 +203,6 @@ class Races(RaceChecker):
                 self._meet_stream(stream)
             if self._only_stream is not None:
                 return
-            if is_collective(call.name):
-                self._thread.collective_site = call.site
             self._thread.has_synchronized = False
             accesses = self._input_accesses(call)
             races = [race for access in accesses for race in self.races_of(*access)]
@@ -240,9 +237,7 @@ class Races(RaceChecker):
                 self.note(memory, access)
 
     def stack(self) -> Stack:
-        # The backward pass has no frame of the script, so its last collective gives the line.
-        frame = user_frame()
-        site = Site.of(frame) if frame else self._thread.collective_site
+        site = finder.find()[0].site
         return [(site.file, site.line, "")]
 
     def report_race(self, race: DataRace) -> None:
@@ -263,5 +258,5 @@ class Races(RaceChecker):
             "It uses a tensor of another stream. That tensor is freed with no record_stream, so "
             "its memory can be reused before this operator has run."
         )
-        use = error.use
-        self._findings.add("race", _site_of(use), use.operator, detail, advice=_RECORD_STREAM)
+        origin = Origin(_site_of(error.use))  # The current module is not the one that used it.
+        self._findings.add("race", origin, error.use.operator, detail, advice=_RECORD_STREAM)
