@@ -47,7 +47,9 @@ def ending(status: int) -> str:
 
 def identity(row: Row) -> tuple[Any, ...]:
     """Return what the rows that are merged into one have in common."""
-    return row.get("kind"), row["name"], row["file"], row["line"]
+    # One line, such as `trainer.train()`, may reach many lines of a library.
+    library = row.get("library") or NO_LOCATION
+    return row.get("kind"), row["name"], row["file"], row["line"], library["file"], library["line"]
 
 
 def mildness(row: Row) -> int:

@@ -4,7 +4,7 @@ import os
 from itertools import groupby
 from pathlib import Path
 
-from torch_npu_tools.check.kinds import ADVICE, KINDS, SEVERITIES
+from torch_npu_tools.check.kinds import KINDS, SEVERITIES
 from torch_npu_tools.check.report import Row, counted, is_problem, size
 
 _MAX_ROWS_PER_KIND = 5
@@ -46,15 +46,9 @@ def by_severity(report: Row) -> dict[str, list[Row]]:
 
 def verdict(report: Row) -> str:
     """Return the report's headline, with the number of problems and the chip."""
-    findings = report["findings"]
-    count = sum(map(is_problem, findings))
-    advice = sum(row["severity"] == ADVICE for row in findings)
-    allowed = len(findings) - count - advice
-    others = [f"{allowed} allowed"] if allowed else []
-    others += [f"{counted(advice, 'piece')} of advice"] if advice else []
+    count = sum(map(is_problem, report["findings"]))
     problems = counted(count, "problem") if count else "No problems"
-    headline = f"{problems} on an emulated {report['chip']}"
-    return f"{headline} ({', '.join(others)})" if others else headline
+    return f"{problems} on an emulated {report['chip']}"
 
 
 def peak(use: Row, capacity: int) -> str:

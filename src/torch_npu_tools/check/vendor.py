@@ -176,6 +176,9 @@ def _repeats(row: Row, known: Row) -> bool:
         return False
     if row["name"].partition(".")[0] == known["name"].partition(".")[0] and "::" in row["name"]:
         return True  # In a backward pass, only our own run knows the operator's forward line.
+    libraries = row.get("library"), known.get("library")
+    if libraries[0] and libraries[1] and libraries[0]["source"] != libraries[1]["source"]:
+        return False
     is_same_line = (row["file"], row["line"]) == (known["file"], known["line"])
     return is_same_line and (bool(row["file"]) or row["name"] == known["name"])
 

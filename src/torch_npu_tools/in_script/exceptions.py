@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any
 
+from torch_npu_tools.in_script.origins import StackOrigin, of_stack
 from torch_npu_tools.user_code import is_user_code
 
 _listeners: list[Callable[[BaseException], None]] = []
@@ -20,17 +21,14 @@ def with_causes(error: BaseException) -> list[BaseException]:
     return chain
 
 
-def user_line(error: BaseException) -> tuple[str, int]:
-    """Return the innermost file and line of user code that the exception or its cause passed."""
+def origin(error: BaseException) -> StackOrigin:
+    """Return where the exception was raised, or else its cause if only that passed user code."""
+    found = []
     for link in with_causes(error):
-        frames = traceback.walk_tb(link.__traceback__)
-        lines = [(frame.f_code.co_filename, line) for frame, line in frames]
-        if isinstance(link, SyntaxError) and link.filename and link.lineno:
-            lines.append((link.filename, link.lineno))
-        for file, line in reversed(lines):
-            if is_user_code(file):
-                return file, line
-    return "", 0
+        if isinstance(link, SyntaxError) and link.lineno and is_user_code(link.filename or "<"):
+            return StackOrigin(str(link.filename), link.lineno)
+        found.append(of_stack(list(traceback.walk_tb(link.__traceback__))[::-1]))
+    return next((place for place in found if place.file), found[0])
 
 
 def report(error: BaseException) -> None:
@@ -55,7 +53,7 @@ def watch(listener: Callable[[BaseException], None]) -> None:
         # A library's background thread may fail harmlessly, for example without a network.
         error = failure.exc_value
         is_from_device = type(error).__name__ == "AcceleratorError"
-        if isinstance(error, Exception) and (user_line(error)[0] or is_from_device):
+        if isinstance(error, Exception) and (origin(error).file or is_from_device):
             listener(error)
         show_for_thread(failure)
 

@@ -7,18 +7,18 @@ import atexit
 import ctypes
 import faulthandler
 import json
-import linecache
 import os
 import sys
 import threading
 import traceback
+from collections import Counter
 from contextlib import suppress
 from types import FrameType
 from typing import Any
 
 from torch_npu_tools.in_script import WARNING_TAP_VARIABLE, exceptions, steps, vendor_messages
+from torch_npu_tools.in_script.origins import StackOrigin, of_stack
 from torch_npu_tools.in_script.vendor_messages import Verdict
-from torch_npu_tools.user_code import is_user_code
 
 # Printing and loss scaling briefly use float64, which the script cannot avoid.
 _WIDENING_MODULES = {"torch._tensor_str", "torch.amp.grad_scaler"}
@@ -31,7 +31,7 @@ class _Recorder:
 
     def restart(self) -> None:
         self._prefix = os.path.join(self._folder, f"{os.getpid()}-{os.urandom(4).hex()}.")
-        self._seen: set[str] = set()
+        self._counts: Counter[str] = Counter()
         with suppress(OSError):  # Then the next row cannot be written either.
             faulthandler.enable(open(self._prefix + "crash", "wb"), all_threads=False)  # noqa: SIM115
         self.process({"steps": 0})
@@ -47,27 +47,26 @@ class _Recorder:
     def process(self, fields: dict[str, Any]) -> None:
         self._put("process", "state", fields)
 
-    def _finding(self, verdict: Verdict, file: str, line: int) -> None:
-        if (key := repr((verdict.name, file, line))) in self._seen:
-            return
-        self._seen.add(key)
-        source = linecache.getline(file, line).strip()
-        location = {"file": file and os.path.abspath(file), "line": line, "source": source}
-        self._put("findings", key, verdict._asdict() | location | {"count": 1})
+    def _finding(self, verdict: Verdict, origin: StackOrigin) -> None:
+        key = repr((verdict.name, origin))
+        self._counts[key] += 1
+        self._put(
+            "findings", key, verdict._asdict() | origin.fields() | {"count": self._counts[key]}
+        )
 
     def exception(self, error: BaseException) -> None:
         self.process({"raised": True})
-        self._finding(vendor_messages.of_exception(error), *exceptions.user_line(error))
+        self._finding(vendor_messages.of_exception(error), exceptions.origin(error))
 
     def warning(self, message: bytes) -> None:
         verdict = vendor_messages.of_warning(message.decode(errors="replace"))
         if verdict is None:
             return
         # Autograd's thread has no user code. The main thread is waiting for it in `backward`.
-        frames = _frames(threading.get_ident()) + _frames(threading.main_thread().ident)
-        if _WIDENING_MODULES.isdisjoint(frame.f_globals.get("__name__") for frame, _ in frames):
-            lines = [(frame.f_code.co_filename, line) for frame, line in frames]
-            self._finding(verdict, *next((at for at in lines if is_user_code(at[0])), ("", 0)))
+        threads = dict.fromkeys([threading.get_ident(), threading.main_thread().ident])
+        stack = [entry for thread in threads for entry in _frames(thread)]
+        if _WIDENING_MODULES.isdisjoint(frame.f_globals.get("__name__") for frame, _ in stack):
+            self._finding(verdict, of_stack(stack))
 
 
 def _frames(thread: int | None) -> list[tuple[FrameType, int]]:

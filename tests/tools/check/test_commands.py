@@ -18,7 +18,7 @@ from torch_npu_tools import check as check_command
 from torch_npu_tools.check import command, notebook, progress
 from torch_npu_tools.check.errors import CannotCheck
 from torch_npu_tools.check.processes import is_running
-from torch_npu_tools.in_script import vendor_messages
+from torch_npu_tools.in_script import exceptions, vendor_messages
 from torch_npu_tools.in_script.steps import StepCounter
 
 pytestmark = pytest.mark.emulator
@@ -196,13 +196,24 @@ def test_a_failing_test_is_reported_at_its_line(tmp_path):
                 torch.ones(2, device="npu") + torch.ones(3, device="npu")
 
         def test_failing():
-            torch.ones(2, device="npu").view(3)  # fails
+            model = torch.nn.Sequential(torch.nn.ReLU(), torch.nn.Unflatten(0, (3, 1)))
+            model(torch.ones(2, device="npu"))  # fails
 
     (tests := tmp_path / "test_model.py").write_text(script_source(script))
     _, report = check(tmp_path, "--", "pytest", "-q", tests.name, status=3)
-    assert [(row["kind"], row["line"]) for row in report["findings"]] == [
-        ("error", line_of(tests, "# fails"))
+    assert [(row["kind"], row["line"], row["module"]) for row in report["findings"]] == [
+        ("error", line_of(tests, "# fails"), "1 (Unflatten)")
     ]
+
+
+def test_an_exception_names_the_librarys_frame_below_the_users_line(tmp_path):
+    library = {"__name__": "library"}
+    file = str(tmp_path / "site-packages/library.py")
+    exec(compile("import json\ndef load(): json.loads('')", file, "exec"), library)
+    with pytest.raises(ValueError) as raised:
+        library["load"]()  # calls the library
+    line = line_of(Path(__file__), "# calls the library")
+    assert exceptions.origin(raised.value) == (__file__, line, (file, 2, "load"), "")
 
 
 def test_a_python_without_this_package_is_named_and_keeps_its_sitecustomize(tmp_path):

@@ -60,6 +60,12 @@ def test_the_worst_row_of_a_line_wins(order):
     assert (row["severity"], row["detail"], row["count"]) == ("fails", "bad", 2)
 
 
+def test_a_line_keeps_a_finding_for_each_library_frame():
+    frames = [{"file": "a.py", "line": line, "source": "", "function": "f"} for line in (1, 2, 2)]
+    rows = combined(*(finding(library=frame) for frame in frames))["findings"]
+    assert [(row["library"]["line"], row["count"]) for row in rows] == [(1, 1), (2, 2)]
+
+
 def test_the_summary_and_the_page_go_from_the_worst_severity_and_give_the_context():
     library = {"file": "/x/site-packages/lib/a.py", "line": 7, "source": "g()", "function": "run"}
     result = combined(

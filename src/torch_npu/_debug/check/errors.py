@@ -1,14 +1,13 @@
 """Records the uncaught exceptions and crashes that end a process or a thread."""
 
 import faulthandler
-import traceback
 
 import torch
 
 from torch_npu._debug.check import compiled, cuda_calls
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.journal import Journal
-from torch_npu._debug.sites import Origin, Site, origin_of
+from torch_npu._debug.sites import LibraryFrame, Origin, Site
 from torch_npu_tools.in_script import exceptions
 
 
@@ -20,19 +19,13 @@ def _kind_of(error: BaseException) -> str:
     return "cuda" if cuda_calls.means_no_cuda(error) else "error"
 
 
-def _origin(error: BaseException) -> Origin:
-    # A frame's own line may have changed since it raised, so the traceback gives the user's.
-    site = Site(*exceptions.user_line(error))
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    origin = origin_of(frames[-1] if frames else None)[0]
-    return origin._replace(site=site) if origin.site.file == site.file else Origin(site)
-
-
 def watch_exceptions(findings: Findings, journal: Journal) -> None:
     def note(error: BaseException) -> None:
         detail = str(error).partition("\n[ERROR]")[0]
-        site = compiled.origin_in_graph(error) or _origin(error)
-        findings.add(_kind_of(error), site, type(error).__name__, detail)
+        file, line, library, module = exceptions.origin(error)
+        origin = Origin(Site(file, line), LibraryFrame(*library) if library else None, module)
+        origin = compiled.origin_in_graph(error) or origin
+        findings.add(_kind_of(error), origin, type(error).__name__, detail)
         journal.put("process", {"raised": {"raised": True}})
 
     exceptions.watch(note)
