@@ -140,7 +140,12 @@ def test_steps_ends_a_whole_job_and_damages_no_file(tmp_path):
         dist.init_process_group("hccl")
         model = torch.nn.Linear(4, 4).npu()
         first, second = Descent([model.weight], {}), Descent([model.bias], {})
-        compiled_step = torch.compile(lambda: first.step(), backend="eager", fullgraph=True)
+
+        @torch.compile(backend="eager", fullgraph=True)
+        def compiled_step():
+            first.step()
+            second.step()
+
         batches = torch.utils.data.DataLoader(torch.ones(1000, 4), num_workers=1)
         with open("model.pt", "w") as checkpoint:
             for step, batch in enumerate(batches):
@@ -149,7 +154,6 @@ def test_steps_ends_a_whole_job_and_damages_no_file(tmp_path):
                     model(batch.npu()).sum().backward()
                     dist.all_reduce(model.weight.grad)
                     compiled_step()
-                    second.step()
                     print(f"step {step} of {os.getppid()} {os.getpid()} {worker.pid}\n", end="")
                 except BaseException as error:
                     print("handler", error)
