@@ -35,6 +35,7 @@ SLOW_SHELL_EXAMPLES = {"cann-cases", "install", "vendor-check"}
 # What the opening example of each other shell guide must print.
 SHELL_OUTPUT = {
     "check": ["float64 (allowed)", "check_demo.py:1"],
+    "check-reports": ['"version": 2', '"findings": []'],
     "tools": ["npu-smi", "Ascend910B3"],
 }
 
