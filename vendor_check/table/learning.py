@@ -164,7 +164,7 @@ def learn(examples: list[Example], is_fused: bool) -> list[Rule]:
             hits = (covered & by_outcome[outcome]).bit_count()
             wanted &= ~covered
             is_supported = hits >= _MIN_SUPPORT_OF_ORDINARY_RULE or not conditions
-            # A fused operator has few cases, whose replay loses formats and sizes of workspaces.
+            # A fused operator has too few cases to tell a cause from a coincidence.
             is_supported &= not (is_fused and outcome[0] == "raises")
             if hits >= _MIN_PRECISION * covered.bit_count() and (
                 is_supported or any(map(_is_telling, conditions))

@@ -68,7 +68,8 @@ def _model(name: str, dtype: torch.dtype, autocast: bool) -> None:
 def _optimizers(dtype: torch.dtype) -> None:
     model = nn.Sequential(nn.Linear(8, 6, bias=False), nn.Linear(6, 4, bias=False)).to("npu", dtype)
     for name in _OPTIMIZERS:
-        for options in ({}, {"foreach": True}, {"fused": True}, {"capturable": True}):
+        forms: list[dict[str, Any]] = [{}, {"foreach": True}, {"fused": True}, {"capturable": True}]
+        for options in (*forms, *(form | {"momentum": 0.9} for form in forms)):
             with _attempt():
                 trained = copy.deepcopy(model)
                 optimizer = getattr(torch.optim, name)(

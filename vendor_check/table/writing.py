@@ -41,6 +41,10 @@ def table_text(operators: list[str], vendor: list[Result], ours: list[Replay | N
     for operator, theirs, own in zip(operators, vendor, ours, strict=True):
         if own is not None and not _NOT_REPLAYABLE.search(theirs.error):
             outcome = _outcome(theirs, own)
+            # Only CANN's own refusal counts for a fused operator. Our cases of those are few, and
+            # their replay loses private formats.
+            if operator.startswith("npu::") and outcome == ("raises", ""):
+                outcome = FINE
             examples[operator].append(Example(own.features, outcome))
             if not theirs.error:
                 copes[operator].update(own.causes)

@@ -56,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--sizes-only",
         action="store_true",
-        help="size the model: compute no values, lift the memory limit, discard changes to files",
+        help="size the model: compute no values, run past the capacity, discard changes to files",
     )
     add(
         "--transfer",
