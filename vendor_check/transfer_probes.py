@@ -135,7 +135,7 @@ def outcome(program: str) -> dict[str, str] | None:
     except _MissedTheNpu:
         return {}
     except Exception as error:
-        return {"error": type(error).__name__, "message": str(error).strip().partition("\n")[0]}
+        return {"error": type(error).__name__}
     return None
 
 

@@ -126,7 +126,7 @@ def _describe(name: str, site: Site) -> tuple[str, str]:
         if _is_only_shown(site):
             return ADVICE, detail
     else:
-        detail = f"The vendor's transfer_to_npu raises {gap['error']} for this: {gap['message']}"
+        detail = f"The vendor's transfer_to_npu raises {gap['error']} for this."
     if _is_caught(site, gap["error"]):
         return ADVICE, f"{detail} The script's exception handler would run."
     return FAILS, detail
