@@ -1,7 +1,6 @@
 """`torch-npu check` on scripts with deliberate problems, each marked by a trailing comment."""
 
 import html
-import json
 import os
 import re
 import shutil
@@ -12,6 +11,7 @@ import pytest
 import torch
 
 from tests.scripts import script_source
+from tests.tools.check.support import check, marked_problems
 
 pytestmark = pytest.mark.emulator
 
@@ -75,7 +75,6 @@ def corrected_training():
 
 
 def sized_training():
-    import sys
 
     import torch
     from torch import nn
@@ -92,27 +91,6 @@ def sized_training():
     model(tokens).mean().backward()
     optimizer.step()  # memory
     print("allocator:", torch.npu.max_memory_allocated())
-
-
-def check(folder, script, *options, name="train.py", arguments=(), status):
-    (folder / name).write_text(script_source(script))
-    command = [sys.executable, "-c", "from torch_npu_tools.cli import main; main()", "check"]
-    done = subprocess.run(
-        [*command, *options, name, *arguments],
-        cwd=folder,
-        env={k: v for k, v in os.environ.items() if not k.startswith("NPU_EMU_")},
-        capture_output=True,
-        text=True,
-        timeout=240,
-    )
-    assert done.returncode == status, done.stdout + done.stderr
-    report = folder / "npu-check/report.json"
-    return done, json.loads(report.read_text()) if report.exists() else None
-
-
-def marked_problems(script):
-    marks = (re.search(r"  # (\w+)$", line) for line in script_source(script).splitlines())
-    return {(mark[1], number) for number, mark in enumerate(marks, 1) if mark}
 
 
 def reported_problems(report):
@@ -217,7 +195,6 @@ def test_a_run_that_never_uses_the_npu_does_not_pass(tmp_path):
 
 def test_sizing_changes_no_file_and_the_script_reads_what_it_wrote(tmp_path):
     def script():
-        import os
         import shutil
         import subprocess
 
@@ -297,7 +274,6 @@ def test_nothing_is_lost_however_a_worker_ends(tmp_path):
 
 def test_a_killed_script_keeps_its_peak_and_a_withdrawn_finding_stays_so(tmp_path):
     def script():
-        import os
         import signal
 
         import torch

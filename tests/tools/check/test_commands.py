@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.scripts import script_source
+from tests.tools.check.support import CHECK, check_command, environment
 from torch_npu_tools import check as check_command
 from torch_npu_tools.check import command, notebook, progress
 from torch_npu_tools.check.errors import CannotCheck
@@ -24,29 +25,6 @@ from torch_npu_tools.in_script.steps import StepCounter
 pytestmark = pytest.mark.emulator
 
 VENDOR_PYTHON = Path(__file__).parents[3] / ".venv-vendor/bin/python"
-CHECK = [sys.executable, "-c", "from torch_npu_tools.cli import main; main()", "check"]
-
-
-def environment(**settings):
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("NPU_EMU_", "PYTEST_"))}
-    return kept | {"PATH": f"{Path(sys.executable).parent}:{kept['PATH']}"} | settings
-
-
-def check(folder, *words, status, **settings):
-    done = subprocess.run(
-        [*CHECK, *map(str, words)],
-        cwd=folder,
-        env=environment(**settings),
-        capture_output=True,
-        text=True,
-        timeout=280,
-    )
-    log = folder / "npu-check/vendor.log"
-    assert done.returncode == status, (
-        done.stdout + done.stderr + (log.read_text() if log.exists() else "")
-    )
-    report = folder / "npu-check/report.json"
-    return done, json.loads(report.read_text()) if report.exists() else None
 
 
 def line_of(path, mark):
@@ -164,7 +142,7 @@ def test_steps_ends_a_whole_job_and_damages_no_file(tmp_path):
     launcher = "torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
     (tmp_path / "run.sh").write_text(f"{launcher} train.py | tee log\necho later command\n")
     words = ["--steps", 3, "--devices", 2, "--no-transfer", "--", "bash", "run.sh"]
-    done, report = check(tmp_path, *words, status=0)
+    done, report = check_command(tmp_path, *words, status=0)
     steps = re.findall(r"^step (\d) of (.*)", done.stdout, re.MULTILINE)
     assert sorted(step for step, _ in steps) == list("001122"), done.stdout
     assert not any(is_running(int(pid)) for _, pids in steps for pid in pids.split())
@@ -204,7 +182,7 @@ def test_a_failing_test_is_reported_at_its_line(tmp_path):
             model(torch.ones(2, device="npu"))  # fails
 
     (tests := tmp_path / "test_model.py").write_text(script_source(script))
-    _, report = check(tmp_path, "--", "pytest", "-q", tests.name, status=3)
+    _, report = check_command(tmp_path, "--", "pytest", "-q", tests.name, status=3)
     assert [(row["kind"], row["line"], row["module"]) for row in report["findings"]] == [
         ("error", line_of(tests, "# fails"), "1 (Unflatten)")
     ]
@@ -226,7 +204,7 @@ def test_a_python_without_this_package_is_named_and_keeps_its_sitecustomize(tmp_
     (tmp_path / "site/torch/_C.py").touch()
     (tmp_path / "site/sitecustomize.py").write_text("print('customized')")
     words = ["--", "other/bin/python", "-c", "import torch._C"]
-    done, report = check(tmp_path, *words, status=3, PYTHONPATH=str(tmp_path / "site"))
+    done, report = check_command(tmp_path, *words, status=3, PYTHONPATH=str(tmp_path / "site"))
     assert str(tmp_path / "other/bin/python") in [row["name"] for row in report["findings"]]
     assert done.stdout.count("customized") == 2  # `check` itself is a Python too.
 
@@ -242,7 +220,7 @@ def test_a_notebooks_findings_name_the_cell_and_line(tmp_path):
         encoding="utf-8-sig",
     )
     before = path.read_bytes()
-    done, report = check(tmp_path, path, status=3)
+    done, report = check_command(tmp_path, path, status=3)
     assert [(r["file"], r["cell"], r["line"], r["source"]) for r in report["findings"]] == [
         (str(path), 5, 3, "%time x.view(3)")
     ]
@@ -327,7 +305,7 @@ def test_a_terminal_gets_progress_on_its_last_line_and_is_restored(tmp_path):
     [("missing", "no program"), ("true", "true is not"), (sys.executable, "this package instead")],
 )
 def test_a_wrong_vendor_python_is_refused_before_anything_runs(python, message, tmp_path):
-    done, report = check(tmp_path, "--vendor", python, "--", "touch", "ran", status=2)
+    done, report = check_command(tmp_path, "--vendor", python, "--", "touch", "ran", status=2)
     assert message in done.stderr
     assert report is None and not (tmp_path / "ran").exists()
 
@@ -373,7 +351,7 @@ def test_the_vendors_wheel_adds_its_findings_and_changes_no_file(tmp_path):
     (path := tmp_path / "train.py").write_text(script_source(script))
     (tmp_path / "runs").write_text("before ")
     words = ["--vendor", VENDOR_PYTHON, "--transfer", "--", "sh", "-c", "python train.py"]
-    _, report = check(tmp_path, *words, status=1)
+    _, report = check_command(tmp_path, *words, status=1)
     expected = {"both": "slow", "narrowed": "changes-results", "AI CPU": "slow"}
     expected |= {"fallback": "slow", "legacy": "advice", "refused": "fails"}
     assert sorted((row["line"], row["severity"]) for row in report["findings"]) == [

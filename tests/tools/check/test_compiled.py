@@ -7,27 +7,12 @@ import sys
 
 import pytest
 
-from tests.scripts import script_source
+from tests.tools.check.support import check, marked_problems
 
 pytestmark = pytest.mark.emulator
 
 
-def check(folder, script, *options, status):
-    (folder / "train.py").write_text(script_source(script))
-    command = [sys.executable, "-c", "from torch_npu_tools.cli import main; main()", "check"]
-    command += ["--chip", "Ascend910B3", *options, "train.py"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=240)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done, json.loads((folder / "npu-check/report.json").read_text())
-
-
-def marked(script):
-    marks = (re.search(r"  # (\w+)$", line) for line in script_source(script).splitlines())
-    return {(mark[1], number) for number, mark in enumerate(marks, 1) if mark}
-
-
 def compiled_script():
-    import json
 
     import torch
     from torch import nn
@@ -95,7 +80,7 @@ def compiled(tmp_path_factory):
 def test_findings_name_the_lines_inside_compiled_functions(compiled):
     folder, _, report = compiled
     findings = report["findings"]
-    assert {(row["kind"], row["line"]) for row in findings} == marked(compiled_script)
+    assert {(row["kind"], row["line"]) for row in findings} == marked_problems(compiled_script)
     assert {row["file"] for row in findings} == {str(folder / "train.py")}
     assert [row["module"] for row in findings if row["module"]] == ["1 (Cast)"] * 2
     assert [row["severity"] for row in findings if row["name"] == "torch.compile"] == ["advice"]

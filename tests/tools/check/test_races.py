@@ -3,36 +3,24 @@
 A trailing comment marks each line that must get a finding. No other line may get one.
 """
 
-import json
 import os
 import re
-import subprocess
-import sys
 
 import pytest
 
 from tests.scripts import script_source
+from tests.tools.check.support import check
 
 pytestmark = pytest.mark.emulator
 
 LAUNCHER = "--devices 2 -m torch.distributed.run --standalone --local-addr 127.0.0.1"
 
 
-def check(folder, script, *options):
+def findings_of(folder, script, *options):
     """Return the findings of a script, and what it wrote to stderr."""
-    (folder / "program.py").write_text(script_source(script))
-    command = [sys.executable, "-c", "from torch_npu_tools.cli import main; main()", "check"]
-    done = subprocess.run(
-        [*command, *options, "program.py"],
-        cwd=folder,
-        env={k: v for k, v in os.environ.items() if not k.startswith("NPU_EMU_")},
-        capture_output=True,
-        text=True,
-        timeout=240,
-    )
-    assert done.returncode == 1, done.stdout + done.stderr
+    done, report = check(folder, script, *options, name="program.py", status=1)
     assert "Exception ignored" not in done.stderr
-    return json.loads((folder / "npu-check/report.json").read_text())["findings"], done.stderr
+    return report["findings"], done.stderr
 
 
 def marked(script, mark):
@@ -46,7 +34,6 @@ def lines_of(findings):
 
 def two_ranks():
     import contextlib
-    import os
 
     import torch
     import torch.distributed as dist
@@ -207,7 +194,7 @@ def two_ranks():
 @pytest.fixture(scope="module")
 def distributed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("distributed")
-    return check(folder, two_ranks, *LAUNCHER.split(), "--nproc-per-node", "2")
+    return findings_of(folder, two_ranks, *LAUNCHER.split(), "--nproc-per-node", "2")
 
 
 def test_only_the_programs_with_a_wait_left_out_race(distributed):
@@ -295,7 +282,7 @@ def one_process():
 
 @pytest.fixture(scope="module")
 def single(tmp_path_factory):
-    return check(tmp_path_factory.mktemp("single"), one_process)[0]
+    return findings_of(tmp_path_factory.mktemp("single"), one_process)[0]
 
 
 def test_a_second_stream_races_with_the_work_before_its_first_use(single):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.scripts import script_source
-from tests.tools.check.test_check import check
+from tests.tools.check.support import check
 from torch_npu._debug.check.wheel import table
 from torch_npu._debug.check.wheel.table import Behaviour
 from vendor_check.table.learning import FINE, Example, learn

@@ -44,6 +44,10 @@ class Workaround(NamedTuple):
     reason: str
 
     @property
+    def is_about_dtype(self) -> bool:
+        return self.how in ("widened", "moved as integers") or self.cause != self.entry
+
+    @property
     def cause(self) -> str:
         """Name the cause in a way that does not depend on sizes."""
         dtype = re.search(r"(\w+) is (\w+), but \w+ takes", self.reason)

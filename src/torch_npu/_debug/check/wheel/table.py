@@ -101,7 +101,8 @@ def is_own_derivative(name: str) -> bool:
     That holds if the step reads something opaque that its forward operator saved, and if the
     forward operator is one of torch's composites, whose parts the wheel may differentiate.
     """
-    if name.startswith("npu::") or re.search(r"(max_pool|dropout|log_sigmoid)\w*_backward", name):
+    reads_opaque = re.search(r"(max_pool|dropout|log_sigmoid)\w*_backward", name)
+    if name.startswith("npu::") or (reads_opaque and name in _vendor_kernels()):
         return True
     forward = name.removesuffix("_backward")
     is_derivative = forward != name and torch._C._dispatch_has_kernel(forward)

@@ -64,14 +64,14 @@ def of_workaround(workaround: Workaround) -> Verdict:
     """Return the finding for a work-around that the vendor's wheel is not known to have."""
     remedy = f"This adapter {_HOW[workaround.how]}; expect the vendor's wheel to raise."
     detail = f"{_reason(workaround)} {remedy}"
-    kind = "dtype" if workaround.cause != workaround.entry else "unsupported"
+    kind = "dtype" if workaround.is_about_dtype else "unsupported"
     return Verdict(kind, detail, FAILS, advice.for_workaround(workaround))
 
 
 def of_collective(workaround: Workaround) -> Verdict:
     """Return the finding for a work-around in a collective, which only reports what differs."""
     detail = f"{_reason(workaround)} This adapter {_HOW[workaround.how]}."
-    kind = "dtype" if workaround.how in ("widened", "moved as integers") else "unsupported"
+    kind = "dtype" if workaround.is_about_dtype else "unsupported"
     return Verdict(kind, detail, FAILS, advice.for_workaround(workaround))
 
 
@@ -101,7 +101,7 @@ def _of_rule(
         detail += f" {_reason(workarounds[0])}"
     elif rule.subject:
         detail += f" CANN's {rule.subject} refuses its call."
-    is_dtype = _is_about_dtype(rule) or any(w.cause != w.entry for w in workarounds)
+    is_dtype = _is_about_dtype(rule) or any(w.is_about_dtype for w in workarounds)
     return "dtype" if is_dtype else "unsupported", detail, FAILS
 
 
