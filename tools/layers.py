@@ -82,6 +82,8 @@ def symbols(path: Path, types: str) -> set[str]:
 def symbol_violations(objects: Mapping[Path, str]) -> Iterator[str]:
     # Weak symbols are inline functions and templates, which the include check covers.
     homes = {name: layer for path, layer in objects.items() for name in symbols(path, "BDRT")}
+    # torch has these too. The warning tap defines them only for the vendor's wheel.
+    homes = {name: layer for name, layer in homes.items() if not name.startswith("c10::warn(")}
     for path, user in objects.items():
         for name in sorted(symbols(path, "U") & homes.keys()):
             if not may_use(user, homes[name]):

@@ -101,8 +101,8 @@ def _conversions(dtype: torch.dtype) -> None:
                     source.to("npu", memory_format=memory_format)
                     torch.empty(shape, dtype=dtype, device="npu", memory_format=memory_format)
     for target in (*samples.USUAL_DTYPES, *samples.RARE_DTYPES):
-        for shape in ((), (3,), (2, 3), (2, 3, 4)):
-            host = torch.ones(shape, dtype=dtype)
+        for sizes in ((), (3,), (2, 3), (2, 3, 4)):
+            host = torch.ones(sizes, dtype=dtype)
             with _attempt():
                 host.to("npu", target).copy_(host.to("npu")).copy_(host)
                 host.to("npu").to(target).to("cpu", dtype)
@@ -127,9 +127,9 @@ def _scaled_matmuls() -> None:
     biases = (None, torch.ones(32, dtype=torch.bfloat16, device="npu"))
     dtypes = (None, *_FLOATS)
     for shapes, bias, dtype in itertools.product(scale_shapes, biases, dtypes):
-        scales = (torch.ones(shape, device="npu") for shape in shapes)
+        first, second = (torch.ones(shape, device="npu") for shape in shapes)
         with _attempt():
-            torch._scaled_mm(left, right.t(), *scales, bias=bias, out_dtype=dtype)
+            torch._scaled_mm(left, right.t(), first, second, bias=bias, out_dtype=dtype)
 
 
 def all_programs() -> list[Program]:

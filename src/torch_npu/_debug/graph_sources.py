@@ -63,8 +63,9 @@ def origins_in(frame: FrameType) -> Origins | None:
         # Before Python 3.13 this is a copy that the frame keeps, and so would keep tensors alive.
         if isinstance(variables, dict) and variables is not frame.f_globals:
             variables.clear()
-        is_graph = isinstance(module, GraphModule)
-        origins = Origins(origins_by_line(module.graph, module._lineno_map) if is_graph else {})
+        origins = Origins({})
+        if isinstance(module, GraphModule):
+            origins = Origins(origins_by_line(module.graph, module._lineno_map))
         frame.f_globals[ORIGINS_VARIABLE] = origins
     return origins
 

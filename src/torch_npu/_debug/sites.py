@@ -70,7 +70,7 @@ def _role(file: str) -> int:
         return _USER
     if file.startswith("<"):
         return _GRAPH if file.startswith("<eval_with_key") else _PLUMBING
-    ours = Path(__file__).parents[1]
+    ours = str(Path(__file__).parents[1])
     is_plumbing = any(Path(file).is_relative_to(home) for home in (ours, *torch.__path__))
     is_standard = file.startswith(sysconfig.get_path("stdlib")) and "-packages" not in file
     return _PLUMBING if is_plumbing or is_standard else _LIBRARY

@@ -295,7 +295,7 @@ def _scaled_grouped_mm(
         _check(offs is None and len(a) == len(b), "two batches need equal lengths, and no offs")
         ends = torch.arange(1, len(a) + 1, dtype=torch.int32, device=a.device) * a.size(1)
         product = _scaled_grouped_mm(a.flatten(0, 1), b, scale_a.flatten(), scale_b, ends)
-        return product.unflatten(0, a.shape[:2])
+        return torch.unflatten(product, 0, a.shape[:2])
     if offs is None or offs.dim() != 1 or offs.dtype != torch.int32:
         raise RuntimeError("scaled_mm: offs must be a vector of int32")
     along_k = b.dim() == 2

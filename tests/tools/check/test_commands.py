@@ -15,7 +15,7 @@ import pytest
 
 from tests.scripts import script_source
 from tests.tools.check.support import CHECK, check_command, environment
-from torch_npu_tools import check as check_command
+from torch_npu_tools import check as subcommand
 from torch_npu_tools.check import command, notebook, progress
 from torch_npu_tools.check.errors import CannotCheck
 from torch_npu_tools.check.processes import is_running
@@ -40,7 +40,7 @@ def write_notebook(path, *sources, encoding="utf-8"):
 
 def parsed(line):
     parser = argparse.ArgumentParser()
-    check_command.add_arguments(parser.add_subparsers().add_parser("check"))
+    subcommand.add_arguments(parser.add_subparsers().add_parser("check"))
     options = parser.parse_args(["check", *line.split()])
     return " ".join(command.parse(options.words, options.module).words)
 

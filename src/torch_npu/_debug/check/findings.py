@@ -54,12 +54,11 @@ class Findings:
         place = site if isinstance(site, Origin) else Origin(site)
         key = kind, name, severity, place.site, place.library
         if key not in self._counts:
-            row = {"kind": kind, "name": name, "detail": detail, "count": 1}
+            row: dict[str, Any] = {"kind": kind, "name": name, "detail": detail, "count": 1}
             row |= origin_fields(site) if isinstance(site, Origin) else describe(site)
             if kind in _KINDS_OF_OPERATORS:
-                context = (
-                    f"{row['module']} {(row['library'] or {}).get('function')} {row['source']}"
-                )
+                function = row["library"]["function"] if row["library"] else ""
+                context = f"{row['module']} {function} {row['source']}"
                 advice = (advice or KINDS[kind].advice) + fused_operator(context)
             self._journal.put("findings", {key: row | {"severity": severity, "advice": advice}})
         self._counts[key] += 1

@@ -160,7 +160,8 @@ def _add_device_queries() -> None:
         return total - free
 
     def get_stream_from_external(data_ptr: int, device: DeviceLike = None) -> streams.Stream:
-        return streams.ExternalStream(data_ptr, device)
+        stream: streams.Stream = streams.ExternalStream(data_ptr, device)
+        return stream
 
     replace(
         torch.cuda,

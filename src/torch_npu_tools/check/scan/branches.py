@@ -46,5 +46,6 @@ def findings(reach: Reach) -> Iterator[Row]:
             elif severity != ADVICE and not reach.is_likely(source, node):
                 severity, detail = ADVICE, f"{detail} This code was not seen running."
             shown = node.pattern if isinstance(node, ast.match_case) else node
+            assert isinstance(shown, ast.expr | ast.pattern)
             location = source.location(shown)
             yield finding("branch", source.text_of(shown), detail, location, severity, advice)

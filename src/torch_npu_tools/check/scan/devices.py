@@ -114,7 +114,7 @@ class Devices:
         match node:
             case ast.Attribute(value=owner, attr="type"):
                 is_setting = _SETTINGS.fullmatch(last_name(owner)) or spelled(owner) == "self"
-                is_setting = is_setting or re.match(r"(self\.)?(cfg|conf)", spelled(owner))
+                is_setting = is_setting or bool(re.match(r"(self\.)?(cfg|conf)", spelled(owner)))
                 is_device = not is_setting or self._holds(source, owner) is _Holds.DEVICE
                 return _Holds.NAME if is_device else None
             case ast.Call():

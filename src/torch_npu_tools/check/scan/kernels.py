@@ -78,7 +78,7 @@ def _prebuilt_extensions(program: Program) -> dict[str, str]:
     top = Path.cwd()
     folders = {top, *(Path(source.folder) for source in program.sources)}
     folders |= {outer for f in folders for outer in f.parents if outer.is_relative_to(top)}
-    modules = {}
+    modules: dict[str, str] = {}
     for path in filter(os.path.isfile, sorted(str(folder / "setup.py") for folder in folders)):
         with suppress(Unreadable):  # The program does not run this file.
             setup = Source.of_file(path)
