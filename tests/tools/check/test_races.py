@@ -209,6 +209,8 @@ def test_only_the_collectives_that_the_vendors_wheel_refuses_fail(distributed):
     others = [finding for finding in findings if finding["kind"] != "race"]
     assert lines_of(others) == marked(two_ranks, "collective")
     assert {finding["severity"] for finding in others} == {"fails"}
+    (in_place,) = (finding for finding in others if "both" in finding["source"])
+    assert "separate tensor" in in_place["advice"]
 
 
 def one_process():

@@ -29,7 +29,10 @@ _Heading = tuple[int, str, str, int]  # a call's number, outermost operator, fil
 
 _FASTEST_FORMAT = 2  # Later versions of marshal look for shared objects.
 _WAIT_FOR_STREAM = "Call `torch.npu.current_stream().wait_stream(other)` before this line."
-_WAIT_FOR_WORK = "Call `wait()` on the handle that the collective returned, before this line."
+_WAIT_FOR_WORK = (
+    "Before this line, call `wait()` on the handle of an asynchronous collective, or "
+    "`wait_stream` for the stream on which you called a blocking one."
+)
 _RECORD_STREAM = "Call `tensor.record_stream(stream)` for the stream that this line runs on."
 
 

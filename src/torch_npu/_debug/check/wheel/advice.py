@@ -57,6 +57,14 @@ _BY_FEATURE = {
     ("dtypes", "mixed"): "Cast the operands to one dtype.",
     (".requires_grad", "True"): "Detach {name}.",
 }
+# By a phrase of the reason that csrc/distributed/workarounds.cpp gives.
+_FOR_COLLECTIVES = {
+    "not contiguous": "Pass a contiguous tensor, and copy the result back if it is an output.",
+    "not the input": "Pass a separate tensor as the output.",
+    "cannot move": "Send tensor.view(torch.uint8), and view the result as the original dtype.",
+    "unevenly split": "Pad the pieces to one shape.",
+    "on the 310P": "Use all_gather or all_reduce, and keep the part that this rank needs.",
+}
 _USUAL_DTYPES = ("float32", "float16", "bfloat16", "int32", "int64")
 
 
@@ -72,13 +80,17 @@ def for_workaround(workaround: Workaround) -> str:
     """Return what would make CANN take the call as it is."""
     if workaround.how == "folded":
         return _FEWER_DIMENSIONS
-    if workaround.how == "staged view":
-        return "Pass a contiguous tensor."
     if dtypes := re.search(r"(\w+) is \w+, but \w+ takes ([\w, ]+)", workaround.reason):
         return f"Cast {dtypes[1]} to one of: {dtypes[2]}."
     if workaround.how != "refused":
         return "Cast the operands to one dtype that CANN takes, such as float32."
     return "Change the shapes or arguments to meet that limit, or use the unfused formula."
+
+
+def for_collective(reason: str) -> str:
+    """Return how to write a collective so that the vendor's wheel takes it."""
+    fitting = (advice for phrase, advice in _FOR_COLLECTIVES.items() if phrase in reason)
+    return next(fitting, "Reduce a float32 or int32 tensor, and cast the result back.")
 
 
 def _working_dtypes(known: Behaviour, features: Features, given: str) -> list[str]:

@@ -72,7 +72,7 @@ def of_collective(workaround: Workaround) -> Verdict:
     """Return the finding for a work-around in a collective, which only reports what differs."""
     detail = f"{_reason(workaround)} This adapter {_HOW[workaround.how]}."
     kind = "dtype" if workaround.is_about_dtype else "unsupported"
-    return Verdict(kind, detail, FAILS, advice.for_workaround(workaround))
+    return Verdict(kind, detail, FAILS, advice.for_collective(workaround.reason))
 
 
 def _of_rule(
