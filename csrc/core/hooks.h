@@ -66,7 +66,6 @@ enum class SlowPath : uint8_t {
   kSync,             // the host waits for the device
   kWidened,          // an operator is retried in a wider dtype
   kMovedAsIntegers,  // data is moved as integers of the same width
-  kFolded,           // dimensions are merged, or looped over, to meet the limit on rank
   kStagedView,       // a collective works on a contiguous copy of a view
   kRefused,          // CANN refuses a call, so the operator composes its result or fails
   kFallback,         // an operator runs on the CPU
@@ -85,7 +84,7 @@ C10_EXPORT inline std::atomic<DeferredWork*> deferred_work = nullptr;
 // Returns a sentence that says where the kernel that failed was launched, or an empty string.
 C10_EXPORT inline std::atomic<std::string (*)()> fault_site = nullptr;
 C10_EXPORT inline std::atomic<const Interpreter*> interpreter = nullptr;
-// `object` is the event's stream, event or address. `stream` is set for a record or a wait.
+// `object` is the event's stream, event or freed Block. `stream` is set for a record or a wait.
 C10_EXPORT inline std::atomic<void (*)(SanitizerEvent event, const void* object,
                                        const void* stream)>
     sanitizer = nullptr;

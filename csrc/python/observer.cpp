@@ -161,8 +161,6 @@ const char* kind_name(SlowPath kind) {
       return "widened";
     case SlowPath::kMovedAsIntegers:
       return "moved as integers";
-    case SlowPath::kFolded:
-      return "folded";
     case SlowPath::kStagedView:
       return "staged view";
     case SlowPath::kRefused:
