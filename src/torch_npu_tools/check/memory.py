@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from torch_npu_tools.check.kinds import ADVICE
+from torch_npu_tools.check.kinds import ADVICE, FAILS
 from torch_npu_tools.check.report import Row, finding, size
 
 _EXPANDABLE = (
@@ -38,8 +38,9 @@ def _beyond_capacity(uses: list[Row], shortages: list[Row]) -> Iterator[Row]:
         yield finding("memory", f"npu:{device}", _describe(shortage), shortage["at"], advice=advice)
 
 
-def _raised(shortages: list[Row], findings: list[Row]) -> Iterator[Row]:
-    """Yield advice for each error that the script caught. The last one may have ended it."""
+def _raised(shortages: list[Row], uses: list[Row], findings: list[Row]) -> Iterator[Row]:
+    """Yield a finding for each error that the script caught. The last one may have ended it."""
+    operators = {use["device"]: use["operators"] for use in uses}
     uncaught = [row for row in findings if row["name"] == "OutOfMemoryError"]
     if shortages and uncaught:
         *shortages, last = shortages
@@ -48,8 +49,13 @@ def _raised(shortages: list[Row], findings: list[Row]) -> Iterator[Row]:
     for shortage in shortages:
         name = f"npu:{shortage['device']}, caught"
         detail = f"The script caught an OutOfMemoryError. {_describe(shortage)}"
-        advice = _EXPANDABLE if shortage["fits_if_expandable"] else _CAUGHT
-        row = finding("memory", name, detail, shortage["at"], ADVICE, advice)
+        severity, advice = ADVICE, _CAUGHT
+        # A handler that only logs the error has not saved the run. The failed operator counts too.
+        if operators.get(shortage["device"], 0) <= shortage["operators"] + 1:
+            detail += " It did no further work on the device."
+            severity, advice = FAILS, ""
+        advice = _EXPANDABLE if shortage["fits_if_expandable"] else advice
+        row = finding("memory", name, detail, shortage["at"], severity, advice)
         yield row | {"count": shortage["count"]}
 
 
@@ -64,5 +70,7 @@ def judge(records: list[Row], capacity: int) -> list[Row]:
             use["excess"] = max(0, use["peak_allocated"] - capacity)
         shortages = record.get("shortages", [])
         findings += _beyond_capacity(record["memory"], [s for s in shortages if not s["raised"]])
-        findings += _raised([s for s in shortages if s["raised"]], record["findings"])
+        findings += _raised(
+            [s for s in shortages if s["raised"]], record["memory"], record["findings"]
+        )
     return findings

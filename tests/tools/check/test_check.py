@@ -308,3 +308,20 @@ def test_findings_that_cannot_be_written_fail_the_check(tmp_path):
 
     _, report = check(tmp_path, script, status=3)
     assert [finding["name"] for finding in report["findings"]] == ["findings lost"]
+
+
+def logs_any_error():
+    import torch
+
+    import torch_npu  # noqa: F401
+
+    try:
+        torch.ones(2, device="npu").neg()
+        torch.zeros(100 << 30, dtype=torch.uint8, device="npu")  # memory
+    except Exception as error:
+        print(error)
+
+
+def test_a_handler_that_only_logs_does_not_hide_a_lack_of_memory(tmp_path):
+    _, report = check(tmp_path, logs_any_error, "--sizes-only", status=1)
+    assert reported_problems(report) == marked_problems(logs_any_error)

@@ -45,7 +45,7 @@ def start(folder: str) -> None:
     errors.watch_exceptions(findings, journal)
     transfer_gaps.watch(findings)
     compiled.watch(findings)
-    shortages.watch(journal)
+    shortages.watch(journal, observer.operators_on)
     steps.watch(
         record=lambda fields: journal.put("process", {"state": fields}),
         on_step=lambda _: observer.waits.step(),

@@ -17,7 +17,7 @@ class Timeline:
         self._device = device
         self._allocated: list[int] = []
         self._reserved: list[int] = []
-        self._operators = 0
+        self.operators = 0
         self._operators_per_point = 1
         self._allocator_peak = 0  # This is apart from `_peak`, since the script may reset it.
         self._is_saved = False
@@ -32,14 +32,14 @@ class Timeline:
         is_peak = allocated > self._peak
         if is_peak:
             self._peak, self._peak_site = allocated, site
-        if self._operators == _MAX_POINTS * self._operators_per_point:
+        if self.operators == _MAX_POINTS * self._operators_per_point:
             self._operators_per_point *= 2
             for points in (self._allocated, self._reserved):
                 points[:] = map(max, points[::2], points[1::2])
         for points, value in ((self._allocated, allocated), (self._reserved, reserved)):
-            is_new = self._operators % self._operators_per_point == 0
+            is_new = self.operators % self._operators_per_point == 0
             points.append(value if is_new else max(value, points.pop()))
-        self._operators += 1
+        self.operators += 1
         if not self._is_saved:
             self.save()
         elif is_peak:  # A new peak may become a finding, so it is written at once.
@@ -53,13 +53,13 @@ class Timeline:
         }
 
     def save(self) -> None:
-        if not self._operators:  # Another thread is about to take the first sample.
+        if not self.operators:  # Another thread is about to take the first sample.
             return
         row = {
             "device": self._device,
             "pid": os.getpid(),
             **self._peaks(),
-            "operators": self._operators,
+            "operators": self.operators,
             "allocated": self._allocated,
             "reserved": self._reserved,
         }

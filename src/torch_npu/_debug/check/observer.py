@@ -85,6 +85,10 @@ class Observer:
             self._next_save += max(_MIN_OPERATORS_BETWEEN_SAVES, self._operators // 4)
             self.save()
 
+    def operators_on(self, device: int) -> int:
+        """Return how many operators have ended on the device."""
+        return self._timelines[device].operators if device in self._timelines else 0
+
     def notice(self, kind: str, name: str, detail: str) -> None:
         """Handle the runtime's notice of a sync, a CPU fallback or a work-around."""
         calls = self._thread.call.chain() if self._thread.call else []

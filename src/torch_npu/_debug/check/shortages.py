@@ -6,6 +6,7 @@ the error. torch_npu_tools/check/memory.py turns the records into findings.
 """
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 from torch_npu import _C
@@ -46,7 +47,7 @@ def _describe(device: int, request: int) -> dict[str, Any]:
     }
 
 
-def watch(journal: Journal) -> None:
+def watch(journal: Journal, operators_on: Callable[[int], int]) -> None:
     """Keep the journal's `shortages` up to date: one for each line, with the latest at the end."""
     shortages: dict[tuple[int, Site, bool], dict[str, Any]] = {}
 
@@ -57,7 +58,7 @@ def watch(journal: Journal) -> None:
         raised = not is_first or catches_out_of_memory() or not _C.overcommit(device)
         count = shortages.pop((device, origin.site, raised), {}).get("count", 0) + 1
         row |= {"raised": raised, "count": count, "at": origin_fields(origin)}
-        shortages[device, origin.site, raised] = row
+        shortages[device, origin.site, raised] = row | {"operators": operators_on(device)}
         journal.put("process", {"shortages": {"shortages": list(shortages.values())}})
 
     os.register_at_fork(after_in_child=shortages.clear)
