@@ -8,10 +8,10 @@ namespace npu {
 namespace {
 
 // The shape of matmul's result, when both operands have at least two dimensions.
-Shape batched_product_shape(In left, In right) {
+at::SymDimVector batched_product_shape(In left, In right) {
   const auto batch_of = [](In tensor) { return tensor.sym_sizes().slice(0, tensor.dim() - 2); };
   const auto batch = at::infer_size_symdimvector(batch_of(left), batch_of(right));
-  Shape shape(batch.begin(), batch.end());
+  at::SymDimVector shape(batch.begin(), batch.end());
   shape.push_back(left.sym_size(-2));
   shape.push_back(right.sym_size(-1));
   return shape;

@@ -83,9 +83,9 @@ Tensor to_layout(In self, std::optional<at::Layout> requested, at::OptionalIntAr
               "to_sparse: conversion from ", self.layout(), " to ", layout,
               block ? " with" : " without", " blocksize argument given is not supported");
   if (layout == at::kStrided) return self.to_dense();
-  const Tensor coo = is_strided(self)   ? dense_to_coo(self, self.dim() - dense_dims.value_or(0))
-                     : self.is_sparse() ? self
-                                        : compressed_to_coo(self, 2);
+  Tensor coo = is_strided(self)   ? dense_to_coo(self, self.dim() - dense_dims.value_or(0))
+               : self.is_sparse() ? self
+                                  : compressed_to_coo(self, 2);
   if (layout == at::kSparse) return coo;
 
   TORCH_CHECK(coo.sparse_dim() >= 2, "to_sparse: conversion to ", layout,

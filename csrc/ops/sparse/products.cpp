@@ -64,7 +64,7 @@ Tensor mm(In left, In right) {
   check_product("mm", left, right, 2);
   if (is_strided(left) || is_strided(right))
     return rounded_like(product_with_dense(left, right), left);
-  const Tensor product = product_of_sparse(left, right);
+  Tensor product = product_of_sparse(left, right);
   if (left.is_sparse()) return product;
   return from_stored_entries(product, product.sizes(), at::kSparseCsr,
                              at::sparse_csr::getIndexDtype(left));

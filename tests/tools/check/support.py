@@ -35,10 +35,10 @@ def check_command(folder, *words, status, **settings):
     return done, json.loads(report.read_text()) if report.exists() else None
 
 
-def check(folder, script, *options, name="train.py", arguments=(), status):
+def check(folder, script, *options, name="train.py", arguments=(), status, **settings):
     """Check the script whose source is the body of the function `script`."""
     (folder / name).write_text(script_source(script))
-    return check_command(folder, *options, name, *arguments, status=status)
+    return check_command(folder, *options, name, *arguments, status=status, **settings)
 
 
 def marked_problems(script):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.tools.check.test_compiled import check, marked
+from tests.tools.check.support import check, marked_problems
 
 pytestmark = pytest.mark.emulator
 
@@ -55,7 +55,7 @@ def failing_lines(folder, *settings):
 def test_sizing_fails_exactly_where_the_real_capacity_does(tmp_path, monkeypatch):
     monkeypatch.setenv("NPU_EMU_MEMORY", "4G")
     script, spans = random_program(cases=28)
-    _, report = check(tmp_path, script, "--sizes-only", status=1)
+    _, report = check(tmp_path, script, "--sizes-only", status=1, NPU_EMU_MEMORY="4G")
     findings = report["findings"]
     assert {(row["kind"], row["severity"]) for row in findings} == {("memory", "fails")}
     earlier = [re.search(r"first runs out at .*:(\d+)", row["detail"]) for row in findings]
@@ -95,6 +95,7 @@ def searching_script():
             size //= 2
     with contextlib.suppress(torch.OutOfMemoryError):
         Hungry.apply(torch.ones(1, device="npu", requires_grad=True)).backward()
+    torch.ones(size, device="npu").sum()  # The search has not ended the program's work.
     torch.npu.empty_cache()
     total = torch.npu.get_device_properties(0).total_memory
     print("found", size, total >> 30, torch.npu.mem_get_info()[1] >> 30)
@@ -125,7 +126,7 @@ def severities(report):
 def test_a_search_for_the_batch_size_gets_its_errors_and_passes(tmp_path):
     done, report = check(tmp_path, searching_script, "--sizes-only", status=0)
     assert "found 32 64 64" in done.stdout
-    assert severities(report) == marked(searching_script)
+    assert severities(report) == marked_problems(searching_script)
     assert report["findings"][0]["count"] == 4
 
 
@@ -135,5 +136,5 @@ def test_a_search_for_the_batch_size_gets_its_errors_and_passes(tmp_path):
 def test_fragmentation_fails_with_its_remedy(tmp_path, options, status, output):
     done, report = check(tmp_path, fragmenting_script, *options, status=status)
     assert output in done.stdout
-    assert severities(report) == marked(fragmenting_script)
+    assert severities(report) == marked_problems(fragmenting_script)
     assert ["expandable_segments" in row["advice"] for row in report["findings"]] == [True]

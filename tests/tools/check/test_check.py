@@ -35,7 +35,7 @@ def faulty_training():
     torch.linalg.eigvals(x)  # fallback
     torch.lgamma(x)  # vendor
     torch.bmm(x[None].int(), x[None].int())  # dtype
-    torch.inner(x, x)  # unsupported
+    x.view(2, 2, 8, 8).contiguous(memory_format=torch.channels_last)  # unsupported
     y = x + 1
     with torch.cuda.stream(side):
         _z = y * 2  # race

@@ -71,10 +71,8 @@ def compiled_script():
 @pytest.fixture(scope="module")
 def compiled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("compiled")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TORCH_NPU_LAZY_FUSION", "1")
-        patch.setenv("NPU_EMU_TRACE", str(folder / "trace.jsonl"))
-        return folder, *check(folder, compiled_script, status=3)
+    settings = {"TORCH_NPU_LAZY_FUSION": "1", "NPU_EMU_TRACE": str(folder / "trace.jsonl")}
+    return folder, *check(folder, compiled_script, status=3, **settings)
 
 
 def test_findings_name_the_lines_inside_compiled_functions(compiled):

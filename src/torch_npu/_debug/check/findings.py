@@ -8,7 +8,7 @@ from typing import Any
 from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.check.wheel.advice import fused_operator
 from torch_npu._debug.sites import Origin, Site, finder
-from torch_npu_tools.check.kinds import KINDS
+from torch_npu_tools.check.kinds import ADVICE, KINDS
 
 _KINDS_OF_OPERATORS = ("unsupported", "dtype", "float64", "fallback", "vendor", "ai-cpu")
 
@@ -56,7 +56,8 @@ class Findings:
         if key not in self._counts:
             row: dict[str, Any] = {"kind": kind, "name": name, "detail": detail, "count": 1}
             row |= origin_fields(site) if isinstance(site, Origin) else describe(site)
-            if kind in _KINDS_OF_OPERATORS:
+            is_unjudged = (kind, severity) == ("vendor", ADVICE)
+            if kind in _KINDS_OF_OPERATORS and not is_unjudged:
                 function = row["library"]["function"] if row["library"] else ""
                 context = f"{row['module']} {function} {row['source']}"
                 advice = (advice or KINDS[kind].advice) + fused_operator(context)

@@ -81,6 +81,8 @@ def for_workaround(workaround: Workaround) -> str:
     if workaround.how == "folded":
         return _FEWER_DIMENSIONS
     if dtypes := re.search(r"(\w+) is \w+, but \w+ takes ([\w, ]+)", workaround.reason):
+        if dtypes[2] == "no tensor":
+            return "This chip lacks the operator. Use another formula, or another chip."
         return f"Cast {dtypes[1]} to one of: {dtypes[2]}."
     if workaround.how != "refused":
         return "Cast the operands to one dtype that CANN takes, such as float32."
