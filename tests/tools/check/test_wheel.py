@@ -30,8 +30,10 @@ def operators():
     x, image = torch.rand(8, 8, device="npu"), torch.rand(2, 4, 8, 8, device="npu")
     torch.lgamma(x)  # vendor slow
     x.int() @ x.int()  # dtype fails
-    x.double()  # float64 changes-results
-    torch.ones(2, dtype=torch.float64).npu()  # float64 advice
+    narrowed = x.double()  # float64 changes-results
+    narrowed.exp() @ narrowed
+    double = torch.ones(8, 8, dtype=torch.float64).npu()  # float64 advice
+    double @ double  # dtype fails
     image.contiguous(memory_format=torch.channels_last)  # unsupported fails
     image.view([2] * 9).transpose(0, 8).flatten()  # unsupported fails
     F.layer_norm(x, [8], x[0].bfloat16(), x[1].bfloat16())  # dtype fails

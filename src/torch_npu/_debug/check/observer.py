@@ -66,8 +66,7 @@ class Observer:
         outputs = list(map(Operand._make, described))
         self.races.after(call, outputs, launches)
         if call.leaf is call and not has_raised:
-            dtype = outputs[0].dtype if outputs else ""
-            reporting.report_operator(self.findings, call, dtype, launches > 0)
+            reporting.report_operator(self.findings, call, outputs, launches > 0)
         if call.outer is None:
             self._end_outermost(call, outputs, launches, flops)
 

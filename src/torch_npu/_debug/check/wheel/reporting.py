@@ -8,7 +8,7 @@ import torch
 
 from torch_npu import _C
 from torch_npu._debug.check.findings import Findings
-from torch_npu._debug.check.operators import Call, find_operator, full_name
+from torch_npu._debug.check.operators import Call, Operand, find_operator, full_name
 from torch_npu._debug.check.wheel import table, verdicts
 from torch_npu._debug.check.wheel.features import Workaround
 from torch_npu._debug.check.wheel.verdicts import DOUBLES, Verdict
@@ -18,6 +18,8 @@ from torch_npu_tools.check.kinds import ADVICE, SLOW
 # Printing and loss scaling briefly use float64, which is harmless, and the script cannot avoid it.
 _HARMLESS_MODULES = ("torch._tensor_str", "torch.amp.grad_scaler")
 _chip = cache(_C.chip_name)
+# The storages of float64 tensors that would be float32 under the vendor's wheel.
+_narrowed: set[int] = set()
 
 
 def is_judged(name: str, overload: str) -> bool:
@@ -45,21 +47,24 @@ def _shows_later_results(call: Call) -> bool:
     return len(schema.returns) > 1 and all(origins_in(frame) is None for frame in frames)
 
 
-def _verdict(call: Call, dtype: str, has_launched: bool) -> Verdict | None:
-    is_backward = torch._C._current_graph_task_id() >= 0
+def _verdict(call: Call, dtype: str, has_launched: bool, is_backward: bool) -> Verdict | None:
     uses_rules = not (is_backward and table.is_own_derivative(call.name))
     operator = full_name(call.name, call.overload)
-    verdict = verdicts.judge(
+    return verdicts.judge(
         _chip(), operator, call.signatures, dtype, call.workarounds, has_launched, uses_rules
     )
-    if verdict is None:
-        return None
+
+
+def _is_moot(verdict: Verdict, call: Call, is_backward: bool) -> bool:
     if verdict.outcome.endswith("dtype") and is_backward:  # Autograd casts the gradients.
-        return None
+        return True
     if verdict.outcome == "later-dtype" and not _shows_later_results(call):
-        return None
-    # A fallback of our own is reported already.
-    return None if call.fell_back and verdict.severity in (SLOW, ADVICE) else verdict
+        return True
+    return call.fell_back and verdict.severity in (SLOW, ADVICE)  # That is reported already.
+
+
+def _addresses_of_doubles(tensors: list[Operand]) -> set[int]:
+    return {tensor.address for tensor in tensors if tensor.dtype in DOUBLES}
 
 
 def _report(findings: Findings, call: Call, verdict: Verdict) -> None:
@@ -68,12 +73,25 @@ def _report(findings: Findings, call: Call, verdict: Verdict) -> None:
         findings.add(kind, call.origin, call.name, detail, severity, advice)
 
 
-def report_operator(findings: Findings, call: Call, dtype: str, has_launched: bool) -> None:
-    """Judge a call that has succeeded. `dtype` is that of its first result."""
-    if verdict := _verdict(call, dtype, has_launched):
+def report_operator(
+    findings: Findings, call: Call, outputs: list[Operand], has_launched: bool
+) -> None:
+    """Judge a call that has succeeded."""
+    given, made = _addresses_of_doubles(call.operands), _addresses_of_doubles(outputs)
+    if given and given <= _narrowed:  # The wheel would make another call, in float32.
+        _narrowed.update(made)
+        return
+    dtype = outputs[0].dtype if outputs else ""
+    is_backward = torch._C._current_graph_task_id() >= 0
+    verdict = _verdict(call, dtype, has_launched, is_backward)
+    if verdict and verdict.kind == "float64":
+        _narrowed.update(made)
+    else:
+        _narrowed.difference_update(made - given)
+    if verdict is None and made and not given:
+        verdict = Verdict("float64", "It makes a tensor of double precision.", ADVICE, "")
+    if verdict and not _is_moot(verdict, call, is_backward):
         _report(findings, call, verdict)
-    elif dtype in DOUBLES and all(operand.dtype not in DOUBLES for operand in call.operands):
-        _report(findings, call, Verdict("float64", f"It makes a {dtype} tensor.", ADVICE, ""))
 
 
 def report_collective(findings: Findings, call: Call, workaround: Workaround) -> None:

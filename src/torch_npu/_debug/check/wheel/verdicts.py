@@ -48,6 +48,7 @@ def _is_about_dtype(rule: Rule) -> bool:
 def _circumstances(rule: Rule, features: Features) -> str:
     """Describe this call by the features that the rule tests."""
     names = [c.feature for c in rule.conditions if not c.feature.endswith(".refuses")]
+    names = [name for name in names if (name[-9:], features.get(name)) != (".elements", "many")]
     facts = [
         f"{name.removesuffix('.value')} is {features[name]}" for name in names if name in features
     ]
