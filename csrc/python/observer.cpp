@@ -126,14 +126,11 @@ std::unique_ptr<at::ObserverContext> operator_begins(const at::RecordFunction& c
   const auto name = call.operator_name();
   if (skipping_within != nullptr || !name || !works_on_npu(call.inputs())) return nullptr;
   auto context = std::make_unique<Observed>();
-  uintptr_t stream = 0;
-  if (name->name == "aten::record_stream")
-    stream = std::bit_cast<uintptr_t>(Stream(call.inputs()[1].toStream()).handle());
   beginning = call.inputs();
   const auto ending = c10::make_scope_exit([] { beginning = {}; });
   in_python([&] {
     const py::object hides =
-        observer.attr("begin")(name->name, name->overload_name, described(call.inputs()), stream);
+        observer.attr("begin")(name->name, name->overload_name, described(call.inputs()));
     if (hides.cast<bool>()) skipping_within = context.get();
   });
   return context;

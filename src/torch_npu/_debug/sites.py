@@ -88,11 +88,6 @@ def _traced(frame: FrameType) -> Origin:
     return Origin(Site(), library, module)
 
 
-def user_frame() -> FrameType | None:
-    """Return the innermost frame of user code, or None on a thread without any, as autograd's."""
-    return origin_of(sys._getframe())[1]
-
-
 def origin_of(frame: FrameType | None) -> tuple[Origin, FrameType | None]:
     """Return the origin of a call from this frame, and the innermost frame of user code."""
     user = inner = outer = None

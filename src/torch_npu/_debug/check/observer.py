@@ -41,7 +41,7 @@ class Observer:
         self._timelines: dict[int, Timeline] = {}
         self._operators = self._next_save = 0
 
-    def begin(self, name: str, overload: str, operands: list[Any], stream: int) -> bool:
+    def begin(self, name: str, overload: str, operands: list[Any]) -> bool:
         """Note that an operator starts, and return whether to hide the operators that it calls."""
         outer = self._thread.call
         if outer is None:
@@ -54,7 +54,7 @@ class Observer:
         if call.leaf is None and reporting.is_judged(name, overload):
             call.leaf, call.signatures = call, _C.observed_signature()
         self._thread.call = call
-        self.races.before(call, stream)
+        self.races.before(call)
         # The operators inside a collective are our own staging copies.
         return (call.leaf is not None or is_collective(name)) and call.number is not None
 

@@ -118,7 +118,7 @@ class Races(RaceChecker):
                     self._clear_log()
             getattr(self, what)(*arguments)
 
-    def before(self, call: Call, recorded_stream: int = 0) -> None:
+    def before(self, call: Call) -> None:
         """Check the operands before the operator runs, since it may synchronize its stream."""
         operands = call.operands
         if not operands or _writes(call.name, call.overload) is None or _is_covered(call):
