@@ -19,81 +19,81 @@ constexpr bool kIsSigned = static_cast<T>(-1) < 0;
 
 // Unlike `?:`, this evaluates both operands, so that the loop around it has no branch.
 template <class T>
-inline T choose(bool condition, T a, T b) {
+TRITON_INLINE T choose(bool condition, T a, T b) {
   return condition ? a : b;
 }
 
 template <class T>
-inline T larger(T a, T b) {
+TRITON_INLINE T larger(T a, T b) {
   return a > b ? a : b;
 }
 
 template <class T>
-inline T smaller(T a, T b) {
+TRITON_INLINE T smaller(T a, T b) {
   return a < b ? a : b;
 }
 
 template <class T>
-inline T magnitude(T a) {
+TRITON_INLINE T magnitude(T a) {
   return a < 0 ? static_cast<T>(-a) : a;
 }
 
 // A lane that is masked off may divide by zero.
 template <class T>
-inline T quotient(T a, T b) {
+TRITON_INLINE T quotient(T a, T b) {
   if (b == 0) return static_cast<T>(-1);
   return kIsSigned<T> && b == static_cast<T>(-1) ? static_cast<T>(-a) : static_cast<T>(a / b);
 }
 
 template <class T>
-inline T remainder(T a, T b) {
+TRITON_INLINE T remainder(T a, T b) {
   return static_cast<T>(a - static_cast<T>(quotient(a, b) * b));
 }
 
 template <class T>
-inline T shift_left(T a, T count) {
+TRITON_INLINE T shift_left(T a, T count) {
   return count < 8 * sizeof(T) ? static_cast<T>(a << count) : 0;
 }
 
 template <class T>
-inline T shift_right(T a, T count) {
+TRITON_INLINE T shift_right(T a, T count) {
   if (static_cast<u64>(count) < 8 * sizeof(T)) return static_cast<T>(a >> count);
   return kIsSigned<T> && a < 0 ? static_cast<T>(-1) : 0;
 }
 
-inline u32 high_product(u32 a, u32 b) { return static_cast<u32>(u64{a} * b >> 32); }
-inline u64 high_product(u64 a, u64 b) { return static_cast<u64>(__uint128_t{a} * b >> 64); }
+TRITON_INLINE u32 high_product(u32 a, u32 b) { return static_cast<u32>(u64{a} * b >> 32); }
+TRITON_INLINE u64 high_product(u64 a, u64 b) { return static_cast<u64>(__uint128_t{a} * b >> 64); }
 
-inline float float_remainder(float a, float b) { return __builtin_fmodf(a, b); }
-inline double float_remainder(double a, double b) { return __builtin_fmod(a, b); }
+TRITON_INLINE float float_remainder(float a, float b) { return __builtin_fmodf(a, b); }
+TRITON_INLINE double float_remainder(double a, double b) { return __builtin_fmod(a, b); }
 
 template <class T>
-inline bool are_ordered(T a, T b) {
+TRITON_INLINE bool are_ordered(T a, T b) {
   return !__builtin_isunordered(a, b);
 }
 
 template <class T>
-inline bool less_or_greater(T a, T b) {
+TRITON_INLINE bool less_or_greater(T a, T b) {
   return __builtin_islessgreater(a, b);
 }
 
 template <class T>
-inline T max_number(T a, T b) {
+TRITON_INLINE T max_number(T a, T b) {
   return choose(__builtin_isnan(b), a, larger(a, b));
 }
 
 template <class T>
-inline T min_number(T a, T b) {
+TRITON_INLINE T min_number(T a, T b) {
   return choose(__builtin_isnan(b), a, smaller(a, b));
 }
 
 template <class T>
-inline T max_or_nan(T a, T b) {
+TRITON_INLINE T max_or_nan(T a, T b) {
   return choose(__builtin_isnan(a), a, larger(a, b));
 }
 
 template <class T>
-inline T min_or_nan(T a, T b) {
+TRITON_INLINE T min_or_nan(T a, T b) {
   return choose(__builtin_isnan(a), a, smaller(a, b));
 }
 

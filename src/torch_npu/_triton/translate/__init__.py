@@ -62,7 +62,9 @@ def translate(ttir: str) -> Translation:
     arguments, roles = [], ""
     for place, parameter in enumerate(kernel.regions[0][0].arguments):
         if (type := parameter.type) is None or type.shape:
-            raise kernel.unsupported(f"with a parameter that is no scalar or pointer (number {place})")
+            raise kernel.unsupported(
+                f"with a parameter that is no scalar or pointer (number {place})"
+            )
         arguments.append(emitter.variable(type, _argument(type, place)))
         if type.element == "ptr":
             roles += "w" if parameter in written else "r"

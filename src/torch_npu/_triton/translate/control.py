@@ -15,7 +15,10 @@ def _is_uniform(value: Value) -> bool:
         return False
     if made.name == "arith.constant":
         return "[" not in made.text
-    is_elementwise = made.name.startswith("arith.") or made.name in ("tt.broadcast", "tt.expand_dims")
+    is_elementwise = made.name.startswith("arith.") or made.name in (
+        "tt.broadcast",
+        "tt.expand_dims",
+    )
     return made.name == "tt.splat" or (is_elementwise and all(map(_is_uniform, made.operands)))
 
 
@@ -71,7 +74,9 @@ def _for(
     with emitter.unknown_loop(head):
         index = emitter.variable(start.type, f"({cpp_type(start.type)}){counter}")
         yielded = emitter.block(body, [index, *(variable.tile for variable in carried)])
-        states = [variable.next_state(tile) for variable, tile in zip(carried, yielded, strict=True)]
+        states = [
+            variable.next_state(tile) for variable, tile in zip(carried, yielded, strict=True)
+        ]
         emitter.assign([variable.state for variable in carried], states)
     return [variable.tile for variable in carried]
 

@@ -48,7 +48,9 @@ def _assert(emitter: Emitter, operation: Operation, condition: Tile) -> None:
     site = cpp_string(operation.site)
     message = cpp_string(f"the assertion `{operation.strings[0]}` failed")
     with emitter.each(condition.shape, condition.varies) as index:
-        emitter.line(f"if (!{condition.at(index)}) program.services->fail(program, {site}, {message});")
+        emitter.line(
+            f"if (!{condition.at(index)}) program.services->fail(program, {site}, {message});"
+        )
 
 
 @translates("llvm.intr.assume", "gpu.barrier", "ttg.barrier", "ttg.local_barrier")

@@ -95,7 +95,9 @@ def converted(tile: Tile, element: str, rounding: str = "rtne") -> Tile:
     source = tile.type.element
     if source == element:
         return tile
-    return mapped(tile.type.of(element), lambda x: f"({convert(x, source, element, rounding)})", tile)
+    return mapped(
+        tile.type.of(element), lambda x: f"({convert(x, source, element, rounding)})", tile
+    )
 
 
 def integer_formula(name: str, *operands: Tile) -> Tile:
@@ -193,7 +195,9 @@ def _math(emitter: Emitter, operation: Operation, *operands: Tile) -> Tile:
     type = operands[0].type
     if operation.name == "math.absf" and type.bits < 32 and not type.element.endswith("UZ"):
         # A conversion to FP8 would saturate an infinity.
-        return mapped(type, lambda x: _wrapped(f"{x} & {2 ** (type.bits - 1) - 1}", type), *operands)
+        return mapped(
+            type, lambda x: _wrapped(f"{x} & {2 ** (type.bits - 1) - 1}", type), *operands
+        )
     return float_formula(call, *operands)
 
 

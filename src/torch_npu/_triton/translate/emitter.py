@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import TypeVar
 
@@ -64,7 +64,7 @@ class Emitter:
     @contextmanager
     def braces(self, head: str, repeats: int = 1) -> Iterator[None]:
         """Write a compound statement, whose body runs about `repeats` times."""
-        self.line(f"{head} {{")
+        self.line(f"{head} {{".lstrip())
         self._depth, self._repeats = self._depth + 1, self._repeats * repeats
         yield
         self._depth, self._repeats = self._depth - 1, self._repeats // repeats
@@ -82,7 +82,8 @@ class Emitter:
         looped = sorted(long_dims(shape) if dims is None else dims)
         index = [self.name("i") if dim in looped else "0" for dim in range(len(shape))]
         heads = (f"for (i32 {index[d]} = 0; {index[d]} < {shape[d]}; ++{index[d]})" for d in looped)
-        with self.braces(" ".join(heads), math.prod(shape[dim] for dim in looped)):
+        repeats = math.prod(shape[dim] for dim in looped)
+        with self.braces(" ".join(heads), repeats) if looped else nullcontext():
             yield index
 
     def set(self, target: str, expression: str, operations: int = 0) -> None:

@@ -95,7 +95,9 @@ def _split(emitter: Emitter, operation: Operation, tile: Tile) -> list[Tile]:
 def _concatenate(emitter: Emitter, operation: Operation, *parts: Tile) -> Tile:
     result = emitter.allocate(operation.last_type)
     for number, part in enumerate(parts):
-        emitter.fill(in_array(part.type, f"({result.array} + {number * parts[0].type.numel})"), part)
+        emitter.fill(
+            in_array(part.type, f"({result.array} + {number * parts[0].type.numel})"), part
+        )
     return result
 
 

@@ -89,7 +89,9 @@ class Tile:
         type = self.type.shaped(shape)
 
         def at(index: Index) -> str:
-            return self.at([index[places[d]] if d in places else "0" for d in range(len(self.shape))])
+            return self.at(
+                [index[places[d]] if d in places else "0" for d in range(len(self.shape))]
+            )
 
         return replace(
             self,
