@@ -70,7 +70,7 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/abi/include DESTINATION ${CANN_HOME})
 
 # The project's headers that the installed ones include.
 foreach(header abi/acl_types.h abi/acl_runtime_types.h abi/acl_functions.inc
-        abi/aclnn_entry.h abi/dtypes.inc emulator/opapi/kernel.h
+        abi/aclnn_entry.h abi/dtypes.inc abi/triton_program.h emulator/opapi/kernel.h
         emulator/opapi/custom.h emulator/opapi/operator.h emulator/opapi/temporaries.h
         emulator/runtime/settings.h)
   cmake_path(GET header PARENT_PATH folder)

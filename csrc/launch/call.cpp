@@ -82,17 +82,6 @@ aclnn::Word make_list(std::span<const Item> items, const auto& create) {
   return to_word(create(handles.data(), handles.size()));
 }
 
-// Interns a string, since CANN gets a pointer that must outlive the call. Only a few strings, such
-// as layouts, ever occur.
-const char* intern(std::span<const char> text) {
-  static std::mutex mutex;
-  static auto& texts = *new std::set<std::string, std::less<>>;
-  const std::string_view view(text.data(), text.size());
-  const std::lock_guard lock(mutex);
-  const auto known = texts.find(view);
-  return (known != texts.end() ? known : texts.emplace(view).first)->c_str();
-}
-
 aclnn::Word make_word(Kind kind, const Argument& argument) {
   if (kind > Kind::kText || (argument.word == 0 && kind != Kind::kText)) return argument.word;
   switch (kind) {
@@ -143,6 +132,15 @@ std::string_view dtype_name(const aclTensor* tensor) {
 }
 
 }  // namespace
+
+const char* intern(std::span<const char> text) {
+  static std::mutex mutex;
+  static auto& texts = *new std::set<std::string, std::less<>>;
+  const std::string_view view(text.data(), text.size());
+  const std::lock_guard lock(mutex);
+  const auto known = texts.find(view);
+  return (known != texts.end() ? known : texts.emplace(view).first)->c_str();
+}
 
 Call::Call(aclnn::Declaration& entry, detail::Planner planner, const Argument* arguments,
            aclrtStream stream)

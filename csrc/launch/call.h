@@ -9,6 +9,10 @@
 
 namespace npu {
 
+// Interns a string, since CANN gets a pointer that must outlive the call. Only a few strings, such
+// as layouts and the names of kernels, ever occur.
+const char* intern(std::span<const char> text);
+
 // A call is trivially copyable, so that the task queue can carry it. Its last holder must call
 // release().
 struct Call {

@@ -1,7 +1,9 @@
 // The launch path while a tool observes it: the profiler, the log, the FLOP counter or the checker.
 #include <chrono>
 
+#include "abi/aclnn/fusion.h"
 #include "csrc/core/errors.h"
+#include "csrc/launch/call.h"
 #include "csrc/launch/flops.h"
 #include "csrc/launch/fractal.h"
 #include "csrc/launch/request.h"
@@ -11,13 +13,19 @@
 namespace npu::detail {
 namespace {
 
+// A Triton kernel goes by its own name.
+const char* observed_name(const Request& request) {
+  return &request.entry == &aclnn::RunTriton ? intern(request.arguments[0].items<char>())
+                                             : request.entry.name;
+}
+
 std::string described(const Request& request) {
   std::string operands;
   request.for_each_tensor([&](size_t position, In tensor) {
     operands += c10::str(operands.empty() ? "" : ", ", request.entry.parameter_name(position), "=",
                          c10::getDtypeNames(tensor.scalar_type()).first, tensor.sizes());
   });
-  return c10::str(request.entry.name, "(", operands, ")");
+  return c10::str(observed_name(request), "(", operands, ")");
 }
 
 // Uses the column names and separators of the vendor's kernel_details.csv.
@@ -44,7 +52,7 @@ MaybeRefusal launch_observed(const Request& request) {
   if (request.workspace != nullptr && request.workspace->only_measure)
     return launch_unobserved(request);
   const Stream stream = Stream::current(request.device);
-  const char* name = request.entry.name;
+  const char* name = observed_name(request);
   if (log::is_on(log::kOpPlugin, log::kInfo))
     log::write(log::kOpPlugin, log::kInfo, described(request));
 

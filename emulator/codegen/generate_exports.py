@@ -115,6 +115,8 @@ def export_operator(operator: Function, limits: Limits) -> str:
         functions = ", ".join(compile_rules(operator.parameters, limits))
     except SyntaxError as error:
         sys.exit(f"the rules of {name} are invalid: {error.msg}")
+    # A collective waits for other ranks, and a Triton program may wait for other programs.
+    waits_for_peers = "char* group" in operator.parameters or name == "RunTriton"
     # The check is a weak symbol, so it is null unless a CHECK_ARGUMENTS defines it.
     return f"""
 namespace emu {{
@@ -123,7 +125,7 @@ namespace checks {{ [[gnu::weak, gnu::visibility("hidden")]] void {name}(const W
 constexpr ParameterLimits limits_{name}[] = {{{", ".join(map(parameter_limits, names))}}};
 constexpr Operator operator_{name}{{aclnn::{name}, kernel_{name}, limits_{name}, {chips},
     Shapes::k{shapes}, {parameter_set(limits.same_dtype)}, {parameter_set(limits.tagged)},
-    {str("char* group" in operator.parameters).lower()}, checks::{name}, {functions}}};
+    {str(waits_for_peers).lower()}, checks::{name}, {functions}}};
 }}
 {"".join(map(first_phase, limits.first_phases))}
 {second_phase}"""

@@ -12,6 +12,11 @@ EMU_EXPORT bool npuEmuIsCancelled(const void* stream);
 // Like npuEmuTranslate, for a range that the task only reads. See Note [Host memory runs out].
 EMU_EXPORT char* npuEmuTranslateInput(const void* address, size_t bytes);
 
+// Like npuEmuTranslate, for any thread that works for the stream's running task. Nothing watches
+// the pages that it then commits, so it should ask now and then whether the host has any left.
+EMU_EXPORT char* npuEmuTranslateOnStream(const void* stream, const void* address, size_t bytes);
+EMU_EXPORT bool npuEmuIsHostMemoryExhausted();
+
 // Zeroes a range without committing its untouched pages. If it has no such pages, this does nothing
 // and returns false.
 EMU_EXPORT bool npuEmuZeroSparsely(const void* address, size_t bytes);

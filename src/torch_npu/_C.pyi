@@ -149,6 +149,16 @@ def restart_device(index: int, /) -> None: ...
 _distributed_c10d: Any
 
 def offers_generated_kernels() -> bool: ...
+def launch_triton(
+    function: int,
+    name: str,
+    roles: str,
+    grid_x: int,
+    grid_y: int,
+    grid_z: int,
+    /,
+    *arguments: torch.Tensor | float | None,
+) -> None: ...
 def launch_compiled(function: int, roles: str, /, *arguments: torch.Tensor | float) -> None: ...
 def ask_for_lazy_fusion(wanted: bool, /) -> bool: ...
 

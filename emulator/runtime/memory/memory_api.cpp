@@ -6,6 +6,7 @@
 #include "emulator/runtime/capture.h"
 #include "emulator/runtime/context.h"
 #include "emulator/runtime/memory/commit.h"
+#include "emulator/runtime/memory/host_limits.h"
 #include "emulator/runtime/memory/host_memory.h"
 #include "emulator/runtime/running_task.h"
 
@@ -252,6 +253,12 @@ char* npuEmuTranslate(const void* address, size_t bytes) {
 char* npuEmuTranslateInput(const void* address, size_t bytes) {
   return emu::translate_for_task(address, bytes, emu::commit::Access::kRead);
 }
+
+char* npuEmuTranslateOnStream(const void* stream, const void* address, size_t bytes) {
+  return static_cast<const emu::Stream*>(stream)->device().memory().translate(address, bytes);
+}
+
+bool npuEmuIsHostMemoryExhausted() { return emu::available_host_memory().bytes <= 0; }
 
 bool npuEmuZeroSparsely(const void* address, size_t bytes) {
   const emu::DeviceMemory& memory = emu::running_device()->memory();
