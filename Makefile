@@ -28,7 +28,7 @@ demo: build
 	$(BIN)/python examples/quick_start.py
 
 # Idle OpenMP threads would spin on the other worker's core.
-test: build
+test: build $(VENV)/.triton-ascend
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder
 
 # Needs GoogleTest from the system.
@@ -59,7 +59,7 @@ cann-cases: build
 # Torch pins its own GPU libraries. Python 3.10 is too old for many of these releases.
 constraints: $(VENV)/.linters
 	echo '# The versions that `make` installs. `make constraints` writes this file.' > constraints.txt
-	$(BIN)/python -m pip list --format=freeze | grep -vE '^(pip=|torch.npu|nvidia|cuda|triton)' | \
+	$(BIN)/python -m pip list --format=freeze | grep -vE '^(pip=|torch.npu|nvidia|cuda)' | \
 	  sed 's/+.*//; s/$$/ ; python_version >= "3.11"/' >> constraints.txt
 
 bench: build
@@ -108,6 +108,12 @@ $(VENV)/.installed: requirements-dev.txt
 
 $(VENV)/.linters: requirements-lint.txt $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet -r $< -c constraints.txt
+	touch $@
+
+# Huawei's fork is also imported as `triton`, so it gets a folder of its own.
+$(VENV)/.triton-ascend: requirements-triton-ascend.txt $(VENV)/.installed
+	rm -rf $(VENV)/triton-ascend
+	$(BIN)/python -m pip install --quiet --no-deps --target $(VENV)/triton-ascend -r $<
 	touch $@
 
 $(VENV)/.built: $(VENV)/.installed $(SOURCES)

@@ -19,7 +19,7 @@ LAYERS = (
     ("torch_npu._core", "torch_npu._operator_docs"),
     ("torch_npu_tools",),
     ("torch_npu.npu",),
-    ("torch_npu._kernels",),
+    ("torch_npu._kernels", "torch_npu._triton"),
     ("torch_npu.distributed", "torch_npu.multiprocessing"),
     ("torch_npu._debug", "torch_npu.asd", "torch_npu.profiler"),
     ("torch_npu._compiler",),

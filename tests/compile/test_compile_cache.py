@@ -12,7 +12,7 @@ from torch._inductor.codecache import sha256_hash
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
 from tests.compile.support import compiled_with, fresh_compiler  # noqa: F401
-from torch_npu._compiler import storage
+from torch_npu._core import storage
 
 pytestmark = pytest.mark.skipif(torch.__version__ < "2.10", reason="older releases cache nothing")
 

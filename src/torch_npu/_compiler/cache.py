@@ -13,7 +13,8 @@ from torch._inductor.custom_graph_pass import get_hash_for_files
 from torch._inductor.runtime.cache_dir_utils import default_cache_dir
 
 from torch_npu import _C
-from torch_npu._compiler import keys, storage
+from torch_npu._compiler import keys
+from torch_npu._core import storage
 from torch_npu._core.compat import COMPILER_IS_OLD
 from torch_npu._core.triggers import Trigger, fire
 

@@ -224,6 +224,13 @@ PATCHES = (
     ),
     Patch(
         Trigger.DYNAMO_IMPORT,
+        replace,
+        "torch.utils._triton:has_triton",
+        "triton.count_npu",
+        "It has a fixed list of devices, and Dynamo traces Triton kernels only if it is true.",
+    ),
+    Patch(
+        Trigger.DYNAMO_IMPORT,
         edit,
         "torch._ops:_HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS",
         "dynamo.add_autocast_key",
@@ -263,6 +270,23 @@ PATCHES = (
         "torch._inductor.compile_fx:compile_fx",
         "inductor_entry.route_npu_graphs",
         "Inductor replays graphs only for CUDA, and cannot work without a code generator.",
+    ),
+    Patch(
+        Trigger.INDUCTOR_IMPORT,
+        replace,
+        "torch._inductor.scheduler:has_triton",
+        "triton.with_npu",
+        "The module may have imported the function before it was replaced.",
+    ),
+    *(
+        Patch(
+            Trigger.INDUCTOR_IMPORT,
+            replace,
+            f"torch._inductor.{module}:has_triton",
+            "triton.without_npu",
+            "It keeps torch's own function, whose answer also affects graphs for the CPU.",
+        )
+        for module in ("compile_fx", "runtime.autotune_cache")
     ),
     Patch(
         Trigger.FLEX_ATTENTION_IMPORT,

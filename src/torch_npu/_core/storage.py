@@ -4,7 +4,9 @@ An entry is named for the hash of its bytes, as in torch's own caches. It is tru
 folder above it belong to this user or to root, and nobody else may write to them.
 """
 
+import base64
 import grp
+import hashlib
 import os
 import pwd
 import stat
@@ -13,9 +15,12 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from torch._inductor.codecache import sha256_hash
-
 from torch_npu._core import settings
+
+
+def sha256_hash(data: bytes) -> str:
+    """Return the name that torch's caches give these bytes, without importing Inductor."""
+    return base64.b32encode(hashlib.sha256(data).digest())[:51].decode().lower()
 
 
 @cache

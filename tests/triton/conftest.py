@@ -1,0 +1,10 @@
+"""Gives each run of the tests its own cache of Triton kernels."""
+
+import pytest
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _triton_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.mktemp("triton")))
+        yield
