@@ -16,8 +16,13 @@ target_precompile_headers(adapter_operators PRIVATE <ATen/Functions.h> <aten_met
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION torch_npu)
 install(FILES ${PROJECT_SOURCE_DIR}/cmake/TorchNPUConfig.cmake DESTINATION torch_npu/share/cmake/TorchNPU)
 include(../cmake/dtype_codes.cmake)
-file(CONFIGURE OUTPUT _built_for.py
-     CONTENT "TORCH = \"${TORCH_VERSION}\"\nDTYPE_CODES = {${DTYPE_CODES}}\n")
+execute_process(COMMAND git --git-dir=${PROJECT_SOURCE_DIR}/.git rev-parse HEAD
+                OUTPUT_VARIABLE COMMIT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT COMMIT)
+  set(COMMIT Unknown)
+endif()
+file(CONFIGURE OUTPUT _built_for.py CONTENT
+     "TORCH = \"${TORCH_VERSION}\"\nGIT_VERSION = \"${COMMIT}\"\nDTYPE_CODES = {${DTYPE_CODES}}\n")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_built_for.py DESTINATION torch_npu)
 
 file(GLOB LAUNCH_SOURCES CONFIGURE_DEPENDS launch/*.cpp)
@@ -30,6 +35,15 @@ set_target_properties(torch_npu PROPERTIES DEFINE_SYMBOL "")  # the precompiled 
 target_link_options(torch_npu PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic-functions)
 set_target_properties(torch_npu PROPERTIES INSTALL_RPATH "$ORIGIN/../../torch/lib")
 install(TARGETS torch_npu LIBRARY DESTINATION torch_npu/lib)
+
+# triton-ascend and other builders look for these beside torch_npu.__file__, which an editable
+# install leaves among the sources.
+if(SKBUILD_STATE STREQUAL editable)
+  foreach(folder include lib)
+    file(CREATE_LINK ${Python_SITEARCH}/torch_npu/${folder}
+         ${PROJECT_SOURCE_DIR}/src/torch_npu/${folder} SYMBOLIC)
+  endforeach()
+endif()
 
 # With the pybind11 among torch's headers, which is the one that its tensors are registered with.
 file(GLOB BINDING_SOURCES CONFIGURE_DEPENDS python/*.cpp)

@@ -16,7 +16,7 @@ SOURCES = Path(__file__).resolve().parents[1] / "src"
 # The exception is "torch_npu", which covers only itself, so that a new subpackage needs an entry.
 LAYERS = (
     ("torch_npu_autoload.settings", "torch_npu._built_for", "torch_npu._C"),
-    ("torch_npu._core", "torch_npu._operator_docs"),
+    ("torch_npu._core", "torch_npu._operator_docs", "torch_npu.version"),
     ("torch_npu_tools",),
     ("torch_npu.npu",),
     ("torch_npu._kernels", "torch_npu._triton"),

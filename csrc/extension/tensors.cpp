@@ -1,10 +1,12 @@
-// Formats, dtypes and settings, for extensions.
+// Formats, dtypes, workspaces and settings, for extensions.
+#include <c10/core/StreamGuard.h>
+#include <torch_npu/csrc/core/npu/NPUWorkspaceAllocator.h>
 #include <torch_npu/csrc/framework/interface/EnvVariables.h>
 #include <torch_npu/csrc/framework/utils/CalcuOpUtil.h>
 
 #include "csrc/launch/arguments.h"
 #include "csrc/launch/settings.h"
-#include "csrc/stream/device.h"
+#include "csrc/stream/stream.h"
 
 namespace at_npu::native {
 namespace {
@@ -27,6 +29,16 @@ at::Tensor npu_format_cast(const at::Tensor& self, int64_t format) {
 at::Tensor empty_with_format(c10::IntArrayRef sizes, const c10::TensorOptions& options,
                              int64_t format) {
   return npu_format_cast(at::empty(sizes, options), format);
+}
+
+at::Tensor allocate_workspace(uint64_t workspace_size, aclrtStream stream) {
+  const c10::Stream user = c10_npu::getStreamFromExternal(stream, npu::current_device()).unwrap();
+  const c10::StreamGuard guard(user);
+  at::Tensor bytes =
+      at::empty({static_cast<int64_t>(workspace_size)}, at::dtype(at::kByte).device(user.device()));
+  // The allocator reuses blocks that earlier work on the stream may still use.
+  if (const npu::Stream own(user); !own.is_recording_graph()) own.synchronize("allocate_workspace");
+  return bytes;
 }
 
 aclDataType CalcuOpUtil::ConvertToAclDataType(const at::ScalarType& dtype) {

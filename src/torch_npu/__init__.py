@@ -20,6 +20,8 @@ def __getattr__(name: str) -> Any:
         from importlib.metadata import version  # It is slow to import, and seldom needed.
 
         return version("torch-npu")
+    if name == "version":
+        return importlib.import_module("torch_npu.version")
     if _OFF:
         raise AttributeError(f"torch_npu.{name} is not available, since TORCH_NPU_RUNTIME=off")
     if name in ("asd", "contrib", "dynamo", "multiprocessing", "optim", "profiler"):
