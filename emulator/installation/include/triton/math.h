@@ -4,6 +4,7 @@
 #pragma once
 
 #include "triton/floats.h"
+#include "triton/libdevice.h"
 
 namespace triton {
 

@@ -5,7 +5,7 @@ FLOATS = ("f32", "f64", *NARROW_FLOATS)
 
 
 def convert(value: str, source: str, target: str, rounding: str = "rtne") -> str:
-    """Converts between two of TTIR's float types, to nearest even ("rtne") or to zero ("rtz")."""
+    """Convert between two of TTIR's float types, to nearest even ("rtne") or to zero ("rtz")."""
     if source not in FLOATS or target not in FLOATS or rounding not in ("rtne", "rtz"):
         raise NotImplementedError(f"a conversion from {source} to {target} ({rounding})")
     if source == target:
@@ -23,7 +23,7 @@ def convert(value: str, source: str, target: str, rounding: str = "rtne") -> str
 
 
 def float_to_integer(value: str, source: str, bits: int, signed: bool) -> str:
-    """Truncates a float to an integer of that width. It saturates, and NaN becomes 0."""
+    """Truncate a float to an integer of that width. It saturates, and NaN becomes 0."""
     if source != "f64":
         value = convert(value, source, "f32")
     if bits == 1:
