@@ -56,7 +56,7 @@ class Emitter:
 
     def name(self, prefix: str) -> str:
         """Return an unused identifier."""
-        return f"{prefix}{next(self._numbers)}"
+        return f"{prefix}_{next(self._numbers)}"
 
     def line(self, statement: str) -> None:
         self.statements.append("  " * self._depth + statement)
