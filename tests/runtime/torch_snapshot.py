@@ -114,6 +114,8 @@ def targets_in_table():
 
     targets = {}
     for patch in _patches.PATCHES:
+        if patch.target.startswith("triton"):  # The snapshots do not cover it.
+            continue
         owner, name = patch.locate()
         if patch.action is _patches.edit:
             for value in reachable(getattr(owner, name), set()):

@@ -48,6 +48,7 @@ class Trigger(Enum):
     INDUCTOR_CONFIG_IMPORT = "When `torch._inductor.config` is imported"
     INDUCTOR_IMPORT = "When `torch._inductor.compile_fx` is imported"
     FLEX_ATTENTION_IMPORT = "When `torch.nn.attention.flex_attention` is imported"
+    TRITON_ASCEND_IMPORT = "When triton-ascend is imported"
     INDUCTOR_COMPILE = "When the default backend first gets a graph that uses the NPU"
     COMPILE_CACHE = "When a backend first compiles a graph for the NPU (torch 2.10 or newer)"
 

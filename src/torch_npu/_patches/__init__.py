@@ -296,6 +296,13 @@ PATCHES = (
         "It has a fixed list of devices, although its formula runs on any.",
     ),
     Patch(
+        Trigger.TRITON_ASCEND_IMPORT,
+        edit,
+        "triton.backends:backends",
+        "triton_ascend.add_emulator",
+        "It has no plugins, and its compiler and driver need a card. On a card they are kept.",
+    ),
+    Patch(
         Trigger.INDUCTOR_COMPILE,
         edit,
         "torch._inductor.fx_passes.post_grad:pass_patterns",
@@ -367,6 +374,7 @@ _IMPORT_TRIGGERS = {
     "torch._inductor.config": Trigger.INDUCTOR_CONFIG_IMPORT,
     "torch._inductor.compile_fx": Trigger.INDUCTOR_IMPORT,
     "torch.nn.attention.flex_attention": Trigger.FLEX_ATTENTION_IMPORT,
+    "triton.backends.ascend.compiler": Trigger.TRITON_ASCEND_IMPORT,
 }
 
 
