@@ -1,4 +1,5 @@
 // Launches Triton kernels that were compiled for the host.
+#include <ATen/record_function.h>
 #include <c10/util/safe_numerics.h>
 
 #include "abi/aclnn/fusion.h"
@@ -64,6 +65,17 @@ Tensor as_triton_operand(In tensor) {
   return tensor_over(tensor.storage(), {span * scale}, {1}, tensor.storage_offset() * scale, plain);
 }
 
+// Makes the launch an operator for PyTorch's profiler, and for the search for a fault's line.
+void record_as_operator(at::RecordFunction& record, std::string_view name,
+                        c10::ArrayRef<TritonArgument> arguments) {
+  std::vector<c10::IValue> inputs;
+  for (const TritonArgument& argument : arguments) {
+    if (argument.tensor.defined()) inputs.emplace_back(argument.tensor);
+  }
+  if (inputs.empty()) inputs.emplace_back(c10::Device(kNpu, current_device()));
+  record.before(name, &inputs);
+}
+
 }  // namespace
 
 void launch_triton(int64_t kernel, std::string_view name, IntArrayRef grid,
@@ -83,6 +95,8 @@ void launch_triton(int64_t kernel, std::string_view name, IntArrayRef grid,
     if (role == 'w') tensor.storage().mutable_data();  // moves a copy-on-write storage
   }
   if (!has_programs) return;
+  at::RecordFunction record(at::RecordScope::FUNCTION);
+  if (record.isActive()) record_as_operator(record, name, arguments);
 
   c10::SmallVector<int64_t, 32> words;
   c10::SmallVector<aclnn::TritonStorage, 16> storages;
