@@ -123,3 +123,29 @@ def test_zeros_commit_no_memory_and_are_zeros(run_python, allocator):
         assert x[1 << 23 : 1 << 24].fill_(-0.0).signbit().all()
 
     run_python(script, PYTORCH_NPU_ALLOC_CONF=allocator)
+
+
+def test_a_triton_kernel_that_fills_too_much_is_an_error(run_python):
+    line = ":memory:" if ":memory:" in Path("/proc/self/cgroup").read_text() else "0::"
+    if subprocess.run([*WITH_OWN_CGROUPS, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this system does not allow a mount namespace")
+
+    def script():
+        import triton
+        import triton.language as tl
+
+        @triton.jit
+        def touch_pages(x):
+            start = x.to(tl.pointer_type(tl.int32)) + tl.program_id(0) * 16384
+            tl.store(start + tl.arange(0, 16) * 1024, 1)
+
+        memory_file = device_memory_file()
+        fake_cgroup(memory_file, **VERSIONS[line])
+        x = torch.empty(1 << 28, dtype=torch.int32, device="npu")
+        for pointer in (x, x.data_ptr()):
+            with pytest.raises(RuntimeError, match="host is out of memory"):
+                touch_pages[(1 << 14,)](pointer)
+                torch.npu.synchronize()
+            assert committed(memory_file) < 768 << 20
+
+    run_python(script, prefix=WITH_OWN_CGROUPS, TRITON_CACHE_DIR="triton")

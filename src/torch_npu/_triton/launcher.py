@@ -13,6 +13,7 @@ from torch_npu import _C
 from torch_npu._triton import autotuning
 from torch_npu._triton.building import Kernel
 from torch_npu.npu import streams
+from torch_npu.npu._sanitizer import npu_sanitizer
 
 # A captured launch is assumed to be replayed this often, since replays cannot be counted.
 _REPLAYS = 1000
@@ -28,7 +29,9 @@ class Launch(NamedTuple):
     grid: tuple[int, int, int]
     arguments: tuple[Any, ...]  # one for each parameter of the TTIR
     roles: str  # see `Translation`
-    is_trial: bool  # If so, raising Triton's `OutOfResources` makes the autotuner try another config.
+    is_trial: (
+        bool  # If so, raising Triton's `OutOfResources` makes the autotuner try another config.
+    )
 
 
 observers: list[Callable[[Launch], None]] = []
@@ -138,6 +141,8 @@ class Launcher:
             launch = Launch(*about, (x, y, z), arguments, code.roles, autotuning.is_trial.get())
             for observer in tuple(observers):
                 observer(launch)
+        if npu_sanitizer.enabled and x and y and z:
+            npu_sanitizer.before_kernel(code.name, code.roles, arguments)
         address = kernel.optimized or kernel.address(
             _work(kernel, int(x) * int(y) * int(z), arguments)
         )

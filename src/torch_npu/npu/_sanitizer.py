@@ -2,13 +2,17 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import torch
 from torch.cuda._sanitizer import CUDASanitizerErrors
-from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass_type
+from torch.utils._python_dispatch import (
+    TorchDispatchMode,
+    _get_current_dispatch_mode_stack,
+    is_traceable_wrapper_subclass_type,
+)
 
 from torch_npu import _C
 from torch_npu.npu._race_checker import (
@@ -169,11 +173,24 @@ class NPUSanitizerDispatchMode(TorchDispatchMode):
             raise NPUSanitizerErrors(list(races))
         return result
 
+    def check_kernel(self, name: str, roles: str, arguments: Sequence[Any]) -> None:
+        """Check a Triton kernel, which is launched without the dispatcher. See `launch_triton`."""
+        pointers = [pair for pair in zip(roles, arguments, strict=True) if pair[0] in "rw"]
+        uses = [
+            (tensor, f"pointer argument {count}", role == "w")
+            for count, (role, pointer) in enumerate(pointers, 1)
+            for tensor in _npu_tensors(pointer)
+        ]
+        self._check(f"Triton kernel {name}", self._next_number(), uses, None)
+
+    def _next_number(self) -> int:
+        with _lock:
+            self.event_handler.operators += 1
+            return self.event_handler.operators
+
     def _run_checked(self, func: Any, args: Any, kwargs: Any) -> Any:
         checker, schema = self.event_handler, _schema_of(func)
-        with _lock:
-            checker.operators += 1
-            number = checker.operators
+        number = self._next_number()
         # Inputs are checked before the operator runs, since it may synchronize its stream.
         inputs = [
             (tensor, f"`{name}`", writes)
@@ -258,6 +275,11 @@ class NPUSanitizer:
         if self.dispatch is not None:
             self.dispatch.__exit__(None, None, None)
         self.dispatch, self.event_handler, self.enabled = None, None, False
+
+    def before_kernel(self, name: str, roles: str, arguments: Sequence[Any]) -> None:
+        """Check a Triton kernel, unless this thread is unchecked or inside a checked operator."""
+        if self.dispatch is not None and self.dispatch in _get_current_dispatch_mode_stack():
+            self.dispatch.check_kernel(name, roles, arguments)
 
     def stream_was_erased(self, tensor: torch.Tensor, stream: torch.Stream) -> None:
         """Forget a `record_stream` that `erase_stream` has undone."""
