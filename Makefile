@@ -68,6 +68,7 @@ bench: build
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/fused.py
 	$(BIN)/python benchmarks/compiled.py
+	$(BIN)/python benchmarks/triton_kernels.py
 	$(BIN)/python benchmarks/check_cost.py
 	$(BIN)/torchrun --standalone --local-addr=127.0.0.1 --nproc-per-node=2 benchmarks/collectives.py
 
