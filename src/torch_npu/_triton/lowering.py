@@ -22,6 +22,7 @@ def simplify(module: Any, metadata: dict[str, Any]) -> Any:
     passes.common.add_cse(manager)
     passes.common.add_licm(manager)
     passes.common.add_symbol_dce(manager)
+    passes.ttir.add_loop_unroll(manager)
     manager.run(module, *(["simplify"] if "arg1" in manager.run.__doc__ else []))  # 3.5 has no tag.
     metadata["name"] = module.get_entry_func_name()
     return module

@@ -61,6 +61,7 @@ def mapped(type: Type, formula: Callable[..., str], *operands: Tile) -> Tile:
         frozenset().union(*(operand.varies for operand in operands)),
         operations=1 + sum(operand.operations for operand in operands),
         is_cheap=False,
+        may_be_tagged=any(x.type.element == "ptr" and x.may_be_tagged for x in operands),
     )
 
 
@@ -293,8 +294,17 @@ def _add_pointer(emitter: Emitter, operation: Operation, pointers: Tile, offsets
     return advanced(pointers, offsets, element_bytes(parse_type(pointers.type.pointee)))
 
 
-@translates("tt.ptr_to_int", "tt.int_to_ptr")
-def _drop_tag(emitter: Emitter, operation: Operation, value: Tile) -> Tile:
-    """See Note [Tagged pointers] in abi/triton_program.h."""
-    type = operation.last_type
-    return _linear(mapped(type, f"({cpp_type(type)})({{}} & kAddressMask)".format, value), [value])
+def untagged(pointers: Tile, type: Type) -> Tile:
+    """Return the pointers' addresses. See Note [Tagged pointers] in abi/triton_program.h."""
+    address = "({} & kAddressMask)" if pointers.may_be_tagged else "{}"
+    return _linear(mapped(type, f"({cpp_type(type)}){address}".format, pointers), [pointers])
+
+
+@translates("tt.ptr_to_int")
+def _pointer_to_integer(emitter: Emitter, operation: Operation, pointers: Tile) -> Tile:
+    return untagged(pointers, operation.last_type)
+
+
+@translates("tt.int_to_ptr")
+def _integer_to_pointer(emitter: Emitter, operation: Operation, addresses: Tile) -> Tile:
+    return _linear(mapped(operation.last_type, "(Pointer){}".format, addresses), [addresses])

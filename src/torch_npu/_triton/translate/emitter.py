@@ -138,11 +138,11 @@ class Emitter:
     def evaluated(self, tile: Tile) -> Tile:
         """Compute each distinct element now, and return a tile that only reads them."""
         if not tile.varies:
-            return self.variable(tile.type, tile.first)
+            return replace(self.variable(tile.type, tile.first), may_be_tagged=tile.may_be_tagged)
         stored = self.fill(self.allocate(tile.type, tile.varies), tile)
         # A stored vector is quicker to test for even spacing than what it was computed from.
         known = {d: v for d, v in tile.evenly_spaced.items() if not v or len(tile.varies) > 1}
-        return replace(stored, evenly_spaced=known)
+        return replace(stored, evenly_spaced=known, may_be_tagged=tile.may_be_tagged)
 
     def reusable(self, tile: Tile) -> Tile:
         """Return a tile whose elements may be read many times."""

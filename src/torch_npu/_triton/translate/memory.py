@@ -8,6 +8,7 @@ from torch_npu._triton.translate.elementwise import (
     float_formula,
     integer_formula,
     mapped,
+    untagged,
 )
 from torch_npu._triton.translate.emitter import Emitter, translates
 from torch_npu._triton.translate.ir import Operation, Type
@@ -105,8 +106,6 @@ def _load(
             _move(emitter, operation, pointers, "nullptr", result)
     if type.element == "i1":
         return mapped(type, "(u8)({} != 0)".format, result)
-    if type.element == "ptr":  # See Note [Tagged pointers] in abi/triton_program.h.
-        return mapped(type, "({} & kAddressMask)".format, result)
     return result
 
 
@@ -115,7 +114,7 @@ def _store(
     emitter: Emitter, operation: Operation, pointers: Tile, values: Tile, mask: Tile | None = None
 ) -> None:
     if _pointee(operation, pointers).element == "ptr":
-        values = mapped(values.type, "({} & kAddressMask)".format, values)
+        values = untagged(values, values.type)
     with emitter.temporaries():
         if values.type.numel == 1:
             with _each_element(emitter, operation, pointers, mask) as (index, address):

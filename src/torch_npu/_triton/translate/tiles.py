@@ -64,6 +64,7 @@ class Tile:
     operations: int = 0  # in the expression
     is_cheap: bool = True  # to compute again at each use
     array: str = ""  # the name of a contiguous array with all elements, if there is one
+    may_be_tagged: bool = True  # if it holds pointers: see abi/triton_program.h
 
     @property
     def shape(self) -> tuple[int, ...]:
