@@ -303,6 +303,13 @@ PATCHES = (
         "It has no plugins, and its compiler and driver need a card. On a card they are kept.",
     ),
     Patch(
+        Trigger.TRITON_MATH_IMPORT,
+        add,
+        "triton.language.math:__getattr__",
+        "triton_language.math_getattr",
+        "On an NPU, libraries import `tanh` from there, where only triton-ascend has it.",
+    ),
+    Patch(
         Trigger.INDUCTOR_COMPILE,
         edit,
         "torch._inductor.fx_passes.post_grad:pass_patterns",
@@ -375,6 +382,7 @@ _IMPORT_TRIGGERS = {
     "torch._inductor.compile_fx": Trigger.INDUCTOR_IMPORT,
     "torch.nn.attention.flex_attention": Trigger.FLEX_ATTENTION_IMPORT,
     "triton.backends.ascend.compiler": Trigger.TRITON_ASCEND_IMPORT,
+    "triton.language.math": Trigger.TRITON_MATH_IMPORT,
 }
 
 

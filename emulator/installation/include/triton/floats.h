@@ -104,6 +104,18 @@ TRITON_INLINE u16 f32_to_bf16_rtz(float value) {
   return (__builtin_isnan(value) ? kNanBits : bit_cast<u32>(value)) >> 16;
 }
 
+// The elements and the scales of the microscaling formats. This one reads the low four bits.
+TRITON_INLINE float f4E2M1FN_to_f32(u8 bits) {
+  const u32 code = bits & 7;
+  const u32 magnitude = code < 2 ? code * (126 << 23) : (code << 22) + (126 << 23);
+  return bit_cast<float>(magnitude | (static_cast<u32>(bits & 8) << 28));
+}
+
+TRITON_INLINE float f8E8M0FNU_to_f32(u8 bits) {
+  const float power = bits == 0 ? 0x1p-127F : power_of_two(bits - 127);
+  return bits == 0xff ? __builtin_nanf("") : power;
+}
+
 TRITON_INLINE float f64_to_f32_rtz(double value) {
   const auto nearest = static_cast<float>(value);
   const bool rounded_away = __builtin_fabs(nearest) > __builtin_fabs(value);

@@ -12,6 +12,7 @@ from torch_npu._triton.translate import (  # noqa: F401  (They register their op
     dot,
     memory,
     reductions,
+    scaled_dot,
     shapes,
 )
 from torch_npu._triton.translate.effects import written_values
