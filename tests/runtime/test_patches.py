@@ -99,8 +99,8 @@ def test_torch_changes_only_as_the_table_says(reports):
     assert unwatched["npu"] - unwatched["cpu"] == {"torch.npu"}
 
     for patch in PATCHES:
-        # torch.ops.npu does not exist before torch_npu is imported. The program has upstream Triton.
-        if patch.target != "torch:ops.npu" and patch.trigger != Trigger.TRITON_ASCEND_IMPORT:
+        # torch.ops.npu does not exist before torch_npu is imported. The snapshots omit Triton.
+        if patch.target != "torch:ops.npu" and not patch.target.startswith("triton"):
             stage = STAGE_OF_TRIGGER.get(patch.trigger, "import")
             assert patch.target in reports["npu"]["stages"][stage]["listed"]
 

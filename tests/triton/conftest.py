@@ -2,9 +2,18 @@
 
 import pytest
 
+from torch_npu._triton import building
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _triton_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.mktemp("triton")))
         yield
+
+
+@pytest.fixture
+def optimize(monkeypatch):
+    """Return a function after which every launch uses its kernel's optimized build."""
+    address = building.Kernel.address
+    return lambda: monkeypatch.setattr(building.Kernel, "address", lambda k, _: address(k, 2**62))
