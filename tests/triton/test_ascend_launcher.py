@@ -6,7 +6,6 @@ runtime, which the emulator lacks, is a stand-in: see cann_runtime/.
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,10 +14,11 @@ import torch
 
 import torch_npu
 from tests.support import keep_busy
+from tests.triton.support import TRITON_ASCEND, needs_triton_ascend
 
 pytestmark = pytest.mark.emulator
 
-TRITON_ASCEND = Path(sys.prefix, "triton-ascend")
+
 RUNTIME = Path(__file__).parent / "cann_runtime"
 
 
@@ -44,7 +44,7 @@ def cann(tmp_path):
     return home
 
 
-@pytest.mark.skipif(not TRITON_ASCEND.is_dir(), reason="needs triton-ascend")
+@needs_triton_ascend
 def test_its_launcher_builds_and_launches_in_stream_order(run_python, cann, tmp_path):
     def script():
         from triton.backends.ascend.driver import NPUDriver

@@ -7,6 +7,8 @@ modules each register the translations of a family of operations. Nothing here i
 from dataclasses import dataclass
 
 from torch_npu._triton.translate import (  # noqa: F401  (They register their operations.)
+    ascend,
+    ascend_memory,
     control,
     debugging,
     dot,

@@ -7,7 +7,7 @@ from torch_npu._triton.translate.emitter import terminator_of
 from torch_npu._triton.translate.ir import Block, Module, Operation, Value
 
 # The operations that write through their first operand.
-WRITERS = {"tt.store", "tt.atomic_rmw", "tt.atomic_cas"}
+WRITERS = {"tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.descriptor_store", "tt.index_put"}
 
 _Flow = tuple[Sequence[Value], Sequence[Value]]
 

@@ -250,9 +250,18 @@ def _select(emitter: Emitter, operation: Operation, condition: Tile, a: Tile, b:
     return result if a.type.is_float or a.type.bits < 32 else _linear(result, [a, b], [condition])
 
 
+def _saturates(cast: Operation) -> bool:
+    """Return whether a cast has triton-ascend's `overflow_mode="saturate"`, which follows it."""
+    return any(user.attribute("overflow_mode") == "saturate" for user in cast.results[0].users)
+
+
 @translates("arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast", "arith.index_castui")
 def _resize_integer(emitter: Emitter, operation: Operation, value: Tile) -> Tile:
     type, signedness = operation.last_type, "u" if operation.name.endswith("ui") else "s"
+    if type.bits < value.type.bits and _saturates(operation):
+        end, wide = 2 ** (type.bits - 1), cpp_type(value.type)
+        clamp = f"smaller<{wide}>(larger<{wide}>({{}}, {-end}), {end - 1})"
+        value = mapped(value.type, clamp.format, value)
     result = mapped(type, lambda x: _wrapped(as_integer(x, value.type, signedness), type), value)
     return _linear(result, [value]) if 32 <= value.type.bits <= type.bits else result
 
@@ -274,9 +283,14 @@ def _integer_to_float(emitter: Emitter, operation: Operation, value: Tile) -> Ti
 @translates("arith.fptosi", "arith.fptoui")
 def _float_to_integer(emitter: Emitter, operation: Operation, value: Tile) -> Tile:
     type, signed = operation.last_type, operation.name.endswith("si")
+    bits = type.bits
+    if bits < 32 and not _saturates(
+        operation
+    ):  # A card converts to int32, and drops the high bits.
+        bits, signed = 32, True
 
     def element(x: str) -> str:
-        return _wrapped(float_to_integer(x, value.type.element, max(type.bits, 8), signed), type)
+        return _wrapped(float_to_integer(x, value.type.element, bits, signed), type)
 
     return mapped(type, element, value)
 
