@@ -102,7 +102,15 @@ def _load(pointer, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
 
 @triton.jit
 def _scaled_dot(
-    out, a, a_scale, b, b_scale, FORMATS: tl.constexpr, SHAPES: tl.constexpr, K_PACK: tl.constexpr
+    out,
+    a,
+    a_scale,
+    b,
+    b_scale,
+    LEFT: tl.constexpr,
+    RIGHT: tl.constexpr,
+    SHAPES: tl.constexpr,
+    K_PACK: tl.constexpr,
 ):
     a, b = _load(a, SHAPES[0][0], SHAPES[0][1]), _load(b, SHAPES[1][0], SHAPES[1][1])
     if a_scale is not None:
@@ -111,7 +119,7 @@ def _scaled_dot(
         b_scale = _load(b_scale, SHAPES[3][0], SHAPES[3][1])
     ones = tl.full((8, 16), 1, tl.float32)
     c = tl.dot_scaled(
-        a, a_scale, FORMATS[0], b, b_scale, FORMATS[1], ones, lhs_k_pack=K_PACK, rhs_k_pack=K_PACK
+        a, a_scale, LEFT, b, b_scale, RIGHT, ones, lhs_k_pack=K_PACK, rhs_k_pack=K_PACK
     )
     tl.store(out + tl.arange(0, 128), c.reshape(128))
 
@@ -157,6 +165,6 @@ def test_scaled_dot(formats, scale_formats, k_pack):
     b = b.T.contiguous()
     shapes = tuple(() if x is None else tuple(x.shape) for x in (a, b, a_scale, b_scale))
     out = torch.empty(8, 16, device="npu")
-    _scaled_dot[(1,)](out, a.npu(), a_scale, b.npu(), b_scale, formats, shapes, k_pack)
+    _scaled_dot[(1,)](out, a.npu(), a_scale, b.npu(), b_scale, *formats, shapes, k_pack)
     expected = left @ right.T + 1
     torch.testing.assert_close(out.cpu().double(), expected, rtol=1e-5, atol=1e-4, equal_nan=True)

@@ -31,7 +31,7 @@ def _unpacked(emitter: Emitter, pairs: Tile, dim: int) -> Tile:
 
 
 def _scales_along(emitter: Emitter, scale: Tile, operand: Tile, k: int) -> Tile:
-    """Return a scale for each element. The scales' last dimension is k, even for the right operand."""
+    """Return a scale for each element. The scales of both operands have k last."""
     last = len(scale.shape) - 1
     if k != last:
         *batch, rows, columns = scale.shape
