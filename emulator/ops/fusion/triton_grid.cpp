@@ -1,4 +1,6 @@
 // Runs the programs of a Triton kernel's grid on the host's threads.
+#include <ATen/Parallel.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
