@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "csrc/cann/environment.h"
+#include "csrc/cann/exception_message.h"
 #include "csrc/cann/hccl.h"
 #include "csrc/cann/installation.h"
 #include "csrc/cann/log.h"
@@ -251,6 +252,12 @@ size_t overcommit(int device) {
   const auto entry =
       reinterpret_cast<uint64_t (*)(int32_t)>(dlsym(runtime().library, "npuEmuOvercommit"));
   return entry != nullptr ? entry(device) : 0;
+}
+
+std::string exception_message(const aclrtExceptionInfo* info) {
+  const auto entry = reinterpret_cast<const char* (*)(const aclrtExceptionInfo*)>(
+      dlsym(runtime().library, "npuEmuExceptionMessage"));
+  return entry != nullptr ? entry(info) : "";
 }
 
 std::string version() { return runtime().version; }

@@ -57,9 +57,10 @@ void log_faults(std::string prefix, std::string marker) {
   state.is_on = true;
 }
 
-void log_fault(uint32_t device, uint32_t stream_id) {
+void log_fault(uint32_t device, uint32_t stream_id, const std::string& cause) {
   if (!state.is_on) return;
   const std::lock_guard lock(state.mutex);
+  write_file(c10::str(state.prefix, state.count, ".cause"), cause);
   const std::string path = c10::str(state.prefix, state.count++, ".fault");
   write_file(path, "");
   state.unattributed[{device, stream_id}] = path;

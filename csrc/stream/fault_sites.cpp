@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "csrc/cann/exception_message.h"
 #include "csrc/core/errors.h"
 #include "csrc/core/hooks.h"
 #include "csrc/stream/fault_files.h"
@@ -53,7 +54,7 @@ std::string take_fault_site() {
 void record_fault_site(const aclrtExceptionInfo* info) {
   if (!is_observed_by(Observer::kFaultSites)) return;
   log_fault(cann::aclrtGetDeviceIdFromExceptionInfo(info),
-            cann::aclrtGetStreamIdFromExceptionInfo(info));
+            cann::aclrtGetStreamIdFromExceptionInfo(info), cann::exception_message(info));
   const std::lock_guard lock(launch_history.mutex);
   if (launch_history.fault) return;
   launch_history.fault = {{cann::aclrtGetDeviceIdFromExceptionInfo(info),

@@ -9,6 +9,7 @@ struct aclrtExceptionInfo {
   uint32_t stream;
   uint32_t device;
   uint32_t code;
+  const char* message;
 };
 
 namespace emu {
@@ -20,9 +21,10 @@ std::atomic<aclrtExceptionInfoCallback> exception_callback = nullptr;
 }  // namespace
 
 void report_exception(const Stream& stream, const Fault& fault) {
-  aclrtExceptionInfo info{
-      static_cast<uint32_t>(fault.position), static_cast<uint32_t>(stream.slot()),
-      static_cast<uint32_t>(stream.device().index()), static_cast<uint32_t>(fault.code)};
+  aclrtExceptionInfo info{static_cast<uint32_t>(fault.position),
+                          static_cast<uint32_t>(stream.slot()),
+                          static_cast<uint32_t>(stream.device().index()),
+                          static_cast<uint32_t>(fault.code), fault.message.c_str()};
   if (const auto callback = exception_callback.load()) callback(&info);
 }
 
@@ -54,3 +56,8 @@ uint32_t aclrtGetErrorCodeFromExceptionInfo(const aclrtExceptionInfo* info) {
 
 }  // namespace api
 }  // namespace emu
+
+// Says what went wrong. The text is valid until the exception callback returns.
+EMU_EXPORT const char* npuEmuExceptionMessage(const aclrtExceptionInfo* info) {
+  return info != nullptr ? info->message : "";
+}

@@ -29,9 +29,9 @@ class Launch(NamedTuple):
     grid: tuple[int, int, int]
     arguments: tuple[Any, ...]  # one for each parameter of the TTIR
     roles: str  # see `Translation`
-    is_trial: (
-        bool  # If so, raising Triton's `OutOfResources` makes the autotuner try another config.
-    )
+    # If so, raising Triton's `OutOfResources` makes the autotuner try another config.
+    is_trial: bool
+    source: Any  # Triton's `ASTSource` or `IRSource`
 
 
 observers: list[Callable[[Launch], None]] = []
@@ -111,9 +111,11 @@ class Launcher:
         types: Triton's type of each argument that a launch passes, such as "*fp32", "i32" or a
             tuple of types. It is "constexpr" for one that the TTIR lacks.
         options: Triton's metadata, for the observers.
+        source: What Triton compiled, for the observers.
     """
 
-    def __init__(self, types: Sequence[Any], options: Mapping[str, Any]) -> None:
+    def __init__(self, types: Sequence[Any], options: Mapping[str, Any], source: Any) -> None:
+        self._source = source
         self._flatten = _flattener(types)
         self._options = options
 
@@ -138,7 +140,8 @@ class Launcher:
         code = kernel.translation
         if observers:
             about = kernel.ttir, code.name, code.site, self._options
-            launch = Launch(*about, (x, y, z), arguments, code.roles, autotuning.is_trial.get())
+            is_trial = autotuning.is_trial.get()
+            launch = Launch(*about, (x, y, z), arguments, code.roles, is_trial, self._source)
             for observer in tuple(observers):
                 observer(launch)
         if npu_sanitizer.enabled and x and y and z:
@@ -169,4 +172,4 @@ def for_source(source: Any, metadata: Any) -> Launcher:
         passed((source.fn.arg_names.index(name) if isinstance(name, str) else name,), kind)
         for name, kind in source.signature.items()
     ]
-    return Launcher(types, metadata._asdict())
+    return Launcher(types, metadata._asdict(), source)

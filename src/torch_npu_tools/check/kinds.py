@@ -31,6 +31,7 @@ KINDS = {
     "unsupported": Kind("Refused call", FAILS, "Use another formula, or another chip."),
     "dtype": Kind("Refused dtype", FAILS, "Use a dtype that the operator takes."),
     "float64": Kind("float64", ADVICE, "The cube unit and many operators lack it. Use float32."),
+    "triton": Kind("Triton kernel", FAILS, "Write that part of the kernel in another way."),
     "fallback": Kind("CPU fallback", SLOW, "Use another operator or dtype, or call it less often."),
     "vendor": Kind("The vendor's wheel", SLOW, "Use another operator, or call it less often."),
     "ai-cpu": Kind("AI CPU", SLOW, "Use a dtype that the AI Cores take, such as float32."),

@@ -47,6 +47,9 @@ def _finding(row: Row) -> Element:
     if library := row["library"]:
         terms["Library"] = [_tag("code", summary.library_frame(library))]
         terms["Library"] += [_tag("pre", library["source"])] if library["source"] else []
+    if launch := row.get("launch"):
+        terms["Launch"] = [_tag("code", summary.launch_site(launch))]
+        terms["Launch"] += [_tag("pre", launch["source"])] if launch["source"] else []
     definitions = _tag("dl")
     for term, content in terms.items():
         definitions.extend([_tag("dt", term), _tag("dd", *content)])

@@ -4,6 +4,7 @@ Each process writes files whose names start with PID-RANDOM:
 
     .jsonl    lines of [section, key, row]. A row updates the one with its key; null deletes it.
     .N.fault  a kernel that failed, as csrc/stream/fault_files.h describes
+    .N.cause  why it failed
     .crash    empty, or the output of Python's faulthandler
 
 A Python that cannot be checked writes its path to PID.foreign when it imports torch.
@@ -19,6 +20,7 @@ import site
 import sysconfig
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from torch_npu_tools.check.processes import is_running
@@ -26,6 +28,10 @@ from torch_npu_tools.check.report import NO_LOCATION, Row, finding
 
 _SECONDS_FOR_STRAGGLERS = 5
 _FLAGS = ("raised", "trains", "reached_limit", "halted")
+_TRITON_FAULT = re.compile(
+    r"Triton kernel (?P<name>\w+), (?P<program>program \(.*?\)), "
+    r"(?P<file>.*?):(?P<line>\d+): (?P<problem>.*)"
+)
 
 
 def _location(file: str, line: str) -> Row:
@@ -53,7 +59,7 @@ class _Journal:
                 self._sections[section][key] = earlier | row
         record: Row = {"pid": int(self._path.name.partition("-")[0]), "steps": 0}
         record |= dict.fromkeys(_FLAGS, False)
-        for name in ("findings", "memory", "operators", "source"):
+        for name in ("findings", "memory", "operators", "source", "unjudged"):
             record[name] = [*self._sections[name].values()]
         for row in self._sections["process"].values():
             record |= row
@@ -64,6 +70,12 @@ def _fault(path: Path) -> Row:
     name, _, launch = path.read_text(errors="replace").partition("\n")
     file, _, line = launch.rpartition(":")
     location = _location(file, line) if file else NO_LOCATION
+    with suppress(OSError):
+        cause = path.with_suffix(".cause").read_text(errors="surrogateescape")
+        if fault := _TRITON_FAULT.search(cause):
+            detail = f"In {fault['program']}, {fault['problem']}"
+            row = finding("error", fault["name"], detail, _location(fault["file"], fault["line"]))
+            return row | {"launch": location | {"constants": {}}}
     return finding("error", name or "a kernel", "It failed on the NPU.", location)
 
 

@@ -12,6 +12,7 @@ Row = dict[str, Any]
 
 VERSION = 2
 _MAX_OPERATORS = 20
+_MAX_KERNEL_NAMES = 5
 _FLOPS_PER_BYTE = 200  # Roughly a training chip's ratio of compute to memory bandwidth.
 NO_LOCATION = {"file": "", "line": 0, "source": ""}
 ALLOWABLE = [kind for kind in KINDS if kind != "error"]
@@ -95,7 +96,8 @@ def finding(
 
 def _completed(row: Row) -> Row:
     kind = KINDS[row["kind"]]
-    defaults = {"severity": kind.severity, "advice": kind.advice, "module": "", "library": None}
+    defaults: Row = {"severity": kind.severity, "advice": kind.advice, "module": ""}
+    defaults |= dict.fromkeys(("library", "launch"))
     return row | {key: row.get(key) or value for key, value in defaults.items()}
 
 
@@ -122,9 +124,26 @@ def _final(findings: list[Row], allowed: list[str]) -> list[Row]:
     # A merged row keeps the severity and the words of the first of its rows.
     rows = _merged(sorted(map(_completed, findings), key=mildness), ("count",))
     rows = [_with_cell(row) | {"allowed": row["kind"] in allowed} for row in rows]
+    rows = [row | {"launch": row["launch"] and _with_cell(row["launch"])} for row in rows]
     kinds = list(KINDS)
     rows.sort(key=lambda row: (row["file"], row["cell"] or 0, row["line"]))
     return sorted(rows, key=lambda row: (mildness(row), kinds.index(row["kind"])))
+
+
+def _unjudged_kernels(records: list[Row]) -> list[str]:
+    """Say which checks of Triton kernels were left out, with a sentence for each reason."""
+    kernels: dict[str, set[str]] = {}
+    for row in (row for record in records for row in record["unjudged"]):
+        kernels.setdefault(row["reason"], set()).add(row["kernel"])
+    sentences = []
+    for reason, names in sorted(kernels.items()):
+        listed = ", ".join(sorted(names)[:_MAX_KERNEL_NAMES])
+        listed += ", ..." if len(names) > _MAX_KERNEL_NAMES else ""
+        sentences.append(
+            f"{counted(len(names), 'Triton kernel')} ({listed}) could not be checked for overflows "
+            f"of on-chip buffers, refused operations and loops over single elements. {reason}"
+        )
+    return sentences
 
 
 def combine(
@@ -154,6 +173,7 @@ def combine(
         "operators": list(map(_with_cell, _costliest(records))),
         "unknown": [
             *setup.get("unknown", []),
+            *_unjudged_kernels(records),
             *_UNKNOWN,
             *(_UNKNOWN_WITHOUT_KERNELS if setup["sizes_only"] else []),
         ],

@@ -60,6 +60,8 @@ def _result(row: Row, script: str, root: Path, seen: Counter[str]) -> Row:
     parts = [f"{SEVERITIES[row['severity']]}: {row['name']}: {summary.sentence(row['detail'])}"]
     parts += [f"In cell {row['cell']}, line {row['line']}."] if row["cell"] else []
     parts += [f"In module {row['module']}."] if row["module"] else []
+    launch = row.get("launch")
+    parts += [f"Launched {summary.constants(launch)}."] if launch and launch["constants"] else []
     result: Row = {
         "ruleId": row["kind"],
         "ruleIndex": list(KINDS).index(row["kind"]),
@@ -76,6 +78,9 @@ def _result(row: Row, script: str, root: Path, seen: Counter[str]) -> Row:
     if library := row["library"]:
         note = _message(f"The call is made in {library['function']}.")
         result["relatedLocations"] = [_location(library, root) | {"id": 1, "message": note}]
+    if launch and launch["file"]:
+        note = _message("The kernel is launched here.")
+        result["relatedLocations"] = [_location(launch, root) | {"id": 1, "message": note}]
     # The line's text identifies a finding better than its number, which an edit above it changes.
     identity = [row["kind"], row["name"], file and _artifact(file, root)["uri"], row["source"]]
     digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]

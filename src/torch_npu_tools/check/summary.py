@@ -38,6 +38,17 @@ def library_frame(library: Row) -> str:
     return f"{location(library | {'file': file})} in {library['function']}"
 
 
+def constants(launch: Row) -> str:
+    """Return the `tl.constexpr` arguments of a Triton kernel's launch, such as "with BLOCK=64"."""
+    values = ", ".join(f"{name}={value}" for name, value in launch["constants"].items())
+    return values and f"with {values}"
+
+
+def launch_site(launch: Row) -> str:
+    """Describe where a Triton kernel was launched, and with which constants."""
+    return f"{location(launch)} {constants(launch)}".strip()
+
+
 def by_severity(report: Row) -> dict[str, list[Row]]:
     """Return the findings of each severity that has any, from the worst."""
     groups = {name: [r for r in report["findings"] if r["severity"] == name] for name in SEVERITIES}
@@ -88,6 +99,7 @@ def _kind_lines(rows: list[Row]) -> list[str]:
         lines.append("    " + printable(f"{location(row)}: {row['name']}: {detail}"))
         context = [f"in {row['module']}"] if row["module"] else []
         context += [f"at {library_frame(row['library'])}"] if row["library"] else []
+        context += [f"launched at {launch_site(row['launch'])}"] if row.get("launch") else []
         if context:
             lines.append("      " + printable(", ".join(context)))
         if following is None or following["advice"] != row["advice"]:

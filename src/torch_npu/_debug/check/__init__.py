@@ -5,7 +5,7 @@ import multiprocessing.util
 import os
 
 from torch_npu import _C
-from torch_npu._debug.check import compiled, errors, shortages, transfer_gaps
+from torch_npu._debug.check import compiled, errors, shortages, transfer_gaps, triton_kernels
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.check.observer import Observer
@@ -45,6 +45,7 @@ def start(folder: str) -> None:
     errors.watch_exceptions(findings, journal)
     transfer_gaps.watch(findings)
     compiled.watch(findings)
+    triton_kernels.watch(observer, findings, journal)
     shortages.watch(journal, observer.operators_on)
     steps.watch(
         record=lambda fields: journal.put("process", {"state": fields}),

@@ -1,4 +1,4 @@
-"""Makes torch.compile work as on a card, and reports what a compiled program would meet there."""
+"""Makes torch.compile run operator by operator, and reports what it would meet on a card."""
 
 import inspect
 import os
@@ -97,9 +97,9 @@ class _Reporter:
             self._add("npu_backend", detail, "Leave the option npu_backend out.", FAILS)
             return
         detail = (
-            "It was checked operator by operator, as this package runs it on a card. The vendor's "
-            "wheel generates kernels instead, which may need less memory and avoid a finding on an "
-            "elementwise operator."
+            "It was checked operator by operator. On a card with triton-ascend, this package and "
+            "the vendor's wheel generate kernels instead, which may need less memory and avoid a "
+            "finding on an elementwise operator."
         )
         package = _VENDOR_NEEDS.get(generator)
         install = f"Install {package}, without which the vendor's wheel raises. " if package else ""
@@ -143,7 +143,7 @@ def _watch_flex_attention(reporter: _Reporter) -> None:
 
 
 def watch(findings: Findings) -> None:
-    """Turn off the kernels that only the emulator can generate, since they would hide operators."""
+    """Turn off generated kernels, which would hide the operators that a card may fall back to."""
     os.environ["TORCH_NPU_GENERATED_KERNELS"] = "0"
     reporter = _Reporter(findings)
     compile_hooks.listeners.append(reporter.listen)

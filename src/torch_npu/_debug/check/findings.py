@@ -45,10 +45,12 @@ class Findings:
         detail: str,
         severity: str = "",
         advice: str = "",
+        launch: dict[str, Any] | None = None,
     ) -> None:
         """Count a finding. A new one is written at once; its count is updated by `save`.
 
-        Without a severity or advice of its own, it gets that of its kind.
+        Without a severity or advice of its own, it gets that of its kind. `launch` describes the
+        line that launched a Triton kernel.
         """
         # One line of the user's, such as `trainer.train()`, may reach many of a library's.
         place = site if isinstance(site, Origin) else Origin(site)
@@ -61,7 +63,8 @@ class Findings:
                 function = row["library"]["function"] if row["library"] else ""
                 context = f"{row['module']} {function} {row['source']}"
                 advice = (advice or KINDS[kind].advice) + fused_operator(context)
-            self._journal.put("findings", {key: row | {"severity": severity, "advice": advice}})
+            row |= {"severity": severity, "advice": advice, "launch": launch}
+            self._journal.put("findings", {key: row})
         self._counts[key] += 1
 
     def save(self) -> None:

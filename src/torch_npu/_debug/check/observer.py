@@ -8,7 +8,7 @@ from torch_npu._debug.check.costs import Costs
 from torch_npu._debug.check.findings import Findings
 from torch_npu._debug.check.journal import Journal
 from torch_npu._debug.check.memory import Timeline
-from torch_npu._debug.check.operators import Call, Operand
+from torch_npu._debug.check.operators import TRITON_KERNEL, Call, Operand
 from torch_npu._debug.check.races import Races
 from torch_npu._debug.check.source_use import SourceUse
 from torch_npu._debug.check.waits import Waits
@@ -69,6 +69,16 @@ class Observer:
             reporting.report_operator(self.findings, call, outputs, launches > 0)
         if call.outer is None:
             self._end_outermost(call, outputs, launches, flops)
+
+    def launch_kernel(self, name: str, roles: str, operands: list[Operand]) -> None:
+        """Note the launch of a Triton kernel, which no dispatcher sees."""
+        origin, frame = finder.find()
+        self._source_use.visit(frame)
+        call = Call(TRITON_KERNEL + name, roles, operands, origin, self._thread.call)
+        self.races.before(call)
+        self.races.after(call, [], launches=1)
+        if call.outer is None:
+            self._end_outermost(call, [], launches=1, flops=0)
 
     def _end_outermost(self, call: Call, outputs: list[Operand], launches: int, flops: int) -> None:
         if launches:

@@ -10,6 +10,9 @@ import torch
 from torch_npu._debug.check.wheel.features import Workaround
 from torch_npu._debug.sites import Origin, Site
 
+# A Triton kernel's call is named with this prefix. In place of an overload it has its `roles`.
+TRITON_KERNEL = "Triton kernel "
+
 
 class Operand(NamedTuple):
     """The metadata of an NPU tensor. Holding the tensor itself would keep its memory alive."""

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from torch_npu._debug.check.findings import Findings
-from torch_npu._debug.check.operators import Call, Operand, find_operator
+from torch_npu._debug.check.operators import TRITON_KERNEL, Call, Operand, find_operator
 from torch_npu._debug.sites import Origin, Site, finder
 from torch_npu.npu._race_checker import (
     MAX_OPERATORS_IN_FLIGHT,
@@ -39,6 +39,8 @@ _RECORD_STREAM = "Call `tensor.record_stream(stream)` for the stream that this l
 @cache
 def _writes(name: str, overload: str) -> list[bool] | None:
     """Return whether each argument is written, or None if only the inner calls can show that."""
+    if name.startswith(TRITON_KERNEL):
+        return [role == "w" for role in overload]
     operator = find_operator(name, overload)
     arguments = operator._schema.arguments
     may_be_view = any(a.alias_info is not None and not a.is_write for a in arguments)

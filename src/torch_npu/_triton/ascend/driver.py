@@ -45,7 +45,7 @@ def _launcher(source: Any, metadata: Any) -> Any:
         return lambda *arguments: None
     constants = getattr(source, "constants", {})
     types = ["constexpr" if name in constants else kind for name, kind in source.signature.items()]
-    return launcher.Launcher(types, metadata._asdict())
+    return launcher.Launcher(types, metadata._asdict(), source)
 
 
 class EmulatorDriver(driver.NPUDriver):  # type: ignore[misc]

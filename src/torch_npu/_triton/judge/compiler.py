@@ -3,6 +3,7 @@
 import functools
 import re
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from torch_npu._triton.judge.source import Source
@@ -13,9 +14,30 @@ _ERROR = re.compile(r"^(.*?)\berror: (.*)$", re.MULTILINE)
 _OVERFLOW = re.compile(r"(\w+) overflow, requires (\d+) bits while (\d+) bits available")
 _BUFFERS = {"ub": "UB", "cbuf": "L1", "ca": "L0A", "cb": "L0B", "cc": "L0C"}
 # These only say that an earlier error ended the compilation.
-_CONSEQUENCES = re.compile(r"Failed to run \w+ pipeline|External hivmc|Failed to compile")
+_CONSEQUENCES = re.compile(r"Failed to run \w+ pipeline|External hivmc|apply Conversion Patterns")
 _CRASH = re.compile(r"LLVM ERROR: .*|Assertion .* failed|UNREACHABLE executed")
-_LONGEST_MESSAGE = 300
+_BAD_FLAG = re.compile(r"Unknown command line argument '.*?'|for the --.* option: .*")
+_LEFT_UNCONVERTED = re.compile(r"Dialect `tt' not found for custom op '(.*?)'")
+_LONGEST_MESSAGE = 200
+
+# Operations of newer Tritons, and what means the same to triton-ascend 3.2.0.
+_OLDER_FORMS = (
+    (r"\bttg\.barrier [\w|]+", "gpu.barrier"),
+    (r"\bllvm\.intr\.assume (%\S+) : i1", r'"llvm.intr.assume"(\1) : (i1) -> ()'),
+    (
+        r"%(\S+) = tt\.unsplat (\S+) : (tensor<1x\w+>)",
+        r"%zero.\1 = arith.constant 0 : index\n%\1 = tensor.extract \2[%zero.\1] : \3",
+    ),
+    # This is how triton-ascend 3.2.1 lowers conversions of float8.
+    (r"tt\.fp_to_fp (%\S+) : (\S*f8E\S+) ->", r"arith.extf \1 : \2 to"),
+    (r"tt\.fp_to_fp (%\S+), rounding = rtne : (\S+) -> (?=\S*f8E)", r"arith.truncf \1 : \2 to "),
+)
+
+
+def _in_older_forms(ttir: str) -> str:
+    for pattern, replacement in _OLDER_FORMS:
+        ttir = re.sub(pattern, replacement, ttir)
+    return ttir
 
 
 def _problem(message: str, place: Place | None) -> Problem:
@@ -26,15 +48,17 @@ def _problem(message: str, place: Place | None) -> Problem:
             f"It needs {overflow.needed:,} bytes of the on-chip buffer {buffer}, "
             f"which has {overflow.available:,}."
         )
-        return Problem(Kind.OVERFLOW, message, place, overflow=overflow)
-    kind = Kind.DTYPE if re.search("element type|data ?type", message) else Kind.OPERATION
-    return Problem(kind, f"Huawei's compiler says: {message[:_LONGEST_MESSAGE]}", place)
+        remedy = "Use smaller blocks, and loop over them."
+        return Problem(Kind.OVERFLOW, message, place, remedy, overflow, certain=True)
+    kind = Kind.DTYPE if re.search("element type|data ?type|support cast", message) else None
+    message = f"Huawei's compiler says: {message.strip()[:_LONGEST_MESSAGE]}"
+    return Problem(kind or Kind.OPERATION, message, place)
 
 
 def _problems(program: Path, output: str, source: Source) -> tuple[Problem, ...]:
     """Return the errors in the output of a program that failed."""
-    # The compiler tries again with other flags, and its last try needs the least.
-    found = {}
+    # The compiler tries again with other flags, so a later error replaces an earlier one.
+    found: dict[object, Problem] = {}
     for where, message in _ERROR.findall(output):
         if not _CONSEQUENCES.search(message):
             problem = _problem(message, source.place_in(where) or source.start)
@@ -52,34 +76,54 @@ def _scalar_loops(linalg: str, source: Source) -> tuple[Place, ...]:
     return tuple(sorted(places))
 
 
-def _require_readable(tools: Tools, source: Source, folder: str) -> None:
-    """Raise if the adapter cannot even read the TTIR, which then is of a newer Triton."""
-    parsed = run(tools.adapter, ["kernel.ttir", "-o", "parsed.mlir"], folder)
-    if parsed.returncode:
-        error = _ERROR.search(parsed.stdout)
-        cause = error[2][:_LONGEST_MESSAGE] if error else "it crashes"
-        raise CannotJudgeError(f"triton-ascend 3.2.0 cannot read this Triton's IR: {cause}")
+def _adapter_failed(problems: tuple[Problem, ...], is_cards_adapter: bool) -> Verdict:
+    if is_cards_adapter:
+        return Verdict(problems=tuple(replace(problem, certain=True) for problem in problems))
+    raise CannotJudgeError(
+        f"triton-ascend 3.2.0 may be too old for this Triton or this chip. {problems[0].message}"
+    )
+
+
+def _compile(
+    tools: Tools,
+    source: Source,
+    flags: tuple[tuple[str, ...], tuple[str, ...]],
+    is_cards_adapter: bool,
+    folder: Path,
+) -> Verdict:
+    (folder / "kernel.ttir").write_text(_in_older_forms(source.text), encoding="utf-8")
+    locations = ["--mlir-print-debuginfo", "--mlir-print-local-scope"]
+    adapted = run(
+        tools.adapter, ["kernel.ttir", *flags[0], *locations, "-o", "kernel.mlir"], folder
+    )
+    if adapted.returncode:
+        return _adapter_failed(_problems(tools.adapter, adapted.stdout, source), is_cards_adapter)
+    loops = _scalar_loops((folder / "kernel.mlir").read_text(errors="replace"), source)
+    arguments = ["kernel.mlir", *flags[1], "--save-temps=.", "-o", "kernel"]
+    output = run(tools.compiler, arguments, folder).stdout
+    # The exit status is 1 in any case, because the last step needs CANN's hivmc.
+    if (folder / "module.hivm.opt.mlir").exists():
+        return Verdict(accepted=True, scalar_loops=loops, tight="overflow detected" in output)
+    if refusal := _BAD_FLAG.search(output):
+        raise CannotJudgeError(f"This release of bishengir-compile refuses a flag: {refusal[0]}")
+    problems = _problems(tools.compiler, output, source)
+    if _LEFT_UNCONVERTED.search(output):
+        return _adapter_failed(problems, is_cards_adapter)
+    return Verdict(problems=problems, scalar_loops=loops)
 
 
 @functools.lru_cache(maxsize=1024)
 def compile_to_hivm(
-    tools: Tools, source: Source, adapter_flags: tuple[str, ...], compiler_flags: tuple[str, ...]
+    tools: Tools,
+    source: Source,
+    adapter_flags: tuple[str, ...],
+    compiler_flags: tuple[str, ...],
+    is_cards_adapter: bool,
 ) -> Verdict:
-    """Run both programs. Raise CannotJudgeError if their failure says nothing about a card."""
-    with tempfile.TemporaryDirectory(prefix="torch_npu-judge-") as folder:
-        Path(folder, "kernel.ttir").write_text(source.text)
-        locations = ["--mlir-print-debuginfo", "--mlir-print-local-scope"]
-        arguments = ["kernel.ttir", *adapter_flags, *locations, "-o", "kernel.mlir"]
-        adapted = run(tools.adapter, arguments, folder)
-        if adapted.returncode:
-            _require_readable(tools, source, folder)
-            return Verdict(problems=_problems(tools.adapter, adapted.stdout, source))
-        loops = _scalar_loops(Path(folder, "kernel.mlir").read_text(), source)
-        arguments = ["kernel.mlir", *compiler_flags, "--save-temps=.", "-o", "kernel"]
-        output = run(tools.compiler, arguments, folder).stdout
-        # The exit status is 1 in any case, because the last step needs CANN's hivmc.
-        if Path(folder, "module.hivm.opt.mlir").exists():
-            return Verdict(accepted=True, scalar_loops=loops, tight="overflow" in output)
-    if refusal := re.search(r"Unknown command line argument '.*?'|for the --.* option: .*", output):
-        raise CannotJudgeError(f"This release of bishengir-compile refuses a flag: {refusal[0]}")
-    return Verdict(problems=_problems(tools.compiler, output, source), scalar_loops=loops)
+    """Run both programs. The adapter's failure counts only if a card would run this adapter."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="torch_npu-judge-") as folder:
+            flags = adapter_flags, compiler_flags
+            return _compile(tools, source, flags, is_cards_adapter, Path(folder))
+    except (CannotJudgeError, OSError) as reason:
+        return Verdict(left_out=str(reason))

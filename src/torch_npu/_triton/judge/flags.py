@@ -28,6 +28,12 @@ _FLAGS_BEFORE_950 = {
     "enable_ubuf_saving": "enable-ubuf-saving",
     "disable_size_align_for_cast": "disable-size-align-for-cast",
 }
+# The compiler does not list these chips. Their siblings have the same cores.
+_TARGETS = {
+    "Ascend910_9363": "Ascend910_9362",
+    "Ascend950DT_9581x": "Ascend950DT_9581",
+    "Ascend950DT_9582x": "Ascend950DT_9582",
+}
 
 
 def is_950(soc: str) -> bool:
@@ -69,7 +75,7 @@ def compiler_flags(soc: str, options: Options) -> list[str]:
     }
     values |= {name: options[name] for name in names if options.get(name) is not None}
     return [
-        f"--target={soc}",
+        f"--target={_TARGETS.get(soc, soc)}",
         *(f"--{names[name]}={value}" for name, value in values.items()),
         *(["--enable-auto-blockify-loop"] if loops_over_programs() else []),
         "--enable-hfusion-compile=true",

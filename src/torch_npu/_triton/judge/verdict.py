@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 class Kind(enum.Enum):
-    """Why a card would refuse a kernel."""
+    """What a problem is about."""
 
     CHIP = "chip"
     GRID = "grid"
@@ -39,14 +39,14 @@ class Overflow:
 
 @dataclass(frozen=True)
 class Problem:
-    """One reason to refuse a kernel. `place` is the kernel's first line if no other is known."""
+    """One reason why a kernel would fail. Without a better `place`, it has the first line."""
 
     kind: Kind
     message: str
     place: Place | None = None
     remedy: str = ""
     overflow: Overflow | None = None
-    # Whether it holds for every release of triton-ascend and CANN that we know.
+    # Whether it is not likely to depend on the release of CANN's compiler.
     certain: bool = False
 
 
@@ -68,4 +68,4 @@ class Verdict:
     @property
     def refused(self) -> bool:
         """Whether a card would refuse it. A kernel that was not judged is not refused."""
-        return bool(self.problems)
+        return bool(self.problems) and not self.accepted

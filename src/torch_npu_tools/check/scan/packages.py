@@ -19,6 +19,7 @@ class Package(NamedTuple):
     name: str
     advice: str
     is_portable: bool
+    is_judged: bool
     allowed: list[str]
 
 
@@ -32,6 +33,7 @@ def table() -> dict[str, Package]:
             name,
             " ".join(parser[title]["advice"].split()),
             parser.getboolean(title, "portable", fallback=False),
+            parser.getboolean(title, "judged", fallback=False),
             parser.get(title, "allowed", fallback="").split(),
         )
         for title in parser.sections()
@@ -67,6 +69,8 @@ def findings(reach: Reach) -> Iterator[Row]:
         if package.is_portable:
             named.add(package.name)
             detail = "Its kernels are written for CUDA, and the emulator cannot check a port."
+            if package.is_judged:
+                detail = "A card needs Huawei's Triton. Only the kernels that ran were checked."
         elif guard is Guard.HANDLER:
             detail = "It needs CUDA, so the program will take its fallback."
         elif guard is Guard.NONE and not was_skipped:
