@@ -65,6 +65,17 @@ def test_rows_move_or_fault_as_their_elements_would(call, name):
     assert 20 < faults < 200
 
 
+@pytest.mark.parametrize("masked", [0, 5])
+def test_long_rows_at_the_end_of_a_large_storage(call, masked):
+    memory, tile = random_bytes(4 << 20), random_bytes(1, 777, 4)
+    kept = 4 * (777 - masked)
+    ends, mask = len(memory) - kept + torch.tensor([[0, 4 * 776]]), torch.arange(777) < 777 - masked
+    *_, loaded = move(call, "load_rows", memory, ends, mask, tile)
+    _, stored, _ = move(call, "store_rows", memory, ends, mask, tile)
+    assert torch.equal(loaded.flatten(), torch.cat([memory[-kept:], tile.flatten()[kept:]]))
+    assert torch.equal(stored, torch.cat([memory[:-kept], tile.flatten()[:kept]]))
+
+
 @pytest.mark.parametrize("name", ["load_rows", "store_rows"])
 def test_an_uneven_row_moves_nothing(call, name):
     memory, tile = random_bytes(64), random_bytes(2, 4, 4)

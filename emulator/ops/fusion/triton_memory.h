@@ -40,6 +40,10 @@ class KernelMemory {
     char* host = nullptr;
   };
 
+  const Bounds& bounds_of(triton::Pointer pointer) const {
+    return bounds_[pointer >> triton::kTagShift];
+  }
+
   // These return the host address of a range, or null if it is out of bounds.
   char* find(triton::Pointer start, uint64_t bytes) const;
   char* find_untagged(triton::Pointer start, uint64_t bytes) const;
