@@ -1,8 +1,14 @@
 """Gives each run of the tests its own cache of Triton kernels."""
 
+import os
+
 import pytest
 
 from torch_npu._triton import building
+from tests.triton.support import TRITON_ASCEND
+
+if TRITON_ASCEND.is_dir():  # Huawei's compiler takes its input from a tool in that package.
+    os.environ.setdefault("TORCH_NPU_TRITON_ASCEND", str(TRITON_ASCEND))
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -9,7 +9,7 @@ from torch.fx import Graph, GraphModule, Node
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
-from torch_npu._compiler import fused
+from torch_npu._compiler import fused, user_kernels
 
 # These return a view of their first operand, although their schemas do not say so.
 _UNDECLARED_VIEWS = ("aten::_unsafe_view", "_c10d_functional::wait_tensor")
@@ -25,7 +25,7 @@ def tensors_of(node: Node) -> list[torch.Tensor]:
 def written_by(node: Node) -> list[Node]:
     """Return the operands that the node mutates."""
     if not isinstance(node.target, torch._ops.OpOverload) or not node.target._schema.is_mutable:
-        return []
+        return user_kernels.written_by(node)
     arguments = node.target._schema.arguments
     named = dict(zip((a.name for a in arguments), node.args, strict=False), **node.kwargs)
     leaves = tree_leaves([named.get(argument.name) for argument in arguments if argument.is_write])

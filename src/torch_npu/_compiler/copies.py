@@ -20,6 +20,7 @@ from torch.fx.experimental.symbolic_shapes import (
 )
 from torch.utils._pytree import tree_leaves
 
+from torch_npu._compiler import user_kernels
 from torch_npu._compiler.aliases import Aliases, is_view
 
 aten = torch.ops.aten
@@ -120,6 +121,7 @@ class _Reinplacer:
         self.aliases = Aliases(graph)
         self.only_inputs = only_inputs
         self.redundant_write_backs: list[Node] = []
+        self.redundant_results: list[Any] = []
 
     def run(self) -> None:
         for node in list(self.graph.nodes):
@@ -132,31 +134,35 @@ class _Reinplacer:
             elif node.target is _higher_order.auto_functionalized:
                 names = get_mutable_args(node.args[0])[0]
                 self._visit_custom(node, {name: node.kwargs.get(name) for name in names})
+            elif node.target is user_kernels.FUNCTIONAL:
+                self._visit_user_kernel(node)
         for write_back in self.redundant_write_backs:
             write_back.replace_all_uses_with(write_back.all_input_nodes[0])
             self.graph.erase_node(write_back)
+        for result in self.redundant_results:
+            launch, name = result.args
+            result.replace_all_uses_with(launch.kwargs["kwargs"][name])
+            self.graph.erase_node(result)
 
     def _visit_update(self, node: Any) -> None:
         # A write to a nested view is a chain of scatters, each into the previous one's base.
-        chain = [node]
-        while outer := self._scatter_of(chain[-1]):
-            chain.append(outer)
+        chain = [node, *self._scatters_of(node, node.args[0])]
         for length in sorted({len(chain), 1}, reverse=True):
             result, target = chain[length - 1], chain[length - 1].args[0]
             if self._claim(node, target, result, chain[1:length]):
                 self._write_in_place(node, chain[:length])
                 return
 
-    def _scatter_of(self, node: Any) -> Node | None:
-        """Return the node's only user, if it scatters the output back into the operand's base."""
-        view, (user, *others) = node.args[0], node.users or [None]
+    def _scatters_of(self, node: Any, view: Any) -> list[Any]:
+        """Return the node's only user, if it scatters the view's new value back, and so on."""
+        user, *others = node.users or [None]
         is_inverse = (
             user is not None
             and _SCATTERED_VIEW.get(user.target) is view.target
             and (user.args[0], *user.args[2:]) == view.args
             and (user.args[1], user.kwargs) == (node, view.kwargs)
         )
-        return user if is_inverse and not others else None
+        return [user, *self._scatters_of(user, user.args[0])] if is_inverse and not others else []
 
     def _write_in_place(self, node: Any, chain: list[Any]) -> None:
         target = node.args[0]
@@ -172,8 +178,11 @@ class _Reinplacer:
                 place = self._add(node, view, part, node.kwargs)
                 self._add(node, aten.copy_.default, (place, node.args[1]), {})
             erased = chain
+        self._erase_scatters(erased)
+
+    def _erase_scatters(self, chain: list[Any]) -> None:
         chain[-1].replace_all_uses_with(chain[-1].args[0])
-        for scatter in reversed(erased):
+        for scatter in reversed(chain):
             self.graph.erase_node(scatter)
 
     def _add(self, template: Node, target: Any, args: tuple[Any, ...], kwargs: Any) -> Node:
@@ -198,6 +207,21 @@ class _Reinplacer:
                 and self._claim(node, target, results.get(place), [])
             )
         ]
+
+    def _visit_user_kernel(self, node: Any) -> None:
+        """Reinplace a Triton kernel, which returns only the arguments that it has copied."""
+        results, copied = user_kernels.results_of(node), []
+        for name in node.kwargs["tensors_to_clone"]:
+            target, result = node.kwargs["kwargs"][name], results.get(name)
+            chain = self._scatters_of(result, target) if result else []
+            if chain and self._claim(node, chain[-1].args[0], chain[-1], chain):
+                self._erase_scatters(chain)
+            elif not self._claim(node, target, result, []):
+                copied.append(name)
+                continue
+            if result is not None:
+                self.redundant_results.append(result)
+        node.update_kwarg("tensors_to_clone", copied)
 
     def _readers(self, node: Node) -> Iterator[Node]:
         for user in self.aliases.users(node):

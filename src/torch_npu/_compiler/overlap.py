@@ -15,6 +15,7 @@ from torch._C._dynamo.guards import compute_overlapping_tensors
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
+from torch_npu._compiler import user_kernels
 from torch_npu._core import settings
 
 # For each storage in which inputs overlap, this lists their positions and storage offsets.
@@ -56,7 +57,7 @@ def _may_write(node: Node) -> Any:
     if _ASSIGNMENT.fullmatch(name):
         return node.args[0]
     if isinstance(target, torch._ops.HigherOrderOperator):
-        return ()  # Its subgraphs are examined separately.
+        return user_kernels.written_by(node)  # Subgraphs are examined separately.
     if inspect.isfunction(target):
         # An opaque function, as from allow_in_graph, may mutate anything.
         if not str(target.__module__).startswith("torch."):

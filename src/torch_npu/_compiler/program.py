@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
+from torch._functorch._aot_autograd.autograd_cache import BypassAOTAutogradCache
 from torch._inductor.fx_passes import post_grad
 from torch._inductor.output_code import OutputCode
 from torch._inductor.pattern_matcher import PatternMatcherPass
@@ -16,7 +17,7 @@ from torch.fx import GraphModule
 from torch.fx.graph_module import _format_import_block, _forward_from_src
 from torch.package import sys_importer
 
-from torch_npu._compiler import copies, rewrites, scopes
+from torch_npu._compiler import copies, rewrites, scopes, user_kernels
 from torch_npu._compiler.dumps import DumpingInterpreter
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.replay import Function, Replayer
@@ -72,6 +73,7 @@ def _optimize(module: GraphModule, inputs: Sequence[Any], options: Options) -> N
     earlier = set(graph.nodes)
     post_grad.decompose_auto_functionalized(graph)
     rewrites.follow_storage_offsets(node for node in graph.nodes if node not in earlier)
+    user_kernels.make_launches(graph)
 
 
 class Program(OutputCode):
@@ -88,6 +90,7 @@ class Program(OutputCode):
                 _optimize(module, inputs, options)
         self._boxed_call = True  # Wrappers look for this on the instance.
         self.options = options
+        self.has_user_kernels = user_kernels.are_in(module)
         self.traits = traits_of(module, static)
         self.has_scopes = scopes.insert_switches(module)
         self.dumper = options.dump and DumpingInterpreter(module, options.dump)
@@ -115,10 +118,12 @@ class Program(OutputCode):
         return self._run(inputs)
 
     def prepare_for_serialization(self) -> None:
+        if self.has_user_kernels:
+            raise BypassAOTAutogradCache("Only this process knows the graph's Triton kernels")
         vars(self).pop("_run", None)
 
     def post_compile(self, *args: Any, **kwargs: Any) -> None:
         """Do nothing, since the source is loaded on the first call."""
 
     def set_triton_bundle(self, triton_bundle: Any) -> None:
-        """Do nothing, since there are no Triton kernels."""
+        """Do nothing, since Triton caches its kernels itself."""

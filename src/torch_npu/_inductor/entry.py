@@ -23,7 +23,7 @@ from torch_npu._core import settings
 from torch_npu._core.compat import COMPILER_IS_OLD, known_settings
 from torch_npu._core.triggers import Trigger, fire
 from torch_npu._debug import compile_hooks
-from torch_npu._inductor import accuracy, codegen, fallbacks
+from torch_npu._inductor import accuracy, codegen, fallbacks, user_kernels
 
 config: Any = torch._inductor.config
 _GENERATORS = ("default", "dvm", "mlir", "ascendc")
@@ -169,6 +169,7 @@ def compile_for_npu(
             k: v for k, v in table.items() if not fallbacks.is_listed(k, listed)
         }
     inner = _inner_compiler(kwargs.get("inner_compile", inductor.compile_fx_inner), replays)
+    inner = user_kernels.without_cache(inner)
     guard = overlap.Guard(module, inputs)
     # A kernel has the thread count built in, but torch's cache key includes it only for the CPU.
     tag = cache.tag(guard.overlaps, torch.get_num_threads())

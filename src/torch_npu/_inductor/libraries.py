@@ -20,8 +20,8 @@ from torch._inductor.cpp_builder import (
 )
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
-from torch_npu._core import storage
 from torch_npu._compiler.cache import scratch_folder, trusted_root
+from torch_npu._core import storage
 
 FORMAT = "torch_npu-kernel-1"
 _PREFIX = "#include <torch/csrc/inductor/cpp_prefix.h>\n"

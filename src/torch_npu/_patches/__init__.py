@@ -229,6 +229,16 @@ PATCHES = (
         "triton.count_npu",
         "It has a fixed list of devices, and Dynamo traces Triton kernels only if it is true.",
     ),
+    *(
+        Patch(
+            Trigger.DYNAMO_IMPORT,
+            edit,
+            f"torch._higher_order_ops.triton_kernel_wrap:triton_kernel_wrapper_{form}",
+            "triton.pass_through_autograd",
+            "The operator that launches a Triton kernel knows only the CPU's and CUDA's autograd.",
+        )
+        for form in ("functional", "mutation")
+    ),
     Patch(
         Trigger.DYNAMO_IMPORT,
         edit,
@@ -308,6 +318,13 @@ PATCHES = (
         "triton.language.math:__getattr__",
         "triton_language.math_getattr",
         "On an NPU, libraries import `tanh` from there, where only triton-ascend has it.",
+    ),
+    Patch(
+        Trigger.INDUCTOR_COMPILE,
+        replace,
+        "torch._inductor.ir:UserDefinedTritonKernel.codegen",
+        "triton.launch_through_triton",
+        "Inductor would compile a copy of a user's Triton kernel, without Ascend's options.",
     ),
     Patch(
         Trigger.INDUCTOR_COMPILE,

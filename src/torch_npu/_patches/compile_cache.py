@@ -11,8 +11,8 @@ from typing import Any
 from torch._functorch._aot_autograd.autograd_cache import AOTAutogradCache
 from torch._inductor.codecache import FxGraphCache
 
-from torch_npu._core import storage
 from torch_npu._compiler.cache import active_root, scratch_folder
+from torch_npu._core import storage
 
 
 def _wrap_lookup(cache: Any, original: Callable[..., Any]) -> Any:

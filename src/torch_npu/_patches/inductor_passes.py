@@ -10,6 +10,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from torch_npu._compiler import copies
 from torch_npu._compiler.aliases import Aliases, is_view, tensors_of, written_by
+from torch_npu._inductor import user_kernels
 
 
 def _uses_npu(graph: Graph) -> bool:
@@ -33,7 +34,11 @@ def replace_remove_noop_ops(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def replace_reinplace(original: Callable[..., Any]) -> Callable[..., Any]:
-    return _for_npu_graphs(partial(copies.reinplace, scatters_fuse=True), original)
+    def reinplace(graph: Graph) -> None:
+        copies.reinplace(graph, scatters_fuse=True)
+        user_kernels.copy_kept_arguments(graph)
+
+    return _for_npu_graphs(reinplace, original)
 
 
 def _save_readers_of_mutated_inputs(joint: Graph) -> None:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
+from typing import Any
 
+import torch
 from torch.utils import _triton
 
 
@@ -26,3 +28,17 @@ def with_npu(imported: Callable[[], bool]) -> Callable[[], bool]:
 
 def without_npu(imported: Callable[[], bool]) -> Callable[[], bool]:
     return getattr(imported, "without_npu", imported)
+
+
+def pass_through_autograd(operator: Any) -> None:
+    operator.fallthrough(torch._C.DispatchKey.AutogradPrivateUse1)
+
+
+def launch_through_triton(original: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
+    @wraps(original)
+    def codegen(self: Any, wrapper: Any) -> None:
+        from torch_npu._inductor.user_kernels import write_launch
+
+        (write_launch if self.get_device().type == "npu" else original)(self, wrapper)
+
+    return codegen

@@ -77,8 +77,6 @@ def _expressions(name: str, kind: Any) -> Iterator[str]:
         yield f"{name} if type({name}) is Tensor else pointer({name})"
     elif kind.startswith("tensordesc"):
         yield f"*descriptor({name})"
-    elif kind == "u64":
-        yield f"(int({name}) ^ 1 << 63) - (1 << 63)"
     elif kind != "constexpr":
         yield name
 
@@ -172,4 +170,5 @@ def for_source(source: Any, metadata: Any) -> Launcher:
         passed((source.fn.arg_names.index(name) if isinstance(name, str) else name,), kind)
         for name, kind in source.signature.items()
     ]
-    return Launcher(types, metadata._asdict(), source)
+    options = {name: value for name, value in metadata._asdict().items() if value is not None}
+    return Launcher(types, options, source)

@@ -53,16 +53,16 @@ class Options:
     """Has an attribute for each option. Triton refuses a keyword argument that is not among them."""
 
     def __init__(self, given: Mapping[str, Any], chip: str) -> None:
-        options = _DEFAULTS | {"arch": chip}
+        options = dict.fromkeys(sorted(_TUNING)) | _DEFAULTS
         for name, value in given.items():
-            if name in _TUNING or (name in _DEFAULTS and value is not None):
+            if name in options and value is not None:
                 options[name] = value
         if options["launch_cooperative_grid"]:
             raise NotImplementedError(
                 "launch_cooperative_grid is not supported: an NPU does not run all programs at once."
             )
         options["extern_libs"] = tuple(dict(options["extern_libs"]).items())
-        vars(self).update(options)
+        vars(self).update(options, arch=chip)
 
     def hash(self) -> str:
         """Return the options' part of Triton's cache key."""

@@ -33,7 +33,9 @@ class NPUBackend(BaseBackend):  # type: ignore[misc]
 
     def add_stages(self, stages: dict[str, Any], options: object, language: Any) -> None:
         if language.name != "TRITON":
-            raise NotImplementedError("Gluon kernels are specific to GPUs, and cannot run on an NPU.")
+            raise NotImplementedError(
+                "Gluon kernels are specific to GPUs, and cannot run on an NPU."
+            )
         stages["ttir"] = self._lowering.simplify
         stages[self.binary_ext] = self._lowering.serialize
 

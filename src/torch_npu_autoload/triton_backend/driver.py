@@ -77,7 +77,9 @@ class NPUDriver(DriverBase):  # type: ignore[misc]
             return False
         if os.environ.get("TRITON_DEFAULT_BACKEND") == "npu":
             return True
-        return not any(other.driver.is_active() for other in backends.values() if other.driver != cls)
+        return not any(
+            other.driver.is_active() for other in backends.values() if other.driver != cls
+        )
 
     def get_current_target(self) -> GPUTarget:
         # An NPU has no warps, but Inductor and libraries divide by their size.

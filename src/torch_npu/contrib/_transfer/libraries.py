@@ -1,4 +1,4 @@
-"""Patches Dynamo and Lightning when they are imported, since both test for CUDA themselves."""
+"""Patches Dynamo, Lightning and Triton when they are imported, since they test for CUDA themselves."""
 
 import functools
 import sys
@@ -9,6 +9,7 @@ from torch_npu.contrib._transfer.replacements import constant_functions, eager_f
 from torch_npu.npu.utils import _NPUDeviceProperties, set_device
 
 _LIGHTNING = ("lightning.fabric", "lightning.pytorch", "lightning_fabric", "pytorch_lightning")
+_TRITON_DRIVER = "triton.backends.nvidia.driver"
 
 
 def _redirect_is_cuda() -> None:
@@ -41,7 +42,13 @@ def _redirect_lightning(module: str) -> None:
     sys.modules[module].CUDAAccelerator.setup_device = lambda self, device: set_device(device)
 
 
+def _deactivate_cuda_driver() -> None:
+    """Patch Triton, whose driver for CUDA would take the NPU for a GPU."""
+    sys.modules[_TRITON_DRIVER].CudaDriver.is_active = staticmethod(lambda: False)
+
+
 def install() -> None:
+    when_imported(_TRITON_DRIVER, _deactivate_cuda_driver)
     when_imported("torch._dynamo.variables", _redirect_is_cuda)
     when_imported("torch._dynamo", _set_tracing_rules)
     for package in _LIGHTNING:
