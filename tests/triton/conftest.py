@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from torch_npu._triton import building
 from tests.triton.support import TRITON_ASCEND
+from torch_npu._triton import building
 
 if TRITON_ASCEND.is_dir():  # Huawei's compiler takes its input from a tool in that package.
     os.environ.setdefault("TORCH_NPU_TRITON_ASCEND", str(TRITON_ASCEND))

@@ -15,7 +15,7 @@ needs_triton_ascend = pytest.mark.skipif(
 
 
 def under_triton_ascend():
-    """Return the keyword arguments that make `run_python` use triton-ascend, not upstream Triton."""
+    """Return the keyword arguments that make `run_python` use triton-ascend."""
     paths = [str(TRITON_ASCEND), *filter(None, [os.environ.get("PYTHONPATH")])]
     return {"PYTHONPATH": os.pathsep.join(paths)}
 

@@ -15,7 +15,7 @@ from torch_npu._compiler import user_kernels
 
 @torch.library.custom_op("npu_inductor::copy_span", mutates_args=())
 def _copy_span(x: torch.Tensor) -> torch.Tensor:
-    """Copy a tensor with its strides, and the gaps between its elements, which a kernel may read."""
+    """Copy a tensor with its strides, and the gaps between elements, which a kernel may read."""
     length = compute_required_storage_length(x.shape, x.stride(), 0)
     return x.as_strided([length], [1]).clone().as_strided(x.shape, x.stride())
 

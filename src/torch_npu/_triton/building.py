@@ -98,7 +98,7 @@ class Kernel:
         self._root = cache_folder.resolve()
 
     def address(self, work: int) -> int:
-        """Return the address of the `triton::Kernel` for a launch of that many element operations."""
+        """Return the address of the `triton::Kernel` for a launch of `work` element operations."""
         self.work_left -= work
         if not self.optimized and (self.work_left <= 0 or not self._quick):
             self.optimized = self._find(_OPTIMIZED)

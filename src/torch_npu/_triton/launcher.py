@@ -60,7 +60,7 @@ def _pointer(value: Any) -> Any:
 
 
 def _descriptor(value: Any) -> list[Any]:
-    """Return the parameters that a `TensorDescriptor` becomes. They repeat its shape and strides."""
+    """Return the parameters that a `TensorDescriptor` becomes. Its layout appears twice."""
     layout = [*value.shape, *value.strides]
     flags = [value.padding == "nan"]
     if hasattr(value, "round_f32_to_tf32"):  # since Triton 3.7
@@ -82,7 +82,7 @@ def _expressions(name: str, kind: Any) -> Iterator[str]:
 
 
 def _flattener(types: Sequence[Any]) -> Callable[..., tuple[Any, ...]]:
-    """Generate the function that converts all arguments, since a loop would double a launch's cost."""
+    """Generate the function that converts all arguments, since a loop would be slower."""
     names = [f"a{index}" for index in range(len(types))]
     values = [f"{text}," for pair in zip(names, types, strict=True) for text in _expressions(*pair)]
     scope: dict[str, Any] = {"Tensor": torch.Tensor, "pointer": _pointer, "descriptor": _descriptor}

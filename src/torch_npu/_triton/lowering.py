@@ -29,7 +29,7 @@ def simplify(module: Any, metadata: dict[str, Any]) -> Any:
 
 
 def serialize(module: Any, metadata: dict[str, Any]) -> bytes:
-    """Return the module's text. Triton does not verify its cache, so that holds no C++ or binary."""
+    """Return the module's text. Triton does not verify its cache, so that holds no C++."""
     if "name" not in metadata or metadata["ir_override"]:  # The module comes from a file.
         simplify(module, metadata)
     metadata["shared"] = 0

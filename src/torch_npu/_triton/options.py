@@ -50,7 +50,7 @@ _TUNING = frozenset(
 
 
 class Options:
-    """Has an attribute for each option. Triton refuses a keyword argument that is not among them."""
+    """Has an attribute for each option. Triton refuses any other keyword argument."""
 
     def __init__(self, given: Mapping[str, Any], chip: str) -> None:
         options = dict.fromkeys(sorted(_TUNING)) | _DEFAULTS
@@ -59,7 +59,7 @@ class Options:
                 options[name] = value
         if options["launch_cooperative_grid"]:
             raise NotImplementedError(
-                "launch_cooperative_grid is not supported: an NPU does not run all programs at once."
+                "launch_cooperative_grid is not supported: not all programs run at once."
             )
         options["extern_libs"] = tuple(dict(options["extern_libs"]).items())
         vars(self).update(options, arch=chip)

@@ -1,4 +1,4 @@
-"""Triton's compiler for the target "npu". Its binary is TTIR, which is built when it is launched."""
+"""Triton's compiler for the target "npu". Its binary is TTIR, built at the first launch."""
 
 from types import ModuleType
 from typing import Any

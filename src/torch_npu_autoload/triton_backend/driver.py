@@ -66,7 +66,7 @@ class NPUDriver(DriverBase):  # type: ignore[misc]
 
     @classmethod
     def is_active(cls) -> bool:
-        """Return whether there is an NPU. Triton allows one active driver, so a GPU's comes first."""
+        """Return whether there is an NPU. Only one driver may be active, and a GPU's wins."""
         from triton.backends import backends
 
         try:

@@ -1,4 +1,4 @@
-"""Patches Dynamo, Lightning and Triton when they are imported, since they test for CUDA themselves."""
+"""Patches Dynamo, Lightning and Triton on their import, since they test for CUDA themselves."""
 
 import functools
 import sys
