@@ -106,6 +106,20 @@ def test_division_truncates():
     check(kernel, torch.tensor([-2, 2, -1, -21, 21, -1, -3.0]), torch.tensor([-7.0, 7, -1]), 3)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_sums_and_chains_of_bfloat16_are_rounded_once(dtype):
+    @triton.jit
+    def kernel(out, x):
+        i = tl.arange(0, 200)
+        a = tl.load(x + i)
+        tl.store(out + i, (a * a + a) * a)
+        tl.store(out + 200, tl.sum(a))
+
+    x = (torch.randint(-255, 256, (200,)) / 16).to(dtype)  # Float32 computes with these exactly.
+    a = x.float() if dtype == torch.bfloat16 else x
+    check(kernel, torch.cat([(a * a + a) * a, x.float().sum(0, True)]).to(dtype), x)
+
+
 def test_masked_loads_give_zeros_and_booleans_stay_booleans():
     @triton.jit
     def kernel(out, x):

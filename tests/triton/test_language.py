@@ -88,12 +88,13 @@ def _floats(a_ptr, b_ptr, out, N: tl.constexpr):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
-def test_floats_round_after_each_operation(dtype):
+def test_floats_round_where_a_card_does(dtype):
     a, b = torch.randn(2, 64).to(dtype)
     a[:4], b[2:6], a[8], a[9] = torch.nan, torch.nan, b[8], -torch.inf
     out = torch.empty(6, 64, dtype=dtype)
     run(_floats, a, b, out, 64)
-    expected = [a * b + a, a.fmax(b), a.minimum(b), a.where(a != b, 2), (a >= b).to(dtype), a.abs()]
+    fused = (a.float() * b + a).to(dtype) if dtype == torch.bfloat16 else a * b + a
+    expected = [fused, a.fmax(b), a.minimum(b), a.where(a != b, 2), (a >= b).to(dtype), a.abs()]
     close(out, torch.stack(expected), rtol=0, atol=0, equal_nan=True)
 
 

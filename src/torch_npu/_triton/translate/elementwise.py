@@ -8,6 +8,7 @@ from torch_npu._triton.translate.casts import convert, float_to_integer
 from torch_npu._triton.translate.emitter import Emitter, translates
 from torch_npu._triton.translate.ir import Operation, Type, parse_type
 from torch_npu._triton.translate.libdevice import extern_call, math_call
+from torch_npu._triton.translate.precision import stays_wide
 from torch_npu._triton.translate.tiles import Tile, cpp_type, element_bytes, uniform
 
 # Each formula says how it reads its operands: as signed ("s") or as unsigned ("u") integers.
@@ -124,8 +125,18 @@ def integer_formula(name: str, *operands: Tile) -> Tile:
 def float_formula(formula: Callable[..., str], *operands: Tile) -> Tile:
     """Apply a formula to floats. Narrow ones are computed in float32, and then rounded."""
     type = operands[0].type
-    wide = [converted(operand, _arithmetic_type(type)) for operand in operands]
+    wide = [widened(operand) for operand in operands]
     return converted(mapped(wide[0].type, lambda *x: f"({formula(*x)})", *wide), type.element)
+
+
+def widened(tile: Tile) -> Tile:
+    """Return a tile of floats in the type in which they are computed."""
+    return converted(tile, _arithmetic_type(tile.type))
+
+
+def rounded(operation: Operation, wide: Tile) -> Tile:
+    """Return an operation's result in its own type, unless a card would not round it yet."""
+    return wide if stays_wide(operation) else converted(wide, operation.last_type.element)
 
 
 def advanced(pointers: Tile, offsets: Tile, scale: int) -> Tile:
@@ -176,7 +187,8 @@ def _integer_arithmetic(emitter: Emitter, operation: Operation, *operands: Tile)
 
 @translates(*FLOAT_FORMULAS)
 def _float_arithmetic(emitter: Emitter, operation: Operation, *operands: Tile) -> Tile:
-    return float_formula(FLOAT_FORMULAS[operation.name].format, *operands)
+    formula = FLOAT_FORMULAS[operation.name].format
+    return rounded(operation, float_formula(formula, *map(widened, operands)))
 
 
 @translates("tt.clampf")
@@ -199,7 +211,7 @@ def _math(emitter: Emitter, operation: Operation, *operands: Tile) -> Tile:
         return mapped(
             type, lambda x: _wrapped(f"{x} & {2 ** (type.bits - 1) - 1}", type), *operands
         )
-    return float_formula(call, *operands)
+    return rounded(operation, float_formula(call, *map(widened, operands)))
 
 
 @translates("tt.extern_elementwise")

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from torch_npu._triton.translate.elementwise import as_integer
+from torch_npu._triton.translate.elementwise import as_integer, rounded, widened
 from torch_npu._triton.translate.emitter import Emitter, translates
 from torch_npu._triton.translate.ir import Operation
+from torch_npu._triton.translate.precision import is_sum
 from torch_npu._triton.translate.shapes import permuted, reshaped
 from torch_npu._triton.translate.tiles import Tile, uniform
 
@@ -29,6 +30,12 @@ def _copies(emitter: Emitter, tiles: Sequence[Tile]) -> list[Tile]:
 
 @translates("tt.reduce")
 def _reduce(emitter: Emitter, operation: Operation, *operands: Tile) -> list[Tile]:
+    if is_sum(operation):
+        return [rounded(operation, *_fold(emitter, operation, widened(operands[0])))]
+    return _fold(emitter, operation, *operands)
+
+
+def _fold(emitter: Emitter, operation: Operation, *operands: Tile) -> list[Tile]:
     """Fold the upper half onto the lower until one slice is left, in loops that vectorize.
 
     Triton requires the function to be associative and commutative. Sums are thus pairwise.
