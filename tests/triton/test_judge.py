@@ -104,6 +104,11 @@ def feature(x, out, n, WHICH: tl.constexpr):
         a = libdevice.sinh(a)
     elif WHICH == "descriptor":
         a += x.load([0])
+    elif WHICH == "tf32":
+        b = tl.reshape(a, (8, 8))
+        b = tl.dot(b, b, allow_tf32=False)
+        b = tl.dot(b, b)
+        a = tl.reshape(tl.dot(b, b, allow_tf32=True), (64,))
     elif WHICH == "atomic_max":
         tl.atomic_max(x + i, a)
     elif WHICH == "lock":
@@ -124,6 +129,12 @@ def test_two_operands_of_128_kib_overflow_the_documented_buffer(compiler, soc):
     assert problem.overflow == Overflow("UB", 2 * 32768 * 4, UB_BYTES)
     assert (problem.place, problem.certain) == (line_of("def add("), True)
     assert blocks_that_fit(*specialized(add, BLOCK=65536), soc) == {"BLOCK": 16384}
+
+
+def test_a_narrow_overflow_is_uncertain(compiler):
+    (problem,) = judge(ttir(add, BLOCK=32768), A5).problems
+    assert problem.overflow.available < problem.overflow.needed == 256 * 1024
+    assert not problem.certain
 
 
 def test_double_buffering_halves_the_room_unless_it_is_turned_off(compiler):
@@ -160,6 +171,7 @@ def test_a_gather_is_a_loop_over_single_elements(compiler):
         ("float8", "*fp8e4nv", Kind.DTYPE, "a += tl.load(x + i).to(", False),
         ("float8", "*fp8e4b8", Kind.DTYPE, "a += tl.load(x + i).to(", True),
         ("ptx", "*fp32", Kind.OPERATION, "ex2.approx", True),
+        ("tf32", "*fp32", Kind.OPERATION, "allow_tf32=True", True),
         ("bessel", "*fp32", Kind.OPERATION, "libdevice.j0", True),
         ("descriptor", "tensordesc<fp32[64]>", Kind.OPERATION, "def feature(", True),
     ],

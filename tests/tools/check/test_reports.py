@@ -35,6 +35,7 @@ def combined(*findings, allowed=()):
     use = {"device": 0, "pid": 1, "operators": 1, "allocated": [1], "reserved": [1]}
     use |= {"peak_allocated": 1, "peak_reserved": 1, "peak_at": report.NO_LOCATION}
     record = {"findings": [], "memory": [use], "operators": [], "steps": 0, "raised": False}
+    record["unjudged"] = []
     return report.combine(SETUP, 0, [record], list(findings), list(allowed))
 
 

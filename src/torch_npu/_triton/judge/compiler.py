@@ -17,8 +17,11 @@ _BUFFERS = {"ub": "UB", "cbuf": "L1", "ca": "L0A", "cb": "L0B", "cc": "L0C"}
 _CONSEQUENCES = re.compile(r"Failed to run \w+ pipeline|External hivmc|apply Conversion Patterns")
 _CRASH = re.compile(r"LLVM ERROR: .*|Assertion .* failed|UNREACHABLE executed")
 _BAD_FLAG = re.compile(r"Unknown command line argument '.*?'|for the --.* option: .*")
-_LEFT_UNCONVERTED = re.compile(r"Dialect `tt' not found for custom op '(.*?)'")
+_LEFT_UNCONVERTED = "Dialect `tt' not found"
 _LONGEST_MESSAGE = 200
+# A smaller overflow may not occur with another release. One of vllm-ascend's kernels, whose blocks
+# were tuned on a card, overflows here by 6%.
+_CERTAIN_OVERFLOW = 1.125
 
 # Operations of newer Tritons, and what means the same to triton-ascend 3.2.0.
 _OLDER_FORMS = (
@@ -49,7 +52,8 @@ def _problem(message: str, place: Place | None) -> Problem:
             f"which has {overflow.available:,}."
         )
         remedy = "Use smaller blocks, and loop over them."
-        return Problem(Kind.OVERFLOW, message, place, remedy, overflow, certain=True)
+        certain = overflow.needed > _CERTAIN_OVERFLOW * overflow.available
+        return Problem(Kind.OVERFLOW, message, place, remedy, overflow, certain)
     kind = Kind.DTYPE if re.search("element type|data ?type|support cast", message) else None
     message = f"Huawei's compiler says: {message.strip()[:_LONGEST_MESSAGE]}"
     return Problem(kind or Kind.OPERATION, message, place)
@@ -107,7 +111,7 @@ def _compile(
     if refusal := _BAD_FLAG.search(output):
         raise CannotJudgeError(f"This release of bishengir-compile refuses a flag: {refusal[0]}")
     problems = _problems(tools.compiler, output, source)
-    if _LEFT_UNCONVERTED.search(output):
+    if _LEFT_UNCONVERTED in output:
         return _adapter_failed(problems, is_cards_adapter)
     return Verdict(problems=problems, scalar_loops=loops)
 

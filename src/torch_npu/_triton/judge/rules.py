@@ -3,6 +3,8 @@
 The facts are from their front ends, their table of operations, and their guide to migration.
 """
 
+import ast
+import linecache
 import math
 import re
 from collections.abc import Iterator
@@ -10,7 +12,7 @@ from typing import NamedTuple
 
 from torch_npu._triton.judge.flags import Options, is_950, loops_over_programs
 from torch_npu._triton.judge.source import Source
-from torch_npu._triton.judge.verdict import Kind, Problem
+from torch_npu._triton.judge.verdict import Kind, Place, Problem
 
 MAX_PROGRAMS = 65_535
 
@@ -130,6 +132,30 @@ def _missing_functions(source: Source) -> Iterator[Problem]:
             yield Problem(Kind.OPERATION, message, source.place_in(line), remedy, certain=True)
 
 
+def _has_keyword(place: Place, keyword: str) -> bool:
+    """Return whether a call that spans the line has this keyword argument."""
+    text = "".join(linecache.getlines(place.file))
+    try:
+        nodes = ast.walk(ast.parse(text)) if keyword in text else ()
+    except SyntaxError:  # The file has changed since it was imported.
+        return False
+    return any(
+        isinstance(node, ast.Call)
+        and node.lineno <= place.line <= (node.end_lineno or 0)
+        and any(argument.arg == keyword for argument in node.keywords)
+        for node in nodes
+    )
+
+
+def _allow_tf32(source: Source) -> Iterator[Problem]:
+    # Upstream Triton writes the same IR by default, so only the Python source can tell.
+    lines = re.findall(r"tt\.dot .*inputPrecision = tf32 .*", source.text)
+    for place in sorted(filter(None, set(map(source.place_in, lines)))):
+        if _has_keyword(place, "allow_tf32"):
+            message, remedy = "triton-ascend refuses allow_tf32=True.", "Leave it out."
+            yield Problem(Kind.OPERATION, message, place, remedy, certain=True)
+
+
 def kernel_problems(source: Source, soc: str, options: Options) -> Iterator[Problem]:
     """Yield what a card would refuse about a kernel. The compiler may overrule uncertain ones."""
     if not _CHIP.match(soc):
@@ -142,6 +168,7 @@ def kernel_problems(source: Source, soc: str, options: Options) -> Iterator[Prob
         yield Problem(Kind.OPTION, message, source.start, "Leave it out.", certain=True)
     yield from _by_pattern(source, _EVERYWHERE if is_950(soc) else _EVERYWHERE + _BEFORE_950)
     yield from _missing_functions(source)
+    yield from _allow_tf32(source)
 
 
 def atomics_in_loops(source: Source) -> Iterator[Problem]:
