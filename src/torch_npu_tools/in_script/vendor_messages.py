@@ -2,6 +2,7 @@
 
 import os
 import re
+import traceback
 from typing import NamedTuple
 
 from torch_npu_tools.check.kinds import ADVICE, CHANGES_RESULTS, FAILS, KINDS, SLOW
@@ -53,6 +54,18 @@ def of_warning(message: str) -> Verdict | None:
     return None
 
 
+def _unjudged(what: str) -> Verdict:
+    detail = f"The vendor's wheel uses {what} here, which the emulator cannot run."
+    advice = "It may well work on a card. Try this line and what follows it there."
+    return Verdict("vendor", UNJUDGED, detail, ADVICE, advice)
+
+
+def _is_from_triton(error: BaseException) -> bool:
+    """Return whether it came from finding Triton's driver, or compiling or launching a kernel."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return any("/triton/runtime/" in frame.f_code.co_filename for frame, _ in frames)
+
+
 def of_exception(error: BaseException) -> Verdict:
     """Return the finding for an exception that ended a process, a thread or a test."""
     name, text = type(error).__name__, re.sub(r"\n\[ERROR\] .*", "", str(error))
@@ -63,9 +76,9 @@ def of_exception(error: BaseException) -> Verdict:
         gaps["Acl op is disabled"] = "a legacy aclop operator"
     for pattern, what in gaps.items():
         if any(re.search(pattern, str(link)) for link in with_causes(error)):
-            detail = f"The vendor's wheel uses {what} here, which the emulator cannot run."
-            advice = "It may well work on a card. Try this line and what follows it there."
-            return Verdict("vendor", UNJUDGED, detail, ADVICE, advice)
+            return _unjudged(what)
+    if _is_from_triton(error):
+        return _unjudged("Huawei's compiler for Triton")
     if isinstance(error, ModuleNotFoundError) and not (error.name or "").startswith("torch_npu"):
         advice = "Install the program's packages for the Python that --vendor names."
         return Verdict("error", name, f"In the vendor's Python: {text}", FAILS, advice)

@@ -9,6 +9,7 @@ from tests.scripts import script_source
 from tests.tools.check.support import check, marked_problems
 from tests.triton.support import TRITON_ASCEND, under_triton_ascend
 from torch_npu_tools.check import page, sarif, summary
+from torch_npu_tools.in_script import UNJUDGED, vendor_messages
 
 pytestmark = [
     pytest.mark.emulator,
@@ -125,6 +126,17 @@ def test_triton_ascend_gives_the_same_findings_with_kernels_off(judged, tmp_path
         for each in (judged[2], report)
     )
     assert ours == theirs
+
+
+def test_a_launch_under_the_vendors_wheel_is_not_judged(monkeypatch):
+    """There, Triton finds no driver that works without a card."""
+    from triton.backends import backends
+    from triton.runtime.driver import _create_driver
+
+    monkeypatch.delitem(backends, "npu")
+    with pytest.raises(RuntimeError, match="0 active drivers") as raised:
+        _create_driver()
+    assert vendor_messages.of_exception(raised.value).name == UNJUDGED
 
 
 def faults_script():

@@ -25,7 +25,7 @@ from torch_npu_tools.user_code import is_user_code
 # The code of these modules runs inside the script's operators, where Dynamo may be active.
 _OWN_MODULES = ("torch_npu._debug", "torch_npu.npu._race_checker", "torch_npu_tools")
 # The package that the vendor's Inductor needs for a code generator.
-_VENDOR_NEEDS = {"default": "triton-ascend", "mlir": "torch-mlir"}
+_VENDOR_NEEDS = {"default": "triton-ascend", "triton": "triton-ascend", "mlir": "torch-mlir"}
 _FLEX_MODULE = "torch._higher_order_ops.flex_attention"
 _MIN_FLEX_HEAD_SIZE = 16
 _FLEX_ADVICE = (
