@@ -50,10 +50,30 @@ def card(tmp_path):
 
 
 def warnings_and_problems(machine, probe=None, environment=None):
+    machine.tritons = {}
     findings = examine(machine, probe or Probe(HEALTHY_CARD), environment or {})
     found = {f.subject: f for f in findings if f.status in ("warning", "problem")}
     assert all(finding.remedy for finding in found.values())
     return found
+
+
+@pytest.mark.parametrize(
+    ("tritons", "emulated", "warns"),
+    [
+        ({}, False, False),
+        ({"triton": "3.7.1"}, True, False),
+        ({"triton": "3.7.1"}, False, True),
+        ({"triton-ascend": "3.2.0"}, False, False),
+        ({"triton": "3.7.1", "triton-ascend": "3.2.0"}, True, True),
+    ],
+)
+def test_a_card_needs_triton_ascend(tmp_path, tritons, emulated, warns):
+    machine = read_machine(tmp_path)
+    machine.tritons = tritons
+    findings = examine(machine, Probe(HEALTHY_CARD | {"emulated": emulated}), {})
+    (finding,) = [finding for finding in findings if finding.subject == "Triton"]
+    assert finding.status == ("warning" if warns else "ok")
+    assert all(f"{name} {version}" in finding.text for name, version in tritons.items())
 
 
 def diagnose(capsys):

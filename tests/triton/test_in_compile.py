@@ -152,6 +152,19 @@ def test_autotuning_heuristics_and_dynamic_sizes(backend):
         assert torch.equal(npu_y.cpu(), y + 2.5 * x)
 
 
+def test_a_write_through_a_descriptor_counts():
+    @triton.jit
+    def accumulate(y):
+        descriptor = tl.make_tensor_descriptor(y, [2, 8], [8, 1], [2, 8])
+        descriptor.atomic_add([0, 0], tl.full([2, 8], 2, tl.float32))
+
+    def function(y):
+        accumulate[(1,)](y)
+
+    compiled_with("npugraph_ex", function)(y := torch.ones(16, device="npu"))
+    assert y.tolist() == [3] * 16
+
+
 @triton_op("npu_tests::doubled", mutates_args=())
 def doubled(x: torch.Tensor) -> torch.Tensor:
     y = torch.zeros_like(x)

@@ -241,6 +241,13 @@ PATCHES = (
     ),
     Patch(
         Trigger.DYNAMO_IMPORT,
+        replace,
+        "torch._higher_order_ops.triton_kernel_wrap:ttir_to_functions",
+        "triton.count_all_writes",
+        "Torch overlooks some of the ways in which a kernel writes, and then drops its launch.",
+    ),
+    Patch(
+        Trigger.DYNAMO_IMPORT,
         edit,
         "torch._ops:_HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS",
         "dynamo.add_autocast_key",

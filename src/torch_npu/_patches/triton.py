@@ -1,11 +1,15 @@
 """Tells torch that Triton supports the NPU, without changing how it compiles for other devices."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, wraps
 from typing import Any
 
 import torch
 from torch.utils import _triton
+
+# These write through their first operand, but torch's analysis of a kernel does not know them.
+_WRITES = ("tt.descriptor_reduce", "tt.descriptor_scatter", "tt.index_put", "tt.scatter_ub_to_out")
 
 
 def count_npu(original: Callable[[], bool]) -> Callable[[], bool]:
@@ -32,6 +36,21 @@ def without_npu(imported: Callable[[], bool]) -> Callable[[], bool]:
 
 def pass_through_autograd(operator: Any) -> None:
     operator.fallthrough(torch._C.DispatchKey.AutogradPrivateUse1)
+
+
+def count_all_writes(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    @wraps(original)
+    def ttir_to_functions(module: Any) -> Any:
+        functions = original(module)
+        for by_result in functions.values():
+            for operations in by_result.values():
+                operations[:] = [
+                    replace(operation, name="tt.store") if operation.name in _WRITES else operation
+                    for operation in operations
+                ]
+        return functions
+
+    return ttir_to_functions
 
 
 def launch_through_triton(original: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:

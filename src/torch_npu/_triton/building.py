@@ -23,15 +23,17 @@ _FLAGS = (
     *("-std=c++17", "-march=native", "-pipe", "-w", "-shared", "-fPIC", "-nostdlib"),
     *("-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing"),
     *("-fno-math-errno", "-fno-trapping-math", "-fno-exceptions", "-funwind-tables"),
+    "-fno-use-linker-plugin",
 )
-_LIBRARIES = ("-lm", "-lc", "-lgcc")
-_QUICK = ("-O0",)
-_OPTIMIZED = ("-O3",)
+# Linking libc takes a fifth of a quick build. Without that, its functions are found at load time,
+# though in their oldest and slowest versions.
+_QUICK = ("-O0", "-lm", "-lgcc")
+_OPTIMIZED = ("-O3", "-lm", "-lc", "-lgcc")
 
 # How many element operations a quick build runs in the time that optimizing takes: at least, and
 # for each character of the source.
-_WORK_TO_OPTIMIZE = 30_000_000
-_WORK_PER_CHARACTER = 5_000
+_WORK_TO_OPTIMIZE = 15_000_000
+_WORK_PER_CHARACTER = 12_000
 
 
 def _hash_files(paths: list[Path]) -> str:
@@ -109,7 +111,7 @@ class Kernel:
         return self.optimized or self._quick
 
     def _folder(self, level: tuple[str, ...]) -> Path:
-        key = f"{_toolchain(_compiler())} {_FLAGS} {_LIBRARIES} {level} {self.translation.source}"
+        key = f"{_toolchain(_compiler())} {_FLAGS} {level} {self.translation.source}"
         return self._root / FORMAT / storage.sha256_hash(key.encode())
 
     def _find(self, level: tuple[str, ...]) -> int:
@@ -122,8 +124,8 @@ class Kernel:
     def _build(self, level: tuple[str, ...]) -> int:
         with tempfile.TemporaryDirectory() as workspace:
             library = Path(workspace, "kernel.so")
-            command = [*shlex.split(_compiler()), *_FLAGS, *level, f"-I{_include_folder()}"]
-            command += ["-o", str(library), "-x", "c++", "-", *_LIBRARIES]
+            command = [*shlex.split(_compiler()), *_FLAGS, f"-I{_include_folder()}"]
+            command += ["-o", str(library), "-x", "c++", "-", *level]
             done = subprocess.run(
                 command, input=self.translation.source.encode(), capture_output=True
             )

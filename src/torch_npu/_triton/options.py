@@ -22,7 +22,7 @@ _DEFAULTS: dict[str, Any] = {
     "num_stages": 1,
     "num_warps": 4,
     "sanitize_overflow": True,
-    "supported_fp8_dtypes": ("fp8e4b8", "fp8e4nv", "fp8e5", "fp8e5b16"),
+    "supported_fp8_dtypes": ("fp8e4b15", "fp8e4b8", "fp8e4nv", "fp8e5", "fp8e5b16"),
     "warp_size": 32,
 }
 

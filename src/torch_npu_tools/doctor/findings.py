@@ -200,6 +200,19 @@ def _device(machine: Machine, probe: Probe, settings: Mapping[str, str]) -> Iter
         yield Finding("ok", "operator", "a matmul on npu:0 agrees with the CPU")
 
 
+def _triton(machine: Machine, probe: Probe) -> Finding:
+    text = " and ".join(f"{name} {version}" for name, version in machine.tritons.items())
+    remedy = f"{_pip(machine, 'uninstall triton')} && "
+    remedy += _pip(machine, "install --force-reinstall --no-deps triton-ascend")
+    if len(machine.tritons) > 1:
+        text += ". Both are imported as `triton`, so their files may be mixed."
+        return Finding("warning", "Triton", text, remedy)
+    if "triton" in machine.tritons and probe.facts.get("emulated") is False:
+        text += ". Only triton-ascend can compile Triton kernels for a card."
+        return Finding("warning", "Triton", text, remedy)
+    return Finding("ok", "Triton", text or "none; only Triton kernels need it")
+
+
 def _misspelled(settings: Mapping[str, str]) -> Iterator[Finding]:
     """Find variables whose names differ from ours only by case or by invisible characters.
 
@@ -223,6 +236,7 @@ def examine(machine: Machine, probe: Probe, environment: Mapping[str, str]) -> l
         _torch(machine, probe),
         *_package(machine, probe, settings),
         *_cann(machine, probe, settings),
+        _triton(machine, probe),
         *_misspelled(settings),
         *_device(machine, probe, settings),
     ]

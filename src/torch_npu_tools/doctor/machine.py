@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
+from itertools import islice
 from pathlib import Path
 
 from torch_npu_autoload.settings import BLANKS
@@ -34,6 +35,7 @@ class Machine:
     python: str
     executable: str
     package_versions: list[str]  # One for each installed distribution named torch-npu.
+    tritons: dict[str, str]  # The version of each distribution that is imported as `triton`.
     cards_on_bus: int
     card_nodes: list[str]
     control_nodes: list[str]
@@ -79,6 +81,11 @@ def read_machine(root: Path = Path("/")) -> Machine:
         python=platform.python_version(),
         executable=sys.executable,
         package_versions=sorted({d.version for d in metadata.distributions(name="torch-npu")}),
+        tritons={
+            name: distribution.version
+            for name in ("triton", "triton-ascend")
+            for distribution in islice(metadata.distributions(name=name), 1)
+        },
         cards_on_bus=sum(map(_is_card, root.glob("sys/bus/pci/devices/*"))),
         card_nodes=cards,
         control_nodes=controls,
