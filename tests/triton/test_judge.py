@@ -261,3 +261,19 @@ def test_a_place_is_the_users_innermost_line_whatever_its_file_is_called():
     )
     assert source.text == 'tt.print "loc(" loc("place":1:0)\n'
     assert source.places == (Place('/a "b" loc(中.py', 7),)
+
+
+@triton.jit
+def divide(x, out, n):
+    i = tl.arange(0, 64)
+    tl.store(out + i, tl.load(x + i) // tl.load(out + i))
+
+
+@pytest.mark.parametrize(
+    ("soc", "dtype", "is_exact"), [(A2, "i32", False), (A2, "i64", True), (A5, "i32", True)]
+)
+def test_a_division_of_integers_through_float32_is_named(compiler, soc, dtype, is_exact):
+    verdict = judge(ttir(divide, dtype), soc)
+    assert verdict.accepted
+    expected = [] if is_exact else [(Kind.PRECISION, line_of("i) // tl.load(out"))]
+    assert [(problem.kind, problem.place) for problem in verdict.problems] == expected

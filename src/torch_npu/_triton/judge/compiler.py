@@ -80,6 +80,17 @@ def _scalar_loops(linalg: str, source: Source) -> tuple[Place, ...]:
     return tuple(sorted(places))
 
 
+def _inexact_divisions(linalg: str, hivm: str, source: Source) -> tuple[Problem, ...]:
+    """Return the divisions of int32 tiles, if the compiler computes them in float32."""
+    if not all(re.search(call, hivm) for call in ("@vcast_int32_t_to_float", r"@vdiv\w*_float")):
+        return ()
+    message = "The card divides int32 in float32, so a quotient may be wrong past 2^24."
+    remedy = "If the operands can be that large, convert them to int64."
+    lines = re.findall(r"arith\.divsi .* : tensor<[\dx]+xi32>.*", linalg)
+    places = dict.fromkeys(map(source.place_in, lines))
+    return tuple(Problem(Kind.PRECISION, message, place, remedy) for place in places)
+
+
 def _adapter_failed(problems: tuple[Problem, ...], is_cards_adapter: bool) -> Verdict:
     if is_cards_adapter:
         return Verdict(problems=tuple(replace(problem, certain=True) for problem in problems))
@@ -102,12 +113,15 @@ def _compile(
     )
     if adapted.returncode:
         return _adapter_failed(_problems(tools.adapter, adapted.stdout, source), is_cards_adapter)
-    loops = _scalar_loops((folder / "kernel.mlir").read_text(errors="replace"), source)
+    linalg = (folder / "kernel.mlir").read_text(errors="replace")
+    loops = _scalar_loops(linalg, source)
     arguments = ["kernel.mlir", *flags[1], "--save-temps=.", "-o", "kernel"]
     output = run(tools.compiler, arguments, folder).stdout
     # The exit status is 1 in any case, because the last step needs CANN's hivmc.
-    if (folder / "module.hivm.opt.mlir").exists():
-        return Verdict(accepted=True, scalar_loops=loops, tight="overflow detected" in output)
+    if (hivm := folder / "module.hivm.opt.mlir").exists():
+        problems = _inexact_divisions(linalg, hivm.read_text(errors="replace"), source)
+        is_tight = "overflow detected" in output
+        return Verdict(accepted=True, problems=problems, scalar_loops=loops, tight=is_tight)
     if refusal := _BAD_FLAG.search(output):
         raise CannotJudgeError(f"This release of bishengir-compile refuses a flag: {refusal[0]}")
     problems = _problems(tools.compiler, output, source)

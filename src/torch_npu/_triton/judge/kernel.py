@@ -40,7 +40,7 @@ def judge(ttir: str, soc: str, options: flags.Options | None = None) -> Verdict:
         return Verdict(problems=found)
     verdict = _compiled(source, soc, options)
     if verdict.accepted:
-        found = ()
+        found = verdict.problems
     elif found and verdict.refused and not any(problem.overflow for problem in verdict.problems):
         # The compiler confirms a rule, whose words are clearer.
         found = tuple(replace(problem, certain=True) for problem in found)

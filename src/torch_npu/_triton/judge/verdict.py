@@ -13,6 +13,7 @@ class Kind(enum.Enum):
     DTYPE = "dtype"
     OPERATION = "operation"
     OVERFLOW = "overflow"
+    PRECISION = "precision"
     # The compiler died, or failed without saying why.
     CRASH = "crash"
 
@@ -39,7 +40,7 @@ class Overflow:
 
 @dataclass(frozen=True)
 class Problem:
-    """One reason why a kernel would fail. Without a better `place`, it has the first line."""
+    """One reason why a kernel would go wrong. Without a better `place`, it has the first line."""
 
     kind: Kind
     message: str
