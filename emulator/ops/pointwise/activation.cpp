@@ -21,6 +21,18 @@ void with_contiguous_output(Out out, In operand, const Compute& compute) {
   out.copy_(dense);
 }
 
+// CANN's softmax kernels compute in float32 and round once. Some of ATen's round the row's sum to a
+// 16-bit operand's dtype, which shifts the whole row.
+template <class Softmax>
+void softmax_in_float32(const Softmax& softmax, In self, int64_t dim, Out out) {
+  if (!at::isReducedFloatingType(self.scalar_type())) {
+    softmax(out, self, dim, false);
+    return;
+  }
+  Tensor result = temporary(self.sizes(), at::kFloat);
+  out.copy_(softmax(result, converted(self, at::kFloat), dim, false));
+}
+
 // Calls compute(result, grad, self) with the two operands in their common dtype.
 template <class Compute>
 void with_promoted_operands(In grad, In self, Out out, const Compute& compute) {
@@ -155,14 +167,19 @@ KERNEL(HardtanhBackward, [](In grad, In self, const Scalar& low, const Scalar& h
 });
 
 KERNEL(Softmax, [](In self, int64_t dim, Out out) {
-  with_contiguous_output(out, self,
-                         [&](Out dense) { at::cpu::_softmax_out(dense, self, dim, false); });
+  with_contiguous_output(out, self, [&](Out dense) {
+    if (dim == -1 || dim == self.dim() - 1) {  // This kernel of ATen's already rounds once.
+      at::cpu::_softmax_out(dense, self, dim, false);
+    } else {
+      softmax_in_float32(at::cpu::_softmax_out, self, dim, dense);
+    }
+  });
 });
 // Unlike Softmax, this entry casts to the output's dtype before it computes.
 KERNEL(LogSoftmax, [](In self, int64_t dim, Out out) {
   const Tensor x = converted(self, out.scalar_type());
-  with_contiguous_output(out, x,
-                         [&](Out dense) { at::cpu::_log_softmax_out(dense, x, dim, false); });
+  with_contiguous_output(
+      out, x, [&](Out dense) { softmax_in_float32(at::cpu::_log_softmax_out, x, dim, dense); });
 });
 KERNEL(SoftmaxBackward, [](In grad, In y, int64_t dim, Out out) {
   with_contiguous_output(out, grad, [&](Out dense) {
@@ -171,7 +188,14 @@ KERNEL(SoftmaxBackward, [](In grad, In y, int64_t dim, Out out) {
 });
 KERNEL(LogSoftmaxBackward, [](In grad, In y, int64_t dim, Out out) {
   with_contiguous_output(out, grad, [&](Out dense) {
-    at::cpu::_log_softmax_backward_data_out(dense, grad, y, dim, grad.scalar_type());
+    if (grad.scalar_type() != at::kFloat || y.scalar_type() != at::kFloat) {
+      at::cpu::_log_softmax_backward_data_out(dense, grad, y, dim, grad.scalar_type());
+      return;
+    }
+    // CANN sums a row as a tree. ATen's kernel sums it in order, and loses three digits of float32
+    // over a vocabulary.
+    Tensor probabilities = temporary(y.sizes(), at::kFloat);
+    at::cpu::addcmul_out(dense, grad, at::cpu::exp_out(probabilities, y), grad.sum(dim, true), -1);
   });
 });
 

@@ -162,3 +162,21 @@ def test_a_later_cann_clamps_the_halves_in_dequant_swiglu_quant(run_python):
         torch.testing.assert_close((y * scale[:, None]).cpu(), want, rtol=0, atol=0.03)
 
     run_python(script, NPU_EMU_CANN="9.2.0")
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("function", [torch.softmax, torch.log_softmax])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_softmax_of_16_bit_floats_rounds_once(function, dim, dtype):
+    x = torch.randn(128, 128, generator=torch.Generator().manual_seed(0)).to(dtype)
+    differs = function(x.npu(), dim).cpu() != function(x.double(), dim).to(dtype)
+    assert differs.float().mean() < 0.01
+
+
+def test_the_gradient_of_log_softmax_sums_a_vocabulary_accurately():
+    grad = torch.full((2, 32000), 0.1 / 32000)
+    grad[:, 0] = 0.9
+    y = torch.full_like(grad, -5.0)
+    got = aten._log_softmax_backward_data(grad.npu(), y.npu(), 1, torch.float32)
+    want = grad.double() - y.double().exp() * grad.double().sum(1, keepdim=True)
+    torch.testing.assert_close(got.cpu().double(), want, rtol=2e-6, atol=0)
