@@ -45,6 +45,7 @@ def apply_rotary(x, cos, sin):
 FORMULAS = {
     "norm": ("rms_norm", norm, [(3, 5, 16), (16,)]),
     "torch's norm": ("rms_norm", lambda x, g: F.rms_norm(x, (16,), g, 1e-5), [(3, 16), (16,)]),
+    "a matrix of scales after the norm": ("rms_norm", norm, [(3, 16), (3, 16)]),
     "sum and norm": (
         "add_rms_norm",
         lambda x, y, g: (norm(z := x + y, g), z),
@@ -63,7 +64,6 @@ FORMULAS = {
 }
 LOOKALIKES = {
     "another power": ("rms_norm", lambda x, g: norm(x, g, 4), [(3, 16), (16,)]),
-    "a matrix of scales": ("rms_norm", norm, [(3, 16), (3, 16)]),
     "swapped halves": ("swiglu", lambda x: F.silu(x[:, 8:]) * x[:, :8], [(3, 16)]),
     "no sign": (
         "rotary",

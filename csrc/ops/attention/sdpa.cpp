@@ -46,12 +46,14 @@ bool is_proven_head_size(In tensor) {
 
 // All other calls, including those with invalid arguments, go to ATen's composite.
 bool can_use_flash(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
-                   bool grouped) {
+                   bool grouped, bool traces_dropout) {
   const at::Context& context = at::globalContext();
   if (!context.userEnabledFlashSDP() && !context.userEnabledMemEfficientSDP()) return false;
-  // With dropout the seed is returned on the CPU, which a graph could not replay.
+  // With dropout, a call that is not captured returns its seed on the CPU, although the traced seed
+  // is on the device. Only the portable backends of torch.compile allow for that.
   const auto is_supported = [&](In tensor) {
-    return (is_plain(tensor) || (dropout == 0 && is_wrapped(tensor))) &&
+    return (is_plain(tensor) || (dropout == 0 && is_wrapped(tensor)) ||
+            (traces_dropout && is_traced(tensor))) &&
            tensor.device() == query.device();
   };
   for (const Tensor* tensor : {&query, &key, &value}) {
@@ -142,9 +144,10 @@ bool has_flash(In query) {
   }
 }
 
+template <bool kTracesDropout>
 Tensor attention(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
                  std::optional<double> scale, bool grouped) {
-  if (can_use_flash(query, key, value, mask, dropout, causal, grouped) &&
+  if (can_use_flash(query, key, value, mask, dropout, causal, grouped, kTracesDropout) &&
       (!is_wrapped(query) || has_flash(query))) {
     try {
       // Version 1 returns the number of scores as an integer, which would specialize a trace's
@@ -158,12 +161,26 @@ Tensor attention(In query, In key, In value, MaybeIn mask, double dropout, bool 
       query, key, value, mask, dropout, causal, scale, grouped);
 }
 
+// The compiler has already cast the operands as autocast would.
+Tensor compiled_attention(In query, In key, In value, MaybeIn mask, double dropout, bool causal,
+                          std::optional<double> scale, bool grouped) {
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastPrivateUse1);
+  return attention<true>(query, key, value, mask, dropout, causal, scale, grouped);
+}
+
 }  // namespace
 
-ATEN_KERNELS { library.impl("scaled_dot_product_attention", attention); }
+ATEN_KERNELS { library.impl("scaled_dot_product_attention", attention<false>); }
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) {
-  library.impl("scaled_dot_product_attention", attention);
+  library.impl("scaled_dot_product_attention", attention<false>);
+}
+
+TORCH_LIBRARY_FRAGMENT(npu_compiler, library) {
+  library.def(
+      "attention(Tensor query, Tensor key, Tensor value, Tensor? mask, float dropout_p, "
+      "bool is_causal, float? scale, bool enable_gqa) -> Tensor",
+      compiled_attention);
 }
 
 }  // namespace npu

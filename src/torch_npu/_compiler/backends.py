@@ -11,7 +11,7 @@ from torch._functorch._aot_autograd.schemas import SerializableAOTDispatchCompil
 from torch._inductor.codecache import sha256_hash
 from torch.fx import GraphModule
 
-from torch_npu._compiler import cache, overlap, program, scopes
+from torch_npu._compiler import cache, joint, overlap, program, rewrites, scopes
 from torch_npu._compiler.options import Options, parse
 from torch_npu._core import settings
 from torch_npu._core.compat import COMPILER_IS_OLD, known_settings
@@ -56,6 +56,16 @@ def compile_graph(
         function = partial(compile_traced, options=options, is_backward=is_backward)
         return SerializableAOTDispatchCompiler(program.Program, function)
 
+    fuses = options.pattern_fusion_pass and not compile_hooks.is_checking()
+    fuses &= not (options.dump and options.data_dump_stage == "original")
+    if fuses:
+        rewrites.fuse_before_autograd(module)
+
+    def compile_for_inference(traced: GraphModule, traced_inputs: Sequence[Any]) -> program.Program:
+        if fuses:  # It must draw the same masks as the graph for training.
+            joint.fuse_dropout(traced.graph)
+        return compile_traced(traced, traced_inputs, options)
+
     # A static KV cache must be updated without a copy. Except along the first dimension, CANN's
     # index_copy may transpose the whole cache, so it is decomposed into index_put.
     decomposed = [] if compile_hooks.is_checking() else [torch.ops.aten.index_copy.default]
@@ -63,6 +73,8 @@ def compile_graph(
     backend = aot_autograd(
         fw_compiler=compiler(is_backward=False),
         bw_compiler=compiler(is_backward=True),
+        inference_compiler=SerializableAOTDispatchCompiler(program.Program, compile_for_inference),
+        partition_fn=partial(joint.partition, fuses=fuses),
         decompositions={**table, **(decompositions or {})},
         keep_inference_input_mutations=True,
     )

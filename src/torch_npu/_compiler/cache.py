@@ -30,7 +30,7 @@ def fingerprint() -> str:
     """Return a hash of our compiler's sources, our library's build, the chip and CANN's version."""
     package = Path(__file__).parents[1]
     folders = ("_compiler", "_inductor", "_patches")
-    sources = sorted(path for folder in folders for path in package.glob(f"{folder}/*.py"))
+    sources = sorted(path for folder in folders for path in package.glob(f"{folder}/**/*.py"))
     library = Path(_C.__file__).with_name("lib").joinpath("libtorch_npu.so").stat()
     device = f"{library.st_size} {library.st_mtime} {_C.chip_name()} {_C.cann_version()}"
     return get_hash_for_files(tuple(map(str, sources)), device).hex()

@@ -219,6 +219,8 @@ class Replayer:
         if any(inputs[i].numel() > _MAX_HOST_ELEMENTS for i in traits.on_host):
             self._disable_replay("it takes a large CPU tensor")
             return None
+        if any(inputs[i].is_cpu for i in traits.movable):
+            return None  # Attention that was not captured returns its dropout's seed on the CPU.
         overlaps = overlap.find(inputs, traits.fixed + traits.movable, traits.written)
         if any(i in traits.movable for group in overlaps for i, _ in group):
             return None  # A write to a copied input would not reach the input that overlaps it.

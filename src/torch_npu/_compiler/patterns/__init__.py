@@ -1,0 +1,1 @@
+"""The formulas that fused operators replace. Each function looks at the node that ends one."""
