@@ -151,8 +151,3 @@ def _cross_entropy_backward(ctx: Any, grad: Tensor, _: Tensor) -> Any:
 _differentiate("cross_entropy", _save_cross_entropy, _cross_entropy_backward)
 
 _define("dropout(Tensor x, Tensor bits, float p) -> Tensor", _like)
-torch.library.register_fake(
-    "npu_compiler::dropout_mask",
-    lambda x, p: x.new_empty((x.numel() + 127) // 128 * 16, dtype=torch.uint8),
-    lib=_library,
-)
