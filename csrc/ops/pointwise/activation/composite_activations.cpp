@@ -13,8 +13,8 @@ Tensor fast_gelu(In self) {
 // Returns one half times the GELU of the other half, and that GELU.
 std::tuple<Tensor, Tensor> gated_gelu(In self, int64_t dim, int64_t approximate,
                                       bool activate_left) {
-  TORCH_CHECK(self.size(dim) % 2 == 0, "npu_geglu needs an even size in dimension ", dim,
-              ", but got ", self.sizes());
+  TORCH_CHECK(self.sym_size(dim) % 2 == 0, "npu_geglu needs an even size in dimension ", dim,
+              ", but got ", self.sym_sizes());
   TORCH_CHECK(approximate == 0 || approximate == 1,
               "approximate must be 0 (none) or 1 (tanh), not ", approximate);
   const auto halves = self.tensor_split(2, dim);
