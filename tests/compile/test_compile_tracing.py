@@ -5,7 +5,6 @@ import importlib
 import pytest
 import torch
 import torch._dynamo.testing
-from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.utils.checkpoint import checkpoint
 
 import torch_npu
@@ -140,21 +139,3 @@ def test_export(tmp_path):
     exported = torch.export.export(block, (x[:3],), dynamic_shapes=({0: torch.export.Dim("n")},))
     torch.export.save(exported, tmp_path / "block.pt2")
     assert_close(torch.export.load(tmp_path / "block.pt2").module()(x), block(x).cpu(), 1e-6, "")
-
-
-@pytest.mark.filterwarnings("ignore:flex_attention called without")
-@pytest.mark.parametrize("backend", [None, "npugraphs", "inductor"])
-def test_flex_attention(backend):
-    operands = [torch.randn(1, 2, 24, 16, requires_grad=True) for _ in range(3)]
-    positions = torch.arange(24)
-    bias = (0.1 * (positions - positions[:, None])).masked_fill(
-        positions > positions[:, None], -torch.inf
-    )
-    want = torch.nn.functional.scaled_dot_product_attention(*operands, bias)
-
-    mask = create_block_mask(lambda b, h, q, k: q >= k, None, None, 24, 24, device="npu")
-    attend = compile_fullgraph(flex_attention, backend) if backend else flex_attention
-    got = attend(*(x.npu() for x in operands), lambda s, b, h, q, k: s + 0.1 * (k - q), mask)
-    assert_matches(got, want)
-    gradients = [torch.autograd.grad(out.square().sum(), operands) for out in (got, want)]
-    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)

@@ -17,7 +17,7 @@ from torch.fx import GraphModule
 from torch.fx.graph_module import _format_import_block, _forward_from_src
 from torch.package import sys_importer
 
-from torch_npu._compiler import copies, rewrites, scopes, user_kernels
+from torch_npu._compiler import copies, flex, rewrites, scopes, user_kernels
 from torch_npu._compiler.dumps import DumpingInterpreter
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.replay import Function, Replayer
@@ -52,6 +52,7 @@ class _Source:
 
 
 def _optimize(module: GraphModule, inputs: Sequence[Any], options: Options) -> None:
+    flex.replace_flex_attention(module)
     graph = module.graph
     updater = fake_tensor_updater(module)
     if options.post_grad_custom_pre_pass:

@@ -8,14 +8,13 @@ from typing import Any
 
 import torch
 from torch._dynamo.exc import TensorifyScalarRestartAnalysis
-from torch._higher_order_ops.flex_attention import flex_attention, sdpa_dense
 from torch._inductor import compile_fx as inductor
 from torch._inductor.decomposition import select_decomp_table
 from torch._inductor.utils import BoxedBool
 from torch.fx import GraphModule
 
 from torch_npu import _C
-from torch_npu._compiler import backends, cache, overlap, scopes
+from torch_npu._compiler import backends, cache, flex, overlap, scopes
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.replay import Replayer
 from torch_npu._compiler.traits import traits_of
@@ -109,17 +108,9 @@ def _make_sizes_dynamic(inputs: Sequence[Any]) -> None:
         raise TensorifyScalarRestartAnalysis  # This is the only restart that a backend may request.
 
 
-def _decompose_flex_attention(module: GraphModule) -> None:
-    """Replace flex_attention by its formula, since Inductor has no template for it on the NPU."""
-    for part in module.modules():
-        if isinstance(part, GraphModule):
-            for node in part.graph.find_nodes(op="call_function", target=flex_attention):
-                node.target = sdpa_dense
-                part.recompile()
-
-
 def _inner_compiler(inner: Callable[..., Any], replays: bool) -> Callable[..., Any]:
     def compile_one(module: GraphModule, inputs: Sequence[Any], **kwargs: Any) -> Any:
+        flex.replace_flex_attention(module)
         static = () if kwargs.get("is_backward") else kwargs.get("static_input_idxs", ())
         traits = traits_of(module, set(static)) if replays else None
         compiled = inner(module, inputs, **kwargs | {"cudagraphs": BoxedBool(False)})
@@ -158,7 +149,6 @@ def compile_for_npu(
         )
         return backends.compile_graph(module, inputs, options)
 
-    _decompose_flex_attention(module)
     patches = known_settings(config, _CPU_CODEGEN_CONFIG | _EAGER_NUMERICS_CONFIG)
     patches |= {"triton.cudagraphs": False, "npu_fallback_list": listed}
     if accuracy.is_checking():

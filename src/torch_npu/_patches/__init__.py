@@ -310,7 +310,14 @@ PATCHES = (
         replace,
         "torch.nn.attention.flex_attention:_validate_device",
         "flex_attention.admit_npu",
-        "It has a fixed list of devices, although its formula runs on any.",
+        "It has a fixed list of devices.",
+    ),
+    Patch(
+        Trigger.FLEX_ATTENTION_IMPORT,
+        edit,
+        "torch._ops:_higher_order_ops",
+        "flex_attention.add_kernels",
+        "`torch.library` cannot give `flex_attention` and its backward pass kernels for the NPU.",
     ),
     Patch(
         Trigger.TRITON_ASCEND_IMPORT,

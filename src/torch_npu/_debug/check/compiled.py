@@ -26,11 +26,12 @@ from torch_npu_tools.user_code import is_user_code
 _OWN_MODULES = ("torch_npu._debug", "torch_npu.npu._race_checker", "torch_npu_tools")
 # The package that the vendor's Inductor needs for a code generator.
 _VENDOR_NEEDS = {"default": "triton-ascend", "triton": "triton-ascend", "mlir": "torch-mlir"}
-_FLEX_MODULE = "torch._higher_order_ops.flex_attention"
+_FLEX_MODULE = "torch_npu._kernels.flex.attention"
 _MIN_FLEX_HEAD_SIZE = 16
 _FLEX_ADVICE = (
-    "Use scaled_dot_product_attention with is_causal or a boolean mask. For a sliding window, "
-    "packed sequences or a bias, use torch_npu.npu_fusion_attention."
+    "This package runs it in linear memory. With the vendor's wheel, use "
+    "scaled_dot_product_attention with is_causal or a boolean mask, or for a sliding window, "
+    "packed sequences or a bias, torch_npu.npu_fusion_attention."
 )
 
 
@@ -111,35 +112,34 @@ class _Reporter:
         shape = [*query.shape[:3], key.shape[2]]
         scores = size(torch.Size(shape).numel() * max(query.itemsize, 4))
         detail = (
-            f"Its memory is quadratic in the sequence length: it makes the whole {shape} score "
-            f"matrix, of {scores}, and several copies of it."
+            "With the vendor's wheel its memory is quadratic in the sequence length: it makes the "
+            f"whole {shape} score matrix, of {scores}, and several copies of it."
         )
         if not _is_in_inductor_graph():
-            detail += " So does the vendor's wheel, which fuses it only under Inductor."
+            detail += " That wheel fuses it only under Inductor."
         elif min(query.shape[3], value.shape[3]) < _MIN_FLEX_HEAD_SIZE:
             detail += f" The vendor's Inductor refuses a head size under {_MIN_FLEX_HEAD_SIZE}."
             self._add("flex_attention", detail, _FLEX_ADVICE, FAILS)
             return
         else:
             detail += (
-                " The vendor's wheel generates a fused kernel instead if triton-ascend is "
+                " That wheel generates a fused kernel instead if triton-ascend is "
                 "installed, which it documents only for the 950."
             )
         self._add("flex_attention", detail, _FLEX_ADVICE)
 
 
 def _watch_flex_attention(reporter: _Reporter) -> None:
-    """Wrap the formula, which eager mode and every backend end up calling with real tensors."""
+    """Wrap the forward pass, which eager mode and every backend call with real tensors."""
     module: Any = sys.modules[_FLEX_MODULE]
-    formula = module.math_attention
+    forward = module.forward
 
-    @wraps(formula)
-    def watched(query: torch.Tensor, key: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
-        if query.device.type == "npu" and not torch._subclasses.fake_tensor.is_fake(query):
-            reporter.flex_attention(query, key, value)
-        return formula(query, key, value, *args, **kwargs)
+    @wraps(forward)
+    def watched(call: Any) -> Any:
+        reporter.flex_attention(call.query, call.key, call.value)
+        return forward(call)
 
-    module.math_attention = watched
+    module.forward = watched
 
 
 def watch(findings: Findings) -> None:
