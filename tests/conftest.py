@@ -11,6 +11,7 @@ import torch_npu
 from tests.scripts import script_source
 
 os.environ.setdefault("TORCH_NPU_FALLBACK_CPU_DISABLE", "1")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime would report to its makers.
 
 # run_python drops the variables with these prefixes, so they cannot leak in from the shell.
 _SETTINGS = (

@@ -26,7 +26,7 @@ LAYERS = (
     ("torch_npu._inductor", "torch_npu.npu.npugraph_ex"),
     ("torchair",),
     ("torch_npu.utils", "torch_npu.dynamo"),
-    ("torch_npu.optim", "torch_npu.contrib", "torch_npu.testing"),
+    ("torch_npu.optim", "torch_npu.contrib", "torch_npu.onnx", "torch_npu.testing"),
     ("torch_npu._patches",),
     ("torch_npu._startup",),
     ("torch_npu",),

@@ -24,7 +24,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("torch_npu.version")
     if _OFF:
         raise AttributeError(f"torch_npu.{name} is not available, since TORCH_NPU_RUNTIME=off")
-    if name in ("asd", "contrib", "dynamo", "multiprocessing", "optim", "profiler"):
+    if name in ("asd", "contrib", "dynamo", "multiprocessing", "onnx", "optim", "profiler"):
         return importlib.import_module(f"torch_npu.{name}")
     if name == "matmul_checksum":
         return importlib.import_module("torch_npu.asd").matmul_checksum

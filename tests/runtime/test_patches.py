@@ -30,6 +30,7 @@ HOOKS = {
         torch.library._defs torch.library._impls torch._library.custom_ops.OPDEF_TO_LIB
         torch.jit._builtins._builtin_table
         torch.ops._dir torch.ops.atb torch.ops.npu torch.ops.npu_dtensor torch.ops.npu_inductor
+        torch.ops.npu_flex
     """,
     "Backend.register_backend": "torch.distributed.distributed_c10d.Backend.*",
     "register_interface_for_device": "torch._dynamo.device_interface.device_interfaces",
@@ -52,8 +53,9 @@ STAGE_OF_TRIGGER = {
     Trigger.SAVE_ASYNC: "save",
     Trigger.INDUCTOR_COMPILE: "compile",
     Trigger.COMPILE_CACHE: "compile",
+    Trigger.ONNX_IMPORT: "onnx",
 }
-STAGES = ("import", "first_use", "process_group", "save", "compile")
+STAGES = ("import", "first_use", "process_group", "save", "compile", "onnx")
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,7 @@ import torch.distributed as dist
 PRELOADED = """
     torch._dynamo torch._inductor.compile_fx torch._inductor.fx_passes.post_grad
     torch.distributed.tensor torch.nn.attention.flex_attention
+    torch.onnx._internal.exporter._decomp torch.onnx._internal.torchscript_exporter.utils
 """.split()  # noqa: SIM905
 PYTHON_MODULES = ("os", "multiprocessing.reduction")
 MAX_DEPTH = 6
@@ -155,6 +156,11 @@ def stage_compile(device):
         compiled = torch.compile(lambda x: (x @ x).sin() + 1, backend=backend, fullgraph=True)
         for _ in range(3):  # The third call replays a graph.
             compiled(x).cpu()
+
+
+def stage_onnx(device):
+    if device == "npu":
+        importlib.import_module("torch_npu.onnx")
 
 
 def stage_unlisted_patches(device):

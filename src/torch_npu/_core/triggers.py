@@ -50,6 +50,7 @@ class Trigger(Enum):
     FLEX_ATTENTION_IMPORT = "When `torch.nn.attention.flex_attention` is imported"
     TRITON_ASCEND_IMPORT = "When triton-ascend is imported"
     TRITON_MATH_IMPORT = "When `triton.language.math` is imported"
+    ONNX_IMPORT = "When `torch_npu.onnx` is imported"
     INDUCTOR_COMPILE = "When the default backend first gets a graph that uses the NPU"
     COMPILE_CACHE = "When a backend first compiles a graph for the NPU (torch 2.10 or newer)"
 

@@ -320,6 +320,20 @@ PATCHES = (
         "`torch.library` cannot give `flex_attention` and its backward pass kernels for the NPU.",
     ),
     Patch(
+        Trigger.ONNX_IMPORT,
+        replace,
+        "torch.onnx._internal.exporter._decomp:create_onnx_friendly_decomposition_table",
+        "onnx.add_decompositions",
+        "The exporter's only other source of decompositions would change `torch.compile` too.",
+    ),
+    Patch(
+        Trigger.ONNX_IMPORT,
+        replace,
+        "torch.onnx._internal.torchscript_exporter.utils:_trace_and_get_graph_from_model",
+        "onnx.trace_formulas",
+        "The exporter of `dynamo=False` takes no decompositions.",
+    ),
+    Patch(
         Trigger.TRITON_ASCEND_IMPORT,
         edit,
         "triton.backends:backends",
