@@ -19,8 +19,8 @@ void draw_bitmask(In x, double probability, const std::optional<at::Generator>& 
 }
 
 Tensor new_bitmask(In x, double probability) {
-  Tensor mask = empty({(x.numel() + 127) / 128 * 16}, at::kByte, x.device().index());
-  draw_bitmask(x, probability, std::nullopt, mask);
+  Tensor mask = x.new_empty_symint({blocks_in(x.sym_numel(), 128) * 16}, at::kByte);
+  if (!x.is_meta()) draw_bitmask(x, probability, std::nullopt, mask);
   return mask;
 }
 
@@ -61,6 +61,7 @@ TORCH_LIBRARY_FRAGMENT(npu_compiler, library) {
   library.def("dropout_mask(Tensor like, float p) -> Tensor",
               torch::dispatch(c10::DispatchKey::PrivateUse1, new_bitmask),
               {at::Tag::nondeterministic_seeded});
+  library.impl("dropout_mask", c10::DispatchKey::Meta, new_bitmask);
 }
 
 }  // namespace npu
