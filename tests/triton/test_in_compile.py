@@ -152,6 +152,23 @@ def test_autotuning_heuristics_and_dynamic_sizes(backend):
         assert torch.equal(npu_y.cpu(), y + 2.5 * x)
 
 
+@on_each_level
+def test_two_strided_views_of_one_tensor_are_written(backend):
+    @triton.jit
+    def kernel(q, k, grid, limit, MODE: tl.constexpr):
+        i = tl.arange(0, 4)[:, None] * grid + tl.arange(0, 2)
+        if MODE == "both":
+            tl.store(q + i, -tl.load(q + i))
+            tl.store(k + i, tl.minimum(3 * tl.load(k + i), limit))
+
+    def function(z):
+        kernel[(1,)](z[:, :2], z[:, 2:4], z.stride(0), float("inf"), "both")
+
+    z = numbers(4, 5)
+    compiled_with(backend, function)(npu_z := z.npu())
+    assert torch.equal(npu_z.cpu(), z * torch.tensor([-1, -1, 3, 3, 1]))
+
+
 def test_a_write_through_a_descriptor_counts():
     @triton.jit
     def accumulate(y):

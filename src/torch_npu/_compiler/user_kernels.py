@@ -7,7 +7,9 @@ process, so such a graph is never stored in the compile cache.
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cache
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -17,6 +19,7 @@ from torch._prims_common import clone_preserve_strides
 from torch.fx import Graph, GraphModule, Node
 
 from torch_npu import _C
+from torch_npu.npu.utils import device
 
 FUNCTIONAL = triton_kernel_wrap.triton_kernel_wrapper_functional
 MUTATING = triton_kernel_wrap.triton_kernel_wrapper_mutation
@@ -66,14 +69,10 @@ def launch(
     named = {**arguments, **kernel_side_table.get_constant_args(constants_number)}
     grid = grids[0] if len(grids) == 1 else _grid_function(kernel, grids)
     index = next((x.get_device() for x in arguments.values() if isinstance(x, torch.Tensor)), -1)
-    if index < 0 or index == _C.current_device():
-        kernel.run(grid=grid, warmup=False, **named)
-        return
-    previous = _C.exchange_device(index)
-    try:
-        kernel.run(grid=grid, warmup=False, **named)
-    finally:
-        _C.exchange_device(previous)
+    # A parameter may have the name of one of `run`'s own, such as `grid`.
+    leading = [named.pop(name) for name in takewhile(named.__contains__, kernel.arg_names)]
+    with nullcontext() if index in (-1, _C.current_device()) else device(index):
+        kernel.run(*leading, grid=grid, warmup=False, **named)
 
 
 def are_in(module: GraphModule) -> bool:

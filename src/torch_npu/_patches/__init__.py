@@ -229,16 +229,6 @@ PATCHES = (
         "triton.count_npu",
         "It has a fixed list of devices, and Dynamo traces Triton kernels only if it is true.",
     ),
-    *(
-        Patch(
-            Trigger.DYNAMO_IMPORT,
-            edit,
-            f"torch._higher_order_ops.triton_kernel_wrap:triton_kernel_wrapper_{form}",
-            "triton.pass_through_autograd",
-            "The operator that launches a Triton kernel knows only the CPU's and CUDA's autograd.",
-        )
-        for form in ("functional", "mutation")
-    ),
     Patch(
         Trigger.DYNAMO_IMPORT,
         replace,
@@ -258,7 +248,8 @@ PATCHES = (
         edit,
         "torch._ops:_higher_order_ops",
         "dynamo.support_autocast",
-        "The same for those that exist already. `flex_attention` casts its operands.",
+        "The same for those that exist already, and for autograd in those that launch Triton "
+        "kernels. `flex_attention` casts its operands.",
     ),
     Patch(
         Trigger.DYNAMO_IMPORT,

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch._higher_order_ops.flex_attention import flex_attention
 
+from torch_npu._compiler import user_kernels
 from torch_npu._compiler.tracing import SUBSTITUTES
 from torch_npu.npu.streams import Event, Stream
 
@@ -19,6 +20,8 @@ def add_autocast_key(fallthrough_keys: list[Any]) -> None:
 def support_autocast(operators: dict[str, Any]) -> None:
     for operator in operators.values():
         operator.fallthrough(_AUTOCAST_KEY)
+    for operator in (user_kernels.FUNCTIONAL, user_kernels.MUTATING):
+        operator.fallthrough(torch._C.DispatchKey.AutogradPrivateUse1)
 
     @flex_attention.py_impl(_AUTOCAST_KEY)
     def cast_operands(*args: Any, **kwargs: Any) -> Any:

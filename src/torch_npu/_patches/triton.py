@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any
 
-import torch
 from torch.utils import _triton
 
 # These write through their first operand, but torch's analysis of a kernel does not know them.
-_WRITES = ("tt.descriptor_reduce", "tt.descriptor_scatter", "tt.index_put", "tt.scatter_ub_to_out")
+_WRITES = ("tt.descriptor_reduce", "tt.descriptor_scatter", "tt.index_put", "tt.indirect_store")
 
 
 def count_npu(original: Callable[[], bool]) -> Callable[[], bool]:
@@ -31,11 +30,7 @@ def with_npu(imported: Callable[[], bool]) -> Callable[[], bool]:
 
 
 def without_npu(imported: Callable[[], bool]) -> Callable[[], bool]:
-    return getattr(imported, "without_npu", imported)
-
-
-def pass_through_autograd(operator: Any) -> None:
-    operator.fallthrough(torch._C.DispatchKey.AutogradPrivateUse1)
+    return partial(getattr(imported, "without_npu", imported))
 
 
 def count_all_writes(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
