@@ -53,7 +53,7 @@ class Options:
     """Has an attribute for each option. Triton refuses any other keyword argument."""
 
     def __init__(self, given: Mapping[str, Any], chip: str) -> None:
-        options = dict.fromkeys(sorted(_TUNING)) | _DEFAULTS
+        options: dict[str, Any] = dict.fromkeys(sorted(_TUNING)) | _DEFAULTS
         for name, value in given.items():
             if name in options and value is not None:
                 options[name] = value
