@@ -129,7 +129,6 @@ FLOAT32_ONLY = {
     "rsqrt_rn": torch.rsqrt,
     "saturatef": lambda x: x.nan_to_num(0).clamp(0, 1),
 }
-ASCEND_ONLY = {"relu": torch.relu, "reciprocal": torch.reciprocal, "gamma": _gamma}
 TOLERANCES = {
     torch.float64: {"rtol": 1e-12, "atol": 1e-15},
     torch.float32: {"rtol": 3e-7, "atol": 1e-15},
@@ -141,11 +140,11 @@ TOLERANCES = {
 @pytest.mark.parametrize(
     ("dtype", "from_nvidia", "more"),
     [
-        (torch.float32, False, FLOAT32_ONLY | ASCEND_ONLY | {"fast_tanhf": torch.tanh}),
+        (torch.float32, False, FLOAT32_ONLY | {"fast_tanhf": torch.tanh}),
         (torch.float32, True, FLOAT32_ONLY),
         (torch.float64, False, {"isfinited": torch.isfinite}),
-        (torch.float16, False, ASCEND_ONLY),
-        (torch.bfloat16, False, ASCEND_ONLY),
+        (torch.float16, False, {}),
+        (torch.bfloat16, False, {}),
     ],
 )
 def test_functions_of_one_float(dtype, from_nvidia, more):
@@ -323,16 +322,18 @@ def _reinterpret(x_ptr, out):
     bits = libdevice.float_as_uint(x.to(tl.float32)).to(tl.uint32)
     tl.store(out + 3, libdevice.uint_as_float(bits - 1))
     tl.store(out + 4, tanh(x) + tl.math.tanh(x))
+    tl.store(out + 5, libdevice.rcp64h(x))
 
 
 def test_reinterpreting_bits_and_ascends_name_for_tanh():
     x = torch.tensor(-0.1, dtype=torch.float64)
-    out = torch.empty(5, dtype=torch.float64, device="npu")
+    out = torch.empty(6, dtype=torch.float64, device="npu")
     _reinterpret[(1,)](x.npu(), out)
     single = x.float()
     steps = [x.nextafter(2 * x), single.nextafter(2 * single), single.nextafter(-single)]
     assert out.tolist()[:4] == [-0.1, *map(float, steps)]
     assert out[4].item() == pytest.approx(2 * math.tanh(-0.1), rel=1e-15)
+    assert out[5].item() == pytest.approx(-10, rel=1e-6)
 
 
 def test_a_wrong_dtype_is_named():

@@ -9,27 +9,28 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from triton.language import core, math, standard
+from triton.language import core, math
 from triton.language.extra import libdevice as generic
 from triton.language.extra.cuda import libdevice as nvidia
 
 # These are operations of TTIR itself.
 _NATIVE = (
-    *("abs", "ceil", "floor", "fma", "sqrt", "sqrt_rn", "rsqrt", "div_rn", "fdiv", "umulhi"),
+    *("abs", "ceil", "floor", "fma", "sqrt", "sqrt_rn", "rsqrt", "div_rn", "fdiv"),
     *("exp", "exp2", "log", "log2", "sin", "cos", "erf"),
 )
+
+_PREDICATES = ("isnan", "isinf")
 
 # Ascend's symbol for each dtype. All operands have that dtype.
 _SYMBOLS = {
     **{
         name: {core.float32: f"__hmf_{name}f", core.float16: f"__hmf_{name}Dh"}
-        for name in ("log1p", "relu", "tan", "atan", "tanh")
+        for name in ("log1p", "tan", "atan", "tanh")
     },
     **{
         name: dict.fromkeys((core.float32, core.float16, core.bfloat16), f"__hmf_{name}")
-        for name in ("isnan", "isinf")
+        for name in _PREDICATES
     },
-    "reciprocal": {core.float32: "__hmf_recipf", core.float16: "__hmf_recipDh"},
     "round": {core.float32: "__hmf_roundf"},
     "pow": {
         **dict.fromkeys((core.float32, core.float16, core.bfloat16), "__hmf_powf"),
@@ -42,18 +43,12 @@ _ALIASES = {
         f"fast_{name}f": name for name in ("exp", "log", "log2", "sin", "cos", "tan", "tanh", "pow")
     },
     "fast_dividef": "fdiv",
-    "gamma": "tgamma",
 }
-_PREDICATES = ("isnan", "isinf", "finitef", "isfinited", "signbit")
-
-flip = standard.flip
 
 
 @cache
 def __getattr__(name: str) -> Callable[..., Any]:
-    if name.startswith("_") or not (
-        hasattr(generic, name) or name in {*_NATIVE, *_SYMBOLS, *_ALIASES}
-    ):
+    if name.startswith("_") or not hasattr(generic, name):
         raise AttributeError(f"libdevice has no function {name!r}")
 
     def function(*operands: Any, _semantic: Any = None) -> Any:
