@@ -169,6 +169,21 @@ def test_two_strided_views_of_one_tensor_are_written(backend):
     assert torch.equal(npu_z.cpu(), z * torch.tensor([-1, -1, 3, 3, 1]))
 
 
+def test_a_launch_after_a_graph_break_is_not_traced():
+    from triton.tools.tensor_descriptor import TensorDescriptor  # Dynamo cannot trace it.
+
+    @triton.jit
+    def kernel(descriptor):
+        descriptor.store([0, 0], descriptor.load([0, 0]) + 1)
+
+    def function(x):
+        kernel[(1,)](TensorDescriptor.from_tensor(x, [4, 8]))
+
+    torch.compile(function, backend="npugraph_ex")(x := torch.zeros(4, 8, device="npu"))
+    traced = [code().co_filename for code in torch._dynamo.convert_frame.input_codes.seen if code()]
+    assert x.sum().item() == 32 and traced and not any("torch_npu/" in name for name in traced)
+
+
 def test_a_write_through_a_descriptor_counts():
     @triton.jit
     def accumulate(y):

@@ -53,12 +53,10 @@ def boxed(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def hide_from_dynamo(code: CodeType) -> None:
     """Make Dynamo skip the code's frames and, if this release can, all that they call."""
-    from torch._dynamo import eval_frame, types
-
-    if hasattr(types, "FrameExecStrategy"):
-        skip = types.FrameAction.SKIP
-        strategy: Any = types.FrameExecStrategy
-        torch._C._dynamo.eval_frame.set_code_exec_strategy(code, strategy(skip, skip))
+    eval_frame: Any = torch._C._dynamo.eval_frame  # This does not import Dynamo.
+    if hasattr(eval_frame, "_FrameExecStrategy"):
+        skip = eval_frame._FrameAction.SKIP
+        eval_frame.set_code_exec_strategy(code, eval_frame._FrameExecStrategy(skip, skip))
     else:
         eval_frame.skip_code(code)
 

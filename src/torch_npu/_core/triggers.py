@@ -48,6 +48,7 @@ class Trigger(Enum):
     INDUCTOR_CONFIG_IMPORT = "When `torch._inductor.config` is imported"
     INDUCTOR_IMPORT = "When `torch._inductor.compile_fx` is imported"
     FLEX_ATTENTION_IMPORT = "When `torch.nn.attention.flex_attention` is imported"
+    TRITON_IMPORT = "When Triton is imported"
     TRITON_ASCEND_IMPORT = "When triton-ascend is imported"
     TRITON_MATH_IMPORT = "When `triton.language.math` is imported"
     ONNX_IMPORT = "When `torch_npu.onnx` is imported"

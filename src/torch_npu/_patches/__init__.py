@@ -324,6 +324,16 @@ PATCHES = (
         "onnx.trace_formulas",
         "The exporter of `dynamo=False` takes no decompositions.",
     ),
+    *(
+        Patch(
+            Trigger.TRITON_IMPORT,
+            edit,
+            f"triton.runtime.{target}.run",
+            "triton.hide_launch",
+            "After a graph break, Dynamo would trace Triton's compiler and the NPU's launcher.",
+        )
+        for target in ("autotuner:Autotuner", "jit:JITFunction")
+    ),
     Patch(
         Trigger.TRITON_ASCEND_IMPORT,
         edit,
@@ -417,6 +427,7 @@ _IMPORT_TRIGGERS = {
     "torch._inductor.config": Trigger.INDUCTOR_CONFIG_IMPORT,
     "torch._inductor.compile_fx": Trigger.INDUCTOR_IMPORT,
     "torch.nn.attention.flex_attention": Trigger.FLEX_ATTENTION_IMPORT,
+    "triton": Trigger.TRITON_IMPORT,
     "triton.backends.ascend.compiler": Trigger.TRITON_ASCEND_IMPORT,
     "triton.language.math": Trigger.TRITON_MATH_IMPORT,
 }

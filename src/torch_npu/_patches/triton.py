@@ -7,6 +7,8 @@ from typing import Any
 
 from torch.utils import _triton
 
+from torch_npu._core.compat import hide_from_dynamo
+
 # These write through their first operand, but torch's analysis of a kernel does not know them.
 _WRITES = ("tt.descriptor_reduce", "tt.descriptor_scatter", "tt.index_put", "tt.indirect_store")
 
@@ -31,6 +33,10 @@ def with_npu(imported: Callable[[], bool]) -> Callable[[], bool]:
 
 def without_npu(imported: Callable[[], bool]) -> Callable[[], bool]:
     return partial(getattr(imported, "without_npu", imported))
+
+
+def hide_launch(run: Any) -> None:
+    hide_from_dynamo(run.__code__)
 
 
 def count_all_writes(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
