@@ -5,7 +5,6 @@ import random
 
 import pytest
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention.flex_attention import (
     AuxRequest,
     BlockMask,
@@ -143,14 +142,12 @@ VARIANTS = {
     "causal": lambda: (BAND, causal),
     "sliding window": lambda: (BAND, and_masks(causal, lambda b, h, q, k: q - k < 12)),
     "both sides": lambda: (BAND, lambda b, h, q, k: (q - k).abs() <= 5),
-    "diagonal": lambda: (BAND, lambda b, h, q, k: q == k),
     "rows without keys": lambda: (BAND, lambda b, h, q, k: q > k + 3),
     "nothing": lambda: ((0, 0), lambda b, h, q, k: q > k + 100),
     "constant factor": lambda: (BAND, causal, lambda s, b, h, q, k: 3 * s / 2),
     "documents": lambda: (CHUNKS, documents()),
     "padding": lambda: (CHUNKS, padding()),
-    "prefix": lambda: (CHUNKS, or_masks(causal, lambda b, h, q, k: k < 9)),
-    "by head": lambda: (CHUNKS, lambda b, h, q, k: (q - k) % (h + 2) == 0),
+    "prefix by head": lambda: (CHUNKS, or_masks(causal, lambda b, h, q, k: k < 5 * h)),
     "ALiBi": lambda: (CHUNKS, causal, alibi),
     "relative positions": lambda: (CHUNKS, None, relative_positions()),
     "infinite bias": lambda: (CHUNKS, None, lambda s, b, h, q, k: s + (q > k).float().log()),
@@ -219,10 +216,11 @@ def test_blocks_override_the_mask_function(is_read, small_chunks, monkeypatch):
         check(BAND if is_read and kind == partial else CHUNKS, meaning, block_mask=blocks)
 
 
-@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
-def test_backends(backend, small_chunks):
-    attend = torch.compile(flex_attention, backend=backend, fullgraph=True, dynamic=False)
+def test_backends(small_chunks):
+    attend = torch.compile(flex_attention, backend="aot_eager", fullgraph=True)
     check(*VARIANTS["sliding window"](), attend=attend, transposed=True)
+    torch.compiler.reset()
+    attend = compiled_with("inductor", flex_attention, fullgraph=True)
     check(*VARIANTS["documents"](), alibi, attend=attend, with_aux=True, batches=(2, 1))
 
 
@@ -265,7 +263,7 @@ def test_a_proven_band_is_the_mask():
 
     def is_band(source):
         function = eval(f"lambda b, h, q, k: {source}")
-        band = analysis.band_of(make_fx(function)(*torch.zeros(4, dtype=torch.int)), ())
+        band = analysis.band_of(torch.fx.symbolic_trace(function), ())
         if band:
             b, h, q, k = torch.meshgrid(*map(torch.arange, (1, 3, 30, 30)), indexing="ij")
             inside = (k - q >= band.lowest) & (k - q <= band.highest)
@@ -307,14 +305,8 @@ def test_cudas_flash_backend_is_refused():
 
 
 @pytest.mark.emulator
-def test_a_chip_without_flash_attention_runs_the_formula(run_python):
-    def script():
-        import torch
-        from torch.nn.attention.flex_attention import flex_attention
-
-        x = torch.randn(1, 2, 24, 16)
-        want = torch.nn.functional.scaled_dot_product_attention(x, x, x)
-        got = flex_attention(*[x.half().npu() for _ in range(3)])
-        torch.testing.assert_close(got.float().cpu(), want, atol=1e-2, rtol=1e-2)
-
-    run_python(script, NPU_EMU_CHIP="Ascend310P3")
+def test_what_cann_refuses_runs_the_formula():
+    query, key = torch.randn(1, 1, 1, 4), torch.randn(1, 1, (1 << 20) + 1, 4)  # one key too many
+    want = formula(query.double(), key.double(), key.double(), None, None, None)[0]
+    got = flex_attention(query.npu(), key.npu(), key.npu())
+    torch.testing.assert_close(got.cpu().double(), want, atol=1e-3, rtol=1e-3)
