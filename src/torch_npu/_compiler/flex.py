@@ -94,11 +94,14 @@ def _from_json(text: str) -> tuple[GraphModule, list[bool]]:
 def _call(args: Sequence[Any], differentiated: Sequence[int] = ()) -> Call:
     query, key, value, scale, score_mod, mask_mod, tensors, integers, lists, block_size = args
     sources = {True: iter(tensors), False: iter(integers)}
-    functions: list[Any] = []
-    for function, are_tensors in map(_from_json, (score_mod, mask_mod)):
-        functions += [function, [next(sources[is_tensor]) for is_tensor in are_tensors]]
+
+    def with_buffers(text: str) -> tuple[GraphModule, list[Any]]:
+        function, are_tensors = _from_json(text)
+        return function, [next(sources[is_tensor]) for is_tensor in are_tensors]
+
+    functions = (*with_buffers(score_mod), *with_buffers(mask_mod))
     blocks = Blocks.of(lists, block_size, (*query.shape[:3], key.size(2)))
-    return Call(query, key, value, scale, *functions, blocks, differentiated)  # type: ignore[call-arg,arg-type]
+    return Call(query, key, value, scale, *functions, blocks, differentiated)
 
 
 def _forward(*args: Any) -> tuple[Tensor, Tensor, Tensor]:

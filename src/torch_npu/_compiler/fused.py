@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from torch_npu._core.refusals import is_refusal
+
 _aten, _npu = torch.ops.aten, torch.ops.npu
-_REFUSAL_PHRASES = ("CANN refuses", "the installed CANN")
 _CANN_FILL = -10000
 # The vendor documents this limit. CANN's tiling does not check that the rows' losses fit on chip.
 _MAX_LOSS_ROWS = 200_000
@@ -27,7 +28,7 @@ def _fused_unless_refused(
             try:
                 return fused(*args)
             except RuntimeError as error:
-                if not any(phrase in str(error) for phrase in _REFUSAL_PHRASES):
+                if not is_refusal(error):
                     raise
             return formula(*args)
 

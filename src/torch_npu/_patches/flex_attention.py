@@ -15,11 +15,12 @@ def admit_npu(original: Callable[..., None]) -> Callable[..., None]:
 
 
 def _add_kernel(operator: Any, name: str) -> None:
-    @operator.py_impl(torch._C.DispatchKey.PrivateUse1)
     def kernel(*args: Any) -> Any:
         from torch_npu._kernels.flex import attention  # It imports Dynamo, which is slow.
 
         return getattr(attention, name)(*args)
+
+    operator.py_impl(torch._C.DispatchKey.PrivateUse1)(kernel)
 
 
 def add_kernels(operators: dict[str, Any]) -> None:

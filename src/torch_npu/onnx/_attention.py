@@ -1,6 +1,7 @@
 """Formulas of the attention operators. They hold all scores, as [batch, heads, queries, keys]."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -37,7 +38,7 @@ def _packed(x: Tensor, layout: str) -> Tensor:
 class _Tokens(NamedTuple):
     """Where each query or key lies. The members broadcast to [B, 1, 1, tokens]."""
 
-    index: Tensor  # counted from the start of its sequence
+    offset: Tensor  # counted from the start of its sequence
     length: Any  # of its sequence
     sequence: Tensor | None = None  # if the sequences are packed
 
@@ -62,14 +63,15 @@ def _unseen(
     queries: _Tokens, keys: _Tokens, mode: int, before: int, after: int, is_padded: bool
 ) -> Tensor | None:
     """Return the scores that lie outside their sequence or the band of the sparse mode."""
-    rows, reasons = queries.index.transpose(2, 3), []
+    rows = queries.offset.transpose(2, 3)
+    reasons: list[Tensor] = []
     count = queries.length
     count = count.transpose(2, 3) if isinstance(count, Tensor) and count.ndim else count
-    if queries.sequence is not None:
-        reasons.append(queries.sequence.transpose(2, 3) != keys.sequence)
+    if queries.sequence is not None and keys.sequence is not None:
+        reasons.append(queries.sequence.transpose(2, 3).ne(keys.sequence))
     if is_padded:
-        reasons.append((rows >= count) | (keys.index >= keys.length))
-    lead = keys.index - rows
+        reasons.append((rows >= count) | (keys.offset >= keys.length))
+    lead = keys.offset - rows
     if mode in (_BOTTOM_RIGHT_CAUSAL, _BAND):
         lead = lead + count - keys.length
     if mode in (_TOP_LEFT_CAUSAL, _BOTTOM_RIGHT_CAUSAL):
@@ -77,7 +79,7 @@ def _unseen(
     if mode != _WHOLE_MASK:
         reasons += [lead < -before] if before < _UNLIMITED else []
         reasons += [lead > after] if after < _UNLIMITED else []
-    return list(accumulate(reasons, torch.logical_or))[-1] if reasons else None
+    return reduce(torch.logical_or, reasons) if reasons else None
 
 
 class _Softmax(NamedTuple):
@@ -119,7 +121,7 @@ def _matmul(by_query: Tensor, by_key: Tensor) -> Tensor:
 
 def _by_sequence_and_head(statistic: Tensor, tokens: _Tokens) -> Tensor:
     """Reorder a packed batch's [1, N, T, 1] as CANN does by default, under the shape [T, N, 1]."""
-    heads, index = statistic.size(1), tokens.index.reshape(-1, 1)
+    heads, index = statistic.size(1), tokens.offset.reshape(-1, 1)
     length = tokens.length.reshape(-1, 1).clamp(min=1)
     place = index * heads + positions(heads, index)
     head = place // length % heads
@@ -165,7 +167,9 @@ def fusion_attention(
     mask = atten_mask if mode <= _WHOLE_MASK else None
     if mask is not None and is_packed:
         # Tokens that are in no sequence may lie beyond the mask.
-        mask = mask[queries.index.flatten() % mask.size(0)][:, keys.index.flatten() % mask.size(1)]
+        mask = mask[queries.offset.flatten() % mask.size(0)][
+            :, keys.offset.flatten() % mask.size(1)
+        ]
     unseen = _unseen(queries, keys, mode, pre_tockens, next_tockens, is_packed)
     found = _attend(scores * scale, value, mask, unseen, inner_precise == 2, sink)
     statistics = []
@@ -239,7 +243,7 @@ def infer_attention(
     queries = _tokens(query, query_lengths, is_packed)
     keys = _tokens(key, actual_seq_lengths_kv, is_packed)
     if actual_seq_lengths_kv:  # The unused part of a cache may hold NaN.
-        value = value.masked_fill((keys.index >= keys.length).transpose(2, 3), 0)
+        value = value.masked_fill((keys.offset >= keys.length).transpose(2, 3), 0)
 
     def cropped(x: Tensor) -> Tensor:
         return x[:batch, :, : query.size(2), : key.size(2)]

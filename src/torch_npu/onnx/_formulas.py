@@ -50,7 +50,8 @@ def fixed(size: Any) -> int | None:
 
 
 def positions(count: Any, like: Tensor) -> Tensor:
-    return torch.arange(count, device=like.device)
+    # TorchScript's exporter gives the sizes of all ranges one name, which misleads a runtime.
+    return torch.arange(count, device=like.device).reshape(count)
 
 
 def named_dtype(argument: str, code: int | None, default: torch.dtype) -> torch.dtype:

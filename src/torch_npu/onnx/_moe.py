@@ -53,8 +53,7 @@ def gating(
 
 def _sorted_slots(experts: Tensor) -> tuple[Tensor, Tensor]:
     """Return each row's slot, and each slot's row, when the slots are stably sorted by expert."""
-    # With flatten(), TorchScript's exporter would declare a wrong size, which misleads runtimes.
-    flat = experts.reshape(experts.numel()).long()
+    flat = experts.flatten().long()
     slots = positions(flat.size(0), flat)
     order = (flat * flat.size(0) + slots).sort()[1]
     return order, slots.scatter(0, order, slots)

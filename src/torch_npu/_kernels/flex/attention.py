@@ -150,7 +150,7 @@ def backward(
             for x in (call.query, call.key, call.value, *buffers)
         ]
         for part in parts:
-            rows = Saved(*(x if x is None else x[:, :, part.queries] for x in saved))
+            rows = Saved._make(x if x is None else x[:, :, part.queries] for x in saved)
             targets = [totals[0][:, :, part.queries], *(x[:, :, part.keys] for x in totals[1:3])]
             pieces = method.backward(call, part, rows)
             for target, piece in zip(targets + totals[3:], pieces, strict=True):

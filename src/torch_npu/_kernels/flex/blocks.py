@@ -33,7 +33,7 @@ class Blocks:
         height, width = min(block_size[0], queries), min(block_size[1], keys)
         rows, columns = -(-queries // height), -(-keys // width)
         kinds = torch.empty(0)
-        for kind, counts, indices in ((_PARTIAL, *lists[:2]), (_FULL, *lists[2:])):
+        for kind, (counts, indices) in ((_PARTIAL, lists[:2]), (_FULL, lists[2:])):
             if counts is None or indices is None:
                 continue
             if indices.size(-2) < rows:

@@ -8,7 +8,7 @@ from torch_npu._kernels.flex.call import Call, Part, Saved
 
 def _by_key_head(tensor: Tensor, key: Tensor) -> Tensor:
     """Merge the query heads that share a key head, so that no key has to be repeated."""
-    return tensor.unflatten(1, (key.size(1), -1)).flatten(2, 3)
+    return torch.unflatten(tensor, 1, (key.size(1), -1)).flatten(2, 3)
 
 
 def _matmul(by_query: Tensor, by_key: Tensor) -> Tensor:
