@@ -30,7 +30,7 @@ HOOKS = {
         torch.library._defs torch.library._impls torch._library.custom_ops.OPDEF_TO_LIB
         torch.jit._builtins._builtin_table
         torch.ops._dir torch.ops.atb torch.ops.npu torch.ops.npu_dtensor torch.ops.npu_inductor
-        torch.ops.npu_flex
+        torch.ops.npu_compiler torch.ops.npu_flex
     """,
     "Backend.register_backend": "torch.distributed.distributed_c10d.Backend.*",
     "register_interface_for_device": "torch._dynamo.device_interface.device_interfaces",
