@@ -166,25 +166,26 @@ def experts(m, x):
     )
 
 
-def export(function, path, dynamo):
+def export(function, path, dynamo, is_dynamic=True):
     model = Model(function).npu().eval()
     if dynamo:
         sizes = {"dynamic_shapes": ({0: "batch", 1: "tokens"},), "verbose": False}
     else:
-        sizes = {"dynamic_axes": {"x": {0: "batch", 1: "tokens"}}}
+        sizes = {"dynamic_axes": {"x": {0: "batch", 1: "tokens"}}} if is_dynamic else {}
     example = (torch.randn(3, 7, WIDTH).half().npu(),)
     torch.onnx.export(model, example, path, input_names=["x"], dynamo=dynamo, **sizes)
     return model
 
 
-@EXPORTERS
+@pytest.mark.parametrize("exporter", ["dynamo", "torchscript", "torchscript with fixed sizes"])
 @pytest.mark.parametrize("function", [layers, attention, quantization, experts])
 @torch.no_grad()
-def test_an_exported_model_matches_at_other_sizes(function, dynamo, tmp_path):
-    model = export(function, tmp_path / "model.onnx", dynamo)
+def test_an_exported_model_matches(function, exporter, tmp_path):
+    is_dynamic = "fixed" not in exporter
+    model = export(function, tmp_path / "model.onnx", exporter == "dynamo", is_dynamic)
     assert {node.domain for node in onnx.load(tmp_path / "model.onnx").graph.node} == {""}
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    for sizes in [(3, 7), (2, 12)]:
+    for sizes in [(3, 7), (2, 12)][: 1 + is_dynamic]:
         x = torch.randn(*sizes, WIDTH).half()
         results = session.run(None, {"x": x.numpy()})
         for index, (got, want) in enumerate(zip(results, model(x.npu()), strict=True)):

@@ -49,7 +49,7 @@ def _tokens(x: Tensor, lengths: _Lengths, are_ends: bool) -> _Tokens:
         return _Tokens(index, x.size(2))
     # Ends may finish with zeros, for unused sequences.
     numbers = list(accumulate(lengths, torch.sym_max)) if are_ends else lengths
-    given = torch.cat([torch.full((1,), n, dtype=torch.long, device=x.device) for n in numbers])
+    given = torch.cat([positions(1, x) + n for n in numbers])
     if not are_ends:
         return _Tokens(index, given.reshape(-1, 1, 1, 1))
     zero = torch.zeros_like(given[:1])

@@ -50,8 +50,15 @@ def fixed(size: Any) -> int | None:
 
 
 def positions(count: Any, like: Tensor) -> Tensor:
-    # TorchScript's exporter gives the sizes of all ranges one name, which misleads a runtime.
-    return torch.arange(count, device=like.device).reshape(count)
+    """Return `arange(count)` on the tensor's device, avoiding two faults of TorchScript's exporter.
+
+    It folds a constant range on the device and others on the CPU, and then cannot combine them. It
+    also gives the sizes of all ranges one name, which misleads a runtime.
+    """
+    if not torch.jit.is_tracing():
+        return torch.arange(count, device=like.device)
+    traced = like.size(0) * 0 + count
+    return torch.arange(traced, device=like.device).reshape(traced)
 
 
 def named_dtype(argument: str, code: int | None, default: torch.dtype) -> torch.dtype:
