@@ -102,7 +102,7 @@ def test_selecting_the_code_generator(monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_NPU_BACKEND", " MLIR")
     with pytest.warns(UserWarning, match="'mlir' is not available. Inductor's C\\+\\+ generator"):
         assert "cpp_fused" in generated_code(lambda x: x * 2, x)
-    with pytest.raises(RuntimeError, match="take default, dvm, mlir, ascendc, not 'tvm'"):
+    with pytest.raises(RuntimeError, match="take default, triton, dvm, mlir, ascendc, not 'tvm'"):
         generated_code(pointwise_and_reduce, x, y, npu_backend="tvm")
 
 

@@ -11,6 +11,8 @@ import torch
 # Before torch 2.10, the compile cache stores only Inductor's graphs. Inductor also cannot make a
 # single node fall back to eager mode there, so it gives a wrong argmax of a transposed tensor.
 COMPILER_IS_OLD = torch.__version__ < "2.10.dev0"
+# Our subclasses of Inductor's Triton generator rely on its methods as they are in torch 2.13.
+TRITON_GENERATOR_IS_OLD = torch.__version__ < "2.13.dev0"
 
 
 def config_entry(name: str, default: object) -> Any:

@@ -38,13 +38,12 @@ def _given_tolerances() -> dict[str, float]:
     return {match[1]: float(match[2]) for match in found if match}
 
 
-def write_probes(nodes: list[Any]) -> None:
+def write_probes(nodes: list[Any], kernel: str) -> None:
     """Generate the calls of `probe` that follow a kernel's call in the wrapper code."""
     code = V.graph.wrapper_code
     for node in nodes:
         name, origin = node.node.get_name(), node.node.get_origin_node()
         if origin is not None and name in code.allocated and name not in V.graph.removed_buffers:
-            kernel = list(code.src_to_kernel.values())[-1]
             code.writeline(f"npu_probe({kernel!r}, {origin.name!r}, {name})")
 
 

@@ -1,4 +1,4 @@
-"""Adapts Inductor's CPU scheduler and wrapper, so that kernels are launched on the NPU's stream."""
+"""Registers the NPU with Inductor, and adapts its wrapper and its C++ scheduling to the stream."""
 
 from typing import Any
 
@@ -11,13 +11,13 @@ from torch._inductor.virtualized import V
 from torch_npu import _C
 from torch_npu._compiler.cache import fingerprint
 from torch_npu._core.compat import schedules_on_streams
-from torch_npu._inductor import accuracy, devices, fallbacks
+from torch_npu._inductor import accuracy, devices, fallbacks, generators
 
 # Marks a kernel as the NPU's, which also keeps it apart from an identical one for the CPU.
 _MARK = "// for the NPU\n"
 
 
-class Scheduling(cpp.CppScheduling):
+class _CppScheduling(cpp.CppScheduling):
     def define_kernel(self, src_code: str, nodes: Any, kernel_args: Any = None) -> Any:
         return super().define_kernel(_MARK + src_code, nodes, kernel_args)
 
@@ -30,8 +30,19 @@ class Scheduling(cpp.CppScheduling):
     def flush(self) -> None:
         nodes = self.kernel_group.scheduled_nodes
         super().flush()
-        if accuracy.is_checking():
-            accuracy.write_probes(nodes)
+        if accuracy.is_checking() and nodes:
+            accuracy.write_probes(nodes, list(V.graph.wrapper_code.src_to_kernel.values())[-1])
+
+
+class Scheduling:
+    """Creates the scheduling for the generator in use, since a device can register only one."""
+
+    def __new__(cls, scheduler: Any) -> Any:
+        if not generators.is_generating_triton():
+            return _CppScheduling(scheduler)
+        from torch_npu._inductor.triton import scheduling
+
+        return scheduling.Scheduling(scheduler)
 
 
 def _stream_at(number: int) -> str:

@@ -3,82 +3,28 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import Any
 
 import torch
 from torch._dynamo.exc import TensorifyScalarRestartAnalysis
 from torch._inductor import compile_fx as inductor
-from torch._inductor.decomposition import select_decomp_table
 from torch._inductor.utils import BoxedBool
 from torch.fx import GraphModule
 
-from torch_npu import _C
 from torch_npu._compiler import backends, cache, flex, overlap, scopes
 from torch_npu._compiler.options import Options
 from torch_npu._compiler.replay import Replayer
 from torch_npu._compiler.traits import traits_of
 from torch_npu._core import settings
-from torch_npu._core.compat import COMPILER_IS_OLD, known_settings
+from torch_npu._core.compat import known_settings
 from torch_npu._core.triggers import Trigger, fire
-from torch_npu._debug import compile_hooks
-from torch_npu._inductor import accuracy, codegen, fallbacks, user_kernels
+from torch_npu._inductor import accuracy, codegen, fallbacks, generators, user_kernels
 
 config: Any = torch._inductor.config
-_GENERATORS = ("default", "dvm", "mlir", "ascendc")
-# Inductor assumes that every device but the CPU uses Triton. These settings undo that.
-_CPU_CODEGEN_CONFIG = {
-    "cuda_backend": "cpp",
-    "loop_index_inversion_in_fusion": False,
-    "loop_ordering_after_fusion": False,
-    "loop_reindexing_after_fusion": False,
-    "benchmark_fusion": False,
-    "combo_kernels": False,
-}
-_EAGER_NUMERICS_CONFIG = {
-    # A card runs the operators one by one, and each rounds its 16-bit result.
-    "emulate_precision_casts": True,
-    # Constant folding turns x * 0 into 0 even if x is NaN, and x + 0 into x even if x is then
-    # mutated.
-    "joint_graph_constant_folding": False,
-}
 
 codegen.register()
 fire(Trigger.INDUCTOR_COMPILE)
-
-
-@lru_cache
-def _warn_once(message: str) -> None:
-    settings.warn(message)
-
-
-def _generator() -> str:
-    """Return the code generator to use: "default", "dvm" or "none"."""
-    given = config.npu_backend or settings.text("TORCHINDUCTOR_NPU_BACKEND")
-    name = given.strip().lower() or "default"
-    if name not in _GENERATORS:
-        raise ValueError(
-            f"npu_backend and TORCHINDUCTOR_NPU_BACKEND take {', '.join(_GENERATORS)}, "
-            f"not {given!r}"
-        )
-    compile_hooks.notify("inductor", name)
-    if not _C.offers_generated_kernels():
-        _warn_once(
-            "This device runs no generated kernels. torch.compile calls aclnn operators instead, "
-            "and fused ones where it can."
-        )
-        return "none"
-    if name != "dvm" and COMPILER_IS_OLD:
-        _warn_once(
-            "Inductor's kernels need torch 2.10. torch.compile calls aclnn operators instead, "
-            "and fused ones where it can."
-        )
-        return "none"
-    if name in ("mlir", "ascendc"):
-        _warn_once(
-            f"The generator {name!r} is not available. Inductor's C++ generator runs instead."
-        )
-    return "dvm" if name == "dvm" else "default"
 
 
 def _fallback_list() -> str:
@@ -135,11 +81,13 @@ def compile_for_npu(
         raise NotImplementedError("cpp_wrapper, fx_wrapper and AOTInductor do not support the NPU")
     if config.enable_shape_handling:
         _make_sizes_dynamic(inputs)
-    generator, listed, replays = _generator(), _fallback_list(), config.triton.cudagraphs
+    generator, listed, replays = generators.choose(), _fallback_list(), config.triton.cudagraphs
     has_scopes = any(map(scopes.scopes_of, module.graph.nodes))
     if has_scopes:
-        _warn_once("Inductor does not support torchair's scopes. That graph runs aclnn operators.")
-    if generator != "default" or listed == "allfallback" or has_scopes:
+        generators.warn_once(
+            "Inductor does not support torchair's scopes. That graph runs aclnn operators."
+        )
+    if generator not in generators.CONFIGS or listed == "allfallback" or has_scopes:
         fuses = listed != "allfallback"
         options = Options(
             force_eager=not replays,
@@ -149,15 +97,13 @@ def compile_for_npu(
         )
         return backends.compile_graph(module, inputs, options)
 
-    patches = known_settings(config, _CPU_CODEGEN_CONFIG | _EAGER_NUMERICS_CONFIG)
+    patches = known_settings(config, generators.CONFIGS[generator])
     patches |= {"triton.cudagraphs": False, "npu_fallback_list": listed}
     if accuracy.is_checking():
         patches |= {"fx_graph_cache": False, "fallback_random": True, "inplace_buffers": False}
-    if listed:
-        table = kwargs.get("decompositions") or select_decomp_table()
-        kwargs["decompositions"] = {
-            k: v for k, v in table.items() if not fallbacks.is_listed(k, listed)
-        }
+    if listed or generator == "triton":
+        with config.patch(patches):
+            kwargs["decompositions"] = fallbacks.decompositions(kwargs.get("decompositions"))
     inner = _inner_compiler(kwargs.get("inner_compile", inductor.compile_fx_inner), replays)
     inner = user_kernels.without_cache(inner)
     guard = overlap.Guard(module, inputs)

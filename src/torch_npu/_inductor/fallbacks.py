@@ -5,11 +5,12 @@ from typing import Any
 import torch
 from torch._decomp import get_decompositions
 from torch._inductor import config, lowering
+from torch._inductor.decomposition import select_decomp_table
 from torch.fx import Graph, Node
 from torch.utils._pytree import tree_leaves
 
 from torch_npu._compiler.aliases import Aliases, tensors_of
-from torch_npu._inductor import devices
+from torch_npu._inductor import devices, generators
 
 aten = torch.ops.aten
 _REDUCTIONS = (
@@ -29,6 +30,30 @@ def is_listed(operator: Any, names: str) -> bool:
     if not isinstance(operator, torch._ops.OpOverload):
         return False
     return not {str(operator), str(operator.overloadpacket)}.isdisjoint(names.split(","))
+
+
+class _StandardTable(dict[Any, Any]):
+    """Decompositions that follow from the settings, which are already part of the cache's key."""
+
+    def __reduce__(self) -> Any:
+        return decompositions, (None,)
+
+
+def decompositions(given: dict[Any, Any] | None) -> dict[Any, Any]:
+    """Return the given table or Inductor's, without what would split an aclnn call into several."""
+    listed = config.npu_fallback_list  # type: ignore[attr-defined]
+    table = {k: v for k, v in (given or select_decomp_table()).items() if not is_listed(k, listed)}
+    if generators.is_generating_triton():
+        from torch_npu._inductor.triton.operators import fusible_decompositions
+
+        table = fusible_decompositions(table)
+    return table if given else _StandardTable(table)
+
+
+def _is_unfit_for_triton(node: Node) -> bool:
+    from torch_npu._inductor.triton.operators import stays_with_aclnn
+
+    return stays_with_aclnn(node)
 
 
 def _is_flat_index(node: Node) -> bool:
@@ -91,6 +116,7 @@ def mark(graph: Graph) -> None:
             or _reduces_8_bit_integers(node)
             or _reads_around_input(node, aliases)
             or devices.is_mixed(node)
+            or (generators.is_generating_triton() and _is_unfit_for_triton(node))
         ):
             _allow_fallback(node.target)
             node.meta["should_fallback"] = True

@@ -1,0 +1,181 @@
+"""Compiles and launches a generated kernel, or else computes its formula with aclnn.
+
+Inductor's own launcher is not used, since it autotunes with CUDA's timers.
+"""
+
+import inspect
+import linecache
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._inductor.codecache import sha256_hash
+
+from torch_npu import _C
+from torch_npu._compiler.overlap import storage_id
+from torch_npu._core import settings
+from torch_npu._inductor.triton.blocks import Tiling
+from torch_npu._inductor.triton.evaluator import Evaluator, slabs
+from torch_npu._inductor.triton.verification import Verifier
+from torch_npu.npu import streams, utils
+
+_LONGEST_REASON = 300
+
+
+def _verifies() -> bool:
+    name = "TORCH_NPU_VERIFY_KERNELS"
+    return settings.flag(name) if settings.text(name) else not _C.is_emulated()
+
+
+@cache
+def _vector_cores(device: int) -> int:
+    return utils.get_device_properties(device).vector_core_num
+
+
+def _jit(name: str, source: str) -> Any:
+    """Return the kernel as a Triton function that has one binary for all values of its arguments."""
+    import triton
+
+    from torch_npu._inductor.triton import helpers
+
+    # Triton asks `inspect` for the source, which looks in this cache first.
+    file = f"<{name} {sha256_hash(source.encode())[:8]}>"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    scope: dict[str, Any] = {"__name__": __name__, "triton": triton, "tl": triton.language}
+    scope |= {"tl_math": triton.language.math, "libdevice": helpers, "triton_helpers": helpers}
+    exec(compile(source, file, "exec"), scope)
+    variables = list(inspect.signature(scope[name]).parameters)[:-2]
+    return triton.jit(scope[name], do_not_specialize=variables)
+
+
+def _copy_of(tensor: Tensor) -> Tensor:
+    """Copy a tensor with all of its storage, since a kernel treats it as a pointer."""
+    layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+    return tensor.new_empty(0).set_(tensor.untyped_storage().clone(), *layout)
+
+
+class _UnusableError(Exception):
+    """Says why a kernel must be replaced."""
+
+
+class Launcher:
+    """The callable for one kernel in Inductor's generated module.
+
+    Args:
+        name: The name of its function, followed by a number.
+        source: Its Triton function, or "" if it is left to aclnn.
+        formula: The code that `formula.write` returns.
+        tiling: How it covers its axes.
+        read: The positions of the tensors that it loads from.
+        written: The positions of those that it stores to.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        source: str,
+        formula: str,
+        tiling: Tiling,
+        read: tuple[int, ...],
+        written: tuple[int, ...],
+    ) -> None:
+        self._name, self._source, self._tiling = name, source, tiling
+        self._read, self._written = read, written
+        scope: dict[str, Any] = {"torch": torch, "math": math}
+        exec(formula, scope)
+        self._sizes: Callable[..., list[int]] = scope["sizes"]
+        self._formula: Callable[..., None] = scope["formula"]
+        self._elements = tiling.elements
+        self._proven: set[tuple[int, int]] = set()  # Each pair of block sizes is another binary.
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _function(self) -> Any:
+        return _jit(self._name.rpartition("_")[0], self._source)
+
+    def __call__(self, *arguments: Any) -> None:
+        device = arguments[0].device.index
+        if device != _C.current_device():
+            with utils.device(device):
+                return self(*arguments)
+        sizes = self._sizes(*arguments)
+        if 0 in sizes[: self._tiling.parallel_axes]:
+            return None
+        if not self._source:
+            return self._compute(arguments, sizes, {})
+        blocks = self._tiling.blocks(sizes, self._elements)
+        if blocks in self._proven:
+            return self._launch(arguments, sizes, blocks)
+        with self._lock:
+            return self._launch_first(arguments, sizes)
+
+    def _launch(self, arguments: Sequence[Any], sizes: list[int], blocks: tuple[int, int]) -> None:
+        programs = min(self._tiling.count(sizes, blocks), _vector_cores(arguments[0].device.index))
+        self._function[programs,](*arguments, *blocks)
+
+    def _evaluate(
+        self, kind: Any, arguments: Sequence[Any], sizes: list[int], sources: dict[int, Tensor]
+    ) -> Iterator[Any]:
+        for ranges in slabs(sizes, self._tiling.parallel_axes):
+            evaluator = kind(ranges, self._tiling.parallel_axes, arguments[0].device, sources)
+            with torch.no_grad(), torch.autocast("npu", enabled=False):
+                self._formula(evaluator, *arguments)
+                yield evaluator
+
+    def _compute(
+        self, arguments: Sequence[Any], sizes: list[int], sources: dict[int, Tensor]
+    ) -> None:
+        for evaluator in self._evaluate(Evaluator, arguments, sizes, sources):
+            evaluator.commit()
+
+    def _save_overwritten(self, arguments: Sequence[Any]) -> dict[int, Tensor]:
+        """Copy the tensors that the kernel both reads and writes. Map each one's id to its copy."""
+        written = {storage_id(arguments[i]) for i in self._written}
+        read = [arguments[i] for i in self._read]
+        return {id(x): _copy_of(x) for x in read if storage_id(x) in written}
+
+    def _launch_first(self, arguments: Sequence[Any], sizes: list[int]) -> None:
+        verifies = _verifies()
+        # Nothing can be compared during a capture, so the graph gets the aclnn operators.
+        if not self._source or (verifies and streams.is_current_stream_capturing()):
+            return self._compute(arguments, sizes, {})
+        sources: dict[int, Tensor] = {}
+        try:
+            sources = self._save_overwritten(arguments) if verifies else {}
+            blocks = self._launch_fitting(arguments, sizes)
+            for verifier in self._evaluate(Verifier, arguments, sizes, sources) if verifies else ():
+                if (difference := verifier.difference()) is not None:
+                    raise _UnusableError(f"differs from aclnn's result by {difference:.3g}")
+        except torch.OutOfMemoryError:
+            pass  # The comparison is left to a later call.
+        except _UnusableError as reason:
+            self._source = ""
+            self._compute(arguments, sizes, sources)
+            return settings.warn(
+                f"The generated kernel {self._name} is replaced by aclnn operators, which are "
+                f"slower. It {reason}"
+            )
+        else:
+            return self._proven.add(blocks)
+        return self._compute(arguments, sizes, sources)
+
+    def _launch_fitting(self, arguments: Sequence[Any], sizes: list[int]) -> tuple[int, int]:
+        """Compile and launch the kernel, and halve its tile while that overflows the buffer."""
+        while True:
+            blocks = self._tiling.blocks(sizes, self._elements)
+            try:
+                self._launch(arguments, sizes, blocks)
+                return blocks
+            except torch.OutOfMemoryError:
+                raise
+            except Exception as error:
+                smaller = min(self._elements, math.prod(blocks)) // 2
+                if "overflow" not in str(error) or self._tiling.blocks(sizes, smaller) == blocks:
+                    text = " ".join(str(error).split())[-_LONGEST_REASON:]
+                    reason = f"failed to compile, with {type(error).__name__}: {text}"
+                    raise _UnusableError(reason) from error
+                self._elements = smaller
