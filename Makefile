@@ -11,7 +11,7 @@ SOURCES := CMakeLists.txt pyproject.toml \
   $(shell find abi cmake csrc emulator include -name __pycache__ -prune -o -print)
 CXX_FILES := $(shell find abi csrc emulator examples include tests -name '*.c' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: build pgo demo test test-cpp matrix docs docs-check cann-cases constraints bench vendor-check vendor-table vendor-bench lint format clean
+.PHONY: build pgo demo test test-cpp triton-check matrix docs docs-check cann-cases constraints bench vendor-check vendor-table vendor-bench lint format clean
 
 build: $(VENV)/.built
 
@@ -30,6 +30,10 @@ demo: build
 # Idle OpenMP threads would spin on the other worker's core.
 test: build $(VENV)/.triton-ascend
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder
+
+# MODELS names some of the ten architectures. Those that have passed are skipped.
+triton-check: build $(VENV)/.triton-ascend
+	PYTHONPATH=$(abspath $(VENV))/triton-ascend $(BIN)/python tools/triton_check.py $(MODELS)
 
 # Needs GoogleTest from the system.
 test-cpp: $(VENV)/.installed

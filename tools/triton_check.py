@@ -128,6 +128,9 @@ def check(name):
     config = hf.AutoConfig.for_model(name, **settings)
     eager = getattr(hf, f"AutoModelFor{task}").from_config(config).eval().npu()
     batch = {key: value.npu() for key, value in batch_for(task).items()}
+    with Calls() as before:
+        expected = step(eager, batch)
+    # Some models complete their configuration in the first call, so they are copied after it.
     compiled = torch.compile(copy.deepcopy(eager), options={"npu_backend": "triton"})
     kernels = {}
     launcher.observers.append(lambda launch: kernels.setdefault(launch.ttir, launch.name))
@@ -136,8 +139,6 @@ def check(name):
         step(compiled, batch)
     launcher.observers.pop()
     faults = [str(x.message) for x in caught if "is replaced by aclnn" in str(x.message)]
-    with Calls() as before:
-        expected = step(eager, batch)
     with Calls() as after:
         found = step(compiled, batch)
     error = max(((x - y).norm() / y.norm()).item() for x, y in zip(found, expected, strict=True))

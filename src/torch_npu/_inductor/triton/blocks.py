@@ -56,7 +56,7 @@ class Tiling(NamedTuple):
         return self.elements if self.outer.size is None else _round_up(self.outer.size)
 
     def _fewest_rows(self) -> int:
-        return min(self._most_rows(), ALIGNMENT if self.is_transposed else _FEWEST_ROWS)
+        return _SHORTEST_ROW if self.is_transposed else min(self._most_rows(), _FEWEST_ROWS)
 
     def blocks(self, sizes: Sequence[int], elements: int) -> tuple[int, int]:
         """Return the outer and the inner block size, for a tile of at most that many elements."""

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import torch
@@ -35,6 +35,23 @@ _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
 }
 # The most elements that are computed at once, which bounds the memory of the temporaries.
 _SLAB = 1 << 23
+
+
+def _extreme(of_numbers: Any, of_tensors: Any, *values: Any) -> Any:
+    tensors = [x for x in values if isinstance(x, Tensor)]
+    if not tensors:
+        return of_numbers(values)
+    numbers = [torch.full_like(tensors[0], x) for x in values if not isinstance(x, Tensor)]
+    return reduce(of_tensors, [*tensors, *numbers])
+
+
+# The names that a formula may use. An index in it is a number or a tensor.
+SCOPE = {
+    "torch": torch,
+    "math": math,
+    "min": partial(_extreme, min, torch.minimum),
+    "max": partial(_extreme, max, torch.maximum),
+}
 
 
 def slabs(sizes: Sequence[int], parallel_axes: int) -> Iterator[list[range]]:

@@ -3,6 +3,7 @@
 Each program loops over its share of the tiles, so that the grid need not grow with the tensors.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -24,7 +25,7 @@ _MOST_32_BIT_ITERATIONS = 2**31 - 2**16
 
 
 class _Printer(triton.TritonPrinter):
-    def _print_Integer(self, expr: Expr) -> str:  # noqa: N802
+    def _print_Integer(self, expr: Expr) -> str:
         # Triton would make some of these unsigned.
         return f"tl.full([], {expr}, tl.int64)" if expr >= 2**31 else str(expr)
 
@@ -55,6 +56,7 @@ class Kernel(triton.TritonKernel):
             self.tile = {"y": plan.outer} if plan.outer is not None else {}
             self.tile["x"] = plan.inner
         self.conditions: list[Expr] = []
+        self.is_transposing = False
         super().__init__(
             {prefix: plan.size(axis) for prefix, axis in self.tile.items()},
             features=features,
@@ -65,6 +67,8 @@ class Kernel(triton.TritonKernel):
     def construct_range_trees(self, *args: Any, **kwargs: Any) -> list[IterationRangesRoot]:
         """Add the loop r1_, which counts through the reduced axes that the tile lacks."""
         trees = super().construct_range_trees(*args, **kwargs)
+        if self.plan.reduces_columns:
+            trees[0].tensor_dim, trees[1].tensor_dim = 1, 0
         if axes := self.plan.axes.reduced[:-1]:
             count = sympy_product(map(self.plan.size, axes))
             scalar: Any = {"tensor_dim": None, "grid_dim": None, "has_zdim": False}
@@ -143,6 +147,17 @@ class Kernel(triton.TritonKernel):
         code.writeline(f"{name} = {index}")
         if not self._has_constant_mask(entry):
             code.writeline(f"{entry.mask_name()} = {name} < {prefix}numel")
+        if any(x.buffer and self.plan.transposes(x.buffer, x.index) for x in self.plan.steps):
+            rank = self.indexing_size_str(entry.tensor_dim)
+            index = index.replace(rank, self.indexing_size_str(1 - entry.tensor_dim))
+            code.writeline(f"{name}_t = {index}")
+            code.writeline(f"{entry.mask_name()}_t = {name}_t < {prefix}numel")
+
+    def reduction_resize_and_shape(self, value: str, shape: Any) -> tuple[str, Any]:
+        """Finish the call that reduces a tile. Inductor has written it for the last axis."""
+        if not self.plan.reduces_columns:
+            return super().reduction_resize_and_shape(value, shape)
+        return f"{value.removesuffix(', 1)')}, 0)[None, :]", ("1", "XBLOCK")
 
     def codegen_reduction_numels(self, buffer: IndentedBuffer) -> None:
         """Write nothing, since only argmax and its like need the flat index."""
@@ -206,10 +221,14 @@ class Kernel(triton.TritonKernel):
         used = [tree for tree in trees if self.tile[tree.prefix] in index.free_symbols]
         text = self._text(index)
         masks = [tree.mask_name() for tree in used if not self._has_constant_mask(tree)]
+        trees.sort(key=lambda tree: tree.tensor_dim or 0, reverse=self.is_transposing)
         shape = tuple(tree.block_size_str() if tree in used else "1" for tree in trees)
         is_access = tma_compatibility_checker is not None
         if is_access and tma_compatibility_checker.for_store and self.tile["x"] is None:
             text += " + xindex"  # It is 0, and gives the pointer the rank of the value.
+        elif self.is_transposing:
+            text = re.sub(rf"\b({'|'.join(map(str, self.tile.values()))})\b", r"\1_t", text)
+            masks = [f"{mask}_t" for mask in masks]
         elif index.is_number:
             text = f"tl.full([{', '.join(shape)}], {text}, {self.index_dtype})"
         elif is_access and self.conditions:
@@ -221,7 +240,26 @@ class Kernel(triton.TritonKernel):
         )
 
     def load(self, name: str, index: Expr) -> Any:
-        return super().load(name, self.plan.axes.simplify(index))
+        index = self.plan.axes.simplify(index)
+        self.is_transposing = not self.conditions and self.plan.transposes(name, index)
+        value = super().load(name, index)
+        value = self._transposed(value) if self.is_transposing else value
+        self.is_transposing = False
+        return value
+
+    def store(self, name: str, index: Expr, value: Any, mode: Any = None) -> None:
+        self.is_transposing = self.plan.transposes(name, self.plan.axes.simplify(index))
+        if self.is_transposing:
+            shape = self.dense_size_list()
+            text = f"tl.broadcast_to({value}, {self.dense_size_str()})"
+            value = self.cse.generate(self.compute, text, dtype=value.dtype, shape=tuple(shape))
+            value = self._transposed(value)
+        super().store(name, index, value, mode)
+        self.is_transposing = False
+
+    def _transposed(self, value: Any) -> Any:
+        text = f"tl.trans({value})"
+        return self.cse.generate(self.compute, text, dtype=value.dtype, shape=value.shape[::-1])
 
     def split_and_set_ranges(self, lengths: Any) -> list[list[Expr]]:
         """Return the loop variables of the node to which these ranges belong."""

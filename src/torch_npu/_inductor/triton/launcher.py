@@ -19,7 +19,7 @@ from torch_npu import _C
 from torch_npu._compiler.overlap import storage_id
 from torch_npu._core import settings
 from torch_npu._inductor.triton.blocks import Tiling
-from torch_npu._inductor.triton.evaluator import Evaluator, slabs
+from torch_npu._inductor.triton.evaluator import SCOPE, Evaluator, slabs
 from torch_npu._inductor.triton.verification import Verifier
 from torch_npu.npu import streams, utils
 
@@ -85,7 +85,7 @@ class Launcher:
     ) -> None:
         self._name, self._source, self._tiling = name, source, tiling
         self._read, self._written = read, written
-        scope: dict[str, Any] = {"torch": torch, "math": math}
+        scope: dict[str, Any] = dict(SCOPE)
         exec(formula, scope)
         self._sizes: Callable[..., list[int]] = scope["sizes"]
         self._formula: Callable[..., None] = scope["formula"]

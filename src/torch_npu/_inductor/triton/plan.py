@@ -3,6 +3,7 @@
 A tile has at most two axes. The indices of all other axes are scalars, which may be divided freely.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,11 @@ from torch_npu._inductor.triton.axes import Axes, Expr, hint
 from torch_npu._inductor.triton.blocks import ALIGNMENT, Extent, Tiling, largest_tile
 from torch_npu._inductor.triton.operators import DTYPES
 from torch_npu._inductor.triton.steps import Step
+
+# The compiler expands these into polynomials, which need this many tiles of their own.
+_SCRATCH_TILES = {"pow": 12, "tan": 8} | dict.fromkeys(("atan", "cos", "erf", "sin", "tanh"), 5)
+# The vector unit transposes squares of this many elements on a side.
+_FEWEST_TRANSPOSED = 16
 
 
 @dataclass(frozen=True)
@@ -75,12 +81,12 @@ class Plan:
 
     @cached_property
     def inner(self) -> Expr | None:
-        """The last axis of a tile, which is the reduced one if there is any."""
+        """The innermost axis, which is always in the tile. In a reduction it is reduced."""
         return next(reversed(self.axes.sizes), None)
 
     @cached_property
     def outer(self) -> Expr | None:
-        """The first axis of a tile that has two. It is never reduced."""
+        """The tile's other axis, if it has two. It is never reduced."""
         candidates = [
             axis
             for axis in reversed(self.axes.parallel)
@@ -98,24 +104,70 @@ class Plan:
         """Return the size of an axis, which is 1 for a missing one."""
         return self.axes.sizes.get(axis, sympy.S.One)
 
+    def _skips(self, index: Expr, axis: Expr | None) -> bool:
+        return axis is not None and self.axes.stride(index, axis) not in (0, 1)
+
+    @cached_property
+    def reduces_columns(self) -> bool:
+        """Whether the reduced axis comes first in a tile, since the tensors are laid out so."""
+        if not self.axes.reduced or self.outer is None:
+            return False
+        indices = [step.index for step in self._accesses]
+        inner, outer = (
+            sum(self._skips(x, axis) for x in indices) for axis in (self.inner, self.outer)
+        )
+        return inner > outer and self._is_contiguous(self.outer)
+
+    @property
+    def _tile(self) -> tuple[Expr | None, Expr | None]:
+        """The axes of a tile's rows and of its columns."""
+        return (self.inner, self.outer) if self.reduces_columns else (self.outer, self.inner)
+
+    def transposes(self, buffer: str, index: Expr) -> bool:
+        """Return whether an unmasked access is better done by rows, and transposed on the chip."""
+        rows, columns = self._tile
+        return (
+            rows is not None
+            and V.graph.get_dtype(buffer).is_floating_point
+            and self.axes.stride(index, rows) == 1
+            and self._skips(index, columns)
+            and all(not x.is_number or x >= _FEWEST_TRANSPOSED for x in map(self.size, self._tile))
+        )
+
+    def _shares(self) -> dict[Step, float]:
+        """Map each step to the largest part of a tile that its value may fill."""
+        rows, columns = self._tile
+        axes: dict[Step, set[Expr]] = {}
+        for step in self.steps:
+            axes[step] = set() if step.index is None else set(step.index.free_symbols)
+            axes[step].update(*(axes[x] for x in step.operands if isinstance(x, Step)))
+            if step.operation == "reduce":
+                axes[step] -= set(self.axes.reduced)
+        return {
+            step: (1 if rows is None or rows in used else 0.5) if columns in used else 0.25
+            for step, used in axes.items()
+        }
+
     def _bytes_per_element(self) -> int:
         """Estimate from above how much of the on-chip buffer each element of a tile needs."""
-        live = peak = 0
+        shares, live, peak = self._shares(), 0.0, 0.0
         for step, finished in recording.last_uses(self.steps).items():
-            live += step.operation != "store"
+            live += 0 if step.operation == "store" else shares[step]
             peak = max(peak, live)
-            live -= len(finished)
-        # An accumulator comes with a masked operand. Some functions need scratch tiles.
-        tiles = peak + 2 * sum(step.operation == "reduce" for step in self.steps) + 2
+            live -= sum(shares[value] for value in finished)
+        operations = [step.operation for step in self.steps]
+        # An accumulator comes with a masked operand, and each access has two buffers.
+        tiles = peak + 2 * operations.count("reduce") + 2 * sum(map(shares.get, self._accesses))
+        tiles += max(_SCRATCH_TILES.get(operation, 1) for operation in operations)
         dtypes = [x for step in self.steps for x in step.operands if isinstance(x, torch.dtype)]
         dtypes += [V.graph.get_dtype(step.buffer) for step in self._accesses]
         width = 8 if torch.int64 in dtypes else 4
-        total = tiles * width
         for step in self._accesses:
-            # Each access has two buffers. One that skips elements pads each of them.
-            is_dense = self.inner is None or self.axes.stride(step.index, self.inner) in (0, 1)
-            total += 2 * (width if is_dense else ALIGNMENT)
-        return total
+            if not step.conditions and self.transposes(step.buffer, step.index):
+                tiles += 2
+            elif self._skips(step.index, self._tile[1]):
+                width = ALIGNMENT  # Each element is padded, and so are the values made from it.
+        return math.ceil(tiles * width)
 
     @cached_property
     def tiling(self) -> Tiling:
