@@ -2,10 +2,10 @@
 
     python tools/triton_check.py [--again] [llama vit ...]
 
-`make triton-check` runs it under triton-ascend. A model passes if its loss and gradients match eager
-mode, no kernel is replaced at its first launch, and the compiler accepts every kernel for the A2 and
-the 950 with no loop of single loads. A model that has passed is skipped until the compiler's sources
-change, so an interrupted run resumes.
+`make triton-check` runs it under triton-ascend. A model passes if its loss and gradients match
+eager mode, no kernel is replaced at its first launch, and the compiler accepts every kernel for the
+A2 and the 950 with no loop of single loads. A model that has passed is skipped until our compiler's
+sources change, so an interrupted run resumes.
 
 The share is that of eager mode's calls of pointwise and reduction operators that the compiled step
 no longer makes. Those are the operators that torch tags so, and casts, softmax and the norms.

@@ -8,7 +8,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch._inductor.utils import run_and_get_code
+from torch.utils.checkpoint import checkpoint
 
+import torch_npu
 from tests.compile.support import fresh_compiler, graphs  # noqa: F401
 from tests.support import assert_matches, on_npu
 from tests.triton.support import needs_triton_ascend, under_triton_ascend
@@ -141,6 +143,30 @@ def test_random_numbers_follow_the_generator_under_replay(graphs):
         torch.manual_seed(0)
         results.append(torch.stack([run(x) for _ in range(4)]))
     assert torch.equal(*results) and graphs["replay"] == 3
+
+
+def test_checkpointing_keeps_its_random_numbers():
+    def function(x):
+        return checkpoint(lambda x: F.dropout(x * 2, 0.5), x, use_reentrant=False)
+
+    x = torch.ones(64, device="npu", requires_grad=True)
+    (y := compiled(function)(x)).sum().backward()
+    assert torch.equal(x.grad, y) and y.unique().tolist() == [0, 4]
+
+
+def test_a_private_format_is_read_and_kept(monkeypatch):
+    monkeypatch.setattr(torch.npu.config, "allow_internal_format", True)
+    x = torch.randn(20, 24).half()
+    ours = torch_npu.npu_format_cast(x.npu(), torch_npu.Format.FRACTAL_NZ)
+    assert_matches([compiled(lambda x: x.mul_(2)[1:] + 1)(ours), ours], [x.mul_(2)[1:] + 1, x])
+    assert torch_npu.get_npu_format(ours) == torch_npu.Format.FRACTAL_NZ
+
+
+def test_sums_of_columns_and_transposed_tensors():
+    def function(x, y):
+        return (x.T * y).sum(0)
+
+    assert calls_of(function, torch.randn(70, 33), torch.randn(33, 70)) == ["triton"]
 
 
 def mutate_and_reduce(x):

@@ -14,6 +14,7 @@ BACKENDS = {
     "npugraph_ex": {"backend": "npugraph_ex"},
     "dvm": {"options": {"npu_backend": "dvm"}},
     "inductor": {},
+    "triton": {"options": {"npu_backend": "triton"}},
     "reduce-overhead": {"mode": "reduce-overhead"},
 }
 pytestmark = pytest.mark.emulator

@@ -130,9 +130,14 @@ def partition(module: GraphModule, inputs: Any, fuses: bool, **kwargs: Any) -> A
         fuse_dropout(module.graph)
         _share_repeated(module.graph)
         _add_without_casts(module.graph)
+    return split(default_partition, module, inputs, **kwargs)
+
+
+def split(partitioner: Any, module: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """Call one of torch's partitioners, such that the backward pass draws no numbers again."""
     _save_random_values(module.graph)
     module.recompile()
-    halves = default_partition(module, inputs, **kwargs)
+    halves = partitioner(module, *args, **kwargs)
     for half in halves:
         for node in half.graph.nodes:
             if node.target is _attention_without_dropout:

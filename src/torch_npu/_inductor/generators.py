@@ -129,6 +129,7 @@ def choose() -> str:
     if name != "default":
         language = "C++" if generator == "cpp" else "Triton"
         warn_once(
-            f"The generator {name!r} is not available. Inductor's {language} generator runs instead."
+            f"The generator {name!r} is not available. "
+            f"Inductor's {language} generator runs instead."
         )
     return generator

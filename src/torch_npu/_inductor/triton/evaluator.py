@@ -145,7 +145,7 @@ class Evaluator:
         shape = [len(x) if i in self.reduced else -1 for i, x in enumerate(self.ranges)]
         return _REDUCTIONS[kind](value.expand(shape), self.reduced, keepdim=True).to(value.dtype)
 
-    def commit(self) -> None:
+    def finish(self) -> None:
         """Carry out the stores."""
         written = {storage_id(target) for target, _, _ in self.stores.values()}
         stores = [

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._inductor import lowering
+from torch._inductor import config, lowering
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import optimization_hint
@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 Decompositions = Mapping[Any, Callable[..., Any]]
 
-# A card refuses float64, FP8 and unsigned integers. Its casts to narrow integers differ from torch's.
+# A card refuses float64, FP8 and unsigned integers. Its narrowing casts differ from torch's.
 DTYPES = frozenset(
     (torch.float32, torch.float16, torch.bfloat16, torch.int32, torch.int64, torch.bool)
 )
@@ -34,10 +34,12 @@ _POINTWISE = _names("""
     reciprocal relu rsqrt sigmoid sign sin sqrt square sub tan tanh true_divide where
 """)
 _COPIES = _names("""
-    cat clone constant_pad_nd copy full iota lift_fresh_copy repeat scalar_tensor select_scatter
+    clone constant_pad_nd copy full iota lift_fresh_copy repeat scalar_tensor select_scatter
     slice_scatter
 """)
 _REDUCTIONS = _names("amax amin any max mean min sum var var_mean")
+# Huawei's compiler takes booleans for unsigned integers, which it cannot order.
+_ORDERING = _names("amax amin clamp_max clamp_min ge gt le lt max maximum min minimum")
 # These compute nothing, whatever the dtype.
 _FREE = _names("""
     _assert_tensor_metadata _local_scalar_dense _unsafe_view device_put empty empty_strided
@@ -66,6 +68,8 @@ def _is_fusible(operator: Any, args: Sequence[Any], kwargs: Mapping[str, Any], r
         return False
     if not all(x.dtype in DTYPES and x.layout == torch.strided for x in tensors):
         return False
+    if name in _ORDERING and tensors[0].dtype == torch.bool:
+        return False
     if name in ("max", "min") and len(outputs) > 1:  # It also returns the indices.
         return False
     if name in _REDUCTIONS:
@@ -73,6 +77,8 @@ def _is_fusible(operator: Any, args: Sequence[Any], kwargs: Mapping[str, Any], r
         return results >= _FEW_RESULTS or elements <= _MANY_ELEMENTS
     if name == "div":
         return kwargs.get("rounding_mode") is None and outputs[0].is_floating_point()
+    if name == "cat":  # Inductor would copy each of many tensors with a kernel of its own.
+        return len(args[0]) <= config.max_pointwise_cat_inputs
     if name == "pow":
         return outputs[0].is_floating_point()
     if name == "slice_scatter":

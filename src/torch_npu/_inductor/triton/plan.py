@@ -12,6 +12,7 @@ from typing import Any
 import sympy
 import torch
 from torch._inductor.virtualized import V
+from torch.utils._sympy.functions import FloorDiv, ModularIndexing
 
 from torch_npu._inductor.triton import steps as recording
 from torch_npu._inductor.triton.axes import Axes, Expr, hint
@@ -62,13 +63,18 @@ class Plan:
         index: Expr = step.index
         if step.operation == "store" and self.axes.strides(index) is None:
             return False
-        # Inductor would compute a fraction of an index in float64.
-        if index is not None and index.has(*self.axes.sizes) and index.has(sympy.Float):
+        # The host computes a fraction of sizes. Inductor would compute any other in float64.
+        is_fraction = index is not None and not index.is_integer
+        if is_fraction and (index.is_number or index.has(*self.axes.sizes)):
             return False
         return DTYPES.issuperset(dtypes)
 
     def _can_tile(self, axis: Expr) -> bool:
         """Huawei's compiler needs a stride for each access, and a range for each mask."""
+        indices = [step.index for step in self.steps if step.index is not None]
+        # It also divides a tile of integers in float32, which is not exact.
+        if any(x.has(axis) for index in indices for x in index.atoms(FloorDiv, ModularIndexing)):
+            return False
         strides = [self.axes.stride(step.index, axis) for step in self._accesses]
         return all(stride is not None and hint(stride) >= 0 for stride in strides) and all(
             self.axes.stride(condition, axis) in (-1, 0, 1) for condition in self._conditions

@@ -22,13 +22,21 @@ _IMPORTS = (
     "from torch_npu._inductor.triton.launcher import Launcher as NpuLauncher",
 )
 
+# Triton names its files after the kernel.
+_LONGEST_NAME = 150
 
-def _positions(plan: Plan, operation: str, kernel: Any) -> tuple[int, ...]:
-    """Return the positions of the parameters that the kernel loads from, or stores to."""
+
+def _accesses(plan: Plan, arguments: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the positions of the tensors that a kernel loads from, and of those it stores to."""
     real_names = V.graph.scheduler.mutation_real_name
-    buffers = [step.buffer for step in plan.steps if step.operation == operation]
-    names = {kernel.args.arg_name(real_names.get(name, name)) for name in buffers}
-    return tuple(i for i, x in enumerate(kernel.args.python_argdefs()[0]) if x.name in names)
+    loaded = [step.buffer for step in plan.steps if step.operation == "load"]
+    # A tensor that is updated may also be read through its output parameter.
+    read = {arguments.arg_name(real_names.get(name, name)) for name in loaded}
+    names = list(enumerate(definition.name for definition in arguments.python_argdefs()[0]))
+    return (
+        tuple(i for i, name in names if name in read or name.startswith("in_")),
+        tuple(i for i, name in names if "out_ptr" in name),
+    )
 
 
 class Scheduling(triton.TritonScheduling):
@@ -76,8 +84,7 @@ class Scheduling(triton.TritonScheduling):
             source = kernel.codegen_kernel() if is_for_triton else ""
             for node in nodes:
                 node.mark_run()
-        accesses = _positions(plan, "load", kernel), _positions(plan, "store", kernel)
-        details = ", ".join(map(repr, (plan.tiling, *accesses)))
+        details = ", ".join(map(repr, (plan.tiling, *_accesses(plan, kernel.args))))
         name = self._define(nodes, source, f"'''\n{with_aclnn}''', {details}")
         self.codegen_comment(nodes, name)
         arguments = list(map(str, kernel.args.python_argdefs()[1]))
@@ -94,7 +101,7 @@ class Scheduling(triton.TritonScheduling):
         wrapper, key = V.graph.wrapper_code, source + details
         if key not in wrapper.src_to_kernel:
             fused = get_fused_kernel_name(nodes, config.triton.descriptive_names or "original_aten")
-            name = f"{'triton' if source else 'aclnn'}_{fused}"
+            name = f"{'triton' if source else 'aclnn'}_{fused[:_LONGEST_NAME]}"
             # The function has no number, so that Triton's cache finds it again for another graph.
             source = source.replace(str(Placeholder.KERNEL_NAME), name)
             name += f"_{wrapper.next_kernel_suffix()}"

@@ -1,7 +1,7 @@
 """Decides whether a kernel's results agree with aclnn's.
 
-No fixed tolerance would do. A sum may cancel to nothing but its rounding errors, and the last bit of
-a value may decide a comparison. So each value carries a bound on how far a correct kernel may be
+No fixed tolerance would do. A sum may cancel to nothing but its rounding errors, and the last bit
+of a value may decide a comparison. So each value carries a bound on how far a correct kernel may be
 from it, which is found by moving each operand to the ends of its own bound.
 """
 
@@ -27,6 +27,10 @@ _ERRORS = {
     **dict.fromkeys(("atan", "cos", "erf", "log", "log1p", "log2"), (2e-5, 2e-6)),
     **dict.fromkeys(("sigmoid", "sin", "tan", "tanh"), (2e-5, 2e-6)),
 }
+
+
+class UnusableKernelError(Exception):
+    """Says why a kernel must be replaced."""
 
 
 class _Estimate(NamedTuple):
@@ -117,12 +121,11 @@ class Verifier(Evaluator):
         terms = _rounded(value, _EPSILON * (16 + math.sqrt(count)), 0)
         return _Estimate(reduce(terms.value), reduce(terms.error))
 
-    def difference(self) -> float | None:
-        """Return the largest difference of a stored element that is out of bounds, if any is."""
+    def finish(self) -> None:
+        """Raise UnusableKernelError if an element that the kernel stored is beyond its bound."""
         for found, _, value in self.stores.values():
             expected, error = self.cast(value, found.dtype)
             distance = _distance(found, expected)
-            largest = distance.masked_fill(distance <= (0 if error is None else error), 0).max()
-            if difference := largest.item():
-                return difference
-        return None
+            excess = distance.masked_fill(distance <= (0 if error is None else error), 0)
+            if difference := excess.max().item():
+                raise UnusableKernelError(f"differs from aclnn's result by {difference:.3g}.")
