@@ -8,7 +8,8 @@ A2 and the 950 with no loop of single loads. A model that has passed is skipped 
 sources change, so an interrupted run resumes.
 
 The share is that of eager mode's calls of pointwise and reduction operators that the compiled step
-no longer makes. Those are the operators that torch tags so, and casts, softmax and the norms.
+no longer makes. Those are the operators that torch tags so, and casts, integer division, softmax
+and the norms. Matmuls, attention, indexing, pooling and losses that index are not among them.
 """
 
 import argparse
@@ -34,7 +35,7 @@ from torch_npu._triton.judge.source import number_locations
 RECORDS = Path(__file__).resolve().parents[1] / "build" / "triton-check"
 CHIPS = ("Ascend910B3", "Ascend950PR_9579")
 TOLERANCE = 1e-4
-UNTAGGED = ("_to_copy", "softmax", "layer_norm", "batch_norm", "_backward_data")
+UNTAGGED = ("_to_copy", "softmax", "layer_norm", "batch_norm", "floor_divide", "remainder")
 
 TOKENS = {"vocab_size": 128, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
 LAYERS = {

@@ -113,6 +113,15 @@ def test_a_cache_is_updated_in_place():
     assert sorted(calls_of(function, *inputs)) == ["_assert_async", "index_put_"]
 
 
+def test_the_result_of_a_scatter_outlives_later_buffers():
+    def function(x, cache, order):
+        first = torch.zeros_like(x).index_put((order,), x)
+        second = torch.zeros_like(x).index_put((order,), first @ first)
+        return first, second, (cache.index_put_((order,), second) @ x + 1) @ x * 2
+
+    calls_of(function, torch.randn(3, 3), torch.randn(3, 3), torch.tensor([2, 0, 1]))
+
+
 def test_eager_rounding_and_nans():
     def function(halves, x):
         return ((halves + 256) - 256) * 2, (x * 0).amax(1)

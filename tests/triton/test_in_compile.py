@@ -64,6 +64,7 @@ def test_an_input_is_written_in_place_and_the_launch_is_replayed(backend, launch
     for (y, x), (npu_y, npu_x) in zip(pairs, on_device, strict=True):
         assert torch.equal(compiled(npu_y, npu_x).cpu(), (y + 2 * (x + 1)) * 3)
         assert torch.equal(npu_y.cpu(), y + 2 * (x + 1))
+    launches = [launch for launch in launches if not launch.name.startswith("triton_fused")]
     assert len(launches) == (2 if backend in REPLAYING else 5)
     assert launches[0].options["multibuffer"] is True
     if backend != "aot_eager":

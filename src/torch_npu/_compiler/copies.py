@@ -169,6 +169,8 @@ class _Reinplacer:
         if node.target in _IN_PLACE:
             node.target = _IN_PLACE[node.target]
             self.aliases.join(node, target)
+            if "should_fallback" in node.meta:  # Inductor would reuse its output as free memory.
+                node.replace_all_uses_with(target)
             if len(chain) == 1:
                 return
             erased = chain[1:]
@@ -255,6 +257,8 @@ class _Reinplacer:
             if not self._is_overwritten_anyway(inputs, later, result):
                 return False
         elif later or (self.only_inputs and node.target in _SCATTERED_VIEW):
+            return False
+        elif "should_fallback" in node.meta:  # Inductor may give the operator a copy of a view.
             return False
         if result is not None:
             aliases.join(result, target)
