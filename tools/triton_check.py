@@ -21,6 +21,7 @@ import sys
 import warnings
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers as hf
@@ -37,7 +38,12 @@ CHIPS = ("Ascend910B3", "Ascend950PR_9579")
 TOLERANCE = 1e-4
 UNTAGGED = ("_to_copy", "softmax", "layer_norm", "batch_norm", "floor_divide", "remainder")
 
-TOKENS = {"vocab_size": 128, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+TOKENS: dict[str, Any] = {
+    "vocab_size": 128,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
 LAYERS = {
     "hidden_size": 64,
     "intermediate_size": 96,
@@ -54,7 +60,7 @@ T5 = {"d_model": 64, "d_ff": 96, "d_kv": 16, "num_layers": 2}
 MOE = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
 RESNET = {"embedding_size": 8, "hidden_sizes": [16, 32], "depths": [1, 1]}
 # Maps each architecture to its task and its settings.
-MODELS = {
+MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "gpt2": ("CausalLM", TOKENS | {"n_embd": 64, "n_layer": 2, "n_head": 4}),
     "llama": ("CausalLM", DECODER),
     "qwen3": ("CausalLM", DECODER),
@@ -68,7 +74,7 @@ MODELS = {
 }
 
 
-def batch_for(task):
+def batch_for(task: str) -> dict[str, torch.Tensor]:
     if task == "ImageClassification":
         return {"pixel_values": torch.randn(2, 3, 32, 32), "labels": torch.arange(2)}
     if task == "SpeechSeq2Seq":
@@ -81,23 +87,23 @@ def batch_for(task):
 class Calls(TorchDispatchMode):
     """Counts the calls of pointwise and reduction operators on the NPU."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
-        self.counts = Counter()
+        self.counts: Counter[str] = Counter()
 
     @classmethod
-    def ignore_compile_internals(cls):
+    def ignore_compile_internals(cls) -> bool:
         return True
 
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         is_tagged = {torch.Tag.pointwise, torch.Tag.reduction}.intersection(func.tags)
-        is_on_npu = any(torch.is_tensor(x) and x.is_npu for x in tree_leaves(args))
+        is_on_npu = any(torch.is_tensor(x) and x.device.type == "npu" for x in tree_leaves(args))
         if is_on_npu and (is_tagged or any(word in func.__name__ for word in UNTAGGED)):
             self.counts[func.__name__] += 1
         return func(*args, **(kwargs or {}))
 
 
-def step(model, batch):
+def step(model: Any, batch: dict[str, torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
     """Return the loss and the gradients."""
     model.zero_grad()
     loss = model(**batch).loss
@@ -106,7 +112,7 @@ def step(model, batch):
     return loss.detach(), torch.cat(gradients)
 
 
-def objections(ttir, chip):
+def objections(ttir: str, chip: str) -> list[str]:
     """Return what Huawei's compiler has against a kernel. Only its approval is remembered."""
     digest = hashlib.sha256(f"{chip} {number_locations(ttir).text}".encode()).hexdigest()
     if (approval := RECORDS / f"{digest}.accepted").exists():
@@ -121,20 +127,20 @@ def objections(ttir, chip):
     return found
 
 
-def check(name):
+def check(name: str) -> tuple[dict[str, Any], list[str]]:
     """Return the figures of one architecture, and what is wrong with it."""
     task, settings = MODELS[name]
     torch.manual_seed(0)
     torch.compiler.reset()
     config = hf.AutoConfig.for_model(name, **settings)
     eager = getattr(hf, f"AutoModelFor{task}").from_config(config).eval().npu()
-    batch = {key: value.npu() for key, value in batch_for(task).items()}
+    batch = {key: value.to("npu") for key, value in batch_for(task).items()}
     with Calls() as before:
         expected = step(eager, batch)
     # Some models complete their configuration in the first call, so they are copied after it.
     compiled = torch.compile(copy.deepcopy(eager), options={"npu_backend": "triton"})
-    kernels = {}
-    launcher.observers.append(lambda launch: kernels.setdefault(launch.ttir, launch.name))
+    kernels: dict[str, str] = {}
+    launcher.observers.append(lambda launch: kernels.update({launch.ttir: launch.name}))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         step(compiled, batch)
@@ -151,7 +157,7 @@ def check(name):
     return {"error": error, **counts}, faults
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="MODEL", help=", ".join(MODELS))
     parser.add_argument("--again", action="store_true", help="do not skip what has passed")

@@ -122,6 +122,14 @@ def test_the_result_of_a_scatter_outlives_later_buffers():
     calls_of(function, torch.randn(3, 3), torch.randn(3, 3), torch.tensor([2, 0, 1]))
 
 
+def test_values_made_from_indices_do_not_overflow():
+    def function(x):
+        large = torch.arange(40, device=x.device) * 10**8
+        return x + large, large > 3 * 10**9, large.clamp(max=7 * 10**8)
+
+    assert calls_of(function, torch.arange(40)) == ["triton"]
+
+
 def test_eager_rounding_and_nans():
     def function(halves, x):
         return ((halves + 256) - 256) * 2, (x * 0).amax(1)

@@ -258,7 +258,8 @@ class _Reinplacer:
                 return False
         elif later or (self.only_inputs and node.target in _SCATTERED_VIEW):
             return False
-        elif "should_fallback" in node.meta:  # Inductor may give the operator a copy of a view.
+        # Inductor may give a fallback a copy of a view of a temporary, and so lose the write.
+        if "should_fallback" in node.meta and not inputs:
             return False
         if result is not None:
             aliases.join(result, target)

@@ -71,7 +71,7 @@ class Tiling(NamedTuple):
         rows = max(elements // max(columns, _SHORTEST_ROW), _FEWEST_ROWS)
         return min(rows, self._most_rows()), columns
 
-    def count(self, sizes: Sequence[int], blocks: tuple[int, int]) -> int:
+    def tiles(self, sizes: Sequence[int], blocks: tuple[int, int]) -> int:
         """Return the number of tiles that can be computed independently."""
         lengths = dict(zip((self.outer.position, self.inner.position), blocks, strict=True))
         parallel = enumerate(sizes[: self.parallel_axes])

@@ -106,7 +106,7 @@ class Evaluator:
 
     def _view(self, tensor: Tensor, offset: int, strides: list[int]) -> Tensor:
         pairs = list(zip(self.ranges, strides, strict=True))
-        offset += tensor.storage_offset() + sum(part.start * stride for part, stride in pairs)
+        offset += int(tensor.storage_offset()) + sum(part.start * stride for part, stride in pairs)
         shape = [len(part) if stride else 1 for part, stride in pairs]
         return tensor.as_strided(shape, strides, offset)
 

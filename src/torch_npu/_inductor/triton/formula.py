@@ -35,7 +35,7 @@ class _Writer:
 
     def _place(self, step: Step) -> str:
         """Return an offset and strides, or else a tensor of indices and None."""
-        index: Expr = step.index
+        index = step.index
         is_masked = step.operation == "load" and step.operands
         if is_masked or (strides := self.axes.strides(index)) is None:
             return f"{self.expression(index)}, None"

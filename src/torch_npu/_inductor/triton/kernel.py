@@ -13,40 +13,22 @@ import torch
 from torch._inductor.codegen import triton
 from torch._inductor.codegen.simd import IterationRangesRoot
 from torch._inductor.utils import IndentedBuffer, Placeholder, sympy_product
-from torch._inductor.virtualized import V, ops
+from torch._inductor.virtualized import V
 from torch.utils._ordered_set import OrderedSet
 
 from torch_npu._inductor.triton.axes import Expr
+from torch_npu._inductor.triton.overrides import Overrides, Printer
 from torch_npu._inductor.triton.plan import Plan
-from torch_npu._inductor.triton.steps import conditions_of_mask
 
 # A loop's counter passes its end by up to one block, which must not overflow either.
 _MOST_32_BIT_ITERATIONS = 2**31 - 2**16
 
 
-class _Printer(triton.TritonPrinter):
-    def _print_Integer(self, expr: Expr) -> str:
-        # Triton would make some of these unsigned.
-        return f"tl.full([], {expr}, tl.int64)" if expr >= 2**31 else str(expr)
-
-
-class _Overrides(triton.TritonKernelOverrides):
-    @staticmethod
-    def masked(mask: Any, body: Any, other: Any) -> Any:
-        with V.kernel.restricted(conditions_of_mask(body, V.kernel.plan.axes)):
-            value = body()
-        return ops.where(mask, value, ops.constant(other, value.dtype)).value
-
-    @staticmethod
-    def sign(x: Any) -> str:
-        return f"({x} > 0).to({x}.dtype) - ({x} < 0).to({x}.dtype)"
-
-
 class Kernel(triton.TritonKernel):
     """A pointwise kernel has the tile axes y and x, and a reduction has x and r0_."""
 
-    overrides = _Overrides
-    kexpr = _Printer().doprint
+    overrides = Overrides
+    kexpr = Printer().doprint
 
     def __init__(self, plan: Plan, features: Any) -> None:
         self.plan = plan
@@ -57,6 +39,7 @@ class Kernel(triton.TritonKernel):
             self.tile["x"] = plan.inner
         self.conditions: list[Expr] = []
         self.is_transposing = False
+        self.small_values: set[Any] = set()  # Those that are known to fit int32.
         super().__init__(
             {prefix: plan.size(axis) for prefix, axis in self.tile.items()},
             features=features,
@@ -71,9 +54,9 @@ class Kernel(triton.TritonKernel):
             trees[0].tensor_dim, trees[1].tensor_dim = 1, 0
         if axes := self.plan.axes.reduced[:-1]:
             count = sympy_product(map(self.plan.size, axes))
-            scalar: Any = {"tensor_dim": None, "grid_dim": None, "has_zdim": False}
+            scalar: Any = {"kernel": self, "tensor_dim": None, "grid_dim": None, "has_zdim": False}
             trees.insert(
-                1, IterationRangesRoot("r1_index", count, "r1_", 1, self, is_loop=True, **scalar)
+                1, IterationRangesRoot("r1_index", count, "r1_", 1, is_loop=True, **scalar)
             )
         return trees
 
@@ -91,6 +74,25 @@ class Kernel(triton.TritonKernel):
             return V.graph.sizevars.lookup_precomputed_size(value)
         return value.func(*map(self._hoisted, value.args))
 
+    def is_small(self, index: Expr) -> bool:
+        """Return whether an index is known to fit int32 in every iteration."""
+        axes, is_at_most = self.plan.axes, V.graph.sizevars.statically_known_leq
+        index = axes.simplify(index)
+        strides = [axes.stride(index, axis) for axis in axes.sizes]
+        if not (self.has_32_bit_axes and index.is_integer) or None in strides:
+            return False
+        lowest = highest = index.subs(dict.fromkeys(axes.sizes, 0))
+        for stride, size in zip(strides, axes.sizes.values(), strict=True):
+            if is_at_most(0, stride):
+                highest += stride * (size - 1)
+            elif is_at_most(stride, 0):
+                lowest += stride * (size - 1)
+            else:
+                return False
+        limits = (_MOST_32_BIT_ITERATIONS, *axes.cuts, *axes.sizes.values())
+        ends = ((-lowest).expand(), highest.expand())
+        return all(any(is_at_most(end - limit, 0) for limit in limits) for end in ends)
+
     def _text(self, value: Expr) -> str:
         return self.index_to_str(self._hoisted(value))
 
@@ -102,6 +104,7 @@ class Kernel(triton.TritonKernel):
         iterations = self.features.numel * self.features.reduction_numel
         if not V.graph.sizevars.guard_or_false(sympy.Le(iterations, _MOST_32_BIT_ITERATIONS)):
             self._index_dtype = torch.int64
+        self.has_32_bit_axes = self._index_dtype == torch.int32
         self.setup = IndentedBuffer()
         for tree in self.range_trees:
             self.setup.writeline(f"{tree.prefix}numel = {self._scalar(tree.numel)}")
@@ -229,8 +232,10 @@ class Kernel(triton.TritonKernel):
         elif self.is_transposing:
             text = re.sub(rf"\b({'|'.join(map(str, self.tile.values()))})\b", r"\1_t", text)
             masks = [f"{mask}_t" for mask in masks]
+        elif not (is_access or index.is_number or self.is_small(index)):
+            text = re.sub(r"\baxis\d+\b", r"\g<0>.to(tl.int64)", text)
         elif index.is_number:
-            text = f"tl.full([{', '.join(shape)}], {text}, {self.index_dtype})"
+            text = f"tl.full([{', '.join(shape)}], {index}, {self.index_dtype})"
         elif is_access and self.conditions:
             text, masks = self._restrict(text, [tree.prefix for tree in used])
         reduced = self.plan.axes.reduced

@@ -142,7 +142,7 @@ class Launcher:
             _span(tensors[key]).copy_(copies[key])
 
     def _launch(self, arguments: Sequence[Any], sizes: list[int], blocks: tuple[int, int]) -> None:
-        programs = min(self._tiling.count(sizes, blocks), _vector_cores(arguments[0].device.index))
+        programs = min(self._tiling.tiles(sizes, blocks), _vector_cores(arguments[0].device.index))
         self._function[programs,](*arguments, *blocks)
 
     def _evaluate(

@@ -60,7 +60,7 @@ class Plan:
         dtypes = [x for x in step.operands if isinstance(x, torch.dtype)]
         if step.buffer:
             dtypes.append(V.graph.get_dtype(step.buffer))
-        index: Expr = step.index
+        index = step.index
         if step.operation == "store" and self.axes.strides(index) is None:
             return False
         # The host computes a fraction of sizes. Inductor would compute any other in float64.
@@ -163,7 +163,7 @@ class Plan:
             live -= sum(shares[value] for value in finished)
         operations = [step.operation for step in self.steps]
         # An accumulator comes with a masked operand, and each access has two buffers.
-        tiles = peak + 2 * operations.count("reduce") + 2 * sum(map(shares.get, self._accesses))
+        tiles = peak + 2 * operations.count("reduce") + 2 * sum(shares[x] for x in self._accesses)
         tiles += max(_SCRATCH_TILES.get(operation, 1) for operation in operations)
         dtypes = [x for step in self.steps for x in step.operands if isinstance(x, torch.dtype)]
         dtypes += [V.graph.get_dtype(step.buffer) for step in self._accesses]

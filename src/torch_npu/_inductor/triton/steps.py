@@ -29,7 +29,7 @@ class Step:
     operation: str
     operands: tuple[Any, ...]
     buffer: str = ""  # What it loads or stores.
-    index: Expr | None = None
+    index: Expr = None
     conditions: list[Expr | None] = field(default_factory=list)  # See `conditions_of_mask`.
 
 
