@@ -428,7 +428,7 @@ _IMPORT_TRIGGERS = {
     "torch._inductor.compile_fx": Trigger.INDUCTOR_IMPORT,
     "torch.nn.attention.flex_attention": Trigger.FLEX_ATTENTION_IMPORT,
     "triton": Trigger.TRITON_IMPORT,
-    "triton.backends.ascend.compiler": Trigger.TRITON_ASCEND_IMPORT,
+    "triton.backends": Trigger.TRITON_ASCEND_IMPORT,
     "triton.language.math": Trigger.TRITON_MATH_IMPORT,
 }
 
