@@ -15,6 +15,7 @@ import torch
 from torch_npu import _C, _kernels, _patches
 from torch_npu._core import settings
 from torch_npu._core.import_hooks import when_imported
+from torch_npu._core.tbe_finder import TbeFinder
 from torch_npu._core.triggers import Trigger, fire
 from torch_npu._debug import graph_dumps, sites
 from torch_npu.distributed import distributed_c10d
@@ -85,6 +86,7 @@ def register(device_module: ModuleType) -> None:
     _patches.install()
     when_imported("torch._dynamo", _register_with_dynamo)  # This needs Dynamo's patches first.
     _add_private_names()
+    sys.meta_path.append(TbeFinder())
     atexit.register(_C.finish_all_work)
     distributed_c10d._register()  # Registered later, so its exit handler runs before that one.
     if transfer:
