@@ -46,7 +46,8 @@ struct Services {
                  void* tile);
   void (*scatter)(const Program&, const Access&, const Pointer* pointers, const u8* mask,
                   const void* tile);
-  // Returns the host address of one element, for a scalar or atomic access.
+  // Returns the host address of one element, for a scalar or atomic access. It faults if the
+  // address is not a multiple of `bytes`.
   void* (*locate)(const Program&, const char* site, Pointer pointer, i64 bytes, bool writes);
 
   // c[m, n] += a[m, k] @ b[k, n], all contiguous. The integer sum wraps around.

@@ -271,3 +271,12 @@ def test_faults_name_their_line():
             result(move_slice, ramp(5, 7), ramp(5, 7), row, column)
     with pytest.raises(RuntimeError, match="sync_block_all is not supported"):
         result(barrier, ramp(1), grid=(2,))
+
+
+def test_offsets_may_wrap_around_in_the_masked_end_of_a_row():
+    @triton.jit
+    def kernel(out, x, start):
+        i = tl.arange(0, 5)
+        tl.store(out + i, tl.load(x - start + (start + i), i < 3, -1))
+
+    check(kernel, torch.tensor([0.0, 1, 2, -1, -1]), ramp(3), 2**31 - 3)

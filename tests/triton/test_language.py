@@ -1,6 +1,7 @@
 """Triton's language against the CPU, in the quick build and in the optimized one."""
 
 import re
+import runpy
 
 import numpy as np
 import pytest
@@ -330,3 +331,95 @@ def test_an_unsupported_operation_is_named_with_its_line():
         NotImplementedError, match=re.escape(f"{__file__}:{line}: ") + ".*inline_asm"
     ):
         run(_assembly, torch.zeros(1).int())
+
+
+@triton.jit
+def _add_and_keep(total_a, count_a, total_b, count_b):
+    return total_a + total_b, count_a
+
+
+@triton.jit
+def _sum_of_a_pair(x, out):
+    values = tl.load(x + tl.arange(0, 8))
+    total, kept = tl.reduce((values, tl.full((8,), 5, tl.int32)), 0, _add_and_keep)
+    tl.store(out, total + kept)
+
+
+def test_a_reduction_of_two_tiles_may_only_add():
+    run(_sum_of_a_pair, torch.arange(8.0), out := torch.zeros(1))
+    assert out.item() == 28 + 5
+
+
+@triton.jit
+def _sum_of_multiples(x):
+    return tl.sum(tl.arange(0, 64) * x)
+
+
+@triton.jit
+def _map_with_tiles(out):
+    i = tl.arange(0, 16)
+    tl.store(out + i, tl.map_elementwise(_sum_of_multiples, i))
+
+
+def test_a_mapped_function_may_use_tiles():
+    run(_map_with_tiles, out := torch.zeros(16).int())
+    assert out.tolist() == [sum(range(64)) * i for i in range(16)]
+
+
+@triton.jit
+def _step_from_a_long_chain(out, n):
+    i = tl.arange(0, 4)
+    total = i
+    for k in range(n):
+        step = tl.full((4,), k, tl.int32)
+        for _ in tl.static_range(400):
+            step = step * step + 1
+        total += step
+    tl.store(out + i, total)
+
+
+def test_a_loops_step_may_come_from_a_long_chain():
+    run(_step_from_a_long_chain, out := torch.zeros(4).int(), 2)
+    step = torch.arange(2).int()
+    for _ in range(400):
+        step = step * step + 1
+    assert torch.equal(out, torch.arange(4).int() + step.sum().int())
+
+
+def test_names_and_paths_are_only_text(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))  # Its keys leave out the file's path.
+    (folder := tmp_path / 'a "%s" \\ {é} loc( ??').mkdir()
+    source = """import triton
+import triton.language as tl
+
+@triton.jit
+def loc(f32, größe):
+    true = tl.arange(0, 4)
+    tl.store(f32 + true + größe, true)
+"""
+    (folder / "kernel.py").write_text(source, encoding="utf-8")
+    kernel = runpy.run_path(f"{folder}//kernel.py")["loc"]
+    run(kernel, out := torch.zeros(6).int(), 2)
+    assert out.tolist() == [0, 0, 0, 1, 2, 3]
+    compiled = kernel.warmup(out.npu(), 2, grid=(1,))
+    assert translate(compiled.asm["ttir"]).site == f"{folder}//kernel.py:5"
+
+
+@triton.jit
+def _swaps(out, n):
+    i = tl.arange(0, 4)
+    flat = i[:, None] * 4 + i[None, :]
+    a, b, c = flat, flat * 2, flat * 3
+    for _ in range(n):
+        product = tl.dot(b.to(tl.int8), c.to(tl.int8), a, out_dtype=tl.int32)
+        a, b, c = tl.trans(b), product, product
+    tl.store(out + flat, a + 2 * b + 3 * c)
+
+
+def test_loop_variables_may_be_swapped_transposed_and_yielded_twice():
+    run(_swaps, out := torch.zeros(4, 4).int(), 3)
+    a, b, c = (torch.arange(16).view(4, 4) * k for k in (1, 2, 3))
+    for _ in range(3):
+        product = b.to(torch.int8).long() @ c.to(torch.int8).long() + a
+        a, b, c = b.T, product, product
+    assert torch.equal(out.long(), a + 2 * b + 3 * c)

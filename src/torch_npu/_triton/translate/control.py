@@ -10,16 +10,17 @@ from torch_npu._triton.translate.tiles import Tile, cpp_type, uniform
 
 def _is_uniform(value: Value) -> bool:
     """Return whether a tensor's elements are equal by construction."""
-    made = value.definition
-    if made is None:
-        return False
-    if made.name == "arith.constant":
-        return "[" not in made.text
-    is_elementwise = made.name.startswith("arith.") or made.name in (
-        "tt.broadcast",
-        "tt.expand_dims",
-    )
-    return made.name == "tt.splat" or (is_elementwise and all(map(_is_uniform, made.operands)))
+    pending, seen = [value], {value}
+    while pending:
+        made = pending.pop().definition
+        if made is None or (made.name == "arith.constant" and "[" in made.text):
+            return False
+        if made.name.startswith("arith.") or made.name in ("tt.broadcast", "tt.expand_dims"):
+            pending += set(made.operands) - seen
+            seen.update(made.operands)
+        elif made.name != "tt.splat":
+            return False
+    return True
 
 
 def _only_shifts(variable: Value, yielded: Value) -> bool:

@@ -22,7 +22,7 @@ _SCALAR = r"(?:bf16|index|[if]\d+(?:E\d\w+)?)\b"
 _POINTER = rf"(?:!tt\.ptr<)+{_SCALAR}(?:(?:, \d+)?>)+"
 _TYPE = re.compile(rf"tensor<(?:\d+x)*(?:{_POINTER}|{_SCALAR})>|{_POINTER}|(?<![\w%.$-]){_SCALAR}")
 _PARAMETER = re.compile(rf"({_NAME}): ({_TYPE.pattern})?")
-_LOCATION = re.compile(r"(?<![\w.%#])loc\(")
+_LOCATION = re.compile(r"(?<![\w.$%#@-])loc\(")
 _LIBRARY_FILE = re.compile(r"/triton/(?:triton_patch/)?language/|/triton_helpers\.py$")
 
 
@@ -182,7 +182,7 @@ class Module:
         """Return the innermost "file:line" of a location that is not in Triton's own library."""
         frames = list(self._frames(location))
         own = [frame for frame in frames if not _LIBRARY_FILE.search(frame[0])]
-        return ":".join((own or frames or [("an unknown line",)])[0])
+        return ":".join((own or frames)[0]) if frames else "an unknown line"
 
 
 def _unescape(text: str) -> str:

@@ -44,7 +44,8 @@ def _move(emitter: Emitter, operation: Operation, pointers: Tile, mask: str, til
         return f"{verb}(program, {access}, {only_ends}, {table.array}, {mask}, {tile.array})"
 
     conditions = pointers.spacing_conditions(last)
-    if conditions is None or length == 2 or (conditions and rows == 1):
+    # Offsets that wrap around by 2**32 go unnoticed if a row has an even number of steps.
+    if conditions is None or length == 2 or length % 2 or (conditions and rows == 1):
         emitter.line(f"{call(emitter.contiguous(pointers), 'false')};")
         return
 

@@ -11,7 +11,8 @@ _CHAINED |= {"math.exp", "math.log", "math.sqrt", "arith.extf"}
 
 
 def _only_adds(block: Block) -> bool:
-    return [operation.name for operation in block.operations] == ["arith.addf", "tt.reduce.return"]
+    names = [operation.name for operation in block.operations]
+    return len(block.arguments) == 2 and names == ["arith.addf", "tt.reduce.return"]
 
 
 def is_sum(operation: Operation) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from torch_npu._triton.translate.elementwise import as_integer, rounded, widened
 from torch_npu._triton.translate.emitter import Emitter, translates
-from torch_npu._triton.translate.ir import Operation
+from torch_npu._triton.translate.ir import Operation, types_in
 from torch_npu._triton.translate.precision import is_sum
 from torch_npu._triton.translate.shapes import permuted, reshaped
 from torch_npu._triton.translate.tiles import Tile, uniform
@@ -102,11 +102,12 @@ def _histogram(
 def _map(emitter: Emitter, operation: Operation, *operands: Tile) -> list[Tile]:
     pack, shape = int(operation.attribute("pack")), operands[0].shape
     arrays = [emitter.contiguous(tile) for tile in operands]
+    # The results come first, or they would share memory with the function's temporaries.
+    results = [emitter.allocate(type) for type in types_in(operation.text.rpartition("->")[2])]
     with emitter.each([math.prod(shape) // pack]) as (group,):
         places = [f"{group} * {pack} + {offset}" for offset in range(pack)]
         arguments = [_scalar(emitter, t, f"{t.array}[{place}]") for t in arrays for place in places]
         returned = emitter.region(operation.regions[0], arguments)
-        results = [emitter.allocate(value.type.shaped(shape)) for value in returned[::pack]]
         for number, value in enumerate(returned):
             emitter.set(f"{results[number // pack].array}[{places[number % pack]}]", value.first)
     return results
