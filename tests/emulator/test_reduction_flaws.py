@@ -25,7 +25,7 @@ def call(cann):  # noqa: F811
         if isinstance(value, list):
             items = (c_int64 * len(value))(*value)
             return c_void_p(cann.aclCreateIntArray(items, c_uint64(len(value))))
-        return c_int64(value)
+        return c_int64(value) if isinstance(value, int) else value
 
     def run(name, *arguments):
         size, executor = c_uint64(), c_void_p()
@@ -52,6 +52,14 @@ def test_a_cumulative_minimum_of_int32_has_24_bits(call):
     values = torch.empty_like(x)
     call("Cummin", x, 0, values, torch.empty_like(x))
     assert values.item() == 2**24
+
+
+def test_the_gradient_of_a_mean_cross_entropy_of_no_rows_is_nan(call):
+    log_probs, target = torch.zeros(2, 4, device="npu"), torch.tensor([3, 3], device="npu")
+    grad, out = torch.ones(1, device="npu"), torch.zeros_like(log_probs)
+    options = b"mean", 3, c_double(0), c_double(0)
+    call("CrossEntropyLossGrad", grad, log_probs, target, None, None, None, *options, out)
+    assert out.isnan().all()
 
 
 def test_all_rows_of_a_large_multinomial_share_their_random_numbers(call):

@@ -40,11 +40,32 @@ constexpr Schema kCrossEntropyLossBackward(R"(
 
 Results cross_entropy_backward(Arguments<kCrossEntropyLossBackward> a) {
   In grad = a.tensor("grad_loss");
-  const Tensor out = a.result_like(a.tensor("log_prob"), grad.scalar_type());
+  In log_probs = a.tensor("log_prob");
+  In target = a.tensor("target");
+  In weight = a.tensor("weight");
+  const bool reduces = a.choice("reduction", {"none", "mean", "sum"}) > 0;
+  const int64_t ignored = a.integer("ignore_index");
+  a.check_rank("log_prob", 2, 2);
+  a.check_rank("target", 1, 1);
+  a.check(grad.sym_numel() == (reduces ? SymInt(1) : target.sym_size(0)),
+          "grad_loss needs the shape of the loss, but is ", grad.sym_sizes());
+  a.check(!weight.defined() || (weight.dim() == 1 && weight.sym_size(0) == log_probs.sym_size(1)),
+          "weight needs one element for each class");
+  const Tensor out = a.result_like(log_probs, grad.scalar_type());
+  if (a.is_meta()) return {out};
+  // CANN multiplies an ignored row's gradient by 0, which gives NaN for a mean of no rows. So it
+  // gets each row's gradient. The 950 also needs the ignored targets to be classes.
+  const Tensor is_kept = target.ne(ignored);
+  Tensor classes = int64_if_int32(target);
+  if (chip().is_950 || weight.defined()) classes = classes * is_kept;
+  Tensor scale = grad.reshape(-1);
+  if (a.text("reduction") == "mean") {
+    const Tensor weights = weight.defined() ? weight.index_select(0, classes) * is_kept : is_kept;
+    scale = (scale / weights.sum(0, /*keepdim=*/true, at::kFloat)).to(grad.scalar_type());
+  }
   // CANN ignores the z-loss arguments here too, and only the 950 has label smoothing.
-  a.launch(aclnn::CrossEntropyLossGrad, grad, a.tensor("log_prob"),
-           int64_if_int32(a.tensor("target")), a.tensor("weight"), Tensor(), Tensor(),
-           a.text("reduction"), a.integer("ignore_index"), 0.0, 0.0, out);
+  a.launch(aclnn::CrossEntropyLossGrad, at::where(is_kept, scale, 0), log_probs, classes, weight,
+           Tensor(), Tensor(), std::string_view("none"), ignored, 0.0, 0.0, out);
   return {out};
 }
 

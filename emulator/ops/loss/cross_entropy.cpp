@@ -13,8 +13,9 @@ struct Targets {
   Tensor ignored, classes, weights;
 };
 
-Targets targets_of(Operands& o, int64_t classes) {
+Targets targets_of(Operands& o, int64_t classes, bool checks_ignored = false) {
   const Tensor given = o.tensor("target").to(at::kLong).unsqueeze(1);
+  if (checks_ignored) checked_indices(given, classes);
   const Tensor ignored = given == o.integer("ignoreIndex");
   const Tensor valid = checked_indices(given.masked_fill(ignored, 0), classes);
   const Tensor weight = o.tensor("weight");
@@ -42,11 +43,14 @@ void cross_entropy(Operands& o) {
 
 void cross_entropy_gradient(Operands& o) {
   const Tensor probs = o.floats("logProb").exp();
-  const Targets targets = targets_of(o, probs.size(1));
+  // The 950's kernel asserts that every target is a class, even one that is ignored.
+  const bool is_950 = operator_settings().chip.family == Family::k950;
+  const Targets targets = targets_of(o, probs.size(1), /*checks_ignored=*/is_950);
   o.ignore({"gradZloss", "lseForZloss"});
   Tensor scale = o.floats("gradLoss").reshape({-1, 1});
   if (o.text("reduction", "mean") == "mean") scale = scale / targets.weights.sum();
-  scale = at::where(targets.ignored, 0, scale);
+  // CANN multiplies by the mask, so an infinite scale gives NaN in the rows that are ignored.
+  scale = scale * targets.ignored.logical_not();
   const double smoothing = o.real("labelSmoothing");
   const Tensor grad = scale * targets.weights * (1 - smoothing);
   Tensor smoothed;
