@@ -1,22 +1,18 @@
 """Passes over the joint graph, which holds the forward and the backward pass until it is split."""
 
-import operator
 from functools import partial
 from typing import Any
 
 import torch
-from torch._functorch.partitioners import default_partition, must_recompute
+from torch._functorch.partitioners import default_partition
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
-from torch.utils.checkpoint import CheckpointPolicy
 
 from torch_npu._compiler.aliases import Aliases, is_view, tensors_of
 from torch_npu._compiler.builder import Builder
 from torch_npu._compiler.canonical import are_floats, is_on_npu, operands, same, value
 
 aten, ours = torch.ops.aten, torch.ops.npu_compiler
-_ATTENTION = torch.ops.npu.npu_fusion_attention_v3.default
-_KEEP_PROBABILITY = [argument.name for argument in _ATTENTION._schema.arguments].index("keep_prob")
 # What autocast repeats for each user of a tensor, and what models repeat in each layer to prepare
 # masks and angles.
 _REPEATED = (
@@ -104,43 +100,11 @@ def _add_without_casts(graph: Graph) -> None:
                 break
 
 
-def _attention_without_dropout(*args: Any, **kwargs: Any) -> Any:
-    """Stands in for the operator while the graph is split, so that it is not taken for random."""
-    return _ATTENTION(*args, **kwargs)
-
-
-def _save_random_values(graph: Graph) -> None:
-    """Keep checkpointing from drawing numbers again: torch cannot restore the NPU's generator."""
-    for node in graph.nodes:
-        if (
-            must_recompute(node)
-            and torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-            and any(tensor.device.type == "npu" for tensor in tensors_of(node))
-        ):
-            if node.target is _ATTENTION and node.args[_KEEP_PROBABILITY:][:1] in ((), (1,)):
-                node.target = _attention_without_dropout
-                continue
-            for saved in (node, *(user for user in node.users if user.target is operator.getitem)):
-                saved.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-
-
 def partition(module: GraphModule, inputs: Any, fuses: bool, **kwargs: Any) -> Any:
     """Optimize a joint graph, and split it into the forward and the backward graph."""
     if fuses:
         fuse_dropout(module.graph)
         _share_repeated(module.graph)
         _add_without_casts(module.graph)
-    return split(default_partition, module, inputs, **kwargs)
-
-
-def split(partitioner: Any, module: GraphModule, *args: Any, **kwargs: Any) -> Any:
-    """Call one of torch's partitioners, such that the backward pass draws no numbers again."""
-    _save_random_values(module.graph)
-    module.recompile()
-    halves = partitioner(module, *args, **kwargs)
-    for half in halves:
-        for node in half.graph.nodes:
-            if node.target is _attention_without_dropout:
-                node.target = _ATTENTION
-        half.recompile()
-    return halves
+        module.recompile()
+    return default_partition(module, inputs, **kwargs)

@@ -45,6 +45,7 @@ class Trigger(Enum):
     DTENSOR_IMPORT = "When `torch.distributed.tensor` is imported"
     SAVE_ASYNC = "When `save_async` first writes in the background"
     DYNAMO_IMPORT = "When `torch._dynamo` is imported"
+    PARTITIONER_IMPORT = "When `torch._functorch.partitioners` is imported"
     INDUCTOR_CONFIG_IMPORT = "When `torch._inductor.config` is imported"
     INDUCTOR_IMPORT = "When `torch._inductor.compile_fx` is imported"
     FLEX_ATTENTION_IMPORT = "When `torch.nn.attention.flex_attention` is imported"

@@ -266,6 +266,13 @@ PATCHES = (
         "Dynamo constructs only the built-in devices' streams and events in a graph.",
     ),
     Patch(
+        Trigger.PARTITIONER_IMPORT,
+        replace,
+        "torch._functorch.partitioners:has_recomputable_rng_ops",
+        "checkpointing.save_random_values",
+        "To recompute a random operator, torch restores only the built-in devices' generators.",
+    ),
+    Patch(
         Trigger.INDUCTOR_CONFIG_IMPORT,
         edit,
         "torch._inductor.config:_config",
@@ -424,6 +431,7 @@ PATCHES = (
 _IMPORT_TRIGGERS = {
     "torch.distributed.tensor": Trigger.DTENSOR_IMPORT,
     "torch._dynamo": Trigger.DYNAMO_IMPORT,
+    "torch._functorch.partitioners": Trigger.PARTITIONER_IMPORT,
     "torch._inductor.config": Trigger.INDUCTOR_CONFIG_IMPORT,
     "torch._inductor.compile_fx": Trigger.INDUCTOR_IMPORT,
     "torch.nn.attention.flex_attention": Trigger.FLEX_ATTENTION_IMPORT,

@@ -10,7 +10,6 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from torch_npu._compiler import copies
 from torch_npu._compiler.aliases import Aliases, is_view, tensors_of, written_by
-from torch_npu._compiler.joint import split
 from torch_npu._inductor import user_kernels
 
 
@@ -55,10 +54,9 @@ def _save_readers_of_mutated_inputs(joint: Graph) -> None:
 def wrap_partitioner(original: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(original)
     def partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
-        if not _uses_npu(joint.graph):
-            return original(joint, *args, **kwargs)
-        _save_readers_of_mutated_inputs(joint.graph)
-        return split(original, joint, *args, **kwargs)
+        if _uses_npu(joint.graph):
+            _save_readers_of_mutated_inputs(joint.graph)
+        return original(joint, *args, **kwargs)
 
     return partition
 
