@@ -33,6 +33,8 @@ FUSED = {
     "GeluV2",
     "GeluBackwardV2",
 }
+IS_310P = "310P" in torch.npu.get_device_name()
+NARROW = torch.float16 if IS_310P else torch.bfloat16
 
 
 def compiled(function, dynamic=None, **options):
@@ -55,10 +57,18 @@ def fused_among(entries):
     return {name: count for name, count in entries.items() if name in FUSED}
 
 
+def assert_fused(found, entries):
+    """The 310P lacks some entries, and runs others only for some shapes."""
+    fused = fused_among(found)
+    assert fused.items() <= entries.items() if IS_310P else fused == entries
+
+
 def assert_as_exact(got, eager, exact):
     """Assert eager mode's dtypes and NaNs, and an error that is no larger but for chance."""
     for ours, theirs, want in zip(got, eager, exact, strict=True):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        if IS_310P:  # It saturates, and has no NaN.
+            want = want.where(~want.isnan(), theirs.cpu())
         assert torch.equal(ours.isnan().cpu(), want.isnan())
         errors = [(x.cpu().double() - want).nan_to_num().norm() for x in (ours, theirs)]
         rounding = max(torch.finfo(ours.dtype).eps / 4, 2e-7) * want.nan_to_num().norm()
@@ -76,11 +86,11 @@ def check(function, inputs, entries, run=None):
     got, found = launched(with_gradients, run, on_npu(inputs), {})
     assert_as_exact(got, eager, with_gradients(function, wide, {}))
     assert got[0].stride() == eager[0].stride()
-    assert fused_among(found) == entries
+    assert_fused(found, entries)
     return found
 
 
-def randn(*shape, dtype=torch.bfloat16, grad=True):
+def randn(*shape, dtype=NARROW, grad=True):
     return torch.randn(shape).to(dtype).requires_grad_(grad)
 
 
@@ -224,7 +234,7 @@ CASES = {
     "all targets are ignored": (F.cross_entropy, partial(classes, -100, -100), LOSS),
     "a loss for each row": (
         lambda x, t: F.nll_loss(x.log_softmax(-1), t, ignore_index=3, reduction="none"),
-        partial(classes, 1, 3, 8, 0, dtype=torch.bfloat16),
+        partial(classes, 1, 3, 8, 0, dtype=NARROW),
         LOSS,
     ),
     "label smoothing": (partial(F.cross_entropy, label_smoothing=0.1), partial(classes, 1, 2), {}),
@@ -255,6 +265,39 @@ def test_an_input_of_a_norm_may_change_before_the_backward_pass():
     torch.testing.assert_close(*gradients, rtol=0.05, atol=0.1)
 
 
+def test_a_fill_that_overflows():
+    x, keep = on_npu([randn(4, 8, dtype=torch.float16), torch.eye(4, 8).bool()])
+    run = compiled(lambda x, keep: torch.where(keep, x, -1e9).softmax(-1))
+    assert torch.equal(run(x, keep), keep.half())
+
+
+@pytest.mark.parametrize(
+    ("formula", "make_inputs", "entries"),
+    [
+        (llama_norm, lambda: [randn32(5, 32, grad=False), randn32(32)], NORM),
+        (lambda x: normalized(x.to(x.dtype, copy=True)), lambda: [randn32(5, 32)], NORM),
+        (
+            rotary,
+            lambda: [randn32(2, 5, 3, 32, grad=False), randn32(5, 32, grad=False), randn32(5, 32)],
+            {"RotaryPositionEmbedding": 1},
+        ),
+    ],
+)
+def test_inputs_that_a_formula_does_not_save_may_be_modified(formula, make_inputs, entries):
+    def then_update(*inputs):
+        copies = [x * 1 for x in inputs]
+        return formula(*copies), *(x.add_(1) for x in copies)
+
+    check(then_update, make_inputs(), entries)
+
+
+def test_the_backward_pass_may_run_twice():
+    x, gamma = on_npu(rows())
+    loss = compiled(lambda x, gamma: llama_norm(x * 2, gamma).sin().sum())(x, gamma)
+    first = torch.autograd.grad(loss, x, retain_graph=True)
+    assert torch.equal(*first, *torch.autograd.grad(loss, x))
+
+
 def test_inductors_portable_level_and_the_cache(graphs):
     def block(x, mask, gamma, target):
         return F.cross_entropy(llama_norm(softmax(x, mask), gamma).flatten(0, 2), target)
@@ -270,7 +313,7 @@ def test_inductors_portable_level_and_the_cache(graphs):
         torch.compiler.reset()
         run = compiled_with("dvm", block)
         got, entries = launched(with_gradients, run, on_npu(inputs), {})
-        assert fused_among(entries) == NORM | SOFTMAX | LOSS
+        assert_fused(entries, NORM | SOFTMAX | LOSS)
         assert_matches(got, want)
     assert torch._dynamo.utils.counters["aot_autograd"]["autograd_cache_hit"] >= 1
     for _ in range(2):
@@ -305,21 +348,23 @@ def test_llama_under_autocast(checkpoints):
     model.npu()
 
     def step(run):
-        return loss_and_gradients(model, torch.autocast("npu", torch.bfloat16)(run), tokens.npu())
+        return loss_and_gradients(model, torch.autocast("npu", NARROW)(run), tokens.npu())
 
     step(run := compiled(model))
     (got, entries), (eager, eager_entries) = launched(step, run), launched(step, model)
     assert_as_exact(got, eager, [x.double() for x in exact])
     again = int(checkpoints)
-    assert fused_among(entries) == LOSS | {
+    expected = LOSS | {
         "RmsNorm": 3 + 2 * again,
         "RmsNormGrad": 3,
         "SwiGlu": 1 + again,
         "SwiGluGrad": 1,
         "RotaryPositionEmbedding": 4 + 2 * again,
     }
-    assert entries["FlashAttentionScore"] == 1 + again
-    assert entries.total() < 0.7 * eager_entries.total()
+    assert_fused(entries, expected)
+    if not IS_310P:
+        assert entries["FlashAttentionScore"] == 1 + again
+        assert entries.total() < 0.7 * eager_entries.total()
 
 
 def dropped(x):
@@ -328,7 +373,7 @@ def dropped(x):
 
 @pytest.mark.parametrize(
     ("function", "dtype"),
-    [(dropped, torch.bfloat16), (partial(checkpoint, dropped, use_reentrant=False), torch.float32)],
+    [(dropped, NARROW), (partial(checkpoint, dropped, use_reentrant=False), torch.float32)],
 )
 def test_dropout(function, dtype):
     x, run = (torch.rand(100, 101) + 1).to("npu", dtype).requires_grad_(), compiled(function)
@@ -337,16 +382,16 @@ def test_dropout(function, dtype):
         torch.manual_seed(0)
         draw(x)
         states.append(torch.npu.get_rng_state())
-    assert torch.equal(*states)
+    assert IS_310P or torch.equal(*states)  # There, eager mode advances the generator twice.
 
     torch.manual_seed(0)
     (y, grad), entries = launched(lambda: (y := run(x), *torch.autograd.grad(y, x, x.detach())))
     assert fused_among(entries) == DROPOUT
     kept = y.cpu() != 0
     assert abs(kept.float().mean() - 0.9) < 0.015
-    torch.testing.assert_close(
-        y.cpu(), (x.cpu().double() * kept / 0.9).to(dtype), rtol=2e-7, atol=0
-    )
+    # As in eager mode, CANN rounds the factor for a float16 tensor.
+    scaled = (x * (1 / 0.9)).cpu() if dtype == torch.float16 else x.cpu().double() / 0.9
+    torch.testing.assert_close(y.cpu(), (scaled * kept).to(dtype), rtol=2e-7, atol=0)
     assert torch.equal(grad, y)
     assert not torch.equal(run(x), y)
     torch.manual_seed(0)
@@ -370,6 +415,28 @@ def test_dropout_draws_eager_modes_mask_on_request():
     assert torch.equal(*results)
 
 
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor", "npugraph_ex"])
+def test_checkpointing_around_random_operators(backend):
+    def block(x, values):
+        plain = F.scaled_dot_product_attention(x, x, x)
+        y = F.scaled_dot_product_attention(x, x, values, dropout_p=0.3)
+        return plain, dropped(y) * torch.rand_like(y)
+
+    x, values = on_npu([randn32(1, 2, 8, 16), randn32(1, 2, 8, 16)])
+    run = torch.compile(partial(checkpoint, block, use_reentrant=False), backend=backend)
+    for _ in range(3):
+        plain, y = run(x, values)
+        gradients, entries = launched(
+            partial(torch.autograd.grad, plain.sum() + y.sum(), [x, values])
+        )
+        # y is linear in the values, so this holds only if both passes use the same numbers.
+        torch.testing.assert_close((gradients[1] * values).sum(), y.sum(), rtol=2e-3, atol=2e-3)
+        assert (y == 0).any() and y.any()
+        if backend == "aot_eager" and not IS_310P:
+            assert entries["FlashAttentionScore"] == 1  # Without dropout, it is not saved.
+
+
+@pytest.mark.skipif(IS_310P, reason="has no flash attention, and cannot capture random numbers")
 def test_attention_with_dropout_is_replayed(graphs):
     def attend(x):
         heads = x.transpose(1, 2)

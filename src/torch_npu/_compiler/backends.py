@@ -27,10 +27,18 @@ def static_inputs() -> set[int]:
     return set(context.fw_metadata.static_input_indices if context and context.fw_metadata else ())
 
 
+def _keep_saved_tensors() -> None:
+    """Tell AOTAutograd that no saved tensor is overwritten, so that it allows retain_graph=True."""
+    context = torch._guards.TracingContext.try_get()
+    if context and context.fw_metadata and context.fw_metadata.bw_donated_idxs:
+        context.fw_metadata.bw_donated_idxs.clear()
+
+
 def compile_traced(
     module: GraphModule, inputs: Sequence[Any], options: Options, is_backward: bool = False
 ) -> program.Program:
     """Compile a graph that AOTAutograd has produced."""
+    _keep_saved_tensors()
     return program.Program(module, inputs, options, set() if is_backward else static_inputs())
 
 

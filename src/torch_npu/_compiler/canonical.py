@@ -177,6 +177,8 @@ def uncast(node: Any, *dtypes: torch.dtype) -> Any:
         old, new = value(source), value(node)
         if old.device != new.device or new.dtype not in (torch.float32, old.dtype, *dtypes):
             break
+        if new.dtype == old.dtype and new.untyped_storage() is not old.untyped_storage():
+            break  # The program has asked for a copy, perhaps to modify the source afterwards.
         node = source
     return node
 

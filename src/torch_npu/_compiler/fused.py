@@ -152,19 +152,23 @@ def cross_entropy(
     return F.nll_loss(log_probs, target, ignore_index=ignored, reduction=reduction), log_probs
 
 
-def _fused_loss_backward(grad: Tensor, log_probs: Tensor, target: Tensor, ignored: int) -> Any:
+def _fused_loss_backward(
+    grad: Tensor, log_probs: Tensor, target: Tensor, reduction: str, ignored: int
+) -> Any:
     torch._check(len(target) <= _MAX_LOSS_ROWS, lambda: "CANN refuses so many rows")
     return _npu.npu_cross_entropy_loss_backward.default(
-        grad, log_probs, target, reduction="none" if grad.ndim else "sum", ignore_index=ignored
+        grad, log_probs, target, reduction=reduction, ignore_index=ignored
     )
 
 
 @_fused_unless_refused(_fused_loss_backward)
-def cross_entropy_backward(grad: Tensor, log_probs: Tensor, target: Tensor, ignored: int) -> Any:
-    """`grad` is the gradient of each row's loss, or of their sum."""
-    reduction = 0 if grad.ndim else 2
+def cross_entropy_backward(
+    grad: Tensor, log_probs: Tensor, target: Tensor, reduction: str, ignored: int
+) -> Any:
+    if reduction == "mean":
+        grad = (grad / (target != ignored).sum(dtype=torch.float32).clamp(min=1)).to(grad.dtype)
     picked = _aten.nll_loss_backward(
-        grad, log_probs, target, None, reduction, ignored, grad.new_ones(())
+        grad, log_probs, target, None, 0 if reduction == "none" else 2, ignored, grad.new_ones(())
     )
     return _aten._log_softmax_backward_data(picked, log_probs, 1, log_probs.dtype)
 

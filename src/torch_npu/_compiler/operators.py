@@ -1,6 +1,7 @@
 """Makes operators of the functions in `fused`, which AOTAutograd can trace and differentiate.
 
-Every output is contiguous. The namespace's other operators, `attention` and `dropout_mask`, are
+Every output is contiguous. An operator saves an input only if its formula does, since the program
+is free to modify the others. The namespace's other operators, `attention` and `dropout_mask`, are
 defined in C++.
 """
 
@@ -46,12 +47,14 @@ _define(
 
 
 def _save_rms_norm(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.save_for_backward(*inputs[:2], output[1])
+    x, gamma, _ = inputs
+    ctx.save_for_backward(x, gamma if x.requires_grad else None, output[1])
 
 
 def _rms_norm_backward(ctx: Any, grad: Tensor, _: Tensor) -> Any:
     grad_x, grad_gamma = _ours.rms_norm_backward(grad, *ctx.saved_tensors)
-    return grad_x, grad_gamma if ctx.needs_input_grad[1] else None, None
+    wanted = ctx.needs_input_grad
+    return grad_x if wanted[0] else None, grad_gamma if wanted[1] else None, None
 
 
 _differentiate("rms_norm", _save_rms_norm, _rms_norm_backward)
@@ -82,7 +85,11 @@ _define(
 
 def _save_rotary(ctx: Any, inputs: Any, output: Any) -> None:
     x, cos, sin, ctx.is_interleaved = inputs
-    ctx.save_for_backward(x if cos.requires_grad or sin.requires_grad else None, cos, sin)
+    ctx.save_for_backward(
+        x if cos.requires_grad else None,
+        _swapped(x, ctx.is_interleaved, negates=True) if sin.requires_grad else None,
+        *((cos, sin) if x.requires_grad else (None, None)),
+    )
 
 
 def _swapped(x: Tensor, is_interleaved: bool, negates: bool = False) -> Tensor:
@@ -94,13 +101,13 @@ def _swapped(x: Tensor, is_interleaved: bool, negates: bool = False) -> Tensor:
 
 def _rotary_backward(ctx: Any, grad: Tensor) -> Any:
     """x's gradient is the inverse rotation. CANN's backward entry would need x to be saved."""
-    x, cos, sin = ctx.saved_tensors
+    x, rotated, cos, sin = ctx.saved_tensors
     wanted, mode = ctx.needs_input_grad, ctx.is_interleaved
     # Autograd sums and casts each gradient to its input's shape and dtype.
     return (
         _ours.rotary(grad, cos, -_swapped(sin, mode), mode) if wanted[0] else None,
         grad * x if wanted[1] else None,
-        grad * _swapped(x, mode, negates=True) if wanted[2] else None,
+        grad * rotated if wanted[2] else None,
         None,
     )
 
@@ -130,22 +137,20 @@ _define(
     lambda x, target, reduction, _: (x.new_empty(x.shape[: reduction == "none"]), _like(x)),
 )
 _define(
-    "cross_entropy_backward(Tensor grad, Tensor log_probs, Tensor target, int ignored) -> Tensor",
+    "cross_entropy_backward(Tensor grad, Tensor log_probs, Tensor target, str reduction, "
+    "int ignored) -> Tensor",
     lambda grad, log_probs, *_: _like(log_probs),
 )
 
 
 def _save_cross_entropy(ctx: Any, inputs: Any, output: Any) -> None:
-    target, ctx.reduction, ctx.ignored = inputs[1:]
+    target, *ctx.options = inputs[1:]
     ctx.save_for_backward(output[1], target)
 
 
 def _cross_entropy_backward(ctx: Any, grad: Tensor, _: Tensor) -> Any:
     log_probs, target = ctx.saved_tensors
-    if ctx.reduction == "mean":  # CANN's mean would give NaN, and not 0, if all rows are ignored.
-        count = (target != ctx.ignored).sum(dtype=torch.float32).clamp(min=1)
-        grad = (grad / count).to(grad.dtype)
-    return _ours.cross_entropy_backward(grad, log_probs, target, ctx.ignored), None, None, None
+    return _ours.cross_entropy_backward(grad, log_probs, target, *ctx.options), None, None, None
 
 
 _differentiate("cross_entropy", _save_cross_entropy, _cross_entropy_backward)

@@ -75,7 +75,8 @@ def gelu(node: Node) -> Iterator[Match]:
             if (
                 are_floats(node, x)
                 and _apart_from(halved, "mul", 0.5) is x
-                and (uncast(base), exponent) == (uncast(x), 3)
+                and x in (base, uncast(base))
+                and exponent == 3
                 and value(x).is_contiguous()
             ):
                 yield Match(_build_gelu, (x,))

@@ -1,5 +1,6 @@
 """The formulas of masked softmax, and attention with dropout."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -61,6 +62,8 @@ def masked_softmax(node: Node) -> Iterator[Match]:
         if (
             is_number(fill)
             and are_alike(scores, masked)
+            # Unlike `where`, `masked_fill` refuses a number that overflows.
+            and not torch.finfo(value(scores).dtype).max < abs(fill) < math.inf
             and value(node).dtype in (value(scores).dtype, torch.float32)
             and is_on_npu(mask, torch.bool)
             and same(value(scores).shape, value(node).shape)
