@@ -137,7 +137,14 @@ class _KeptFindings(Findings):
     kept: list[tuple[str, str, str]]
 
     def add(
-        self, kind: str, site: Any, name: str, detail: str, severity: str = "", advice: str = ""
+        self,
+        kind: str,
+        site: Any,
+        name: str,
+        detail: str,
+        severity: str = "",
+        advice: str = "",
+        launch: dict[str, Any] | None = None,
     ) -> None:
         self.kept.append((kind, severity or KINDS[kind].severity, f"{name}: {detail}"))
 
