@@ -24,7 +24,8 @@ def test_it_describes_every_chip_and_refuses_what_it_does_not_know():
 
     chips = re.findall(r'CHIP\("(.*)", k(\w+)', CHIPS.read_text())
     assert {family for _, family in chips} == set(FAMILIES)
-    keys = "SOC_VERSION SHORT_SOC_VERSION UB_SIZE L1_SIZE L0A_SIZE L0B_SIZE L0C_SIZE".split()
+    keys = ["SOC_VERSION", "SHORT_SOC_VERSION"]
+    keys += [f"{buffer}_SIZE" for buffer in ("UB", "L1", "L0A", "L0B", "L0C")]
     for chip, family in chips:
         assert set_current_compile_soc_info(chip) == "success"
         assert list(map(get_soc_spec, keys)) == [chip, *FAMILIES[family]]
