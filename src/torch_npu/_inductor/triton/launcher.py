@@ -59,7 +59,7 @@ def _summary(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
     text = str(getattr(error, "error_message", None) or error)
-    line = next((line for line in text.splitlines() if "error:" in line), text)
+    line = next((line for line in text.splitlines() if "error: " in line), text)
     return f"{type(error).__name__}: {' '.join(line.split())[:_LONGEST_REASON]}"
 
 
@@ -165,7 +165,7 @@ class Launcher:
         return {id(x): _copy_of(x) for x in read if storage_id(x) in written}
 
     def _launch_first(self, arguments: Sequence[Any], sizes: list[int]) -> None:
-        verifies, sources = _verifies(), {}
+        verifies, sources, warning = _verifies(), {}, ""
         # Nothing can be compared during a capture, so the graph gets the aclnn operators.
         if self._source and not (verifies and streams.is_current_stream_capturing()):
             try:
@@ -179,11 +179,13 @@ class Launcher:
                 pass  # The comparison is left to a later call.
             except UnusableKernelError as reason:
                 self._source = ""
-                settings.warn(
+                warning = (
                     f"The generated kernel {self._name} is replaced by aclnn operators, which are "
                     f"slower. It {reason}"
                 )
         self._evaluate(Evaluator, arguments, sizes, sources)
+        if warning:  # It comes last, since a filter may turn it into an exception.
+            settings.warn(warning)
 
     def _launch_fitting(self, arguments: Sequence[Any], sizes: list[int]) -> tuple[int, int]:
         """Compile and launch the kernel, and halve its tile while that overflows the buffer."""
