@@ -96,9 +96,7 @@ def _require_triton() -> None:
     if not _C.is_emulated() and not _has_triton_ascend():
         raise RuntimeError('On a card, npu_backend="triton" needs `pip install triton-ascend`.')
     if find_spec("triton") is None:
-        raise RuntimeError(
-            'npu_backend="triton" needs Triton. Run `pip install "torch-npu[triton]"`.'
-        )
+        raise RuntimeError('npu_backend="triton" needs Triton. Run `pip install "triton<3.9"`.')
 
 
 def choose() -> str:
