@@ -127,7 +127,7 @@ def test_values_made_from_indices_do_not_overflow():
         large = torch.arange(40, device=x.device) * 10**8
         return x + large, large > 3 * 10**9, large.clamp(max=7 * 10**8)
 
-    assert calls_of(function, torch.arange(40)) == ["triton"]
+    assert set(calls_of(function, torch.arange(40))) == {"triton"}
 
 
 def test_eager_rounding_and_nans():

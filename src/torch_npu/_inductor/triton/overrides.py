@@ -1,6 +1,5 @@
 """The operations that are written in another way for Huawei's compiler than for a GPU."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -30,7 +29,7 @@ def _is_small(value: Any) -> bool:
     return value in V.kernel.small_values or bool(-(2**31) <= bounds.lower <= bounds.upper < 2**31)
 
 
-def _comparison(symbol: str) -> Callable[[Any, Any], str]:
+def _comparison(symbol: str) -> Any:
     """Compare indices as int32, since the A2 compares int64 one element at a time."""
 
     def compare(a: Any, b: Any) -> str:
