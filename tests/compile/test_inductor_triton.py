@@ -113,6 +113,21 @@ def test_a_cache_is_updated_in_place():
     assert sorted(calls_of(function, *inputs)) == ["_assert_async", "index_put_"]
 
 
+@pytest.mark.parametrize("generator", ["triton", "default"])
+def test_what_was_read_before_an_in_place_fallback_keeps_its_value(generator):
+    def function(first, second, third, order, x):
+        before = first * 3, second.T.sin(), third + 1
+        first.index_put_((order,), x, accumulate=True)
+        second.index_copy_(0, order, x)
+        third.mul_(2)
+        return before[0] + first, before[1] - second.T, before[2]
+
+    listed = "aten.copy_" if generator == "triton" else "aten.copy_,aten.index_put,aten.index_copy"
+    inputs = *(torch.randn(5, 4) for _ in range(3)), torch.tensor([3, 1]), torch.randn(2, 4)
+    calls = calls_of(function, *inputs, npu_backend=generator, npu_fallback_list=listed)
+    assert {"index_put_", "copy_"} <= set(calls)
+
+
 def test_the_result_of_a_scatter_outlives_later_buffers():
     def function(x, cache, order):
         first = torch.zeros_like(x).index_put((order,), x)
@@ -120,6 +135,17 @@ def test_the_result_of_a_scatter_outlives_later_buffers():
         return first, second, (cache.index_put_((order,), second) @ x + 1) @ x * 2
 
     calls_of(function, torch.randn(3, 3), torch.randn(3, 3), torch.tensor([2, 0, 1]))
+
+
+def test_a_masked_load_at_a_constant_index_stays_in_bounds():
+    def function(x, y):
+        return torch.cat((x, y))[1_000_000] * x
+
+    assert calls_of(function, torch.randn(3), torch.randn(1_000_002), dynamic=True)
+
+
+def test_a_constant_may_overflow():
+    assert calls_of(lambda x: x * 1e39, torch.tensor([2.0, -3.0])) == ["triton"]
 
 
 def test_values_made_from_indices_do_not_overflow():
@@ -204,6 +230,23 @@ def test_a_bad_kernel_is_replaced_and_spoils_nothing(bug, reason, launches):
     (message,) = [str(x.message) for x in caught if "replaced by aclnn" in str(x.message)]
     assert reason in message and "triton_fused_" in message
     assert sum("relu" in launch.name for launch in launches) == (bug == "accuracy")
+
+
+@pytest.mark.parametrize("verifies", ["0", "1"])
+def test_an_earlier_fault_is_not_blamed_on_a_kernel(verifies, launches, monkeypatch):
+    monkeypatch.setenv("TORCH_NPU_VERIFY_KERNELS", verifies)
+    function, x = compiled(lambda x: x * 5 + 1), torch.ones(8, device="npu")
+    with pytest.MonkeyPatch.context() as patch:  # Let Dynamo compile, but launch nothing.
+        patch.setattr(launcher.Launcher, "__call__", lambda *_: None)
+        function(x)
+    observers.insert(0, lambda _: torch.npu.synchronize())  # A card's launcher waits, too.
+    try:
+        x.index_select(0, torch.tensor([8], device="npu"))
+        with pytest.raises(torch.AcceleratorError):
+            function(x)
+    finally:
+        del observers[0]
+    assert function(x).tolist() == [6] * 8 and len(launches) == 1
 
 
 def test_an_unproven_kernel_is_not_captured(launches):

@@ -169,8 +169,6 @@ class _Reinplacer:
         if node.target in _IN_PLACE:
             node.target = _IN_PLACE[node.target]
             self.aliases.join(node, target)
-            if "should_fallback" in node.meta:  # Inductor would reuse its output as free memory.
-                node.replace_all_uses_with(target)
             if len(chain) == 1:
                 return
             erased = chain[1:]

@@ -10,7 +10,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from torch_npu._compiler import copies
 from torch_npu._compiler.aliases import Aliases, is_view, tensors_of, written_by
-from torch_npu._inductor import user_kernels
+from torch_npu._inductor import in_place, user_kernels
 
 
 def _uses_npu(graph: Graph) -> bool:
@@ -37,6 +37,7 @@ def replace_reinplace(original: Callable[..., Any]) -> Callable[..., Any]:
     def reinplace(graph: Graph) -> None:
         copies.reinplace(graph, scatters_fuse=True)
         user_kernels.copy_kept_arguments(graph)
+        in_place.lower_fallbacks(graph)
 
     return _for_npu_graphs(reinplace, original)
 

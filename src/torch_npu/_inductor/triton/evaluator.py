@@ -97,6 +97,9 @@ class Evaluator:
     def _tensor(self, value: Any, dtype: torch.dtype) -> Tensor:
         if isinstance(value, Tensor):
             return value.to(dtype)
+        # A number that is out of range overflows as in a kernel, whereas `full` would refuse it.
+        wide = torch.float64 if isinstance(value, float) else torch.int64
+        value = torch.tensor(value, dtype=wide, device="cpu").to(dtype).item()
         return torch.full([1] * len(self.ranges), value, dtype=dtype, device=self.device)
 
     def constant(self, value: Any, dtype: torch.dtype) -> Any:

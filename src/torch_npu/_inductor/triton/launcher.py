@@ -168,6 +168,8 @@ class Launcher:
         verifies, sources, warning = _verifies(), {}, ""
         # Nothing can be compared during a capture, so the graph gets the aclnn operators.
         if self._source and not (verifies and streams.is_current_stream_capturing()):
+            if verifies:  # An earlier failure, of whatever type, must not be blamed on this kernel.
+                streams.current_stream().synchronize()
             try:
                 sources = self._save_overwritten(arguments) if verifies else {}
                 blocks = self._launch_fitting(arguments, sizes)
@@ -194,7 +196,7 @@ class Launcher:
             try:
                 self._launch(arguments, sizes, blocks)
                 return blocks
-            except torch.OutOfMemoryError:
+            except (torch.OutOfMemoryError, torch.AcceleratorError):
                 raise
             except Exception as error:
                 smaller = min(self._elements, math.prod(blocks)) // 2

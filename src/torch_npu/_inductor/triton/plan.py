@@ -63,6 +63,10 @@ class Plan:
         index = step.index
         if step.operation == "store" and self.axes.strides(index) is None:
             return False
+        if step.conditions and index.is_number:  # Inductor loads a constant index without its mask.
+            elements = V.graph.get_numel(step.buffer)
+            if index < 0 or not V.graph.sizevars.statically_known_lt(index, elements):
+                return False
         # The host computes a fraction of sizes. Inductor would compute any other in float64.
         is_fraction = index is not None and not index.is_integer
         if is_fraction and (index.is_number or index.has(*self.axes.sizes)):
