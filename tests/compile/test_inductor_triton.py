@@ -128,6 +128,29 @@ def test_what_was_read_before_an_in_place_fallback_keeps_its_value(generator):
     assert {"index_put_", "copy_"} <= set(calls)
 
 
+@pytest.mark.parametrize("generator", ["triton", "default"])
+def test_what_was_read_through_a_view_before_a_write_keeps_its_value(generator):
+    def function(numbers, x, halves, order):
+        real, bits = numbers.real * 3, x.view(torch.float16)[:, 1::2] * 2
+        numbers.index_put_((order,), numbers[:2] * 2)
+        x.index_put_((order,), x[:2] * 2)
+        halves.copy_(bits)
+        return real + numbers.real
+
+    inputs = torch.randn(5, 4, dtype=torch.cfloat), torch.randn(5, 4), torch.zeros(5, 4).half()
+    calls_of(function, *inputs, torch.tensor([3, 1]), npu_backend=generator)
+
+
+@pytest.mark.parametrize("generator", ["triton", "default"])
+def test_constants_and_ranges_are_rounded_and_wrapped(generator):
+    def function(x):
+        like = {"dtype": torch.bfloat16, "device": x.device}
+        wrapped = (torch.arange(8, dtype=torch.int32, device=x.device) * 10**9).long()
+        return torch.full([8], 0.1, **like) * x, torch.arange(255, 263, **like) + x, wrapped
+
+    calls_of(function, torch.randn(8), tolerance=0, npu_backend=generator)
+
+
 def test_the_result_of_a_scatter_outlives_later_buffers():
     def function(x, cache, order):
         first = torch.zeros_like(x).index_put((order,), x)
@@ -144,8 +167,8 @@ def test_a_masked_load_at_a_constant_index_stays_in_bounds():
     assert calls_of(function, torch.randn(3), torch.randn(1_000_002), dynamic=True)
 
 
-def test_a_constant_may_overflow():
-    assert calls_of(lambda x: x * 1e39, torch.tensor([2.0, -3.0])) == ["triton"]
+def test_a_constant_may_overflow_and_zero_has_a_sign():
+    assert calls_of(lambda x: (x * 1e39, 1 / -x), torch.tensor([2.0, 0.0, -0.0])) == ["triton"]
 
 
 def test_values_made_from_indices_do_not_overflow():

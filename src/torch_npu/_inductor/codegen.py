@@ -104,6 +104,7 @@ class _DeviceOperations(CpuDeviceOpOverrides):
 class _FallbackPass(CustomGraphModulePass):
     def __call__(self, gm: torch.fx.GraphModule) -> None:
         devices.upload_scalars(gm.graph)
+        fallbacks.round_fill_values(gm.graph)
         fallbacks.mark(gm.graph)
 
     def uuid(self) -> str:

@@ -7,12 +7,16 @@ from torch._decomp import get_decompositions
 from torch._inductor import config, lowering
 from torch._inductor.decomposition import select_decomp_table
 from torch.fx import Graph, Node
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 from torch_npu._compiler.aliases import Aliases, tensors_of
 from torch_npu._inductor import devices, generators
 
-aten = torch.ops.aten
+aten, prims = torch.ops.aten, torch.ops.prims
+_HALVES = (torch.float16, torch.bfloat16)
+# Maps an operator to the position of the value with which it fills a tensor.
+_FILL_VALUES = {aten.full.default: 1, aten.scalar_tensor.default: 0}
 _REDUCTIONS = (
     aten.sum,
     aten.prod,
@@ -82,6 +86,36 @@ def _reduces_8_bit_integers(node: Any) -> bool:
     return is_reduction and any(x.dtype in (torch.int8, torch.uint8) for x in _tensors_around(node))
 
 
+def _rounds_indices(node: Node, from_indices: set[Node]) -> bool:
+    """Match a cast of indices to 16 bits or from int32. Inductor would neither round nor wrap."""
+    if node.target is not prims.convert_element_type.default or node not in from_indices:
+        return False
+    source = node.all_input_nodes[0].meta["val"].dtype
+    return bool(source == torch.int32 or (source != torch.bool and node.args[1] in _HALVES))
+
+
+def _made_from_indices(graph: Graph) -> set[Node]:
+    """Return the nodes that depend on `arange` and on no other tensor."""
+    found: set[Node] = set()
+    for node in graph.nodes:
+        operands = [x for x in node.all_input_nodes if tensors_of(x)]
+        if node.target is prims.iota.default or (operands and found.issuperset(operands)):
+            found.add(node)
+    return found
+
+
+def round_fill_values(graph: Graph) -> None:
+    """Round the value of each 16-bit constant, which Inductor would use in full precision."""
+    for node in graph.nodes:
+        place = _FILL_VALUES.get(node.target)
+        if place is None or not isinstance(value := node.args[place], int | float):
+            continue
+        if (dtype := node.meta["val"].dtype) in _HALVES:
+            with _disable_current_modes():
+                exact = torch.tensor(value, dtype=torch.float64, device="cpu")
+                node.update_arg(place, exact.to(dtype).item())
+
+
 def _reads_around_input(node: Node, aliases: Aliases) -> bool:
     """Match as_strided on an input, whose offset Inductor bakes in and whose storage it drops."""
     # A decomposition's as_strided is safe, since it counts from the traced input's offset.
@@ -106,7 +140,7 @@ def _allow_fallback(operator: Any) -> None:
 
 def mark(graph: Graph) -> None:
     """Set `should_fallback` on the nodes that Inductor must not generate code for."""
-    aliases = Aliases(graph)
+    aliases, from_indices = Aliases(graph), _made_from_indices(graph)
     for node in graph.nodes:
         if isinstance(node.target, torch._ops.OpOverload) and (
             is_listed(node.target, config.npu_fallback_list)  # type: ignore[attr-defined]
@@ -114,6 +148,7 @@ def mark(graph: Graph) -> None:
             or _takes_complex_scalar(node)
             or _has_negative_view(node)
             or _reduces_8_bit_integers(node)
+            or _rounds_indices(node, from_indices)
             or _reads_around_input(node, aliases)
             or devices.is_mixed(node)
             or (generators.is_generating_triton() and _is_unfit_for_triton(node))

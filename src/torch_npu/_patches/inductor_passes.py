@@ -37,7 +37,7 @@ def replace_reinplace(original: Callable[..., Any]) -> Callable[..., Any]:
     def reinplace(graph: Graph) -> None:
         copies.reinplace(graph, scatters_fuse=True)
         user_kernels.copy_kept_arguments(graph)
-        in_place.lower_fallbacks(graph)
+        in_place.declare_writes(graph)
 
     return _for_npu_graphs(reinplace, original)
 

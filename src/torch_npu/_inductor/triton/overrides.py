@@ -40,7 +40,12 @@ def _comparison(symbol: str) -> Any:
 
 
 class Overrides(triton.TritonKernelOverrides):
-    eq, ne, lt, le, gt, ge = map(_comparison, ("==", "!=", "<", "<=", ">", ">="))
+    eq = _comparison("==")
+    ne = _comparison("!=")
+    lt = _comparison("<")
+    le = _comparison("<=")
+    gt = _comparison(">")
+    ge = _comparison(">=")
 
     @classmethod
     def index_expr(cls, expr: Expr, dtype: torch.dtype) -> Any:
@@ -55,6 +60,11 @@ class Overrides(triton.TritonKernelOverrides):
         with V.kernel.restricted(conditions_of_mask(body, V.kernel.plan.axes)):
             value = body()
         return ops.where(mask, value, ops.constant(other, value.dtype)).value
+
+    @staticmethod
+    def neg(x: Any) -> str:
+        # Triton subtracts from 0, which never gives -0.0.
+        return f"{x} * -1" if x.dtype.is_floating_point else f"-{x}"
 
     @staticmethod
     def sign(x: Any) -> str:
