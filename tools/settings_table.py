@@ -13,6 +13,7 @@ READ = re.compile(
     rf'(?:\b(?:{READERS})\(\s*"|"(?=NPU_EMU_|INDUCTOR_))([A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+)"'
 )
 SET_BY_TORCHRUN = {"GROUP_RANK", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "WORLD_SIZE"}
+READ_BY_THE_SYSTEM = {"LD_LIBRARY_PATH"}  # It is only passed on.
 COMPONENTS = {"csrc": "adapter", "src": "adapter", "emulator": "emulator"}
 # These pages mention variables that another page explains.
 OVERVIEW_PAGES = ("differences", "performance", "porting", "security", "tools", "vendor-check")
@@ -32,7 +33,9 @@ def readers() -> dict[str, set[str]]:
     for folder, component in COMPONENTS.items():
         for path in (ROOT / folder).rglob("*"):
             if path.suffix in (".cpp", ".h", ".py"):
-                for name in set(READ.findall(path.read_text())) - SET_BY_TORCHRUN:
+                for name in (
+                    set(READ.findall(path.read_text())) - SET_BY_TORCHRUN - READ_BY_THE_SYSTEM
+                ):
                     found[name].add(component)
     return found
 
