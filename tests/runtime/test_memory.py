@@ -24,7 +24,9 @@ def block(size):
 def test_statistics_follow_a_tensor():
     before = torch.npu.memory_allocated()
     torch.npu.reset_peak_memory_stats()
-    x = block(3 << 20)
+    pool = torch.npu.MemPool()  # Earlier tests may have left a larger block that is not split.
+    with torch.npu.use_mem_pool(pool):
+        x = block(3 << 20)
     held = torch.npu.memory_allocated() - before
     assert 3 << 20 <= held <= (3 << 20) + 512
     assert torch.accelerator.memory_allocated() == before + held <= torch.npu.memory_reserved()
