@@ -4,6 +4,7 @@
 
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 
+#include "csrc/backend/autograd_threads.h"
 #include "csrc/backend/generator.h"
 #include "csrc/compat/device_guard.h"
 #include "csrc/core/errors.h"
@@ -76,6 +77,7 @@ struct Guard final : compat::DeviceGuardInterface {
   c10::Stream exchangeStream(c10::Stream stream) const override {
     const c10::Stream previous = getStream(stream.device());
     set_current_stream(stream);
+    note_autograd_thread(stream.device_index());  // Autograd comes here before each node.
     return previous;
   }
 

@@ -3,6 +3,7 @@
 #include <torch/csrc/utils/device_lazy_init.h>
 #include <unistd.h>
 
+#include "csrc/backend/autograd_threads.h"
 #include "csrc/backend/generator.h"
 #include "csrc/backend/overflow.h"
 #include "csrc/cann/installation.h"
@@ -62,7 +63,10 @@ void bind_system(py::module_& module) {
   module.def("is_initialized", is_initialized);
   module.def("is_in_bad_fork", is_in_bad_fork,
              "Return whether this process was forked after the NPU was initialized.");
-  module.def("finish_all_work", wrapped([] { finish_all_work(); }));
+  module.def("finish_all_work", wrapped([] {
+               finish_all_work();
+               drain_autograd_threads();
+             }));
   hooks::interpreter = &kPython;
   Py_AtExit(finalize);
 }

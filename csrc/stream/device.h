@@ -109,6 +109,7 @@ class Device {
   }
 
   std::atomic<bool> wait_was_abandoned = false;
+  std::atomic<bool> ran_backward_pass = false;
 
  private:
   explicit Device(DeviceIndex index);

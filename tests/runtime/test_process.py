@@ -220,6 +220,35 @@ def test_exit_with_work_queued_is_clean_and_reports_unseen_failures(run_python, 
     assert "index 999 is out of bounds" in done.stderr
 
 
+def test_exit_waits_for_the_thread_that_ran_a_backward_pass(run_python):
+    """A branch that fails on the CPU ends backward() while the device's thread is in Python."""
+
+    def script():
+        import contextlib
+        import threading
+        import time
+
+        entered = threading.Event()
+
+        def linger(_):
+            entered.set()
+            time.sleep(1)
+            print("the hook has finished")
+
+        def fail(_):
+            entered.wait()
+            raise ZeroDivisionError
+
+        on_host = torch.ones((), requires_grad=True)
+        on_device = torch.ones((), device="npu", requires_grad=True)
+        on_host.register_hook(fail)
+        on_device.register_hook(linger)
+        with contextlib.suppress(ZeroDivisionError):
+            torch.autograd.backward([on_host, on_device])
+
+    assert "the hook has finished" in run_python(script).stdout
+
+
 @pytest.mark.emulator
 def test_a_malformed_configuration_is_refused(run_python, tmp_path):
     (tmp_path / "acl.json").write_text('{"dump": {}')
