@@ -4,6 +4,7 @@
 #include <torch/csrc/jit/python/pybind_utils.h>
 
 #include <bit>
+#include <utility>
 
 #include "csrc/core/hooks.h"
 #include "csrc/launch/flops.h"
@@ -21,7 +22,10 @@ py::object& site_finder = *new py::object;
 // Runs the action with the GIL. It may be called while a Python exception is pending.
 void in_python(c10::function_ref<void()> action) {
   if (Py_IsInitialized() == 0) return;
-  const py::gil_scoped_acquire lock;
+  py::gil_scoped_acquire lock;
+  // A thread of C++ would lose its Python state, and threading.local's values, with each release.
+  thread_local bool keeps_state = false;
+  if (!std::exchange(keeps_state, true)) lock.inc_ref();
   const py::error_scope pending;
   const at::DisableRecordFunctionGuard unobserved;
   try {

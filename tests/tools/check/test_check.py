@@ -325,3 +325,23 @@ def logs_any_error():
 def test_a_handler_that_only_logs_does_not_hide_a_lack_of_memory(tmp_path):
     _, report = check(tmp_path, logs_any_error, "--sizes-only", status=1)
     assert reported_problems(report) == marked_problems(logs_any_error)
+
+
+def test_an_operator_on_a_thread_of_cpp_is_judged(tmp_path):
+    def script():
+        import torch
+
+        import torch_npu  # noqa: F401
+
+        @torch.jit.script
+        def spectrum(x):
+            return torch.linalg.eigvals(x)
+
+        @torch.jit.script
+        def forked(x):
+            return torch.jit.wait(torch.jit.fork(spectrum, x))
+
+        forked(torch.eye(2, device="npu"))
+
+    _, report = check(tmp_path, script, status=1)
+    assert any("eig" in finding["name"] for finding in report["findings"])
