@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/empty.h>
+#include <ATen/record_function.h>
 
 #include <chrono>
 #include <future>
@@ -19,6 +20,7 @@ namespace {
 constexpr std::chrono::seconds kLongestWait{10};
 
 void run_empty_backward_pass(DeviceIndex index) {
+  const at::DisableRecordFunctionGuard unobserved;
   const at::Tensor leaf = at::empty({0}, c10::Device(kNpu, index)).requires_grad_();
   leaf.alias().backward(leaf.detach());
 }

@@ -63,10 +63,8 @@ void bind_system(py::module_& module) {
   module.def("is_initialized", is_initialized);
   module.def("is_in_bad_fork", is_in_bad_fork,
              "Return whether this process was forked after the NPU was initialized.");
-  module.def("finish_all_work", wrapped([] {
-               finish_all_work();
-               drain_autograd_threads();
-             }));
+  module.def("finish_all_work", wrapped([] { finish_all_work(); }));
+  module.def("drain_autograd_threads", wrapped([] { drain_autograd_threads(); }));
   hooks::interpreter = &kPython;
   Py_AtExit(finalize);
 }

@@ -87,6 +87,7 @@ def register(device_module: ModuleType) -> None:
     when_imported("torch._dynamo", _register_with_dynamo)  # This needs Dynamo's patches first.
     _add_private_names()
     sys.meta_path.append(TbeFinder())
+    atexit.register(_C.drain_autograd_threads)  # This runs last, once hung work is aborted.
     atexit.register(_C.finish_all_work)
     distributed_c10d._register()  # Registered later, so its exit handler runs before that one.
     if transfer:
