@@ -171,7 +171,8 @@ def test_an_illegal_call_is_named_and_the_capture_goes_on(name):
 
 
 def test_a_failed_capture_leaves_no_graph_and_a_usable_process():
-    x, side, graph = torch.ones(3, device="npu"), torch.npu.Stream(), torch.npu.NPUGraph()
+    x, graph = torch.ones(3, device="npu"), torch.npu.NPUGraph()
+    side = torch.npu.Stream(priority=-1)  # The ordinary pool may hand out the capturing stream.
     with pytest.raises(RuntimeError, match="never waited for it"), torch.npu.graph(graph):
         side.wait_stream(torch.npu.current_stream())
         with torch.npu.stream(side):

@@ -333,15 +333,16 @@ def test_an_operator_on_a_thread_of_cpp_is_judged(tmp_path):
 
         import torch_npu  # noqa: F401
 
+        # No tensor passes through Python: torch's pool may abort if it frees one during the exit.
         @torch.jit.script
-        def spectrum(x):
-            return torch.linalg.eigvals(x)
+        def spectrum(size: int):
+            return float(torch.linalg.eigvals(torch.eye(size, device="npu")).real.sum())
 
         @torch.jit.script
-        def forked(x):
-            return torch.jit.wait(torch.jit.fork(spectrum, x))
+        def forked(size: int):
+            return torch.jit.wait(torch.jit.fork(spectrum, size))
 
-        forked(torch.eye(2, device="npu"))
+        assert forked(2) == 2
 
     _, report = check(tmp_path, script, status=1)
     assert any("eig" in finding["name"] for finding in report["findings"])
